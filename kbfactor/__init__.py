@@ -1,0 +1,72 @@
+"""Find the facts missing from a knowledge base.
+
+The names in `__all__` are the public interface; every submodule is private. They load on first
+use, so importing this package does not import TensorFlow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kbfactor import keras_hook
+
+if TYPE_CHECKING:
+    from kbfactor.data.dataset import Dataset
+    from kbfactor.data.sources import load_dataset
+    from kbfactor.data.statistics import stats
+    from kbfactor.errors import InputError
+    from kbfactor.losses import register_loss
+    from kbfactor.ranking.metrics import Evaluation
+    from kbfactor.ranking.ranks import Queries, rank
+    from kbfactor.runs.run import Run, load
+    from kbfactor.runs.train import train
+    from kbfactor.scorers.base import register_scorer
+    from kbfactor.scorers.tensor import QueryScorer, TensorScorer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Dataset",
+    "Evaluation",
+    "InputError",
+    "Queries",
+    "QueryScorer",
+    "Run",
+    "TensorScorer",
+    "load",
+    "load_dataset",
+    "rank",
+    "register_loss",
+    "register_scorer",
+    "stats",
+    "train",
+]
+
+_MODULES = {
+    "Dataset": "data.dataset",
+    "Evaluation": "ranking.metrics",
+    "InputError": "errors",
+    "Queries": "ranking.ranks",
+    "QueryScorer": "scorers.tensor",
+    "Run": "runs.run",
+    "TensorScorer": "scorers.tensor",
+    "load": "runs.run",
+    "load_dataset": "data.sources",
+    "rank": "ranking.ranks",
+    "register_loss": "losses",
+    "register_scorer": "scorers.base",
+    "stats": "data.statistics",
+    "train": "runs.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'kbfactor' has no attribute {name!r}")
+    return getattr(import_module(f"kbfactor.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+keras_hook.install()

@@ -1,0 +1,3 @@
+from kbfactor.cli import main
+
+main(prog_name="kbfactor")

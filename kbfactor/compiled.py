@@ -1,0 +1,33 @@
+"""Compiling loops with numba, and running them on every core.
+
+Compiled loops release the GIL and run on plain threads. numba's own `parallel=True` is not used:
+its fallback threading layer aborts the process when TensorFlow calls it from two threads at once.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+Task = TypeVar("Task")
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return numba.njit(function, nogil=True, cache=True)
+    except RuntimeError:  # nowhere to write the cache: compile in every process
+        return numba.njit(function, nogil=True)
+
+
+def shares(size: int, count: int = THREADS) -> list[slice]:
+    """Cut `range(size)` into `count` even slices."""
+    return [slice(*ends) for ends in pairwise(size * i // count for i in range(count + 1))]
+
+
+def in_parallel(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(work, tasks))

@@ -1,0 +1,1 @@
+"""From files and frames to ids: reading, splits, statistics and the named data sets."""

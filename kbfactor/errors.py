@@ -1,0 +1,31 @@
+"""The error that a user can mend, and help in wording it."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+_MOST_NAMES_LISTED = 12
+
+
+class InputError(ValueError):
+    """Bad data, settings or files. The message names the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
+    """An error that offers the nearest known names, or all of them when they are few."""
+    wanted = str(name).casefold()
+    by_folded = {label.casefold(): label for label in known}
+    nearest = get_close_matches(wanted, by_folded, n=3)
+    nearest += sorted((label for label in by_folded if wanted in label), key=len)[:3]
+    message = f"Unknown {kind} {name!r}."
+    if nearest:
+        message += f" Nearest: {', '.join(repr(by_folded[n]) for n in dict.fromkeys(nearest))}."
+    if len(known) <= _MOST_NAMES_LISTED:
+        message += f" Choose from: {', '.join(map(repr, known))}."
+    elif not nearest:
+        message += f" No name is near it; they look like {next(iter(known))!r}."
+    return InputError(message)
+
+
+def require_known(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise unknown_name(kind, name, known)

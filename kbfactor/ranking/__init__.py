@@ -1,0 +1,1 @@
+"""From scores to ranks and metrics. Nothing here knows a model."""

@@ -1,0 +1,94 @@
+"""From counts of rivals to metrics, under either rule for ties."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_HITS_AT = (1, 3, 10)
+# Each metric is the mean of one column of `Evaluation.ranks`.
+_METRIC_OF_COLUMN = {
+    "reciprocal_rank": "mrr",
+    **{f"hits@{n}": f"hits@{n}" for n in _HITS_AT},
+    "rank": "mean_rank",
+}
+
+
+def query_metrics(above: np.ndarray, tied: np.ndarray, ties: str) -> dict[str, np.ndarray]:
+    """Each query's metrics, from the rivals that score above its answer and equal to it."""
+    rank = 1 + above + tied / 2
+    if ties == "mean-rank":
+        reciprocal = 1 / rank
+        hits = {n: (rank <= n).astype(float) for n in _HITS_AT}
+    else:  # the mean over every order of the tie
+        harmonic = np.cumsum(np.append(0, 1 / np.arange(1, (above + tied).max() + 2)))
+        reciprocal = (harmonic[above + tied + 1] - harmonic[above]) / (tied + 1)
+        hits = {n: np.clip((n - above) / (tied + 1), 0, 1) for n in _HITS_AT}
+    return {"rank": rank, "reciprocal_rank": reciprocal} | {f"hits@{n}": hits[n] for n in hits}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """Metrics as fractions; `ranks` has one row for each query."""
+
+    ranks: pd.DataFrame
+    split: str
+    sides: str
+    protocol: str
+    ties: str
+    _seconds: float
+
+    @property
+    def mrr(self) -> float:
+        return float(self.ranks["reciprocal_rank"].mean())
+
+    @property
+    def mean_rank(self) -> float:
+        return float(self.ranks["rank"].mean())
+
+    @property
+    def hits(self) -> dict[int, float]:
+        """The share of answers in the top 1, 3 and 10."""
+        return {n: float(self.ranks[f"hits@{n}"].mean()) for n in _HITS_AT}
+
+    @property
+    def queries(self) -> int:
+        return len(self.ranks)
+
+    @property
+    def queries_per_second(self) -> float:
+        return self.queries / self._seconds
+
+    @property
+    def by_relation(self) -> pd.DataFrame:
+        return self._by(self.ranks["relation"])
+
+    @property
+    def by_pair(self) -> pd.DataFrame:
+        """Queries whose head and tail were `seen` together in training, and the `unseen`."""
+        return self._by(self.ranks["pair_seen"].map({True: "seen", False: "unseen"}).rename("pair"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `kbfactor evaluate --json` prints."""
+        return {
+            "mrr": self.mrr,
+            **{f"hits@{n}": share for n, share in self.hits.items()},
+            "mean_rank": self.mean_rank,
+            "queries": self.queries,
+            "queries_per_second": self.queries_per_second,
+            "split": self.split,
+            "sides": self.sides,
+            "protocol": self.protocol,
+            "ties": self.ties,
+            "by_pair": self.by_pair.to_dict("index"),
+            "by_relation": self.by_relation.to_dict("index"),
+        }
+
+    def _by(self, keys: pd.Series) -> pd.DataFrame:
+        groups = self.ranks[list(_METRIC_OF_COLUMN)].groupby(keys)
+        return groups.mean().rename(columns=_METRIC_OF_COLUMN).assign(queries=groups.size())
+
+    def __repr__(self) -> str:
+        hits = ", ".join(f"hits@{n} {share:.4f}" for n, share in self.hits.items())
+        return f"<Evaluation of {self.queries:,} {self.split} queries: MRR {self.mrr:.4f}, {hits}>"

@@ -1,0 +1,149 @@
+"""Ranking a split's true answers among all entities, a block of queries at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pair_is_seen, query_keys
+from kbfactor.errors import InputError, require_known
+from kbfactor.ranking.counting import count_rivals
+from kbfactor.ranking.metrics import Evaluation, query_metrics
+from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
+
+_BLOCK_SCORES = 7_000_000  # 28 MB; the allocator maps fresh pages for each array past 32 MB
+_LEAST_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
+
+
+@dataclass(frozen=True)
+class Queries:
+    """A block of questions: (entity, relation, ?) if `side` is "tail", else (?, relation, entity).
+
+    The ids are positions in the data set's `entities` and `relations`.
+    """
+
+    side: str
+    entity_ids: np.ndarray
+    relation_ids: np.ndarray
+    _data: Dataset
+
+    @property
+    def entities(self) -> list[str]:
+        return self._data.entities[self.entity_ids].tolist()
+
+    @property
+    def relations(self) -> list[str]:
+        return self._data.relations[self.relation_ids].tolist()
+
+    def __len__(self) -> int:
+        return len(self.entity_ids)
+
+
+ScoreBlock = Callable[[Queries], Any]
+
+
+def rank(
+    data: Dataset,
+    score: ScoreBlock,
+    *,
+    split: str = "test",
+    sides: str = "both",
+    protocol: str = "kbi",
+    ties: str = "expected",
+    unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Evaluation:
+    """Filtered ranks and metrics for any model.
+
+    `score(queries)` returns an array with a row for each query and a column for each of
+    `data.entities`; higher is better. Under the old protocol, `unseen_pair_score(triples)` may
+    give its own scores to the true triples (rows of ids) whose pair is unseen in training.
+    """
+    require_known("split", split, RANKED_SPLITS)
+    require_known("sides", sides, SIDES)
+    require_known("protocol", protocol, PROTOCOLS)
+    require_known("tie rule", ties, TIES)
+    triples = data.ids[split]
+    if not len(triples):
+        raise InputError(f"{data.name} has no {split} split to rank. Train on data that has one.")
+    started = perf_counter()
+    # Settings are chosen on validation, so the test split has no say in its figures.
+    visible = data.without_test() if split == "valid" else data
+    seen = pair_is_seen(triples, data.ids["train"])
+    own_scores = np.full(len(triples), np.nan)
+    if protocol == "old" and unseen_pair_score:
+        own_scores[~seen] = unseen_pair_score(triples[~seen])
+        require_finite(own_scores[~seen])
+
+    frames = []
+    for side in SIDES[sides]:
+        answers = np.ascontiguousarray(triples[:, SIDE_COLUMNS[side][1]])
+        known = Groups.answers(visible.known(), side)
+        starts, stops = known.spans(query_keys(triples, side))
+        partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
+        counts = np.empty((len(triples), 3), np.int64)
+        for block, queries, scores in scored_blocks(data, score, triples, side):
+            if partners:
+                trained_pairs = partners.entries(queries.entity_ids)
+                scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
+            count_rivals(
+                scores,
+                len(visible.entities),
+                answers[block],
+                known.values,
+                starts[block],
+                stops[block],
+                counts[block],
+            )
+            if counts[block, 2].any():
+                require_finite(scores)
+        metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
+        frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
+    ranks = pd.concat(frames, ignore_index=True)
+    return Evaluation(ranks, split, sides, protocol, ties, perf_counter() - started)
+
+
+def scored_blocks(
+    data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str
+) -> Iterator[tuple[slice, Queries, np.ndarray]]:
+    """The triples' queries with their scores, in blocks of bounded size."""
+    size = max(_LEAST_BLOCK, _BLOCK_SCORES // len(data.entities))
+    for start in range(0, len(triples), size):
+        block = slice(start, start + size)
+        asked = triples[block]
+        queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
+        scores = np.asarray(score(queries))
+        if scores.shape != (len(queries), len(data.entities)):
+            raise InputError(
+                f"The scores have shape {scores.shape}. Give a row for each query and a column "
+                f"for each entity: {(len(queries), len(data.entities))}."
+            )
+        # Never narrowed: rounding would make ties.
+        dtype = np.float32 if scores.dtype == np.float32 else np.float64
+        yield block, queries, np.ascontiguousarray(scores, dtype)
+
+
+def require_finite(scores: np.ndarray) -> None:
+    if not np.isfinite(scores).all():
+        raise InputError(
+            "The model gave a NaN or infinite score, which has no rank. Check the scoring "
+            "function, or train again with a lower learning rate."
+        )
+
+
+def _old_protocol(
+    scores: np.ndarray,
+    trained_pairs: tuple[np.ndarray, np.ndarray],
+    answers: np.ndarray,
+    own_scores: np.ndarray,
+) -> np.ndarray:
+    """Sink every candidate but the trained pairs and the true answer."""
+    require_finite(scores)
+    kept = np.full_like(scores, np.finfo(scores.dtype).min)
+    kept[trained_pairs] = scores[trained_pairs]
+    true = np.arange(len(answers)), answers
+    kept[true] = np.where(np.isnan(own_scores), scores[true], own_scores)
+    return kept
