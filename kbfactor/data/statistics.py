@@ -39,6 +39,8 @@ def stats(data: Source) -> dict[str, Any]:
 def overlap(data: Dataset) -> dict[str, int]:
     """How many triples each two splits have in common."""
     return {
-        f"{first}_{second}": len(pd.DataFrame(data.ids[first]).merge(pd.DataFrame(data.ids[second])))
+        f"{first}_{second}": len(
+            pd.DataFrame(data.ids[first]).merge(pd.DataFrame(data.ids[second]))
+        )
         for first, second in combinations(SPLITS, 2)
     }

@@ -72,6 +72,24 @@ def rank(
     started = perf_counter()
     # Settings are chosen on validation, so the test split has no say in its figures.
     visible = data.without_test() if split == "valid" else data
+    ranks = rank_triples(
+        data, score, triples, sides, protocol, ties, unseen_pair_score, filter_by=visible
+    )
+    return Evaluation(ranks, split, sides, protocol, ties, perf_counter() - started)
+
+
+def rank_triples(
+    data: Dataset,
+    score: ScoreBlock,
+    triples: np.ndarray,
+    sides: str,
+    protocol: str = "kbi",
+    ties: str = "expected",
+    unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
+    filter_by: Dataset | None = None,
+) -> pd.DataFrame:
+    """A row for each query. `filter_by` gives the candidates and known facts, if not `data`."""
+    visible = filter_by or data
     seen = pair_is_seen(triples, data.ids["train"])
     own_scores = np.full(len(triples), np.nan)
     if protocol == "old" and unseen_pair_score:
@@ -102,8 +120,7 @@ def rank(
                 require_finite(scores)
         metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
         frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
-    ranks = pd.concat(frames, ignore_index=True)
-    return Evaluation(ranks, split, sides, protocol, ties, perf_counter() - started)
+    return pd.concat(frames, ignore_index=True)
 
 
 def scored_blocks(

@@ -1,0 +1,101 @@
+"""The training step under TensorFlow, and the tuned kernel as a differentiable operation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kbfactor.backend import kernel
+from kbfactor.backend.portable import Tensor
+
+_SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
+
+
+def device() -> str:
+    return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+
+
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` under XLA. A step that calls the tuned kernel cannot be compiled as a whole."""
+    return tf.function(function, jit_compile=True, autograph=False)
+
+
+def tuned_dots(
+    queries: Tensor,
+    table: Tensor,
+    answers: Tensor,
+    negatives: Tensor,
+    query_ids: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`portable_dots` on the CPU kernel. Each row of `negatives` must be sorted."""
+    ids = [tf.range(tf.shape(answers)[0]) if query_ids is None else query_ids, answers, negatives]
+
+    @tf.custom_gradient
+    def dots(queries: Tensor, table: Tensor) -> Any:
+        def gradients(*weights: Tensor) -> list[Tensor]:
+            return _call(kernel.gradients, [queries, table, *ids, *weights], queries, table)
+
+        return _call(kernel.dots, [queries, table, *ids], answers, negatives), gradients
+
+    true, negative = dots(tf.convert_to_tensor(queries), tf.convert_to_tensor(table))
+    return true, negative
+
+
+def _call(function: Callable[..., Any], inputs: list[Tensor], *like: Tensor) -> list[Tensor]:
+    outputs = tf.numpy_function(function, inputs, [tf.float32] * len(like), stateful=False)
+    for output, model in zip(outputs, like, strict=True):
+        output.set_shape(model.shape)
+    return outputs
+
+
+class Trainer(keras.Model):
+    """A model whose step takes bounded memory. `tuned` and `gathered_floats` come from `Model`."""
+
+    def train_step(self, data: Any) -> dict[str, Tensor]:
+        batch = keras.utils.unpack_x_y_sample_weight(data)[0]
+        loss, gradients = self.loss_and_gradients(batch)
+        # A sparse gradient is made dense first, which sums its repeated rows.
+        (self._fused_update if self.tuned else self._update)(gradients)
+        self._loss_tracker.update_state(loss, sample_weight=tf.shape(batch["triples"])[0])
+        return self.get_metrics_result()
+
+    def make_train_function(self, force: bool = False) -> None:
+        self._fused_update = fused(self._update)
+        super().make_train_function(force)
+
+    def _update(self, gradients: list[Tensor]) -> None:
+        self.optimizer.apply(gradients, self.trainable_weights)
+
+    def loss_and_gradients(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
+        """The batch's mean loss, and a dense gradient for each trainable weight."""
+        if self.tuned:
+            return self._differentiate(batch, None)
+
+        count = tf.shape(batch["triples"])[0]
+        size = tf.minimum(count, max(1, _SLICE_FLOATS // self.gathered_floats(batch)))
+
+        def add_slice(start: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+            # XLA needs slices of one size: the last repeats a triple, with no weight.
+            rows = start + tf.range(size)
+            piece = tf.nest.map_structure(
+                lambda x: tf.gather(x, tf.minimum(rows, count - 1)), batch
+            )
+            weights = tf.cast(rows < count, tf.float32)
+            share = tf.reduce_sum(weights) / tf.cast(count, tf.float32)
+            terms = tf.nest.flatten(self._differentiate(piece, weights))
+            return start + size, [old + share * new for old, new in zip(sums, terms, strict=True)]
+
+        zeros = [tf.zeros([]), *(tf.zeros(weight.shape) for weight in self.trainable_weights)]
+        _, sums = tf.while_loop(
+            lambda start, _: start < count, add_slice, (0, zeros), parallel_iterations=1
+        )
+        return sums[0], sums[1:]
+
+    def _differentiate(self, batch: Any, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+        with tf.GradientTape() as tape:
+            loss = self.compute_loss(batch, sample_weight=weights)
+        gradients = tape.gradient(
+            loss, [weight.value for weight in self.trainable_weights], unconnected_gradients="zero"
+        )
+        return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]

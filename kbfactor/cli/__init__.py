@@ -1,0 +1,56 @@
+"""The `kbfactor` command: parse, call, print."""
+
+import logging
+import os
+from typing import Any
+
+import click
+
+from kbfactor import __version__
+from kbfactor.cli import commands
+from kbfactor.cli.text import printable
+from kbfactor.errors import InputError
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (InputError, OSError) as error:
+            raise _Mistake(printable(str(error))) from None
+        except MemoryError:
+            raise _Mistake("Out of memory. Lower --negatives, --batch-size or --dim.") from None
+
+
+def quiet_tensorflow() -> None:
+    """Keep TensorFlow's start-up notices off standard error, unless the user asks for them."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its notice ignores the log level
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Find the facts missing from a knowledge base.
+
+    DATA is a file of triples, a folder with train, valid and test files, or a name: geo (bundled),
+    fb15k, fb15k-237, wn18, wn18rr, nyt-fb, umls, nations, codex-s.
+    """
+    quiet_tensorflow()
+
+
+for command in (
+    commands.stats,
+    commands.train,
+    commands.evaluate,
+    commands.predict,
+    commands.score,
+):
+    main.add_command(command)

@@ -1,0 +1,49 @@
+"""Losses of one list of negatives: from `true` (n,) and `negatives` (n, k) to a loss (n,)."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from keras import ops
+
+from kbfactor.backend import Tensor
+from kbfactor.errors import InputError, require_known
+
+Loss = Callable[..., Tensor]
+LossFunction = TypeVar("LossFunction", bound=Loss)
+LOSSES: dict[str, Loss] = {}
+
+
+def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
+    """A decorator that makes `loss(true, negatives)` available as `--loss NAME`.
+
+    A loss with a parameter `margin` is given that setting.
+    """
+    if not isinstance(name, str):
+        raise InputError('Give the loss a name: @register_loss("name").')
+    if name in LOSSES and LOSSES[name].__module__ == __name__:
+        raise InputError(f"The loss {name!r} is built in. Give yours another name.")
+
+    def register(loss: LossFunction) -> LossFunction:
+        LOSSES[name] = loss
+        return loss
+
+    return register
+
+
+def get_loss(name: str, margin: float) -> Loss:
+    require_known("loss", name, LOSSES)
+    loss = LOSSES[name]
+    return partial(loss, margin=margin) if "margin" in inspect.signature(loss).parameters else loss
+
+
+@register_loss("ll")
+def log_likelihood(true: Tensor, negatives: Tensor) -> Tensor:
+    """As in the paper's code, the true score is not in the sum, so this can be negative."""
+    return ops.logsumexp(negatives, axis=-1) - true
+
+
+@register_loss("mm")
+def max_margin(true: Tensor, negatives: Tensor, margin: float = 1.0) -> Tensor:
+    return ops.sum(ops.relu(negatives + (margin - true)[:, None]), axis=-1)

@@ -1,0 +1,1 @@
+"""The run folder, and what a user asks of a run."""

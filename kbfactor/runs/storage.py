@@ -1,0 +1,102 @@
+"""The files of a run. docs/runs.md describes the format; a change needs a new version."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import pandas as pd
+
+from kbfactor import __version__
+from kbfactor.data.dataset import SPLITS, Dataset
+from kbfactor.errors import InputError
+from kbfactor.runs.folder import FORMAT_NAME, MANIFEST, is_run
+from kbfactor.training.record import Record
+from kbfactor.training.settings import Settings
+
+if TYPE_CHECKING:
+    from kbfactor.model import Model
+
+FORMAT_VERSION = 1
+_MODEL, _LABELS, _SPLITS, _HISTORY = "model.keras", "labels.json", "splits.h5", "history.json"
+
+
+def write(folder: Path, model: "Model", data: Dataset, settings: Settings, record: Record) -> None:
+    model.save(folder / _MODEL)
+    with h5py.File(folder / _SPLITS, "w") as file:
+        for split in SPLITS:
+            file.create_dataset(split, data=data.ids[split], fletcher32=True)
+    training = asdict(record)
+    documents = {
+        _LABELS: {"entities": data.entities.tolist(), "relations": data.relations.tolist()},
+        _HISTORY: training.pop("history"),
+        MANIFEST: {
+            "format": FORMAT_NAME,
+            "format_version": FORMAT_VERSION,
+            "kbfactor_version": __version__,
+            "data": {"name": data.name, "duplicates": dict(data.duplicates)},
+            "scorer_module": type(model.scorers[0]).__module__,
+            "settings": asdict(settings),
+            "training": training,
+        },
+    }
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+
+def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
+    if not is_run(folder):
+        cause = f"it has no sound {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a run: {cause}. Give the --out folder of `train`.")
+    with _reading(folder / MANIFEST) as path:
+        manifest = _read_json(path)
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
+        settings, about = Settings(**manifest["settings"]), manifest["data"]
+    with _reading(folder / _HISTORY) as path:
+        record = Record(**manifest["training"], history=_read_json(path))
+    with _reading(folder / _SPLITS) as path, h5py.File(path, "r") as file:
+        ids = {split: file[split][()] for split in SPLITS}
+    with _reading(folder / _LABELS) as path:
+        labels = {kind: pd.Index(names, dtype=object) for kind, names in _read_json(path).items()}
+        data = Dataset(
+            about["name"], labels["entities"], labels["relations"], ids, about["duplicates"]
+        )
+        data.decode(data.known())  # the compiled loops trust ids to be in range
+        if data.known().min() < 0:
+            raise ValueError("the splits hold a negative id")
+
+    import keras
+
+    from kbfactor.scorers.base import SCORERS
+
+    if settings.model not in SCORERS:
+        # Never imported unasked: opening a run must not execute code that the run names.
+        module = manifest["scorer_module"]
+        raise InputError(
+            f"{folder} uses the scorer {settings.model!r} from {module}. Pass --plugin with that "
+            "module, or in Python import it first."
+        )
+    with _reading(folder / _MODEL) as path:
+        model = keras.saving.load_model(path.resolve(), compile=False)
+    return model, data, settings, record
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except InputError:
+        raise
+    except Exception as error:  # zip, HDF5, JSON and Keras each fail in their own ways
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(
+            f"{path} is missing or damaged ({cause}). Restore it, or train again."
+        ) from error

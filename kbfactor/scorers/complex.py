@@ -1,0 +1,28 @@
+from keras import ops
+
+from kbfactor.backend import Tensor
+from kbfactor.scorers.base import register_scorer
+from kbfactor.scorers.tensor import QueryScorer
+
+
+@register_scorer("complex")
+class ComplEx(QueryScorer):
+    """The real part of the sum of head * relation * conj(tail).
+
+    A vector holds `dim` real parts, then `dim` imaginary parts.
+    """
+
+    entity_parts = 2
+    relation_parts = 2
+
+    def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return _times(head, *ops.split(relation, 2, axis=-1))
+
+    def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
+        real, imaginary = ops.split(relation, 2, axis=-1)
+        return _times(tail, real, -imaginary)
+
+
+def _times(vector: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
+    a, b = ops.split(vector, 2, axis=-1)
+    return ops.concatenate([a * real - b * imaginary, a * imaginary + b * real], axis=-1)

@@ -1,0 +1,14 @@
+from kbfactor.backend import Tensor
+from kbfactor.scorers.base import register_scorer
+from kbfactor.scorers.tensor import QueryScorer
+
+
+@register_scorer("distmult")
+class DistMult(QueryScorer):
+    """The sum of head * relation * tail."""
+
+    def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return head * relation
+
+    def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
+        return relation * tail

@@ -1,0 +1,129 @@
+"""The bases of the tensor models, which keep a vector for each entity and each relation."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+
+from kbfactor.backend import Dots, Tensor
+from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
+from kbfactor.scorers.base import BlockScorer, Candidates, Scorer
+from kbfactor.scorers.vectors import Vectors
+
+_BROADCAST_FLOATS = 2**22  # in one argument of `score`, when ranking
+
+
+class TensorScorer(Scorer):
+    """Subclass this and write `score`. Any formula works; it trains on the portable path."""
+
+    corrupts = ("tail", "head")
+    takes_kernel: ClassVar[bool] = False
+    entity_parts: ClassVar[int] = 1  # an entity's vector has this many times `dim` floats
+    relation_parts: ClassVar[int] = 1
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.entities = Vectors("entities", self.entity_count, self.entity_parts * self.dim, self)
+        self.relations = Vectors(
+            "relations", self.relation_count, self.relation_parts * self.dim, self
+        )
+
+    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
+        """Scores from vectors. Each argument has a row for each triple."""
+        raise NotImplementedError
+
+    def call(self, triples: Tensor) -> Tensor:
+        return self.score(
+            self.entities.lookup(triples[:, HEAD]),
+            self.relations.lookup(triples[:, RELATION]),
+            self.entities.lookup(triples[:, TAIL]),
+        )
+
+    def contrast(
+        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+    ) -> tuple[Tensor, Tensor]:
+        negatives = ops.cast(candidates["negatives"], "int32")
+        ids = ops.concatenate([candidates["answers"][:, None], negatives], axis=1)
+        given = self._given(triples, kind)
+        scores = self._score_lists(kind, *given, self.entities.trained(ids))
+        return scores[:, 0], scores[:, 1:]
+
+    def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+        everyone = self.entities.lookup(ops.arange(candidate_count))[None]
+        step = max(1, _BROADCAST_FLOATS // (candidate_count * everyone.shape[-1]))
+
+        def score_few(entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
+            lists = ops.repeat(everyone, len(entities), axis=0)
+            given = self.entities.lookup(entities), self.relations.lookup(relations)
+            return np.asarray(self.link(self._score_lists(side, *given, lists)))
+
+        return lambda entities, relations: np.concatenate(
+            [
+                score_few(entities[start : start + step], relations[start : start + step])
+                for start in range(0, len(entities), step)
+            ]
+        )
+
+    def _given(self, triples: Tensor, side: str) -> tuple[Tensor, Tensor]:
+        """The entity and relation vectors that training triples give as their query."""
+        return (
+            self.entities.trained(triples[:, SIDE_COLUMNS[side][0]]),
+            self.relations.trained(triples[:, RELATION]),
+        )
+
+    def _score_lists(self, side: str, entity: Tensor, relation: Tensor, lists: Tensor) -> Tensor:
+        """Each query against its own list of candidate vectors."""
+        size = lists.shape[1]
+
+        def repeated(rows: Tensor) -> Tensor:
+            return ops.reshape(ops.tile(rows[:, None], (1, size, 1)), (-1, rows.shape[-1]))
+
+        given, asked = repeated(entity), ops.reshape(lists, (-1, lists.shape[-1]))
+        head, tail = (given, asked) if side == "tail" else (asked, given)
+        return ops.reshape(self.score(head, repeated(relation), tail), (-1, size))
+
+
+class QueryScorer(TensorScorer):
+    """A score of the form `link(query . candidate)`, which trains on the tuned kernel.
+
+    Subclass this and write `tail_query` and `head_query`. A term that depends on the query alone
+    or on the candidate alone is one more column of both.
+    """
+
+    takes_kernel = True
+
+    def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
+        """The vector to multiply with a candidate tail."""
+        raise NotImplementedError
+
+    def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
+        """The vector to multiply with a candidate head."""
+        raise NotImplementedError
+
+    def candidates(self, entities: Tensor) -> Tensor:
+        """The vectors that entities show to a query."""
+        return entities
+
+    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
+        return self.link(ops.sum(self.tail_query(head, relation) * self.candidates(tail), axis=-1))
+
+    def contrast(
+        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+    ) -> tuple[Tensor, Tensor]:
+        queries = self._queries(kind, *self._given(triples, kind))
+        table = self.candidates(ops.convert_to_tensor(self.entities.table))
+        return dots(queries, table, candidates["answers"], candidates["negatives"])
+
+    def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+        columns = ops.transpose(self.candidates(self.entities.lookup(ops.arange(candidate_count))))
+
+        def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
+            given = self.entities.lookup(entities), self.relations.lookup(relations)
+            return self.link(ops.matmul(self._queries(side, *given), columns))
+
+        return score_block
+
+    def _queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
+        if side == "tail":
+            return self.tail_query(entity, relation)
+        return self.head_query(relation, entity)

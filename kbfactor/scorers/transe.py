@@ -1,0 +1,32 @@
+from keras import ops
+
+from kbfactor.backend import Tensor
+from kbfactor.scorers.base import register_scorer
+from kbfactor.scorers.tensor import QueryScorer
+
+_LEAST_SQUARE = 1e-9  # the root has no gradient at zero, and rounding can go below zero
+
+
+@register_scorer("transe")
+class TransE(QueryScorer):
+    """-|head + relation - tail|, from |p - c|^2 = (-2p, |p|^2, 1) . (c, 1, |c|^2)."""
+
+    default_loss = "mm"
+
+    def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return _distance_query(head + relation)
+
+    def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
+        return _distance_query(tail - relation)
+
+    def candidates(self, entities: Tensor) -> Tensor:
+        square = ops.sum(entities * entities, axis=-1, keepdims=True)
+        return ops.concatenate([entities, ops.ones_like(square), square], axis=-1)
+
+    def link(self, products: Tensor) -> Tensor:
+        return -ops.sqrt(ops.maximum(products, _LEAST_SQUARE))
+
+
+def _distance_query(point: Tensor) -> Tensor:
+    square = ops.sum(point * point, axis=-1, keepdims=True)
+    return ops.concatenate([-2 * point, square, ops.ones_like(square)], axis=-1)

@@ -1,0 +1,51 @@
+"""A table of learned vectors, and the one vector that stands for all it has not seen."""
+
+import zlib
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kbfactor.backend import Tensor
+from kbfactor.scorers.base import Scorer
+
+
+class UnitRows(keras.constraints.Constraint):
+    def __call__(self, table: Tensor) -> Tensor:
+        return table * ops.rsqrt(ops.maximum(ops.sum(table * table, axis=1, keepdims=True), 1e-30))
+
+
+def random_unit_rows(random: np.random.Generator, count: int, width: int) -> np.ndarray:
+    rows = random.standard_normal((count, width), np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+class Vectors(keras.layers.Layer):
+    """`table` has a row for each id of training; `oov` is the row of every other id."""
+
+    def __init__(self, name: str, count: int, width: int, scorer: Scorer) -> None:
+        super().__init__(name=name)
+        # Drawn with NumPy, so that a seed means the same under every Keras backend.
+        random = np.random.default_rng([scorer.seed, zlib.crc32(name.encode())])
+        relations = name == "relations"
+
+        def normal(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
+            return random.standard_normal(shape, np.float32) * np.float32(scorer.init_std)
+
+        def oov_row(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
+            return np.zeros(shape, np.float32) if relations else random_unit_rows(random, *shape)
+
+        self.oov = self.add_weight((1, width), oov_row, trainable=False, name="oov")
+        constraint = UnitRows() if scorer.unit_norm and not relations else None
+        self.table = self.add_weight((count, width), normal, constraint=constraint, name="table")
+        self.built = True
+
+    def trained(self, ids: Tensor) -> Tensor:
+        """The rows of ids that are known to be in the table."""
+        return ops.take(self.table, ids, axis=0)
+
+    def lookup(self, ids: Tensor) -> Tensor:
+        count = self.table.shape[0]
+        seen = ops.logical_and(ids >= 0, ids < count)
+        return ops.where(seen[..., None], self.trained(ops.clip(ids, 0, count - 1)), self.oov)

@@ -1,0 +1,1 @@
+"""Settings, negatives, AdaGrad, and the callbacks around `Model.fit`."""

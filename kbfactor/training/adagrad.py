@@ -1,0 +1,44 @@
+"""AdaGrad as the paper ran it."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from kbfactor.backend import Tensor
+
+
+class Adagrad(keras.optimizers.Optimizer):
+    """A += g^2, then w -= rate * g / (sqrt(A) + epsilon).
+
+    Keras's own starts A at 0.1, puts epsilon inside the root, and squares the repeats of a row one
+    by one. Here the gradient is dense, so that repeats are summed first: a batch of the paper's
+    size touches nearly every row anyway.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.5,
+        initial_accumulator: float = 0.0,
+        epsilon: float = 1e-8,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.initial_accumulator = initial_accumulator
+        self.epsilon = epsilon
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            start = keras.initializers.Constant(self.initial_accumulator)
+            self._accumulators = self.add_optimizer_variables(variables, "accumulator", start)
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        gradient = ops.convert_to_tensor(gradient)
+        accumulator = self._accumulators[self._get_variable_index(variable)]
+        self.assign_add(accumulator, gradient * gradient)
+        self.assign_sub(variable, learning_rate * gradient / (ops.sqrt(accumulator) + self.epsilon))
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"initial_accumulator": self.initial_accumulator, "epsilon": self.epsilon}
+        return super().get_config() | own

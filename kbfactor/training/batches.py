@@ -1,0 +1,38 @@
+"""Training triples with their negatives, as `Model.fit` takes them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+
+class Batches(keras.utils.PyDataset):
+    """Batches in an order that depends on the seed and the epoch. The short last one is kept."""
+
+    def __init__(
+        self,
+        triples: np.ndarray,
+        negatives: Mapping[str, Mapping[str, np.ndarray]],
+        batch_size: int,
+        seed: int,
+        shuffle: bool = True,
+    ) -> None:
+        super().__init__()
+        self._arrays = {"triples": triples, **negatives}
+        self._batch_size, self._seed, self._shuffle = batch_size, seed, shuffle
+        self._order = np.arange(len(triples))
+        self._epochs_begun = 0
+
+    def __len__(self) -> int:
+        return -(-len(self._order) // self._batch_size)
+
+    def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
+        rows = self._order[index * self._batch_size : (index + 1) * self._batch_size]
+        return (keras.tree.map_structure(lambda array: array.take(rows, axis=0), self._arrays),)
+
+    def on_epoch_begin(self) -> None:
+        if self._shuffle:
+            random = np.random.default_rng([self._seed, self._epochs_begun])
+            self._order = random.permutation(len(self._order))
+        self._epochs_begun += 1

@@ -1,0 +1,105 @@
+"""What watches a fit: early stopping on validation, the clock, and a guard against NaN."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import keras
+import numpy as np
+
+from kbfactor.errors import InputError
+
+Logs = dict[str, Any]
+
+
+class EarlyStopping(keras.callbacks.Callback):
+    """Logs `valid_mrr` at each check, stops when it stalls, and restores the best weights."""
+
+    def __init__(
+        self, valid_mrr: Callable[[], float], check_every: int, patience: int, min_gain: float
+    ) -> None:
+        super().__init__()
+        self._valid_mrr = valid_mrr
+        self._check_every, self._patience, self._min_gain = check_every, patience, min_gain
+        self._checks: list[float] = []
+        self._best_weights: list[np.ndarray] = []
+        self.best_epoch = 0
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        done = epoch + 1
+        if (
+            done % self._check_every
+            and done < self.params["epochs"]
+            and not self.model.stop_training
+        ):
+            return
+        logs["valid_mrr"] = mrr = self._valid_mrr()
+        if mrr > max(self._checks, default=-1):
+            self.best_epoch, self._best_weights = done, self.model.get_weights()
+        self._checks.append(mrr)
+        if self._patience and (earlier := self._checks[: -self._patience]):
+            self.model.stop_training |= max(self._checks) - max(earlier) < self._min_gain
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self._best_weights:
+            self.model.set_weights(self._best_weights)
+
+
+class FiniteLoss(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch = epoch + 1
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise InputError(
+                f"The loss became {float(logs['loss'])} in epoch {self._epoch}. Lower "
+                "--learning-rate, or check your own scorer or loss."
+            )
+
+
+class Stopwatch(keras.callbacks.Callback):
+    """Times the training steps alone, and logs each epoch's as `seconds`."""
+
+    def __init__(self, triple_count: int, batch_size: int) -> None:
+        super().__init__()
+        self._triple_count, self._batch_size = triple_count, batch_size
+        self._seconds_by_size: dict[int, list[float]] = {}
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch_seconds = 0.0
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._started = perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        float(logs["loss"])  # waits for a GPU to finish
+        seconds = perf_counter() - self._started
+        size = min(self._batch_size, self._triple_count - batch * self._batch_size)
+        self._seconds_by_size.setdefault(size, []).append(seconds)
+        self._epoch_seconds += seconds
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs["seconds"] = self._epoch_seconds
+
+    @property
+    def triples_per_second(self) -> float:
+        """The first step of each size compiles, and is left out unless there is no other."""
+        steps = self._seconds_by_size.items()
+        timed = [(size, seconds) for size, times in steps for seconds in times[1:]]
+        sizes, seconds = zip(*timed or [(size, times[0]) for size, times in steps], strict=True)
+        return sum(sizes) / sum(seconds)
+
+
+class History(keras.callbacks.Callback):
+    """A row for each epoch. Keras's own history loses which epochs had a check."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[dict[str, float]] = []
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        kept = {
+            name: float(logs[name]) for name in ("loss", "seconds", "valid_mrr") if name in logs
+        }
+        self.rows.append({"epoch": epoch + 1, **kept})

@@ -1,0 +1,14 @@
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Record:
+    """What happened in a fit. The defaults are those of a baseline, which takes no step."""
+
+    epochs: int = 0
+    best_epoch: int = 0
+    valid_mrr: float | None = None
+    triples_per_second: float | None = None
+    kernel: str | None = None
+    device: str | None = None
+    history: list[dict[str, float]] = field(default_factory=list)
