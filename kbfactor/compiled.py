@@ -4,8 +4,10 @@ Compiled loops release the GIL and run on plain threads. numba's own `parallel=T
 its fallback threading layer aborts the process when TensorFlow calls it from two threads at once.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -29,5 +31,10 @@ def shares(size: int, count: int = THREADS) -> list[slice]:
 
 
 def in_parallel(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(work, tasks))
+    list(_pool(os.getpid()).map(work, tasks))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(THREADS, "kbfactor")

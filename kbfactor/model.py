@@ -59,7 +59,7 @@ class Model(backend.Trainer):
         self, optimizer: Any, loss: Loss = log_likelihood, kernel: str = "auto", **kwargs: Any
     ) -> None:
         """`loss` is one of `kbfactor.losses`; `kernel` is "auto", "tuned" or "portable"."""
-        possible = bool(backend.tuned_dots) and all(part.takes_kernel for part in self.scorers)
+        possible = bool(backend.TUNED) and all(part.takes_kernel for part in self.scorers)
         if kernel == "tuned" and not possible:
             raise InputError(
                 "The tuned kernel needs Keras's TensorFlow backend and a QueryScorer or F. "
@@ -81,14 +81,16 @@ class Model(backend.Trainer):
         training: bool = True,
     ) -> Tensor:
         """The mean over the batch of each triple's losses, one for each list of negatives."""
-        dots = backend.tuned_dots if self.tuned else backend.portable_dots
+        kernel = backend.TUNED if self.tuned and backend.TUNED else backend.PORTABLE
         losses = 0
         for scorer in self.scorers:
+
+            def list_loss(true: Tensor, negatives: Tensor, scorer: Scorer = scorer) -> Tensor:
+                return self.list_loss(scorer.link(true), scorer.link(negatives))
+
             for kind in scorer.corrupts:
-                true, negatives = scorer.contrast(x["triples"], kind, x[kind], dots)
-                losses += x[kind]["usable"] * self.list_loss(
-                    scorer.link(true), scorer.link(negatives)
-                )
+                products = scorer.contrast(x["triples"], kind, x[kind], kernel)
+                losses += x[kind]["usable"] * kernel.fuse(list_loss)(*products)
         return ops.average(losses, weights=sample_weight) + sum(self.losses)
 
     def gathered_floats(self, batch: Batch) -> int:

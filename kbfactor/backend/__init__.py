@@ -1,14 +1,19 @@
 """The only home of `tf.*` calls and of the tuned CPU kernel."""
 
+import os
+from typing import TYPE_CHECKING
+
 import keras
 
-from kbfactor.backend.portable import Dots, Tensor, portable_dots
+from kbfactor.backend.portable import PORTABLE, Kernel, Tensor
 
-if keras.backend.backend() == "tensorflow":
-    from kbfactor.backend.tensorflow import Trainer, device, fused, tuned_dots
+# TensorFlow's plain allocator maps fresh pages for each large tensor, and the page faults halve
+# the speed of ranking. This one keeps its memory. It is read when TensorFlow first runs.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
+if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
+    from kbfactor.backend.tensorflow import TUNED, Trainer, device, under_xla
 else:
-    from kbfactor.backend.portable import Trainer, device, fused  # type: ignore[assignment]
+    from kbfactor.backend.portable import TUNED, Trainer, device, under_xla
 
-    tuned_dots = None  # type: ignore[assignment]
-
-__all__ = ["Dots", "Tensor", "Trainer", "device", "fused", "portable_dots", "tuned_dots"]
+__all__ = ["PORTABLE", "TUNED", "Kernel", "Tensor", "Trainer", "device", "under_xla"]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kbfactor.backend.buffers import empty
 from kbfactor.backend.rows import (
     LANES,
     add_scaled,
@@ -24,108 +25,81 @@ _DOTS, _SUM_INTO_QUERIES, _SUM_INTO_TABLE = range(3)
 _TILE_BYTES = 900_000  # most of a core's second-level cache
 _LEAST_RUN = 3  # candidates that a triple should meet in a tile, to repay the visit
 _LEAST_VISITS_TO_ALIGN = 50  # to each row, to repay a copy of the table
-_SHARED_QUERY_PARTS = 8
 _LOOK_AHEAD = 4  # triples
+
+Lists = list[tuple[np.ndarray, np.ndarray]]  # candidates, with a product or a weight for each
 
 
 def dots(
-    queries: np.ndarray,
-    table: np.ndarray,
-    query_ids: np.ndarray,
-    answers: np.ndarray,
-    negatives: np.ndarray,
+    queries: np.ndarray, table: np.ndarray, answers: np.ndarray, negatives: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The products with each triple's answer, and with its sorted negatives."""
-    batch = _Batch(query_ids, answers, negatives, table)
-    table = batch.aligned(table)
-    products = _empty(len(answers), 1), _empty(*negatives.shape)
-    if len(queries) < len(answers):  # few queries, so let each thread read only part of the table
-        tasks = [(batch.all_triples, rows) for rows in shares(len(table))]
-    else:
-        tasks = [(triples, batch.all_rows) for triples in shares(len(answers))]
-    in_parallel(lambda task: batch.walk(_DOTS, queries, table, products, *task), tasks)
-    return products[0][:, 0], products[1]
+    """The products of each query with its answer, and with its sorted negatives."""
+    table = _aligned(table, negatives.size)
+    true, negative = empty((len(answers), 1)), empty(negatives.shape)
+    lists = [(answers.astype(negatives.dtype)[:, None], true), (negatives, negative)]
+    in_parallel(lambda triples: _walk(_DOTS, queries, table, lists, triples), shares(len(queries)))
+    return true[:, 0], negative
 
 
 def gradients(
     queries: np.ndarray,
     table: np.ndarray,
-    query_ids: np.ndarray,
     answers: np.ndarray,
     negatives: np.ndarray,
     answer_weights: np.ndarray,
     negative_weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradients of `queries` and `table`, given those of the products."""
-    batch = _Batch(query_ids, answers, negatives, table)
-    table = batch.aligned(table)
-    weights = answer_weights[:, None], negative_weights
+    """The gradients of `queries` and `table`, given those of the products.
 
-    if len(queries) < len(answers):  # triples share queries, so each task needs its own sums
-        parts = np.zeros((_SHARED_QUERY_PARTS, *queries.shape), np.float32)
-        tasks = [
-            (sums, batch.all_triples, rows)
-            for sums, rows in zip(parts, shares(len(table), len(parts)), strict=True)
-        ]
-    else:
-        parts = _empty(*queries.shape)[None]
-        parts.fill(0)
-        tasks = [(parts[0], triples, batch.all_rows) for triples in shares(len(answers))]
-    in_parallel(lambda t: batch.walk(_SUM_INTO_QUERIES, t[0], table, weights, *t[1:]), tasks)
+    Each takes a pass of its own: in one pass, two tiles would compete for the cache.
+    """
+    table = _aligned(table, negatives.size)
+    answers = answers.astype(negatives.dtype)
+    lists = [(answers[:, None], answer_weights[:, None]), (negatives, negative_weights)]
+    query_sums, table_sums = empty(queries.shape), empty(table.shape)
 
-    table_gradient = _empty(*table.shape)
+    def sum_into_queries(triples: slice) -> None:
+        query_sums[triples] = 0
+        _walk(_SUM_INTO_QUERIES, query_sums, table, lists, triples)
 
     def sum_into_table(rows: slice) -> None:
-        table_gradient[rows] = 0
-        batch.walk(_SUM_INTO_TABLE, queries, table_gradient, weights, batch.all_triples, rows)
+        table_sums[rows] = 0
+        _walk(_SUM_INTO_TABLE, queries, table_sums, lists, slice(None), rows)
 
+    in_parallel(sum_into_queries, shares(len(queries)))
     in_parallel(sum_into_table, shares(len(table)))
-    query_gradient = parts[0] if len(parts) == 1 else parts.sum(axis=0)
-    return query_gradient, table_gradient[:, : batch.width]
+    return query_sums, _with_width(table_sums, queries.shape[1])
 
 
-class _Batch:
-    """A batch's candidates, and how best to walk a table for them."""
+def _walk(
+    job: int,
+    queries: np.ndarray,
+    table: np.ndarray,
+    lists: Lists,
+    triples: slice,
+    rows: slice = slice(None),
+) -> None:
+    first, stop, _ = rows.indices(len(table))
+    for candidates, values in lists:
+        tile = max(_TILE_BYTES // table[0].nbytes, _LEAST_RUN * len(table) // values.shape[1])
+        arrays = queries[triples], table, candidates[triples], values[triples]
+        _walk_tiles(job, *arrays, first, stop, tile, width_tag(queries.shape[1]))
 
-    def __init__(
-        self, query_ids: np.ndarray, answers: np.ndarray, negatives: np.ndarray, table: np.ndarray
-    ) -> None:
-        self.query_ids = query_ids
-        self.lists = answers.astype(negatives.dtype)[:, None], negatives
-        self.width = table.shape[1]
-        self.all_triples, self.all_rows = slice(0, len(answers)), slice(0, len(table))
 
-    def aligned(self, table: np.ndarray) -> np.ndarray:
-        """The table with each row at the start of a cache line, when a copy pays."""
-        if self.lists[1].size < _LEAST_VISITS_TO_ALIGN * len(table):
-            return table
-        copy = _empty(len(table), self.width + -self.width % LANES)
-        copy[:, : self.width] = table
-        return copy
+def _aligned(table: np.ndarray, visits: int) -> np.ndarray:
+    """The table with each row at the start of a cache line, when a copy pays."""
+    if visits < _LEAST_VISITS_TO_ALIGN * len(table):
+        return table
+    return _with_width(table, table.shape[1] + -table.shape[1] % LANES)
 
-    def walk(
-        self,
-        job: int,
-        queries: np.ndarray,
-        table: np.ndarray,
-        values: tuple[np.ndarray, np.ndarray],
-        triples: slice,
-        rows: slice,
-    ) -> None:
-        for candidates, cells in zip(self.lists, values, strict=True):
-            tile = max(_TILE_BYTES // table[0].nbytes, _LEAST_RUN * len(table) // cells.shape[1])
-            _walk_tiles(
-                job,
-                queries,
-                table,
-                self.query_ids[triples],
-                candidates[triples],
-                cells[triples],
-                rows.start,
-                rows.stop,
-                tile,
-                width_tag(self.width),
-            )
+
+def _with_width(table: np.ndarray, width: int) -> np.ndarray:
+    """The table cut or padded to `width` columns. The padding is never read."""
+    if table.shape[1] == width:
+        return table
+    copy, shared = empty((len(table), width)), min(width, table.shape[1])
+    copy[:, :shared] = table[:, :shared]
+    return copy
 
 
 @compiled
@@ -133,7 +107,6 @@ def _walk_tiles(
     job: int,
     queries: np.ndarray,
     table: np.ndarray,
-    query_ids: np.ndarray,
     candidates: np.ndarray,
     values: np.ndarray,
     first_row: int,
@@ -155,9 +128,9 @@ def _walk_tiles(
             prefetch(values, soon, cursors[soon])
             prefetch(values, soon, cursors[soon] + LANES)
             for column in range(0, queries.shape[1], LANES):
-                prefetch(queries, query_ids[soon], column)
+                prefetch(queries, soon, column)
 
-            query = load_row(queries, query_ids[triple], width)
+            query = load_row(queries, triple, width)
             # Unsigned indices spare numba a test for counting from the end.
             i, k = np.uintp(triple), np.uintp(cursors[triple])
             while k < list_size and candidates[i, k] < tile_stop:
@@ -173,11 +146,4 @@ def _walk_tiles(
                 k += np.uintp(1)
             cursors[triple] = k
             if job == _SUM_INTO_QUERIES:
-                store_row(queries, query_ids[triple], query)
-
-
-def _empty(rows: int, columns: int) -> np.ndarray:
-    """An array that starts on a cache line, which also lets TensorFlow take it without a copy."""
-    buffer = np.empty(rows * columns + LANES, np.float32)
-    start = -buffer.ctypes.data // buffer.itemsize % LANES
-    return buffer[start : start + rows * columns].reshape(rows, columns)
+                store_row(queries, triple, query)

@@ -1,15 +1,21 @@
 """The path that runs on any device and under any Keras backend."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 Tensor = Any  # of whichever backend Keras runs on
-Dots = Callable[..., tuple[Tensor, Tensor]]  # `portable_dots`, or the tuned one
 
 Trainer = keras.Model
+
+
+class Kernel(NamedTuple):
+    """A way to run the heavy parts of a step."""
+
+    dots: Callable[..., tuple[Tensor, Tensor]]  # as `portable_dots`
+    fuse: Callable[[Callable[..., Tensor]], Callable[..., Tensor]]  # same result, in fewer passes
 
 
 def portable_dots(
@@ -35,5 +41,11 @@ def device() -> str:
     return keras.distribution.list_devices()[0].split(":")[0].upper()
 
 
-def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+def under_xla(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Outside `Model.fit`, only the TensorFlow backend compiles a function."""
     return function
+
+
+# This path runs under XLA as a whole, so it has nothing left to fuse.
+PORTABLE = Kernel(portable_dots, fuse=lambda function: function)
+TUNED: Kernel | None = None

@@ -4,7 +4,7 @@ Given a loop over 100 floats, numba spends most of its time entering and leaving
 has its width in its type, so the loop is unrolled and a query stays in registers while it meets
 its candidates. The code is plain LLVM vectors, which LLVM maps to whatever the processor has.
 
-numba's cache does not notice edits here: touch `kernel.py` after one.
+numba's cache does not notice edits here: touch the two kernels' files after one.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 16  # floats in the widest vector, and in a cache line
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_FAST = ["reassoc", "contract"]  # but NaN and infinity still spread
+_PIECE, _MASK = ir.VectorType(_FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
 
 
 def width_tag(width: int) -> np.ndarray:
@@ -28,26 +28,31 @@ def width_tag(width: int) -> np.ndarray:
 class Row(types.Type):
     def __init__(self, width: int) -> None:
         super().__init__(f"Row({width})")
-        # LLVM handles a vector of 100 floats one float at a time, so cut it to powers of two.
-        rest = [lanes for lanes in (8, 4, 2, 1) if width % LANES & lanes]
-        self.pieces = [ir.VectorType(_FLOAT, lanes) for lanes in [LANES] * (width // LANES) + rest]
+        # LLVM handles a vector of 100 floats one float at a time, so cut it into pieces.
+        self.masks = [
+            _MASK([start + lane < width for lane in range(LANES)])
+            for start in range(0, width, LANES)
+        ]
 
 
 @register_model(Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, ir.LiteralStructType(row.pieces))
+        super().__init__(manager, row, ir.ArrayType(_PIECE, len(row.masks)))
 
 
 @intrinsic
 def load_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
-    """`table[index, :width]`"""
+    """`table[index, :width]`, with zeros in the lanes past its end."""
     row = Row(tag.dtype.count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = _address(context, builder, table, values[0], values[1])
-        pieces = [builder.load(pointer, align=4) for pointer in _pointers(builder, start, row)]
-        return cgutils.pack_struct(builder, pieces)
+        start = _address(context, builder, table, *values[:2])
+        pieces = [
+            _call(builder, "masked.load.v16f32.p0", _PIECE, *place, _PIECE(None))
+            for place in _places(builder, start, row)
+        ]
+        return cgutils.pack_array(builder, pieces)
 
     return row(table, types.intp, tag), emit
 
@@ -57,9 +62,9 @@ def store_row(typing: Any, table: Any, index: Any, row: Any) -> Any:
     """`table[index, :width] = row`"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = _pointers(builder, _address(context, builder, table, *values[:2]), row)
-        for piece, pointer in zip(_pieces(builder, values[2]), pointers, strict=True):
-            builder.store(piece, pointer, align=4)
+        places = _places(builder, _address(context, builder, table, *values[:2]), row)
+        for piece, place in zip(cgutils.unpack_tuple(builder, values[2]), places, strict=True):
+            _call(builder, "masked.store.v16f32.p0", ir.VoidType(), piece, *place)
 
     return types.none(table, types.intp, row), emit
 
@@ -69,12 +74,13 @@ def add_scaled(typing: Any, total: Any, weight: Any, row: Any) -> Any:
     """`total + weight * row`"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        weight = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), values[1], _INT(0))
-        sums = []
-        for old, new in zip(_pieces(builder, values[0]), _pieces(builder, values[2]), strict=True):
-            weights = _pick_lanes(builder, weight, [0] * new.type.count)
-            sums.append(builder.fadd(old, builder.fmul(weights, new, flags=_FAST), flags=_FAST))
-        return cgutils.pack_struct(builder, sums)
+        first_lane = builder.insert_element(_PIECE(None), values[1], _INT(0))
+        weights = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT, LANES)(None))
+        sums = [
+            _call(builder, "fmuladd.v16f32", _PIECE, weights, new, old)
+            for old, new in _piece_pairs(builder, values[0], values[2])
+        ]
+        return cgutils.pack_array(builder, sums)
 
     return row(total, types.float32, row), emit
 
@@ -84,16 +90,11 @@ def dot(typing: Any, first: Any, second: Any) -> Any:
     """`sum(first * second)`"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = None
-        for x, y in zip(_pieces(builder, values[0]), _pieces(builder, values[1]), strict=True):
-            lanes = [min(lane, x.type.count) for lane in range(LANES)]
-            product = _pick_lanes(builder, builder.fmul(x, y, flags=_FAST), lanes)
-            total = product if total is None else builder.fadd(total, product, flags=_FAST)
-        kind = ir.FunctionType(_FLOAT, [_FLOAT, ir.VectorType(_FLOAT, LANES)])
-        add_lanes = builder.module.declare_intrinsic(
-            f"llvm.vector.reduce.fadd.v{LANES}f32", (), kind
-        )
-        return builder.call(add_lanes, [_FLOAT(-0.0), total], fastmath=_FAST)
+        total = _PIECE([-0.0] * LANES)
+        for x, y in _piece_pairs(builder, *values):
+            total = _call(builder, "fmuladd.v16f32", _PIECE, x, y, total)
+        add_lanes = "vector.reduce.fadd.v16f32"
+        return _call(builder, add_lanes, _FLOAT, _FLOAT(-0.0), total, fastmath=["reassoc"])
 
     return types.float32(first, second), emit
 
@@ -104,12 +105,9 @@ def prefetch(typing: Any, table: Any, index: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         cell = builder.gep(_address(context, builder, table, *values[:2]), [values[2]])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        byte = builder.bitcast(cell, cgutils.voidptr_t)
         for_reading, keep_nearest, as_data = _INT(0), _INT(3), _INT(1)
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind),
-            [builder.bitcast(cell, cgutils.voidptr_t), for_reading, keep_nearest, as_data],
-        )
+        _call(builder, "prefetch.p0", ir.VoidType(), byte, for_reading, keep_nearest, as_data)
 
     return types.none(table, types.intp, types.intp), emit
 
@@ -120,18 +118,17 @@ def _address(context: Any, builder: Any, table_type: Any, table: Any, index: Any
     return builder.gep(array.data, [builder.mul(index, builder.extract_value(array.shape, 1))])
 
 
-def _pointers(builder: Any, start: Any, row: Row) -> list[Any]:
-    pointers = []
-    for piece in row.pieces:
-        pointers.append(builder.bitcast(start, piece.as_pointer()))
-        start = builder.gep(start, [_INT(piece.count)])
-    return pointers
+def _places(builder: Any, start: Any, row: Row) -> list[tuple[Any, Any, Any]]:
+    """Each piece's address, alignment and mask."""
+    first = builder.bitcast(start, _PIECE.as_pointer())
+    return [(builder.gep(first, [_INT(i)]), _INT(4), mask) for i, mask in enumerate(row.masks)]
 
 
-def _pieces(builder: Any, row: Any) -> list[Any]:
-    return [builder.extract_value(row, i) for i in range(len(row.type.elements))]
+def _piece_pairs(builder: Any, *rows: Any) -> Any:
+    return zip(*(cgutils.unpack_tuple(builder, row) for row in rows), strict=True)
 
 
-def _pick_lanes(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    """A vector of these lanes; one past the last lane gives zero."""
-    return builder.shuffle_vector(vector, vector.type(None), ir.VectorType(_INT, len(lanes))(lanes))
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = builder.module.declare_intrinsic(f"llvm.{name}", (), kind)
+    return builder.call(function, arguments, **options)

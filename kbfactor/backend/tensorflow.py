@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kbfactor.backend import kernel
-from kbfactor.backend.portable import Tensor
+from kbfactor.backend import kernel, shared_kernel
+from kbfactor.backend.portable import Kernel, Tensor
 
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
 
@@ -16,9 +16,35 @@ def device() -> str:
     return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
 
 
-def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` under XLA. A step that calls the tuned kernel cannot be compiled as a whole."""
-    return tf.function(function, jit_compile=True, autograph=False)
+def under_xla(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+
+
+def _fuse(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function` under XLA, which cannot take a whole step that calls the kernel.
+
+    The gradient computes `function` again, which is twice as fast as storing what it made.
+    """
+
+    @tf.custom_gradient
+    def fused(*inputs: Tensor) -> Any:
+        def gradients(upstream: Tensor, variables: Any = None) -> Any:
+            @under_xla
+            def pull_back(inputs: list[Tensor], upstream: Tensor) -> Any:
+                sources = [x for x in inputs if x.dtype.is_floating], list(variables or [])
+                with tf.GradientTape() as tape:
+                    tape.watch(sources)
+                    output = function(*inputs)
+                found = tape.gradient(output, sources, upstream, unconnected_gradients="zero")
+                return tf.nest.map_structure(tf.convert_to_tensor, found)
+
+            of_floats, of_variables = pull_back(list(inputs), upstream)
+            of_inputs = [of_floats.pop(0) if x.dtype.is_floating else None for x in inputs]
+            return (of_inputs, of_variables) if variables else of_inputs
+
+        return under_xla(function)(*inputs), gradients
+
+    return fused
 
 
 def tuned_dots(
@@ -29,14 +55,15 @@ def tuned_dots(
     query_ids: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`portable_dots` on the CPU kernel. Each row of `negatives` must be sorted."""
-    ids = [tf.range(tf.shape(answers)[0]) if query_ids is None else query_ids, answers, negatives]
+    loops: Any = kernel if query_ids is None else shared_kernel
+    ids = [answers, negatives] if query_ids is None else [query_ids, answers, negatives]
 
     @tf.custom_gradient
     def dots(queries: Tensor, table: Tensor) -> Any:
         def gradients(*weights: Tensor) -> list[Tensor]:
-            return _call(kernel.gradients, [queries, table, *ids, *weights], queries, table)
+            return _call(loops.gradients, [queries, table, *ids, *weights], queries, table)
 
-        return _call(kernel.dots, [queries, table, *ids], answers, negatives), gradients
+        return _call(loops.dots, [queries, table, *ids], answers, negatives), gradients
 
     true, negative = dots(tf.convert_to_tensor(queries), tf.convert_to_tensor(table))
     return true, negative
@@ -47,6 +74,9 @@ def _call(function: Callable[..., Any], inputs: list[Tensor], *like: Tensor) -> 
     for output, model in zip(outputs, like, strict=True):
         output.set_shape(model.shape)
     return outputs
+
+
+TUNED: Kernel | None = Kernel(tuned_dots, _fuse)
 
 
 class Trainer(keras.Model):
@@ -61,7 +91,7 @@ class Trainer(keras.Model):
         return self.get_metrics_result()
 
     def make_train_function(self, force: bool = False) -> None:
-        self._fused_update = fused(self._update)
+        self._fused_update = under_xla(self._update)
         super().make_train_function(force)
 
     def _update(self, gradients: list[Tensor]) -> None:

@@ -2,11 +2,41 @@
 
 import numpy as np
 
-from kbfactor.compiled import compiled
+from kbfactor.compiled import compiled, in_parallel, shares
+
+
+def count_rivals(
+    scores: np.ndarray,
+    candidate_count: int,
+    answers: np.ndarray,
+    known: np.ndarray,
+    known_starts: np.ndarray,
+    known_stops: np.ndarray,
+) -> np.ndarray:
+    """For each query: rivals above its answer, rivals tied with it, and scores not finite.
+
+    A query's known answers, which include its own, are no rivals.
+    """
+    scores = scores.view()
+    scores.flags.writeable = False  # else numba compiles twice, as only some scores are writable
+    counts = np.empty((len(answers), 3), np.int64)
+
+    def count(rows: slice) -> None:
+        spans = known_starts[rows], known_stops[rows]
+        _count(scores[rows], candidate_count, answers[rows], known, *spans, counts[rows])
+
+    in_parallel(count, shares(len(answers)))
+    return counts
+
+
+def warm_up() -> None:
+    """Compile the loop, or load it from the cache, before a clock starts."""
+    ids, places = np.zeros(1, np.int32), np.zeros(1, np.intp)
+    count_rivals(np.zeros((1, 1), np.float32), 1, ids, ids, places, places)
 
 
 @compiled
-def count_rivals(
+def _count(
     scores: np.ndarray,
     candidate_count: int,
     answers: np.ndarray,
@@ -15,10 +45,6 @@ def count_rivals(
     known_stops: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Write to each row of `counts`: rivals above the answer, rivals tied, scores not finite.
-
-    A query's known answers, which include its own, are no rivals.
-    """
     for query in range(len(answers)):
         row = scores[query]
         true_score = row[answers[query]]

@@ -11,7 +11,7 @@ import pandas as pd
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pair_is_seen, query_keys
 from kbfactor.errors import InputError, require_known
-from kbfactor.ranking.counting import count_rivals
+from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 
@@ -69,6 +69,7 @@ def rank(
     triples = data.ids[split]
     if not len(triples):
         raise InputError(f"{data.name} has no {split} split to rank. Train on data that has one.")
+    warm_up()
     started = perf_counter()
     # Settings are chosen on validation, so the test split has no say in its figures.
     visible = data.without_test() if split == "valid" else data
@@ -107,14 +108,9 @@ def rank_triples(
             if partners:
                 trained_pairs = partners.entries(queries.entity_ids)
                 scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
-            count_rivals(
-                scores,
-                len(visible.entities),
-                answers[block],
-                known.values,
-                starts[block],
-                stops[block],
-                counts[block],
+            spans = starts[block], stops[block]
+            counts[block] = count_rivals(
+                scores, len(visible.entities), answers[block], known.values, *spans
             )
             if counts[block, 2].any():
                 require_finite(scores)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import keras
 import numpy as np
 
-from kbfactor.backend import Dots, Tensor
+from kbfactor.backend import Kernel, Tensor
 from kbfactor.data.dataset import Facts
 from kbfactor.errors import InputError
 
@@ -58,7 +58,7 @@ class Scorer(keras.layers.Layer):
         raise NotImplementedError
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
     ) -> tuple[Tensor, Tensor]:
         """For training: each triple's own score and its negatives', both still to be linked."""
         raise NotImplementedError

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from kbfactor.backend import Dots, Tensor
+from kbfactor.backend import Kernel, Tensor
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.scorers.base import BlockScorer, Candidates, register_scorer
 from kbfactor.scorers.pairs import PairScorer
@@ -26,18 +26,21 @@ class F(PairScorer):
         return ops.sum(self.relations.lookup(triples[:, RELATION]) * pairs, axis=-1)
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
     ) -> tuple[Tensor, Tensor]:
         lists = candidates["answers"], candidates["negatives"]
-        return dots(self.relations.table, self.pair_vectors.table, *lists, triples[:, RELATION])
+        return kernel.dots(
+            self.relations.table, self.pair_vectors.table, *lists, triples[:, RELATION]
+        )
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
         pair_ids = self.by_given_entity(np.arange(self.pair_count), side, candidate_count)
         vectors, oov = self.pair_vectors.table.numpy(), self.pair_vectors.oov.numpy()[0]
+        relation_rows = self.relations.snapshot()
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
             scores = np.empty((len(entities), candidate_count), np.float32)
-            queries = np.asarray(self.relations.lookup(relations))
+            queries = relation_rows(relations)
             for row, entity, query in zip(scores, entities, queries, strict=True):
                 seen = slice(pair_ids.indptr[entity], pair_ids.indptr[entity + 1])
                 row[:] = oov @ query
@@ -50,5 +53,5 @@ class F(PairScorer):
         """For the old protocol: the scores if each pair had a random vector of its own."""
         pairs, pair_of = np.unique(triples[:, [HEAD, TAIL]], axis=0, return_inverse=True)
         vectors = random_unit_rows(np.random.default_rng(self.seed), len(pairs), self.dim)
-        relations = np.asarray(self.relations.lookup(triples[:, RELATION]))
+        relations = self.relations.snapshot()(triples[:, RELATION])
         return np.sum(relations * vectors[pair_of.ravel()], axis=-1)

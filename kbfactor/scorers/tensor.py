@@ -1,11 +1,13 @@
 """The bases of the tensor models, which keep a vector for each entity and each relation."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from keras import ops
 
-from kbfactor.backend import Dots, Tensor
+from kbfactor.backend import Kernel, Tensor, under_xla
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.scorers.base import BlockScorer, Candidates, Scorer
 from kbfactor.scorers.vectors import Vectors
@@ -40,7 +42,7 @@ class TensorScorer(Scorer):
         )
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
     ) -> tuple[Tensor, Tensor]:
         negatives = ops.cast(candidates["negatives"], "int32")
         ids = ops.concatenate([candidates["answers"][:, None], negatives], axis=1)
@@ -108,20 +110,29 @@ class QueryScorer(TensorScorer):
         return self.link(ops.sum(self.tail_query(head, relation) * self.candidates(tail), axis=-1))
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, dots: Dots
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
     ) -> tuple[Tensor, Tensor]:
-        queries = self._queries(kind, *self._given(triples, kind))
+        queries = kernel.fuse(lambda rows: self._queries(kind, *self._given(rows, kind)))(triples)
         table = self.candidates(ops.convert_to_tensor(self.entities.table))
-        return dots(queries, table, candidates["answers"], candidates["negatives"])
+        return kernel.dots(queries, table, candidates["answers"], candidates["negatives"])
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        columns = ops.transpose(self.candidates(self.entities.lookup(ops.arange(candidate_count))))
+        entity_rows, relation_rows = self.entities.snapshot(), self.relations.snapshot()
+        everyone = ops.convert_to_tensor(entity_rows(np.arange(candidate_count)))
+        columns = ops.transpose(self.candidates(everyone))
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
-            given = self.entities.lookup(entities), self.relations.lookup(relations)
-            return self.link(ops.matmul(self._queries(side, *given), columns))
+            given = map(ops.convert_to_tensor, (entity_rows(entities), relation_rows(relations)))
+            return self._linked_product(self._queries(side, *given), columns)
 
         return score_block
+
+    @cached_property
+    def _linked_product(self) -> Callable[[Tensor, Tensor], Tensor]:
+        if type(self).link is Scorer.link:
+            return ops.matmul
+        # Compiled, a link takes one pass over the block, and not one for each of its operations.
+        return under_xla(lambda queries, columns: self.link(ops.matmul(queries, columns)))
 
     def _queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
         if side == "tail":

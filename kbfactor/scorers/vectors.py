@@ -1,6 +1,7 @@
 """A table of learned vectors, and the one vector that stands for all it has not seen."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -49,3 +50,8 @@ class Vectors(keras.layers.Layer):
         count = self.table.shape[0]
         seen = ops.logical_and(ids >= 0, ids < count)
         return ops.where(seen[..., None], self.trained(ops.clip(ids, 0, count - 1)), self.oov)
+
+    def snapshot(self) -> Callable[[np.ndarray], np.ndarray]:
+        """`lookup` in NumPy. Outside a compiled step, Keras's operations are slow to start."""
+        rows = np.concatenate([np.asarray(self.table.value), np.asarray(self.oov.value)])
+        return lambda ids: rows.take(ids, axis=0, mode="clip")

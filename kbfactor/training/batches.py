@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor.backend import buffers
+
 
 class Batches(keras.utils.PyDataset):
     """Batches in an order that depends on the seed and the epoch. The short last one is kept."""
@@ -29,10 +31,15 @@ class Batches(keras.utils.PyDataset):
 
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
         rows = self._order[index * self._batch_size : (index + 1) * self._batch_size]
-        return (keras.tree.map_structure(lambda array: array.take(rows, axis=0), self._arrays),)
+        return (keras.tree.map_structure(lambda array: _take(array, rows), self._arrays),)
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:
             random = np.random.default_rng([self._seed, self._epochs_begun])
             self._order = random.permutation(len(self._order))
         self._epochs_begun += 1
+
+
+def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    out = buffers.empty((len(rows), *array.shape[1:]), array.dtype)
+    return array.take(rows, axis=0, out=out, mode="clip")  # the default mode copies twice

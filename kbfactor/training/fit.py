@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from kbfactor import backend
+from kbfactor.backend import buffers
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.errors import InputError
 from kbfactor.losses import get_loss
@@ -67,6 +68,7 @@ def fit(
     stopping = _early_stopping(model, data, settings)
     watchers = [stopwatch, FiniteLoss(), *([stopping] if stopping else []), *callbacks]
     with ExitStack() as stack:
+        stack.callback(buffers.release)
         if progress:
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
         log = History()
