@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numba
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 Task = TypeVar("Task")
 

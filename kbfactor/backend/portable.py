@@ -37,6 +37,10 @@ def portable_dots(
     return true, ops.sum(queries[:, None, :] * rows, axis=-1)
 
 
+def dense(gradient: Tensor) -> Tensor:
+    return gradient
+
+
 def device() -> str:
     return keras.distribution.list_devices()[0].split(":")[0].upper()
 

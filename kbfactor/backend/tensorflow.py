@@ -12,6 +12,11 @@ from kbfactor.backend.portable import Kernel, Tensor
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
 
 
+def dense(gradient: Tensor) -> Tensor:
+    """A gradient of the table's shape, in which the repeats of a gathered row are summed."""
+    return tf.convert_to_tensor(gradient)
+
+
 def device() -> str:
     return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
 
@@ -36,7 +41,7 @@ def _fuse(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
                     tape.watch(sources)
                     output = function(*inputs)
                 found = tape.gradient(output, sources, upstream, unconnected_gradients="zero")
-                return tf.nest.map_structure(tf.convert_to_tensor, found)
+                return tf.nest.map_structure(dense, found)
 
             of_floats, of_variables = pull_back(list(inputs), upstream)
             of_inputs = [of_floats.pop(0) if x.dtype.is_floating else None for x in inputs]
@@ -44,7 +49,7 @@ def _fuse(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
         return under_xla(function)(*inputs), gradients
 
-    return fused
+    return lambda *inputs: fused(*map(tf.convert_to_tensor, inputs))
 
 
 def tuned_dots(
@@ -85,7 +90,6 @@ class Trainer(keras.Model):
     def train_step(self, data: Any) -> dict[str, Tensor]:
         batch = keras.utils.unpack_x_y_sample_weight(data)[0]
         loss, gradients = self.loss_and_gradients(batch)
-        # A sparse gradient is made dense first, which sums its repeated rows.
         (self._fused_update if self.tuned else self._update)(gradients)
         self._loss_tracker.update_state(loss, sample_weight=tf.shape(batch["triples"])[0])
         return self.get_metrics_result()
@@ -128,4 +132,4 @@ class Trainer(keras.Model):
         gradients = tape.gradient(
             loss, [weight.value for weight in self.trainable_weights], unconnected_gradients="zero"
         )
-        return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]
+        return loss, [dense(gradient) for gradient in gradients]

@@ -23,6 +23,7 @@ _COLUMN_NAMES = (
 )
 _OPENING_LINES = 20  # searched for the separator and the header
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+_SPACED_CELL = re.compile(f"({_QUOTED_CELL.pattern}) *")
 
 Row = tuple[int, list[str]]  # line number, cells
 
@@ -65,16 +66,19 @@ def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
     """The rows that are not blank, without spaces around cells or empty cells at the end."""
     opening = list(islice(lines, _OPENING_LINES))
     separator = _separator(opening, path)
-    # Raw dumps are tab-separated and unquoted, and their labels may begin with a quote.
-    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        chain(opening, lines), delimiter=separator, quoting=quoting, skipinitialspace=True
-    )
+    lines = chain(opening, lines)
+    if separator == "\t":
+        # Raw dumps are tab-separated and unquoted, and their labels may begin with a quote.
+        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
+    else:
+        # Strict, or an unclosed quote would swallow the rows after it.
+        lines = (_SPACED_CELL.sub(r"\1", text) if '" ' in text else text for text in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if quoting == csv.QUOTE_NONE:
+            if separator == "\t":
                 cells = [_unquote(cell) if '"' in cell else cell for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
@@ -86,13 +90,18 @@ def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
 
 
 def _separator(opening: list[str], path: Path) -> str:
-    """The separator that cuts the most lines into three cells or more; a tab wins a tie."""
-
-    def full_lines(separator: str) -> int:
-        unquoted = opening if separator == "\t" else (_QUOTED_CELL.sub("", x) for x in opening)
-        return sum(line.count(separator) >= 2 for line in unquoted)
-
-    return max(",;\t" if ".csv" in path.name.lower() else "\t,;", key=full_lines)
+    """A tab if there is one, unless the name says CSV; else what cuts the most lines in three."""
+    if ".csv" not in path.name.lower() and any("\t" in line.strip() for line in opening):
+        return "\t"
+    unquoted = [_QUOTED_CELL.sub("", line) for line in opening]
+    full_lines = {mark: sum(line.count(mark) >= 2 for line in unquoted) for mark in ",;\t"}
+    best, second, _ = sorted(full_lines, key=lambda mark: -full_lines[mark])
+    if full_lines[best] == full_lines[second] > 0:
+        raise InputError(
+            f"{path} could be separated by {best!r} or by {second!r}. Add a header of head, "
+            "relation and tail with the right separator."
+        )
+    return best
 
 
 def _unquote(cell: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from kbfactor.data.reading import frame_triples, read_triples
 from kbfactor.data.splitting import hold_out
 from kbfactor.errors import InputError, require_known, unknown_name
 
-Source = Dataset | pd.DataFrame | Mapping[str, pd.DataFrame] | str | os.PathLike[str]
+Source: TypeAlias = Dataset | pd.DataFrame | Mapping[str, pd.DataFrame] | str | os.PathLike[str]
 
 _ENDINGS = [ending + gz for ending in (".txt", ".tsv", ".csv") for gz in ("", ".gz")]
 _SPLIT_STEMS = {"train": ["train"], "valid": ["valid", "validation", "dev"], "test": ["test"]}

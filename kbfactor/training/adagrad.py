@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from kbfactor.backend import Tensor
+from kbfactor.backend import Tensor, dense
 
 
 class Adagrad(keras.optimizers.Optimizer):
@@ -34,7 +34,7 @@ class Adagrad(keras.optimizers.Optimizer):
             self._accumulators = self.add_optimizer_variables(variables, "accumulator", start)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        gradient = ops.convert_to_tensor(gradient)
+        gradient = dense(gradient)
         accumulator = self._accumulators[self._get_variable_index(variable)]
         self.assign_add(accumulator, gradient * gradient)
         self.assign_sub(variable, learning_rate * gradient / (ops.sqrt(accumulator) + self.epsilon))

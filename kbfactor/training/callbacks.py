@@ -99,7 +99,8 @@ class History(keras.callbacks.Callback):
         self.rows: list[dict[str, float]] = []
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        kept = {
+        row: dict[str, float] = {"epoch": epoch + 1}
+        row |= {
             name: float(logs[name]) for name in ("loss", "seconds", "valid_mrr") if name in logs
         }
-        self.rows.append({"epoch": epoch + 1, **kept})
+        self.rows.append(row)

@@ -72,12 +72,13 @@ def resolve_settings(**given: Any) -> Settings:
 
 
 def _checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:
-    accepted, wanted = {
+    kinds: dict[type, tuple[Any, str]] = {
         int: (Integral, "a whole number"),
         float: (Real, "a finite number"),
         bool: (bool, "True or False"),
         str: (str, "a name"),
-    }[kind]
+    }
+    accepted, wanted = kinds[kind]
     if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
         raise InputError(f"{name} must be {wanted}, not {value!r}.")
     if "choices" in limits:

@@ -1,0 +1,155 @@
+"""`make bench`: training and ranking speeds beside their baselines, in one run.
+
+Each job has a process of its own, so that its peak memory is its own. The jobs take turns for
+several rounds, so that a busy spell on the machine falls on all of them.
+"""
+
+import multiprocessing
+import os
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+
+import kbfactor
+from kbfactor.cli import quiet_tensorflow
+from kbfactor.training.settings import Settings
+
+RESULTS = Path(__file__).with_name("results") / "bench.csv"
+PAPER = Settings()
+Speeds = dict[str, float]
+
+
+def plain_step(xla: bool) -> Speeds:
+    """DistMult on FB15K-237 as one would first write it: gather the negatives, then einsum."""
+    import tensorflow as tf
+
+    facts = kbfactor.load_dataset("fb15k-237").training_facts()
+    tables = entities, relations = [
+        tf.Variable(tf.random.normal((count, PAPER.dim), stddev=PAPER.init_std))
+        for count in (facts.entity_count, facts.relation_count)
+    ]
+    accumulators = [tf.Variable(tf.zeros_like(table)) for table in tables]
+
+    @tf.function(jit_compile=xla)
+    def step(triples: Any, false_tails: Any, false_heads: Any) -> Any:
+        with tf.GradientTape() as tape:
+            head, tail = tf.gather(entities, triples[:, 0]), tf.gather(entities, triples[:, 2])
+            relation = tf.gather(relations, triples[:, 1])
+            loss = -2 * tf.reduce_mean(tf.reduce_sum(head * relation * tail, axis=1))
+            for query, false in ((head * relation, false_tails), (relation * tail, false_heads)):
+                scores = tf.einsum("bd,bkd->bk", query, tf.gather(entities, false))
+                loss += tf.reduce_mean(tf.reduce_logsumexp(scores, axis=1))
+        gradients = map(tf.convert_to_tensor, tape.gradient(loss, tables))
+        for table, accumulator, gradient in zip(tables, accumulators, gradients, strict=True):
+            root = tf.sqrt(accumulator.assign_add(gradient**2)) + PAPER.epsilon
+            table.assign_sub(PAPER.learning_rate * gradient / root)
+        entities.assign(tf.math.l2_normalize(entities, axis=1))
+        return loss
+
+    random = np.random.default_rng(0)
+    shape = (2, PAPER.batch_size, PAPER.negatives)
+    triples = random.permutation(facts.triples)[: PAPER.batch_size]
+    batch = [
+        tf.constant(x)
+        for x in (triples, *random.integers(facts.entity_count, size=shape, dtype=np.int32))
+    ]
+    return {"training": PAPER.batch_size / seconds_of(lambda: float(step(*batch)), repeats=3)}
+
+
+def train_and_rank(name: str, model: str, epochs: int = 5, kernel: str = "tuned") -> Speeds:
+    data = kbfactor.load_dataset(name)
+    run = kbfactor.train(data, model=model, epochs=epochs, kernel=kernel, progress=False)
+    ranking = np.median([run.evaluate(sides="both").queries_per_second for _ in range(3)])
+    return {"training": run.summary["triples_per_second"], "ranking": ranking}
+
+
+def matrix_product(name: str) -> Speeds:
+    """Ranking's product alone, at its best: NumPy, a large block, and no allocation."""
+    entity_count, block = len(kbfactor.load_dataset(name).entities), 1000
+    random = np.random.default_rng(0)
+    queries = random.standard_normal((block, PAPER.dim), np.float32)
+    columns = random.standard_normal((PAPER.dim, entity_count), np.float32)
+    scores = queries @ columns
+    return {"ranking": block / seconds_of(lambda: np.matmul(queries, columns, out=scores), 50)}
+
+
+def seconds_of(work: Callable[[], object], repeats: int) -> float:
+    work()  # compiles
+    started = perf_counter()
+    for _ in range(repeats):
+        work()
+    return (perf_counter() - started) / repeats
+
+
+PLAIN, PRODUCT = "plain TensorFlow", "matrix product alone"
+JOBS: dict[tuple[str, str], Callable[[], Speeds]] = {
+    ("fb15k-237", PLAIN): partial(plain_step, xla=False),
+    ("fb15k-237", f"{PLAIN} under XLA"): partial(plain_step, xla=True),
+    ("fb15k-237", "distmult, portable path"): partial(
+        train_and_rank, "fb15k-237", "distmult", 1, "portable"
+    ),
+    ("fb15k-237", PRODUCT): partial(matrix_product, "fb15k-237"),
+    **{
+        ("fb15k-237", model): partial(train_and_rank, "fb15k-237", model)
+        for model in ("distmult", "transe", "e", "f", "complex")
+    },
+    ("wn18", PRODUCT): partial(matrix_product, "wn18"),
+    ("wn18", "distmult"): partial(train_and_rank, "wn18", "distmult"),
+}
+
+
+def measure(job: tuple[str, str]) -> Speeds:
+    quiet_tensorflow()
+    speeds = JOBS[job]()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {**speeds, "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
+
+
+@click.command()
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
+def main(rounds: int) -> None:
+    """Needs about 10 GB, for the plain step."""
+    try:
+        for name in {name for name, _ in JOBS}:
+            kbfactor.load_dataset(name)
+    except kbfactor.InputError as error:
+        raise click.ClickException(str(error)) from None
+    rows = []
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        for number in range(1, rounds + 1):
+            for job in JOBS:
+                speeds = pool.submit(measure, job).result()
+                figures = ", ".join(f"{name} {value:,.1f}" for name, value in speeds.items())
+                click.echo(f"round {number}/{rounds}: {', '.join(job)}: {figures}", err=True)
+                rows.append({"data": job[0], "job": job[1], **speeds})
+
+    table = pd.DataFrame(rows).groupby(["data", "job"], sort=False).median()
+    product = table["ranking"].xs(PRODUCT, level="job")
+    table = pd.DataFrame(
+        {
+            "triples_per_second": table["training"].round().astype("Int64"),
+            "times_plain": (table["training"] / table["training"]["fb15k-237", PLAIN]).round(1),
+            "queries_per_second": table["ranking"].round().astype("Int64"),
+            "share_of_product": table["ranking"].div(product, level="data").round(2),
+            "peak_gb": table["peak_gb"].round(2),
+        }
+    )
+    RESULTS.parent.mkdir(exist_ok=True)
+    table.to_csv(RESULTS)
+    click.echo(table.astype(object).fillna("").to_string())
+    click.echo(f"Medians of {rounds} rounds on {os.cpu_count()} cores; saved in {RESULTS.name}.")
+
+
+if __name__ == "__main__":
+    main()

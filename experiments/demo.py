@@ -1,0 +1,50 @@
+"""`make demo`: train on the bundled geo facts, and answer questions that training never saw."""
+
+import kbfactor
+from kbfactor.cli import quiet_tensorflow
+from kbfactor.cli.output import print_evaluation, print_table
+
+OUT = "runs/demo"
+RELATIONS = ("borders", "continent", "currency", "language", "time_zone")
+ANSWERS_SHOWN = 5
+
+
+def show_question(run: kbfactor.Run, head: str, relation: str, truth: str) -> None:
+    ranked = run.predict(
+        head=head, relation=relation, top=len(run.data.entities), include_known=True
+    )
+    # Filtered, as in the metrics: other known answers are no rivals.
+    ranked = ranked[ranked["known"].isna() | (ranked["tail"] == truth)]
+    print(f"\n({head}, {relation}, ?)")
+    print_table(
+        [
+            (f"  {place}.", answer, f"{score:.2f}", "<- true" if answer == truth else "")
+            for place, (answer, score) in enumerate(ranked[["tail", "score"]].to_numpy(), 1)
+            if place <= ANSWERS_SHOWN or answer == truth
+        ],
+        "rlrl",
+    )
+
+
+def main() -> None:
+    quiet_tensorflow()
+    data = kbfactor.load_dataset("geo")
+    print(
+        f"Training on {len(data.train):,} facts about countries and cities, from GeoNames.",
+        flush=True,
+    )
+    run = kbfactor.train(data, out=OUT, overwrite=True)
+    print()
+    print_evaluation(run.evaluate(), by_relation=True)
+    baseline = kbfactor.train(data, model="mfreq-relation").evaluate()
+    print(f"Ranking each relation's commonest answers first gets an MRR of {baseline.mrr:.4f}.")
+
+    print("\nHeld-out questions, drawn at random:")
+    questions = data.test[data.test["relation"].isin(RELATIONS)]
+    for question in questions.groupby("relation").sample(random_state=0).to_numpy():
+        show_question(run, *question)
+    print(f"\nAsk your own:\n  .venv/bin/kbfactor predict {OUT} --head France --relation borders")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import kbfactor
+from kbfactor.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def frame(*facts):
+    """Facts written as "head relation tail"."""
+    return pd.DataFrame([fact.split() for fact in facts], columns=["head", "relation", "tail"])
+
+
+def write_splits(folder, **splits):
+    folder.mkdir(exist_ok=True)
+    for split, facts in splits.items():
+        facts.to_csv(folder / f"{split}.txt", sep="\t", header=False, index=False)
+    return folder
+
+
+def random_splits(seed=0, entities=12, relations=3, sizes=(70, 12, 12)):
+    """Disjoint splits of random facts. Test also has an entity and a relation of its own."""
+    cells = np.random.default_rng(seed).choice(entities**2 * relations, sum(sizes), replace=False)
+    ids = zip(*np.unravel_index(cells, (entities, relations, entities)), strict=True)
+    facts = [f"e{h} r{r} e{t}" for h, r, t in ids]
+    train, valid, test = np.split(facts, np.cumsum(sizes)[:2])
+    return {
+        "train": frame(*train),
+        "valid": frame(*valid),
+        "test": frame(*test, "new r0 e1", "e1 r0 newer", "e1 new_relation e2"),
+    }
+
+
+def quick_train(data, **options):
+    return kbfactor.train(
+        data, **{"epochs": 3, "dim": 6, "negatives": 7, "progress": False} | options
+    )
+
+
+def python(*arguments, cwd=None, **environment):
+    """Standard output of a fresh interpreter, which must succeed."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(autouse=True)
+def no_user_data(monkeypatch, tmp_path):
+    """No test sees the user's data sets, or can reach the real host of downloads."""
+    monkeypatch.delenv("KBFACTOR_DATA", raising=False)
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
+
+
+@pytest.fixture
+def cli():
+    return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="session")
+def data():
+    return kbfactor.load_dataset(random_splits())
+
+
+@pytest.fixture(scope="session")
+def saved_run(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "run"
+    quick_train(data, out=folder)
+    return folder

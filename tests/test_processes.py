@@ -1,0 +1,102 @@
+"""What only a fresh process shows: imports, installs, threads and plugins."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+from conftest import python
+
+import kbfactor
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_help_stats_and_ranking_do_not_import_tensorflow():
+    script = """
+import sys, numpy, kbfactor
+from kbfactor.cli import main
+for command in (["--help"], ["train", "--help"], ["stats", "geo"]):
+    main(command, standalone_mode=False)
+data = kbfactor.load_dataset("geo")
+kbfactor.rank(data, lambda queries: numpy.zeros((len(queries), len(data.entities))))
+print({"tensorflow", "keras"} & set(sys.modules))
+"""
+    assert python("-c", script).endswith("set()\n")
+
+
+def test_every_public_name_exists():
+    assert all(getattr(kbfactor, name).__name__ == name for name in kbfactor.__all__)
+
+
+@pytest.mark.parametrize(
+    "imports", ["kbfactor, keras", "keras, kbfactor", "kbfactor, tensorflow, keras"]
+)
+def test_keras_opens_a_runs_model(saved_run, imports):
+    script = f"""
+import sys, numpy, {imports}
+print(float(keras.saving.load_model(sys.argv[1])(numpy.array([[0, 1, 2]]))[0]))
+"""
+    expected = kbfactor.load(saved_run).model(np.array([[0, 1, 2]]))[0]
+    assert float(python("-c", script, saved_run / "model.keras")) == pytest.approx(float(expected))
+
+
+def test_a_plugin_on_the_command_line(tmp_path):
+    shutil.copy(ROOT / "tests/plugin_example.py", tmp_path / "mine.py")
+
+    def command(line):
+        script = Path(sys.executable).with_name("kbfactor")
+        return subprocess.run([script, *line.split()], cwd=tmp_path, capture_output=True, text=True)
+
+    trained = command(
+        "train geo --out run --plugin mine --model gated --loss softplus "
+        "--epochs 5 --dim 6 --quiet --json"
+    )
+    assert trained.stderr == ""
+    refused = command("evaluate run")
+    assert refused.returncode == 2
+    (message,) = refused.stderr.splitlines()
+    assert "--plugin" in message
+    metrics = json.loads(command("evaluate run --plugin mine.py --split valid --json").stdout)
+    assert metrics["mrr"] == pytest.approx(json.loads(trained.stdout)["valid_mrr"])
+
+
+def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(
+        ROOT / "kbfactor", source / "kbfactor", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for file in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, source)
+    python("-c", "from setuptools import build_meta; build_meta.build_wheel('..')", cwd=source)
+    with ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    # Permissions do not bind root, so a file stands wherever numba would make its cache folder.
+    for package in site.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    blocked = site / "kbfactor/__pycache__/home"
+
+    script = """
+import kbfactor
+print(kbfactor.__file__)
+for model in ("distmult", "f"):
+    kbfactor.train("geo", model=model, epochs=2, dim=6, out=model)
+"""
+    threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
+    places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
+    assert python("-c", script, cwd=tmp_path, **threads, **places).startswith(str(site))
+    assert not list(tmp_path.rglob("*.nbi"))
+    for model in ("distmult", "f"):
+        here = kbfactor.train("geo", model=model, epochs=2, dim=6).model.get_weights()
+        there = kbfactor.load(tmp_path / model).model.get_weights()
+        assert all(np.array_equal(a, b) for a, b in zip(here, there, strict=True))
+
+
+def test_the_demo_marks_the_true_answers(tmp_path):
+    shown = python(ROOT / "experiments/demo.py", cwd=tmp_path)
+    assert shown.count("<- true") == shown.count(", ?)") == 5
+    assert f"{kbfactor.load(tmp_path / 'runs/demo').evaluate().mrr:.4f}" in shown
