@@ -100,3 +100,10 @@ def test_the_demo_marks_the_true_answers(tmp_path):
     shown = python(ROOT / "experiments/demo.py", cwd=tmp_path)
     assert shown.count("<- true") == shown.count(", ?)") == 5
     assert f"{kbfactor.load(tmp_path / 'runs/demo').evaluate().mrr:.4f}" in shown
+
+
+def test_results_are_utf8_in_any_locale(tmp_path):
+    (tmp_path / "train.txt").write_text(
+        "".join(f"a{i}\t近\tb{i}\nb{i}\t近\ta{i}\n" for i in range(5)), "utf-8"
+    )
+    assert "近" in python("-m", "kbfactor", "stats", tmp_path, PYTHONIOENCODING="ascii")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from typing import Any
 
 import click
@@ -44,6 +45,8 @@ def main() -> None:
     fb15k, fb15k-237, wn18, wn18rr, nyt-fb, umls, nations, codex-s.
     """
     quiet_tensorflow()
+    # Labels are read as UTF-8, so a redirected result must be too, whatever the locale.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 
 
 for command in (

@@ -57,7 +57,7 @@ class TensorScorer(Scorer):
         def score_few(entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
             lists = ops.repeat(everyone, len(entities), axis=0)
             given = self.entities.lookup(entities), self.relations.lookup(relations)
-            return np.asarray(self.link(self._score_lists(side, *given, lists)))
+            return np.asarray(self._score_lists(side, *given, lists))
 
         return lambda entities, relations: np.concatenate(
             [

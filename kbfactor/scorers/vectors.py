@@ -49,7 +49,8 @@ class Vectors(keras.layers.Layer):
     def lookup(self, ids: Tensor) -> Tensor:
         count = self.table.shape[0]
         seen = ops.logical_and(ids >= 0, ids < count)
-        return ops.where(seen[..., None], self.trained(ops.clip(ids, 0, count - 1)), self.oov)
+        rows = self.trained(ops.clip(ids, 0, count - 1))
+        return ops.where(seen[..., None], rows, ops.convert_to_tensor(self.oov))
 
     def snapshot(self) -> Callable[[np.ndarray], np.ndarray]:
         """`lookup` in NumPy. Outside a compiled step, Keras's operations are slow to start."""
