@@ -30,6 +30,8 @@ Speeds = dict[str, float]
 
 def plain_step(xla: bool) -> Speeds:
     """DistMult on FB15K-237 as one would first write it: gather the negatives, then einsum."""
+    # At its best: with neither of these, this step is under half as fast.
+    os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPU_ALLOCATOR_USE_BFC="true")
     import tensorflow as tf
 
     facts = kbfactor.load_dataset("fb15k-237").training_facts()
@@ -117,7 +119,7 @@ def measure(job: tuple[str, str]) -> Speeds:
 @click.command()
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
 def main(rounds: int) -> None:
-    """Needs about 10 GB, for the plain step."""
+    """Needs about 12 GB, for the plain step."""
     try:
         for name in {name for name, _ in JOBS}:
             kbfactor.load_dataset(name)
@@ -145,6 +147,8 @@ def main(rounds: int) -> None:
             "peak_gb": table["peak_gb"].round(2),
         }
     )
+    # F ranks by look-ups, and ComplEx by a product twice as wide.
+    table.loc[(slice(None), ["f", "complex"]), "share_of_product"] = np.nan
     RESULTS.parent.mkdir(exist_ok=True)
     table.to_csv(RESULTS)
     click.echo(table.astype(object).fillna("").to_string())

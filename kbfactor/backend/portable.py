@@ -33,8 +33,7 @@ def portable_dots(
         queries = ops.take(queries, query_ids, axis=0)
     true = ops.sum(queries * ops.take(table, answers, axis=0), axis=-1)
     rows = ops.take(table, ops.cast(negatives, "int32"), axis=0)
-    # XLA fuses a product and a sum with the gather; for an einsum it would store `rows`.
-    return true, ops.sum(queries[:, None, :] * rows, axis=-1)
+    return true, ops.einsum("bd,bkd->bk", queries, rows)
 
 
 def dense(gradient: Tensor) -> Tensor:

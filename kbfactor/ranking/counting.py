@@ -8,6 +8,7 @@ from kbfactor.compiled import compiled, in_parallel, shares
 def count_rivals(
     scores: np.ndarray,
     candidate_count: int,
+    rows: np.ndarray,
     answers: np.ndarray,
     known: np.ndarray,
     known_starts: np.ndarray,
@@ -15,15 +16,16 @@ def count_rivals(
 ) -> np.ndarray:
     """For each query: rivals above its answer, rivals tied with it, and scores not finite.
 
-    A query's known answers, which include its own, are no rivals.
+    `rows` gives each query's row of `scores`. Its known answers, which include its own, are no
+    rivals.
     """
     scores = scores.view()
     scores.flags.writeable = False  # else numba compiles twice, as only some scores are writable
     counts = np.empty((len(answers), 3), np.int64)
 
-    def count(rows: slice) -> None:
-        spans = known_starts[rows], known_stops[rows]
-        _count(scores[rows], candidate_count, answers[rows], known, *spans, counts[rows])
+    def count(share: slice) -> None:
+        spans = known_starts[share], known_stops[share]
+        _count(scores, candidate_count, rows[share], answers[share], known, *spans, counts[share])
 
     in_parallel(count, shares(len(answers)))
     return counts
@@ -32,13 +34,14 @@ def count_rivals(
 def warm_up() -> None:
     """Compile the loop, or load it from the cache, before a clock starts."""
     ids, places = np.zeros(1, np.int32), np.zeros(1, np.intp)
-    count_rivals(np.zeros((1, 1), np.float32), 1, ids, ids, places, places)
+    count_rivals(np.zeros((1, 1), np.float32), 1, places, ids, ids, places, places)
 
 
 @compiled
 def _count(
     scores: np.ndarray,
     candidate_count: int,
+    rows: np.ndarray,
     answers: np.ndarray,
     known: np.ndarray,
     known_starts: np.ndarray,
@@ -46,7 +49,7 @@ def _count(
     counts: np.ndarray,
 ) -> None:
     for query in range(len(answers)):
-        row = scores[query]
+        row = scores[rows[query]]
         true_score = row[answers[query]]
         # 32-bit sums keep the loop as wide as the scores are.
         above = tied = broken = np.int32(0)

@@ -99,18 +99,19 @@ def rank_triples(
 
     frames = []
     for side in SIDES[sides]:
-        answers = np.ascontiguousarray(triples[:, SIDE_COLUMNS[side][1]])
+        answers = triples[:, SIDE_COLUMNS[side][1]]
         known = Groups.answers(visible.known(), side)
         starts, stops = known.spans(query_keys(triples, side))
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
         counts = np.empty((len(triples), 3), np.int64)
-        for block, queries, scores in scored_blocks(data, score, triples, side):
+        blocks = scored_blocks(data, score, triples, side, merge_repeats=protocol != "old")
+        for block, rows, scores in blocks:
             if partners:
-                trained_pairs = partners.entries(queries.entity_ids)
+                trained_pairs = partners.entries(triples[block, SIDE_COLUMNS[side][0]])
                 scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
             spans = starts[block], stops[block]
             counts[block] = count_rivals(
-                scores, len(visible.entities), answers[block], known.values, *spans
+                scores, len(visible.entities), rows, answers[block], known.values, *spans
             )
             if counts[block, 2].any():
                 require_finite(scores)
@@ -120,13 +121,19 @@ def rank_triples(
 
 
 def scored_blocks(
-    data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str
-) -> Iterator[tuple[slice, Queries, np.ndarray]]:
-    """The triples' queries with their scores, in blocks of bounded size."""
+    data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str, merge_repeats: bool = True
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Blocks of bounded size: the positions of some triples, each one's row, and the scores.
+
+    Triples that ask the same query share a row, unless `merge_repeats` is off.
+    """
+    keys = query_keys(triples, side) if merge_repeats else np.arange(len(triples))
+    _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
+    by_query = Groups(query_of, np.arange(len(triples)))
     size = max(_LEAST_BLOCK, _BLOCK_SCORES // len(data.entities))
-    for start in range(0, len(triples), size):
-        block = slice(start, start + size)
-        asked = triples[block]
+    for start in range(0, len(first), size):
+        asked = triples[first[start : start + size]]
+        rows, positions = by_query.entries(start + np.arange(len(asked)))
         queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
         scores = np.asarray(score(queries))
         if scores.shape != (len(queries), len(data.entities)):
@@ -136,7 +143,7 @@ def scored_blocks(
             )
         # Never narrowed: rounding would make ties.
         dtype = np.float32 if scores.dtype == np.float32 else np.float64
-        yield block, queries, np.ascontiguousarray(scores, dtype)
+        yield positions, rows, np.ascontiguousarray(scores, dtype)
 
 
 def require_finite(scores: np.ndarray) -> None:

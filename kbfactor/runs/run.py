@@ -138,15 +138,9 @@ class Run:
         return self.model.block_scorer(len(self.data.entities))
 
     def _tail_scores(self, triples: np.ndarray) -> np.ndarray:
-        """Each distinct query is scored once."""
-        keys = query_keys(triples, "tail")
-        _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
         scores = np.empty(len(triples), np.float32)
-        for block, _, rows in scored_blocks(
-            self.data, self._block_scorer(), triples[first], "tail"
-        ):
-            inside = (query_of >= block.start) & (query_of < block.stop)
-            scores[inside] = rows[query_of[inside] - block.start, triples[inside, TAIL]]
+        for block, rows, found in scored_blocks(self.data, self._block_scorer(), triples, "tail"):
+            scores[block] = found[rows, triples[block, TAIL]]
         require_finite(scores)
         return scores
 

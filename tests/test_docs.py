@@ -1,0 +1,53 @@
+"""The manual's examples run, and it names every setting."""
+
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import quick_train
+
+from kbfactor.losses import LOSSES
+from kbfactor.scorers.base import SCORERS
+from kbfactor.training.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+
+
+def execute(code):
+    names = {"__name__": "example"}
+    exec(code, names)
+    return names
+
+
+def example(page):
+    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
+
+
+def test_another_librarys_random_vectors_rank_at_chance():
+    names = execute(example("docs/evaluation.md"))
+    assert names["result"].mean_rank == pytest.approx(len(names["data"].entities) / 2, rel=0.1)
+
+
+def test_the_plugins_train(data):
+    try:
+        execute(example("docs/plugins.md"))
+        for model in ("cp", "transe-l1"):
+            run = quick_train(data, model=model, loss="hardest")
+            best = run.predict(tail="e1", relation="r0")
+            np.testing.assert_allclose(run.score(best)["score"], best["score"], atol=1e-5)
+    finally:
+        del SCORERS["cp"], SCORERS["transe-l1"], LOSSES["hardest"]
+
+
+def test_the_notebook_runs():
+    cells = json.loads((ROOT / "notebooks/first_run.ipynb").read_text("utf-8"))["cells"]
+    names = execute("\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"))
+    assert names["result"].mrr > names["baseline"].mrr
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/training.md").read_text("utf-8")
+    assert [s.name for s in fields(Settings) if f"--{s.name.replace('_', '-')}" not in page] == []
