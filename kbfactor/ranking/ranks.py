@@ -15,7 +15,7 @@ from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 
-_BLOCK_SCORES = 7_000_000  # 28 MB; the allocator maps fresh pages for each array past 32 MB
+_BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
 _LEAST_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
 
