@@ -27,6 +27,10 @@ def write_splits(folder, **splits):
     return folder
 
 
+def contents(root):
+    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
 def random_splits(seed=0, entities=12, relations=3, sizes=(70, 12, 12)):
     """Disjoint splits of random facts. Test also has an entity and a relation of its own."""
     cells = np.random.default_rng(seed).choice(entities**2 * relations, sum(sizes), replace=False)

@@ -3,7 +3,7 @@ import shutil
 
 import plugin_example  # noqa: F401
 import pytest
-from conftest import random_splits, write_splits
+from conftest import contents, random_splits, write_splits
 
 import kbfactor
 from kbfactor.cli.output import print_table
@@ -107,16 +107,13 @@ def test_plain_output_and_score_reads_what_predict_wrote(cli, workspace):
 def test_a_mistake_gets_status_2_and_one_message_and_writes_nothing(
     cli, workspace, command, message
 ):
-    def contents():
-        return {path: path.is_file() and path.read_bytes() for path in workspace.rglob("*")}
-
-    before = contents()
+    before = contents(workspace)
     result = cli(*command.split())
     assert result.exit_code == 2
     assert result.stdout == ""
     (line,) = result.stderr.splitlines()
     assert message in line
-    assert contents() == before
+    assert contents(workspace) == before
 
 
 def test_a_label_cannot_drive_the_terminal(capsys):

@@ -5,16 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import frame, quick_train, random_splits, write_splits
+from conftest import contents, frame, quick_train, random_splits, write_splits
 
 import kbfactor
 from kbfactor.runs import folder, storage
 
 FIXTURES = Path(__file__).with_name("fixtures")
-
-
-def contents(root):
-    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +150,16 @@ def test_a_damaged_file_is_named(saved_run, tmp_path, file):
     path = shutil.copytree(saved_run, tmp_path / "run") / file
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(kbfactor.InputError, match=file):
+        kbfactor.load(tmp_path / "run")
+
+
+@pytest.mark.parametrize("triple", [(-1, 0, 0), (14, 0, 0), (0, 4, 0), (0, 0, 14)])
+def test_an_id_without_a_label_is_refused(saved_run, tmp_path, triple):
+    with storage.h5py.File(
+        shutil.copytree(saved_run, tmp_path / "run") / "splits.h5", "r+"
+    ) as file:
+        file["test"][0] = triple
+    with pytest.raises(kbfactor.InputError, match="damaged"):
         kbfactor.load(tmp_path / "run")
 
 

@@ -93,10 +93,10 @@ def locate(name: str, accept_terms: bool) -> Path:
     """The folder that holds a named data set, downloaded to the user's cache if need be."""
     if name == "geo":
         return GEO
-    if (root := os.environ.get("KBFACTOR_DATA")) and (
-        own := Path(root, name).expanduser()
-    ).is_dir():
-        return own
+    if root := os.environ.get("KBFACTOR_DATA"):
+        own = Path(root, name).expanduser()
+        if own.is_dir():
+            return own
 
     import pooch  # slow to import, and most commands never get here
 

@@ -65,9 +65,12 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
         data = Dataset(
             about["name"], labels["entities"], labels["relations"], ids, about["duplicates"]
         )
-        data.decode(data.known())  # the compiled loops trust ids to be in range
-        if data.known().min() < 0:
-            raise ValueError("the splits hold a negative id")
+        triples, counts = (
+            data.known(),
+            (len(data.entities), len(data.relations), len(data.entities)),
+        )
+        if ((triples < 0) | (triples >= counts)).any():  # the compiled loops trust their ids
+            raise ValueError("the splits hold an id that has no label")
 
     import keras
 
