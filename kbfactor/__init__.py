@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kbfactor.losses import register_loss
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
+    from kbfactor.runs.by_hand import Training
     from kbfactor.runs.run import Run, load
     from kbfactor.runs.train import train
     from kbfactor.scorers.base import register_scorer
@@ -32,6 +33,7 @@ __all__ = [
     "QueryScorer",
     "Run",
     "TensorScorer",
+    "Training",
     "load",
     "load_dataset",
     "rank",
@@ -49,6 +51,7 @@ _MODULES = {
     "QueryScorer": "scorers.tensor",
     "Run": "runs.run",
     "TensorScorer": "scorers.tensor",
+    "Training": "runs.by_hand",
     "load": "runs.run",
     "load_dataset": "data.sources",
     "rank": "ranking.ranks",

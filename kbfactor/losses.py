@@ -47,3 +47,8 @@ def log_likelihood(true: Tensor, negatives: Tensor) -> Tensor:
 @register_loss("mm")
 def max_margin(true: Tensor, negatives: Tensor, margin: float = 1.0) -> Tensor:
     return ops.sum(ops.relu(negatives + (margin - true)[:, None]), axis=-1)
+
+
+@register_loss("logistic")
+def logistic(true: Tensor, negatives: Tensor) -> Tensor:
+    return ops.softplus(-true) + ops.sum(ops.softplus(negatives), axis=-1)

@@ -1,22 +1,24 @@
 """The Keras model: a sum of scorers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from kbfactor import backend
 from kbfactor.backend import Tensor
+from kbfactor.data.dataset import Facts
 from kbfactor.errors import InputError
 from kbfactor.losses import Loss, log_likelihood
+from kbfactor.objective import Batch, Objective
 from kbfactor.ranking.ranks import Queries
 from kbfactor.scorers.base import Scorer
-
-# `triples`, and for each kind of negative its `answers`, `negatives` and `usable`.
-Batch = Mapping[str, Any]
+from kbfactor.scorers.f import F
 
 
 @keras.saving.register_keras_serializable("kbfactor")
@@ -26,6 +28,8 @@ class Model(backend.Trainer):
     def __init__(self, scorers: Sequence[Scorer], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scorers = list(scorers)
+        self.objective = Objective([log_likelihood] * len(self.scorers))
+        self.kernel_choice = "auto"
         self.build((None, 3))
 
     def build(self, input_shape: Any) -> None:
@@ -36,7 +40,10 @@ class Model(backend.Trainer):
     @property
     def corrupts(self) -> tuple[str, ...]:
         """The kinds of negative that a batch must hold."""
-        return tuple(dict.fromkeys(kind for scorer in self.scorers for kind in scorer.corrupts))
+        if not any(scorer.corrupts for scorer in self.scorers):
+            return ()
+        lists = self.objective.lists(self.scorers)
+        return tuple(dict.fromkeys(kind for _, terms in lists for _, kind in terms))
 
     def call(self, inputs: Tensor | Batch) -> Tensor:
         triples = ops.cast(inputs["triples"] if isinstance(inputs, Mapping) else inputs, "int32")
@@ -55,10 +62,21 @@ class Model(backend.Trainer):
 
         return score
 
+    def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
+        """For the old protocol: the scores if F gave each pair a random vector of its own."""
+        parts = [
+            part.score_with_random_pairs(triples) if isinstance(part, F) else part(triples)
+            for part in self.scorers
+        ]
+        return np.sum(parts, axis=0)
+
     def compile(
-        self, optimizer: Any, loss: Loss = log_likelihood, kernel: str = "auto", **kwargs: Any
+        self, optimizer: Any, loss: Loss | None = None, kernel: str | None = None, **kwargs: Any
     ) -> None:
-        """`loss` is one of `kbfactor.losses`; `kernel` is "auto", "tuned" or "portable"."""
+        """`loss` and `kernel` replace those of the objective; the rest of it stays."""
+        if loss:
+            self.objective = replace(self.objective, losses=[loss] * len(self.scorers))
+        self.kernel_choice = kernel = kernel or self.kernel_choice
         possible = bool(backend.TUNED) and all(part.takes_kernel for part in self.scorers)
         if kernel == "tuned" and not possible:
             raise InputError(
@@ -68,7 +86,6 @@ class Model(backend.Trainer):
         self.tuned = possible and (
             backend.device() == "CPU" if kernel == "auto" else kernel == "tuned"
         )
-        self.list_loss = loss
         super().compile(optimizer, **{"jit_compile": not self.tuned, **kwargs})
         self.optimizer.build(self.trainable_weights)
 
@@ -80,26 +97,28 @@ class Model(backend.Trainer):
         sample_weight: Tensor = None,
         training: bool = True,
     ) -> Tensor:
-        """The mean over the batch of each triple's losses, one for each list of negatives."""
+        return self.batch_loss(x, sample_weight) + self.penalty()
+
+    def batch_loss(self, batch: Batch, weights: Tensor | None) -> Tensor:
         kernel = backend.TUNED if self.tuned and backend.TUNED else backend.PORTABLE
-        losses = 0
-        for scorer in self.scorers:
+        losses = self.objective.triple_losses(self.scorers, batch, kernel)
+        return ops.average(losses, weights=weights) + sum(self.losses)
 
-            def list_loss(true: Tensor, negatives: Tensor, scorer: Scorer = scorer) -> Tensor:
-                return self.list_loss(scorer.link(true), scorer.link(negatives))
-
-            for kind in scorer.corrupts:
-                products = scorer.contrast(x["triples"], kind, x[kind], kernel)
-                losses += x[kind]["usable"] * kernel.fuse(list_loss)(*products)
-        return ops.average(losses, weights=sample_weight) + sum(self.losses)
+    def penalty(self) -> Tensor:
+        return self.objective.penalty_on(self.scorers)
 
     def gathered_floats(self, batch: Batch) -> int:
         """About how many floats the portable path gathers for one triple."""
         return sum(
             batch[kind]["negatives"].shape[1] * scorer.dim
-            for scorer in self.scorers
-            for kind in scorer.corrupts
+            for _, terms in self.objective.lists(self.scorers)
+            for scorer, kind in terms
         )
+
+    def average_oov(self, facts: Facts) -> None:
+        for scorer in self.scorers:
+            if scorer.oov_kind == "average":
+                scorer.average_oov(facts)
 
     def uncompiled(self) -> Self:
         """A copy without the optimizer, whose state would double the size of a saved model."""

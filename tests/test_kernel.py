@@ -4,34 +4,35 @@ import numpy as np
 import plugin_example  # noqa: F401
 import pytest
 
-from kbfactor.backend import buffers, kernel, shared_kernel
+from kbfactor.backend import buffers, grid_kernel, kernel, shared_kernel
 from kbfactor.backend import tensorflow as tf_backend
 from kbfactor.scorers.base import SCORERS
-from kbfactor.training.fit import build_batches, build_model
+from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.settings import Settings
 
 
-@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("loops", [kernel, shared_kernel, grid_kernel])
 @pytest.mark.parametrize(
     ("triples", "rows", "width", "dtype"),
     [
         (1, 1, 6, np.uint16),
         (300, 40, 6, np.uint16),  # aligned by a copy
+        (1000, 601, 100, np.uint16),  # common queries on a grid, and rare ones apart
         (70, 9000, 100, np.uint16),  # several tiles
         (50, 70_000, 32, np.int32),
     ],
 )
-def test_products_and_gradients_match_numpy(shared, triples, rows, width, dtype):
-    random = np.random.default_rng(0)
-    query_ids = random.integers(5, size=triples, dtype=np.int32) if shared else np.arange(triples)
-    queries = random.standard_normal((5 if shared else triples, width), np.float32)
+def test_products_and_gradients_match_numpy(loops, triples, rows, width, dtype):
+    random, shared = np.random.default_rng(0), loops is not kernel
+    skewed = random.geometric(0.2, triples).astype(np.int32)
+    query_ids = skewed if shared else np.arange(triples)
+    queries = random.standard_normal((query_ids.max() + 1, width), np.float32)
     table = random.standard_normal((rows, width), np.float32)
     answers = random.integers(rows, size=triples, dtype=np.int32)
     negatives = np.sort(random.integers(rows, size=(triples, 33), dtype=dtype))
     negatives[0, 0], negatives[-1, -1] = 0, rows - 1
     weights = random.standard_normal((triples, 34), np.float32)
     weights[random.random(weights.shape) < 0.3] = 0
-    loops = shared_kernel if shared else kernel
     arguments = (queries, table, *([query_ids] if shared else []), answers, negatives)
 
     ids = np.column_stack([answers, negatives])
@@ -44,6 +45,13 @@ def test_products_and_gradients_match_numpy(shared, triples, rows, width, dtype)
     actual = loops.gradients(*arguments, weights[:, 0].copy(), weights[:, 1:].copy())
     for ours, truth in zip(actual, expected, strict=True):
         np.testing.assert_allclose(ours, truth, atol=5e-4)
+
+
+def test_only_queries_that_meet_much_of_the_table_go_on_the_grid():
+    query_ids = np.repeat([3, 0, 2], [500, 2, 40])
+    common, _, rest = grid_kernel._split(query_ids, list_size=200, row_count=4000)
+    assert (common.tolist(), rest.tolist()) == ([2, 3], [500, 501])
+    assert not len(grid_kernel._split(query_ids, list_size=200, row_count=400_000)[0])
 
 
 def loss_and_gradients(data, **options):
@@ -69,6 +77,15 @@ def test_both_paths_give_one_loss_and_gradient(data, model, loss):
     assert_same(
         loss_and_gradients(data, model=model, loss=loss, kernel="tuned"),
         loss_and_gradients(data, model=model, loss=loss, kernel="portable"),
+    )
+
+
+@pytest.mark.parametrize("oov", ["random", "trained"])
+def test_both_paths_agree_on_a_summed_score(data, oov):
+    options = {"model": "transe+e+f", "joint": "as", "oov": oov, "loss": "logistic"}
+    assert_same(
+        loss_and_gradients(data, **options, kernel="tuned"),
+        loss_and_gradients(data, **options, kernel="portable"),
     )
 
 

@@ -7,7 +7,10 @@ from scipy.stats import chisquare
 
 import kbfactor
 from kbfactor.data.dataset import Facts
+from kbfactor.training.build import build_batches
 from kbfactor.training.negatives import draw_negatives
+from kbfactor.training.settings import Settings
+from kbfactor.training.shared_negatives import draw_shared_negatives
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["tail", "head"]))
@@ -54,3 +57,51 @@ def test_ids_do_not_wrap_at_the_edge_of_the_small_type(entity_count):
     negatives = draw_negatives(facts, "tail", 10**6, seed=0)["negatives"]
     assert negatives.min() > 0
     assert entity_count - 10 < negatives.max() < entity_count
+
+
+@given(st.integers(0, 10**6), st.sampled_from([6, 30]), st.sampled_from([1, 3, 40]), st.booleans())
+def test_shared_negatives_are_partners_first_then_strangers(seed, entities, count, with_oov):
+    splits = random_splits(seed, entities, relations=3, sizes=(80, 2, 2))
+    facts = kbfactor.load_dataset(splits).training_facts()
+    known = set(map(tuple, facts.triples.tolist()))
+    pairs = sorted({(h, t) for h, _, t in known})
+    drawn = draw_shared_negatives(facts, count, seed, with_oov=with_oov)
+    assert [pairs[i] for i in drawn["pair"]["answers"]] == [(h, t) for h, _, t in facts.triples]
+    lists = drawn["tail"]["negatives"], drawn["pair"]["negatives"], drawn["tail"]["usable"]
+    for (h, r, _), tails, pair_ids, usable in zip(facts.triples.tolist(), *lists, strict=True):
+        free = {t for t in range(facts.entity_count) if (h, r, t) not in known}
+        assert usable == bool(free)
+        if not free:
+            continue
+        tails = tails.tolist()
+        assert tails == sorted(tails)
+        assert tails[count:] == [facts.entity_count] * with_oov
+        assert set(tails[:count]) <= free
+        expected = [pairs.index((h, t)) if (h, t) in pairs else len(pairs) for t in tails]
+        assert pair_ids.tolist() == expected
+        partners = {t for t in free if (h, t) in pairs}
+        assert len(partners & set(tails)) == min(len(partners), count)
+        if partners != free:  # strangers fill the list, so no partner is repeated
+            assert sum(t in partners for t in tails) == min(len(partners), count)
+
+
+def test_too_many_partners_are_sampled_uniformly_and_so_are_strangers():
+    # Entity 0 has the partners 1 to 20, and each of its 3,000 queries has the one answer 1.
+    triples = [(0, 0, t) for t in range(2, 21)] + [(0, r, 1) for r in range(1, 3001)]
+    facts = Facts(np.array(triples, np.int32), 40, 3001)
+    few, many = (draw_shared_negatives(facts, n, 0)["tail"]["negatives"][19:] for n in (5, 30))
+    assert chisquare(np.bincount(few.ravel())[2:21]).pvalue > 1e-3
+    assert chisquare(np.bincount(many.ravel())[[0, *range(21, 40)]]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("joint", [None, "as"])
+@pytest.mark.parametrize("fresh", [False, True])
+def test_only_fresh_negatives_change_between_epochs(data, fresh, joint):
+    batches = build_batches(
+        data.training_facts(), ["tail"], Settings(joint=joint, fresh_negatives=fresh, shuffle=False)
+    )
+    drawn = set()
+    for _ in range(3):
+        batches.on_epoch_begin()
+        drawn.add(batches[0][0]["tail"]["negatives"].tobytes())
+    assert len(drawn) == (3 if fresh else 1)

@@ -109,7 +109,7 @@ def test_training_scores(case, data):
     for kind in scorer.corrupts:
         answers, expected = truths[kind]
         candidates = {"answers": answers, "negatives": negatives}
-        true, false = scorer.contrast(train, kind, candidates, PORTABLE)
+        true, false = scorer.contrast(train, kind, candidates, PORTABLE, unseen=False)
         assert_close(scorer.link(true), cube[h, r, t][:, 0])
         assert_close(scorer.link(false), expected)
 

@@ -4,8 +4,10 @@ import plugin_example  # noqa: F401
 import pytest
 import tensorflow as tf
 from conftest import frame, quick_train, random_splits
+from scipy.special import expit
 
 import kbfactor
+from kbfactor.backend import Trainer
 from kbfactor.losses import get_loss
 from kbfactor.scorers.base import SCORERS
 from kbfactor.training.adagrad import Adagrad
@@ -26,6 +28,8 @@ def test_losses_against_hand_arithmetic():
     )
     assert float(get_loss("mm", 1)(true, negatives)[0]) == 0 + 0.5 + 2
     assert float(get_loss("mm", 3)(true, negatives)[0]) == 1 + 2.5 + 4
+    right = expit([2, 0, -1.5, -3])  # the chance of calling each triple rightly
+    assert float(get_loss("logistic", 1)(true, negatives)[0]) == pytest.approx(-np.log(right).sum())
 
 
 def test_adagrad_sums_a_repeated_row_first():
@@ -97,11 +101,12 @@ def test_pair_rows_have_unit_norm_and_relation_rows_do_not(data, unit_norm):
     assert not np.allclose(np.linalg.norm(scorer.relations.table, axis=1), 1)
 
 
-def test_fit_sees_every_triple_once_in_a_new_order_each_epoch():
+@pytest.mark.parametrize("base", [keras.Model, Trainer])
+def test_fit_sees_every_triple_once_in_a_new_order_each_epoch(base):
     def orders(seed):
         seen = []
 
-        class Recorder(keras.Model):
+        class Recorder(base):
             def train_step(self, data):
                 seen.extend(np.asarray(data[0]["triples"]))
                 return {}
@@ -186,6 +191,29 @@ def test_a_scorer_of_another_shape_takes_the_portable_path(data):
     assert run.history["loss"].iloc[-1] < run.history["loss"].iloc[0]
     with pytest.raises(kbfactor.InputError, match="--kernel portable"):
         quick_train(data, model="manhattan", kernel="tuned")
+
+
+def test_fitting_by_hand_gives_the_run_that_train_gives(data, tmp_path):
+    options = {"dim": 6, "negatives": 7, "batch_size": 35, "check_every": 0, "oov": "trained"}
+    training = kbfactor.Training(data, fresh_negatives=True, **options)
+    training.model.fit(training.batches, epochs=3, verbose=0)
+    run = training.run()
+    training.model.fit(training.batches, verbose=0)  # the run is a copy
+    run.save(tmp_path)
+    trained = quick_train(data, fresh_negatives=True, **options)
+    assert same_weights(kbfactor.load(tmp_path), trained)
+    assert run.history["loss"].equals(trained.history["loss"])
+    with pytest.raises(kbfactor.InputError, match="only counts"):
+        kbfactor.Training(data, model="mfreq-entity")
+
+
+def test_another_optimizer_keeps_the_objective(data):
+    training = kbfactor.Training(data, model="transe+f", penalty=0.1, dim=6, negatives=7)
+    before = float(training.model.compute_loss(training.batches[0][0]))
+    training.model.compile(keras.optimizers.Adam(0.01))
+    losses = training.model.fit(training.batches, epochs=5, verbose=0).history["loss"]
+    assert losses[0] == pytest.approx(before, rel=1e-5)
+    assert losses[-1] < losses[0]
 
 
 def test_a_users_callback_can_stop_the_fit(data):

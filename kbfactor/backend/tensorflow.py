@@ -1,12 +1,12 @@
 """The training step under TensorFlow, and the tuned kernel as a differentiable operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from kbfactor.backend import kernel, shared_kernel
+from kbfactor.backend import grid_kernel, kernel
 from kbfactor.backend.portable import Kernel, Tensor
 
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
@@ -60,7 +60,7 @@ def tuned_dots(
     query_ids: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`portable_dots` on the CPU kernel. Each row of `negatives` must be sorted."""
-    loops: Any = kernel if query_ids is None else shared_kernel
+    loops: Any = kernel if query_ids is None else grid_kernel
     ids = [answers, negatives] if query_ids is None else [query_ids, answers, negatives]
 
     @tf.custom_gradient
@@ -84,13 +84,42 @@ def _call(function: Callable[..., Any], inputs: list[Tensor], *like: Tensor) -> 
 TUNED: Kernel | None = Kernel(tuned_dots, _fuse)
 
 
+def _untuned(batches: keras.utils.PyDataset) -> tf.data.Dataset:
+    """Keras's own pipeline tunes itself on a thread that sleeps, and each epoch's end waits for it.
+
+    That wait is up to a third of training.
+    """
+
+    def epoch() -> Iterator[Any]:
+        batches.on_epoch_begin()
+        yield from (batches[index] for index in range(len(batches)))
+        batches.on_epoch_end()
+
+    specs = tf.nest.map_structure(
+        lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), batches[0]
+    )
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    dataset = tf.data.Dataset.from_generator(epoch, output_signature=specs)
+    sized = dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
+    return sized.prefetch(1).with_options(options)
+
+
 class Trainer(keras.Model):
-    """A model whose step takes bounded memory. `tuned` and `gathered_floats` come from `Model`."""
+    """A model whose step takes bounded memory.
+
+    `tuned`, `batch_loss`, `penalty` and `gathered_floats` come from `Model`.
+    """
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+        if isinstance(x, keras.utils.PyDataset):
+            x, kwargs["shuffle"] = _untuned(x), False
+        return super().fit(x, *args, **kwargs)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         batch = keras.utils.unpack_x_y_sample_weight(data)[0]
         loss, gradients = self.loss_and_gradients(batch)
-        (self._fused_update if self.tuned else self._update)(gradients)
+        loss += (self._fused_update if self.tuned else self._update)(gradients)
         self._loss_tracker.update_state(loss, sample_weight=tf.shape(batch["triples"])[0])
         return self.get_metrics_result()
 
@@ -98,11 +127,17 @@ class Trainer(keras.Model):
         self._fused_update = under_xla(self._update)
         super().make_train_function(force)
 
-    def _update(self, gradients: list[Tensor]) -> None:
-        self.optimizer.apply(gradients, self.trainable_weights)
+    def _update(self, gradients: list[Tensor]) -> Tensor:
+        """Returns the penalty, which joins here so that XLA folds it into the update's passes."""
+        with tf.GradientTape() as tape:
+            penalty = self.penalty()
+        pulls = tape.gradient(penalty, [weight.value for weight in self.trainable_weights])
+        sums = [g if pull is None else g + pull for g, pull in zip(gradients, pulls, strict=True)]
+        self.optimizer.apply(sums, self.trainable_weights)
+        return penalty
 
     def loss_and_gradients(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
-        """The batch's mean loss, and a dense gradient for each trainable weight."""
+        """The batch's mean loss less the penalty, and a dense gradient for each weight."""
         if self.tuned:
             return self._differentiate(batch, None)
 
@@ -128,7 +163,7 @@ class Trainer(keras.Model):
 
     def _differentiate(self, batch: Any, weights: Tensor | None) -> tuple[Tensor, list[Tensor]]:
         with tf.GradientTape() as tape:
-            loss = self.compute_loss(batch, sample_weight=weights)
+            loss = self.batch_loss(batch, weights)
         gradients = tape.gradient(
             loss, [weight.value for weight in self.trainable_weights], unconnected_gradients="zero"
         )

@@ -66,7 +66,7 @@ def train(
     type=click.Choice(PROTOCOLS),
     default="kbi",
     show_default=True,
-    help="old, for the model f, ranks only trained pairs and leaks the test set.",
+    help="old, for a model with f, ranks only trained pairs and leaks the test set.",
 )
 @click.option(
     "--ties",

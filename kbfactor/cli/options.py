@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kbfactor.errors import InputError
-from kbfactor.training.settings import Settings
+from kbfactor.training.settings import Settings, value_type
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 accept_terms = click.option(
@@ -31,12 +31,13 @@ def settings(command: Callable[..., Any]) -> Callable[..., Any]:
     for setting in reversed(fields(Settings)):
         flag = setting.name.replace("_", "-")
         choices = setting.metadata.get("choices")
+        default = "" if setting.default is None else f"  [default: {setting.default}]"
         command = click.option(
             f"--{flag}/--no-{flag}" if setting.type is bool else f"--{flag}",
-            type=setting.type,
+            type=value_type(setting),
             default=None,
             metavar=f"[{'|'.join(choices)}]" if choices else None,
-            help=f"{setting.metadata['help']}  [default: {setting.default}]",
+            help=setting.metadata["help"] + default,
         )(command)
     return command
 

@@ -88,13 +88,16 @@ def print_stats(stats: dict[str, Any]) -> None:
 
 
 def print_training(summary: dict[str, Any], out: str) -> None:
-    line = f"{summary['settings']['model']} on {summary['data']}"
+    model, joint = summary["settings"]["model"], summary["settings"]["joint"]
+    line = f"{model}{f' ({joint})' if joint else ''} on {summary['data']}"
     if summary["epochs"]:
         line += (
             f": {summary['epochs']} epochs at {summary['triples_per_second']:,.0f} triples a "
             f"second ({summary['kernel']} kernel, {summary['device']})"
         )
     click.echo(printable(line))
+    if summary["penalty_trials"]:
+        click.echo(f"Picked the penalty {summary['settings']['penalty']:g} on validation")
     if summary["valid_mrr"] is not None:
         click.echo(f"Kept epoch {summary['best_epoch']}: valid MRR {summary['valid_mrr']:.4f}")
     click.echo(printable(f"Saved in {out}"))

@@ -24,6 +24,10 @@ class Facts:
     entity_count: int
     relation_count: int
 
+    @property
+    def entity_occurrences(self) -> np.ndarray:
+        return np.bincount(self.triples[:, [HEAD, TAIL]].ravel())
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:

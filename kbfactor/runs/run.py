@@ -17,7 +17,7 @@ from kbfactor.ranking.metrics import Evaluation
 from kbfactor.ranking.ranks import ScoreBlock, rank, require_finite, scored_blocks
 from kbfactor.runs import folder, storage
 from kbfactor.training.record import Record
-from kbfactor.training.settings import Settings
+from kbfactor.training.settings import Settings, split_sum
 
 if TYPE_CHECKING:
     from kbfactor.model import Model
@@ -57,11 +57,10 @@ class Run:
         ties: str = "expected",
     ) -> Evaluation:
         """Filtered metrics. `sides` defaults to the run's setting."""
-        with_random_pairs = getattr(self.model.scorers[0], "score_with_random_pairs", None)
-        if protocol == "old" and not with_random_pairs:
+        if protocol == "old" and "f" not in split_sum(self._settings.model):
             raise InputError(
-                f"The old protocol is for the model f, and this run's is {self._settings.model}. "
-                "Use the protocol kbi."
+                "The old protocol is for the model f or a sum with it, and this run's is "
+                f"{self._settings.model}. Use the protocol kbi."
             )
         return rank(
             self.data,
@@ -70,7 +69,7 @@ class Run:
             sides=sides or self._settings.sides,
             protocol=protocol,
             ties=ties,
-            unseen_pair_score=with_random_pairs,
+            unseen_pair_score=self.model.score_with_random_pairs,
         )
 
     def predict(

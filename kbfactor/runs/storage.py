@@ -15,12 +15,12 @@ from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.errors import InputError
 from kbfactor.runs.folder import FORMAT_NAME, MANIFEST, is_run
 from kbfactor.training.record import Record
-from kbfactor.training.settings import Settings
+from kbfactor.training.settings import Settings, split_sum
 
 if TYPE_CHECKING:
     from kbfactor.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks some keys, whose defaults are what it did
 _MODEL, _LABELS, _SPLITS, _HISTORY = "model.keras", "labels.json", "splits.h5", "history.json"
 
 
@@ -38,7 +38,7 @@ def write(folder: Path, model: "Model", data: Dataset, settings: Settings, recor
             "format_version": FORMAT_VERSION,
             "kbfactor_version": __version__,
             "data": {"name": data.name, "duplicates": dict(data.duplicates)},
-            "scorer_module": type(model.scorers[0]).__module__,
+            "scorer_module": "+".join(type(part).__module__ for part in model.scorers),
             "settings": asdict(settings),
             "training": training,
         },
@@ -56,6 +56,8 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
         settings, about = Settings(**manifest["settings"]), manifest["data"]
+        parts = split_sum(settings.model)
+        modules = dict(zip(parts, split_sum(manifest["scorer_module"]), strict=True))
     with _reading(folder / _HISTORY) as path:
         record = Record(**manifest["training"], history=_read_json(path))
     with _reading(folder / _SPLITS) as path, h5py.File(path, "r") as file:
@@ -76,13 +78,13 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
 
     from kbfactor.scorers.base import SCORERS
 
-    if settings.model not in SCORERS:
-        # Never imported unasked: opening a run must not execute code that the run names.
-        module = manifest["scorer_module"]
-        raise InputError(
-            f"{folder} uses the scorer {settings.model!r} from {module}. Pass --plugin with that "
-            "module, or in Python import it first."
-        )
+    for part, module in modules.items():
+        if part not in SCORERS:
+            # Never imported unasked: opening a run must not execute code that the run names.
+            raise InputError(
+                f"{folder} uses the scorer {part!r} from {module}. Pass --plugin with that "
+                "module, or in Python import it first."
+            )
     with _reading(folder / _MODEL) as path:
         model = keras.saving.load_model(path.resolve(), compile=False)
     return model, data, settings, record

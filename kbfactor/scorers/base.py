@@ -6,9 +6,11 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import keras
 import numpy as np
+from keras import ops
 
 from kbfactor.backend import Kernel, Tensor
 from kbfactor.data.dataset import Facts
+from kbfactor.data.index import HEAD, RELATION
 from kbfactor.errors import InputError
 
 # From a block's entity ids and relation ids to its scores, with a column for each candidate.
@@ -34,6 +36,7 @@ class Scorer(keras.layers.Layer):
         init_std: float = 0.05,
         unit_norm: bool = True,
         seed: int = 0,
+        oov: str = "random",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -43,6 +46,7 @@ class Scorer(keras.layers.Layer):
         self.init_std = init_std
         self.unit_norm = unit_norm
         self.seed = seed
+        self.oov_kind = oov
 
     @classmethod
     def for_facts(cls, facts: Facts, **options: Any) -> Self:
@@ -58,10 +62,17 @@ class Scorer(keras.layers.Layer):
         raise NotImplementedError
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> tuple[Tensor, Tensor]:
-        """For training: each triple's own score and its negatives', both still to be linked."""
-        raise NotImplementedError
+        """For training: each triple's own score and its negatives', both still to be linked.
+
+        With `unseen`, a negative may be the OOV row, whose id is the first past the table. This
+        plain form is for a baseline in a summed score, which meets corrupted tails.
+        """
+        tails = ops.cast(candidates["negatives"], "int32")
+        given = (triples[:, column, None] + ops.zeros_like(tails) for column in (HEAD, RELATION))
+        corrupted = ops.reshape(ops.stack([*given, tails], axis=-1), (-1, 3))
+        return self(triples), ops.reshape(self(corrupted), (-1, tails.shape[1]))
 
     def link(self, products: Tensor) -> Tensor:
         """The elementwise step from what `contrast` gives to scores."""
@@ -71,9 +82,13 @@ class Scorer(keras.layers.Layer):
         """For ranking: scores of the first `candidate_count` entities, with today's weights."""
         raise NotImplementedError
 
+    def average_oov(self, facts: Facts) -> None:
+        """Set the OOV row to the mean of the rows that occur once, if the scorer has both."""
+
     def get_config(self) -> dict[str, Any]:
         names = ("entity_count", "relation_count", "dim", "init_std", "unit_norm", "seed")
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        own = {name: getattr(self, name) for name in names}
+        return super().get_config() | own | {"oov": self.oov_kind}
 
 
 SCORERS: dict[str, type[Scorer]] = {}

@@ -4,6 +4,7 @@ import numpy as np
 from keras import ops
 
 from kbfactor.backend import Kernel, Tensor
+from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.scorers.base import BlockScorer, Candidates, register_scorer
 from kbfactor.scorers.pairs import PairScorer
@@ -26,12 +27,14 @@ class F(PairScorer):
         return ops.sum(self.relations.lookup(triples[:, RELATION]) * pairs, axis=-1)
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> tuple[Tensor, Tensor]:
         lists = candidates["answers"], candidates["negatives"]
-        return kernel.dots(
-            self.relations.table, self.pair_vectors.table, *lists, triples[:, RELATION]
-        )
+        table = self.pair_vectors.rows(unseen)
+        return kernel.dots(self.relations.table, table, *lists, triples[:, RELATION])
+
+    def average_oov(self, facts: Facts) -> None:
+        self.pair_vectors.average_oov(self.pairs.counts.numpy())
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
         pair_ids = self.by_given_entity(np.arange(self.pair_count), side, candidate_count)

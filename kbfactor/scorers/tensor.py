@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from kbfactor.backend import Kernel, Tensor, under_xla
+from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.scorers.base import BlockScorer, Candidates, Scorer
 from kbfactor.scorers.vectors import Vectors
@@ -42,12 +43,12 @@ class TensorScorer(Scorer):
         )
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> tuple[Tensor, Tensor]:
         negatives = ops.cast(candidates["negatives"], "int32")
         ids = ops.concatenate([candidates["answers"][:, None], negatives], axis=1)
         given = self._given(triples, kind)
-        scores = self._score_lists(kind, *given, self.entities.trained(ids))
+        scores = self._score_lists(kind, *given, self.entities.lookup(ids))
         return scores[:, 0], scores[:, 1:]
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
@@ -65,6 +66,9 @@ class TensorScorer(Scorer):
                 for start in range(0, len(entities), step)
             ]
         )
+
+    def average_oov(self, facts: Facts) -> None:
+        self.entities.average_oov(facts.entity_occurrences)
 
     def _given(self, triples: Tensor, side: str) -> tuple[Tensor, Tensor]:
         """The entity and relation vectors that training triples give as their query."""
@@ -110,10 +114,10 @@ class QueryScorer(TensorScorer):
         return self.link(ops.sum(self.tail_query(head, relation) * self.candidates(tail), axis=-1))
 
     def contrast(
-        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel
+        self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> tuple[Tensor, Tensor]:
         queries = kernel.fuse(lambda rows: self._queries(kind, *self._given(rows, kind)))(triples)
-        table = self.candidates(ops.convert_to_tensor(self.entities.table))
+        table = self.candidates(self.entities.rows(unseen))
         return kernel.dots(queries, table, candidates["answers"], candidates["negatives"])
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:

@@ -37,7 +37,9 @@ class Vectors(keras.layers.Layer):
         def oov_row(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
             return np.zeros(shape, np.float32) if relations else random_unit_rows(random, *shape)
 
-        self.oov = self.add_weight((1, width), oov_row, trainable=False, name="oov")
+        # Free of the unit norm: held to it, a trained row does worse than a random one.
+        learns = scorer.oov_kind == "trained" and not relations
+        self.oov = self.add_weight((1, width), oov_row, trainable=learns, name="oov")
         constraint = UnitRows() if scorer.unit_norm and not relations else None
         self.table = self.add_weight((count, width), normal, constraint=constraint, name="table")
         self.built = True
@@ -45,6 +47,17 @@ class Vectors(keras.layers.Layer):
     def trained(self, ids: Tensor) -> Tensor:
         """The rows of ids that are known to be in the table."""
         return ops.take(self.table, ids, axis=0)
+
+    def rows(self, with_oov: bool) -> Tensor:
+        if with_oov:
+            return ops.concatenate([self.table, self.oov])
+        return ops.convert_to_tensor(self.table)
+
+    def average_oov(self, occurrences: np.ndarray) -> None:
+        """`occurrences` counts each row's uses in training."""
+        if (once := occurrences == 1).any():
+            shares = ops.convert_to_tensor(once[None] / once.sum(), "float32")
+            self.oov.assign(ops.matmul(shares, self.table))
 
     def lookup(self, ids: Tensor) -> Tensor:
         count = self.table.shape[0]

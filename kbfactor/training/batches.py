@@ -1,12 +1,14 @@
 """Training triples with their negatives, as `Model.fit` takes them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
 from kbfactor.backend import buffers
+
+Negatives = Mapping[str, Mapping[str, np.ndarray]]  # by kind
 
 
 class Batches(keras.utils.PyDataset):
@@ -15,16 +17,18 @@ class Batches(keras.utils.PyDataset):
     def __init__(
         self,
         triples: np.ndarray,
-        negatives: Mapping[str, Mapping[str, np.ndarray]],
+        negatives: Negatives,
         batch_size: int,
         seed: int,
         shuffle: bool = True,
+        redraw: Callable[[int], Negatives] | None = None,
     ) -> None:
+        """`redraw` gives new negatives for each epoch after the first."""
         super().__init__()
         self._arrays = {"triples": triples, **negatives}
         self._batch_size, self._seed, self._shuffle = batch_size, seed, shuffle
         self._order = np.arange(len(triples))
-        self._epochs_begun = 0
+        self._redraw, self._epochs_begun = redraw, 0
 
     def __len__(self) -> int:
         return -(-len(self._order) // self._batch_size)
@@ -37,6 +41,9 @@ class Batches(keras.utils.PyDataset):
         if self._shuffle:
             random = np.random.default_rng([self._seed, self._epochs_begun])
             self._order = random.permutation(len(self._order))
+        if self._redraw and self._epochs_begun:
+            self._arrays = {"triples": self._arrays["triples"]}  # frees the old ones first
+            self._arrays.update(self._redraw(self._epochs_begun))
         self._epochs_begun += 1
 
 

@@ -1,20 +1,29 @@
-"""The paper's negatives: uniform, drawn once, and kept for all epochs."""
+"""The paper's uniform negatives: corrupted tails, corrupted heads, and F's pairs."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, Groups, pair_keys, query_keys
 
-_KINDS = ("tail", "head", "pair")
+_KINDS = ("tail", "head", "pair", "shared")
+Lists = dict[str, np.ndarray]  # `answers`, `negatives` and `usable`, with a row for each triple
 
 
 def draw_negatives(
-    facts: Facts, kind: str, count: int, seed: int, filtered: bool = True
-) -> dict[str, np.ndarray]:
+    facts: Facts,
+    kind: str,
+    count: int,
+    seed: int,
+    filtered: bool = True,
+    with_oov: bool = False,
+    epoch: int = 0,
+) -> Lists:
     """For each triple: its true entity or pair in `answers`, and `count` sorted `negatives`.
 
-    `usable` is 0 for a query that every entity answers, which has no negative, and else 1.
+    `with_oov` adds the OOV row to each list. `usable` is 0 for a query that every entity answers,
+    which has no negative, and else 1.
     """
     triples = facts.triples
     known = np.empty(0, np.int32)
@@ -30,13 +39,15 @@ def draw_negatives(
     usable = stops - starts < pool
     stops = np.where(usable, stops, starts)
 
-    negatives = np.empty((len(triples), count), np.uint16 if pool <= 2**16 else np.int32)
-    stream = np.random.SeedSequence([seed, _KINDS.index(kind)]).generate_state(1, np.uint64)[0]
+    negatives = np.empty((len(triples), count + with_oov), id_type(pool + with_oov))
+    if with_oov:
+        negatives[:, -1] = pool
+    stream = random_stream(seed, kind, epoch)
 
     def draw(rows: slice) -> None:
-        _draw_uniform(negatives[rows], pool - (stops - starts)[rows], stream, rows.start)
+        _draw_uniform(negatives[rows], count, pool - (stops - starts)[rows], stream, rows.start)
         negatives[rows].sort(axis=1)
-        _step_over_known(negatives[rows], known, starts[rows], stops[rows])
+        _step_over_known(negatives[rows], count, known, starts[rows], stops[rows])
 
     in_parallel(draw, shares(len(triples)))
     return {
@@ -46,28 +57,46 @@ def draw_negatives(
     }
 
 
+def id_type(id_count: int) -> DTypeLike:
+    return np.uint16 if id_count <= 2**16 else np.int32
+
+
+def random_stream(seed: int, kind: str, epoch: int) -> np.uint64:
+    return np.random.SeedSequence([seed, _KINDS.index(kind), epoch]).generate_state(1, np.uint64)[0]
+
+
 @compiled
-def _draw_uniform(draws: np.ndarray, limits: np.ndarray, stream: np.uint64, first_row: int) -> None:
+def random_below(limit: int, stream: np.uint64, place: int) -> np.int64:
     """SplitMix64 (Steele, Lea and Flood 2014): a draw depends on the stream and its place alone."""
-    rows, count = draws.shape
-    for row in range(rows):
+    bits = stream + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
+
+
+@compiled
+def step_over(draws: np.ndarray, known: np.ndarray) -> None:
+    """Turn each sorted draw n into the n-th entity that is not `known`, with no retries."""
+    passed = 0
+    for column in range(len(draws)):
+        while passed < len(known) and known[passed] <= draws[column] + passed:
+            passed += 1
+        draws[column] += passed
+
+
+@compiled
+def _draw_uniform(
+    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, first_row: int
+) -> None:
+    for row in range(len(draws)):
         for column in range(count):
-            bits = stream + np.uint64((first_row + row) * count + column) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
-            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            draws[row, column] = (bits >> np.uint64(32)) * np.uint64(limits[row]) >> np.uint64(32)
+            place = (first_row + row) * count + column
+            draws[row, column] = random_below(limits[row], stream, place)
 
 
 @compiled
 def _step_over_known(
-    draws: np.ndarray, known: np.ndarray, starts: np.ndarray, stops: np.ndarray
+    draws: np.ndarray, count: int, known: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> None:
-    """Turn each sorted draw n into the n-th entity that is no known answer, with no retries."""
     for row in range(len(draws)):
-        answers, passed = known[starts[row] : stops[row]], 0
-        for column in range(draws.shape[1]):
-            while passed < len(answers) and answers[passed] <= draws[row, column] + passed:
-                passed += 1
-            draws[row, column] += passed
+        step_over(draws[row, :count], known[starts[row] : stops[row]])

@@ -1,5 +1,7 @@
 from dataclasses import dataclass, field
 
+Trials = list[dict[str, float]]  # each with a `penalty` and its `valid_mrr`
+
 
 @dataclass(frozen=True)
 class Record:
@@ -11,4 +13,5 @@ class Record:
     triples_per_second: float | None = None
     kernel: str | None = None
     device: str | None = None
+    penalty_trials: Trials = field(default_factory=list)
     history: list[dict[str, float]] = field(default_factory=list)

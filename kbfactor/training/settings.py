@@ -1,9 +1,9 @@
 """Every setting of a run. The command line's options are made from these fields."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.options import SIDES
@@ -21,11 +21,29 @@ def _setting(default: Any, help: str, **limits: Any) -> Any:
 class Settings:
     preset: str = _setting(DEFAULT_PRESET, "The set of defaults.", choices=tuple(PRESETS))
     model: str = _setting(
-        "distmult", "e, transe, distmult, complex, f, mfreq-relation, mfreq-entity, or a plugin's."
+        "distmult",
+        "e, transe, distmult, complex, f, mfreq-relation, mfreq-entity, a plugin's, or a sum such "
+        "as distmult+f.",
+    )
+    joint: str | None = _setting(
+        None,
+        "How a sum trains: additive score, additive loss, or that with a penalty on F. The "
+        "default is ral for a sum with f, else al.",
+        choices=("as", "al", "ral"),
+    )
+    penalty: float | None = _setting(
+        None, "The weight of ral's penalty. By default it is picked on validation.", least=0
+    )
+    trial_epochs: int = _setting(10, "Epochs in the trial of each penalty.", least=1)
+    oov: str = _setting(
+        "random",
+        "The vector of an entity or pair that training has not seen.",
+        choices=("random", "average", "trained"),
     )
     loss: str = _setting(
         "auto",
-        "ll (log-likelihood), mm (max-margin) or a plugin's; auto is mm for TransE, else ll.",
+        "ll (log-likelihood), mm (max-margin), logistic or a plugin's; auto is mm for TransE, "
+        "else ll. A sum may name one for each part, as in mm+ll.",
     )
     margin: float = _setting(1.0, "Margin of the mm loss.", least=0)
     dim: int = _setting(
@@ -36,7 +54,8 @@ class Settings:
     epochs: int = _setting(200, "The most passes over the training facts.", least=1)
     batch_size: int = _setting(20_000, "Triples in a batch.", least=1)
     shuffle: bool = _setting(True, "Draw a new order of the triples for each epoch.")
-    negatives: int = _setting(200, "Negatives in each list, drawn once.", least=1, most=100_000)
+    negatives: int = _setting(200, "Negatives in each list.", least=1, most=100_000)
+    fresh_negatives: bool = _setting(False, "Draw the negatives in each epoch, and not once.")
     filter_negatives: bool = _setting(True, "Never corrupt a triple into a training fact.")
     learning_rate: float = _setting(0.5, "AdaGrad's learning rate.", above=0)
     initial_accumulator: float = _setting(0.0, "Where AdaGrad's sums of squares start.", least=0)
@@ -59,6 +78,15 @@ class Settings:
         choices=("auto", "tuned", "portable"),
     )
 
+    @property
+    def lacks_penalty(self) -> bool:
+        return self.joint == "ral" and self.penalty is None
+
+
+def value_type(setting: Field[Any]) -> Any:
+    """The type of a given value. Some settings are None until the model or the data decides."""
+    return (get_args(setting.type) or [setting.type])[0]
+
 
 def resolve_settings(**given: Any) -> Settings:
     """The preset's defaults, overridden by every given value that is not None."""
@@ -67,8 +95,30 @@ def resolve_settings(**given: Any) -> Settings:
     for name, value in given.items():
         require_known("setting", name, by_name)
         if value is not None:
-            values[name] = _checked(name, value, by_name[name].type, **by_name[name].metadata)
-    return Settings(**PRESETS[values.get("preset", DEFAULT_PRESET)] | values)
+            values[name] = _checked(
+                name, value, value_type(by_name[name]), **by_name[name].metadata
+            )
+    settings = Settings(**PRESETS[values.get("preset", DEFAULT_PRESET)] | values)
+    _require_joint_fits(settings)
+    return settings
+
+
+def split_sum(name: str) -> list[str]:
+    return [part.strip() for part in name.split("+")]
+
+
+def _require_joint_fits(settings: Settings) -> None:
+    parts = split_sum(settings.model)
+    if len(set(parts)) < len(parts):
+        raise InputError(f"The model {settings.model} has a part twice. Name each once.")
+    if settings.joint and len(parts) == 1:
+        raise InputError(
+            f"--joint is for a sum of models, and {settings.model} is a single one. Leave it out, "
+            "or pass a sum such as --model distmult+f."
+        )
+    is_ral = len(parts) > 1 and "f" in parts and settings.joint in (None, "ral")
+    if settings.penalty is not None and not is_ral:
+        raise InputError("--penalty is for a sum with f under --joint ral. Leave it out.")
 
 
 def _checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:

@@ -1,0 +1,44 @@
+"""Training for those who would call `Model.fit` themselves."""
+
+from typing import Any
+
+from kbfactor import backend
+from kbfactor.data.sources import Source, load_dataset
+from kbfactor.errors import InputError
+from kbfactor.runs.request import settle
+from kbfactor.runs.run import Run
+from kbfactor.training.build import build_batches, build_model
+from kbfactor.training.penalty import pick_penalty
+from kbfactor.training.record import Record
+from kbfactor.training.settings import resolve_settings
+
+
+class Training:
+    """A compiled Keras `model` and its `batches`, from the data and settings that `train` takes.
+
+    Call `model.fit(batches, epochs=...)`, then `run()`. The epochs and the stopping are yours.
+    """
+
+    def __init__(self, data: Source, *, progress: bool = True, **settings: Any) -> None:
+        resolved = resolve_settings(**settings)
+        self._data, resolved = settle(load_dataset(data), resolved)
+        self._settings, self._trials = pick_penalty(self._data.without_test(), resolved, progress)
+        facts = self._data.training_facts()
+        self.model = build_model(facts, self._settings)
+        if not self.model.corrupts:
+            raise InputError(f"{resolved.model} only counts, and has no fit. Use kbfactor.train.")
+        self.batches = build_batches(facts, self.model.corrupts, self._settings)
+
+    def run(self) -> Run:
+        """A run with a copy of today's weights, and the history of the last `fit`."""
+        self.model.average_oov(self._data.training_facts())
+        losses = self.model.history.history["loss"] if hasattr(self.model, "history") else []
+        record = Record(
+            epochs=len(losses),
+            best_epoch=len(losses),
+            kernel="tuned" if self.model.tuned else "portable",
+            device=backend.device(),
+            penalty_trials=self._trials,
+            history=[{"epoch": n, "loss": float(loss)} for n, loss in enumerate(losses, 1)],
+        )
+        return Run(self.model.uncompiled(), self._data, self._settings, record)
