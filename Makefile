@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench geo
+.PHONY: demo test lint bench geo reproduce-table2 reproduce-joint
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -17,6 +17,11 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python experiments/bench.py
+
+# docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
+reproduce-table2 reproduce-joint: reproduce-%: $(INSTALLED)
+	@$(BIN)/python experiments/$*.py --datasets "$$DATASETS" --models "$$MODELS" --seeds "$$SEEDS" \
+		--losses "$${LOSSES:-paper}" $(if $(filter 1,$(ACCEPT_NYT)),--accept-terms) $(OPTIONS)
 
 geo: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --editable ".[geo]"

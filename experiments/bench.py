@@ -6,8 +6,6 @@ several rounds, so that a busy spell on the machine falls on all of them.
 
 import multiprocessing
 import os
-import resource
-import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -18,6 +16,7 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
+from cells import peak_gb
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
@@ -112,8 +111,7 @@ JOBS: dict[tuple[str, str], Callable[[], Speeds]] = {
 def measure(job: tuple[str, str]) -> Speeds:
     quiet_tensorflow()
     speeds = JOBS[job]()
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {**speeds, "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
+    return {**speeds, "peak_gb": peak_gb()}
 
 
 @click.command()

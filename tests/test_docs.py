@@ -1,10 +1,11 @@
 """The manual's examples run, and it names every setting."""
 
-import json
 import re
 from dataclasses import fields
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 from conftest import quick_train
@@ -42,10 +43,21 @@ def test_the_plugins_train(data):
         del SCORERS["cp"], SCORERS["transe-l1"], LOSSES["hardest"]
 
 
-def test_the_notebook_runs():
-    cells = json.loads((ROOT / "notebooks/first_run.ipynb").read_text("utf-8"))["cells"]
-    names = execute("\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"))
-    assert names["result"].mrr > names["baseline"].mrr
+# What each notebook's text claims, checked in its kernel after its last cell.
+CLAIMS = {
+    "tour": "result.mrr > baseline.mrr + 0.15",
+    "old_protocol": "old.mrr > 20 * kbi.mrr and mrr.loc['random numbers', 'old'] > 0.3",
+    "own_scorer": "result.mrr > baseline.mrr and run.summary['kernel'] == 'tuned'",
+}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_draws(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell(f"assert {CLAIMS[path.stem]}"))
+    nbclient.execute(notebook, cwd=tmp_path, timeout=300)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
 def test_every_setting_is_documented():

@@ -90,6 +90,16 @@ def test_score_keeps_every_row_in_order(run, monkeypatch):
     assert run.score(frame("x y z"))["score"].isna().all()
 
 
+def test_entity_vectors_are_those_that_score(run, data):
+    vectors = run.entity_vectors()
+    assert set(vectors.index) == set(data.train["head"]) | set(data.train["tail"])
+    r0 = run.model.scorers[0].relations.table.numpy()[0]
+    expected = np.sum(vectors.loc["e3"] * r0 * vectors.loc["e10"])
+    assert run.score(frame("e3 r0 e10"))["score"].item() == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(kbfactor.InputError, match="no entity vectors"):
+        kbfactor.train(data, model="mfreq-entity").entity_vectors()
+
+
 def test_weights_that_are_not_finite_give_no_answer(saved_run):
     run = kbfactor.load(saved_run)
     table = run.model.scorers[0].relations.table

@@ -32,7 +32,8 @@ class Training:
     def run(self) -> Run:
         """A run with a copy of today's weights, and the history of the last `fit`."""
         self.model.average_oov(self._data.training_facts())
-        losses = self.model.history.history["loss"] if hasattr(self.model, "history") else []
+        log = self.model.history.history if hasattr(self.model, "history") else {}
+        losses = log.get("loss", [])
         record = Record(
             epochs=len(losses),
             best_epoch=len(losses),

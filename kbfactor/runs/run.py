@@ -128,6 +128,14 @@ class Run:
         scores[rows] = self._tail_scores(ids[rows])
         return labels.assign(score=scores, status=self._status(ids))
 
+    def entity_vectors(self) -> pd.DataFrame:
+        """A row for each entity of training, by label. The parts of a sum stand side by side."""
+        parts = [part for part in self.model.scorers if hasattr(part, "entities")]
+        if not parts:
+            raise InputError(f"{self._settings.model} has no entity vectors. Train a tensor model.")
+        vectors = np.hstack([part.entities.table.numpy() for part in parts])
+        return pd.DataFrame(vectors, index=self.data.entities[: len(vectors)])
+
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run to a new or empty folder, or with `overwrite` over another run."""
         with folder.writing(Path(out).expanduser(), overwrite, self.data.source) as staging:

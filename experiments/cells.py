@@ -1,0 +1,182 @@
+"""A table's cells: each is one run, trained in a process of its own and kept once it is done."""
+
+import hashlib
+import json
+import multiprocessing
+import resource
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import click
+import pandas as pd
+
+import kbfactor
+from kbfactor.cli import quiet_tensorflow
+from kbfactor.training.settings import Settings, resolve_settings, split_sum
+
+BASELINES = ("mfreq-relation", "mfreq-entity")
+_RESULT = "cell.json"
+
+
+@dataclass(frozen=True)
+class Cell:
+    dataset: str
+    settings: Settings
+
+    def __str__(self) -> str:
+        usual = asdict(Settings(model=self.settings.model))
+        own = [f"{k} {v}" for k, v in asdict(self.settings).items() if v != usual[k]]
+        return ", ".join([f"{self.settings.model} on {self.dataset}", *own])
+
+
+def paper_loss(model: str, dataset: str) -> str:
+    """The paper's own pick, for each part of a sum."""
+    return "+".join(
+        "mm" if part == "transe" or (part, dataset) == ("distmult", "wn18") else "ll"
+        for part in split_sum(model)
+    )
+
+
+@dataclass
+class Job:
+    """What the user asked for, and in `problems` why any of it is missing."""
+
+    data: dict[str, kbfactor.Dataset]
+    seeds: Sequence[int]
+    options: Mapping[str, Any]  # of `kbfactor train`, for every cell
+    folder: Path
+    both_losses: bool = False
+    problems: list[str] = field(default_factory=list)
+    failed: bool = False
+
+    def cells(self, dataset: str, model: str, **own: Any) -> list[Cell]:
+        """One for each seed and loss."""
+        given = {"preset": "paper", "loss": paper_loss(model, dataset), **self.options, **own}
+        # An option that is given for all cells applies to those that can take it.
+        parts = split_sum(model)
+        if len(parts) == 1:
+            given["joint"] = None
+        if len(parts) == 1 or "f" not in parts or given.get("joint") in ("as", "al"):
+            given["penalty"] = None
+        if given.get("joint") == "as":
+            given["loss"] = split_sum(given["loss"])[0]
+        losses = ("ll", "mm") if self.both_losses and model not in BASELINES else [given["loss"]]
+        return [
+            Cell(dataset, resolve_settings(**given | {"model": model, "loss": loss, "seed": seed}))
+            for loss in losses
+            for seed in self.seeds
+        ]
+
+    def results(self, cells: Iterable[Cell]) -> pd.DataFrame:
+        """A row for each cell and protocol, after training the cells that are not yet kept."""
+        places = {cell: self._place(cell) for cell in cells}
+        waiting = [cell for cell, place in places.items() if not (place / _RESULT).exists()]
+        _say(f"{len(places) - len(waiting)} of {len(places)} cells are kept in {self.folder}.")
+        started = perf_counter()
+        for done, cell in enumerate(waiting):
+            left = ""
+            if work_done := self._work(waiting[:done]):
+                seconds = (perf_counter() - started) * self._work(waiting[done:]) / work_done
+                left = f" About {seconds / 60:.0f} min left."
+            _say(f"[{done + 1}/{len(waiting)}] {cell}.{left}")
+            if cause := _train_apart(self.data[cell.dataset], cell.settings, places[cell]):
+                self.failed = True
+                self.problems.append(f"{cell} failed: {cause}")
+                _say(self.problems[-1])
+        rows = pd.DataFrame(
+            row | {"dataset": cell.dataset, "most_epochs": cell.settings.epochs}
+            for cell, place in places.items()
+            if (place / _RESULT).exists()
+            for row in json.loads((place / _RESULT).read_bytes())
+        )
+        if rows.empty:
+            raise click.ClickException(" ".join(["No cell was made.", *self.problems]))
+        rows.loc[rows["model"].isin(BASELINES), "loss"] = ""
+        return _with_best_loss(rows.fillna({"joint": ""}))
+
+    def _place(self, cell: Cell) -> Path:
+        """A folder named for all that decides the result, so other settings cannot find it."""
+        data = self.data[cell.dataset]
+        key = hashlib.sha256(repr((kbfactor.__version__, cell.settings)).encode())
+        for split, triples in data.ids.items():
+            key.update(split.encode() + triples.tobytes())
+        return self.folder / f"{data.name}-{cell.settings.model}-{key.hexdigest()[:12]}"
+
+    def _work(self, cells: Sequence[Cell]) -> int:
+        """A rough measure: early stopping decides the epochs, and a baseline only starts up."""
+        return sum(
+            len(self.data[cell.dataset].ids["train"]) * (1 if part in BASELINES else 30)
+            for cell in cells
+            for part in split_sum(cell.settings.model)
+        )
+
+
+def _with_best_loss(rows: pd.DataFrame) -> pd.DataFrame:
+    """Where a model was trained with several losses, the one that did best on validation."""
+    alike = ["dataset", "model", "joint", "oov"]
+    means = rows.groupby([*alike, "loss"], as_index=False)["valid_mrr"].mean()
+    best = means.sort_values("valid_mrr", ascending=False, kind="stable").drop_duplicates(alike)
+    return rows.merge(best[[*alike, "loss"]])
+
+
+def _train_apart(data: kbfactor.Dataset, settings: Settings, place: Path) -> str | None:
+    """Returns the cause of a failure. A process gives its memory back, and can die alone."""
+    context = multiprocessing.get_context("spawn")
+    causes = context.SimpleQueue()
+    process = context.Process(target=_try, args=(causes, data, settings, place), daemon=True)
+    process.start()
+    process.join()
+    if not causes.empty():
+        return causes.get()
+    return f"its process ended with status {process.exitcode}." if process.exitcode else None
+
+
+def _try(causes: Any, *arguments: Any) -> None:
+    try:
+        _train(*arguments)
+    except (kbfactor.InputError, OSError) as error:
+        causes.put(str(error))
+    except KeyboardInterrupt:
+        sys.exit(1)
+
+
+def _train(data: kbfactor.Dataset, settings: Settings, place: Path) -> None:
+    quiet_tensorflow()
+    started = perf_counter()
+    run = kbfactor.train(data, **asdict(settings))
+    shared = {
+        **run.settings,
+        "epochs": run.summary["epochs"],
+        "best_epoch": run.summary["best_epoch"],
+        "penalty_trials": run.summary["penalty_trials"],
+        "valid_mrr": run.evaluate(split="valid").mrr if len(run.data.ids["valid"]) else None,
+    }
+    protocols = ("kbi", "old") if settings.model == "f" else ("kbi",)
+    tests = [run.evaluate(sides="tail", protocol=protocol) for protocol in protocols]
+    run.save(place, overwrite=True)
+    shared |= {"seconds": perf_counter() - started, "peak_gb": peak_gb()}
+    rows = [
+        shared | {"protocol": test.protocol, "mrr": test.mrr, "hits@10": test.hits[10]}
+        for test in tests
+    ]
+    write_whole(place / _RESULT, json.dumps(rows, indent=1))
+    _say(f"test MRR {tests[0].mrr:.4f} in {shared['seconds']:.0f} s")
+
+
+def peak_gb() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def write_whole(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def _say(line: str) -> None:
+    click.echo(line, err=True)

@@ -1,0 +1,106 @@
+"""The command line that `make reproduce-table2` and `make reproduce-joint` share."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import pandas as pd
+from cells import BASELINES, Job, write_whole
+
+import kbfactor
+from kbfactor.cli import options
+from kbfactor.cli.text import printable
+from kbfactor.data import named, nyt
+from kbfactor.errors import InputError, require_known
+from kbfactor.training.settings import split_sum
+
+ROOT = Path(__file__).parent.parent
+DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")
+_PARTS = ("e", "transe", "distmult", "complex", "f", *BASELINES)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+# From the job and the models asked for, if any, to the rows of a CSV file and a Markdown page.
+Experiment = Callable[[Job, Sequence[str]], tuple[pd.DataFrame, str]]
+
+
+def command(name: str, experiment: Experiment) -> click.Command:
+    @click.command(help=experiment.__doc__)
+    @click.option("--datasets", default="", help="Names or paths.  [default: the paper's four]")
+    @click.option("--models", default="", help="As for `kbfactor train`.  [default: the table's]")
+    @click.option("--seeds", default="", help="A list such as 0,1,2.  [default: 0]")
+    @click.option(
+        "--losses",
+        type=click.Choice(["paper", "both"]),
+        default="paper",
+        help="The paper's pick, or the better of ll and mm on validation.",
+    )
+    @options.accept_terms
+    @click.option("--out", type=_FOLDER, default=ROOT / "experiments/results", help="For tables.")
+    @click.option("--cells", type=_FOLDER, default=ROOT / "runs/cells", help="For finished cells.")
+    @options.settings
+    def main(
+        datasets: str,
+        models: str,
+        seeds: str,
+        losses: str,
+        accept_terms: bool,
+        out: Path,
+        cells: Path,
+        **settings: Any,
+    ) -> None:
+        given = {setting: value for setting, value in settings.items() if value is not None}
+        try:
+            _require_sound(_listed(models), _listed(seeds), losses, given)
+            seed_list = [int(seed) for seed in _listed(seeds)] or [0]
+            job = Job({}, seed_list, given, cells, both_losses=losses == "both")
+            _load(job, _listed(datasets) or DATASETS, accept_terms)
+            out.mkdir(parents=True, exist_ok=True)
+            rows, page = experiment(job, ["+".join(split_sum(m)) for m in _listed(models)])
+        except (InputError, OSError) as error:
+            raise click.UsageError(printable(str(error))) from None
+        write_whole(out / f"{name}.csv", rows.to_csv(index=False, lineterminator="\n"))
+        write_whole(out / f"{name}.md", page)
+        click.echo(page)
+        click.echo(f"Saved {name}.csv and {name}.md in {out}.", err=True)
+        if job.failed:
+            raise click.ClickException("The table is not whole; its last section says why.")
+
+    return main
+
+
+def _listed(text: str) -> list[str]:
+    """Commas part the items, or spaces where there is no comma."""
+    items = text.split(",") if "," in text else text.split()
+    return list(dict.fromkeys(item.strip() for item in items if item.strip()))
+
+
+def _require_sound(models: list[str], seeds: list[str], losses: str, given: dict[str, Any]) -> None:
+    for part in (part for model in models for part in split_sum(model)):
+        require_known("model", part, _PARTS)
+    if not all(re.fullmatch("[0-9]+", seed) for seed in seeds):
+        raise InputError(f"Seeds are whole numbers, as in 0,1,2, not {','.join(seeds)}.")
+    for setting in given.keys() & {"model", "seed"}:
+        raise InputError(f"Use --{setting}s, or {setting.upper()}S= with make.")
+    if losses == "both" and "loss" in given:
+        raise InputError("--losses both picks the loss itself. Leave --loss out.")
+
+
+def _load(job: Job, names: Sequence[str], accept_terms: bool) -> None:
+    """A named data set that cannot be had costs only its own column."""
+    for name in names:
+        name = name.lower() if name.lower() in named.NAMES else name
+        try:
+            job.data[name] = data = kbfactor.load_dataset(name, accept_terms=accept_terms)
+        except InputError as error:
+            if name not in named.NAMES:
+                raise
+            declined = str(error).startswith(nyt.TERMS)
+            remedy = " With make, pass ACCEPT_NYT=1." if declined else ""
+            job.problems.append(f"{name} is missing. {error}{remedy}")
+            job.failed |= not declined
+            click.echo(printable(job.problems[-1]), err=True)
+        else:
+            if not len(data.ids["test"]):
+                raise InputError(f"{name} has no test split to rank. Add one.")
