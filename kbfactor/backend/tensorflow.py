@@ -10,6 +10,7 @@ from kbfactor.backend import grid_kernel, kernel
 from kbfactor.backend.portable import Kernel, Tensor
 
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
+_FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 
 
 def dense(gradient: Tensor) -> Tensor:
@@ -134,6 +135,9 @@ class Trainer(keras.Model):
         pulls = tape.gradient(penalty, [weight.value for weight in self.trainable_weights])
         sums = [g if pull is None else g + pull for g, pull in zip(gradients, pulls, strict=True)]
         self.optimizer.apply(sums, self.trainable_weights)
+        for weight, pull in zip(self.trainable_weights, pulls, strict=True):
+            if pull is not None:
+                weight.assign(tf.where(tf.abs(weight.value) < _FADED, 0.0, weight.value))
         return penalty
 
     def loss_and_gradients(self, batch: Any) -> tuple[Tensor, list[Tensor]]:
