@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import multiprocessing
 import resource
 import sys
@@ -28,7 +29,7 @@ class Cell:
     settings: Settings
 
     def __str__(self) -> str:
-        usual = asdict(Settings(model=self.settings.model))
+        usual = asdict(Settings(model=self.settings.model, loss="ll"))
         own = [f"{k} {v}" for k, v in asdict(self.settings).items() if v != usual[k]]
         return ", ".join([f"{self.settings.model} on {self.dataset}", *own])
 
@@ -81,7 +82,7 @@ class Job:
             left = ""
             if work_done := self._work(waiting[:done]):
                 seconds = (perf_counter() - started) * self._work(waiting[done:]) / work_done
-                left = f" About {seconds / 60:.0f} min left."
+                left = f" About {math.ceil(seconds / 60)} min left."
             _say(f"[{done + 1}/{len(waiting)}] {cell}.{left}")
             if cause := _train_apart(self.data[cell.dataset], cell.settings, places[cell]):
                 self.failed = True
@@ -96,7 +97,7 @@ class Job:
         if rows.empty:
             raise click.ClickException(" ".join(["No cell was made.", *self.problems]))
         rows.loc[rows["model"].isin(BASELINES), "loss"] = ""
-        return _with_best_loss(rows.fillna({"joint": ""}))
+        return _with_best_loss(rows.fillna({"joint": ""}).astype({"valid_mrr": float}))
 
     def _place(self, cell: Cell) -> Path:
         """A folder named for all that decides the result, so other settings cannot find it."""

@@ -105,3 +105,10 @@ def test_a_buffer_is_reused_only_when_its_last_view_is_gone():
     assert not np.shares_memory(other, view)
     del view
     assert buffers.empty((101, 3)).ctypes.data == address
+
+
+def test_arrays_of_varying_size_share_a_few_buffers():
+    buffers.release()
+    for count in range(100_000, 200_000, 101):
+        assert buffers.empty((count,)).shape == (count,)
+    assert sum(map(len, buffers._spare.values())) <= 5

@@ -4,11 +4,12 @@ from itertools import product
 
 import keras
 import numpy as np
-import plugin_example  # noqa: F401
+import plugin_example
 import pytest
 
 import kbfactor
 from kbfactor.backend import PORTABLE
+from kbfactor.losses import LOSSES
 from kbfactor.model import Model
 from kbfactor.scorers.base import SCORERS
 
@@ -146,3 +147,9 @@ def test_a_plugin_cannot_replace_the_papers_models_or_losses():
         kbfactor.register_scorer("distmult")
     with pytest.raises(kbfactor.InputError, match="built in"):
         kbfactor.register_loss("ll")
+
+
+def test_a_plugin_keeps_its_own_logistic_loss(monkeypatch):
+    monkeypatch.setitem(LOSSES, "logistic", LOSSES["logistic"])
+    kbfactor.register_loss("logistic")(plugin_example.softplus)
+    assert LOSSES["logistic"] is plugin_example.softplus

@@ -1,7 +1,7 @@
 """Large arrays that are made again in every step.
 
 Fresh memory costs a page fault for each page, which takes as long as the arithmetic done on it. So
-an array's memory is kept when its last user lets go, and serves the next array of that size.
+an array's memory is kept when its last user lets go, and serves the next array of about that size.
 """
 
 import math
@@ -20,6 +20,8 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """An array that starts on a cache line, which also lets TensorFlow take it without a copy."""
     count = math.prod(shape)
     size = count * np.dtype(dtype).itemsize + CACHE_LINE
+    # Four sizes to a doubling, or arrays of varying size would all be kept and never reused.
+    size += -size % 2 ** (size.bit_length() - 3)
     spare = _spare[size]
     try:
         memory = spare.pop()

@@ -31,7 +31,7 @@ def dots(
     common, slots, rest = _split(query_ids, negatives.shape[1], len(table))
     if not len(common):
         return shared_kernel.dots(queries, table, query_ids, answers, negatives)
-    grid = _grid(len(common), len(table), negatives.size)
+    grid = empty((len(common), len(table)))
     given = grid, queries[common], table, width_tag(table.shape[1])
     in_parallel(lambda rows: _multiply(rows.start, rows.stop, *given), shares(len(table)))
     true, negative = empty(answers.shape), empty(negatives.shape)
@@ -48,7 +48,7 @@ def gradients(
     common, slots, rest = _split(query_ids, lists[1].shape[1], len(table))
     if not len(common):
         return shared_kernel.gradients(queries, table, query_ids, *lists)
-    grid = _grid(len(common), len(table), lists[1].size)
+    grid = empty((len(common), len(table)))
     _walk(True, grid, slots, *lists)
     rare = (array[rest] for array in (query_ids, *lists))
     query_sums, table_sums = shared_kernel.gradients(queries, table, *rare)
@@ -70,12 +70,6 @@ def _split(
     is_common = (gains > 0) & (gains[gains > 0].sum() > _QUERIES_PER_PASS)
     slots = np.where(is_common, np.cumsum(is_common) - 1, -1)[query_ids]
     return np.flatnonzero(is_common), slots, np.flatnonzero(slots < 0)
-
-
-def _grid(query_count: int, row_count: int, candidate_count: int) -> np.ndarray:
-    """Cut from a buffer of the largest size that `_split` allows, so that it can be reused."""
-    buffer = empty((candidate_count * _CELLS_PER_PRODUCT,))
-    return buffer[: query_count * row_count].reshape(query_count, row_count)
 
 
 def _walk(sums: bool, grid: np.ndarray, slots: np.ndarray, *lists: np.ndarray) -> None:
