@@ -82,6 +82,8 @@ def test_plain_output_and_score_reads_what_predict_wrote(cli, workspace):
         ("train empty.tsv --out new", "no triples"),
         ("train data --model distmul --out new/deep", "Nearest: 'distmult'"),
         ("train data --loss hinge --out new", "'mm'"),
+        ("train data --joint ral --out new", "--joint is for a sum"),
+        ("train data --oov average --out new", "no entity occurs exactly once"),
         ("train data --preset papr --out new", "'paper'"),
         ("train data --epochs 0 --out new", "at least 1"),
         ("train data --plugin absent_module --out new", "absent_module"),

@@ -160,10 +160,11 @@ def test_a_random_oov_row_stays_as_drawn_under_as(data):
 
 
 def test_the_old_protocol_on_a_sum_adds_the_other_parts(data):
-    model = kbfactor.Training(data, model="distmult+f", joint="al", **SMALL).model
-    (tensor, f), triples = model.scorers, data.ids["test"]
-    added = model.score_with_random_pairs(triples) - f.score_with_random_pairs(triples)
+    run = kbfactor.Training(data, model="distmult+f", joint="al", **SMALL).run()
+    (tensor, f), triples = run.model.scorers, data.ids["test"]
+    added = run.model.score_with_random_pairs(triples) - f.score_with_random_pairs(triples)
     np.testing.assert_allclose(added, tensor(triples), atol=1e-6)
+    assert run.evaluate(protocol="old").mean_rank < run.evaluate().mean_rank
 
 
 def test_baselines_add_up_without_training(data):
