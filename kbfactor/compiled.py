@@ -7,7 +7,7 @@ its fallback threading layer aborts the process when TensorFlow calls it from tw
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -18,11 +18,16 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 Task = TypeVar("Task")
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """numba's cache misses an edit to a function that is called from another file."""
     try:
-        return numba.njit(function, nogil=True, cache=True)
+        return numba.njit(function, nogil=True, cache=True, **options)
     except RuntimeError:  # nowhere to write the cache: compile in every process
-        return numba.njit(function, nogil=True)
+        return numba.njit(function, nogil=True, **options)
+
+
+# For a sum that may be added up in any order, which lets it use vector registers.
+compiled_sum = partial(compiled, fastmath={"reassoc", "contract"})
 
 
 def shares(size: int, count: int = THREADS) -> list[slice]:

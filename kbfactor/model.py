@@ -73,21 +73,22 @@ class Model(backend.Trainer):
     def compile(
         self, optimizer: Any, loss: Loss | None = None, kernel: str | None = None, **kwargs: Any
     ) -> None:
-        """`loss` and `kernel` replace those of the objective; the rest of it stays."""
+        """The loss and the kernel stay as they were, unless they are given."""
         if loss:
             self.objective = replace(self.objective, losses=[loss] * len(self.scorers))
         self.kernel_choice = kernel = kernel or self.kernel_choice
+        self.tuned = self._takes_tuned_step(optimizer, kernel)
+        super().compile(optimizer, **{"jit_compile": not self.tuned, **kwargs})
+        self.optimizer.build(self.trainable_weights)
+
+    def _takes_tuned_step(self, optimizer: Any, kernel: str) -> bool:
         possible = bool(backend.TUNED) and all(part.takes_kernel for part in self.scorers)
         if kernel == "tuned" and not possible:
             raise InputError(
                 "The tuned kernel needs Keras's TensorFlow backend and a QueryScorer or F. "
                 "Use --kernel portable."
             )
-        self.tuned = possible and (
-            backend.device() == "CPU" if kernel == "auto" else kernel == "tuned"
-        )
-        super().compile(optimizer, **{"jit_compile": not self.tuned, **kwargs})
-        self.optimizer.build(self.trainable_weights)
+        return possible and (backend.device() == "CPU" if kernel == "auto" else kernel == "tuned")
 
     def compute_loss(
         self,
@@ -120,9 +121,9 @@ class Model(backend.Trainer):
             if scorer.oov_kind == "average":
                 scorer.average_oov(facts)
 
-    def uncompiled(self) -> Self:
+    def uncompiled(self) -> "Model":
         """A copy without the optimizer, whose state would double the size of a saved model."""
-        copy = self.from_config(self.get_config())
+        copy = Model.from_config(self.get_config())
         for ours, theirs in zip(self.weights, copy.weights, strict=True):
             theirs.assign(ours)
         return copy

@@ -12,8 +12,19 @@ from kbfactor.backend.portable import PORTABLE, Kernel, Tensor
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
+    from kbfactor.backend.row_trainer import RowTrainer
     from kbfactor.backend.tensorflow import TUNED, Trainer, dense, device, under_xla
 else:
-    from kbfactor.backend.portable import TUNED, Trainer, dense, device, under_xla
+    from kbfactor.backend.portable import TUNED, RowTrainer, Trainer, dense, device, under_xla
 
-__all__ = ["PORTABLE", "TUNED", "Kernel", "Tensor", "Trainer", "dense", "device", "under_xla"]
+__all__ = [
+    "PORTABLE",
+    "TUNED",
+    "Kernel",
+    "RowTrainer",
+    "Tensor",
+    "Trainer",
+    "dense",
+    "device",
+    "under_xla",
+]

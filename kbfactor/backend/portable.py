@@ -8,7 +8,7 @@ from keras import ops
 
 Tensor = Any  # of whichever backend Keras runs on
 
-Trainer = keras.Model
+Trainer = RowTrainer = keras.Model
 
 
 class Kernel(NamedTuple):

@@ -96,8 +96,9 @@ def _untuned(batches: keras.utils.PyDataset) -> tf.data.Dataset:
         yield from (batches[index] for index in range(len(batches)))
         batches.on_epoch_end()
 
+    fixed = getattr(batches, "fixed_shapes", False)
     specs = tf.nest.map_structure(
-        lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), batches[0]
+        lambda x: tf.TensorSpec(x.shape if fixed else (None, *x.shape[1:]), x.dtype), batches[0]
     )
     options = tf.data.Options()
     options.autotune.enabled = False

@@ -7,7 +7,7 @@ import click
 import kbfactor
 from kbfactor.cli import options
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
-from kbfactor.training.settings import resolve_settings
+from kbfactor.training.presets import resolve_settings
 
 
 @click.command()
@@ -99,6 +99,8 @@ def evaluate(
 @click.option("--tail", help="Ask for the heads of this tail.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option("--include-known", is_flag=True, help="Keep facts of the data, marked by split.")
+@options.explain
+@click.option("--facts", metavar="FILE", help="More facts to go by, as about a new entity.")
 @options.plugins
 @options.as_json
 def predict(run: str, plugins: tuple[str, ...], as_json: bool, **query: Any) -> None:
@@ -112,11 +114,12 @@ def predict(run: str, plugins: tuple[str, ...], as_json: bool, **query: Any) -> 
 @click.command()
 @click.argument("run")
 @click.argument("file")
+@options.explain
 @options.plugins
 @options.as_json
-def score(run: str, file: str, plugins: tuple[str, ...], as_json: bool) -> None:
+def score(run: str, file: str, explain: bool, plugins: tuple[str, ...], as_json: bool) -> None:
     """Score each triple of FILE, in order."""
     from kbfactor.cli import output
 
     options.import_plugins(plugins)
-    output.print_facts(kbfactor.load(run).score(file), as_json)
+    output.print_facts(kbfactor.load(run).score(file, explain=explain), as_json)

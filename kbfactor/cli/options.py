@@ -3,16 +3,18 @@
 import importlib
 import sys
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kbfactor.errors import InputError
+from kbfactor.training.presets import FROM_DATA, PRESETS
 from kbfactor.training.settings import Settings, value_type
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
 accept_terms = click.option(
     "--accept-terms", is_flag=True, help="Accept a data set's terms of use, to download it."
 )
@@ -31,15 +33,23 @@ def settings(command: Callable[..., Any]) -> Callable[..., Any]:
     for setting in reversed(fields(Settings)):
         flag = setting.name.replace("_", "-")
         choices = setting.metadata.get("choices")
-        default = "" if setting.default is None else f"  [default: {setting.default}]"
         command = click.option(
             f"--{flag}/--no-{flag}" if setting.type is bool else f"--{flag}",
             type=value_type(setting),
             default=None,
             metavar=f"[{'|'.join(choices)}]" if choices else None,
-            help=setting.metadata["help"] + default,
+            help=setting.metadata["help"] + _defaults(setting),
         )(command)
     return command
+
+
+def _defaults(setting: Field[Any]) -> str:
+    if setting.default is None or setting.name == "preset":
+        return ""
+    fast = "from the data" if setting.name in FROM_DATA else PRESETS["fast"].get(setting.name)
+    if fast is None:
+        return f"  [default: {setting.default}]"
+    return f"  [fast: {fast}; paper: {setting.default}]"
 
 
 def import_plugins(plugins: tuple[str, ...]) -> None:

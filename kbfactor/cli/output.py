@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from kbfactor.cli.text import printable
 from kbfactor.ranking.metrics import Evaluation
+from kbfactor.runs.reasons import path_in_words
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 _MOST_INVERSES_SHOWN = 10
@@ -21,6 +22,11 @@ def print_json(document: Any) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
+    for line in _table_lines(rows, align):
+        click.echo(line)
+
+
+def _table_lines(rows: Iterable[Sequence[str]], align: str) -> Iterator[str]:
     """Columns padded to one width; `align` has an l or an r for each. Nothing is cut short."""
     table = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
@@ -29,19 +35,38 @@ def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
         for cell, width, side in zip(row, widths, align, strict=True):
             gap = " " * (width - cell_len(cell))
             cells.append(cell + gap if side == "l" else gap + cell)
-        click.echo("  ".join(cells).rstrip())
+        yield "  ".join(cells).rstrip()
 
 
 def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
     if as_json:
         print_json(facts.astype(object).where(facts.notna(), None).to_dict("records"))
     elif sys.stdout.isatty():
-        scores = facts["score"].map("{:.4f}".format, na_action="ignore")
-        cells = facts.assign(score=scores).astype(object).fillna("")
-        align = "".join("r" if column == "score" else "l" for column in facts)
-        print_table([list(facts), *cells.to_numpy()], align)
+        _print_for_people(facts)
     else:
-        facts.to_csv(sys.stdout, sep="\t", index=False, lineterminator="\n")
+        flat = facts.drop(columns="evidence", errors="ignore")  # `reason` says it in words
+        flat.to_csv(sys.stdout, sep="\t", index=False, lineterminator="\n")
+
+
+def _print_for_people(facts: pd.DataFrame) -> None:
+    cells = facts.drop(columns=["evidence", "reason"], errors="ignore")
+    numbers = cells.filter(["score", "probability"]).map("{:.4f}".format, na_action="ignore")
+    align = "".join("r" if column in numbers else "l" for column in cells)
+    cells = cells.assign(**numbers).astype(object).fillna("")
+    header, *lines = _table_lines([list(cells), *cells.to_numpy()], align)
+    click.echo(header)
+    for line, fact in zip(lines, facts.to_dict("records"), strict=True):
+        click.echo(line)
+        print_reasons(fact)
+
+
+def print_reasons(fact: dict[str, Any], indent: str = "    ") -> None:
+    for item in fact.get("evidence", ()):
+        figures = f"confidence {item['confidence']:.2f}, support {item['support']:,}"
+        click.echo(printable(f"{indent}{item['rule']}  [{figures}]"))
+        click.echo(printable(f"{indent}  {path_in_words(item)}"))
+    if not fact.get("evidence") and isinstance(fact.get("reason"), str):
+        click.echo(indent + fact["reason"])
 
 
 def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:
@@ -98,6 +123,15 @@ def print_training(summary: dict[str, Any], out: str) -> None:
     click.echo(printable(line))
     if summary["penalty_trials"]:
         click.echo(f"Picked the penalty {summary['settings']['penalty']:g} on validation")
-    if summary["valid_mrr"] is not None:
+    paths = summary["paths"] or {}
+    if paths.get("used") and paths["valid_mrr_with"] is not None:
+        alone = paths["valid_mrr_without"]
+        click.echo(
+            f"Re-ranked by {paths['rules']:,} rules: valid MRR {summary['valid_mrr']:.4f}"
+            + ("" if alone is None else f", from {alone:.4f} at epoch {summary['best_epoch']}")
+        )
+    elif summary["valid_mrr"] is not None:
         click.echo(f"Kept epoch {summary['best_epoch']}: valid MRR {summary['valid_mrr']:.4f}")
+    if paths and not paths["used"]:
+        click.echo("Paths are not used: the embeddings rank alone")
     click.echo(printable(f"Saved in {out}"))

@@ -26,7 +26,7 @@ class Facts:
 
     @property
     def entity_occurrences(self) -> np.ndarray:
-        return np.bincount(self.triples[:, [HEAD, TAIL]].ravel())
+        return np.bincount(self.triples[:, [HEAD, TAIL]].ravel(), minlength=self.entity_count)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

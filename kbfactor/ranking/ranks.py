@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pair_is_seen, query_keys
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pack, pair_is_seen, query_keys
 from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 
 _BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
+_MOST_QUERIES = 2000  # each may have a shortlist, with its features
 _LEAST_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
 
@@ -38,6 +39,10 @@ class Queries:
     @property
     def relations(self) -> list[str]:
         return self._data.relations[self.relation_ids].tolist()
+
+    @property
+    def keys(self) -> np.ndarray:
+        return pack(self.entity_ids, self.relation_ids)
 
     def __len__(self) -> int:
         return len(self.entity_ids)
@@ -105,7 +110,7 @@ def rank_triples(
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
         counts = np.empty((len(triples), 3), np.int64)
         blocks = scored_blocks(data, score, triples, side, merge_repeats=protocol != "old")
-        for block, rows, scores in blocks:
+        for block, rows, _, scores in blocks:
             if partners:
                 trained_pairs = partners.entries(triples[block, SIDE_COLUMNS[side][0]])
                 scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
@@ -122,15 +127,15 @@ def rank_triples(
 
 def scored_blocks(
     data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str, merge_repeats: bool = True
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Blocks of bounded size: the positions of some triples, each one's row, and the scores.
+) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
+    """Blocks of bounded size: some triples' positions, each one's row, the queries, the scores.
 
     Triples that ask the same query share a row, unless `merge_repeats` is off.
     """
     keys = query_keys(triples, side) if merge_repeats else np.arange(len(triples))
     _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
     by_query = Groups(query_of, np.arange(len(triples)))
-    size = max(_LEAST_BLOCK, _BLOCK_SCORES // len(data.entities))
+    size = block_size(data)
     for start in range(0, len(first), size):
         asked = triples[first[start : start + size]]
         rows, positions = by_query.entries(start + np.arange(len(asked)))
@@ -143,7 +148,11 @@ def scored_blocks(
             )
         # Never narrowed: rounding would make ties.
         dtype = np.float32 if scores.dtype == np.float32 else np.float64
-        yield positions, rows, np.ascontiguousarray(scores, dtype)
+        yield positions, rows, queries, np.ascontiguousarray(scores, dtype)
+
+
+def block_size(data: Dataset) -> int:
+    return max(_LEAST_BLOCK, min(_MOST_QUERIES, _BLOCK_SCORES // len(data.entities)))
 
 
 def require_finite(scores: np.ndarray) -> None:

@@ -7,21 +7,27 @@ from kbfactor.data.sources import Source, load_dataset
 from kbfactor.errors import InputError
 from kbfactor.runs.request import settle
 from kbfactor.runs.run import Run
+from kbfactor.runs.storage import Contents
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.penalty import pick_penalty
+from kbfactor.training.presets import resolve_settings
 from kbfactor.training.record import Record
-from kbfactor.training.settings import resolve_settings
 
 
 class Training:
     """A compiled Keras `model` and its `batches`, from the data and settings that `train` takes.
 
     Call `model.fit(batches, epochs=...)`, then `run()`. The epochs and the stopping are yours.
+    The preset is `paper` unless another is given.
     """
 
     def __init__(self, data: Source, *, progress: bool = True, **settings: Any) -> None:
-        resolved = resolve_settings(**settings)
-        self._data, resolved = settle(load_dataset(data), resolved)
+        given = settings | {"preset": settings.get("preset") or "paper", "calibrate": False}
+        if given["preset"] == "fast":
+            given["model"] = given.get("model") or "complex"
+        if resolve_settings(**given).has_paths:
+            raise InputError("Paths are fitted after the embeddings. Use kbfactor.train for them.")
+        self._data, resolved = settle(load_dataset(data), given)
         self._settings, self._trials = pick_penalty(self._data.without_test(), resolved, progress)
         facts = self._data.training_facts()
         self.model = build_model(facts, self._settings)
@@ -42,4 +48,4 @@ class Training:
             penalty_trials=self._trials,
             history=[{"epoch": n, "loss": float(loss)} for n, loss in enumerate(losses, 1)],
         )
-        return Run(self.model.uncompiled(), self._data, self._settings, record)
+        return Run(Contents(self.model.uncompiled(), self._data, self._settings, record))

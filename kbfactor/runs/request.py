@@ -2,6 +2,9 @@
 
 import logging
 import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.splitting import hold_out
@@ -9,20 +12,27 @@ from kbfactor.data.statistics import overlap
 from kbfactor.errors import InputError
 from kbfactor.scorers.base import SCORERS
 from kbfactor.training.parts import require_rows_to_average, resolve_parts
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.training.presets import resolve_settings
+from kbfactor.training.settings import Settings
+from kbfactor.training.sizing import settings_for
 
 logger = logging.getLogger(__name__)
 
 _VALID_FRACTION = 0.05  # of training, when the data has no validation split
 
 
-def settle(data: Dataset, settings: Settings) -> tuple[Dataset, Settings]:
-    """The data with the validation split that training needs, and the settings for its model."""
-    settings = resolve_parts(settings)
-    if kinds := {kind for part in split_sum(settings.model) for kind in SCORERS[part].corrupts}:
+def settle(data: Dataset, given: Mapping[str, Any]) -> tuple[Dataset, Settings]:
+    """The data with the validation split that training needs, and every setting decided."""
+    settings = resolve_parts(resolve_settings(**given))
+    kinds = {kind for part in settings.scorers for kind in SCORERS[part].corrupts}
+    validates = settings.check_every or settings.lacks_penalty or settings.calibrate
+    if (settings.has_paths or (kinds and validates)) and not len(data.ids["valid"]):
+        data = hold_out(data, {"valid": _VALID_FRACTION})
+    if settings.preset == "fast":
+        sized = settings_for(data.training_facts(), settings)
+        settings = replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
+    if kinds:
         _require_memory(data, settings, len(kinds))
-        if (settings.check_every or settings.lacks_penalty) and not len(data.ids["valid"]):
-            data = hold_out(data, {"valid": _VALID_FRACTION})
         if settings.oov == "average":
             require_rows_to_average(data.training_facts(), kinds)
     for splits, count in overlap(data).items():
@@ -38,8 +48,12 @@ def _require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     triple_count = len(data.ids["train"])
     # At least two bytes for each id, and four floats for each negative of the batch in hand.
-    per_negative = 2 * triple_count + 16 * min(triple_count, settings.batch_size)
-    needed = list_count * settings.negatives * per_negative
+    per_negative, count = 16 * min(triple_count, settings.batch_size), settings.negatives
+    if settings.shared_negatives:
+        count = min(count, len(data.entities))
+    else:
+        per_negative += 2 * triple_count
+    needed = list_count * count * per_negative
     if needed > memory:
         raise InputError(
             f"{settings.negatives:,} negatives for {triple_count:,} facts need {needed / 1e9:.0f} "

@@ -3,34 +3,34 @@
 import logging
 import os
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.data.dataset import SPLITS, Dataset
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, TAIL, query_keys
-from kbfactor.data.reading import COLUMNS, frame_triples, read_triples
-from kbfactor.errors import InputError, require_known
+from kbfactor.data.dataset import Dataset, Facts
+from kbfactor.data.reading import frame_triples, read_triples
+from kbfactor.errors import InputError
 from kbfactor.ranking.metrics import Evaluation
-from kbfactor.ranking.ranks import ScoreBlock, rank, require_finite, scored_blocks
-from kbfactor.runs import folder, storage
-from kbfactor.training.record import Record
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.ranking.ranks import rank
+from kbfactor.runs import answers, folder, storage
+from kbfactor.runs.new_facts import with_facts
 
 if TYPE_CHECKING:
-    from kbfactor.model import Model
+    from kbfactor.runs.predictor import Predictor
 
 logger = logging.getLogger(__name__)
+
+Triples: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 class Run:
     """Made by `train` and `load`. `model` is the Keras model, and `data` its `Dataset`."""
 
-    def __init__(self, model: "Model", data: Dataset, settings: Settings, record: Record) -> None:
-        self.model, self.data = model, data
-        self._settings, self._record = settings, record
+    def __init__(self, contents: storage.Contents) -> None:
+        self.model, self.data, self._settings, self._record, self._paths = contents
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -40,7 +40,8 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """What `kbfactor train --json` prints."""
-        record = {name: value for name, value in vars(self._record).items() if name != "history"}
+        inner = ("history", "calibrations")
+        record = {name: value for name, value in vars(self._record).items() if name not in inner}
         return {"data": self.data.name, **record, "settings": self.settings}
 
     @property
@@ -56,15 +57,18 @@ class Run:
         protocol: str = "kbi",
         ties: str = "expected",
     ) -> Evaluation:
-        """Filtered metrics. `sides` defaults to the run's setting."""
-        if protocol == "old" and "f" not in split_sum(self._settings.model):
+        """Filtered metrics. `sides` defaults to the run's setting.
+
+        A re-ranker has learned from `valid`, so its figures there are out of fold.
+        """
+        if protocol == "old" and "f" not in self._settings.scorers:
             raise InputError(
                 "The old protocol is for the model f or a sum with it, and this run's is "
                 f"{self._settings.model}. Use the protocol kbi."
             )
         return rank(
             self.data,
-            self._block_scorer(),
+            self._predictor.block_scorer(out_of_fold=split == "valid"),
             split=split,
             sides=sides or self._settings.sides,
             protocol=protocol,
@@ -80,53 +84,49 @@ class Run:
         tail: str | None = None,
         top: int = 10,
         include_known: bool = False,
+        explain: bool = False,
+        facts: Triples | None = None,
     ) -> pd.DataFrame:
         """The best answers to (head, relation, ?) or (?, relation, tail), best first.
 
         Facts of any split are left out. With `include_known` they stay, and the column `known`
-        names their split.
+        names their split. `explain` adds `evidence` and `reason`. `facts`, a DataFrame or a file,
+        join the graph for this question, which may then be about an entity that only they have.
         """
         if (head is None) == (tail is None):
             raise InputError("Give either a head or a tail; the other is what is predicted.")
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
         side, entity = ("tail", head) if tail is None else ("head", tail)
-        given, asked = SIDE_COLUMNS[side]
-        triples = np.empty((len(self.data.entities), 3), np.int32)
-        triples[:, given] = _id_of("entity", entity, self.data.entities)
-        triples[:, RELATION] = _id_of("relation", relation, self.data.relations)
-        triples[:, asked] = np.arange(len(triples))
-        _, _, (scores,) = next(scored_blocks(self.data, self._block_scorer(), triples[:1], side))
-        require_finite(scores)
+        entity, relation, known = str(entity).strip(), str(relation).strip(), dict(self.data.ids)
+        if facts is None:
+            predictor = self._predictor
+        elif not self._paths:
+            raise InputError(
+                f"--facts needs paths, and this run's model is {self._settings.model}. Train the "
+                "default model, or paths."
+            )
+        else:
+            data, known["facts"] = with_facts(self.data, _labels_of(facts))
+            has_vector = entity in self.data.entities[: self._facts.entity_count]
+            joint = has_vector and self._source == "joint"
+            predictor = self._new_predictor("joint" if joint else "paths", data)
+        query = side, entity, relation
+        triples, columns = answers.best(predictor, *query, known, top, include_known, explain)
+        status = answers.status(triples, self._facts, len(self.data.entities))
+        return answers.table(predictor.data.decode(triples), columns, status)
 
-        known = np.full(len(triples), None, object)
-        for split in reversed(SPLITS):
-            facts = self.data.ids[split]
-            known[facts[query_keys(facts, side) == query_keys(triples[:1], side), asked]] = split
-        order = np.argsort(-scores, kind="stable")
-        best = (order if include_known else order[pd.isna(known[order])])[:top]
-        answers = self.data.decode(triples[best])
-        answers = answers.assign(score=scores[best], status=self._status(triples[best]))
-        return answers.assign(known=known[best]) if include_known else answers
-
-    def score(self, triples: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
+    def score(self, triples: Triples, *, explain: bool = False) -> pd.DataFrame:
         """A row for each triple of a DataFrame or file, in order.
 
         A triple's score is that of its tail query. It is NaN where `status` names an unknown label.
         """
-        if isinstance(triples, pd.DataFrame):
-            labels = frame_triples(triples).set_axis(triples.index)
-        else:
-            labels = read_triples(Path(triples).expanduser())
+        labels = _labels_of(triples)
         ids = self.data.encode(labels)
-        rows = np.flatnonzero((ids >= 0).all(axis=1))
-        if len(rows) < len(ids):
-            logger.warning(
-                "%d of %d rows have an unknown label, and no score.", len(ids) - len(rows), len(ids)
-            )
-        scores = np.full(len(ids), np.nan, np.float32)
-        scores[rows] = self._tail_scores(ids[rows])
-        return labels.assign(score=scores, status=self._status(ids))
+        if unknown := (ids < 0).any(axis=1).sum():
+            logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(ids))
+        status = answers.status(ids, self._facts, len(self.data.entities))
+        return answers.table(labels, answers.scored(self._predictor, ids, explain), status)
 
     def entity_vectors(self) -> pd.DataFrame:
         """A row for each entity of training, by label. The parts of a sum stand side by side."""
@@ -139,30 +139,37 @@ class Run:
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run to a new or empty folder, or with `overwrite` over another run."""
         with folder.writing(Path(out).expanduser(), overwrite, self.data.source) as staging:
-            storage.write(staging, self.model, self.data, self._settings, self._record)
+            storage.write(staging, self._contents)
 
-    def _block_scorer(self) -> ScoreBlock:
-        return self.model.block_scorer(len(self.data.entities))
+    @property
+    def _contents(self) -> storage.Contents:
+        return storage.Contents(self.model, self.data, self._settings, self._record, self._paths)
 
-    def _tail_scores(self, triples: np.ndarray) -> np.ndarray:
-        scores = np.empty(len(triples), np.float32)
-        for block, rows, found in scored_blocks(self.data, self._block_scorer(), triples, "tail"):
-            scores[block] = found[rows, triples[block, TAIL]]
-        require_finite(scores)
-        return scores
+    @property
+    def _source(self) -> str:
+        if not (self._record.paths and self._record.paths["used"]):
+            return "embeddings"
+        return "joint" if self._settings.learns else "paths"
 
-    def _status(self, triples: np.ndarray) -> list[str]:
-        """A label is `unknown` to the run, or `untrained` if only a held-out split has it."""
-        facts = self.data.training_facts()
-        untrained = triples >= [facts.entity_count, facts.relation_count, facts.entity_count]
-        status = ["ok"] * len(triples)
-        for row in np.flatnonzero(((triples < 0) | untrained).any(axis=1)):
-            status[row] = ", ".join(
-                f"{'untrained' if untrained[row, column] else 'unknown'} {name}"
-                for column, name in enumerate(COLUMNS)
-                if untrained[row, column] or triples[row, column] < 0
-            )
-        return status
+    @cached_property
+    def _facts(self) -> Facts:
+        return self.data.training_facts()
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        return self._new_predictor(self._source, self.data)
+
+    def _new_predictor(self, source: str, data: Dataset) -> "Predictor":
+        from kbfactor.runs.predictor import Predictor
+
+        return Predictor(self._contents, source, data)
+
+    def _warm_up(self) -> None:
+        """Build the graph and load the compiled loops, so that no question waits for them."""
+        if self._source != "embeddings":
+            for side in ("head", "tail"):
+                query: Any = {side: self.data.entities[0], "relation": self.data.relations[0]}
+                self.predict(**query, top=1, include_known=True, explain=True)
 
     def __repr__(self) -> str:
         return f"<Run of {self._settings.model} on {self.data.name}: {self._record.epochs} epochs>"
@@ -170,10 +177,12 @@ class Run:
 
 def load(run: str | os.PathLike[str]) -> Run:
     """Open a run folder. A plugin's scorer must be imported first."""
-    return Run(*storage.read(Path(run).expanduser()))
+    opened = Run(storage.read(Path(run).expanduser()))
+    opened._warm_up()
+    return opened
 
 
-def _id_of(kind: str, label: object, labels: pd.Index) -> int:
-    text = str(label).strip()
-    require_known(kind, text, labels)
-    return labels.get_loc(text)
+def _labels_of(triples: Triples) -> pd.DataFrame:
+    if isinstance(triples, pd.DataFrame):
+        return frame_triples(triples).set_axis(triples.index)
+    return read_triples(Path(triples).expanduser())

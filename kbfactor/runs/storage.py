@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
 import pandas as pd
@@ -19,13 +19,28 @@ from kbfactor.training.settings import Settings, split_sum
 
 if TYPE_CHECKING:
     from kbfactor.model import Model
+    from kbfactor.paths.storage import Paths
 
-FORMAT_VERSION = 2  # version 1 lacks some keys, whose defaults are what it did
+FORMAT_VERSION = 3  # earlier ones lack some keys, whose defaults are what they did
 _MODEL, _LABELS, _SPLITS, _HISTORY = "model.keras", "labels.json", "splits.h5", "history.json"
+_PATHS = "paths.h5"
 
 
-def write(folder: Path, model: "Model", data: Dataset, settings: Settings, record: Record) -> None:
+class Contents(NamedTuple):
+    model: "Model"
+    data: Dataset
+    settings: Settings
+    record: Record
+    paths: "Paths | None" = None
+
+
+def write(folder: Path, contents: Contents) -> None:
+    from kbfactor.paths.storage import write_paths
+
+    model, data, settings, record, paths = contents
     model.save(folder / _MODEL)
+    if paths:
+        write_paths(folder / _PATHS, paths)
     with h5py.File(folder / _SPLITS, "w") as file:
         for split in SPLITS:
             file.create_dataset(split, data=data.ids[split], fletcher32=True)
@@ -47,7 +62,7 @@ def write(folder: Path, model: "Model", data: Dataset, settings: Settings, recor
         (folder / name).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 
 
-def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
+def read(folder: Path) -> Contents:
     if not is_run(folder):
         cause = f"it has no sound {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a run: {cause}. Give the --out folder of `train`.")
@@ -56,8 +71,7 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
         settings, about = Settings(**manifest["settings"]), manifest["data"]
-        parts = split_sum(settings.model)
-        modules = dict(zip(parts, split_sum(manifest["scorer_module"]), strict=True))
+        modules = dict(zip(settings.scorers, split_sum(manifest["scorer_module"]), strict=True))
     with _reading(folder / _HISTORY) as path:
         record = Record(**manifest["training"], history=_read_json(path))
     with _reading(folder / _SPLITS) as path, h5py.File(path, "r") as file:
@@ -76,6 +90,7 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
 
     import keras
 
+    from kbfactor.paths.storage import read_paths
     from kbfactor.scorers.base import SCORERS
 
     for part, module in modules.items():
@@ -87,7 +102,10 @@ def read(folder: Path) -> tuple["Model", Dataset, Settings, Record]:
             )
     with _reading(folder / _MODEL) as path:
         model = keras.saving.load_model(path.resolve(), compile=False)
-    return model, data, settings, record
+    with _reading(folder / _PATHS) as path:
+        step_count = 2 * data.training_facts().relation_count
+        paths = read_paths(path, step_count) if settings.has_paths else None
+    return Contents(model, data, settings, record, paths)
 
 
 def _read_json(path: Path) -> Any:

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kbfactor.data.sources import Source, load_dataset
 from kbfactor.runs import folder, storage
 from kbfactor.runs.run import Run
-from kbfactor.training.settings import resolve_settings
+from kbfactor.training.budget import Budget
+from kbfactor.training.presets import resolve_settings
 
 
 def train(
@@ -27,7 +27,7 @@ def train(
     `settings` are the options of `kbfactor train --help`, with underscores: `model`, `preset`,
     `loss`, `epochs`, `dim`, `seed` and the rest. `callbacks` go to Keras's `Model.fit`.
     """
-    resolved = resolve_settings(**settings)
+    budget = Budget(resolve_settings(**settings).minutes)
     data = load_dataset(data)
     claim = (
         nullcontext()
@@ -36,15 +36,9 @@ def train(
     )
     with claim as staging:
         # Imported this late so that a mistake above is reported without the wait for TensorFlow.
-        from kbfactor.runs.request import settle
-        from kbfactor.training.fit import fit
-        from kbfactor.training.penalty import pick_penalty
+        from kbfactor.runs.stages import fit_all
 
-        data, resolved = settle(data, resolved)
-        visible = data.without_test()
-        resolved, trials = pick_penalty(visible, resolved, progress)
-        model, record = fit(visible, resolved, callbacks, progress)
-        record = replace(record, penalty_trials=trials)
+        contents = fit_all(data, settings, budget, callbacks, progress)
         if staging:
-            storage.write(staging, model, data, resolved, record)
-    return Run(model, data, resolved, record)
+            storage.write(staging, contents)
+    return Run(contents)

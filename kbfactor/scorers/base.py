@@ -99,7 +99,7 @@ def register_scorer(name: str) -> Callable[[ScorerClass], ScorerClass]:
     """A class decorator that makes a scorer available as `--model NAME`, and loadable."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise InputError(f"Name a scorer in lower-case letters, digits, - and _, not {name!r}.")
-    if name in SCORERS and SCORERS[name].__module__.startswith("kbfactor."):
+    if name == "paths" or (name in SCORERS and SCORERS[name].__module__.startswith("kbfactor.")):
         raise InputError(f"The model {name!r} is built in. Give your scorer another name.")
 
     def register(scorer: ScorerClass) -> ScorerClass:

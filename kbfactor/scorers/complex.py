@@ -22,6 +22,15 @@ class ComplEx(QueryScorer):
         real, imaginary = ops.split(relation, 2, axis=-1)
         return _times(tail, real, -imaginary)
 
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        return self.head_query(head, tail)
+
+    def size(self, rows: Tensor) -> Tensor:
+        """N3: the cubed moduli."""
+        real, imaginary = ops.split(rows, 2, axis=-1)
+        squares = real * real + imaginary * imaginary
+        return ops.sum(squares * ops.sqrt(squares + 1e-12))  # the root has no gradient at zero
+
 
 def _times(vector: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
     a, b = ops.split(vector, 2, axis=-1)

@@ -1,3 +1,5 @@
+from keras import ops
+
 from kbfactor.backend import Tensor
 from kbfactor.scorers.base import register_scorer
 from kbfactor.scorers.tensor import QueryScorer
@@ -12,3 +14,9 @@ class DistMult(QueryScorer):
 
     def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
         return relation * tail
+
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        return head * tail
+
+    def size(self, rows: Tensor) -> Tensor:
+        return ops.sum(ops.abs(rows) * rows * rows)

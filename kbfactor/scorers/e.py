@@ -31,6 +31,6 @@ class E(QueryScorer):
         queries, table = v if kind == "tail" else u, self.entities.rows(unseen)
         lists = candidates["answers"], candidates["negatives"]
         true, false = kernel.dots(queries, table, *lists, triples[:, RELATION])
-        given_term = kernel.fuse(lambda rows: self._queries(kind, *self._given(rows, kind))[:, -1])
+        given_term = kernel.fuse(lambda rows: self.queries(kind, *self._given(rows, kind))[:, -1])
         own = given_term(triples)
         return true + own, false + own[:, None]

@@ -1,7 +1,7 @@
 """The bases of the tensor models, which keep a vector for each entity and each relation."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,6 +97,15 @@ class QueryScorer(TensorScorer):
     """
 
     takes_kernel = True
+    # From a head and a tail to the vector to multiply with a relation's, where there is one.
+    relation_query: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def __init__(self, *args: Any, reciprocal: bool = False, **kwargs: Any) -> None:
+        """With `reciprocal`, a head query is the tail query of a second vector of its relation."""
+        super().__init__(*args, **kwargs)
+        self.reciprocal = reciprocal
+        if reciprocal:
+            self.reciprocals = Vectors("reciprocals", *self.relations.table.shape, self)
 
     def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
         """The vector to multiply with a candidate tail."""
@@ -110,24 +119,51 @@ class QueryScorer(TensorScorer):
         """The vectors that entities show to a query."""
         return entities
 
+    def size(self, rows: Tensor) -> Tensor:
+        """What `--regularization` multiplies."""
+        return ops.sum(rows * rows)
+
     def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
         return self.link(ops.sum(self.tail_query(head, relation) * self.candidates(tail), axis=-1))
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> tuple[Tensor, Tensor]:
-        queries = kernel.fuse(lambda rows: self._queries(kind, *self._given(rows, kind)))(triples)
+        queries = kernel.fuse(lambda rows: self.queries(kind, *self._given(rows, kind)))(triples)
         table = self.candidates(self.entities.rows(unseen))
         return kernel.dots(queries, table, candidates["answers"], candidates["negatives"])
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        entity_rows, relation_rows = self.entities.snapshot(), self.relations.snapshot()
+        return self._block_scorer(
+            self.relations_of(side), partial(self.queries, side), candidate_count
+        )
+
+    def converse_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+        """The same facts' scores when each candidate asks, and the given entity answers."""
+        relations = self.relations_of("head" if side == "tail" else "tail")
+        query = partial(self._plain_queries, "head" if self.reciprocal else side)
+        return self._block_scorer(relations, query, candidate_count)
+
+    def relations_of(self, side: str) -> Vectors:
+        return self.reciprocals if self.reciprocal and side == "head" else self.relations
+
+    def queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
+        """`relation` holds rows of `relations_of(side)`."""
+        return self._plain_queries("tail" if self.reciprocal else side, entity, relation)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | ({"reciprocal": True} if self.reciprocal else {})
+
+    def _block_scorer(
+        self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
+    ) -> BlockScorer:
+        entity_rows, relation_rows = self.entities.snapshot(), relations.snapshot()
         everyone = ops.convert_to_tensor(entity_rows(np.arange(candidate_count)))
         columns = ops.transpose(self.candidates(everyone))
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
             given = map(ops.convert_to_tensor, (entity_rows(entities), relation_rows(relations)))
-            return self._linked_product(self._queries(side, *given), columns)
+            return self._linked_product(query(*given), columns)
 
         return score_block
 
@@ -138,7 +174,7 @@ class QueryScorer(TensorScorer):
         # Compiled, a link takes one pass over the block, and not one for each of its operations.
         return under_xla(lambda queries, columns: self.link(ops.matmul(queries, columns)))
 
-    def _queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
+    def _plain_queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
         if side == "tail":
             return self.tail_query(entity, relation)
         return self.head_query(relation, entity)

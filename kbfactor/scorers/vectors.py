@@ -29,7 +29,7 @@ class Vectors(keras.layers.Layer):
         super().__init__(name=name)
         # Drawn with NumPy, so that a seed means the same under every Keras backend.
         random = np.random.default_rng([scorer.seed, zlib.crc32(name.encode())])
-        relations = name == "relations"
+        relations = name in ("relations", "reciprocals")
 
         def normal(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
             return random.standard_normal(shape, np.float32) * np.float32(scorer.init_std)

@@ -13,7 +13,7 @@ class Adagrad(keras.optimizers.Optimizer):
 
     Keras's own starts A at 0.1, puts epsilon inside the root, and squares the repeats of a row one
     by one. Here the gradient is dense, so that repeats are summed first: a batch of the paper's
-    size touches nearly every row anyway.
+    size touches nearly every row anyway. A step on a few rows calls `changes` itself.
     """
 
     def __init__(
@@ -34,10 +34,18 @@ class Adagrad(keras.optimizers.Optimizer):
             self._accumulators = self.add_optimizer_variables(variables, "accumulator", start)
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        gradient = dense(gradient)
-        accumulator = self._accumulators[self._get_variable_index(variable)]
-        self.assign_add(accumulator, gradient * gradient)
-        self.assign_sub(variable, learning_rate * gradient / (ops.sqrt(accumulator) + self.epsilon))
+        accumulator = self.accumulator(variable)
+        squares, step = self.changes(dense(gradient), accumulator, learning_rate)
+        self.assign(accumulator, squares)
+        self.assign_sub(variable, step)
+
+    def accumulator(self, variable: Tensor) -> keras.Variable:
+        return self._accumulators[self._get_variable_index(variable)]
+
+    def changes(self, gradient: Tensor, squares: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+        """The new sums of squares and the step, for a whole table or for some of its rows."""
+        squares = squares + gradient * gradient
+        return squares, rate * gradient / (ops.sqrt(squares) + self.epsilon)
 
     def get_config(self) -> dict[str, Any]:
         own = {"initial_accumulator": self.initial_accumulator, "epsilon": self.epsilon}

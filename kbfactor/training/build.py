@@ -1,6 +1,7 @@
 """From facts and resolved settings to the two things that `Model.fit` needs."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import keras
 
@@ -13,7 +14,9 @@ from kbfactor.training.adagrad import Adagrad
 from kbfactor.training.batches import Batches, Negatives
 from kbfactor.training.negatives import draw_negatives
 from kbfactor.training.parts import part_losses
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.training.settings import Settings
+from kbfactor.training.shared_batches import SharedBatches
+from kbfactor.training.shared_model import SharedModel
 from kbfactor.training.shared_negatives import draw_shared_negatives
 
 
@@ -22,9 +25,10 @@ def build_model(
 ) -> Model:
     """An untrained model, compiled if it has anything to train. `only` picks parts of a sum."""
     keras.utils.set_random_seed(settings.seed)  # for weights that a plugin adds
-    losses = dict(zip(split_sum(settings.model), part_losses(settings), strict=True))
+    losses = dict(zip(settings.scorers, part_losses(settings), strict=True))
     parts = [part for part in losses if only is None or part in only]
-    scorers = [
+    shares = settings.shared_negatives and all(SCORERS[part].corrupts for part in parts)
+    scorers: list[Any] = [
         SCORERS[part].for_facts(
             facts,
             dim=settings.dim,
@@ -33,10 +37,15 @@ def build_model(
             seed=settings.seed,
             oov=settings.oov,
             name=part,
+            **({"reciprocal": True} if shares and settings.reciprocal else {}),
         )
         for part in parts
     ]
-    model = kind(scorers, name="kbfactor")
+    if shares:
+        weights = settings.regularization, settings.relation_weight
+        model: Model = SharedModel(scorers, *weights, name="kbfactor")
+    else:
+        model = kind(scorers, name="kbfactor")
     model.objective = Objective(
         [get_loss(losses[part], settings.margin) for part in parts],
         additive_score=settings.joint == "as",
@@ -48,7 +57,11 @@ def build_model(
     return model
 
 
-def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> Batches:
+def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> keras.utils.PyDataset:
+    order = settings.batch_size, settings.seed, settings.shuffle
+    if settings.shared_negatives:
+        return SharedBatches(facts, settings.negatives, *order)
+
     def draw(epoch: int) -> Negatives:
         with_oov = settings.oov == "trained"
         how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, epoch
@@ -57,5 +70,4 @@ def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> Bat
             return {kind: shared[kind] for kind in kinds}
         return {kind: draw_negatives(facts, kind, *how) for kind in kinds}
 
-    order = settings.batch_size, settings.seed, settings.shuffle
     return Batches(facts.triples, draw(0), *order, draw if settings.fresh_negatives else None)

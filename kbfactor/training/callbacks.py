@@ -46,6 +46,17 @@ class EarlyStopping(keras.callbacks.Callback):
             self.model.set_weights(self._best_weights)
 
 
+class Deadline(keras.callbacks.Callback):
+    """Ends the fit after the batch in which time runs out."""
+
+    def __init__(self, out_of_time: Callable[[], bool]) -> None:
+        super().__init__()
+        self._out_of_time = out_of_time
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        self.model.stop_training |= self._out_of_time()
+
+
 class FiniteLoss(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch + 1

@@ -1,6 +1,6 @@
 """From facts and settings to a trained model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -12,8 +12,9 @@ from kbfactor.backend import buffers
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
 from kbfactor.model import Model
+from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks import EarlyStopping, FiniteLoss, History, Stopwatch
+from kbfactor.training.callbacks import Deadline, EarlyStopping, FiniteLoss, History, Stopwatch
 from kbfactor.training.progress import ProgressBar
 from kbfactor.training.record import Record
 from kbfactor.training.settings import Settings
@@ -25,6 +26,7 @@ def fit(
     settings: Settings,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     progress: bool = False,
+    out_of_time: Callable[[], bool] = never,
 ) -> tuple[Model, Record]:
     """`data` comes without its test split."""
     facts = data.training_facts()
@@ -33,9 +35,12 @@ def fit(
         return model, Record()
 
     batches = build_batches(facts, model.corrupts, settings)
-    stopwatch = Stopwatch(len(facts.triples), settings.batch_size)
+    batch_size = min(settings.batch_size, len(facts.triples))
+    per_epoch = len(batches) * batch_size if settings.shared_negatives else len(facts.triples)
+    stopwatch = Stopwatch(per_epoch, batch_size)
     stopping = _early_stopping(model, data, settings)
-    watchers = [stopwatch, FiniteLoss(), *([stopping] if stopping else []), *callbacks]
+    watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
+    watchers += [*([stopping] if stopping else []), *callbacks]
     with ExitStack() as stack:
         stack.callback(buffers.release)
         if progress:

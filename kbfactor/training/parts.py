@@ -11,22 +11,24 @@ from kbfactor.data.index import pair_keys
 from kbfactor.errors import InputError, require_known
 from kbfactor.losses import LOSSES
 from kbfactor.scorers.base import SCORERS
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.scorers.tensor import QueryScorer
+from kbfactor.training.settings import BASELINES, PATHS, Settings, split_sum
 
 logger = logging.getLogger(__name__)
 
 
 def resolve_parts(settings: Settings) -> Settings:
     """The settings with their model checked, and their `joint` and `loss` named."""
-    parts = split_sum(settings.model)
+    parts = settings.scorers
     for part in parts:
-        require_known("model", part, SCORERS)
+        require_known("model", part, [*SCORERS, PATHS])
+    _require_queries(settings)
     joint = settings.joint
     if joint == "ral" and "f" not in parts:
         logger.warning("ral penalises F, and %s has none: it trains as al.", settings.model)
     if len(parts) > 1 and joint in (None, "ral"):
         joint = "ral" if "f" in parts else "al"
-    settings = replace(settings, model="+".join(parts), joint=joint)
+    settings = replace(settings, model="+".join(split_sum(settings.model)), joint=joint)
 
     losses = part_losses(settings)
     for loss in losses:
@@ -38,8 +40,27 @@ def resolve_parts(settings: Settings) -> Settings:
     return replace(settings, loss="+".join(losses))
 
 
+def _require_queries(settings: Settings) -> None:
+    """Shared negatives and the re-ranker both need a score that is a query times a candidate."""
+    if settings.model.strip() in (PATHS, *BASELINES):
+        return
+    for part in settings.scorers:
+        if issubclass(SCORERS[part], QueryScorer):
+            continue
+        if settings.has_paths:
+            raise InputError(
+                f"paths cannot be added to {part}. Add it to e, transe, distmult, complex or a "
+                "plugin's QueryScorer."
+            )
+        if settings.shared_negatives:
+            raise InputError(
+                f"{settings.model} cannot train under the fast preset, as {part} cannot share its "
+                "negatives. Use --preset paper."
+            )
+
+
 def part_losses(settings: Settings) -> list[str]:
-    parts = split_sum(settings.model)
+    parts = settings.scorers
     named = [settings.loss] if settings.loss in LOSSES else split_sum(settings.loss)
     if len(named) not in (1, len(parts)):
         raise InputError(
@@ -47,7 +68,7 @@ def part_losses(settings: Settings) -> list[str]:
             "one for each part."
         )
     defaults = [SCORERS[part].default_loss for part in parts]
-    if settings.joint == "as" and len(set(defaults)) > 1:
+    if settings.shared_negatives or (settings.joint == "as" and len(set(defaults)) > 1):
         defaults = ["ll"] * len(parts)
     named *= len(parts) // len(named)
     return [own if name == "auto" else name for name, own in zip(named, defaults, strict=True)]

@@ -1,6 +1,6 @@
 """Picking the weight of RAL's penalty on validation."""
 
-import sys
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +8,12 @@ from kbfactor.backend import Tensor
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
 from kbfactor.model import Model
+from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks import FiniteLoss
+from kbfactor.training.callbacks import Deadline, FiniteLoss
+from kbfactor.training.progress import say
 from kbfactor.training.record import Trials
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.training.settings import Settings
 from kbfactor.training.validation import valid_mrr
 
 _PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -28,7 +30,9 @@ class _Trial(Model):
         return self.penalty_scale * super().penalty()
 
 
-def pick_penalty(data: Dataset, settings: Settings, progress: bool) -> tuple[Settings, Trials]:
+def pick_penalty(
+    data: Dataset, settings: Settings, progress: bool, out_of_time: Callable[[], bool] = never
+) -> tuple[Settings, Trials]:
     """The settings with their penalty, if they lack one, and the short trials that picked it.
 
     Under an additive loss no part feels another, so only F is trained again in each trial. The
@@ -46,14 +50,11 @@ def pick_penalty(data: Dataset, settings: Settings, progress: bool) -> tuple[Set
     def train(model: Model) -> None:
         if model.corrupts:
             batches = build_batches(facts, model.corrupts, settings)
-            model.fit(batches, epochs=epochs, shuffle=False, verbose=0, callbacks=[FiniteLoss()])
+            watchers = [FiniteLoss(), Deadline(out_of_time)]
+            model.fit(batches, epochs=epochs, shuffle=False, verbose=0, callbacks=watchers)
 
-    def say(line: str) -> None:
-        if progress:
-            print(line, file=sys.stderr, flush=True)
-
-    say(f"Picking ral's penalty by trials of {epochs} epochs.")
-    others = build_model(facts, settings, set(split_sum(settings.model)) - {"f"})
+    say(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
+    others = build_model(facts, settings, set(settings.scorers) - {"f"})
     train(others)
     without_f = valid_mrr(others, data, settings)
     f = build_model(facts, replace(settings, penalty=1.0), ["f"], _Trial)
@@ -69,8 +70,8 @@ def pick_penalty(data: Dataset, settings: Settings, progress: bool) -> tuple[Set
         train(f)
         mrr = valid_mrr(joint, data, settings)
         trials.append({"penalty": penalty, "valid_mrr": mrr})
-        say(f"penalty {penalty:g}  valid MRR {mrr:.4f}")
-        if abs(mrr - without_f) < _SAME_MRR:
+        say(progress, f"penalty {penalty:g}  valid MRR {mrr:.4f}")
+        if abs(mrr - without_f) < _SAME_MRR or out_of_time():
             break
     best = max(reversed(trials), key=lambda trial: trial["valid_mrr"])
     return replace(settings, penalty=best["penalty"]), trials

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, field
+from typing import Any
 
 Trials = list[dict[str, float]]  # each with a `penalty` and its `valid_mrr`
 
@@ -14,4 +15,7 @@ class Record:
     kernel: str | None = None
     device: str | None = None
     penalty_trials: Trials = field(default_factory=list)
+    out_of_time: bool = False
+    paths: dict[str, Any] | None = None
+    calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by source of scores
     history: list[dict[str, float]] = field(default_factory=list)

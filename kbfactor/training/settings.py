@@ -1,16 +1,12 @@
 """Every setting of a run. The command line's options are made from these fields."""
 
-import math
-from dataclasses import Field, dataclass, field, fields
-from numbers import Integral, Real
+from dataclasses import Field, dataclass, field
 from typing import Any, get_args
 
-from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.options import SIDES
 
-# A preset is only a set of defaults: its departures from those of `Settings`, the paper's.
-PRESETS: dict[str, dict[str, Any]] = {"paper": {}}
-DEFAULT_PRESET = "paper"
+PATHS = "paths"
+BASELINES = ("mfreq-relation", "mfreq-entity")
 
 
 def _setting(default: Any, help: str, **limits: Any) -> Any:
@@ -19,11 +15,22 @@ def _setting(default: Any, help: str, **limits: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    preset: str = _setting(DEFAULT_PRESET, "The set of defaults.", choices=tuple(PRESETS))
+    """The defaults are the paper's, which is also what a run that lacks a setting did."""
+
+    preset: str = _setting(
+        "paper",
+        "The set of defaults. It is fast, unless the model or an option needs paper.",
+        choices=("fast", "paper"),
+    )
     model: str = _setting(
         "distmult",
-        "e, transe, distmult, complex, f, mfreq-relation, mfreq-entity, a plugin's, or a sum such "
-        "as distmult+f.",
+        "e, transe, distmult, complex, f, paths, mfreq-relation, mfreq-entity, a plugin's, or a "
+        "sum such as distmult+f.",
+    )
+    minutes: float | None = _setting(
+        None,
+        "A time budget. Training keeps the best model so far; fast also uses a long one to do more.",
+        above=0,
     )
     joint: str | None = _setting(
         None,
@@ -57,6 +64,16 @@ class Settings:
     negatives: int = _setting(200, "Negatives in each list.", least=1, most=100_000)
     fresh_negatives: bool = _setting(False, "Draw the negatives in each epoch, and not once.")
     filter_negatives: bool = _setting(True, "Never corrupt a triple into a training fact.")
+    shared_negatives: bool = _setting(
+        False, "A whole batch shares one list of negatives, and a step touches only its rows."
+    )
+    reciprocal: bool = _setting(False, "Give each relation a second vector, for head queries.")
+    regularization: float = _setting(
+        0.0, "The weight of the penalty on a batch's vectors: N3, or L2 for E and TransE.", least=0
+    )
+    relation_weight: float = _setting(
+        0.0, "The weight of a second softmax, over relations, for ComplEx and DistMult.", least=0
+    )
     learning_rate: float = _setting(0.5, "AdaGrad's learning rate.", above=0)
     initial_accumulator: float = _setting(0.0, "Where AdaGrad's sums of squares start.", least=0)
     epsilon: float = _setting(1e-8, "Added to the root in AdaGrad's step.", above=0)
@@ -71,6 +88,16 @@ class Settings:
     sides: str = _setting(
         "tail", "The queries of a check, and by default of evaluate.", choices=tuple(SIDES)
     )
+    calibrate: bool = _setting(False, "Fit a probability on validation.")
+    path_length: int = _setting(6, "The most steps in a path.", least=1, most=12)
+    path_budget: int = _setting(
+        20_000, "The most paths walked from one entity.", least=10, most=1_000_000
+    )
+    shortlist: int = _setting(100, "The candidates that paths re-rank.", least=1, most=1000)
+    link_feature: bool = _setting(True, "Tell the re-ranker whether a fact already links the pair.")
+    rehearsals: int = _setting(
+        0, "Extra fits with some facts hidden, which give the re-ranker more examples.", least=0
+    )
     seed: int = _setting(0, "One seed gives one result.", least=0, most=2**32 - 1)
     kernel: str = _setting(
         "auto",
@@ -82,61 +109,25 @@ class Settings:
     def lacks_penalty(self) -> bool:
         return self.joint == "ral" and self.penalty is None
 
+    @property
+    def has_paths(self) -> bool:
+        return PATHS in split_sum(self.model)
+
+    @property
+    def learns(self) -> bool:
+        """Whether it has embeddings."""
+        return not set(self.scorers) <= set(BASELINES)
+
+    @property
+    def scorers(self) -> list[str]:
+        """The parts of the Keras model. Paths alone leave the rest in order of frequency."""
+        return [part for part in split_sum(self.model) if part != PATHS] or ["mfreq-relation"]
+
 
 def value_type(setting: Field[Any]) -> Any:
     """The type of a given value. Some settings are None until the model or the data decides."""
     return (get_args(setting.type) or [setting.type])[0]
 
 
-def resolve_settings(**given: Any) -> Settings:
-    """The preset's defaults, overridden by every given value that is not None."""
-    by_name = {setting.name: setting for setting in fields(Settings)}
-    values = {}
-    for name, value in given.items():
-        require_known("setting", name, by_name)
-        if value is not None:
-            values[name] = _checked(
-                name, value, value_type(by_name[name]), **by_name[name].metadata
-            )
-    settings = Settings(**PRESETS[values.get("preset", DEFAULT_PRESET)] | values)
-    _require_joint_fits(settings)
-    return settings
-
-
 def split_sum(name: str) -> list[str]:
     return [part.strip() for part in name.split("+")]
-
-
-def _require_joint_fits(settings: Settings) -> None:
-    parts = split_sum(settings.model)
-    if len(set(parts)) < len(parts):
-        raise InputError(f"The model {settings.model} has a part twice. Name each once.")
-    if settings.joint and len(parts) == 1:
-        raise InputError(
-            f"--joint is for a sum of models, and {settings.model} is a single one. Leave it out, "
-            "or pass a sum such as --model distmult+f."
-        )
-    is_ral = len(parts) > 1 and "f" in parts and settings.joint in (None, "ral")
-    if settings.penalty is not None and not is_ral:
-        raise InputError("--penalty is for a sum with f under --joint ral. Leave it out.")
-
-
-def _checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:
-    kinds: dict[type, tuple[Any, str]] = {
-        int: (Integral, "a whole number"),
-        float: (Real, "a finite number"),
-        bool: (bool, "True or False"),
-        str: (str, "a name"),
-    }
-    accepted, wanted = kinds[kind]
-    if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
-    if "choices" in limits:
-        require_known(name, value, limits["choices"])
-    if "least" in limits and value < limits["least"]:
-        raise InputError(f"{name} must be at least {limits['least']}, not {value}.")
-    if "above" in limits and value <= limits["above"]:
-        raise InputError(f"{name} must be above {limits['above']}, not {value}.")
-    if "most" in limits and value > limits["most"]:
-        raise InputError(f"{name} must be at most {limits['most']:,}, not {value:,}.")
-    return kind(value)  # NumPy's numbers do not go into JSON

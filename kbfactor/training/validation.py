@@ -1,7 +1,11 @@
+"""What the validation split says of a model."""
+
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.model import Model
+from kbfactor.ranking.calibration import MOST_QUERIES, Calibration, Leaders, calibrate
+from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
 from kbfactor.ranking.ranks import rank_triples
 from kbfactor.training.settings import Settings
 
@@ -14,3 +18,14 @@ def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
     score = model.block_scorer(len(data.entities))
     ranks = rank_triples(data, score, sample[: settings.valid_sample], settings.sides)
     return float(ranks["reciprocal_rank"].mean())
+
+
+def calibrate_model(model: Model, data: Dataset, seed: int) -> Calibration:
+    facts = data.training_facts()
+    score, known = model.block_scorer(facts.entity_count), answers_by_side(facts.triples)
+    return calibrate(
+        [
+            (block, Leaders.of(block.queries, np.asarray(score(block.queries)), known))
+            for block in held_out_blocks(data, data.ids["valid"], seed, MOST_QUERIES)
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Rules, the paths that they rest on, and the ranker that weighs them."""

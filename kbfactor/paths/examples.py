@@ -1,0 +1,52 @@
+"""What the network learns from: a held-out answer, with a sample of its shortlist's rivals."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.paths.shortlists import Shortlists
+from kbfactor.ranking.held_out import Block
+
+RIVALS = 39
+NO_FOLD = -1  # every network learns from these
+_TOP_PLACES = 5  # the sample is about even over these, and thins out below them
+_NO_RIVAL = -1e4
+
+
+class Examples(NamedTuple):
+    """The answer comes first in each. A rival's weight is the count that it stands for."""
+
+    features: np.ndarray
+    log_weights: np.ndarray
+    steps: np.ndarray
+    folds: np.ndarray
+
+
+def join(parts: Iterable[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def examples_of(
+    block: Block, lists: Shortlists, folds: np.ndarray, random: np.random.Generator
+) -> Examples:
+    """An answer that missed its shortlist gives none: it is never put in by hand."""
+    rows = lists.rows
+    is_answer = block.holds(rows, lists.candidates)
+    answers = np.flatnonzero(is_answer)
+    own = rows[answers]
+    sizes = np.diff(lists.starts)[own, None]
+
+    span = np.log1p(sizes / _TOP_PLACES)
+    dice = (np.arange(RIVALS) + random.random((len(own), 1))) / RIVALS
+    drawn = _TOP_PLACES * np.exp(span * dice)
+    places = np.where(sizes > RIVALS, (drawn - _TOP_PLACES).astype(int), np.arange(RIVALS))
+    log_weights = np.where(sizes > RIVALS, np.log(drawn * span / RIVALS), 0)
+    rivals = lists.starts[own, None] + np.minimum(places, sizes - 1)
+    log_weights[is_answer[rivals] | (places >= sizes)] = _NO_RIVAL
+    return Examples(
+        lists.features[np.column_stack([answers, rivals])].astype(np.float16),
+        np.pad(log_weights, [(0, 0), (1, 0)]).astype(np.float32),
+        lists.steps[own],
+        folds[own],
+    )

@@ -1,0 +1,162 @@
+"""From embeddings and facts to the rules, the re-rankers, and the verdict on them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.model import Model
+from kbfactor.paths.examples import Examples, examples_of, join
+from kbfactor.paths.index import PathIndex
+from kbfactor.paths.learning import fit_network
+from kbfactor.paths.network import Network
+from kbfactor.paths.rehearsal import rehearse
+from kbfactor.paths.reranker import Reranker, with_columns
+from kbfactor.paths.shortlists import FEATURES
+from kbfactor.paths.storage import Paths
+from kbfactor.paths.viewer import Viewer
+from kbfactor.ranking import calibration
+from kbfactor.ranking.calibration import Calibration, Leaders, calibrate
+from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks, held_out_blocks
+from kbfactor.ranking.options import SIDES
+from kbfactor.training.budget import Budget
+from kbfactor.training.record import Record
+from kbfactor.training.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+LEAST_FACTS = 50  # of validation
+_MOST_QUERIES = 25_000  # their lists take about a gigabyte
+_SPARE_QUERIES = 4000  # for the ranker that serves only new entities
+_LINK_FEATURES = ("linked directly", "odds at length 1")
+# The shares of `--minutes` by which each stage ends.
+EMBEDDINGS_END, _RULES_END, _LISTS_END, _NETWORK_END, _SPARE_END = 0.45, 0.52, 0.75, 0.85, 0.95
+
+
+@dataclass
+class _Fit:
+    """A re-ranker, with the reciprocal ranks of validation before it and, out of fold, after it."""
+
+    network: Network | None
+    rehearsals: int
+    calibration: Calibration | None = None
+    before: list[np.ndarray] = field(default_factory=list)
+    after: list[np.ndarray] = field(default_factory=list)
+    sides: list[str] = field(default_factory=list)
+
+    def mrr(self, ranks: list[np.ndarray], sides: str) -> float:
+        own = [part for part, side in zip(ranks, self.sides, strict=True) if side in SIDES[sides]]
+        return float(np.concatenate(own).mean())
+
+    @property
+    def helps(self) -> bool:
+        """By more than the standard error of the gain."""
+        gains = np.concatenate(self.after) - np.concatenate(self.before)
+        return bool(self.network) and gains.mean() > gains.std() / np.sqrt(len(gains))
+
+
+def fit_paths(
+    data: Dataset,
+    model: Model,
+    settings: Settings,
+    record: Record,
+    budget: Budget,
+    say: Callable[[str], None],
+) -> tuple[Paths, Record]:
+    """`data` comes without its test split. The record gains `paths`, and their calibrations."""
+    say("Mining rules.")
+    index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
+    report: dict[str, Any] = {"rules": len(index.rules.keys), "rehearsals": 0, "note": None}
+    report |= {"used": not model.corrupts, "valid_mrr_without": None, "valid_mrr_with": None}
+    if len(data.ids["valid"]) < LEAST_FACTS:
+        instead = "the embeddings rank alone" if model.corrupts else "rules rank by a fixed blend"
+        report["note"] = (
+            f"The re-ranker needs {LEAST_FACTS} validation facts and there are "
+            f"{len(data.ids['valid'])}, so {instead}."
+        )
+        logger.warning(report["note"])
+        return Paths(index.rules), replace(record, paths=report)
+
+    trainer = _Trainer(data, replace(settings, epochs=record.best_epoch), budget, say)
+    blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _MOST_QUERIES)
+    alone = Reranker(index.shortlister)
+    viewer = Viewer(model, index.shortlister.entity_count) if model.corrupts else None
+    main = trainer.fit(replace(alone, viewer=viewer), blocks, settings.rehearsals)
+    fits = {"paths": main}
+    if viewer:
+        say("Fitting the re-ranker for new entities.")
+        fits = {"paths": trainer.fit(alone, first_blocks(blocks, _SPARE_QUERIES), None)}
+        fits |= {"joint": main} if main.helps else {}
+        report |= {"used": main.helps, "valid_mrr_without": main.mrr(main.before, settings.sides)}
+    report |= {
+        "rehearsals": main.rehearsals,
+        "valid_mrr_with": main.mrr(main.after, settings.sides),
+    }
+    if report["used"]:
+        record = replace(record, valid_mrr=report["valid_mrr_with"])
+    else:
+        report["note"] = (
+            f"Paths give no clear gain on validation (MRR {report['valid_mrr_with']:.4f} with them "
+            f"and {report['valid_mrr_without']:.4f} without), so the embeddings rank alone."
+        )
+        logger.warning(report["note"])
+    networks = {name: fit.network for name, fit in fits.items() if fit.network}
+    curves = {name: fit.calibration._asdict() for name, fit in fits.items() if fit.calibration}
+    return Paths(index.rules, networks), replace(record, paths=report, calibrations=curves)
+
+
+@dataclass
+class _Trainer:
+    data: Dataset
+    settings: Settings
+    budget: Budget
+    say: Callable[[str], None]
+
+    def fit(self, reranker: Reranker, blocks: list[Block], rehearsals: int | None) -> _Fit:
+        """`rehearsals` is None for the spare ranker, which has the last of the time."""
+        settings, facts = self.settings, self.data.training_facts()
+        ends = (_SPARE_END - 0.02, _SPARE_END) if rehearsals is None else (_LISTS_END, _NETWORK_END)
+        lists_late, network_late = map(self.budget.until, ends)
+        random, shortlists, found = np.random.default_rng(settings.seed), [], []
+        if rehearsals is not None:
+            self.say(f"Walking paths for {sum(len(block.queries) for block in blocks):,} queries.")
+        for block in blocks:
+            shortlists.append(reranker.shortlist(block.queries)[1])
+            found.append(examples_of(block, shortlists[-1], reranker.folds(block.queries), random))
+            if len(shortlists) % 2 == 0 and lists_late():
+                break
+        done = self._rehearse(rehearsals or 0, found, lists_late)
+
+        ignored = [] if settings.link_feature else [*map(FEATURES.index, _LINK_FEATURES)]
+        examples, step_count = join(found), 2 * facts.relation_count
+        found.clear()
+        fit = _Fit(fit_network(examples, step_count, ignored, settings.seed, network_late), done)
+
+        reranker, seen = replace(reranker, network=fit.network), []
+        known, trained = answers_by_side(self.data.known()), answers_by_side(facts.triples)
+        calibrated = len(first_blocks(blocks, calibration.MOST_QUERIES)) * settings.calibrate
+        for block, lists in zip(blocks, shortlists, strict=False):
+            plain = reranker.plain_scores(block.queries)
+            scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
+            for ranks, own in ((fit.before, plain), (fit.after, scores)):
+                whole = with_columns(own, len(self.data.entities))
+                ranks.append(block.reciprocal_ranks(whole, known))
+            fit.sides.append(block.queries.side)
+            if len(seen) < calibrated:
+                seen.append((block, Leaders.of(block.queries, scores[:, :-1], trained)))
+        fit.calibration = calibrate(seen) if seen else None
+        return fit
+
+    def _rehearse(self, count: int, found: list[Examples], out_of_time: Callable[..., bool]) -> int:
+        seconds = self.budget.spent  # what the real fit took
+        for done in range(count):
+            if out_of_time(seconds):
+                return done
+            self.say(f"Rehearsal {done + 1}/{count}: a fit with some facts hidden.")
+            started, seed = self.budget.spent, (self.settings.seed + 7919 * (done + 1)) % 2**32
+            found += rehearse(self.data, replace(self.settings, seed=seed), out_of_time)
+            seconds = self.budget.spent - started
+        return count

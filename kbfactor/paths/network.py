@@ -1,0 +1,86 @@
+"""The small network that scores a candidate from its features."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from kbfactor.backend import Tensor
+from kbfactor.paths.shortlists import Shortlists
+
+FOLDS = 4
+_WIDTH = 64
+_STEP_WIDTH = 16
+_STEP_PENALTY = 0.003  # keeps a rare relation's vector near zero, where it is ranked like any other
+_PIECE, _MOST_PIECES = 16, 256
+
+
+class Network(keras.Model):
+    """`FOLDS` networks side by side, so that one compiled step trains them all.
+
+    Each adds a correction to the first feature, the prior, and starts at no correction.
+    """
+
+    def __init__(self, feature_count: int, step_count: int, seed: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step_count = step_count
+        random = np.random.default_rng(seed)
+
+        def weight(*shape: int, spread: float = 0.0) -> keras.Variable:
+            start = random.normal(0, spread, (FOLDS, *shape)).astype(np.float32)
+            return self.add_weight(start.shape, lambda shape, dtype=None: start)
+
+        self.centres = self.add_weight((feature_count,), "zeros", trainable=False)
+        self.scales = self.add_weight((feature_count,), "ones", trainable=False)
+        self.step_vectors = weight(step_count, _STEP_WIDTH)
+        self.step_effects = weight(_STEP_WIDTH, 2 * _WIDTH + feature_count, spread=0.1)
+        self.first = weight(feature_count, _WIDTH, spread=feature_count**-0.5)
+        self.second = weight(_WIDTH, _WIDTH, spread=_WIDTH**-0.5)
+        self.biases = weight(1, 2 * _WIDTH + feature_count)
+        self.second_bias = weight(1, _WIDTH)
+        self.built = True
+
+    @classmethod
+    def from_weights(cls, weights: list[np.ndarray]) -> Self:
+        network = cls(len(weights[0]), weights[2].shape[1])
+        network.set_weights(weights)
+        return network
+
+    def call(self, inputs: dict[str, Tensor]) -> Tensor:
+        """From `features` (fold, list, candidate, feature) and `steps` (fold, list) to scores."""
+        features, steps = inputs["features"], inputs["steps"]
+        lists = features.shape[1], features.shape[2]
+        own = steps + self.step_count * ops.arange(FOLDS)[:, None]
+        vectors = ops.take(ops.reshape(self.step_vectors, (-1, _STEP_WIDTH)), own, axis=0)
+        effects = (ops.matmul(vectors, self.step_effects) + self.biases)[:, :, None]
+        shift, last, direct = ops.split(effects, [_WIDTH, 2 * _WIDTH], axis=-1)
+
+        def times(rows: Tensor, matrix: Tensor) -> Tensor:
+            flat = ops.reshape(rows, (FOLDS, -1, rows.shape[-1]))
+            return ops.reshape(ops.matmul(flat, matrix), (FOLDS, *lists, _WIDTH))
+
+        standard = (features - self.centres) * self.scales
+        hidden = ops.relu(times(standard, self.first) + shift)
+        hidden += ops.relu(times(hidden, self.second) + self.second_bias[:, None])
+        return features[..., 0] + ops.sum(hidden * last, -1) + ops.sum(standard * direct, -1)
+
+    def compute_loss(self, x: Any, y: Any = None, y_pred: Any = None, **kwargs: Any) -> Tensor:
+        """A softmax over each list of `Examples`, whose answer is its first."""
+        losses = ops.logsumexp(y_pred + x["log_weights"], axis=-1) - y_pred[..., 0]
+        return ops.mean(losses) + _STEP_PENALTY * ops.sum(ops.square(self.step_vectors)) / FOLDS
+
+
+def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
+    """A row for each fold. The lists are cut into pieces of one size, which a batch needs."""
+    pieces = -(-np.diff(lists.starts) // _PIECE)
+    rows = np.repeat(np.arange(len(pieces)), pieces)
+    firsts = lists.starts[rows] + _PIECE * (np.arange(len(rows)) - (pieces.cumsum() - pieces)[rows])
+    members = np.minimum(firsts[:, None] + np.arange(_PIECE), lists.starts[rows + 1, None] - 1)
+    scores = np.empty((FOLDS, len(lists.candidates)), np.float32)
+    for start in range(0, len(rows), _MOST_PIECES):
+        own = slice(start, start + _MOST_PIECES)
+        batch = {"features": lists.features[members[own]], "steps": lists.steps[rows[own]]}
+        by_fold = {name: ops.convert_to_tensor(np.stack([x] * FOLDS)) for name, x in batch.items()}
+        scores[:, members[own]] = np.asarray(network.call(by_fold))
+    return scores

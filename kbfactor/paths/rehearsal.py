@@ -1,0 +1,78 @@
+"""More examples for the re-ranker, from a fit in which some training facts are hidden.
+
+A fact that the embeddings and the rules have met looks nothing like a new one, so training facts
+cannot serve as they are.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset, Facts
+from kbfactor.data.index import HEAD, RELATION, TAIL, pack
+from kbfactor.paths.examples import NO_FOLD, Examples, examples_of
+from kbfactor.paths.index import PathIndex
+from kbfactor.paths.reranker import Reranker
+from kbfactor.paths.shortlists import FEATURES
+from kbfactor.paths.viewer import Viewer
+from kbfactor.ranking.held_out import held_out_blocks
+from kbfactor.training.build import build_batches, build_model
+from kbfactor.training.callbacks import Deadline
+from kbfactor.training.settings import Settings
+
+HIDDEN_SHARE = 0.1
+_MOST_HIDDEN = 30_000
+_MOST_OF_A_RELATION = 0.25
+
+
+def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool]) -> list[Examples]:
+    """`settings` have this rehearsal's own seed, and the epochs that the real fit kept."""
+    random = np.random.default_rng(settings.seed)
+    facts, hidden = hide(data.training_facts(), data.ids["valid"], random)
+    model, viewer = build_model(facts, settings), None
+    if model.corrupts:
+        batches = build_batches(facts, model.corrupts, settings)
+        model.fit(batches, epochs=settings.epochs, verbose=0, callbacks=[Deadline(out_of_time)])
+        model.average_oov(facts)
+        viewer = Viewer(model, facts.entity_count + 1)
+    reranker = Reranker(PathIndex.mined(facts, settings, out_of_time).shortlister, viewer)
+
+    found = []
+    for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
+        if out_of_time():
+            break
+        lists = reranker.shortlist(block.queries)[1]
+        lists.features[:, FEATURES.index("in a rehearsal")] = 0
+        found.append(examples_of(block, lists, np.full(len(block.queries), NO_FOLD), random))
+    return found
+
+
+def hide(facts: Facts, valid: np.ndarray, random: np.random.Generator) -> tuple[Facts, np.ndarray]:
+    """The facts that are kept, and those to ask for.
+
+    These take after `valid`: in their relations, and in whether another fact links their pair.
+    """
+    triples, relations = facts.triples, facts.triples[:, RELATION]
+    pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
+    has_company, valid_linked = sizes[pair_of] > 1, np.isin(_pairs(valid), pairs)
+    counts = np.bincount(relations, minlength=facts.relation_count)
+    scale = min(HIDDEN_SHARE * len(triples), _MOST_HIDDEN) / len(valid)
+
+    def choose(linked: bool) -> np.ndarray:
+        wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))
+        quotas = np.minimum(scale * wanted[: len(counts)], _MOST_OF_A_RELATION * counts)
+        order = np.lexsort((random.random(len(triples)), has_company != linked, relations))
+        places = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
+        return places < np.floor(quotas + random.random(len(quotas)))[relations]
+
+    alone, linked = choose(False), choose(True) & has_company
+    gone = linked | np.isin(pair_of, pair_of[alone])
+    # No entity may lose its last fact.
+    left = replace(facts, triples=triples[~gone]).entity_occurrences
+    gone &= left[triples[:, [HEAD, TAIL]]].all(axis=1)
+    return replace(facts, triples=triples[~gone]), triples[gone & (alone | linked)]
+
+
+def _pairs(triples: np.ndarray) -> np.ndarray:
+    return pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T)

@@ -1,0 +1,213 @@
+"""A query's shortlist of candidates, with the features by which they are ranked."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.compiled import THREADS, compiled, in_parallel, shares
+from kbfactor.paths import constant_features, path_features, vector_features
+from kbfactor.paths.constant_features import rules_from_candidates, rules_from_given
+from kbfactor.paths.graph import Graph, answers_of, edges_of
+from kbfactor.paths.path_features import describe_paths, weigh_shapes
+from kbfactor.paths.rules import Rules
+from kbfactor.paths.vector_features import describe_vectors
+from kbfactor.paths.walk import Walk, walk_from
+
+_COUNT_FEATURES = (
+    "prior",
+    "place by prior",
+    "facts with this answer",
+    "degree of the candidate",
+    "degree of the given entity",
+    "known answers",
+    "is the given entity",
+    "linked directly",
+    "mean answers of this step",
+    "mean answers of its inverse",
+    "in a rehearsal",
+)
+# Saved rankers depend on these and their order. All but the vectors' are given as logs.
+FEATURES = (
+    *_COUNT_FEATURES,
+    *path_features.PATH_FEATURES,
+    *constant_features.GIVEN_FEATURES,
+    *constant_features.CANDIDATE_FEATURES,
+    *vector_features.VECTOR_FEATURES,
+)
+_PATHS = len(_COUNT_FEATURES)
+_GIVEN = _PATHS + len(path_features.PATH_FEATURES)
+_CANDIDATE = _GIVEN + len(constant_features.GIVEN_FEATURES)
+GRAPH_FEATURE_COUNT = _CANDIDATE + len(constant_features.CANDIDATE_FEATURES)
+_FLOOR = 1e-5  # added before a log
+_MOST_GROWTH = 3  # a shortlist gains a place for each known answer, up to this many times its size
+
+
+class Views(NamedTuple):
+    """The embeddings' word on a block of queries: a row for each, and a column for each entity."""
+
+    scores: np.ndarray
+    converse: np.ndarray
+    cosines: np.ndarray
+    directions: np.ndarray  # each entity's unit vector
+
+
+class Shortlists(NamedTuple):
+    """The lists of a block of queries, end to end, each in order of its prior."""
+
+    starts: np.ndarray
+    candidates: np.ndarray
+    features: np.ndarray
+    steps: np.ndarray  # of each list
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each candidate's list."""
+        return np.repeat(np.arange(len(self.steps)), np.diff(self.starts))
+
+
+class Shortlister:
+    def __init__(self, graph: Graph, rules: Rules, new_walk: Callable[[], Walk], size: int) -> None:
+        self._graph, self._rules, self._new_walk, self._size = graph, rules, new_walk, size
+        step_count = len(new_walk().step_sizes)
+        groups = np.bincount(graph.group_steps, minlength=step_count)
+        edges = np.bincount(graph.group_steps, np.diff(graph.group_edges), step_count)
+        self._mean_answers = edges / np.maximum(groups, 1)
+        self._isolated = np.flatnonzero(np.diff(graph.entity_groups) == 0)
+        self._groups_by_step = np.argsort(graph.group_steps, kind="stable")
+        self._step_starts = np.append(0, np.cumsum(groups))
+        self._owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
+
+    @property
+    def entity_count(self) -> int:
+        return len(self._graph.entity_groups) - 1
+
+    def answers(self, entity: int, step: int) -> np.ndarray:
+        return self._graph.targets[slice(*answers_of(self._graph, int(entity), int(step)))]
+
+    def askers(self, step: int) -> int:
+        """How many entities take this step."""
+        return len(self._groups_of(step))
+
+    def frequencies(self, step: int) -> np.ndarray:
+        """How many facts have each entity as the answer of this step."""
+        groups = self._groups_of(step ^ 1)
+        edges, counts = self._graph.group_edges, np.zeros(self.entity_count, np.float32)
+        counts[self._owners[groups]] = edges[groups + 1] - edges[groups]
+        return counts
+
+    def __call__(self, entities: np.ndarray, steps: np.ndarray, views: Views | None) -> Shortlists:
+        """Without `views`, rules alone pick the lists, and the vectors' features are left out."""
+        known = np.array([len(self.answers(*query)) for query in zip(entities, steps, strict=True)])
+        sizes = self._size + np.minimum(known, _MOST_GROWTH * self._size)
+        sizes = np.minimum(sizes, self.entity_count - len(self._isolated) - known)
+        # A relation that training lacks has no rule, and no list.
+        starts = np.append(0, np.cumsum(np.where(steps < len(self._mean_answers), sizes, 0)))
+        width = len(FEATURES) if views else GRAPH_FEATURE_COUNT
+        features = np.zeros((starts[-1], width), np.float32)
+        lists = Shortlists(starts, np.zeros(starts[-1], np.int32), features, steps)
+
+        def fill(share: slice) -> None:
+            walk = self._new_walk()
+            for query in range(share.start, share.stop):
+                rows = slice(*starts[query : query + 2])
+                if rows.start == rows.stop:
+                    continue
+                own = [view[query] for view in views[:3]] if views else []
+                asked = int(entities[query]), int(steps[query])
+                candidates, out = lists.candidates[rows], features[rows]
+                self._fill(walk, *asked, own[0] if own else None, candidates, out)
+                if views:
+                    rest = out[:, GRAPH_FEATURE_COUNT:]
+                    describe_vectors(self._graph, *asked, candidates, *own, views.directions, rest)
+
+        in_parallel(fill, shares(len(entities), min(len(entities), 8 * THREADS)))
+        return lists
+
+    def _groups_of(self, step: int) -> np.ndarray:
+        return self._groups_by_step[slice(*self._step_starts.take([step, step + 1], mode="clip"))]
+
+    def _fill(
+        self,
+        walk: Walk,
+        entity: int,
+        step: int,
+        scores: np.ndarray | None,
+        candidates: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        graph, rules, count = self._graph, self._rules, self.entity_count
+        answers = self.answers(entity, step)
+        known = np.zeros(count, bool)
+        known[answers] = True
+
+        shape_count = walk_from(graph, entity, walk)
+        shapes = shape_count, np.empty(shape_count, np.int32), np.empty((shape_count, 2))
+        votes, frequencies = np.zeros(count, np.float32), self.frequencies(step)
+        weigh_shapes(rules, walk, shape_count, step, known, *shapes[1:], votes)
+        given = np.zeros((count, _CANDIDATE - _GIVEN), np.float32)
+        rules_from_given(graph, entity, step, given)
+
+        prior = _prior(answers, entity, scores, votes, given[:, 4].copy(), frequencies)
+        prior[self._isolated] = -1
+        _take_best(prior, candidates)
+        places = np.full(count, -1, np.int32)
+        places[candidates] = np.arange(len(candidates))
+
+        neighbours = places[graph.targets[slice(*edges_of(graph, entity))]]
+        edges = graph.group_edges
+        groups = graph.entity_groups
+        out[:, 0] = prior[candidates]
+        out[:, 1] = np.arange(1, len(candidates) + 1)
+        out[:, 2] = frequencies[candidates] + 0.1
+        out[:, 3] = edges[groups[candidates + 1]] - edges[groups[candidates]]
+        out[:, 4:6] = len(neighbours) + 0.1, len(answers) + 0.1
+        out[:, 6] = candidates == entity
+        out[neighbours[neighbours >= 0], 7] = 1
+        out[:, 8:10] = self._mean_answers[[step, step ^ 1]]
+        describe_paths(graph, rules, walk, *shapes, places, out[:, _PATHS:_GIVEN])
+        out[:, _GIVEN:_CANDIDATE] = given[candidates]
+        rest = out[:, _CANDIDATE:GRAPH_FEATURE_COUNT]
+        rules_from_candidates(graph, entity, step, candidates, rest)
+        out[:, :GRAPH_FEATURE_COUNT] = np.log(out[:, :GRAPH_FEATURE_COUNT] + np.float32(_FLOOR))
+
+
+def _prior(
+    answers: np.ndarray,
+    entity: int,
+    scores: np.ndarray | None,
+    path_votes: np.ndarray,
+    constant_votes: np.ndarray,
+    frequencies: np.ndarray,
+) -> np.ndarray:
+    """A rough chance that each entity is the next answer: a mixture of what each source says."""
+    sources = [(path_votes, 0.4), (constant_votes, 0.15), (frequencies, 0.02)]
+    if scores is not None:
+        scores = scores.copy()
+        scores[answers] = scores.min()
+        # Clipped, since denormal numbers are slow.
+        sources.append((np.exp(np.maximum(scores - scores.max(), -40)), 0.4))
+    prior = np.zeros_like(frequencies)
+    for votes, weight in sources:
+        votes = votes.copy()
+        votes[answers] = 0
+        prior += votes * np.float32(weight / (votes.sum() + 1e-3))
+    prior[entity] += 1e-3  # no path leads back to it
+    prior[answers] = -1
+    return prior
+
+
+@compiled
+def _take_best(values: np.ndarray, best: np.ndarray) -> None:
+    """Fill `best` with the places of the highest values, in order; of equals, the first."""
+    if len(best) == 0:
+        return
+    count, lowest = 0, -np.inf
+    for index in range(len(values)):
+        if count < len(best) or values[index] > lowest:
+            place = min(count, len(best) - 1)
+            while place and values[best[place - 1]] < values[index]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place], count = index, min(count + 1, len(best))
+            lowest = values[best[count - 1]]

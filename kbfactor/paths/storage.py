@@ -1,0 +1,42 @@
+"""What a run keeps of its paths, and the HDF5 file that holds it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+
+from kbfactor.paths.network import Network
+from kbfactor.paths.rules import Rules, index_rules
+
+_RULE_COLUMNS = ("keys", "support", "pairs", "asking_pairs")
+
+
+@dataclass(frozen=True)
+class Paths:
+    """`networks` may have `joint`, which sees the embeddings, and `paths`, which does not."""
+
+    rules: Rules
+    networks: dict[str, Network] = field(default_factory=dict)
+
+
+def write_paths(path: Path, paths: Paths) -> None:
+    with h5py.File(path, "w") as file:
+        for name in _RULE_COLUMNS:
+            column = getattr(paths.rules, name)
+            file.create_dataset(f"rules/{name}", data=column, fletcher32=len(column) > 0)
+        networks = file.create_group("networks")
+        for name, network in paths.networks.items():
+            for number, weight in enumerate(network.get_weights()):
+                networks.create_dataset(f"{name}/{number}", data=weight, fletcher32=True)
+
+
+def read_paths(path: Path, step_count: int) -> Paths:
+    with h5py.File(path, "r") as file:
+        keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
+        networks = {
+            name: Network.from_weights([group[str(number)][()] for number in range(len(group))])
+            for name, group in file["networks"].items()
+        }
+    if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
+        raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
+    return Paths(index_rules(keys, support, pairs, asking_pairs, step_count), networks)

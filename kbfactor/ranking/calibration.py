@@ -1,0 +1,84 @@
+"""From a query's scores to the probability that a candidate is among its held-out answers.
+
+A candidate's share is its softmax weight among the query's best new candidates. A logistic curve
+on that share, and on how many answers training knows, is the probability.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp
+
+from kbfactor.data.index import Groups
+from kbfactor.ranking.held_out import Block
+from kbfactor.ranking.ranks import Queries
+
+LEAST_FACTS = 10  # of validation
+MOST_QUERIES = 6000
+_LEADERS = 32
+_NOBODY = -1e9  # the score of a training answer, which is no candidate
+_SURE = 1e-3  # a share this near to 1 says no more than 1 does
+
+
+class Leaders(NamedTuple):
+    """For each query: the best candidates that training does not give, and how many it gives."""
+
+    ids: np.ndarray
+    scores: np.ndarray
+    known_counts: np.ndarray
+
+    @classmethod
+    def of(cls, queries: Queries, scores: np.ndarray, known: dict[str, Groups]) -> Self:
+        """`scores` covers the entities of training alone, so that no other split has a say."""
+        rows, answers = known[queries.side].entries(queries.keys)
+        new = np.pad(scores, [(0, 0), (0, max(0, _LEADERS - scores.shape[1]))], "edge")
+        new[rows, answers] = new[:, scores.shape[1] :] = _NOBODY
+        ids = np.argpartition(new, -_LEADERS)[:, -_LEADERS:].copy()
+        best = np.take_along_axis(new, ids, axis=1).astype(np.float64)
+        return cls(ids, best, np.bincount(rows, minlength=len(queries)))
+
+
+class Calibration(NamedTuple):
+    """The defaults make the probability equal to the share."""
+
+    sharpness: float = 1.0
+    of_share: float = 1.0
+    of_rest: float = 1.0
+    of_known: float = 0.0
+    of_none_known: float = 0.0
+    offset: float = 0.0
+
+    def probabilities(self, leaders: Leaders, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Of candidates with these scores, each in the query that `rows` gives."""
+        return expit(self._logits(leaders, rows, scores))
+
+    def _logits(self, leaders: Leaders, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        totals = logsumexp(self.sharpness * leaders.scores, axis=1)
+        log_shares = np.minimum(self.sharpness * scores.astype(np.float64) - totals[rows], 0)
+        known = leaders.known_counts
+        shifts = self.of_known * np.log1p(known) + self.of_none_known * (known == 0) + self.offset
+        rests = np.log(_SURE - np.expm1(log_shares))
+        return self.of_share * log_shares - self.of_rest * rests + shifts[rows]
+
+
+def calibrate(seen: Sequence[tuple[Block, Leaders]]) -> Calibration:
+    """By maximum likelihood, with a weak pull to the defaults for when there are few queries."""
+    leaders = Leaders(*map(np.concatenate, zip(*(own for _, own in seen), strict=True)))
+    is_answer = np.concatenate(
+        [block.holds(np.arange(len(own.ids))[:, None], own.ids) for block, own in seen]
+    )
+    rows, places = np.nonzero(leaders.scores > _NOBODY)
+    scores, signs = leaders.scores[rows, places], np.where(is_answer[rows, places], -1, 1)
+    start = np.array(Calibration())
+
+    def loss(values: np.ndarray) -> float:
+        logits = Calibration(*values)._logits(leaders, rows, scores)
+        return (np.logaddexp(0, signs * logits).sum() + np.sum((values - start) ** 2)) / count
+
+    count = len(leaders.ids)
+    # The bounds keep a query's probabilities in the order of its scores.
+    bounds = [(0.05, 100), (0.05, None), (0, None), *[(None, None)] * 3]
+    found = minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
+    return Calibration(*found.x.tolist())

@@ -1,0 +1,59 @@
+"""Held-out facts as blocks of queries, for what is fitted on them."""
+
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pack, query_keys
+from kbfactor.ranking.counting import count_rivals
+from kbfactor.ranking.metrics import query_metrics
+from kbfactor.ranking.ranks import Queries, block_size
+
+_LARGEST_BLOCK = 500  # so that a fit can stop soon after its time is up
+
+
+class Block(NamedTuple):
+    """Distinct queries. Each held-out answer has its query's row."""
+
+    queries: Queries
+    rows: np.ndarray
+    answers: np.ndarray
+
+    def holds(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        return np.isin(pack(rows, candidates), pack(self.rows, self.answers))
+
+    def reciprocal_ranks(self, scores: np.ndarray, known: dict[str, Groups]) -> np.ndarray:
+        """Filtered by `known`, which must hold the answers too."""
+        answers = known[self.queries.side]
+        spans = answers.spans(self.queries.keys[self.rows])
+        lists = self.rows, self.answers, answers.values, *spans
+        counts = count_rivals(np.ascontiguousarray(scores), scores.shape[1], *lists)
+        return query_metrics(counts[:, 0], counts[:, 1], "expected")["reciprocal_rank"]
+
+
+def answers_by_side(triples: np.ndarray) -> dict[str, Groups]:
+    return {side: Groups.answers(triples, side) for side in SIDE_COLUMNS}
+
+
+def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) -> list[Block]:
+    """At most `most` queries in a random order. The sides take turns, so any start is a sample."""
+    size, random = min(block_size(data), _LARGEST_BLOCK), np.random.default_rng(seed)
+    sides: list[list[Block]] = []
+    for side, answers in answers_by_side(triples).items():
+        firsts = np.unique(query_keys(triples, side), return_index=True)[1]
+        asked = triples[random.permutation(firsts)]
+        sides.append([])
+        # As many blocks for each side, so that a start holds them in their true shares.
+        for part in np.array_split(asked, -(-len(triples) // size)) if len(triples) else ():
+            if len(part):
+                queries = Queries(side, part[:, SIDE_COLUMNS[side][0]], part[:, RELATION], data)
+                sides[-1].append(Block(queries, *answers.entries(queries.keys)))
+    return first_blocks([block for block in chain(*zip_longest(*sides)) if block], most)
+
+
+def first_blocks(blocks: list[Block], most: int) -> list[Block]:
+    """Those that hold about `most` queries."""
+    counts = np.cumsum([len(block.queries) for block in blocks])
+    return blocks[: max(2, np.searchsorted(counts, most, "right"))]

@@ -1,0 +1,87 @@
+"""A run's scores for a block of queries, with their probabilities and their reasons."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import Groups, pack
+from kbfactor.model import Model
+from kbfactor.paths.evidence import find_evidence
+from kbfactor.paths.graph import steps_of
+from kbfactor.paths.index import PathIndex
+from kbfactor.paths.reranker import Reranker, with_columns
+from kbfactor.paths.viewer import Viewer
+from kbfactor.ranking.calibration import Calibration, Leaders
+from kbfactor.ranking.held_out import answers_by_side
+from kbfactor.ranking.ranks import Queries, ScoreBlock
+from kbfactor.runs.reasons import describe, in_words
+from kbfactor.runs.storage import Contents
+
+
+class Predictor:
+    """`source` is what scores: `embeddings` (the Keras model alone), `paths`, or both, `joint`.
+
+    `data` may have more training facts and entities than the run's own.
+    """
+
+    def __init__(self, run: Contents, source: str, data: Dataset) -> None:
+        self.data, self.facts = data, data.training_facts()
+        self._model: Model = run.model
+        curve = run.record.calibrations.get(source)
+        self.calibration = Calibration(**curve) if curve else None
+        self._index = self._reranker = None
+        if run.paths and source != "embeddings":
+            self._index = index = PathIndex(self.facts, run.settings, run.paths.rules)
+            viewer = Viewer(run.model, self.facts.entity_count + 1) if source == "joint" else None
+            self._reranker = Reranker(index.shortlister, viewer, run.paths.networks.get(source))
+        speaks = "the embeddings speak" if source != "paths" and run.settings.learns else None
+        self._silence = f"Only {speaks or 'the counts of answers speak'} for it."
+
+    def block_scorer(self, out_of_fold: bool = False) -> ScoreBlock:
+        if not self._reranker:
+            return self._model.block_scorer(len(self.data.entities))
+        rerank = partial(self._reranker, out_of_fold=out_of_fold)
+        return lambda queries: with_columns(rerank(queries), len(self.data.entities))
+
+    def columns(
+        self,
+        queries: Queries,
+        scores: np.ndarray,
+        rows: np.ndarray,
+        candidates: np.ndarray,
+        explain: bool,
+    ) -> dict[str, Any]:
+        """What is shown of some candidates, each in the query and the scores that `rows` gives."""
+        columns: dict[str, Any] = {"score": scores[rows, candidates]}
+        if self.calibration:
+            leaders = Leaders.of(queries, scores[:, : self.facts.entity_count], self._answers)
+            chances = self.calibration.probabilities(leaders, rows, columns["score"])
+            known = pack(*self._answers[queries.side].entries(queries.keys))
+            columns["probability"] = np.where(np.isin(pack(rows, candidates), known), 1, chances)
+        if explain:
+            evidence = self._evidence(queries, rows, candidates)
+            columns["evidence"] = np.fromiter(evidence, object, len(rows))
+            columns["reason"] = np.array([in_words(e) or self._silence for e in evidence], object)
+        return columns
+
+    def _evidence(
+        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+    ) -> list[list[dict[str, Any]]]:
+        found: list[list[dict[str, Any]]] = [[] for _ in rows]
+        if not self._index:
+            return found
+        by_row = Groups(rows, np.arange(len(rows)))
+        steps, outsider = steps_of(queries.relation_ids, queries.side), self.facts.entity_count
+        for row in np.flatnonzero(queries.relation_ids < self.facts.relation_count):
+            places = by_row.entries(np.array([row]))[1]
+            asked = min(int(queries.entity_ids[row]), outsider), int(steps[row])
+            own = find_evidence(self._index, *asked, candidates[places].clip(max=outsider).tolist())
+            for place, items in zip(places, own, strict=True):
+                found[place] = [describe(item, asked[1] // 2, self.data) for item in items]
+        return found
+
+    @cached_property
+    def _answers(self) -> dict[str, Groups]:
+        return answers_by_side(self.facts.triples)

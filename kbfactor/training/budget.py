@@ -1,0 +1,32 @@
+"""The clock of `--minutes`."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+
+
+class Budget:
+    """Starts when it is made. Each stage of training has a share of it by which to end."""
+
+    def __init__(self, minutes: float | None) -> None:
+        self._seconds = math.inf if minutes is None else 60 * minutes
+        self._started = perf_counter()
+        self.ran_out = False
+
+    @property
+    def spent(self) -> float:
+        return perf_counter() - self._started
+
+    def until(self, share: float) -> Callable[..., bool]:
+        """A function that tells whether this share is spent, or will be in so many seconds."""
+
+        def out_of_time(seconds: float = 0.0) -> bool:
+            late = self.spent + seconds > share * self._seconds
+            self.ran_out |= late
+            return late
+
+        return out_of_time
+
+
+def never(seconds: float = 0.0) -> bool:
+    return False
