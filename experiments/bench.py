@@ -68,7 +68,8 @@ def plain_step(xla: bool) -> Speeds:
 
 def train_and_rank(name: str, model: str, epochs: int = 5, kernel: str = "tuned") -> Speeds:
     data = kbfactor.load_dataset(name)
-    run = kbfactor.train(data, model=model, epochs=epochs, kernel=kernel, progress=False)
+    settings: Any = {"preset": "paper", "model": model, "epochs": epochs, "kernel": kernel}
+    run = kbfactor.train(data, progress=False, **settings)
     ranking = np.median([run.evaluate(sides="both").queries_per_second for _ in range(3)])
     return {"training": run.summary["triples_per_second"], "ranking": ranking}
 

@@ -45,9 +45,8 @@ def random_splits(seed=0, entities=12, relations=3, sizes=(70, 12, 12)):
 
 
 def quick_train(data, **options):
-    return kbfactor.train(
-        data, **{"epochs": 3, "dim": 6, "negatives": 7, "progress": False} | options
-    )
+    quick = {"preset": "paper", "epochs": 3, "dim": 6, "negatives": 7, "progress": False}
+    return kbfactor.train(data, **quick | options)
 
 
 def python(*arguments, cwd=None, **environment):

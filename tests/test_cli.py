@@ -8,7 +8,7 @@ from conftest import contents, random_splits, write_splits
 import kbfactor
 from kbfactor.cli.output import print_table
 
-QUICK = ("--epochs", 2, "--dim", 6, "--negatives", 7)
+QUICK = ("--preset", "paper", "--epochs", 2, "--dim", 6, "--negatives", 7)
 
 
 def output(result):

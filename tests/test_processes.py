@@ -83,16 +83,17 @@ def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp
     script = """
 import kbfactor
 print(kbfactor.__file__)
-for model in ("distmult", "f"):
-    kbfactor.train("geo", model=model, epochs=2, dim=6, out=model)
+for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")):
+    kbfactor.train("geo", model=model, preset=preset, epochs=2, dim=6, out=model)
 """
     threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
     places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
     assert python("-c", script, cwd=tmp_path, **threads, **places).startswith(str(site))
     assert not list(tmp_path.rglob("*.nbi"))
-    for model in ("distmult", "f"):
-        here = kbfactor.train("geo", model=model, epochs=2, dim=6).model.get_weights()
-        there = kbfactor.load(tmp_path / model).model.get_weights()
+    for model in ("distmult", "f", "complex"):
+        run = kbfactor.load(tmp_path / model)
+        here = kbfactor.train("geo", **run.settings).model.get_weights()
+        there = run.model.get_weights()
         assert all(np.array_equal(a, b) for a, b in zip(here, there, strict=True))
 
 

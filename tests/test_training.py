@@ -141,8 +141,9 @@ def test_stopping_needs_three_stalled_checks_and_restores_the_best():
 
 
 def test_it_learns_geo_and_keeps_its_best_epoch():
-    run = kbfactor.train("geo", progress=False)
-    assert run.evaluate().mrr > kbfactor.train("geo", model="mfreq-relation").evaluate().mrr + 0.15
+    run = kbfactor.train("geo", preset="paper", progress=False)
+    baseline = kbfactor.train("geo", preset="paper", model="mfreq-relation")
+    assert run.evaluate().mrr > baseline.evaluate().mrr + 0.15
     assert run.summary["best_epoch"] < run.summary["epochs"] == len(run.history) < 200
     assert run.evaluate(split="valid").mrr == pytest.approx(run.history["valid_mrr"].max())
 

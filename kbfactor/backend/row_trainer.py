@@ -94,11 +94,11 @@ class _Loan(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         for step, weights in self._steps:
-            step.squares = [np.array(self.model.optimizer.accumulator(w).value) for w in weights]
+            step.squares = [self.model.optimizer.accumulator(w).numpy().copy() for w in weights]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         for step, weights in self._steps:
-            step.tables = [np.array(weight.value) for weight in weights]
+            step.tables = [weight.numpy().copy() for weight in weights]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         for step, weights in self._steps:

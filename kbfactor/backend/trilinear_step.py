@@ -9,12 +9,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from kbfactor.backend.row_update import update_rows
-from kbfactor.backend.softmax import Softmax
+from kbfactor.backend.softmax import NO_RIVAL, Softmax
 from kbfactor.compiled import compiled_sum, in_parallel, shares
 from kbfactor.data.index import RELATION
 
-LEAST_WEIGHT = 1 / 32
-_BLOCK = 125  # triples for one task; fixed, so that the count of threads changes no result
+# Tasks are of fixed sizes, so that the count of threads changes no result.
+_BLOCK = 125  # triples in a forward task
+_PARTS = 4  # backward tasks
 
 
 class TrilinearStep:
@@ -44,40 +45,37 @@ class TrilinearStep:
         if [len(rows) for rows in self._gradients] != [len(rows) for rows in ids]:
             width = self.tables[0].shape[1]
             self._gradients = [np.zeros((len(rows), width), np.float32) for rows in ids]
-            self._ends = Softmax(2 * size, width, LEAST_WEIGHT)
-            self._pairs = Softmax(size, width, LEAST_WEIGHT)
+            self._ends = Softmax(2 * size, len(entities) - 2 * size, width)
+            self._pairs = Softmax(size, len(rivals), width)
         ends, pairs, gradients = self._ends, self._pairs, self._gradients
         candidates = self.tables[0].take(entities[2 * size :], axis=0)
-        answer_places = np.arange(2 * size).reshape(2, size)[::-1].T.flatten()
-        answers, shifts = entities[answer_places], batch["log_expected"]
-        dice, sizes = np.repeat(batch["dice"], 2), np.zeros(size, np.float32)
+        # A triple's tail query and head query are neighbouring rows, here and in `ends`.
+        heads, tails = entities[: 2 * size].reshape(2, size)
+        own_ends = np.column_stack([tails, heads, heads, tails]).reshape(-1, 2)
+        sizes, regularization = np.zeros(size, np.float32), np.float32(self._regularization / size)
 
         def forward(start: int) -> None:
             stop = min(start + _BLOCK, size)
             own, both = slice(start, stop), slice(2 * start, 2 * stop)
             given = self._parts, start, stop, entities, relations, *self.tables
-            _queries(*given, ends.queries, ends.true, pairs.queries, pairs.true)
-            matches = answers[both], entities[2 * size :]
-            ends.true[both] -= shifts[answer_places[both]]
-            ends.forward(both, candidates, shifts[2 * size :], matches, dice[both], 0.5 / size)
+            _queries(*given, ends.queries, ends.own, pairs.queries, pairs.own)
+            matches = own_ends[both], entities[2 * size :]
+            ends.forward(both, candidates, batch["log_expected"], matches, 0.5 / size)
             if len(rivals):
                 no_shift, scale = np.zeros(len(rivals), np.float32), self._relation_weight / size
-                matches = relations[own], rivals
-                pairs.forward(own, self.tables[1], no_shift, matches, batch["dice"][own], scale)
-            pulls = (
-                ends.query_gradients,
-                ends.true_weights,
-                pairs.query_gradients,
-                pairs.true_weights,
-            )
-            _pull_back(*given, *pulls, np.float32(self._regularization / size), *gradients, sizes)
+                matches = relations[own, None].repeat(2, axis=1), rivals
+                pairs.forward(own, self.tables[1], no_shift, matches, scale)
+            pulls = ends.query_gradients, ends.own_weights, pairs.query_gradients, pairs.own_weights
+            _pull_back(*given, ends.queries, *pulls, regularization, *gradients, sizes)
 
         def backward(part: tuple[slice, slice]) -> None:
             ends.backward(part[0], gradients[0][2 * size :])
             pairs.backward(part[1], gradients[1][size:])
 
         in_parallel(forward, range(0, size, _BLOCK))
-        in_parallel(backward, zip(shares(len(candidates)), shares(len(rivals)), strict=True))
+        in_parallel(
+            backward, zip(*(shares(len(own), _PARTS) for own in (candidates, rivals)), strict=True)
+        )
         loss = ends.losses.mean() + self._relation_weight * pairs.losses.mean()
         return float(loss + self._regularization * sizes.mean()), ids, gradients
 
@@ -97,7 +95,7 @@ def _add_product(parts: int, x: np.ndarray, y: np.ndarray, sign: float, out: np.
 
 
 @compiled_sum
-def _dot(x: np.ndarray, y: np.ndarray) -> float:
+def _dot(x: np.ndarray, y: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(x)):
         total += x[i] * y[i]
@@ -111,7 +109,7 @@ def _add_scaled(weight: float, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @compiled_sum
-def _cubes(parts: int, x: np.ndarray, weight: float, out: np.ndarray) -> float:
+def _cubes(parts: int, x: np.ndarray, weight: float, out: np.ndarray) -> np.float32:
     """N3: the sum of the cubed moduli. `out` becomes the gradient of `weight` times that."""
     total, half, triple = np.float32(0), len(x) // 2, np.float32(3 * weight)
     if parts == 1:
@@ -139,11 +137,10 @@ def _queries(
     relations: np.ndarray,
     reciprocals: np.ndarray,
     queries: np.ndarray,
-    true: np.ndarray,
+    own: np.ndarray,
     pairs: np.ndarray,
-    true_of_pairs: np.ndarray,
+    own_of_pairs: np.ndarray,
 ) -> None:
-    """A triple's tail query and head query are neighbouring rows of `queries`."""
     for n in range(start, stop):
         head, tail = entities[ends[n]], entities[ends[len(relation_ids) + n]]
         for i in range(len(head)):
@@ -151,8 +148,12 @@ def _queries(
         _add_product(parts, head, relations[relation_ids[n]], 1.0, queries[2 * n])
         _add_product(parts, tail, reciprocals[relation_ids[n]], 1.0, queries[2 * n + 1])
         _add_product(parts, tail, head, -1.0, pairs[n])
-        true[2 * n] = true_of_pairs[n] = _dot(queries[2 * n], tail)
-        true[2 * n + 1] = _dot(queries[2 * n + 1], head)
+        own[2 * n, 0] = own_of_pairs[n, 0] = _dot(queries[2 * n], tail)
+        own[2 * n + 1, 0] = _dot(queries[2 * n + 1], head)
+        is_loop = ends[n] == ends[len(relation_ids) + n]
+        own[2 * n, 1] = NO_RIVAL if is_loop else _dot(queries[2 * n], head)
+        own[2 * n + 1, 1] = NO_RIVAL if is_loop else _dot(queries[2 * n + 1], tail)
+        own_of_pairs[n, 1] = NO_RIVAL
 
 
 @compiled_sum
@@ -165,10 +166,11 @@ def _pull_back(
     entities: np.ndarray,
     relations: np.ndarray,
     reciprocals: np.ndarray,
+    queries: np.ndarray,
     of_queries: np.ndarray,
-    of_true: np.ndarray,
+    of_own: np.ndarray,
     of_pairs: np.ndarray,
-    of_true_pairs: np.ndarray,
+    of_own_pairs: np.ndarray,
     regularization: float,
     of_entities: np.ndarray,
     of_relations: np.ndarray,
@@ -176,8 +178,7 @@ def _pull_back(
     sizes: np.ndarray,
 ) -> None:
     """From the gradients of the queries to those of each triple's four rows."""
-    size, scaled = len(relation_ids), np.zeros(entities.shape[1], np.float32)
-    half = np.float32(regularization / 2)
+    size, half = len(relation_ids), np.float32(regularization / 2)
     for n in range(start, stop):
         head, tail = entities[ends[n]], entities[ends[size + n]]
         of_head, of_tail = of_entities[n], of_entities[size + n]
@@ -192,11 +193,11 @@ def _pull_back(
             of_relation = (of_reciprocals if side else of_relations)[n]
             sizes[n] += _cubes(parts, relation, half, of_relation) / 2
             # The tail query's true score is the relation softmax's too.
-            weight = of_true[2 * n + 1] if side else of_true[2 * n] + of_true_pairs[n]
+            weight = of_own[2 * n + 1, 0] if side else of_own[2 * n, 0] + of_own_pairs[n, 0]
             of_query = of_queries[2 * n + side]
             _add_scaled(weight, answer, of_query)
+            _add_scaled(of_own[2 * n + side, 1], given, of_query)
             _add_product(parts, of_query, relation, -1.0, of_given)
             _add_product(parts, of_query, given, -1.0, of_relation)
-            for i in range(len(scaled)):
-                scaled[i] = weight * relation[i]
-            _add_product(parts, given, scaled, 1.0, of_answer)
+            _add_scaled(weight, queries[2 * n + side], of_answer)
+            _add_scaled(of_own[2 * n + side, 1], queries[2 * n + side], of_given)

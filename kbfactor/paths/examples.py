@@ -1,6 +1,5 @@
 """What the network learns from: a held-out answer, with a sample of its shortlist's rivals."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +22,16 @@ class Examples(NamedTuple):
     folds: np.ndarray
 
 
-def join(parts: Iterable[Examples]) -> Examples:
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+def join(parts: list[Examples]) -> Examples:
+    """`parts` is emptied on the way, so that the examples are never in memory twice."""
+    count = sum(len(part.steps) for part in parts)
+    whole = Examples(*(np.empty((count, *own.shape[1:]), own.dtype) for own in parts[0]))
+    while parts:
+        part = parts.pop()
+        count -= len(part.steps)
+        for column, own in zip(whole, part, strict=True):
+            column[count : count + len(own)] = own
+    return whole
 
 
 def examples_of(

@@ -1,6 +1,7 @@
 """From embeddings and facts to the rules, the re-rankers, and the verdict on them."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 LEAST_FACTS = 50  # of validation
 _MOST_QUERIES = 25_000  # their lists take about a gigabyte
 _SPARE_QUERIES = 4000  # for the ranker that serves only new entities
+_REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
 _LINK_FEATURES = ("linked directly", "odds at length 1")
 # The shares of `--minutes` by which each stage ends.
 EMBEDDINGS_END, _RULES_END, _LISTS_END, _NETWORK_END, _SPARE_END = 0.45, 0.52, 0.75, 0.85, 0.95
@@ -55,7 +57,7 @@ class _Fit:
     def helps(self) -> bool:
         """By more than the standard error of the gain."""
         gains = np.concatenate(self.after) - np.concatenate(self.before)
-        return bool(self.network) and gains.mean() > gains.std() / np.sqrt(len(gains))
+        return bool(self.network and gains.mean() > gains.std() / np.sqrt(len(gains)))
 
 
 def fit_paths(
@@ -80,7 +82,8 @@ def fit_paths(
         logger.warning(report["note"])
         return Paths(index.rules), replace(record, paths=report)
 
-    trainer = _Trainer(data, replace(settings, epochs=record.best_epoch), budget, say)
+    epochs = math.ceil(_REHEARSED_EPOCHS * record.best_epoch)
+    trainer = _Trainer(data, replace(settings, epochs=epochs), budget, say)
     blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _MOST_QUERIES)
     alone = Reranker(index.shortlister)
     viewer = Viewer(model, index.shortlister.entity_count) if model.corrupts else None
@@ -132,10 +135,10 @@ class _Trainer:
 
         ignored = [] if settings.link_feature else [*map(FEATURES.index, _LINK_FEATURES)]
         examples, step_count = join(found), 2 * facts.relation_count
-        found.clear()
         fit = _Fit(fit_network(examples, step_count, ignored, settings.seed, network_late), done)
 
-        reranker, seen = replace(reranker, network=fit.network), []
+        reranker = replace(reranker, network=fit.network)
+        seen: list[tuple[Block, Leaders]] = []
         known, trained = answers_by_side(self.data.known()), answers_by_side(facts.triples)
         calibrated = len(first_blocks(blocks, calibration.MOST_QUERIES)) * settings.calibrate
         for block, lists in zip(blocks, shortlists, strict=False):
@@ -151,7 +154,7 @@ class _Trainer:
         return fit
 
     def _rehearse(self, count: int, found: list[Examples], out_of_time: Callable[..., bool]) -> int:
-        seconds = self.budget.spent  # what the real fit took
+        seconds = 0.6 * self.budget.spent  # a guess, from what the real fit took
         for done in range(count):
             if out_of_time(seconds):
                 return done

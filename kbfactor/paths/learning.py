@@ -22,7 +22,7 @@ def fit_network(
     seed: int,
     out_of_time: Callable[[], bool],
 ) -> Network | None:
-    """Each fold's network learns from the other folds. None, if a fold has nothing to learn from."""
+    """Each fold's network learns from the other folds. None, if one has nothing to learn."""
     pools = [np.flatnonzero(examples.folds != fold) for fold in range(FOLDS)]
     if not all(map(len, pools)):
         return None
@@ -49,4 +49,4 @@ def fit_network(
         )
         if out_of_time():
             break
-    return Network.from_weights(network.get_weights())
+    return Network.from_arrays(network.arrays())  # without the optimizer and the compiled step

@@ -43,14 +43,15 @@ def mine_rules(
     keys, support = _commonest(found)
 
     def blank() -> Rules:
-        return index_rules(keys, support, *np.zeros((2, len(keys)), np.int64), step_count)
+        pairs, asking_pairs = np.zeros((2, len(keys)), np.int64)
+        return index_rules(keys, support, pairs, asking_pairs, step_count)
 
     parts = [(blank(), starts[share]) for share in shares(walked)]
     in_parallel(lambda part: _count_pairs(graph, new_walk(), part[1], part[0]), parts)
     counted = [rules for rules, _ in parts]
     return counted[0]._replace(
-        pairs=sum(rules.pairs for rules in counted),
-        asking_pairs=sum(rules.asking_pairs for rules in counted),
+        pairs=np.sum([rules.pairs for rules in counted], axis=0),
+        asking_pairs=np.sum([rules.asking_pairs for rules in counted], axis=0),
     )
 
 

@@ -27,24 +27,30 @@ class Network(keras.Model):
         self.step_count = step_count
         random = np.random.default_rng(seed)
 
-        def weight(*shape: int, spread: float = 0.0) -> keras.Variable:
+        def weight(name: str, *shape: int, spread: float = 0.0) -> keras.Variable:
             start = random.normal(0, spread, (FOLDS, *shape)).astype(np.float32)
-            return self.add_weight(start.shape, lambda shape, dtype=None: start)
+            return self.add_weight(start.shape, lambda shape, dtype=None: start, name=name)
 
-        self.centres = self.add_weight((feature_count,), "zeros", trainable=False)
-        self.scales = self.add_weight((feature_count,), "ones", trainable=False)
-        self.step_vectors = weight(step_count, _STEP_WIDTH)
-        self.step_effects = weight(_STEP_WIDTH, 2 * _WIDTH + feature_count, spread=0.1)
-        self.first = weight(feature_count, _WIDTH, spread=feature_count**-0.5)
-        self.second = weight(_WIDTH, _WIDTH, spread=_WIDTH**-0.5)
-        self.biases = weight(1, 2 * _WIDTH + feature_count)
-        self.second_bias = weight(1, _WIDTH)
+        self.centres = self.add_weight((feature_count,), "zeros", trainable=False, name="centres")
+        self.scales = self.add_weight((feature_count,), "ones", trainable=False, name="scales")
+        self.step_vectors = weight("step_vectors", step_count, _STEP_WIDTH)
+        effect_count = 2 * _WIDTH + feature_count
+        self.step_effects = weight("step_effects", _STEP_WIDTH, effect_count, spread=0.1)
+        self.biases = weight("biases", 1, effect_count)
+        self.first = weight("first", feature_count, _WIDTH, spread=feature_count**-0.5)
+        self.second = weight("second", _WIDTH, _WIDTH, spread=_WIDTH**-0.5)
+        self.second_bias = weight("second_bias", 1, _WIDTH)
         self.built = True
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The weights, by the names under which a run saves them."""
+        return {weight.name: weight.numpy() for weight in self.weights}
+
     @classmethod
-    def from_weights(cls, weights: list[np.ndarray]) -> Self:
-        network = cls(len(weights[0]), weights[2].shape[1])
-        network.set_weights(weights)
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        network = cls(len(arrays["centres"]), arrays["step_vectors"].shape[1])
+        for weight in network.weights:
+            weight.assign(arrays[weight.name])
         return network
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
@@ -65,7 +71,7 @@ class Network(keras.Model):
         hidden += ops.relu(times(hidden, self.second) + self.second_bias[:, None])
         return features[..., 0] + ops.sum(hidden * last, -1) + ops.sum(standard * direct, -1)
 
-    def compute_loss(self, x: Any, y: Any = None, y_pred: Any = None, **kwargs: Any) -> Tensor:
+    def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
         """A softmax over each list of `Examples`, whose answer is its first."""
         losses = ops.logsumexp(y_pred + x["log_weights"], axis=-1) - y_pred[..., 0]
         return ops.mean(losses) + _STEP_PENALTY * ops.sum(ops.square(self.step_vectors)) / FOLDS

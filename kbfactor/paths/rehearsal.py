@@ -27,7 +27,7 @@ _MOST_OF_A_RELATION = 0.25
 
 
 def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool]) -> list[Examples]:
-    """`settings` have this rehearsal's own seed, and the epochs that the real fit kept."""
+    """`settings` have this rehearsal's own seed and epochs."""
     random = np.random.default_rng(settings.seed)
     facts, hidden = hide(data.training_facts(), data.ids["valid"], random)
     model, viewer = build_model(facts, settings), None

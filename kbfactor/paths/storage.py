@@ -26,15 +26,15 @@ def write_paths(path: Path, paths: Paths) -> None:
             file.create_dataset(f"rules/{name}", data=column, fletcher32=len(column) > 0)
         networks = file.create_group("networks")
         for name, network in paths.networks.items():
-            for number, weight in enumerate(network.get_weights()):
-                networks.create_dataset(f"{name}/{number}", data=weight, fletcher32=True)
+            for part, weight in network.arrays().items():
+                networks.create_dataset(f"{name}/{part}", data=weight, fletcher32=True)
 
 
 def read_paths(path: Path, step_count: int) -> Paths:
     with h5py.File(path, "r") as file:
         keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
         networks = {
-            name: Network.from_weights([group[str(number)][()] for number in range(len(group))])
+            name: Network.from_arrays({part: weight[()] for part, weight in group.items()})
             for name, group in file["networks"].items()
         }
     if not len(keys) == len(support) == len(pairs) == len(asking_pairs):

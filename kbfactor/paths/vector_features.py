@@ -75,7 +75,7 @@ def describe_vectors(
 
 
 @compiled_sum
-def _dot(rows: np.ndarray, first: int, second: int) -> float:
+def _dot(rows: np.ndarray, first: int, second: int) -> np.float32:
     total = np.float32(0)
     for column in range(rows.shape[1]):
         total += rows[first, column] * rows[second, column]

@@ -36,7 +36,7 @@ def room_to_walk(budget: int, longest: int, step_count: int) -> Walk:
 
     size = budget + 1
     keys = np.ones(size, np.int64)
-    return Walk(*ints(size, 2), keys, *ints(size, 4), *ints(step_count, 3), longest)
+    return Walk._make([*ints(size, 2), keys, *ints(size, 4), *ints(step_count, 3), longest])
 
 
 @compiled

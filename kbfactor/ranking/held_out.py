@@ -56,4 +56,4 @@ def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) ->
 def first_blocks(blocks: list[Block], most: int) -> list[Block]:
     """Those that hold about `most` queries."""
     counts = np.cumsum([len(block.queries) for block in blocks])
-    return blocks[: max(2, np.searchsorted(counts, most, "right"))]
+    return blocks[: max(2, int(np.searchsorted(counts, most, "right")))]

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from kbfactor.errors import InputError
 
-MANIFEST = "run.json"
+MANIFEST, PATHS_FILE = "run.json", "paths.h5"
 FORMAT_NAME = "kbfactor run"
 _LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
 _IGNORED = {_LOCK, _STAGING, ".DS_Store"}
@@ -58,7 +58,8 @@ def writing(folder: Path, overwrite: bool, source: Path | None) -> Iterator[Path
         staging.mkdir()
         yield staging
         # The manifest goes first and comes last, so two runs' files never open as one.
-        (folder / MANIFEST).unlink(missing_ok=True)
+        for name in (MANIFEST, PATHS_FILE):
+            (folder / name).unlink(missing_ok=True)
         for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
             path.replace(folder / path.name)
     finally:

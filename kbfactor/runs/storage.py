@@ -13,7 +13,7 @@ import pandas as pd
 from kbfactor import __version__
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.errors import InputError
-from kbfactor.runs.folder import FORMAT_NAME, MANIFEST, is_run
+from kbfactor.runs.folder import FORMAT_NAME, MANIFEST, PATHS_FILE, is_run
 from kbfactor.training.record import Record
 from kbfactor.training.settings import Settings, split_sum
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 3  # earlier ones lack some keys, whose defaults are what they did
 _MODEL, _LABELS, _SPLITS, _HISTORY = "model.keras", "labels.json", "splits.h5", "history.json"
-_PATHS = "paths.h5"
 
 
 class Contents(NamedTuple):
@@ -40,7 +39,7 @@ def write(folder: Path, contents: Contents) -> None:
     model, data, settings, record, paths = contents
     model.save(folder / _MODEL)
     if paths:
-        write_paths(folder / _PATHS, paths)
+        write_paths(folder / PATHS_FILE, paths)
     with h5py.File(folder / _SPLITS, "w") as file:
         for split in SPLITS:
             file.create_dataset(split, data=data.ids[split], fletcher32=True)
@@ -102,7 +101,7 @@ def read(folder: Path) -> Contents:
             )
     with _reading(folder / _MODEL) as path:
         model = keras.saving.load_model(path.resolve(), compile=False)
-    with _reading(folder / _PATHS) as path:
+    with _reading(folder / PATHS_FILE) as path:
         step_count = 2 * data.training_facts().relation_count
         paths = read_paths(path, step_count) if settings.has_paths else None
     return Contents(model, data, settings, record, paths)

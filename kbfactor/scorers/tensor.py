@@ -105,7 +105,8 @@ class QueryScorer(TensorScorer):
         super().__init__(*args, **kwargs)
         self.reciprocal = reciprocal
         if reciprocal:
-            self.reciprocals = Vectors("reciprocals", *self.relations.table.shape, self)
+            count, width = self.relations.table.shape
+            self.reciprocals = Vectors("reciprocals", count, width, self)
 
     def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
         """The vector to multiply with a candidate tail."""

@@ -29,7 +29,7 @@ class Settings:
     )
     minutes: float | None = _setting(
         None,
-        "A time budget. Training keeps the best model so far; fast also uses a long one to do more.",
+        "A time budget. The best model so far is kept, and fast does more in a long one.",
         above=0,
     )
     joint: str | None = _setting(

@@ -12,8 +12,8 @@ from kbfactor.data.index import HEAD, TAIL
 class SharedBatches(keras.utils.PyDataset):
     """Batches of one size, so that the step compiles once: the last wraps round to the first.
 
-    Each has `triples`, the `entities` whose rows it needs (heads, tails, then candidates), for
-    each of them the log of the times that it is expected to be drawn, and the kernel's `dice`.
+    Each has `triples`, the `entities` whose rows it needs (heads, tails, then candidates), and
+    for each candidate the log of the times that it is expected to be drawn.
     """
 
     fixed_shapes = True
@@ -42,8 +42,12 @@ class SharedBatches(keras.utils.PyDataset):
         random = np.random.default_rng([self._seed, self._epochs_begun, index + 1])
         candidates = self._candidates(random)
         entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
-        batch = {"triples": triples, "entities": entities, "log_expected": self._log_expected[entities]}
-        return (batch | {"dice": random.random(len(triples), np.float32)},)
+        batch = {
+            "triples": triples,
+            "entities": entities,
+            "log_expected": self._log_expected[candidates],
+        }
+        return (batch,)
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:

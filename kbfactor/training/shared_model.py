@@ -8,6 +8,7 @@ from keras import ops
 
 from kbfactor import backend
 from kbfactor.backend import Tensor
+from kbfactor.backend.softmax import NO_RIVAL
 from kbfactor.backend.trilinear_step import TrilinearStep
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.errors import InputError
@@ -17,8 +18,6 @@ from kbfactor.scorers.complex import ComplEx
 from kbfactor.scorers.distmult import DistMult
 from kbfactor.scorers.tensor import QueryScorer
 from kbfactor.training.adagrad import Adagrad
-
-_NO_RIVAL = -1e4
 
 
 class SharedModel(Model, backend.RowTrainer):
@@ -77,15 +76,19 @@ class SharedModel(Model, backend.RowTrainer):
         queries = ops.concatenate(
             [scorer.queries("tail", heads, forwards), scorer.queries("head", tails, backwards)]
         )
+        givens = ops.concatenate([triples[:, HEAD], triples[:, TAIL]])
         answers = ops.concatenate([triples[:, TAIL], triples[:, HEAD]])
-        answer_rows = scorer.candidates(ops.concatenate([tails, heads]))
-        true = scorer.link(ops.sum(queries * answer_rows, axis=1))
+        true, itself = (
+            scorer.link(ops.sum(queries * scorer.candidates(ops.concatenate(ends)), axis=1))
+            for ends in ([tails, heads], [heads, tails])
+        )
         rivals = scorer.link(ops.matmul(queries, ops.transpose(scorer.candidates(shared))))
-        is_answer = answers[:, None] == batch["entities"][None, 2 * size :]
-        of_heads, of_tails, of_shared = ops.split(batch["log_expected"], [size, 2 * size])
-        true -= ops.concatenate([of_tails, of_heads])
-        rivals = ops.where(is_answer, _NO_RIVAL, rivals - of_shared)
-        loss = ops.mean(_cross_entropy(true, rivals))
+        drawn = batch["entities"][None, 2 * size :]
+        is_own = ops.logical_or(answers[:, None] == drawn, givens[:, None] == drawn)
+        rivals = ops.where(is_own, NO_RIVAL, rivals - batch["log_expected"])
+        # Under a symmetric relation the given entity is the strongest rival, and is seldom drawn.
+        itself = ops.where(givens == answers, NO_RIVAL, itself)
+        loss = ops.mean(_cross_entropy(true, itself, rivals))
 
         if self.relation_weight and scorer.relation_query:
             pairs = scorer.relation_query(heads, tails)
@@ -98,14 +101,15 @@ class SharedModel(Model, backend.RowTrainer):
 
 
 @ops.custom_gradient
-def _cross_entropy(true: Tensor, rivals: Tensor) -> Any:
+def _cross_entropy(true: Tensor, itself: Tensor, rivals: Tensor) -> Any:
     """With its gradient written out, the exponentials are computed once."""
-    top = ops.maximum(true, ops.max(rivals, axis=1))
-    own, others = ops.exp(true - top), ops.exp(rivals - top[:, None])
-    total = own + ops.sum(others, axis=1)
+    top = ops.maximum(ops.maximum(true, itself), ops.max(rivals, axis=1))
+    first, second = ops.exp(true - top), ops.exp(itself - top)
+    others = ops.exp(rivals - top[:, None])
+    total = first + second + ops.sum(others, axis=1)
 
-    def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
-        weight = args[0] if upstream is None else upstream
-        return weight * (own / total - 1), (weight / total)[:, None] * others
+    def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor, Tensor]:
+        scale = (args[0] if upstream is None else upstream) / total
+        return scale * (first - total), scale * second, scale[:, None] * others
 
     return ops.log(total) + top - true, gradients

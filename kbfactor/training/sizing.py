@@ -1,12 +1,45 @@
-"""The settings of `fast` that come from the data and the time budget, by rule."""
+"""The settings of `fast` that come from the data and the time budget, by rule.
+
+docs/fast.md gives each rule, and how it fares on several knowledge bases.
+"""
 
 from typing import Any
 
+import numpy as np
+
 from kbfactor.data.dataset import Facts
+from kbfactor.data.index import SIDE_COLUMNS, query_keys
 from kbfactor.training.settings import Settings
+
+_LEAST_STEPS = 800
+_STEPS_PER_MINUTE = 2000  # on two cores, with the checks
+_CHECKS = 6
+_MOST_REHEARSALS = 6  # each costs memory too
+_TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 
 
 def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
-    found = {"batch_size": 500, "epochs": 20, "regularization": 0.05, "relation_weight": 1.0}
-    found["oov"] = "average" if 1 in facts.entity_occurrences else "random"
-    return found
+    count = len(facts.triples)
+    batch_size = int(np.clip(count // 16, 32, 500))
+    steps_per_epoch = -(-count // batch_size)
+    epochs = np.clip(30 * (100_000 / count) ** 0.5, 3, 30)
+    epochs = max(epochs, min(100, _LEAST_STEPS / steps_per_epoch))
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE)
+    if settings.minutes:
+        # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
+        room = settings.minutes * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
+        epochs *= np.clip(room / 4, 1, 1.5) if settings.has_paths else np.clip(room, 1, 4)
+        rehearsals = _MOST_REHEARSALS
+
+    # A query with many answers says more about its vectors, which then need less of a penalty.
+    queries = sum(len(np.unique(query_keys(facts.triples, side))) for side in SIDE_COLUMNS)
+    regularization = max(0.005, 0.22 * (2 * count / queries) ** -1.4)
+    return {
+        "epochs": round(epochs),
+        "batch_size": batch_size,
+        "check_every": max(1, round(epochs / _CHECKS)),
+        "oov": "average" if 1 in facts.entity_occurrences else "random",
+        "regularization": float(f"{regularization:.2g}"),
+        "relation_weight": min(1.0, facts.relation_count / 200),
+        "rehearsals": rehearsals if settings.has_paths else 0,
+    }

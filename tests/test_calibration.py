@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from kbfactor.ranking.calibration import Leaders, calibrate
+from kbfactor.ranking.held_out import Block, answers_by_side
+from kbfactor.ranking.ranks import Queries
+
+
+@pytest.mark.parametrize("sharpness", [0.3, 1, 4])
+def test_it_recovers_the_distribution_that_answers_are_drawn_from(sharpness):
+    random, count = np.random.default_rng(0), 3000
+    logits = 2 * random.standard_normal((count, 20))
+    logits[:, 0] = -np.inf  # a training answer, however well it scores
+    truth = softmax(logits, axis=1)
+    answers = (truth.cumsum(axis=1) < random.random((count, 1))).sum(axis=1)
+    scores = np.float32(
+        np.where(np.isinf(logits), 50, logits) / sharpness + np.arange(count)[:, None]
+    )
+
+    everyone, zeros = np.arange(count), np.zeros(count, int)
+    queries = Queries("tail", everyone, zeros, None)
+    leaders = Leaders.of(
+        queries, scores, answers_by_side(np.column_stack([everyone, zeros, zeros]))
+    )
+    curve = calibrate([(Block(queries, everyone, answers), leaders)])
+    found = curve.probabilities(leaders, everyone[:, None], scores[:, 1:])
+    assert np.abs(found - truth[:, 1:]).max() < 0.05

@@ -1,0 +1,168 @@
+import itertools
+
+import keras
+import numpy as np
+import plugin_example  # noqa: F401
+import pytest
+from conftest import frame, random_splits
+from scipy.special import logsumexp
+from test_training import same_weights
+
+import kbfactor
+from kbfactor.data.dataset import Facts
+from kbfactor.training.presets import resolve_settings
+from kbfactor.training.shared_batches import SharedBatches
+from kbfactor.training.sizing import settings_for
+
+SMALL = {"preset": "fast", "dim": 6, "init_std": 0.5, "progress": False}
+WEIGHTS = {"regularization": 0.03, "relation_weight": 0.7}
+
+
+def as_complex(rows):
+    return rows[..., :6] + 1j * rows[..., 6:]
+
+
+FORMULAS = {
+    "distmult": (lambda h, r, t: np.sum(h * r * t, -1), lambda x: np.sum(np.abs(x) ** 3)),
+    "complex": (
+        lambda h, r, t: np.sum(as_complex(h) * as_complex(r) * as_complex(t).conj(), -1).real,
+        lambda x: np.sum(np.abs(as_complex(x)) ** 3),
+    ),
+    "transe": (lambda h, r, t: -np.linalg.norm(h + r - t, axis=-1), lambda x: np.sum(x * x)),
+    "e": (lambda h, r, t: h @ r[:6] + t @ r[6:], lambda x: np.sum(x * x)),
+}
+
+
+@pytest.mark.parametrize("model", FORMULAS)
+def test_a_small_kbs_loss_is_the_full_softmax(data, model):
+    training = kbfactor.Training(data, model=model, **SMALL, **WEIGHTS)
+    (scorer,), (batch,) = training.model.scorers, training.batches[0]
+    tables = scorer.entities, scorer.relations, scorer.reciprocals
+    entities, forwards, backwards = (rows.table.numpy().astype(float) for rows in tables)
+    (score, size), losses = FORMULAS[model], []
+    for h, r, t in batch["triples"]:
+        for given, relation, answer in ((h, forwards[r], t), (t, backwards[r], h)):
+            scores = score(entities[given], relation, entities)
+            penalty = size(entities[given]) + size(relation) + size(entities[answer])
+            losses.append(logsumexp(scores) - scores[answer] + 0.03 * penalty)
+            if model in ("distmult", "complex"):
+                scores = score(entities[h], forwards, entities[t])
+                losses[-1] += 0.7 * (logsumexp(scores) - scores[r])
+    assert float(training.model.compute_loss(batch)) == pytest.approx(np.mean(losses), rel=1e-4)
+
+
+@pytest.mark.parametrize("model", ["complex", "distmult", "transe+distmult"])
+def test_the_row_step_equals_the_dense_one(model):
+    data = kbfactor.load_dataset(random_splits(entities=90, sizes=(300, 5, 5)))
+    options = {"negatives": 20, "batch_size": 130, "initial_accumulator": 1e-4, **SMALL, **WEIGHTS}
+    found = []
+    for kernel in ("tuned", "portable"):
+        training = kbfactor.Training(data, model=model, kernel=kernel, **options)
+        history = training.model.fit(training.batches, epochs=2, verbose=0).history
+        found.append([history["loss"], *training.model.get_weights()])
+    for tuned, portable in zip(*found, strict=True):
+        np.testing.assert_allclose(tuned, portable, atol=2e-4)
+
+
+def test_the_candidates_estimate_a_sum_over_all_entities_without_bias():
+    random = np.random.default_rng(0)
+    ends = np.minimum(random.zipf(1.5, (400, 2)), 50) - 1
+    facts = Facts(np.insert(ends, 1, 0, axis=1).astype(np.int32), 50, 1)
+    batches, values = SharedBatches(facts, 10, 1, seed=0), 1 + np.arange(50)
+    estimates = []
+    for _ in range(5):
+        batches.on_epoch_begin()
+        for (batch,) in map(batches.__getitem__, range(len(batches))):
+            estimates.append(values[batch["entities"][2:]] @ np.exp(-batch["log_expected"]))
+    assert np.mean(estimates) == pytest.approx(values.sum(), rel=0.03)
+
+
+def test_a_head_query_uses_the_reciprocal_which_shows_nowhere(data, tmp_path):
+    kbfactor.train(data, model="distmult", epochs=2, out=tmp_path, **SMALL)
+    run = kbfactor.load(tmp_path)
+    assert run.data.relations.tolist() == data.relations.tolist()
+    assert run.evaluate().sides == "both"
+    vectors, reciprocal = run.entity_vectors(), run.model.scorers[0].reciprocals.table.numpy()[0]
+    best = run.predict(tail="e1", relation="r0", top=99).query("status == 'ok'")
+    expected = vectors.loc[best["head"]] @ (vectors.loc["e1"] * reciprocal)
+    np.testing.assert_allclose(best["score"], expected, atol=1e-5)
+    assert same_weights(run, kbfactor.train(data, **run.settings))
+
+
+def test_a_plugins_own_weight_trains(data):
+    training = kbfactor.Training(data, model="gated", **SMALL)
+    before = training.model.scorers[0].gate.numpy()
+    losses = training.model.fit(training.batches, epochs=5, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]
+    assert (training.model.scorers[0].gate.numpy() != before).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "preset", "model"),
+    [
+        ({}, "fast", "complex+paths"),
+        ({"model": "transe", "dim": 8}, "fast", "transe"),
+        ({"model": "mfreq-entity"}, "fast", "mfreq-entity"),
+        ({"model": "distmult+f"}, "paper", "distmult+f"),
+        ({"model": "gated"}, "paper", "gated"),
+        ({"loss": "mm"}, "paper", "distmult"),
+        ({"oov": "trained"}, "paper", "distmult"),
+        ({"preset": "paper"}, "paper", "distmult"),
+    ],
+)
+def test_the_preset_follows_from_what_is_given(given, preset, model):
+    settings = resolve_settings(**given)
+    assert (settings.preset, settings.model) == (preset, model)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"preset": "fast", "model": "f"}, "f cannot train under the fast preset"),
+        ({"preset": "fast", "model": "manhattan"}, "manhattan cannot share"),
+        ({"preset": "fast", "loss": "mm"}, "--loss mm does not go"),
+        ({"preset": "fast", "unit_norm": True}, "--unit-norm does not go"),
+        ({"preset": "paper", "reciprocal": True}, "--reciprocal needs shared"),
+        ({"model": "complex", "link_feature": False}, "--no-link-feature is for"),
+        ({"model": "f+paths"}, "paths cannot be added to f"),
+        ({"model": "paths+paths"}, "twice"),
+        ({"model": "path"}, "Nearest: 'paths'"),
+        ({"minutes": 0}, "minutes must be above 0"),
+    ],
+)
+def test_what_does_not_go_together_is_refused_by_name(data, given, message):
+    with pytest.raises(kbfactor.InputError, match=message):
+        kbfactor.train(data, **given)
+
+
+def test_a_budget_ends_the_fit_and_keeps_the_best_check(data, monkeypatch, caplog):
+    epochs_done = []
+
+    class Clock(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            epochs_done.append(epoch)
+
+    # Each epoch takes ten seconds.
+    monkeypatch.setattr("kbfactor.training.budget.perf_counter", lambda: 10.0 * len(epochs_done))
+    options = {"epochs": 500, "check_every": 1, "patience": 0, "callbacks": [Clock()], **SMALL}
+    run = kbfactor.train(data, model="complex", minutes=2, **options)
+    assert (run.summary["epochs"], run.summary["out_of_time"]) == (12, True)
+    assert run.evaluate(split="valid").mrr == pytest.approx(run.history["valid_mrr"].max())
+    assert "--minutes 2 cut" in caplog.text
+
+
+def test_a_longer_budget_never_plans_less():
+    triples = np.random.default_rng(0).integers(200, size=(100_000, 3))
+    plans = [
+        settings_for(Facts(triples, 200, 200), resolve_settings(minutes=minutes))
+        for minutes in (None, 30, 600)
+    ]
+    for (shorter, longer), name in itertools.product(itertools.pairwise(plans), plans[0]):
+        assert longer[name] >= shorter[name]
+    assert plans[0]["rehearsals"] < plans[1]["rehearsals"]
+
+
+def test_too_few_validation_facts_give_no_probability(caplog):
+    run = kbfactor.train(frame("a r b"), model="complex", epochs=1, **SMALL)
+    assert "probability" not in run.predict(head="a", relation="r")
+    assert "no probabilities" in caplog.text

@@ -1,0 +1,226 @@
+"""The default model, on families whose facts follow from rules."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import frame, random_splits
+
+import kbfactor
+
+SMALL = {"dim": 8, "epochs": 4, "rehearsals": 0, "progress": False}
+
+
+def families(count=150):
+    facts = []
+    for n in range(count):
+        facts += [f"child{n} parent mother{n}", f"mother{n} parent granny{n}"]
+        facts += [f"child{n} grandparent granny{n}"]
+        facts += [f"{who}{n} lives_in town{n % 15}" for who in ("child", "mother", "granny")]
+    rows = frame(*facts).sample(frac=1, random_state=0)
+    return {"train": rows[160:], "valid": rows[:100], "test": rows[100:160]}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("families")
+    kbfactor.train(families(), out=folder, **SMALL | {"rehearsals": 1})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    return kbfactor.load(folder)
+
+
+def test_the_default_uses_paths_and_reports_figures_out_of_fold(run):
+    paths = run.summary["paths"]
+    assert (run.settings["model"], paths["used"], paths["rehearsals"]) == ("complex+paths", True, 1)
+    assert run.evaluate().mrr > paths["valid_mrr_without"] + 0.3
+    assert paths["valid_mrr_without"] == pytest.approx(run.history["valid_mrr"].max())
+    assert run.evaluate(split="valid").mrr == pytest.approx(run.summary["valid_mrr"], abs=1e-3)
+
+
+def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
+    """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
+    from kbfactor.paths import fitting, network, reranker
+
+    met = []
+
+    def train_on_batch(self, batch):
+        met.append(batch["features"][:, :, 0, 0])
+
+    def examples_of(block, lists, folds, random, real=fitting.examples_of):
+        examples = real(block, lists, folds, random)
+        examples.features[:, 0, 0] = examples.folds
+        return examples
+
+    def score_candidates(_, lists):
+        own = np.arange(network.FOLDS)[:, None] == lists.steps[lists.rows] % network.FOLDS
+        return np.where(own, 1, -1) * lists.features[:, 0]
+
+    monkeypatch.setattr(network.Network, "train_on_batch", train_on_batch)
+    monkeypatch.setattr(fitting, "examples_of", examples_of)
+    monkeypatch.setattr(reranker, "score_candidates", score_candidates)
+    monkeypatch.setattr(reranker.Reranker, "folds", lambda self, q: self._asked(q)[1] % 4)
+    run = kbfactor.train(families(), model="paths", **SMALL)
+    for fold, folds_met in enumerate(np.hstack(met)):
+        assert set(folds_met) == {0, 1, 2, 3} - {fold}
+    assert min(run.summary["valid_mrr"], run.evaluate(split="valid").mrr) > 0.4
+    assert run.evaluate().mrr < 0.1
+
+
+def test_another_test_file_moves_no_score(run):
+    splits = families()
+    other = splits | {"test": frame("A a_relation B", "child1 parent C", "child2 parent mother3")}
+    again = kbfactor.train(other | {"train": splits["train"][::-1]}, **run.settings)
+    asked = pd.concat([splits["valid"], splits["train"][:20], splits["test"]], ignore_index=True)
+    first, second = (own.score(asked, explain=True) for own in (run, again))
+    both = (first["status"] == "ok") & (second["status"] == "ok")
+    assert both.sum() > 150
+    assert first[both].equals(second[both])
+
+
+@pytest.mark.parametrize("side", ["tail", "head"])
+def test_evaluate_ranks_by_the_scores_that_predict_and_score_show(run, side):
+    given = "head" if side == "tail" else "tail"
+    for row in run.evaluate(sides=side).ranks[:25].to_dict("records"):
+        query = {given: row[given], "relation": row["relation"], "top": 999}
+        everyone = run.predict(**query, include_known=True)
+        (true,) = everyone[everyone[side] == row[side]]["score"]
+        new = everyone[everyone["known"].isna()]
+        assert row["rank"] == 1 + (new["score"] > true).sum() + (new["score"] == true).sum() / 2
+        assert everyone["probability"].is_monotonic_decreasing
+        assert (everyone.query("known == 'train'")["probability"] == 1).all()
+        if side == "tail":
+            columns = ["score", "probability"]
+            np.testing.assert_allclose(run.score(everyone)[columns], everyone[columns], atol=1e-5)
+
+
+def test_every_path_shown_is_in_the_data_and_joins_its_fact(run):
+    trained = set(map(tuple, run.data.train.to_numpy()))
+    shown = [run.score(run.data.decode(run.data.known()), explain=True)]
+    for _, relation, tail in run.data.test.to_numpy()[:20]:
+        shown.append(run.predict(tail=tail, relation=relation, explain=True))
+    rules = set()
+    for row in pd.concat(shown).to_dict("records"):
+        assert row["evidence"] or row["reason"] == "Only the embeddings speak for it."
+        for item in row["evidence"]:
+            place = row["head"]
+            for head, relation, tail in item["facts"]:
+                assert (head, relation, tail) in trained - {tuple(row.values())[:3]}
+                (place,) = {head, tail} - {place}
+            assert place == row["tail"]
+            assert item["rule"] in row["reason"]
+            rules.add(item["rule"])
+    assert "(H, parent, A) and (A, parent, T) => (H, grandparent, T)" in rules
+
+
+def test_a_new_entity_is_answered_from_its_facts(cli, run, folder, tmp_path):
+    parents = run.data.train.query("relation == 'parent' and head.str.startswith('mother')")
+    mother, _, granny = parents.iloc[0]
+    file = tmp_path / "new.csv"
+    file.write_text(f"subject,predicate,object\nAda,parent,{mother}\n")
+    query = "--head", "Ada", "--relation", "grandparent", "--facts", file, "--explain"
+    best = json.loads(cli("predict", folder, *query, "--json").stdout)[0]
+    assert (best["tail"], best["status"]) == (granny, "new head")
+    assert best["probability"] > 0.5
+    assert best["evidence"][0]["facts"] == [["Ada", "parent", mother], [mother, "parent", granny]]
+
+    known = run.predict(tail=mother, relation="parent", facts=file, include_known=True)
+    assert known.set_index("head").loc["Ada", "known"] == "facts"
+    with pytest.raises(kbfactor.InputError, match="Unknown entity 'Ada'"):
+        run.predict(head="Ada", relation="parent")
+    with pytest.raises(kbfactor.InputError, match="Nearest: 'parent'"):
+        run.predict(head="Ada", relation="parent", facts=frame("Ada parents child1"))
+
+
+def test_score_reads_an_explained_table_and_keeps_unknown_rows(cli, folder, tmp_path):
+    table = cli("predict", folder, "--head", "child1", "--relation", "lives_in", "--explain").stdout
+    (tmp_path / "best.tsv").write_text(table + "who\tparent\tchild1\n")
+    *same, unknown = cli("score", folder, tmp_path / "best.tsv", "--explain").stdout.splitlines()
+    assert same == table.splitlines()
+    assert unknown.split("\t") == ["who", "parent", "child1", "", "", "unknown head", ""]
+
+
+def test_a_terminal_shows_each_rule_under_its_fact(run, capsys, monkeypatch):
+    from kbfactor.cli.output import print_facts
+
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    asked = frame("child1 lives_in town1", "child1 parent town7", "who parent child1")
+    print_facts(run.score(asked, explain=True), as_json=False)
+    lines = capsys.readouterr().out.splitlines()
+    assert "=> (H, lives_in, T)  [confidence 0." in lines[2]
+    assert lines[-2] == "    Only the embeddings speak for it."
+
+
+def test_a_run_without_paths_invents_no_reason(saved_run):
+    run = kbfactor.load(saved_run)
+    best = run.predict(head="e1", relation="r0", explain=True)
+    assert not best["evidence"].map(len).any()
+    assert set(best["reason"]) == {"Only the embeddings speak for it."}
+    with pytest.raises(kbfactor.InputError, match="--facts needs paths"):
+        run.predict(head="x", relation="r0", facts=frame("x r1 e1"))
+
+
+def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
+    def backwards(network, lists):
+        return np.tile(-lists.features[:, 0], (4, 1))
+
+    monkeypatch.setattr("kbfactor.paths.reranker.score_candidates", backwards)
+    monkeypatch.setattr("kbfactor.paths.network.Network.train_on_batch", lambda *batch: None)
+    run, alone = (kbfactor.train(families(), model=m, **SMALL) for m in (None, "complex"))
+    assert "no clear gain" in caplog.text
+    assert run.score(run.data.test, explain=True).equals(alone.score(run.data.test, explain=True))
+
+
+def test_it_falls_back_with_too_little_validation_and_still_takes_new_entities(caplog):
+    splits = families()
+    run = kbfactor.train(splits | {"valid": splits["valid"][:20]}, **SMALL)
+    assert "needs 50 validation facts and there are 20" in caplog.text
+    assert not run.summary["paths"]["used"]
+    facts = frame("Ada parent Bea", "Bea parent Cy")
+    assert run.predict(head="Ada", relation="grandparent", facts=facts)["tail"][0] == "Cy"
+
+
+AWKWARD = {
+    "one fact": ["a r b"],
+    "only self-loops": [f"e{n} r e{n}" for n in range(100)],
+    "one relation and no cycle": [f"e{n} r e{n // 2}" for n in range(1, 800)],
+    "a hub with thousands of answers": [
+        fact for n in range(3000) for fact in (f"hub has e{n}", f"e{n} next e{(n * 7 + 1) % 3000}")
+    ],
+    "every fact there can be": [f"e{a} r e{b}" for a in range(25) for b in range(25)],
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_awkward_graph_trains_and_answers(name, tmp_path):
+    facts = frame(*AWKWARD[name]).sample(frac=1, random_state=0)
+    held = len(facts) // 10
+    splits = {"train": facts[held:], "valid": facts[:held]} if held else {"train": facts}
+    kbfactor.train(splits, out=tmp_path, **SMALL | {"epochs": 1, "rehearsals": 1})
+    head, relation, _ = AWKWARD[name][0].split()
+    run = kbfactor.load(tmp_path)
+    best = run.predict(head=head, relation=relation, top=9999, include_known=True, explain=True)
+    assert len(best) == len(run.data.entities)
+    assert np.isfinite(best["score"]).all()
+
+
+def test_paths_alone_rank_labels_that_training_lacks(tmp_path):
+    kbfactor.train(random_splits(), model="paths", out=tmp_path)
+    run = kbfactor.load(tmp_path)
+    assert run.evaluate().queries == 30
+    rows = run.score(frame("new r0 e1", "e1 new_relation e2", "e1 r0 newer"), explain=True)
+    assert set(rows["reason"]) == {"Only the counts of answers speak for it."}
+
+
+def test_a_damaged_paths_file_is_named_and_an_overwritten_run_loses_it(folder, data, tmp_path):
+    path = shutil.copytree(folder, tmp_path / "run") / "paths.h5"
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(kbfactor.InputError, match=r"paths\.h5"):
+        kbfactor.load(tmp_path / "run")
+    kbfactor.train(data, model="mfreq-entity", out=tmp_path / "run", overwrite=True)
+    assert not path.exists()
