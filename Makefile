@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench geo reproduce-table2 reproduce-joint
+.PHONY: demo test lint bench geo leaderboard reproduce-table2 reproduce-joint
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -19,6 +19,9 @@ bench: $(INSTALLED)
 	$(BIN)/python experiments/bench.py
 
 # docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
+leaderboard: $(INSTALLED)
+	@$(BIN)/python experiments/leaderboard.py --datasets "$$DATASETS" $(OPTIONS)
+
 reproduce-table2 reproduce-joint: reproduce-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py --datasets "$$DATASETS" --models "$$MODELS" --seeds "$$SEEDS" \
 		--losses "$${LOSSES:-paper}" $(if $(filter 1,$(ACCEPT_NYT)),--accept-terms) $(OPTIONS)

@@ -169,9 +169,10 @@ def _train(data: kbfactor.Dataset, settings: Settings, place: Path) -> None:
     _say(f"test MRR {tests[0].mrr:.4f} in {shared['seconds']:.0f} s")
 
 
-def peak_gb() -> float:
+def peak_gb(usage: resource.struct_rusage | None = None) -> float:
+    """Of this process, unless the usage of another is given."""
     unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * unit / 1e9
 
 
 def write_whole(path: Path, text: str) -> None:

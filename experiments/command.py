@@ -19,7 +19,7 @@ from kbfactor.training.settings import split_sum
 ROOT = Path(__file__).parent.parent
 DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")
 _PARTS = ("e", "transe", "distmult", "complex", "f", *BASELINES)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 # From the job and the models asked for, if any, to the rows of a CSV file and a Markdown page.
 Experiment = Callable[[Job, Sequence[str]], tuple[pd.DataFrame, str]]
@@ -37,8 +37,8 @@ def command(name: str, experiment: Experiment) -> click.Command:
         help="The paper's pick, or the better of ll and mm on validation.",
     )
     @options.accept_terms
-    @click.option("--out", type=_FOLDER, default=ROOT / "experiments/results", help="For tables.")
-    @click.option("--cells", type=_FOLDER, default=ROOT / "runs/cells", help="For finished cells.")
+    @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For tables.")
+    @click.option("--cells", type=FOLDER, default=ROOT / "runs/cells", help="For finished cells.")
     @options.settings
     def main(
         datasets: str,
@@ -52,12 +52,12 @@ def command(name: str, experiment: Experiment) -> click.Command:
     ) -> None:
         given = {setting: value for setting, value in settings.items() if value is not None}
         try:
-            _require_sound(_listed(models), _listed(seeds), losses, given)
-            seed_list = [int(seed) for seed in _listed(seeds)] or [0]
+            _require_sound(listed(models), listed(seeds), losses, given)
+            seed_list = [int(seed) for seed in listed(seeds)] or [0]
             job = Job({}, seed_list, given, cells, both_losses=losses == "both")
-            _load(job, _listed(datasets) or DATASETS, accept_terms)
+            _load(job, listed(datasets) or DATASETS, accept_terms)
             out.mkdir(parents=True, exist_ok=True)
-            rows, page = experiment(job, ["+".join(split_sum(m)) for m in _listed(models)])
+            rows, page = experiment(job, ["+".join(split_sum(m)) for m in listed(models)])
         except (InputError, OSError) as error:
             raise click.UsageError(printable(str(error))) from None
         write_whole(out / f"{name}.csv", rows.to_csv(index=False, lineterminator="\n"))
@@ -70,7 +70,7 @@ def command(name: str, experiment: Experiment) -> click.Command:
     return main
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
     """Commas part the items, or spaces where there is no comma."""
     items = text.split(",") if "," in text else text.split()
     return list(dict.fromkeys(item.strip() for item in items if item.strip()))

@@ -2,7 +2,7 @@
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.cli.output import print_evaluation, print_table
+from kbfactor.cli.output import print_evaluation, print_reasons, print_table
 
 OUT = "runs/demo"
 RELATIONS = ("borders", "continent", "currency", "language", "time_zone")
@@ -18,12 +18,15 @@ def show_question(run: kbfactor.Run, head: str, relation: str, truth: str) -> No
     print(f"\n({head}, {relation}, ?)")
     print_table(
         [
-            (f"  {place}.", answer, f"{score:.2f}", "<- true" if answer == truth else "")
-            for place, (answer, score) in enumerate(ranked[["tail", "score"]].to_numpy(), 1)
+            (f"  {place}.", answer, f"{chance:.0%}", "<- true" if answer == truth else "")
+            for place, (answer, chance) in enumerate(ranked[["tail", "probability"]].to_numpy(), 1)
             if place <= ANSWERS_SHOWN or answer == truth
         ],
         "rlrl",
     )
+    (best,) = run.score(ranked[["head", "relation", "tail"]][:1], explain=True).to_dict("records")
+    print(f"  Why {best['tail']}:")
+    print_reasons(best | {"evidence": best["evidence"][:1]})
 
 
 def main() -> None:
@@ -43,7 +46,8 @@ def main() -> None:
     questions = data.test[data.test["relation"].isin(RELATIONS)]
     for question in questions.groupby("relation").sample(random_state=0).to_numpy():
         show_question(run, *question)
-    print(f"\nAsk your own:\n  .venv/bin/kbfactor predict {OUT} --head France --relation borders")
+    question = "--head France --relation borders --explain"
+    print(f"\nAsk your own:\n  .venv/bin/kbfactor predict {OUT} {question}")
 
 
 if __name__ == "__main__":

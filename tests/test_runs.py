@@ -34,7 +34,10 @@ def test_a_moved_run_gives_the_same_scores_without_its_data(tmp_path, model):
 def test_runs_of_every_released_format_open(saved):
     expected = json.loads(saved.with_suffix(".json").read_text())
     run = kbfactor.load(saved)
-    assert run.score(run.data.test)["score"].tolist() == pytest.approx(expected["scores"], abs=1e-3)
+    scored = run.score(run.data.test)
+    assert scored["score"].tolist() == pytest.approx(expected["scores"], abs=1e-3)
+    probabilities = list(scored.get("probability", []))
+    assert probabilities == pytest.approx(expected.get("probabilities", []), abs=1e-3)
     assert run.evaluate().mrr == pytest.approx(expected["mrr"])
     assert len(run.history) == run.summary["epochs"] == expected["epochs"]
 

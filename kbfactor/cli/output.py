@@ -60,13 +60,13 @@ def _print_for_people(facts: pd.DataFrame) -> None:
         print_reasons(fact)
 
 
-def print_reasons(fact: dict[str, Any], indent: str = "    ") -> None:
+def print_reasons(fact: dict[str, Any]) -> None:
     for item in fact.get("evidence", ()):
         figures = f"confidence {item['confidence']:.2f}, support {item['support']:,}"
-        click.echo(printable(f"{indent}{item['rule']}  [{figures}]"))
-        click.echo(printable(f"{indent}  {path_in_words(item)}"))
+        click.echo(printable(f"    {item['rule']}  [{figures}]"))
+        click.echo(printable(f"      {path_in_words(item)}"))
     if not fact.get("evidence") and isinstance(fact.get("reason"), str):
-        click.echo(indent + fact["reason"])
+        click.echo(f"    {fact['reason']}")
 
 
 def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:

@@ -22,7 +22,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filter_negatives": False,
         "shared_negatives": True,
         "reciprocal": True,
-        "learning_rate": 0.15,
         "valid_sample": 2000,
         "sides": "both",
         "calibrate": True,
@@ -35,6 +34,8 @@ FROM_DATA = (
     "oov",
     "regularization",
     "relation_weight",
+    "learning_rate",
+    "path_budget",
     "rehearsals",
 )
 _FAST_PARTS = {"e", "transe", "distmult", "complex", PATHS}

@@ -14,6 +14,7 @@ from kbfactor.training.settings import Settings
 _LEAST_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
+_MINED_PATHS = 1e9  # from all entities together
 _MOST_REHEARSALS = 6  # each costs memory too
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 
@@ -32,14 +33,21 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
         rehearsals = _MOST_REHEARSALS
 
     # A query with many answers says more about its vectors, which then need less of a penalty.
+    # The second softmax adds to the loss that the penalty stands against.
     queries = sum(len(np.unique(query_keys(facts.triples, side))) for side in SIDE_COLUMNS)
-    regularization = max(0.005, 0.22 * (2 * count / queries) ** -1.4)
+    relation_weight = min(1.0, facts.relation_count / 200)
+    regularization = max(0.005, 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight))
+    # Rows that are seldom met need longer steps.
+    learning_rate = np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)
+    path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
+    for_paths = {"rehearsals": rehearsals, "path_budget": int(round(path_budget, -3))}
     return {
         "epochs": round(epochs),
         "batch_size": batch_size,
         "check_every": max(1, round(epochs / _CHECKS)),
         "oov": "average" if 1 in facts.entity_occurrences else "random",
         "regularization": float(f"{regularization:.2g}"),
-        "relation_weight": min(1.0, facts.relation_count / 200),
-        "rehearsals": rehearsals if settings.has_paths else 0,
+        "relation_weight": relation_weight,
+        "learning_rate": round(float(learning_rate), 2),
+        **(for_paths if settings.has_paths else {}),
     }
