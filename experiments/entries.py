@@ -1,4 +1,4 @@
-"""The leaderboard's entries: each is one timed `kbfactor train`, and what is measured of its run."""
+"""The leaderboard's entries: each is one timed `kbfactor train`, with its run's figures."""
 
 import hashlib
 import json

@@ -67,9 +67,9 @@ def page(rows: pd.DataFrame) -> str:
     names = ["data", "options"]
     sections = [
         "# Leaderboard",
-        f"Made by `make leaderboard` on {os.cpu_count()} cores. Filtered metrics over both sides of "
-        "the test split; ± is the standard deviation over three seeds. Minutes and memory are those "
-        "of the whole `kbfactor train DATA` command.",
+        f"Made by `make leaderboard` on {os.cpu_count()} cores. Filtered metrics over both sides "
+        "of the test split; ± is the standard deviation over three seeds. Minutes and memory are "
+        "those of the whole `kbfactor train DATA` command.",
         table(
             [*names, "MRR", "hits@1", "hits@10", "standard error of MRR", "minutes", "peak GB"],
             accuracy,

@@ -1,6 +1,6 @@
 """A training step under TensorFlow that reads and writes only the entity rows of its batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -9,7 +9,7 @@ import tensorflow as tf
 from threadpoolctl import threadpool_limits
 
 from kbfactor.backend.portable import Tensor
-from kbfactor.backend.tensorflow import Trainer, dense, device, under_xla
+from kbfactor.backend.tensorflow import Trainer, counting, dense, device, under_xla
 from kbfactor.backend.trilinear_step import TrilinearStep
 
 
@@ -18,16 +18,23 @@ class RowTrainer(Trainer):
 
     _loan: "_Loan | None" = None
 
-    def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
-        if not (self.tuned and device() == "CPU" and (steps := self.kernel_steps())):
-            return super().fit(*args, callbacks=callbacks, **kwargs)
-        self._loan, self.train_function = _Loan(steps), None
+    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> Any:
+        takes_kernel = self.tuned and device() == "CPU" and self.steps_per_execution == 1
+        steps = self.kernel_steps() if takes_kernel else []
+        if not (steps and isinstance(x, keras.utils.PyDataset)):
+            return super().fit(x, *args, callbacks=callbacks, **kwargs)
+        self._loan = _Loan(steps, x)
+        self.train_function: Any = self._loan.step
+        kwargs |= {"callbacks": [self._loan, *(callbacks or ())], "shuffle": False}
         try:
             # The kernel has threads of its own, which BLAS's would spin against.
             with threadpool_limits(1, "blas"):
-                return super().fit(*args, callbacks=[self._loan, *(callbacks or ())], **kwargs)
+                return super().fit(counting(len(x)), *args, **kwargs)
         finally:
             self._loan = self.train_function = None
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        return self._loan.logs if self._loan and self._loan.logs else super().get_metrics_result()
 
     def make_train_function(self, force: bool = False) -> None:
         self._fused_gradients = under_xla(self._gradients)
@@ -38,8 +45,7 @@ class RowTrainer(Trainer):
         if not self.tuned:
             return keras.Model.train_step(self, data)
         batch = keras.utils.unpack_x_y_sample_weight(data)[0]
-        loss = self._loan.step(batch, self.optimizer) if self._loan else self._row_step(batch)
-        self._loss_tracker.update_state(loss)
+        self._loss_tracker.update_state(self._row_step(batch))
         return self.get_metrics_result()
 
     def _row_step(self, batch: Any) -> Tensor:
@@ -76,31 +82,41 @@ class RowTrainer(Trainer):
 class _Loan(keras.callbacks.Callback):
     """Lends the weights to the CPU kernel, and takes them back at the end of each epoch.
 
-    The kernel works on copies: TensorFlow's own buffers may be shared between variables.
+    The kernel works on copies: TensorFlow's own buffers may be shared between variables. Keras's
+    loop only counts the batches, since their way through a graph would add a third to each step.
     """
 
-    def __init__(self, steps: Sequence[tuple[TrilinearStep, list[keras.Variable]]]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[tuple[TrilinearStep, list[keras.Variable]]],
+        batches: keras.utils.PyDataset,
+    ) -> None:
         super().__init__()
-        self._steps = steps
+        self._steps, self._batches = steps, batches
+        self.logs: dict[str, float] = {}  # of the epoch in hand
 
-    def step(self, batch: Any, optimizer: Any) -> Tensor:
-        def run(rate: float, *arrays: np.ndarray) -> np.float32:
-            given = dict(zip(batch, arrays, strict=True))
-            return np.float32(sum(step(given, rate, optimizer.epsilon) for step, _ in self._steps))
-
-        loss = tf.numpy_function(run, [optimizer.learning_rate, *batch.values()], tf.float32)
-        optimizer.iterations.assign_add(1)
-        return tf.ensure_shape(loss, [])
+    def step(self, indices: Iterator[Tensor]) -> dict[str, float]:
+        index, optimizer = int(next(indices)), self.model.optimizer
+        if index == 0:
+            self._batches.on_epoch_begin()
+        given = self._batches[index][0], float(optimizer.learning_rate), optimizer.epsilon
+        self._total += sum(step(*given) for step, _ in self._steps)
+        self._count += 1
+        optimizer.iterations.value.assign_add(1, read_value=False)
+        self.logs = {"loss": self._total / self._count}
+        return self.logs
 
     def on_train_begin(self, logs: Any = None) -> None:
         for step, weights in self._steps:
             step.squares = [self.model.optimizer.accumulator(w).numpy().copy() for w in weights]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._total, self._count = 0.0, 0
         for step, weights in self._steps:
             step.tables = [weight.numpy().copy() for weight in weights]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.logs = {}
         for step, weights in self._steps:
             for weight, table in zip(weights, step.tables, strict=True):
                 weight.assign(table)

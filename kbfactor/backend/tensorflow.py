@@ -85,12 +85,21 @@ def _call(function: Callable[..., Any], inputs: list[Tensor], *like: Tensor) -> 
 TUNED: Kernel | None = Kernel(tuned_dots, _fuse)
 
 
-def _untuned(batches: keras.utils.PyDataset) -> tf.data.Dataset:
+def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """Keras's own pipeline tunes itself on a thread that sleeps, and each epoch's end waits for it.
 
     That wait is up to a third of training.
     """
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
+
+def counting(count: int) -> tf.data.Dataset:
+    return _untuned(tf.data.Dataset.range(count))
+
+
+def _pipeline(batches: keras.utils.PyDataset) -> tf.data.Dataset:
     def epoch() -> Iterator[Any]:
         batches.on_epoch_begin()
         yield from (batches[index] for index in range(len(batches)))
@@ -100,11 +109,9 @@ def _untuned(batches: keras.utils.PyDataset) -> tf.data.Dataset:
     specs = tf.nest.map_structure(
         lambda x: tf.TensorSpec(x.shape if fixed else (None, *x.shape[1:]), x.dtype), batches[0]
     )
-    options = tf.data.Options()
-    options.autotune.enabled = False
     dataset = tf.data.Dataset.from_generator(epoch, output_signature=specs)
     sized = dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
-    return sized.prefetch(1).with_options(options)
+    return _untuned(sized.prefetch(1))
 
 
 class Trainer(keras.Model):
@@ -115,7 +122,7 @@ class Trainer(keras.Model):
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
         if isinstance(x, keras.utils.PyDataset):
-            x, kwargs["shuffle"] = _untuned(x), False
+            x, kwargs["shuffle"] = _pipeline(x), False
         return super().fit(x, *args, **kwargs)
 
     def train_step(self, data: Any) -> dict[str, Tensor]:

@@ -42,7 +42,7 @@ def fit_network(
         drawn = np.stack([random.choice(pool, _BATCH) for pool in pools])
         network.train_on_batch(
             {
-                "features": examples.features[drawn].astype(np.float32),
+                "features": examples.features[drawn],
                 "log_weights": examples.log_weights[drawn],
                 "steps": examples.steps[drawn],
             }

@@ -1,19 +1,21 @@
 """The small network that scores a candidate from its features."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from kbfactor.backend import Tensor
+from kbfactor.backend import Tensor, under_xla
 from kbfactor.paths.shortlists import Shortlists
 
 FOLDS = 4
 _WIDTH = 64
 _STEP_WIDTH = 16
 _STEP_PENALTY = 0.003  # keeps a rare relation's vector near zero, where it is ranked like any other
-_PIECE, _MOST_PIECES = 16, 256
+_PIECE, _PIECES_AT_ONCE = 16, 64  # one shape of batch, which is compiled once
 
 
 class Network(keras.Model):
@@ -55,7 +57,7 @@ class Network(keras.Model):
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         """From `features` (fold, list, candidate, feature) and `steps` (fold, list) to scores."""
-        features, steps = inputs["features"], inputs["steps"]
+        features, steps = ops.cast(inputs["features"], "float32"), inputs["steps"]
         lists = features.shape[1], features.shape[2]
         own = steps + self.step_count * ops.arange(FOLDS)[:, None]
         vectors = ops.take(ops.reshape(self.step_vectors, (-1, _STEP_WIDTH)), own, axis=0)
@@ -71,6 +73,16 @@ class Network(keras.Model):
         hidden += ops.relu(times(hidden, self.second) + self.second_bias[:, None])
         return features[..., 0] + ops.sum(hidden * last, -1) + ops.sum(standard * direct, -1)
 
+    @cached_property
+    def by_every_fold(self) -> Callable[[Tensor, Tensor], Tensor]:
+        """`call`, compiled, for the `features` and `steps` of lists that every fold scores."""
+
+        def score(features: Tensor, steps: Tensor) -> Tensor:
+            features, steps = ops.stack([features] * FOLDS), ops.stack([steps] * FOLDS)
+            return self.call({"features": features, "steps": steps})
+
+        return under_xla(score)
+
     def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
         """A softmax over each list of `Examples`, whose answer is its first."""
         losses = ops.logsumexp(y_pred + x["log_weights"], axis=-1) - y_pred[..., 0]
@@ -84,9 +96,8 @@ def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
     firsts = lists.starts[rows] + _PIECE * (np.arange(len(rows)) - (pieces.cumsum() - pieces)[rows])
     members = np.minimum(firsts[:, None] + np.arange(_PIECE), lists.starts[rows + 1, None] - 1)
     scores = np.empty((FOLDS, len(lists.candidates)), np.float32)
-    for start in range(0, len(rows), _MOST_PIECES):
-        own = slice(start, start + _MOST_PIECES)
-        batch = {"features": lists.features[members[own]], "steps": lists.steps[rows[own]]}
-        by_fold = {name: ops.convert_to_tensor(np.stack([x] * FOLDS)) for name, x in batch.items()}
-        scores[:, members[own]] = np.asarray(network.call(by_fold))
+    for start in range(0, len(rows), _PIECES_AT_ONCE):
+        own = np.minimum(start + np.arange(_PIECES_AT_ONCE), len(rows) - 1)
+        batch = map(ops.convert_to_tensor, (lists.features[members[own]], lists.steps[rows[own]]))
+        scores[:, members[own]] = np.asarray(network.by_every_fold(*batch))
     return scores

@@ -16,11 +16,16 @@ _GAP = 0.1  # from the last of a shortlist to the first of the rest
 
 @dataclass(frozen=True)
 class Reranker:
-    """Without a viewer, frequencies order the rest. Without a network, the prior orders a list."""
+    """Without a viewer, frequencies order the rest. Without a network, the prior orders a list.
+
+    `hedged` is for a new entity. Validation has none, so the network may have learned what a
+    newcomer breaks, such as that nobody gains a second child. The prior then has an equal say.
+    """
 
     shortlister: Shortlister
     viewer: Viewer | None = None
     network: Network | None = None
+    hedged: bool = False
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         return self.rerank(queries, *self.shortlist(queries), out_of_fold)
@@ -52,7 +57,9 @@ class Reranker:
         for row, query in enumerate(zip(*self._asked(queries), strict=True)):
             listed = slice(*lists.starts[row : row + 2])
             known, candidates = self.shortlister.answers(*query), lists.candidates[listed]
-            shares = values[listed] - np.logaddexp.reduce(values[listed])
+            shares = _log_shares(values[listed])
+            if self.hedged:
+                shares = _log_shares(np.logaddexp(shares, _log_shares(lists.features[listed, 0])))
             own_row = scores[row]
             own_row[known] = own_row[candidates] = own_row.min()
             own_row += shares.min(initial=0) - _GAP - own_row.max()
@@ -66,6 +73,10 @@ class Reranker:
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         entities = np.minimum(queries.entity_ids, self.shortlister.entity_count - 1)
         return entities, steps_of(queries.relation_ids, queries.side)
+
+
+def _log_shares(values: np.ndarray) -> np.ndarray:
+    return values - np.logaddexp.reduce(values)
 
 
 def with_columns(scores: np.ndarray, count: int) -> np.ndarray:

@@ -10,9 +10,11 @@ from kbfactor.paths import constant_features, path_features, vector_features
 from kbfactor.paths.constant_features import rules_from_candidates, rules_from_given
 from kbfactor.paths.graph import Graph, answers_of, edges_of
 from kbfactor.paths.path_features import describe_paths, weigh_shapes
+from kbfactor.paths.prior import blend
 from kbfactor.paths.rules import Rules
 from kbfactor.paths.vector_features import describe_vectors
 from kbfactor.paths.walk import Walk, walk_from
+from kbfactor.ranking.top import take_best
 
 _COUNT_FEATURES = (
     "prior",
@@ -148,22 +150,12 @@ class Shortlister:
         given = np.zeros((count, _CANDIDATE - _GIVEN), np.float32)
         rules_from_given(graph, entity, step, given)
 
-        prior = _prior(answers, entity, scores, votes, given[:, 4].copy(), frequencies)
+        prior = blend(answers, entity, scores, votes, given[:, 4].copy(), frequencies)
         prior[self._isolated] = -1
-        _take_best(prior, candidates)
-        places = np.full(count, -1, np.int32)
-        places[candidates] = np.arange(len(candidates))
+        take_best(prior, candidates)
 
-        neighbours = places[graph.targets[slice(*edges_of(graph, entity))]]
-        edges = graph.group_edges
-        groups = graph.entity_groups
-        out[:, 0] = prior[candidates]
-        out[:, 1] = np.arange(1, len(candidates) + 1)
-        out[:, 2] = frequencies[candidates] + 0.1
-        out[:, 3] = edges[groups[candidates + 1]] - edges[groups[candidates]]
-        out[:, 4:6] = len(neighbours) + 0.1, len(answers) + 0.1
-        out[:, 6] = candidates == entity
-        out[neighbours[neighbours >= 0], 7] = 1
+        places = np.full(count, -1, np.int32)
+        _describe_counts(graph, entity, step, candidates, prior, frequencies, places, out)
         out[:, 8:10] = self._mean_answers[[step, step ^ 1]]
         describe_paths(graph, rules, walk, *shapes, places, out[:, _PATHS:_GIVEN])
         out[:, _GIVEN:_CANDIDATE] = given[candidates]
@@ -172,42 +164,28 @@ class Shortlister:
         out[:, :GRAPH_FEATURE_COUNT] = np.log(out[:, :GRAPH_FEATURE_COUNT] + np.float32(_FLOOR))
 
 
-def _prior(
-    answers: np.ndarray,
-    entity: int,
-    scores: np.ndarray | None,
-    path_votes: np.ndarray,
-    constant_votes: np.ndarray,
-    frequencies: np.ndarray,
-) -> np.ndarray:
-    """A rough chance that each entity is the next answer: a mixture of what each source says."""
-    sources = [(path_votes, 0.4), (constant_votes, 0.15), (frequencies, 0.02)]
-    if scores is not None:
-        scores = scores.copy()
-        scores[answers] = scores.min()
-        # Clipped, since denormal numbers are slow.
-        sources.append((np.exp(np.maximum(scores - scores.max(), -40)), 0.4))
-    prior = np.zeros_like(frequencies)
-    for votes, weight in sources:
-        votes = votes.copy()
-        votes[answers] = 0
-        prior += votes * np.float32(weight / (votes.sum() + 1e-3))
-    prior[entity] += 1e-3  # no path leads back to it
-    prior[answers] = -1
-    return prior
-
-
 @compiled
-def _take_best(values: np.ndarray, best: np.ndarray) -> None:
-    """Fill `best` with the places of the highest values, in order; of equals, the first."""
-    if len(best) == 0:
-        return
-    count, lowest = 0, -np.inf
-    for index in range(len(values)):
-        if count < len(best) or values[index] > lowest:
-            place = min(count, len(best) - 1)
-            while place and values[best[place - 1]] < values[index]:
-                best[place] = best[place - 1]
-                place -= 1
-            best[place], count = index, min(count + 1, len(best))
-            lowest = values[best[count - 1]]
+def _describe_counts(
+    graph: Graph,
+    entity: int,
+    step: int,
+    candidates: np.ndarray,
+    prior: np.ndarray,
+    frequencies: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The first eight `_COUNT_FEATURES`; and in `places`, each candidate's row of `out`."""
+    first, stop = edges_of(graph, entity)
+    begin, end = answers_of(graph, entity, step)
+    for place in range(len(candidates)):
+        candidate = candidates[place]
+        places[candidate] = place
+        low, high = edges_of(graph, candidate)
+        out[place, 0], out[place, 1] = prior[candidate], place + 1
+        out[place, 2], out[place, 3] = frequencies[candidate] + 0.1, high - low
+        out[place, 4], out[place, 5] = stop - first + 0.1, end - begin + 0.1
+        out[place, 6] = candidate == entity
+    for edge in range(first, stop):
+        if places[graph.targets[edge]] >= 0:
+            out[places[graph.targets[edge]], 7] = 1

@@ -14,6 +14,7 @@ from scipy.special import expit, logsumexp
 from kbfactor.data.index import Groups
 from kbfactor.ranking.held_out import Block
 from kbfactor.ranking.ranks import Queries
+from kbfactor.ranking.top import take_best
 
 LEAST_FACTS = 10  # of validation
 MOST_QUERIES = 6000
@@ -35,7 +36,9 @@ class Leaders(NamedTuple):
         rows, answers = known[queries.side].entries(queries.keys)
         new = np.pad(scores, [(0, 0), (0, max(0, _LEADERS - scores.shape[1]))], "edge")
         new[rows, answers] = new[:, scores.shape[1] :] = _NOBODY
-        ids = np.argpartition(new, -_LEADERS)[:, -_LEADERS:].copy()
+        ids = np.empty((len(new), _LEADERS), np.int32)
+        for row, leaders in zip(new, ids, strict=True):
+            take_best(row, leaders)
         best = np.take_along_axis(new, ids, axis=1).astype(np.float64)
         return cls(ids, best, np.bincount(rows, minlength=len(queries)))
 

@@ -23,7 +23,7 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     count = len(facts.triples)
     batch_size = int(np.clip(count // 16, 32, 500))
     steps_per_epoch = -(-count // batch_size)
-    epochs = np.clip(30 * (100_000 / count) ** 0.5, 3, 30)
+    epochs = np.clip(24 * (100_000 / count) ** 0.5, 3, 30)
     epochs = max(epochs, min(100, _LEAST_STEPS / steps_per_epoch))
     rehearsals = int(count < _TOO_MANY_TO_REHEARSE)
     if settings.minutes:
