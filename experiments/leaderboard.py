@@ -16,6 +16,7 @@ from kbfactor.errors import InputError
 
 LARGE, SMALL = ("fb15k-237", "wn18rr"), ("umls", "nations", "geo")
 _SEEDED = "codex-s"  # gets three seeds
+_UNLINKED = "fb15k-237"  # built so that training links no test pair
 _COMPLEX, _NO_LINK, _LONG = "--model complex", "--no-link-feature", "--minutes 30"
 _BASELINES = ("--model mfreq-relation", "--model mfreq-entity")
 # MRR on FB15K-237 and WN18RR, what it took, and the source.
@@ -37,7 +38,8 @@ _PUBLISHED = (
 
 
 def entries_of(dataset: str) -> list[Entry]:
-    others = (_NO_LINK, _LONG) if dataset in LARGE else _BASELINES
+    others = [_NO_LINK] if dataset == _UNLINKED else []
+    others += [_LONG] if dataset in LARGE else _BASELINES
     seeds = range(3 if dataset == _SEEDED else 1)
     defaults = [Entry(dataset, "", seed) for seed in seeds]
     return defaults + [Entry(dataset, options) for options in (_COMPLEX, *others)]

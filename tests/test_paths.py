@@ -126,8 +126,14 @@ def test_a_new_entity_is_answered_from_its_facts(cli, run, folder, tmp_path):
     query = "--head", "Ada", "--relation", "grandparent", "--facts", file, "--explain"
     best = json.loads(cli("predict", folder, *query, "--json").stdout)[0]
     assert (best["tail"], best["status"]) == (granny, "new head")
-    assert best["probability"] > 0.5
     assert best["evidence"][0]["facts"] == [["Ada", "parent", mother], [mother, "parent", granny]]
+
+    # Ada is a second grandchild, which training never saw. A first one leaves no doubt.
+    taken = run.data.train.query("relation == 'grandparent'")["tail"]
+    daughter, _, granny = parents[~parents["tail"].isin(taken)].iloc[0]
+    first = run.predict(head="Bo", relation="grandparent", facts=frame(f"Bo parent {daughter}"))
+    assert first["tail"][0] == granny
+    assert first["probability"][0] > max(0.5, best["probability"])
 
     known = run.predict(tail=mother, relation="parent", facts=file, include_known=True)
     assert known.set_index("head").loc["Ada", "known"] == "facts"

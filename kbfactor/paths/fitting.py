@@ -16,7 +16,7 @@ from kbfactor.paths.learning import fit_network
 from kbfactor.paths.network import Network
 from kbfactor.paths.rehearsal import rehearse
 from kbfactor.paths.reranker import Reranker, with_columns
-from kbfactor.paths.shortlists import FEATURES
+from kbfactor.paths.shortlists import FEATURES, Shortlists
 from kbfactor.paths.storage import Paths
 from kbfactor.paths.viewer import Viewer
 from kbfactor.ranking import calibration
@@ -44,6 +44,7 @@ class _Fit:
 
     network: Network | None
     rehearsals: int
+    shortlists: list[Shortlists]  # of the validation blocks that time allowed
     calibration: Calibration | None = None
     before: list[np.ndarray] = field(default_factory=list)
     after: list[np.ndarray] = field(default_factory=list)
@@ -87,13 +88,18 @@ def fit_paths(
     blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _MOST_QUERIES)
     alone = Reranker(index.shortlister)
     viewer = Viewer(model, index.shortlister.entity_count) if model.corrupts else None
-    main = trainer.fit(replace(alone, viewer=viewer), blocks, settings.rehearsals)
-    fits = {"paths": main}
+    reranker, few = replace(alone, viewer=viewer), first_blocks(blocks, _SPARE_QUERIES)
+    main = spare = trainer.fit(reranker, blocks, settings.rehearsals)
+    main = trainer.judge(main, reranker, blocks)
     if viewer:
         say("Fitting the re-ranker for new entities.")
-        fits = {"paths": trainer.fit(alone, first_blocks(blocks, _SPARE_QUERIES), None)}
-        fits |= {"joint": main} if main.helps else {}
+        spare = trainer.fit(alone, few, None)
         report |= {"used": main.helps, "valid_mrr_without": main.mrr(main.before, settings.sides)}
+    fits = {"hedged": trainer.judge(spare, replace(alone, hedged=True), few)}
+    networks = {"paths": spare.network}
+    if report["used"]:
+        source = "joint" if viewer else "paths"
+        fits[source], networks[source] = main, main.network
     report |= {
         "rehearsals": main.rehearsals,
         "valid_mrr_with": main.mrr(main.after, settings.sides),
@@ -106,9 +112,9 @@ def fit_paths(
             f"and {report['valid_mrr_without']:.4f} without), so the embeddings rank alone."
         )
         logger.warning(report["note"])
-    networks = {name: fit.network for name, fit in fits.items() if fit.network}
+    kept = {name: network for name, network in networks.items() if network}
     curves = {name: fit.calibration._asdict() for name, fit in fits.items() if fit.calibration}
-    return Paths(index.rules, networks), replace(record, paths=report, calibrations=curves)
+    return Paths(index.rules, kept), replace(record, paths=report, calibrations=curves)
 
 
 @dataclass
@@ -135,13 +141,18 @@ class _Trainer:
 
         ignored = [] if settings.link_feature else [*map(FEATURES.index, _LINK_FEATURES)]
         examples, step_count = join(found), 2 * facts.relation_count
-        fit = _Fit(fit_network(examples, step_count, ignored, settings.seed, network_late), done)
+        network = fit_network(examples, step_count, ignored, settings.seed, network_late)
+        return _Fit(network, done, shortlists)
 
+    def judge(self, fit: _Fit, reranker: Reranker, blocks: list[Block]) -> _Fit:
+        """A copy of `fit` with its ranks and calibration on `blocks`, the first of its own."""
+        fit = replace(fit, before=[], after=[], sides=[])
         reranker = replace(reranker, network=fit.network)
         seen: list[tuple[Block, Leaders]] = []
-        known, trained = answers_by_side(self.data.known()), answers_by_side(facts.triples)
-        calibrated = len(first_blocks(blocks, calibration.MOST_QUERIES)) * settings.calibrate
-        for block, lists in zip(blocks, shortlists, strict=False):
+        known = answers_by_side(self.data.known())
+        trained = answers_by_side(self.data.training_facts().triples)
+        calibrated = len(first_blocks(blocks, calibration.MOST_QUERIES)) * self.settings.calibrate
+        for block, lists in zip(blocks, fit.shortlists, strict=False):
             plain = reranker.plain_scores(block.queries)
             scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
             for ranks, own in ((fit.before, plain), (fit.after, scores)):

@@ -23,11 +23,11 @@ from kbfactor.runs.storage import Contents
 class Predictor:
     """`source` is what scores: `embeddings` (the Keras model alone), `paths`, or both, `joint`.
 
-    `data` may have more training facts and entities than the run's own. `newcomer` says that the
-    question is about one of those entities.
+    `hedged` is `paths` for a new entity: `data` may have more training facts and entities than the
+    run's own.
     """
 
-    def __init__(self, run: Contents, source: str, data: Dataset, newcomer: bool = False) -> None:
+    def __init__(self, run: Contents, source: str, data: Dataset) -> None:
         self.data, self.facts = data, data.training_facts()
         self._model: Model = run.model
         curve = run.record.calibrations.get(source)
@@ -36,10 +36,11 @@ class Predictor:
         if run.paths and source != "embeddings":
             self._index = index = PathIndex(self.facts, run.settings, run.paths.rules)
             viewer = Viewer(run.model, self.facts.entity_count + 1) if source == "joint" else None
-            network = run.paths.networks.get(source)
-            self._reranker = Reranker(index.shortlister, viewer, network, hedged=newcomer)
-        speaks = "the embeddings speak" if source != "paths" and run.settings.learns else None
-        self._silence = f"Only {speaks or 'the counts of answers speak'} for it."
+            network = run.paths.networks.get("joint" if viewer else "paths")
+            self._reranker = Reranker(index.shortlister, viewer, network, source == "hedged")
+        has_vectors = run.settings.learns and source != "hedged"
+        speakers = "embeddings" if has_vectors else "counts of answers"
+        self._silence = f"Only the {speakers} speak for it."
 
     def block_scorer(self, out_of_fold: bool = False) -> ScoreBlock:
         if not self._reranker:

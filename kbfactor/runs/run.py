@@ -109,8 +109,8 @@ class Run:
         else:
             data, known["facts"] = with_facts(self.data, _labels_of(facts))
             newcomer = entity not in self.data.entities[: self._facts.entity_count]
-            joint = self._source == "joint" and not newcomer
-            predictor = self._new_predictor("joint" if joint else "paths", data, newcomer)
+            hedged = newcomer or self._source == "embeddings"  # which cannot see the facts
+            predictor = self._new_predictor("hedged" if hedged else self._source, data)
         query = side, entity, relation
         triples, columns = answers.best(predictor, *query, known, top, include_known, explain)
         status = answers.status(triples, self._facts, len(self.data.entities))
@@ -159,10 +159,10 @@ class Run:
     def _predictor(self) -> "Predictor":
         return self._new_predictor(self._source, self.data)
 
-    def _new_predictor(self, source: str, data: Dataset, newcomer: bool = False) -> "Predictor":
+    def _new_predictor(self, source: str, data: Dataset) -> "Predictor":
         from kbfactor.runs.predictor import Predictor
 
-        return Predictor(self._contents, source, data, newcomer)
+        return Predictor(self._contents, source, data)
 
     def _warm_up(self) -> None:
         """Build the graph and load the compiled loops, so that no question waits for them."""
