@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -33,7 +35,9 @@ def result(entry: Entry, folder: Path) -> dict[str, Any]:
     key = hashlib.sha256(repr((kbfactor.__version__, entry[1:])).encode() + data.known().tobytes())
     place = folder / f"{data.name}-{key.hexdigest()[:12]}"
     if not (place / "entry.json").exists():
-        cost = _train(entry, place)
+        # A process starts with its parent's peak of memory, so the parent must be a small one.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            cost = pool.submit(_train, entry, place).result()
         write_whole(place / "entry.json", json.dumps(cost | _measure(place, data), indent=1))
     return entry._asdict() | json.loads((place / "entry.json").read_bytes())
 

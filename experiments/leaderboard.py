@@ -77,7 +77,7 @@ def page(rows: pd.DataFrame) -> str:
             accuracy,
             labels=2,
         ),
-        f"`{_COMPLEX}` is the default's embeddings alone. `{_NO_LINK}` does not tell the re-ranker "
+        f"`{_COMPLEX}` is the embeddings alone. `{_NO_LINK}` does not tell the re-ranker "
         "whether training links the pair: FB15K-237 was built so that no test pair is linked.",
         "## Published MRR",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED, labels=5),

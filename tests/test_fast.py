@@ -89,6 +89,22 @@ def test_a_head_query_uses_the_reciprocal_which_shows_nowhere(data, tmp_path):
     assert same_weights(run, kbfactor.train(data, **run.settings))
 
 
+@pytest.mark.parametrize("check_every", [0, 2])
+def test_a_run_keeps_a_mean_of_weights_that_train_as_they_would_without_it(data, check_every):
+    tables = []
+
+    class Watch(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            tables.append(self.model.scorers[0].entities.table.numpy())
+
+    options = {"model": "complex", "epochs": 5, "check_every": check_every, **SMALL}
+    kbfactor.train(data, average_weights=False, callbacks=[Watch()], **options)
+    run = kbfactor.train(data, **options)
+    kept = run.summary["best_epoch"]
+    expected = np.average(tables[:kept], axis=0, weights=np.arange(1, kept + 1) ** 3)
+    np.testing.assert_allclose(run.entity_vectors(), expected, atol=1e-5)
+
+
 def test_a_plugins_own_weight_trains(data):
     training = kbfactor.Training(data, model="gated", **SMALL)
     before = training.model.scorers[0].gate.numpy()

@@ -177,7 +177,8 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
 
     monkeypatch.setattr("kbfactor.paths.reranker.score_candidates", backwards)
     monkeypatch.setattr("kbfactor.paths.network.Network.train_on_batch", lambda *batch: None)
-    run, alone = (kbfactor.train(families(), model=m, **SMALL) for m in (None, "complex"))
+    run = kbfactor.train(families(), **SMALL)
+    alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text
     assert run.score(run.data.test, explain=True).equals(alone.score(run.data.test, explain=True))
 

@@ -18,7 +18,7 @@ from kbfactor.paths.shortlists import FEATURES
 from kbfactor.paths.viewer import Viewer
 from kbfactor.ranking.held_out import held_out_blocks
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks import Deadline
+from kbfactor.training.callbacks import Deadline, WeightAverage
 from kbfactor.training.settings import Settings
 
 HIDDEN_SHARE = 0.1
@@ -33,7 +33,11 @@ def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool])
     model, viewer = build_model(facts, settings), None
     if model.corrupts:
         batches = build_batches(facts, model.corrupts, settings)
-        model.fit(batches, epochs=settings.epochs, verbose=0, callbacks=[Deadline(out_of_time)])
+        callbacks = [
+            Deadline(out_of_time),
+            *([WeightAverage()] if settings.average_weights else []),
+        ]
+        model.fit(batches, epochs=settings.epochs, verbose=0, callbacks=callbacks)
         model.average_oov(facts)
         viewer = Viewer(model, facts.entity_count + 1)
     reranker = Reranker(PathIndex.mined(facts, settings, out_of_time).shortlister, viewer)

@@ -22,7 +22,8 @@ class Training:
     """
 
     def __init__(self, data: Source, *, progress: bool = True, **settings: Any) -> None:
-        given = settings | {"preset": settings.get("preset") or "paper", "calibrate": False}
+        given = settings | {"preset": settings.get("preset") or "paper"}
+        given |= {"calibrate": False, "average_weights": False}  # both belong to `train`'s own fit
         if given["preset"] == "fast":
             given["model"] = given.get("model") or "complex"
         if resolve_settings(**given).has_paths:

@@ -1,7 +1,8 @@
-"""What watches a fit: early stopping on validation, the clock, and a guard against NaN."""
+"""What watches a fit: averaging, early stopping, the clock, and a guard against NaN."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -13,14 +14,54 @@ from kbfactor.errors import InputError
 Logs = dict[str, Any]
 
 
+class WeightAverage(keras.callbacks.Callback):
+    """Ends the fit on a mean of the epochs' weights, which evens out the noise of sampling.
+
+    An epoch counts by the cube of its number, so that the first ones fade.
+    """
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._means = [np.zeros(w.shape, np.float32) for w in self.model.trainable_weights]
+        self._total = 0
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        mass = (epoch + 1) ** 3
+        self._total += mass
+        for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
+            mean += mass / self._total * (weight.numpy() - mean)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._apply()
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Training goes on from its own weights afterwards."""
+        own = self.model.get_weights()
+        self._apply()
+        yield
+        self.model.set_weights(own)
+
+    def _apply(self) -> None:
+        for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
+            weight.assign(mean.copy())  # or TensorFlow may share the array
+
+
 class EarlyStopping(keras.callbacks.Callback):
-    """Logs `valid_mrr` at each check, stops when it stalls, and restores the best weights."""
+    """Logs `valid_mrr` at each check, stops when it stalls, and restores the best weights.
+
+    The weights are those that the model has within `view`.
+    """
 
     def __init__(
-        self, valid_mrr: Callable[[], float], check_every: int, patience: int, min_gain: float
+        self,
+        valid_mrr: Callable[[], float],
+        check_every: int,
+        patience: int,
+        min_gain: float,
+        view: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         super().__init__()
-        self._valid_mrr = valid_mrr
+        self._valid_mrr, self._view = valid_mrr, view
         self._check_every, self._patience, self._min_gain = check_every, patience, min_gain
         self._checks: list[float] = []
         self._best_weights: list[np.ndarray] = []
@@ -34,9 +75,10 @@ class EarlyStopping(keras.callbacks.Callback):
             and not self.model.stop_training
         ):
             return
-        logs["valid_mrr"] = mrr = self._valid_mrr()
-        if mrr > max(self._checks, default=-1):
-            self.best_epoch, self._best_weights = done, self.model.get_weights()
+        with self._view():
+            logs["valid_mrr"] = mrr = self._valid_mrr()
+            if mrr > max(self._checks, default=-1):
+                self.best_epoch, self._best_weights = done, self.model.get_weights()
         self._checks.append(mrr)
         if self._patience and (earlier := self._checks[: -self._patience]):
             self.model.stop_training |= max(self._checks) - max(earlier) < self._min_gain

@@ -1,7 +1,7 @@
 """From facts and settings to a trained model."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 
 import keras
@@ -14,7 +14,14 @@ from kbfactor.errors import InputError
 from kbfactor.model import Model
 from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks import Deadline, EarlyStopping, FiniteLoss, History, Stopwatch
+from kbfactor.training.callbacks import (
+    Deadline,
+    EarlyStopping,
+    FiniteLoss,
+    History,
+    Stopwatch,
+    WeightAverage,
+)
 from kbfactor.training.progress import ProgressBar
 from kbfactor.training.record import Record
 from kbfactor.training.settings import Settings
@@ -38,9 +45,10 @@ def fit(
     batch_size = min(settings.batch_size, len(facts.triples))
     per_epoch = len(batches) * batch_size if settings.shared_negatives else len(facts.triples)
     stopwatch = Stopwatch(per_epoch, batch_size)
-    stopping = _early_stopping(model, data, settings)
+    average = WeightAverage() if settings.average_weights else None
+    stopping = _early_stopping(model, data, settings, average)
     watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
-    watchers += [*([stopping] if stopping else []), *callbacks]
+    watchers += [*filter(None, [average, stopping]), *callbacks]
     with ExitStack() as stack:
         stack.callback(buffers.release)
         if progress:
@@ -65,8 +73,11 @@ def fit(
     )
 
 
-def _early_stopping(model: Model, data: Dataset, settings: Settings) -> EarlyStopping | None:
+def _early_stopping(
+    model: Model, data: Dataset, settings: Settings, average: WeightAverage | None
+) -> EarlyStopping | None:
     if not settings.check_every or not len(data.ids["valid"]):
         return None
     check = partial(valid_mrr, model, data, settings)
-    return EarlyStopping(check, settings.check_every, settings.patience, settings.min_gain)
+    rule = settings.check_every, settings.patience, settings.min_gain
+    return EarlyStopping(check, *rule, average.applied if average else nullcontext)

@@ -34,6 +34,7 @@ FROM_DATA = (
     "oov",
     "regularization",
     "relation_weight",
+    "average_weights",
     "learning_rate",
     "path_budget",
     "rehearsals",
@@ -50,7 +51,7 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
     "fresh_negatives": (True,),
     "filter_negatives": (False,),
 }
-_SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight")
+_SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight", "average_weights")
 _PATH_OPTIONS = ("path_length", "path_budget", "shortlist", "link_feature", "rehearsals")
 
 

@@ -74,6 +74,7 @@ class Settings:
     relation_weight: float = _setting(
         0.0, "The weight of a second softmax, over relations, for ComplEx and DistMult.", least=0
     )
+    average_weights: bool = _setting(False, "Check and keep a running mean of the epochs' weights.")
     learning_rate: float = _setting(0.5, "AdaGrad's learning rate.", above=0)
     initial_accumulator: float = _setting(0.0, "Where AdaGrad's sums of squares start.", least=0)
     epsilon: float = _setting(1e-8, "Added to the root in AdaGrad's step.", above=0)

@@ -23,7 +23,8 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     count = len(facts.triples)
     batch_size = int(np.clip(count // 16, 32, 500))
     steps_per_epoch = -(-count // batch_size)
-    epochs = np.clip(24 * (100_000 / count) ** 0.5, 3, 30)
+    # Embeddings that rank alone have the time to themselves.
+    epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
     epochs = max(epochs, min(100, _LEAST_STEPS / steps_per_epoch))
     rehearsals = int(count < _TOO_MANY_TO_REHEARSE)
     if settings.minutes:
@@ -48,6 +49,7 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
         "oov": "average" if 1 in facts.entity_occurrences else "random",
         "regularization": float(f"{regularization:.2g}"),
         "relation_weight": relation_weight,
+        "average_weights": not settings.has_paths,
         "learning_rate": round(float(learning_rate), 2),
         **(for_paths if settings.has_paths else {}),
     }
