@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from kbfactor.ranking.calibration import Leaders, calibrate
+from kbfactor.ranking.calibration import Leaders, calibrate, given_not_in_valid
 from kbfactor.ranking.held_out import Block, answers_by_side
 from kbfactor.ranking.ranks import Queries
 
@@ -26,3 +26,14 @@ def test_it_recovers_the_distribution_that_answers_are_drawn_from(sharpness):
     curve = calibrate([(Block(queries, everyone, answers), leaders)])
     found = curve.probabilities(leaders, everyone[:, None], scores[:, 1:])
     assert np.abs(found - truth[:, 1:]).max() < 0.05
+
+
+@pytest.mark.parametrize(("count", "true_share"), [(10, 0.98), (40, 0.9), (10, 0.3), (1, 0.9)])
+def test_the_chance_of_a_second_sample_against_a_simulated_split(count, true_share):
+    shares = [0.8 * true_share, 0.1 * true_share, 0.1 * true_share, 1 - true_share]
+    splits = np.random.default_rng(0).choice(4, (50_000, count), p=shares)
+    train, valid, test = (splits == split for split in range(3))
+    in_valid = valid[~train & valid.any(axis=1, keepdims=True)].mean()
+    asked = test.any(axis=1, keepdims=True)
+    found = given_not_in_valid(in_valid, train[asked[:, 0]].sum(axis=1).mean() / 8)
+    assert found == pytest.approx(test[~train & ~valid & asked].mean(), abs=0.04)

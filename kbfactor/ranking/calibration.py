@@ -20,6 +20,7 @@ LEAST_FACTS = 10  # of validation
 MOST_QUERIES = 6000
 _LEADERS = 32
 _NOBODY = -1e9  # the score of a training answer, which is no candidate
+_MOST_GAIN = 10  # in odds, from knowing that a candidate is not in validation
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 
 
@@ -64,6 +65,17 @@ class Calibration(NamedTuple):
         shifts = self.of_known * np.log1p(known) + self.of_none_known * (known == 0) + self.offset
         rests = np.log(_SURE - np.expm1(log_shares))
         return self.of_share * log_shares - self.of_rest * rests + shifts[rows]
+
+
+def given_not_in_valid(chances: np.ndarray, expected_answers: np.ndarray) -> np.ndarray:
+    """The chance to be in a second sample like validation, for a candidate not in the first.
+
+    The first holds a candidate with the same chance, if it asks the query at all: that is the
+    Poisson chance of any answer. Those candidates are known, and no longer count as misses.
+    """
+    in_first = chances * -np.expm1(-expected_answers)
+    misses = np.maximum(1 - chances - in_first, (1 - chances) / _MOST_GAIN)
+    return chances / (chances + misses)
 
 
 def calibrate(seen: Sequence[tuple[Block, Leaders]]) -> Calibration:

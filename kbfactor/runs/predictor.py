@@ -13,7 +13,7 @@ from kbfactor.paths.graph import steps_of
 from kbfactor.paths.index import PathIndex
 from kbfactor.paths.reranker import Reranker, with_columns
 from kbfactor.paths.viewer import Viewer
-from kbfactor.ranking.calibration import Calibration, Leaders
+from kbfactor.ranking.calibration import Calibration, Leaders, given_not_in_valid
 from kbfactor.ranking.held_out import answers_by_side
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.runs.reasons import describe, in_words
@@ -32,6 +32,7 @@ class Predictor:
         self._model: Model = run.model
         curve = run.record.calibrations.get(source)
         self.calibration = Calibration(**curve) if curve else None
+        self._valid_share = len(run.data.ids["valid"]) / len(run.data.ids["train"])
         self._index = self._reranker = None
         if run.paths and source != "embeddings":
             self._index = index = PathIndex(self.facts, run.settings, run.paths.rules)
@@ -61,6 +62,7 @@ class Predictor:
         if self.calibration:
             leaders = Leaders.of(queries, scores[:, : self.facts.entity_count], self._answers)
             chances = self.calibration.probabilities(leaders, rows, columns["score"])
+            chances = given_not_in_valid(chances, self._valid_share * leaders.known_counts[rows])
             known = pack(*self._answers[queries.side].entries(queries.keys))
             columns["probability"] = np.where(np.isin(pack(rows, candidates), known), 1, chances)
         if explain:

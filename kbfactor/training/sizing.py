@@ -14,6 +14,7 @@ from kbfactor.training.settings import Settings
 _LEAST_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
+_MOST_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _MINED_PATHS = 1e9  # from all entities together
 _MOST_REHEARSALS = 6  # each costs memory too
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
@@ -37,7 +38,8 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     # The second softmax adds to the loss that the penalty stands against.
     queries = sum(len(np.unique(query_keys(facts.triples, side))) for side in SIDE_COLUMNS)
     relation_weight = min(1.0, facts.relation_count / 200)
-    regularization = max(0.005, 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight))
+    regularization = 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight)
+    regularization = np.clip(regularization, 0.005, _MOST_REGULARIZATION)
     # Rows that are seldom met need longer steps.
     learning_rate = np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)
     path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
