@@ -26,8 +26,9 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
         return numba.njit(function, nogil=True, **options)
 
 
-# For a sum that may be added up in any order, which lets it use vector registers.
-compiled_sum = partial(compiled, fastmath={"reassoc", "contract"})
+# For a sum that may be added up in any order, which lets it use vector registers. It is inlined:
+# a call would reach one version of it when just compiled, and another when loaded from the cache.
+compiled_sum = partial(compiled, fastmath={"reassoc", "contract"}, forceinline=True)
 
 
 def shares(size: int, count: int = THREADS) -> list[slice]:
