@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench geo leaderboard reproduce-table2 reproduce-joint
+.PHONY: demo test lint bench geo leaderboard own-graph reproduce-table2 reproduce-joint
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -21,6 +21,9 @@ bench: $(INSTALLED)
 # docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
 leaderboard: $(INSTALLED)
 	@$(BIN)/python experiments/leaderboard.py --datasets "$$DATASETS" $(OPTIONS)
+
+own-graph: $(INSTALLED)
+	@$(BIN)/python experiments/own_graph.py $${HETIONET:+--hetionet "$$HETIONET"} $(OPTIONS)
 
 reproduce-table2 reproduce-joint: reproduce-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py --datasets "$$DATASETS" --models "$$MODELS" --seeds "$$SEEDS" \

@@ -11,9 +11,9 @@ from cells import BASELINES, Job, write_whole
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.cli.text import printable
 from kbfactor.data import named, nyt
 from kbfactor.errors import InputError, require_known
+from kbfactor.text import printable
 from kbfactor.training.settings import split_sum
 
 ROOT = Path(__file__).parent.parent

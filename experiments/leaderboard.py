@@ -11,8 +11,8 @@ from entries import Entry, result
 from pages import table
 
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.cli.text import printable
 from kbfactor.errors import InputError
+from kbfactor.text import printable
 
 LARGE, SMALL = ("fb15k-237", "wn18rr"), ("umls", "nations", "geo")
 _SEEDED = "codex-s"  # gets three seeds

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from kbfactor.data.dataset import Dataset
     from kbfactor.data.sources import load_dataset
     from kbfactor.data.statistics import stats
+    from kbfactor.data.writing import split
     from kbfactor.errors import InputError
     from kbfactor.losses import register_loss
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
     from kbfactor.runs.by_hand import Training
+    from kbfactor.runs.comparing import compare
     from kbfactor.runs.run import Run, load
     from kbfactor.runs.train import train
     from kbfactor.scorers.base import register_scorer
@@ -34,11 +36,13 @@ __all__ = [
     "Run",
     "TensorScorer",
     "Training",
+    "compare",
     "load",
     "load_dataset",
     "rank",
     "register_loss",
     "register_scorer",
+    "split",
     "stats",
     "train",
 ]
@@ -52,11 +56,13 @@ _MODULES = {
     "Run": "runs.run",
     "TensorScorer": "scorers.tensor",
     "Training": "runs.by_hand",
+    "compare": "runs.comparing",
     "load": "runs.run",
     "load_dataset": "data.sources",
     "rank": "ranking.ranks",
     "register_loss": "losses",
     "register_scorer": "scorers.base",
+    "split": "data.writing",
     "stats": "data.statistics",
     "train": "runs.train",
 }

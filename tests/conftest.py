@@ -20,6 +20,10 @@ def frame(*facts):
     return pd.DataFrame([fact.split() for fact in facts], columns=["head", "relation", "tail"])
 
 
+def as_set(facts):
+    return set(map(tuple, facts.to_numpy()))
+
+
 def write_splits(folder, **splits):
     folder.mkdir(exist_ok=True)
     for split, facts in splits.items():
@@ -42,6 +46,16 @@ def random_splits(seed=0, entities=12, relations=3, sizes=(70, 12, 12)):
         "valid": frame(*valid),
         "test": frame(*test, "new r0 e1", "e1 r0 newer", "e1 new_relation e2"),
     }
+
+
+def families(count=150):
+    facts = []
+    for n in range(count):
+        facts += [f"child{n} parent mother{n}", f"mother{n} parent granny{n}"]
+        facts += [f"child{n} grandparent granny{n}"]
+        facts += [f"{who}{n} lives_in town{n % 15}" for who in ("child", "mother", "granny")]
+    rows = frame(*facts).sample(frac=1, random_state=0)
+    return {"train": rows[160:], "valid": rows[:100], "test": rows[100:160]}
 
 
 def quick_train(data, **options):

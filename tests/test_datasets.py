@@ -1,14 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import frame, random_splits, write_splits
+from conftest import as_set, frame, random_splits, write_splits
 
 import kbfactor
 from kbfactor.data.named import GEO
-
-
-def as_set(facts):
-    return set(map(tuple, facts.to_numpy()))
 
 
 def test_labels_are_text(tmp_path):

@@ -61,6 +61,6 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
 
 
 def test_every_setting_is_documented():
-    pages = (ROOT / f"docs/{name}.md" for name in ("training", "fast", "paths"))
+    pages = (ROOT / f"docs/{name}.md" for name in ("training", "fast", "paths", "splitting"))
     page = "".join(path.read_text("utf-8") for path in pages)
     assert [s.name for s in fields(Settings) if f"--{s.name.replace('_', '-')}" not in page] == []

@@ -6,21 +6,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import frame, random_splits
+from conftest import families, frame, random_splits
 
 import kbfactor
 
 SMALL = {"dim": 8, "epochs": 4, "rehearsals": 0, "progress": False}
-
-
-def families(count=150):
-    facts = []
-    for n in range(count):
-        facts += [f"child{n} parent mother{n}", f"mother{n} parent granny{n}"]
-        facts += [f"child{n} grandparent granny{n}"]
-        facts += [f"{who}{n} lives_in town{n % 15}" for who in ("child", "mother", "granny")]
-    rows = frame(*facts).sample(frac=1, random_state=0)
-    return {"train": rows[160:], "valid": rows[:100], "test": rows[100:160]}
 
 
 @pytest.fixture(scope="module")

@@ -16,17 +16,17 @@ import kbfactor
 ROOT = Path(__file__).parent.parent
 
 
-def test_help_stats_and_ranking_do_not_import_tensorflow():
+def test_help_stats_split_and_ranking_do_not_import_tensorflow(tmp_path):
     script = """
 import sys, numpy, kbfactor
 from kbfactor.cli import main
-for command in (["--help"], ["train", "--help"], ["stats", "geo"]):
+for command in (["--help"], ["train", "--help"], ["stats", "geo"], ["split", "geo", "--out=o"]):
     main(command, standalone_mode=False)
 data = kbfactor.load_dataset("geo")
 kbfactor.rank(data, lambda queries: numpy.zeros((len(queries), len(data.entities))))
 print({"tensorflow", "keras"} & set(sys.modules))
 """
-    assert python("-c", script).endswith("set()\n")
+    assert python("-c", script, cwd=tmp_path).endswith("set()\n")
 
 
 def test_every_public_name_exists():

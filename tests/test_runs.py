@@ -141,7 +141,7 @@ def test_a_failed_save_harms_no_earlier_run(run, tmp_path, monkeypatch):
 
 
 def test_a_folder_being_written_is_refused(run, tmp_path):
-    with folder.writing(tmp_path / "run", False, None):
+    with folder.claimed(tmp_path / "run", False, ()), folder.staged(tmp_path / "run"):
         with pytest.raises(kbfactor.InputError, match="Another process"):
             run.save(tmp_path / "run", overwrite=True)
         assert (tmp_path / "run/.kbfactor.partial").is_dir()

@@ -117,10 +117,6 @@ class _Loan(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.logs = {}
         for step, weights in self._steps:
-            for weight, table in zip(weights, step.tables, strict=True):
+            for weight, table, squares in zip(weights, step.tables, step.squares, strict=True):
                 weight.assign(table)
-
-    def on_train_end(self, logs: Any = None) -> None:
-        for step, weights in self._steps:
-            for weight, squares in zip(weights, step.squares, strict=True):
                 self.model.optimizer.accumulator(weight).assign(squares)

@@ -9,8 +9,8 @@ import click
 
 from kbfactor import __version__
 from kbfactor.cli import commands
-from kbfactor.cli.text import printable
 from kbfactor.errors import InputError
+from kbfactor.text import printable
 
 
 class _Mistake(click.ClickException):
@@ -51,9 +51,12 @@ def main() -> None:
 
 for command in (
     commands.stats,
+    commands.split,
     commands.train,
     commands.evaluate,
     commands.predict,
     commands.score,
+    commands.compare,
+    commands.export,
 ):
     main.add_command(command)

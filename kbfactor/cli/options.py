@@ -4,12 +4,14 @@ import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import Field, fields
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kbfactor.errors import InputError
+from kbfactor.ranking.options import RANKED_SPLITS, SIDES, TIES
 from kbfactor.training.presets import FROM_DATA, PRESETS
 from kbfactor.training.settings import Settings, value_type
 
@@ -18,6 +20,24 @@ explain = click.option("--explain", is_flag=True, help="Add the rules and paths 
 accept_terms = click.option(
     "--accept-terms", is_flag=True, help="Accept a data set's terms of use, to download it."
 )
+names = click.option("--names", metavar="FILE", help="A table of id, name and perhaps kind.")
+split_seed = click.option(
+    "--split-seed", type=int, help="The seed with which one file is split.  [default: 0]"
+)
+ranked_split = click.option(
+    "--split", type=click.Choice(RANKED_SPLITS), default="test", show_default=True
+)
+sides = click.option(
+    "--sides", type=click.Choice(list(SIDES)), help="What is asked for.  [default: the run's]"
+)
+ties = click.option(
+    "--ties",
+    type=click.Choice(TIES),
+    default="expected",
+    show_default=True,
+    help="Average over every order of a tie, or take its mean rank as other libraries do.",
+)
+relation = click.option("--relation", help="Rank only its facts.  [default: the run's target]")
 plugins = click.option(
     "--plugin",
     "plugins",
@@ -25,6 +45,28 @@ plugins = click.option(
     multiple=True,
     envvar="KBFACTOR_PLUGINS",
     help="A module or .py file that registers your own scorer or loss.",
+)
+
+
+def _together(*options: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
+
+
+reading = _together(
+    click.option(
+        "--columns",
+        metavar="H,R,T",
+        help="The columns of the head, the relation and the tail, by name or by number from 1.",
+    ),
+    click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]"),
+    click.option("--sheet", help="Of a workbook.  [default: the first]"),
+    click.option("--skip-bad-rows", is_flag=True, help="Count bad rows, and go on without them."),
+)
+data = _together(
+    reading,
+    names,
+    click.option("--names-columns", metavar="ID,NAME[,KIND]", help="The columns of --names."),
+    accept_terms,
 )
 
 

@@ -9,16 +9,21 @@ import click
 import pandas as pd
 from rich.cells import cell_len
 
-from kbfactor.cli.text import printable
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.runs.reasons import path_in_words
+from kbfactor.text import printable
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 _MOST_INVERSES_SHOWN = 10
+_MOST_KINDS_SHOWN = 15
 
 
 def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_line(line: str) -> None:
+    click.echo(printable(line))
 
 
 def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
@@ -75,10 +80,7 @@ def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:
     groups += [(f"{pair} pairs", metrics) for pair, metrics in totals["by_pair"].items()]
     if by_relation:
         groups += totals["by_relation"].items()
-    click.echo(
-        f"{result.split} split, sides: {result.sides}, protocol: {result.protocol}, "
-        f"ties: {result.ties}"
-    )
+    print_line(_choices(totals))
     rows = [
         [
             name,
@@ -91,6 +93,30 @@ def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:
     print_table([["", "queries", *_METRICS, "mean rank"], *rows], "lrrrrrr")
 
 
+def print_comparison(result: dict[str, Any]) -> None:
+    print_line(f"{_choices(result)}; {result['queries']:,} queries")
+    rows = [["", *result["runs"], "difference", f"{result['confidence']:.0%} interval"]]
+    for metric in (*_METRICS, "mean_rank"):
+        own, form = result[metric], ",.1f" if metric == "mean_rank" else ".4f"
+        figures = (
+            f"{own['first']:{form}}",
+            f"{own['second']:{form}}",
+            f"{own['difference']:+{form}}",
+        )
+        interval = f"{own['low']:+{form}} to {own['high']:+{form}}"
+        rows.append([metric.replace("_", " "), *figures, interval])
+    print_table(rows, "lrrrr")
+    if result["mrr"]["low"] <= 0 <= result["mrr"]["high"]:
+        print_line("These queries cannot tell the runs' MRRs apart")
+    else:
+        print_line(f"{result['runs'][result['mrr']['low'] > 0]} has the higher MRR")
+
+
+def _choices(result: dict[str, Any]) -> str:
+    names = [name for name in ("relation", "sides", "protocol", "ties") if result.get(name)]
+    return ", ".join([f"{result['split']} split", *(f"{name}: {result[name]}" for name in names)])
+
+
 def print_stats(stats: dict[str, Any]) -> None:
     rows = [(name, f"{stats[name]:,}") for name in ("entities", "relations")]
     rows += [(f"{split} triples", f"{count:,}") for split, count in stats["triples"].items()]
@@ -98,6 +124,15 @@ def print_stats(stats: dict[str, Any]) -> None:
         if (rate := stats[f"{kind}_oov_rate"]) is not None:
             rows.append((f"test triples with an unseen {kind}", f"{rate:.2%}"))
     rows.append(("duplicate rows merged", f"{sum(stats['duplicates'].values()):,}"))
+    if stats["mirrored_rate"] is not None:
+        rows.append(("test triples mirrored in train", f"{stats['mirrored_rate']:.2%}"))
+    for cause, count in stats["set_aside"].items():
+        if count:
+            rows.append((f"{cause.replace('_', ' ')} set aside", f"{count:,}"))
+    if stats["named_entities"]:
+        rows.append(("entities with a name", f"{stats['named_entities']:,}"))
+    for kind, count in list(stats["kinds"].items())[:_MOST_KINDS_SHOWN]:
+        rows.append((f"  of the kind {kind}", f"{count:,}"))
     for splits, count in stats["overlap"].items():
         rows.append((f"in both {splits.replace('_', ' and ')}", f"{count:,}"))
     inverses = stats["inverse_relations"]
@@ -115,16 +150,20 @@ def print_stats(stats: dict[str, Any]) -> None:
 def print_training(summary: dict[str, Any], out: str) -> None:
     model, joint = summary["settings"]["model"], summary["settings"]["joint"]
     line = f"{model}{f' ({joint})' if joint else ''} on {summary['data']}"
+    if target := summary["settings"]["target"]:
+        line += f", aimed at {target}"
     if summary["epochs"]:
         line += (
             f": {summary['epochs']} epochs at {summary['triples_per_second']:,.0f} triples a "
             f"second ({summary['kernel']} kernel, {summary['device']})"
         )
-    click.echo(printable(line))
+    print_line(line)
     if summary["penalty_trials"]:
         click.echo(f"Picked the penalty {summary['settings']['penalty']:g} on validation")
     paths = summary["paths"] or {}
-    if paths.get("used") and paths["valid_mrr_with"] is not None:
+    if summary["all_facts"]:
+        click.echo("Trained on all facts: none is left to evaluate on")
+    elif paths.get("used") and paths["valid_mrr_with"] is not None:
         alone = paths["valid_mrr_without"]
         click.echo(
             f"Re-ranked by {paths['rules']:,} rules: valid MRR {summary['valid_mrr']:.4f}"
@@ -134,4 +173,4 @@ def print_training(summary: dict[str, Any], out: str) -> None:
         click.echo(f"Kept epoch {summary['best_epoch']}: valid MRR {summary['valid_mrr']:.4f}")
     if paths and not paths["used"]:
         click.echo("Paths are not used: the embeddings rank alone")
-    click.echo(printable(f"Saved in {out}"))
+    print_line(f"Saved in {out}")

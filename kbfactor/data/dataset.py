@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,9 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.data.names import Names
+from kbfactor.errors import InputError
+from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 
@@ -29,9 +33,28 @@ class Facts:
         return np.bincount(self.triples[:, [HEAD, TAIL]].ravel(), minlength=self.entity_count)
 
 
+@dataclass(frozen=True)
+class SplitPlan:
+    """The shares of the facts to hold out, and the seed of the draw."""
+
+    valid: float = 0.1
+    test: float = 0.1
+    seed: int = 0
+    most: int | None = 20_000  # in one split; more would cost training facts and sharpen no metric
+
+    def __post_init__(self) -> None:
+        if not (min(self.valid, self.test) >= 0 and self.valid + self.test < 1):
+            raise InputError(
+                "valid and test are shares such as 0.1, which together stay under 1, not "
+                f"{self.valid:g} and {self.test:g}."
+            )
+        if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**32):
+            raise InputError(f"A seed is a whole number from 0 to {2**32 - 1}, not {self.seed!r}.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Made by `load_dataset`. Public: `name`, `entities`, `relations`, `train`, `valid`, `test`.
+    """Made by `load_dataset`. docs/runs.md lists the members that are public.
 
     An id is a position in `entities` or `relations`. Labels seen in training come first, then
     those new in validation, then those new in test, so no id depends on a later split.
@@ -43,24 +66,32 @@ class Dataset:
     ids: Mapping[str, np.ndarray]  # for each split, int32 rows of head, relation, tail
     duplicates: Mapping[str, int] = field(default_factory=dict)  # rows merged in each split
     source: Path | None = None
+    plan: SplitPlan | None = None  # None if the splits are the user's own
+    set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
+    attributes: pd.DataFrame | None = None  # RDF's literals: entity, attribute, value
+    names: Names = field(default_factory=Names)
+    names_source: Path | None = None
+    # Marks of the facts that an earlier run trained on, and that the graph has since lost.
+    retired: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
     def from_frames(
         cls, frames: Mapping[str, pd.DataFrame], name: str, source: Path | None = None
     ) -> Self:
-        given = {split: frames[split].drop_duplicates() for split in SPLITS if split in frames}
-        duplicates = {split: len(frames[split]) - len(given[split]) for split in given}
-        for split, count in duplicates.items():
+        given = [split for split in SPLITS if split in frames]
+        cells = np.concatenate([frames[split].to_numpy(object) for split in given])
+        ends, entities = _numbered(cells[:, [HEAD, TAIL]].ravel())
+        middles, relations = _numbered(cells[:, RELATION])
+        triples = np.column_stack([ends[::2], middles, ends[1::2]])
+        ids, duplicates = dict.fromkeys(SPLITS, triples[:0]), {}
+        starts = np.cumsum([len(frames[split]) for split in given])[:-1]
+        for split, own in zip(given, np.split(triples, starts), strict=True):
+            ids[split] = distinct(own)
+            duplicates[split] = count = len(own) - len(ids[split])
             if count:
-                logger.warning("%s: merged %d duplicate rows in %s.", name, count, split)
-        entities = _vocabulary([frame[["head", "tail"]] for frame in given.values()])
-        relations = _vocabulary([frame[["relation"]] for frame in given.values()])
-        empty = {split: np.empty((0, 3), np.int32) for split in SPLITS}
-        data = cls(name, entities, relations, empty, duplicates, source)
-        ids = {split: data.encode(frame) for split, frame in given.items()}
-        # Sorted, so that the order of a file's rows cannot change what is learned.
-        ids["train"] = ids["train"][np.lexsort(ids["train"].T[::-1])]
-        return replace(data, ids=empty | ids)
+                where = f" in {split}" * (len(given) > 1)
+                logger.warning("%s: merged %s duplicate rows%s.", name, f"{count:,}", where)
+        return cls(name, entities, relations, ids, duplicates, source).renumbered()
 
     @property
     def train(self) -> pd.DataFrame:
@@ -74,12 +105,22 @@ class Dataset:
     def test(self) -> pd.DataFrame:
         return self.decode(self.ids["test"])
 
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.source, self.names_source) if path]
+
+    def relation_label(self, text: str | None) -> str | None:
+        """From a relation's label or name."""
+        if text is None:
+            return None
+        return self.names.known_label("relation", str(text).strip(), self.relations)
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Labels to ids, with -1 for an unknown label."""
         columns = [
-            self.entities.get_indexer(frame["head"]),
-            self.relations.get_indexer(frame["relation"]),
-            self.entities.get_indexer(frame["tail"]),
+            _ids(self.entities, frame["head"]),
+            _ids(self.relations, frame["relation"]),
+            _ids(self.entities, frame["tail"]),
         ]
         return np.stack(columns, axis=1).astype(np.int32)
 
@@ -107,15 +148,102 @@ class Dataset:
             data, entities=self.entities[:entity_count], relations=self.relations[:relation_count]
         )
 
+    def for_fitting(self, target: str | None) -> Self:
+        """`without_test`, and with only the target's facts in validation."""
+        data = self.without_test()
+        return replace(data, ids={**data.ids, "valid": data.only(target).ids["valid"]})
+
+    def ids_in(self, other: "Dataset") -> tuple[np.ndarray, np.ndarray]:
+        """For each entity and each relation of training, its id in the other's training, or -1."""
+        own, theirs = self.training_facts(), other.training_facts()
+        return (
+            other.entities[: theirs.entity_count].get_indexer(self.entities[: own.entity_count]),
+            other.relations[: theirs.relation_count].get_indexer(
+                self.relations[: own.relation_count]
+            ),
+        )
+
+    def only(self, relation: str | None) -> Self:
+        """With the facts of this relation alone, if one is given. No id changes."""
+        if relation is None:
+            return self
+        wanted = self.relations.get_indexer([relation])[0]
+        return replace(
+            self, ids={s: own[own[:, RELATION] == wanted] for s, own in self.ids.items()}
+        )
+
+    def with_facts(self, facts: pd.DataFrame) -> Self:
+        """With more training facts. New labels come last, so that no id changes."""
+        ends = pd.Index(facts[["head", "tail"]].to_numpy().ravel(), object)
+        relations = pd.Index(facts["relation"], object)
+        data = replace(
+            self,
+            entities=self.entities.append(ends.difference(self.entities)),
+            relations=self.relations.append(relations.difference(self.relations)),
+        )
+        train = distinct(np.concatenate([self.ids["train"], data.encode(facts)]))
+        return replace(data, ids={**self.ids, "train": train})
+
+    def merged(self) -> Self:
+        """With every fact in training."""
+        if not len(self.ids["valid"]) + len(self.ids["test"]):
+            return self
+        empty = {split: self.ids[split][:0] for split in SPLITS}
+        return replace(self, ids=empty | {"train": distinct(self.known())}).renumbered()
+
+    def renumbered(self) -> Self:
+        """With ids in their proper order, after facts have changed their splits."""
+        splits = [self.ids[split] for split in SPLITS]
+        entities, entity_ids = _reordered(self.entities, [own[:, [HEAD, TAIL]] for own in splits])
+        relations, relation_ids = _reordered(self.relations, [own[:, RELATION] for own in splits])
+        ids = {}
+        for split, own in zip(SPLITS, splits, strict=True):
+            ids[split] = entity_ids.take(own, mode="clip")
+            ids[split][:, RELATION] = relation_ids[own[:, RELATION]]
+        # Sorted, so that the order of a file's rows cannot change what is learned.
+        ids["train"] = ids["train"][np.lexsort(ids["train"].T[::-1])]
+        return replace(self, entities=entities, relations=relations, ids=ids)
+
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(self.ids[split]):,} {split}" for split in SPLITS)
         labels = f"{len(self.entities):,} entities, {len(self.relations):,} relations"
         return f"<Dataset {self.name}: {labels}; {sizes}>"
 
 
-def _vocabulary(splits: list[pd.DataFrame]) -> pd.Index:
-    labels = [label for cells in splits for label in sorted(set(cells.to_numpy().ravel()))]
-    return pd.Index(dict.fromkeys(labels).keys(), dtype=object)
+def distinct(triples: np.ndarray) -> np.ndarray:
+    """The first of each, in order."""
+    return triples[~pd.DataFrame(triples).duplicated().to_numpy()]
+
+
+def find_triples(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each triple's first position among the others, or -1."""
+    others = pd.DataFrame(among).drop_duplicates().reset_index()
+    return pd.DataFrame(wanted).merge(others, how="left")["index"].fillna(-1).to_numpy(int)
+
+
+def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
+    """A run of format 1 or 2 may have labels that are not `tidy`, as all that is read now is."""
+    ids = labels.get_indexer(wanted)
+    if (lacking := ids < 0).any():
+        untidy = {tidy(label): n for n, label in enumerate(labels) if not label.isascii()}
+        ids[lacking] = [untidy.get(label, -1) for label in wanted[lacking]]
+    return ids
+
+
+def _numbered(cells: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's id, and the labels. pandas's own would cut a label short at a NUL."""
+    ids = {label: place for place, label in enumerate(dict.fromkeys(cells))}
+    return np.fromiter(map(ids.__getitem__, cells), np.int32), pd.Index(list(ids), dtype=object)
+
+
+def _reordered(labels: pd.Index, splits: list[np.ndarray]) -> tuple[pd.Index, np.ndarray]:
+    """The labels by the first split that has them, then sorted; and each old id's new one."""
+    first, texts = np.full(len(labels), len(splits)), labels.tolist()
+    for place, ids in reversed(list(enumerate(splits))):
+        first[ids] = place
+    order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
+    order = order[np.argsort(first[order], kind="stable")]
+    return labels[order], np.argsort(order).astype(np.int32)
 
 
 def _label_counts(triples: np.ndarray) -> tuple[int, int]:

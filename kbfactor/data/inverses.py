@@ -3,24 +3,49 @@
 import numpy as np
 import pandas as pd
 
-from kbfactor.data.reading import COLUMNS
+from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, pack, pair_keys
+from kbfactor.errors import InputError
 
 _LEAST_SHARE = 0.8
 _LEAST_FACTS = 5  # fewer mirrored facts than this may be chance
+_MOST_MIRRORS = 200_000_000
 
 
 def mirrored_facts(triples: np.ndarray) -> pd.DataFrame:
     """A row for each `fact` and `mirror` with its ends swapped: their positions and relations."""
-    facts = pd.DataFrame(triples, columns=COLUMNS).reset_index(names="fact")
-    swapped = facts.set_axis(["mirror", "tail", "inverse", "head"], axis=1)
-    return facts.merge(swapped, on=["head", "tail"]).query("head != tail")
+    by_pair = Groups(pair_keys(triples), np.arange(len(triples)))
+    swapped = np.where(
+        triples[:, HEAD] == triples[:, TAIL], -1, pack(triples[:, TAIL], triples[:, HEAD])
+    )
+    starts, stops = by_pair.spans(swapped)
+    if (stops - starts).sum() > _MOST_MIRRORS:
+        raise InputError(
+            f"Facts and their mirrors make over {_MOST_MIRRORS:,} pairs, which is the limit: some "
+            "entities are linked by thousands of relations. Check --columns."
+        )
+    facts, mirrors = by_pair.entries(swapped)
+    relations = {"relation": triples[facts, RELATION], "inverse": triples[mirrors, RELATION]}
+    return pd.DataFrame({"fact": facts, "mirror": mirrors, **relations})
 
 
-def inverse_relations(triples: np.ndarray) -> pd.DataFrame:
+def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) -> pd.DataFrame:
     """Rows of `relation`, `inverse` and the `share` of the first's facts that the second mirrors.
 
-    A symmetric relation is its own inverse.
+    A symmetric relation is its own inverse. `mirrors` are the `mirrored_facts`, if at hand.
     """
-    found = mirrored_facts(triples).groupby(["relation", "inverse"]).size().reset_index(name="n")
-    found["share"] = found["n"] / np.bincount(triples[:, 1])[found["relation"]]
+    mirrors = mirrored_facts(triples) if mirrors is None else mirrors
+    found = mirrors.groupby(["relation", "inverse"]).size().reset_index(name="n")
+    found["share"] = found["n"] / np.bincount(triples[:, RELATION])[found["relation"]]
     return found[(found["share"] >= _LEAST_SHARE) & (found["n"] >= _LEAST_FACTS)].drop(columns="n")
+
+
+def twins(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray:
+    """Pairs of positions, both ways round, whose facts say the same from opposite ends.
+
+    With `plain_mirrors`, r(h, t) and r(t, h) are twins even if r is seldom symmetric.
+    """
+    mirrors = mirrored_facts(triples)
+    first, second = inverse_relations(triples, mirrors)[["relation", "inverse"]].to_numpy().T
+    own = mirrors["relation"].to_numpy(), mirrors["inverse"].to_numpy()
+    linked = np.isin(pack(*own), np.append(pack(first, second), pack(second, first)))
+    return mirrors.loc[linked | (plain_mirrors & (own[0] == own[1])), ["fact", "mirror"]].to_numpy()

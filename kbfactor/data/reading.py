@@ -1,158 +1,203 @@
 """Labelled triples from a file or a DataFrame. A label is always text."""
 
-import csv
-import gzip
 import logging
-import re
-import zlib
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
+from kbfactor.data import rdf
+from kbfactor.data.files import LONGEST_LABEL, ReadOptions, ending_of
+from kbfactor.data.header import COLUMNS, Layout, find_layout, suggestion
+from kbfactor.data.table import Table, TableSource, open_table
 from kbfactor.errors import InputError
+from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 
-COLUMNS = ["head", "relation", "tail"]
-_COLUMN_NAMES = (
-    ("head", "subject", "source"),
-    ("relation", "predicate", "type"),
-    ("tail", "object", "target"),
+_NEGATED = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
+_NEGATED |= dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "", "none", "null", "nan", "na"), False
 )
-_OPENING_LINES = 20  # searched for the separator and the header
-_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
-_SPACED_CELL = re.compile(f"({_QUOTED_CELL.pattern}) *")
-
-Row = tuple[int, list[str]]  # line number, cells
-
-
-def read_triples(path: Path) -> pd.DataFrame:
-    """Every row of a tab-, comma- or semicolon-separated file, in order."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
-            triples = list(_triples(_rows(lines, path), path))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 TSV or CSV.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
-    if not triples:
-        raise InputError(f"{path} holds no triples. Give it rows of head, relation and tail.")
-    return pd.DataFrame(triples, columns=COLUMNS, dtype=object)
+_EMPTY_IN_FRAME = " (pandas keeps labels such as NA when read with keep_default_na=False)"
+_NOTES = {
+    "negated": "left out %s negated rows",
+    "lone_nodes": "left out %s nodes that have no edge",
+    "literals": "set %s literals aside as attributes",
+}
 
 
-def frame_triples(frame: pd.DataFrame) -> pd.DataFrame:
-    """The head, relation and tail of every row: by column name, or else by position."""
-    if frame.empty:
-        raise InputError("The DataFrame holds no triples.")
-    names = [str(name).strip() for name in frame.columns]
-    positions = _header_positions(names, "The DataFrame")
-    if positions is None and len(names) != 3:
-        raise InputError(f"The DataFrame has the columns {names}. Name three of them {COLUMNS}.")
-    cells = frame.iloc[:, positions or [0, 1, 2]].set_axis(COLUMNS, axis=1)
-    triples = cells.map(lambda cell: str(cell).strip()).astype(object)
-    empty = (cells.isna() | (triples == "")).any(axis=1)
-    if empty.any():
-        raise InputError(
-            f"Row {empty.idxmax()} of the DataFrame has an empty cell. Fill it in or remove it; "
-            "pandas keeps labels such as NA when read with dtype=str, keep_default_na=False."
-        )
-    return triples.reset_index(drop=True)
+@dataclass
+class Reading:
+    """`set_aside` counts the rows that gave no fact, by their cause."""
+
+    triples: pd.DataFrame = field(init=False)  # indexed by line or row, except RDF's
+    set_aside: Counter[str] = field(default_factory=Counter)
+    attributes: pd.DataFrame | None = None
+    names: dict[str, str] = field(default_factory=dict)
+    columns_guessed: bool = False  # taken in order, since no header names them
+    first_row_place: str | None = None  # if that row could have been a header
 
 
-def _rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
-    """The rows that are not blank, without spaces around cells or empty cells at the end."""
-    opening = list(islice(lines, _OPENING_LINES))
-    separator = _separator(opening, path)
-    lines = chain(opening, lines)
-    if separator == "\t":
-        # Raw dumps are tab-separated and unquoted, and their labels may begin with a quote.
-        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
+def read_triples(source: TableSource, options: ReadOptions, as_questions: bool = False) -> Reading:
+    """Every row, in order. Negated rows are no facts, but they may be asked `as_questions`."""
+    reader = _Reader(options, as_questions)
+    if isinstance(source, pd.DataFrame):
+        name = reader.read_table(open_table(source, options, 3), is_sif=False)
+    elif ending_of(path := Path(source).expanduser()) in rdf.ENDINGS:
+        name = reader.read_rdf(path)
     else:
-        # Strict, or an unclosed quote would swallow the rows after it.
-        lines = (_SPACED_CELL.sub(r"\1", text) if '" ' in text else text for text in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if separator == "\t":
-                cells = [_unquote(cell) if '"' in cell else cell for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
+        name = reader.read_table(open_table(path, options, 3), ending_of(path) == ".sif")
+
+    found = reader.found
+    for cause, count in found.set_aside.items():
+        if cause == "bad_rows":
+            logger.warning("Skipped %s bad rows. The first is %s.", f"{count:,}", reader.first_bad)
+        else:
+            logger.warning(f"%s: {_NOTES[cause]}.", name, f"{count:,}")
+    if found.triples.empty:
+        raise InputError(f"{name} holds no triples. Give it rows of head, relation and tail.")
+    return found
 
 
-def _separator(opening: list[str], path: Path) -> str:
-    """A tab if there is one, unless the name says CSV; else what cuts the most lines in three."""
-    if ".csv" not in path.name.lower() and any("\t" in line.strip() for line in opening):
-        return "\t"
-    unquoted = [_QUOTED_CELL.sub("", line) for line in opening]
-    full_lines = {mark: sum(line.count(mark) >= 2 for line in unquoted) for mark in ",;\t"}
-    best, second, _ = sorted(full_lines, key=lambda mark: -full_lines[mark])
-    if full_lines[best] == full_lines[second] > 0:
-        raise InputError(
-            f"{path} could be separated by {best!r} or by {second!r}. Add a header of head, "
-            "relation and tail with the right separator."
-        )
-    return best
+class _Labels(dict[str, str]):
+    """One tidy copy of each label, which takes far less memory than one for each cell."""
+
+    def __missing__(self, cell: str) -> str:
+        self[cell] = label = tidy(cell)
+        return label
 
 
-def _unquote(cell: str) -> str:
-    match = _QUOTED_CELL.fullmatch(cell)
-    return match[1].replace('""', '"').strip() if match else cell
+class _Reader:
+    def __init__(self, options: ReadOptions, as_questions: bool) -> None:
+        self._options, self._as_questions = options, as_questions
+        self.found, self.first_bad = Reading(), ""
 
+    def read_rdf(self, path: Path) -> str:
+        facts, attributes, self.found.names = rdf.read_rdf(path, self._options, self._bad_row)
+        kept = [fact for fact in facts if self._fits(fact, str(path))]
+        self.found.triples = pd.DataFrame(kept, columns=COLUMNS, dtype=object)
+        if attributes:
+            columns = ["entity", "attribute", "value"]
+            self.found.attributes = pd.DataFrame(attributes, columns=columns, dtype=object)
+            self.found.set_aside["literals"] = len(attributes)
+        return str(path)
 
-def _triples(rows: Iterator[Row], path: Path) -> Iterator[tuple[str, str, str]]:
-    opening = list(islice(rows, _OPENING_LINES))
-    (head, relation, tail), header = (0, 1, 2), None
-    first_full = next((i for i, (_, cells) in enumerate(opening) if len(cells) >= 3), None)
-    if first_full is not None:
-        line, cells = opening[first_full]
-        if positions := _header_positions(cells, f"{path}, line {line},"):
-            (head, relation, tail), header = positions, cells
-            opening = opening[first_full + 1 :]
-            if first_full:
-                logger.warning("%s: skipped the title above the header on line %d.", path, line)
-    most_cells, last_needed = len(header or COLUMNS), max(head, relation, tail)
-    for line, cells in chain(opening, rows):
-        if cells == header:  # files joined end to end
-            continue
-        if len(cells) > most_cells:
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells where {most_cells} were expected. Quote "
-                "labels that hold the separator, or name head, relation and tail in a header."
+    def read_table(self, table: Table, is_sif: bool) -> str:
+        layout = find_layout(table, self._options.columns)
+        if is_sif and layout.positions == [0, 1, 2] and len(layout.header or COLUMNS) == 3:
+            table = self._one_edge_to_a_row(table, layout)
+        self.found.triples = triples = self._triples(table, layout)
+        self._check_titles(table, layout)
+        if layout.header:
+            used = {*layout.positions, None if self._as_questions else layout.negated}
+            if others := [cell for i, cell in enumerate(layout.header) if cell and i not in used]:
+                logger.warning("%s has other columns, which are ignored: %s.", table.name, others)
+        elif len(triples) and triples.index[0] == table.opening[0][0]:
+            self.found.first_row_place = table.place(triples.index[0])
+        self.found.columns_guessed = self._options.columns is None and layout.positions == [0, 1, 2]
+        if (
+            len(set(spaces := layout.id_spaces)) == 2
+            and triples["head"].isin(triples["tail"]).any()
+        ):
+            logger.warning(
+                "%s numbers %s and %s apart, so labels begin with those.", table.name, *spaces
             )
-        if len(cells) <= last_needed or not (cells[head] and cells[relation] and cells[tail]):
-            raise InputError(
-                f"{path}, line {line}: a head, a relation and a tail are needed, separated by "
-                f"tabs, commas or semicolons, but the row holds {str(cells)[:120]}."
-            )
-        yield cells[head], cells[relation], cells[tail]
+            for end, space in zip(("head", "tail"), spaces, strict=True):
+                triples[end] = f"{space}:" + triples[end]
+        return table.name
 
-
-def _header_positions(cells: Sequence[str], where: str) -> list[int] | None:
-    """Where a header puts head, relation and tail; None if these cells are no header."""
-    folded = [cell.casefold() for cell in cells]
-    # A column with our own name settles it; of several synonyms, none is the obvious one.
-    found = [
-        [i for i, cell in enumerate(folded) if cell in (names[:1] if names[0] in folded else names)]
-        for names in _COLUMN_NAMES
-    ]
-    if sum(map(bool, found)) < 2:
-        return None
-    if any(len(places) != 1 for places in found):
-        raise InputError(
-            f"{where} seems to have the header {list(cells)}, which leaves its columns unclear. "
-            "Name exactly one each head, relation and tail; above a fact, add such a header."
+    def _triples(self, table: Table, layout: Layout) -> pd.DataFrame:
+        (head, relation, tail), header = layout.positions, layout.header
+        negated = None if self._as_questions else layout.negated
+        unbounded = self._options.columns is not None and not header
+        least, most = (
+            max(layout.positions) + 1,
+            sys.maxsize if unbounded else len(header or COLUMNS),
         )
-    positions = [places[0] for places in found]
-    if others := [cell for i, cell in enumerate(cells) if i not in positions]:
-        logger.warning("%s has other columns, which are ignored: %s.", where, others)
-    return positions
+        numbers, labels = [], []
+        shared = _Labels().__getitem__
+        for number, cells in chain(table.opening[layout.start :], table.rest):
+            if cells == header and not table.has_header:  # files joined end to end
+                continue
+            if len(cells) > most:
+                self._too_many_cells(table, number, cells, most)
+                continue
+            fact = (cells[head], cells[relation], cells[tail]) if len(cells) >= least else ("",)
+            if not all(fact):
+                self._bad_row(
+                    f"{table.place(number)}: a head, a relation and a tail are needed, separated "
+                    f"by tabs, commas or semicolons, but the row holds {str(cells)[:120]}"
+                    + _EMPTY_IN_FRAME
+                    * (table.name == "The DataFrame")
+                )
+            elif negated is not None and self._is_negated(
+                cells[negated : negated + 1], table, number
+            ):
+                continue
+            elif sum(map(len, fact)) <= LONGEST_LABEL or self._fits(fact, table.place(number)):
+                numbers.append(number)
+                labels.append(tuple(map(shared, fact)))
+        return pd.DataFrame(labels, numbers, COLUMNS, dtype=object)
+
+    def _too_many_cells(self, table: Table, number: int, cells: list[str], most: int) -> None:
+        problem = f"{table.place(number)}: {len(cells)} cells where {most} were expected"
+        if all(len(others) > most for _, others in table.opening[-3:]):  # no one row is at fault
+            raise InputError(
+                f"{problem}. Name the columns of the head, the relation and the tail, as in "
+                f"{suggestion(cells)} under a header, or --columns 1,2,3."
+            )
+        self._bad_row(f"{problem}; a label that holds the separator needs quotes")
+
+    def _is_negated(self, cell: list[str], table: Table, number: int) -> bool:
+        verdict = _NEGATED.get("".join(cell).casefold())
+        if verdict is None:
+            self._bad_row(f"{table.place(number)}: negated is {cell[0][:40]!r}, not true or false")
+        elif verdict:
+            self.found.set_aside["negated"] += 1
+        return verdict is not False
+
+    def _fits(self, fact: tuple[str, ...], place: str) -> bool:
+        longest = max(fact, key=len)
+        if len(longest) > LONGEST_LABEL:
+            self._bad_row(
+                f"{place}: the label {longest[:30]!r}... is past the limit of {LONGEST_LABEL:,} "
+                "characters"
+            )
+        return len(longest) <= LONGEST_LABEL
+
+    def _bad_row(self, problem: str) -> None:
+        if not self._options.skip_bad_rows:
+            raise InputError(f"{problem}. Correct it, or pass --skip-bad-rows.")
+        self.first_bad = self.first_bad or problem
+        self.found.set_aside["bad_rows"] += 1
+
+    def _one_edge_to_a_row(self, table: Table, layout: Layout) -> Table:
+        """A row of SIF may have several tails, or only a node."""
+
+        def edges(number: int, cells: list[str]) -> list[tuple[int, list[str]]]:
+            if len(cells) == 1:
+                self.found.set_aside["lone_nodes"] += 1
+                return []
+            return [(number, [*cells[:2], tail]) for tail in cells[2:] or [""]]
+
+        above, below = table.opening[: layout.start], table.opening[layout.start :]
+        return table._replace(
+            opening=above + [edge for row in below for edge in edges(*row)],
+            rest=(edge for row in table.rest for edge in edges(*row)),
+        )
+
+    def _check_titles(self, table: Table, layout: Layout) -> None:
+        titles = table.opening[: max(0, layout.start - 1)]
+        for number, cells in titles:
+            if sum(map(bool, cells)) >= 3 and self.found.triples.isin(cells).any(axis=None):
+                raise InputError(
+                    f"{table.place(number)} seems to be a fact, but a header stands below it. Move "
+                    "the header to the top, or remove it."
+                )
+        if titles:
+            place = table.place(table.opening[layout.start - 1][0])
+            logger.warning("%s: skipped the title above this header.", place)

@@ -1,78 +1,145 @@
 """From whatever names some data (a path, a name, a DataFrame) to a `Dataset`."""
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from kbfactor.data import named, nyt
-from kbfactor.data.dataset import SPLITS, Dataset
-from kbfactor.data.reading import frame_triples, read_triples
-from kbfactor.data.splitting import hold_out
+from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
+from kbfactor.data.files import OTHER_ENDINGS, TEXT_ENDINGS, ReadOptions
+from kbfactor.data.names import names_for, read_names
+from kbfactor.data.reading import read_triples
+from kbfactor.data.splitting import divide
+from kbfactor.data.suspicions import check_first_row, check_order
+from kbfactor.data.table import TableSource
 from kbfactor.errors import InputError, require_known, unknown_name
 
-Source: TypeAlias = Dataset | pd.DataFrame | Mapping[str, pd.DataFrame] | str | os.PathLike[str]
+Source: TypeAlias = Dataset | Mapping[str, pd.DataFrame] | TableSource
 
-_ENDINGS = [ending + gz for ending in (".txt", ".tsv", ".csv") for gz in ("", ".gz")]
 _SPLIT_STEMS = {"train": ["train"], "valid": ["valid", "validation", "dev"], "test": ["test"]}
-_HELD_OUT = {"valid": 0.1, "test": 0.1}
 
 
-def load_dataset(data: Source, *, accept_terms: bool = False) -> Dataset:
+def load_dataset(data: Source, **options: Any) -> Dataset:
     """Load a named data set, a folder of splits, or a dict of DataFrames by split.
 
-    One file or DataFrame of triples is split here. `accept_terms` allows the download of a data
-    set that comes with terms of use.
+    One file or DataFrame of triples is split here. The `options` are `columns`, `encoding`,
+    `sheet`, `skip_bad_rows`, `names`, `names_columns`, `split_seed` and `accept_terms`.
     """
-    if isinstance(data, Dataset):
-        return data
+    found = read_source(data, **options)
+    is_split = isinstance(data, Dataset) and found.plan == data.plan
+    return found if is_split else divide(found)
+
+
+def read_source(
+    data: Source,
+    *,
+    columns: str | Sequence[Any] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    skip_bad_rows: bool = False,
+    names: TableSource | None = None,
+    names_columns: str | Sequence[Any] | None = None,
+    split_seed: int | None = None,
+    accept_terms: bool = False,
+) -> Dataset:
+    """`load_dataset` without the splitting: one file's facts are all in `train`, with a `plan`."""
+    options = ReadOptions(columns, encoding, sheet, skip_bad_rows)
+    found = data if isinstance(data, Dataset) else _read(data, options, accept_terms)
+    if split_seed is not None:
+        if not found.plan:
+            raise InputError(
+                f"--split-seed is for one file, and {found.name} has its own splits. Leave it out, "
+                "or draw new ones with `kbfactor split`."
+            )
+        found = replace(found, plan=replace(found.plan, seed=split_seed))
+    if names is None and names_columns is not None:
+        raise InputError("--names-columns is for the file of --names. Give that too.")
+    if names is not None:
+        found = with_names(found, names, replace(options, columns=names_columns, sheet=None))
+    return found
+
+
+def with_names(data: Dataset, names: TableSource, options: ReadOptions) -> Dataset:
+    own = read_names(names, options, data.entities, data.relations)
+    path = None if isinstance(names, pd.DataFrame) else Path(names).expanduser().resolve()
+    return replace(data, names=data.names | own, names_source=path)
+
+
+def split_files(folder: Path) -> dict[str, Path]:
+    """A text file comes before one in another format."""
+    files = {}
+    for split, stems in _SPLIT_STEMS.items():
+        for endings in (OTHER_ENDINGS, TEXT_ENDINGS):
+            names = {stem + end + gz for stem in stems for end in endings for gz in ("", ".gz")}
+            if found := sorted(path for path in folder.iterdir() if path.name.lower() in names):
+                files[split] = found
+    for split, (first, *others) in files.items():
+        if others:
+            raise InputError(
+                f"{folder} holds both {first.name} and {others[0].name}. Keep one {split} file."
+            )
+    return {split: found[0] for split, found in files.items()}
+
+
+def _read(
+    data: Mapping[str, pd.DataFrame] | TableSource, options: ReadOptions, accept_terms: bool
+) -> Dataset:
     if isinstance(data, pd.DataFrame):
-        return hold_out(load_dataset({"train": data}), _HELD_OUT)
+        return replace(_read_splits({"train": data}, options, "DataFrame"), plan=SplitPlan())
     if isinstance(data, Mapping):
         for split in data:
             require_known("split", split, SPLITS)
         if "train" not in data:
             raise InputError("The dict of splits needs a 'train' entry.")
-        frames = {split: frame_triples(frame) for split, frame in data.items()}
-        return Dataset.from_frames(frames, "DataFrame")
+        return _read_splits(data, options, "DataFrame")
 
     path, name = Path(data).expanduser(), os.fspath(data).lower()
     if path.exists() and not path.is_dir():
-        whole = Dataset.from_frames({"train": read_triples(path)}, path.name, path.resolve())
-        return hold_out(whole, _HELD_OUT)
+        whole = _read_splits({"train": path}, options, path.name, path.resolve())
+        return replace(whole, plan=SplitPlan())
     # A folder that only shares a data set's name, such as a run, does not hide the data set.
-    if path.is_dir() and (name not in named.NAMES or _split_files(path)):
-        return _read_folder(path, path.resolve().name)
+    if path.is_dir() and (name not in named.NAMES or split_files(path)):
+        return _read_folder(path, options, path.resolve().name)
     if name not in named.NAMES:
         raise InputError(f"No file or folder {path}. {unknown_name('data set', name, named.NAMES)}")
     folder = named.locate(name, accept_terms)
     if name == nyt.NAME and (folder / nyt.ARCHIVE).exists():
         return Dataset.from_frames(nyt.read_splits(folder / nyt.ARCHIVE), name, folder.resolve())
-    return _read_folder(folder, name)
+    return _read_folder(folder, options, name)
 
 
-def _read_folder(folder: Path, name: str) -> Dataset:
-    files = _split_files(folder)
+def _read_folder(folder: Path, options: ReadOptions, name: str) -> Dataset:
+    files = split_files(folder)
     if "train" not in files:
         raise InputError(
             f"{folder} has no training split. Add train.txt, train.tsv or train.csv, or give the "
             "path of one file of triples."
         )
-    frames = {split: read_triples(path) for split, path in files.items()}
-    return Dataset.from_frames(frames, name, folder.resolve())
+    return _read_splits(files, options, name, folder.resolve())
 
 
-def _split_files(folder: Path) -> dict[str, Path]:
-    files = {}
-    for split, stems in _SPLIT_STEMS.items():
-        names = {stem + ending for stem in stems for ending in _ENDINGS}
-        found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
-        if len(found) > 1:
-            raise InputError(
-                f"{folder} holds both {found[0].name} and {found[1].name}. Keep one {split} file."
-            )
-        if found:
-            files[split] = found[0]
-    return files
+def _read_splits(
+    tables: Mapping[str, TableSource], options: ReadOptions, name: str, source: Path | None = None
+) -> Dataset:
+    # An empty DataFrame stands for a split that is not there, as in a Dataset's own.
+    read = {
+        split: read_triples(table, options)
+        for split, table in tables.items()
+        if split == "train" or not (isinstance(table, pd.DataFrame) and table.empty)
+    }
+    check_first_row(read["train"], options.columns is not None)
+    check_order(read["train"], name)
+    data = Dataset.from_frames({split: own.triples for split, own in read.items()}, name, source)
+    attributes = [own.attributes for own in read.values() if own.attributes is not None]
+    names = {label: name for own in read.values() for label, name in own.names.items()}
+    return replace(
+        data,
+        set_aside=sum((own.set_aside for own in read.values()), Counter[str]()),
+        attributes=pd.concat(attributes, ignore_index=True) if attributes else None,
+        names=names_for(names, {}, data.entities, data.relations),
+    )

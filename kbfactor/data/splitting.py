@@ -2,64 +2,155 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, distinct
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups
-from kbfactor.data.inverses import inverse_relations, mirrored_facts
+from kbfactor.data.inverses import twins
 
 logger = logging.getLogger(__name__)
 
-_MOST_HELD_OUT = 20_000  # in one split; more would cost training facts and sharpen no metric
+TRAIN, VALID, TEST, FREE = range(4)  # a fact's place: one of SPLITS, or not yet decided
+_VALID_FRACTION = 0.05  # of training, when the user's own splits have no validation
 
 
-def hold_out(data: Dataset, fractions: Mapping[str, float]) -> Dataset:
-    """Move these fractions of the training facts to other splits, as far as the graph allows.
+def divide(data: Dataset, target: str | None = None) -> Dataset:
+    """Split data that has a `plan`, and leave a user's own splits. A `target` then narrows them."""
+    if not data.plan and target is None:
+        return data
+    triples, places = with_places(data)
+    if data.plan:
+        order = np.lexsort(triples.T[::-1])
+        triples, places = triples[order], np.full(len(triples), FREE)
+    return place_facts(data, triples, places, data.plan, target)
 
-    Training keeps every entity and relation, and a fact stays with its mirror. The draw depends
-    on the facts alone, so that runs with different seeds share one split.
+
+def with_validation(data: Dataset, target: str | None) -> Dataset:
+    """The data with some training facts held out for validation."""
+    triples, places = with_places(data)
+    places[places == TRAIN] = FREE
+    plan = SplitPlan(_VALID_FRACTION if target is None else SplitPlan.valid, 0.0)
+    groups = twin_groups(data.ids["train"])
+    # Other splits are the user's, so their facts neither move nor draw a mirror after them.
+    train = places == FREE
+    chosen = _targeted(data, triples[train], groups, target)
+    places[train] = _draw(triples[train], groups, places[train], plan, chosen)
+    return _with_splits(data, triples, places, target)
+
+
+def place_facts(
+    data: Dataset,
+    triples: np.ndarray,
+    places: np.ndarray,
+    plan: SplitPlan | None,
+    target: str | None,
+) -> Dataset:
+    """Decide the `FREE` facts. With a `target`, only its facts and their twins stay held out.
+
+    Those are the ones that a split without a target holds out, so that the two can be compared,
+    unless that leaves under half of the plan's share.
     """
-    triples = data.ids["train"]
-    wanted = {
-        split: min(round(fraction * len(triples)), _MOST_HELD_OUT)
-        for split, fraction in fractions.items()
-    }
-    held: dict[str, list[int]] = {split: [] for split in wanted}
+    groups = twin_groups(triples)
+    targeted, given = _targeted(data, triples, groups, target), places
+    if plan:
+        places = _draw(triples, groups, given, plan, np.ones(len(triples), bool))
+    if target is not None:
+        places = np.where(targeted, places, TRAIN)
+        drawn = targeted & (given == FREE)
+        wanted = _wanted(plan, drawn.sum()) if plan else {}
+        if plan and any(2 * (places[drawn] == p).sum() < count for p, count in wanted.items()):
+            places = _draw(triples, groups, np.where(targeted, given, TRAIN), plan, targeted)
+    return _with_splits(data, triples, places, target)
+
+
+def with_places(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Every fact, and the place of its split."""
+    return data.known(), np.repeat([TRAIN, VALID, TEST], [len(data.ids[s]) for s in SPLITS])
+
+
+def twin_groups(triples: np.ndarray) -> np.ndarray:
+    """A group number for each fact, shared with the facts that state it the other way round."""
+    links, groups = twins(triples), np.arange(len(triples))
+    # Each takes the least number among its twins. A group lies within one pair, so few rounds do.
+    while (groups[links[:, 0]] != groups[links[:, 1]]).any():
+        np.minimum.at(groups, links[:, 0], groups[links[:, 1]])
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _targeted(
+    data: Dataset, triples: np.ndarray, groups: np.ndarray, target: str | None
+) -> np.ndarray:
+    if target is None:
+        return np.ones(len(triples), bool)
+    return np.isin(groups, groups[triples[:, RELATION] == data.relations.get_loc(target)])
+
+
+def _wanted(plan: SplitPlan, count: int) -> dict[int, int]:
+    shares = {VALID: plan.valid, TEST: plan.test}
+    return {place: min(round(share * count), plan.most or count) for place, share in shares.items()}
+
+
+def _draw(
+    triples: np.ndarray, groups: np.ndarray, places: np.ndarray, plan: SplitPlan, chosen: np.ndarray
+) -> np.ndarray:
+    """Hold out the plan's shares of the `chosen` free facts, as far as the graph allows.
+
+    Training keeps every entity and relation, and a group is never parted.
+    """
+    of_group = np.full(groups.max() + 1, FREE)
+    np.minimum.at(of_group, groups, places)
+    places = np.where(places == FREE, of_group[groups], places)
+    free = (places == FREE) & chosen
+    places[places == FREE] = TRAIN
+    wanted = _wanted(plan, free.sum())
+
     # Entities and relations are counted in one array, the relations after the entities.
-    labels = triples + np.eye(3, dtype=np.int32)[RELATION] * (triples[:, [HEAD, TAIL]].max() + 1)
-    uses_left = np.bincount(labels.ravel()).tolist()
-    group_of = _mirror_groups(triples)
-    groups = Groups(group_of, np.arange(len(triples)))
+    first_relation = triples[:, [HEAD, TAIL]].max() + 1
+    labels = triples + np.eye(3, dtype=np.int32)[RELATION] * first_relation
+    uses = np.bincount(labels[places == TRAIN].ravel(), minlength=labels.max() + 1)
+    spare = uses - 1
+    # Where most entities have one fact, a few relations must not bear the whole draw.
+    kept_share = (1 - plan.valid - plan.test) / 2
+    spare[first_relation:] -= (kept_share * spare[first_relation:]).astype(int)
+
     # RandomState's stream is frozen across NumPy versions.
-    order = np.random.RandomState(0).permutation(group_of.max() + 1)
-    for start, stop in zip(*groups.spans(order), strict=True):
-        short = [split for split in wanted if len(held[split]) < wanted[split]]
+    order = np.random.RandomState(plan.seed).permutation(len(of_group))
+    order = order[_can_go(groups, labels, spare, free)[order]]
+    members_of, held, left = Groups(groups, np.arange(len(groups))), Counter[int](), spare.tolist()
+    for start, stop in zip(*members_of.spans(order), strict=True):
+        short = [place for place, count in wanted.items() if held[place] < count]
         if not short:
             break
-        members = groups.values[start:stop]
-        uses = Counter(labels[members].ravel().tolist())
-        if all(uses_left[label] > count for label, count in uses.items()):
-            for label, count in uses.items():
-                uses_left[label] -= count
-            held[min(short, key=lambda split: len(held[split]))].extend(members)
-
-    ids = {split: triples[sorted(rows)] for split, rows in held.items()}
-    sizes = " and ".join(f"{len(rows):,} for {split}" for split, rows in held.items())
-    logger.warning("%s: of %s facts, held out %s.", data.name, f"{len(triples):,}", sizes)
-    ids["train"] = np.delete(triples, [row for rows in held.values() for row in rows], axis=0)
-    return replace(data, ids={**data.ids, **ids})
+        members = members_of.values[start:stop]
+        own = Counter(labels[members].ravel().tolist())
+        if all(left[label] >= count for label, count in own.items()):
+            for label, count in own.items():
+                left[label] -= count
+            places[members] = place = min(short, key=lambda p: held[p] / wanted[p])
+            held[place] += len(members)
+    return places
 
 
-def _mirror_groups(triples: np.ndarray) -> np.ndarray:
-    """A group number for each fact, shared with the facts that state it the other way round."""
-    mirrors = mirrored_facts(triples)
-    same = mirrors[mirrors["relation"] == mirrors["inverse"]]
-    inverse = mirrors.merge(inverse_relations(triples), on=["relation", "inverse"])
-    links = np.concatenate([same[["fact", "mirror"]], inverse[["fact", "mirror"]]])
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(triples), len(triples)))
-    return connected_components(graph, directed=False)[1]
+def _can_go(
+    groups: np.ndarray, labels: np.ndarray, spare: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    """For each group, whether it could be the first to go. This spares a sparse graph the loop."""
+    sizes = np.bincount(groups)[groups]
+    enough = (spare[labels[:, [HEAD, TAIL]]] >= sizes[:, None]).all(axis=1)
+    return np.bincount(groups, ~(free & enough & (spare[labels[:, RELATION]] > 0))) == 0
+
+
+def _with_splits(
+    data: Dataset, triples: np.ndarray, places: np.ndarray, target: str | None
+) -> Dataset:
+    ids = {split: triples[places == place] for place, split in enumerate(SPLITS)}
+    data = replace(data, ids={split: distinct(own) for split, own in ids.items()}).renumbered()
+    counts = [len(data.only(target).ids[split]) for split in SPLITS]
+    facts = "facts" if target is None else f"facts of {target}"
+    logger.warning(
+        "%s: of %s %s, held out %s for valid and %s for test.",
+        *(data.name, f"{sum(counts):,}", facts, f"{counts[VALID]:,}", f"{counts[TEST]:,}"),
+    )
+    return data

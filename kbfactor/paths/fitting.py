@@ -69,7 +69,10 @@ def fit_paths(
     budget: Budget,
     say: Callable[[str], None],
 ) -> tuple[Paths, Record]:
-    """`data` comes without its test split. The record gains `paths`, and their calibrations."""
+    """`data` comes without its test split. The record gains `paths`, and their calibrations.
+
+    The epochs of the `settings` are those that a fit from scratch kept.
+    """
     say("Mining rules.")
     index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
     report: dict[str, Any] = {"rules": len(index.rules.keys), "rehearsals": 0, "note": None}
@@ -83,7 +86,7 @@ def fit_paths(
         logger.warning(report["note"])
         return Paths(index.rules), replace(record, paths=report)
 
-    epochs = math.ceil(_REHEARSED_EPOCHS * record.best_epoch)
+    epochs = math.ceil(_REHEARSED_EPOCHS * settings.epochs)
     trainer = _Trainer(data, replace(settings, epochs=epochs), budget, say)
     blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _MOST_QUERIES)
     alone = Reranker(index.shortlister)
@@ -115,6 +118,38 @@ def fit_paths(
     kept = {name: network for name, network in networks.items() if network}
     curves = {name: fit.calibration._asdict() for name, fit in fits.items() if fit.calibration}
     return Paths(index.rules, kept), replace(record, paths=report, calibrations=curves)
+
+
+def recheck_paths(
+    data: Dataset,
+    model: Model,
+    settings: Settings,
+    record: Record,
+    paths: Paths,
+    budget: Budget,
+    say: Callable[[str], None],
+) -> tuple[Paths, Record]:
+    """Keep an earlier run's re-rankers and its verdict. The rules and the calibration are new."""
+    say("Mining rules.")
+    index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
+    report = (record.paths or {}) | {"rules": len(index.rules.keys), "rehearsals": 0}
+    report |= {"valid_mrr_with": None, "valid_mrr_without": None}
+    if report["used"] and len(data.ids["valid"]) >= LEAST_FACTS:
+        say("Checking the earlier run's re-ranker.")
+        viewer = Viewer(model, index.shortlister.entity_count) if model.corrupts else None
+        source = "joint" if viewer else "paths"
+        reranker = Reranker(index.shortlister, viewer, fold_ids=paths.fold_ids)
+        blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _SPARE_QUERIES)
+        lists = [reranker.shortlist(block.queries)[1] for block in blocks]
+        fit = _Fit(paths.networks.get(source), 0, lists)
+        fit = _Trainer(data, settings, budget, say).judge(fit, reranker, blocks)
+        report["valid_mrr_with"] = fit.mrr(fit.after, settings.sides)
+        report["valid_mrr_without"] = fit.mrr(fit.before, settings.sides) if viewer else None
+        curve = {source: fit.calibration._asdict()} if fit.calibration else {}
+        record = replace(record, calibrations=record.calibrations | curve)
+    if report["used"]:
+        record = replace(record, valid_mrr=report["valid_mrr_with"])
+    return replace(paths, rules=index.rules), replace(record, paths=report)
 
 
 @dataclass

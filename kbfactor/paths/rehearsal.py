@@ -22,6 +22,7 @@ from kbfactor.training.callbacks import Deadline, WeightAverage
 from kbfactor.training.settings import Settings
 
 HIDDEN_SHARE = 0.1
+_OTHERS_SHARE = 0.05
 _MOST_HIDDEN = 30_000
 _MOST_OF_A_RELATION = 0.25
 
@@ -29,7 +30,7 @@ _MOST_OF_A_RELATION = 0.25
 def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool]) -> list[Examples]:
     """`settings` have this rehearsal's own seed and epochs."""
     random = np.random.default_rng(settings.seed)
-    facts, hidden = hide(data.training_facts(), data.ids["valid"], random)
+    facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
     model, viewer = build_model(facts, settings), None
     if model.corrupts:
         batches = build_batches(facts, model.corrupts, settings)
@@ -52,10 +53,13 @@ def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool])
     return found
 
 
-def hide(facts: Facts, valid: np.ndarray, random: np.random.Generator) -> tuple[Facts, np.ndarray]:
+def hide(
+    facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
+) -> tuple[Facts, np.ndarray]:
     """The facts that are kept, and those to ask for.
 
     These take after `valid`: in their relations, and in whether another fact links their pair.
+    `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
     """
     triples, relations = facts.triples, facts.triples[:, RELATION]
     pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
@@ -66,6 +70,9 @@ def hide(facts: Facts, valid: np.ndarray, random: np.random.Generator) -> tuple[
     def choose(linked: bool) -> np.ndarray:
         wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))
         quotas = np.minimum(scale * wanted[: len(counts)], _MOST_OF_A_RELATION * counts)
+        if with_others and not linked:
+            others = ~np.isin(np.arange(len(counts)), valid[:, RELATION])
+            quotas[others] = counts[others] * min(_OTHERS_SHARE, _MOST_HIDDEN / 2 / len(triples))
         order = np.lexsort((random.random(len(triples)), has_company != linked, relations))
         places = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
         return places < np.floor(quotas + random.random(len(quotas)))[relations]

@@ -26,6 +26,7 @@ class Reranker:
     viewer: Viewer | None = None
     network: Network | None = None
     hedged: bool = False
+    fold_ids: dict[str, np.ndarray] | None = None  # as in `Paths`
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         return self.rerank(queries, *self.shortlist(queries), out_of_fold)
@@ -67,7 +68,10 @@ class Reranker:
         return scores
 
     def folds(self, queries: Queries) -> np.ndarray:
-        scrambled = pack(*self._asked(queries)).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        entities, steps = self._asked(queries)
+        if ids := self.fold_ids:
+            entities, steps = ids["entities"][entities], ids["steps"].take(steps, mode="clip")
+        scrambled = pack(entities, steps).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
 
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:

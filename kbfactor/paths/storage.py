@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import h5py
+import numpy as np
 
+from kbfactor.outputs import new_hdf5
 from kbfactor.paths.network import Network
 from kbfactor.paths.rules import Rules, index_rules
 
@@ -13,17 +15,24 @@ _RULE_COLUMNS = ("keys", "support", "pairs", "asking_pairs")
 
 @dataclass(frozen=True)
 class Paths:
-    """`networks` may have `joint`, which sees the embeddings, and `paths`, which does not."""
+    """`networks` may have `joint`, which sees the embeddings, and `paths`, which does not.
+
+    If they come from an earlier run, `fold_ids` has the ids that they knew the `entities` and the
+    `steps` by, so that each query stays in its fold.
+    """
 
     rules: Rules
     networks: dict[str, Network] = field(default_factory=dict)
+    fold_ids: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def write_paths(path: Path, paths: Paths) -> None:
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as file:
         for name in _RULE_COLUMNS:
             column = getattr(paths.rules, name)
             file.create_dataset(f"rules/{name}", data=column, fletcher32=len(column) > 0)
+        for name, ids in paths.fold_ids.items():
+            file.create_dataset(f"fold_ids/{name}", data=ids, fletcher32=True)
         networks = file.create_group("networks")
         for name, network in paths.networks.items():
             for part, weight in network.arrays().items():
@@ -37,6 +46,7 @@ def read_paths(path: Path, step_count: int) -> Paths:
             name: Network.from_arrays({part: weight[()] for part, weight in group.items()})
             for name, group in file["networks"].items()
         }
+        fold_ids = {name: ids[()] for name, ids in file.get("fold_ids", {}).items()}
     if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
         raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
-    return Paths(index_rules(keys, support, pairs, asking_pairs, step_count), networks)
+    return Paths(index_rules(keys, support, pairs, asking_pairs, step_count), networks, fold_ids)

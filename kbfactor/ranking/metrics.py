@@ -8,7 +8,7 @@ import pandas as pd
 
 _HITS_AT = (1, 3, 10)
 # Each metric is the mean of one column of `Evaluation.ranks`.
-_METRIC_OF_COLUMN = {
+METRIC_OF_COLUMN = {
     "reciprocal_rank": "mrr",
     **{f"hits@{n}": f"hits@{n}" for n in _HITS_AT},
     "rank": "mean_rank",
@@ -38,6 +38,7 @@ class Evaluation:
     protocol: str
     ties: str
     _seconds: float
+    relation: str | None = None  # if only its facts were ranked
 
     @property
     def mrr(self) -> float:
@@ -81,13 +82,14 @@ class Evaluation:
             "sides": self.sides,
             "protocol": self.protocol,
             "ties": self.ties,
+            "relation": self.relation,
             "by_pair": self.by_pair.to_dict("index"),
             "by_relation": self.by_relation.to_dict("index"),
         }
 
     def _by(self, keys: pd.Series) -> pd.DataFrame:
-        groups = self.ranks[list(_METRIC_OF_COLUMN)].groupby(keys)
-        return groups.mean().rename(columns=_METRIC_OF_COLUMN).assign(queries=groups.size())
+        groups = self.ranks[list(METRIC_OF_COLUMN)].groupby(keys)
+        return groups.mean().rename(columns=METRIC_OF_COLUMN).assign(queries=groups.size())
 
     def __repr__(self) -> str:
         hits = ", ".join(f"hits@{n} {share:.4f}" for n, share in self.hits.items())

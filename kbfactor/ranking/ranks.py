@@ -59,9 +59,10 @@ def rank(
     sides: str = "both",
     protocol: str = "kbi",
     ties: str = "expected",
+    relation: str | None = None,
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Evaluation:
-    """Filtered ranks and metrics for any model.
+    """Filtered ranks and metrics for any model, over a split or one `relation` of it.
 
     `score(queries)` returns an array with a row for each query and a column for each of
     `data.entities`; higher is better. Under the old protocol, `unseen_pair_score(triples)` may
@@ -71,9 +72,11 @@ def rank(
     require_known("sides", sides, SIDES)
     require_known("protocol", protocol, PROTOCOLS)
     require_known("tie rule", ties, TIES)
-    triples = data.ids[split]
-    if not len(triples):
+    if not len(data.ids[split]):
         raise InputError(f"{data.name} has no {split} split to rank. Train on data that has one.")
+    relation = data.relation_label(relation)
+    if not len(triples := data.only(relation).ids[split]):
+        raise InputError(f"The {split} split has no fact of {relation}. Choose another relation.")
     warm_up()
     started = perf_counter()
     # Settings are chosen on validation, so the test split has no say in its figures.
@@ -81,7 +84,8 @@ def rank(
     ranks = rank_triples(
         data, score, triples, sides, protocol, ties, unseen_pair_score, filter_by=visible
     )
-    return Evaluation(ranks, split, sides, protocol, ties, perf_counter() - started)
+    seconds = perf_counter() - started
+    return Evaluation(data.names.beside(ranks), split, sides, protocol, ties, seconds, relation)
 
 
 def rank_triples(

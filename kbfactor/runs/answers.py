@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Facts
+from kbfactor.data.header import COLUMNS
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, TAIL
-from kbfactor.data.reading import COLUMNS
-from kbfactor.errors import require_known
+from kbfactor.data.names import Names
 from kbfactor.ranking.ranks import require_finite, scored_blocks
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def best(
 ) -> tuple[np.ndarray, Columns]:
     """One query's best triples. `known_facts` are by the name that the column `known` gives."""
     data, (given, asked) = predictor.data, SIDE_COLUMNS[side]
-    require_known("entity", entity, data.entities)
-    require_known("relation", relation, data.relations)
+    entity = data.names.known_label("entity", entity, data.entities)
     query = np.zeros((1, 3), np.int32)
     query[0, [given, RELATION]] = data.entities.get_loc(entity), data.relations.get_loc(relation)
     _, _, queries, scores = next(scored_blocks(data, predictor.block_scorer(), query, side))
@@ -84,6 +83,8 @@ def status(triples: np.ndarray, trained: Facts, entity_count: int) -> list[str]:
     return found
 
 
-def table(labels: pd.DataFrame, columns: Columns, statuses: list[str]) -> pd.DataFrame:
+def table(
+    labels: pd.DataFrame, columns: Columns, statuses: list[str], names: Names
+) -> pd.DataFrame:
     rows = labels.assign(**columns, status=statuses)
-    return rows[[name for name in _ORDER if name in rows]]
+    return names.beside(rows[[name for name in _ORDER if name in rows]])

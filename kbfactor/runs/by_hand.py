@@ -4,6 +4,7 @@ from typing import Any
 
 from kbfactor import backend
 from kbfactor.data.sources import Source, load_dataset
+from kbfactor.data.splitting import divide
 from kbfactor.errors import InputError
 from kbfactor.runs.request import settle
 from kbfactor.runs.run import Run
@@ -28,8 +29,12 @@ class Training:
             given["model"] = given.get("model") or "complex"
         if resolve_settings(**given).has_paths:
             raise InputError("Paths are fitted after the embeddings. Use kbfactor.train for them.")
-        self._data, resolved = settle(load_dataset(data), given)
-        self._settings, self._trials = pick_penalty(self._data.without_test(), resolved, progress)
+        data = load_dataset(data)
+        given["target"] = target = data.relation_label(given.get("target"))
+        self._data, resolved = settle(data if target is None else divide(data, target), given)
+        self._settings, self._trials = pick_penalty(
+            self._data.for_fitting(target), resolved, progress
+        )
         facts = self._data.training_facts()
         self.model = build_model(facts, self._settings)
         if not self.model.corrupts:

@@ -2,18 +2,20 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from kbfactor.errors import InputError
+from kbfactor.outputs import made
+from kbfactor.training import checkpoint
 
 MANIFEST, PATHS_FILE = "run.json", "paths.h5"
 FORMAT_NAME = "kbfactor run"
 _LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
-_IGNORED = {_LOCK, _STAGING, ".DS_Store"}
+_IGNORED = {_LOCK, _STAGING, checkpoint.FOLDER, ".DS_Store"}
 
 
 def is_run(folder: Path) -> bool:
@@ -23,38 +25,48 @@ def is_run(folder: Path) -> bool:
         return False
 
 
-def check_free(folder: Path, overwrite: bool, source: Path | None) -> None:
-    """Refuse a folder in which a run would harm something."""
-    if source and source.is_relative_to(folder.resolve()):
-        raise InputError(f"{folder} holds the input, {source}. Choose another folder for the run.")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Choose a new or empty folder for the run.")
-    if is_run(folder):
-        if not overwrite:
-            raise InputError(f"{folder} holds a run. Choose another folder, or pass --overwrite.")
-    elif folder.is_dir() and any(path.name not in _IGNORED for path in folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and is no run. Choose a new or empty folder.")
+@contextmanager
+def claimed(
+    folder: Path, overwrite: bool, inputs: Collection[Path], resume: bool = False
+) -> Iterator[None]:
+    """Lock `folder`, unless a run in it would harm something."""
+    _check_ours(folder, inputs)
+    with made(folder):
+        lock = FileLock(folder / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another process is writing {folder}. Wait, or choose another."
+            ) from None
+        try:
+            if not (overwrite or resume) and checkpoint.has_progress(folder):
+                raise InputError(
+                    f"{folder} holds an unfinished run. Pass --resume to go on with it, or "
+                    "--overwrite to start again."
+                )
+            if is_run(folder) and not (
+                overwrite or (resume and (folder / checkpoint.FOLDER).exists())
+            ):
+                raise InputError(
+                    f"{folder} holds a run. Choose another folder, or pass --overwrite."
+                )
+            yield
+        finally:
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
+            lock.release()
 
 
 @contextmanager
-def writing(folder: Path, overwrite: bool, source: Path | None) -> Iterator[Path]:
-    """Lock `folder` and yield a place for a run's files, which move in if the block succeeds.
+def staged(folder: Path) -> Iterator[Path]:
+    """A place for a run's files, which move into the claimed `folder` if the block succeeds.
 
     Otherwise all is left as it was. Files that a user added to an earlier run are kept.
     """
-    check_free(folder, overwrite, source)
-    created = [path for path in (folder, *folder.parents) if not path.exists()]
-    lock, staging = FileLock(folder / _LOCK), folder / _STAGING
+    staging = folder / _STAGING
+    shutil.rmtree(staging, ignore_errors=True)  # left by a killed process
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another process is writing {folder}. Wait, or choose another.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another.") from None
-    try:
-        check_free(folder, overwrite, source)  # another run may have landed before the lock
-        shutil.rmtree(staging, ignore_errors=True)  # left by a killed process
         staging.mkdir()
         yield staging
         # The manifest goes first and comes last, so two runs' files never open as one.
@@ -64,9 +76,17 @@ def writing(folder: Path, overwrite: bool, source: Path | None) -> Iterator[Path
             path.replace(folder / path.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-        lock.release()
-        with suppress(OSError):  # only an empty folder goes
-            for path in created:
-                path.rmdir()
+
+
+def _check_ours(folder: Path, inputs: Collection[Path]) -> None:
+    for source in inputs:
+        if source.is_relative_to(folder.resolve()):
+            raise InputError(
+                f"{folder} holds the input, {source}. Choose another folder for the run."
+            )
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a new or empty folder for the run.")
+    if not folder.is_dir() or is_run(folder) or (folder / _STAGING / MANIFEST).exists():
+        return  # the last is left by a process that was killed while it moved its files in
+    if any(path.name not in _IGNORED for path in folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and is no run. Choose a new or empty folder.")

@@ -1,7 +1,5 @@
 """Facts that join a run's graph for one question, without any training."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -17,8 +15,5 @@ def with_facts(data: Dataset, facts: pd.DataFrame) -> tuple[Dataset, np.ndarray]
             f"{unknown_name('relation', relation, relations)} No rule knows it: correct or remove "
             "its facts, or train again with them."
         )
-    new = pd.Index(facts[["head", "tail"]].to_numpy().ravel(), object).difference(data.entities)
-    data = replace(data, entities=data.entities.append(new))
-    added = data.encode(facts)
-    train = pd.DataFrame(np.concatenate([data.ids["train"], added])).drop_duplicates().to_numpy()
-    return replace(data, ids={**data.ids, "train": train}), added
+    data = data.with_facts(facts)
+    return data, data.encode(facts)

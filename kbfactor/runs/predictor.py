@@ -32,13 +32,15 @@ class Predictor:
         self._model: Model = run.model
         curve = run.record.calibrations.get(source)
         self.calibration = Calibration(**curve) if curve else None
-        self._valid_share = len(run.data.ids["valid"]) / len(run.data.ids["train"])
+        held = run.data.only(run.settings.target).ids
+        self._valid_share = len(held["valid"]) / len(held["train"])
         self._index = self._reranker = None
         if run.paths and source != "embeddings":
             self._index = index = PathIndex(self.facts, run.settings, run.paths.rules)
             viewer = Viewer(run.model, self.facts.entity_count + 1) if source == "joint" else None
             network = run.paths.networks.get("joint" if viewer else "paths")
-            self._reranker = Reranker(index.shortlister, viewer, network, source == "hedged")
+            hedged, fold_ids = source == "hedged", run.paths.fold_ids
+            self._reranker = Reranker(index.shortlister, viewer, network, hedged, fold_ids)
         has_vectors = run.settings.learns and source != "hedged"
         speakers = "embeddings" if has_vectors else "counts of answers"
         self._silence = f"Only the {speakers} speak for it."

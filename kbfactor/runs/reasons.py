@@ -11,27 +11,32 @@ _VARIABLES = "ABCDEFGIJKL"  # between H and T
 
 
 def describe(item: "Evidence", relation: int, data: Dataset) -> dict[str, Any]:
-    """One item of `evidence`."""
+    """One item of `evidence`. Its `rule` and `named_facts` have names, where there are any."""
     labels = [data.entities[entity] for entity in item.entities]
-    asked = data.relations[relation]
+    steps = [data.relations[step // 2] for step in item.steps]
+    names = [data.names.entities.get(label, label) for label in labels]
+    *step_names, asked = (
+        data.names.relations.get(r, r) for r in (*steps, data.relations[relation])
+    )
 
-    def facts(names: list[str]) -> list[list[str]]:
-        links = zip(names, item.steps, names[1:], strict=False)
-        return [[a, data.relations[step // 2], b][:: -1 if step % 2 else 1] for a, step, b in links]
+    def facts(entities: list[str], relations: list[str] = step_names) -> list[list[str]]:
+        links = zip(entities, relations, entities[1:], item.steps, strict=False)
+        return [fact[:: -1 if step % 2 else 1] for *fact, step in links]
 
     if item.constant is None:
         premises, ends = facts(["H", *_VARIABLES[: len(labels) - 2], "T"]), ("H", "T")
     elif item.constant == 1:
-        premises, ends = facts(["H", *labels[1:]])[:1], ("H", labels[-1])
+        premises, ends = facts(["H", *names[1:]])[:1], ("H", names[-1])
     else:
-        premises, ends = facts([*labels[:-1], "T"])[-1:], (labels[0], "T")
+        premises, ends = facts([*names[:-1], "T"])[-1:], (names[0], "T")
     body = " and ".join(map(_as_text, premises))
     return {
         "rule": f"{body} => {_as_text([ends[0], asked, ends[1]])}",
         "kind": "path" if item.constant is None else "constant",
         "confidence": item.confidence,
         "support": item.support,
-        "facts": facts(labels),
+        "facts": facts(labels, steps),
+        **({"named_facts": facts(names)} if data.names else {}),
     }
 
 
@@ -44,7 +49,7 @@ def in_words(evidence: list[dict[str, Any]]) -> str:
 
 
 def path_in_words(item: dict[str, Any]) -> str:
-    return ", ".join(map(_as_text, item["facts"]))
+    return ", ".join(map(_as_text, item.get("named_facts", item["facts"])))
 
 
 def _as_text(fact: list[str]) -> str:

@@ -2,28 +2,30 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset, Facts
-from kbfactor.data.reading import frame_triples, read_triples
+from kbfactor.data.files import ReadOptions
+from kbfactor.data.reading import read_triples
+from kbfactor.data.sources import with_names
+from kbfactor.data.table import TableSource, cell_text
 from kbfactor.errors import InputError
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.ranking.ranks import rank
-from kbfactor.runs import answers, folder, storage
+from kbfactor.runs import answers, exporting, folder, storage
 from kbfactor.runs.new_facts import with_facts
+from kbfactor.training import checkpoint
 
 if TYPE_CHECKING:
     from kbfactor.runs.predictor import Predictor
 
 logger = logging.getLogger(__name__)
-
-Triples: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 class Run:
@@ -56,11 +58,13 @@ class Run:
         sides: str | None = None,
         protocol: str = "kbi",
         ties: str = "expected",
+        relation: str | None = None,
     ) -> Evaluation:
-        """Filtered metrics. `sides` defaults to the run's setting.
+        """Filtered metrics. `sides` defaults to the run's setting, and `relation` to its target.
 
         A re-ranker has learned from `valid`, so its figures there are out of fold.
         """
+        self._require_held_out()
         if protocol == "old" and "f" not in self._settings.scorers:
             raise InputError(
                 "The old protocol is for the model f or a sum with it, and this run's is "
@@ -73,6 +77,7 @@ class Run:
             sides=sides or self._settings.sides,
             protocol=protocol,
             ties=ties,
+            relation=self._settings.target if relation is None else relation,
             unseen_pair_score=self.model.score_with_random_pairs,
         )
 
@@ -85,20 +90,24 @@ class Run:
         top: int = 10,
         include_known: bool = False,
         explain: bool = False,
-        facts: Triples | None = None,
+        facts: TableSource | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """The best answers to (head, relation, ?) or (?, relation, tail), best first.
 
         Facts of any split are left out. With `include_known` they stay, and the column `known`
         names their split. `explain` adds `evidence` and `reason`. `facts`, a DataFrame or a file,
         join the graph for this question, which may then be about an entity that only they have.
+        The `reading` options are those of `score`.
         """
         if (head is None) == (tail is None):
             raise InputError("Give either a head or a tail; the other is what is predicted.")
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
         side, entity = ("tail", head) if tail is None else ("head", tail)
-        entity, relation, known = str(entity).strip(), str(relation).strip(), dict(self.data.ids)
+        entity = self.data.names.label_of("entity", cell_text(entity), self.data.entities)
+        relation, known = self.data.relation_label(relation) or "", dict(self.data.ids)
+        options = ReadOptions(**reading)
         if facts is None:
             predictor = self._predictor
         elif not self._paths:
@@ -107,39 +116,67 @@ class Run:
                 "default model, or paths."
             )
         else:
-            data, known["facts"] = with_facts(self.data, _labels_of(facts))
+            data, known["facts"] = with_facts(self.data, self._labels_of(facts, options, False))
             newcomer = entity not in self.data.entities[: self._facts.entity_count]
             hedged = newcomer or self._source == "embeddings"  # which cannot see the facts
             predictor = self._new_predictor("hedged" if hedged else self._source, data)
         query = side, entity, relation
         triples, columns = answers.best(predictor, *query, known, top, include_known, explain)
         status = answers.status(triples, self._facts, len(self.data.entities))
-        return answers.table(predictor.data.decode(triples), columns, status)
+        self._warn_off_target([relation])
+        return answers.table(predictor.data.decode(triples), columns, status, self.data.names)
 
-    def score(self, triples: Triples, *, explain: bool = False) -> pd.DataFrame:
+    def score(self, triples: TableSource, *, explain: bool = False, **reading: Any) -> pd.DataFrame:
         """A row for each triple of a DataFrame or file, in order.
 
         A triple's score is that of its tail query. It is NaN where `status` names an unknown label.
+        The `reading` options are `columns`, `encoding`, `sheet` and `skip_bad_rows`.
         """
-        labels = _labels_of(triples)
+        labels = self._labels_of(triples, ReadOptions(**reading), True)
+        self._warn_off_target(labels["relation"].unique())
         ids = self.data.encode(labels)
         if unknown := (ids < 0).any(axis=1).sum():
             logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(ids))
         status = answers.status(ids, self._facts, len(self.data.entities))
-        return answers.table(labels, answers.scored(self._predictor, ids, explain), status)
+        columns = answers.scored(self._predictor, ids, explain)
+        return answers.table(labels, columns, status, self.data.names)
 
     def entity_vectors(self) -> pd.DataFrame:
         """A row for each entity of training, by label. The parts of a sum stand side by side."""
-        parts = [part for part in self.model.scorers if hasattr(part, "entities")]
-        if not parts:
-            raise InputError(f"{self._settings.model} has no entity vectors. Train a tensor model.")
-        vectors = np.hstack([part.entities.table.numpy() for part in parts])
+        vectors = exporting.tables_of(self.model, self._settings.model)["entities"]
         return pd.DataFrame(vectors, index=self.data.entities[: len(vectors)])
 
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run to a new or empty folder, or with `overwrite` over another run."""
-        with folder.writing(Path(out).expanduser(), overwrite, self.data.source) as staging:
-            storage.write(staging, self._contents)
+        place = Path(out).expanduser()
+        with folder.claimed(place, overwrite, self.data.inputs):
+            with folder.staged(place) as staging:
+                storage.write(staging, self._contents)
+            checkpoint.discard(place)
+
+    def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the embeddings to a folder, as HDF5 and as TSV for the Embedding Projector."""
+        model = self._settings.model
+        tables = exporting.tables_of(self.model, model)
+        exporting.export(tables, self.data, model, Path(out).expanduser(), overwrite)
+
+    def _require_held_out(self) -> None:
+        if self._record.all_facts:
+            raise InputError(
+                "This run trained with --all-facts, so no fact is held out, and any figure would "
+                "only measure its memory. Evaluate a run trained without --all-facts."
+            )
+
+    def _warn_off_target(self, relations: Iterable[str]) -> None:
+        if (target := self._settings.target) and set(relations) != {target}:
+            logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
+
+    def _labels_of(self, source: TableSource, options: ReadOptions, asked: bool) -> pd.DataFrame:
+        """The triples of a table, which may give names in place of labels."""
+        triples, data = read_triples(source, options, asked).triples, self.data
+        index = source.index[triples.index] if isinstance(source, pd.DataFrame) else None
+        triples = data.names.to_labels(triples, data.entities, data.relations)
+        return triples.reset_index(drop=True) if index is None else triples.set_axis(index)
 
     @property
     def _contents(self) -> storage.Contents:
@@ -167,22 +204,20 @@ class Run:
     def _warm_up(self) -> None:
         """Build the graph and load the compiled loops, so that no question waits for them."""
         if self._source != "embeddings":
+            relation = self._settings.target or self.data.relations[0]
             for side in ("head", "tail"):
-                query: Any = {side: self.data.entities[0], "relation": self.data.relations[0]}
+                query: Any = {side: self.data.entities[0], "relation": relation}
                 self.predict(**query, top=1, include_known=True, explain=True)
 
     def __repr__(self) -> str:
         return f"<Run of {self._settings.model} on {self.data.name}: {self._record.epochs} epochs>"
 
 
-def load(run: str | os.PathLike[str]) -> Run:
-    """Open a run folder. A plugin's scorer must be imported first."""
-    opened = Run(storage.read(Path(run).expanduser()))
+def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Run:
+    """Open a run folder, perhaps with more `names`. A plugin's scorer must be imported first."""
+    contents = storage.read(Path(run).expanduser())
+    if names is not None:
+        contents = contents._replace(data=with_names(contents.data, names, ReadOptions()))
+    opened = Run(contents)
     opened._warm_up()
     return opened
-
-
-def _labels_of(triples: Triples) -> pd.DataFrame:
-    if isinstance(triples, pd.DataFrame):
-        return frame_triples(triples).set_axis(triples.index)
-    return read_triples(Path(triples).expanduser())

@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
+import numpy as np
 import pandas as pd
 
 from kbfactor import __version__
 from kbfactor.data.dataset import SPLITS, Dataset
+from kbfactor.data.names import Names
 from kbfactor.errors import InputError
+from kbfactor.outputs import new_hdf5
 from kbfactor.runs.folder import FORMAT_NAME, MANIFEST, PATHS_FILE, is_run
+from kbfactor.training.checkpoint import read_notes
 from kbfactor.training.record import Record
 from kbfactor.training.settings import Settings, split_sum
 
@@ -40,12 +44,18 @@ def write(folder: Path, contents: Contents) -> None:
     model.save(folder / _MODEL)
     if paths:
         write_paths(folder / PATHS_FILE, paths)
-    with h5py.File(folder / _SPLITS, "w") as file:
+    with new_hdf5(folder / _SPLITS) as file:
         for split in SPLITS:
             file.create_dataset(split, data=data.ids[split], fletcher32=True)
+        if len(data.retired):
+            file.create_dataset("retired", data=data.retired, fletcher32=True)
     training = asdict(record)
     documents = {
-        _LABELS: {"entities": data.entities.tolist(), "relations": data.relations.tolist()},
+        _LABELS: {
+            "entities": data.entities.tolist(),
+            "relations": data.relations.tolist(),
+            "names": asdict(data.names),
+        },
         _HISTORY: training.pop("history"),
         MANIFEST: {
             "format": FORMAT_NAME,
@@ -62,6 +72,10 @@ def write(folder: Path, contents: Contents) -> None:
 
 
 def read(folder: Path) -> Contents:
+    if not is_run(folder) and read_notes(folder):
+        raise InputError(
+            f"{folder} is an unfinished run. Wait for its training, or go on with `train --resume`."
+        )
     if not is_run(folder):
         cause = f"it has no sound {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a run: {cause}. Give the --out folder of `train`.")
@@ -75,11 +89,12 @@ def read(folder: Path) -> Contents:
         record = Record(**manifest["training"], history=_read_json(path))
     with _reading(folder / _SPLITS) as path, h5py.File(path, "r") as file:
         ids = {split: file[split][()] for split in SPLITS}
+        retired = np.asarray(file.get("retired", ()), np.int64)
     with _reading(folder / _LABELS) as path:
-        labels = {kind: pd.Index(names, dtype=object) for kind, names in _read_json(path).items()}
-        data = Dataset(
-            about["name"], labels["entities"], labels["relations"], ids, about["duplicates"]
-        )
+        labels = _read_json(path)
+        entities, relations = (pd.Index(labels[k], dtype=object) for k in ("entities", "relations"))
+        data = Dataset(about["name"], entities, relations, ids, about["duplicates"])
+        data = replace(data, names=Names(**labels.get("names", {})), retired=retired)
         triples, counts = (
             data.known(),
             (len(data.entities), len(data.relations), len(data.entities)),

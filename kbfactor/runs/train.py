@@ -2,43 +2,106 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from kbfactor.data.sources import Source, load_dataset
-from kbfactor.runs import folder, storage
-from kbfactor.runs.run import Run
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.sources import Source, read_source
+from kbfactor.data.splitting import divide
+from kbfactor.data.updating import carry_splits, updated
+from kbfactor.errors import InputError
+from kbfactor.runs import folder, storage, unfinished
+from kbfactor.runs.inheriting import inherited_settings
+from kbfactor.runs.run import Run, load
 from kbfactor.training.budget import Budget
 from kbfactor.training.presets import resolve_settings
 
+_READING = list(signature(read_source).parameters)[1:]
+
 
 def train(
-    data: Source,
+    data: Source | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    from_run: Run | str | os.PathLike[str] | None = None,
+    all_facts: bool = False,
     callbacks: Sequence[Any] = (),
     progress: bool = True,
-    **settings: Any,
+    **options: Any,
 ) -> Run:
     """Train a model, and save the run in the folder `out` if one is given.
 
-    `settings` are the options of `kbfactor train --help`, with underscores: `model`, `preset`,
-    `loss`, `epochs`, `dim`, `seed` and the rest. `callbacks` go to Keras's `Model.fit`.
+    `options` are those of `kbfactor train --help`, with underscores: `model`, `target`, `epochs`,
+    `seed`, `names`, `columns` and the rest. `callbacks` go to Keras's `Model.fit`.
     """
-    budget = Budget(resolve_settings(**settings).minutes)
-    data = load_dataset(data)
-    claim = (
-        nullcontext()
-        if out is None
-        else folder.writing(Path(out).expanduser(), overwrite, data.source)
-    )
-    with claim as staging:
-        # Imported this late so that a mistake above is reported without the wait for TensorFlow.
-        from kbfactor.runs.stages import fit_all
+    place = None if out is None else Path(out).expanduser()
+    options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None}
+    for flag in ("skip_bad_rows", "accept_terms"):
+        options[flag] = options.get(flag) or None
+    request = {name: value for name, value in options.items() if value is not None}
+    if resume:
+        request = unfinished.resumed_request(place, request)
+    not_settings = ("data", "from_run", "all_facts", *_READING)
+    given = {name: value for name, value in request.items() if name not in not_settings}
 
-        contents = fit_all(data, settings, budget, callbacks, progress)
+    earlier = _earlier(request.get("from_run"), place)
+    settings = inherited_settings(earlier, given) if earlier else given
+    budget = Budget(resolve_settings(**settings).minutes)
+    dataset, settings["target"] = _dataset(request, earlier, settings.get("target"))
+    if place and resume and not overwrite and unfinished.is_finished(place):
+        return unfinished.finished_run(load(place), place, dataset, request, settings)
+
+    with ExitStack() as stack:
+        staging = checkpoint = None
+        if place:
+            stack.enter_context(folder.claimed(place, overwrite, dataset.inputs, resume))
+            checkpoint = stack.enter_context(
+                unfinished.kept(place, request, dataset, budget, resume)
+            )
+            staging = stack.enter_context(folder.staged(place))
+        # Imported this late so that a mistake above is reported without the wait for TensorFlow.
+        from kbfactor.runs.stages import Stages
+
+        stages = Stages(budget, callbacks, progress, checkpoint)
+        if not request.get("all_facts"):
+            contents = stages.fit_held_out(dataset, settings, earlier)
+        elif earlier:
+            contents = stages.fit_all_facts(dataset, settings, earlier)
+        else:
+            found = stages.fit_held_out(dataset, settings, None)
+            contents = stages.fit_all_facts(dataset, inherited_settings(found, {}), found)
         if staging:
             storage.write(staging, contents)
     return Run(contents)
+
+
+def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> storage.Contents | None:
+    if run is None or isinstance(run, Run):
+        return run._contents if run else None
+    path = Path(run).expanduser()
+    if out and out.resolve() == path.resolve():
+        raise InputError(f"{out} is the input of --from. Choose another folder for the new run.")
+    return storage.read(path)
+
+
+def _dataset(
+    request: dict[str, Any], earlier: storage.Contents | None, target: str | None
+) -> tuple[Dataset, str | None]:
+    """The facts in their splits, and the label of the target."""
+    source = request.get("data", earlier and earlier.data)
+    if source is None:
+        raise InputError("Give DATA: a file of triples, a folder of splits, or a name such as geo.")
+    data = read_source(source, **{name: request[name] for name in _READING if name in request})
+    if earlier:
+        data = updated(data, earlier.data)
+    target = data.relation_label(target)
+    if earlier:
+        return data if request.get("all_facts") else carry_splits(
+            data, earlier.data, target
+        ), target
+    is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
+    return data if is_split else divide(data, target), target

@@ -28,7 +28,7 @@ class Batches(keras.utils.PyDataset):
         self._arrays = {"triples": triples, **negatives}
         self._batch_size, self._seed, self._shuffle = batch_size, seed, shuffle
         self._order = np.arange(len(triples))
-        self._redraw, self._epochs_begun = redraw, 0
+        self._redraw, self.epochs_begun = redraw, 0
 
     def __len__(self) -> int:
         return -(-len(self._order) // self._batch_size)
@@ -39,12 +39,12 @@ class Batches(keras.utils.PyDataset):
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:
-            random = np.random.default_rng([self._seed, self._epochs_begun])
+            random = np.random.default_rng([self._seed, self.epochs_begun])
             self._order = random.permutation(len(self._order))
-        if self._redraw and self._epochs_begun:
+        if self._redraw and self.epochs_begun:
             self._arrays = {"triples": self._arrays["triples"]}  # frees the old ones first
-            self._arrays.update(self._redraw(self._epochs_begun))
-        self._epochs_begun += 1
+            self._arrays.update(self._redraw(self.epochs_begun))
+        self.epochs_begun += 1
 
 
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

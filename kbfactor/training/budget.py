@@ -17,6 +17,10 @@ class Budget:
     def spent(self) -> float:
         return perf_counter() - self._started
 
+    def charge(self, seconds: float) -> None:
+        """Count the time of an earlier process."""
+        self._started -= seconds
+
     def until(self, share: float) -> Callable[..., bool]:
         """A function that tells whether this share is spent, or will be in so many seconds."""
 

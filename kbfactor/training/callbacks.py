@@ -1,4 +1,7 @@
-"""What watches a fit: averaging, early stopping, the clock, and a guard against NaN."""
+"""What watches a fit: averaging, early stopping, the clock, and a guard against NaN.
+
+`saved` names the members that a resumed fit needs back.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,6 +22,8 @@ class WeightAverage(keras.callbacks.Callback):
 
     An epoch counts by the cube of its number, so that the first ones fade.
     """
+
+    saved = ("_means", "_total")
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._means = [np.zeros(w.shape, np.float32) for w in self.model.trainable_weights]
@@ -51,6 +56,8 @@ class EarlyStopping(keras.callbacks.Callback):
 
     The weights are those that the model has within `view`.
     """
+
+    saved = ("_checks", "_best_weights", "best_epoch")
 
     def __init__(
         self,
@@ -114,10 +121,13 @@ class FiniteLoss(keras.callbacks.Callback):
 class Stopwatch(keras.callbacks.Callback):
     """Times the training steps alone, and logs each epoch's as `seconds`."""
 
+    saved = ("_firsts", "_others")
+
     def __init__(self, triple_count: int, batch_size: int) -> None:
         super().__init__()
         self._triple_count, self._batch_size = triple_count, batch_size
-        self._seconds_by_size: dict[int, list[float]] = {}
+        self._compiled_sizes: set[int] = set()
+        self._firsts, self._others = [0.0, 0.0], [0.0, 0.0]  # triples, and their seconds
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch_seconds = 0.0
@@ -129,7 +139,9 @@ class Stopwatch(keras.callbacks.Callback):
         float(logs["loss"])  # waits for a GPU to finish
         seconds = perf_counter() - self._started
         size = min(self._batch_size, self._triple_count - batch * self._batch_size)
-        self._seconds_by_size.setdefault(size, []).append(seconds)
+        totals = self._others if size in self._compiled_sizes else self._firsts
+        totals[:] = totals[0] + size, totals[1] + seconds
+        self._compiled_sizes.add(size)
         self._epoch_seconds += seconds
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -138,14 +150,14 @@ class Stopwatch(keras.callbacks.Callback):
     @property
     def triples_per_second(self) -> float:
         """The first step of each size compiles, and is left out unless there is no other."""
-        steps = self._seconds_by_size.items()
-        timed = [(size, seconds) for size, times in steps for seconds in times[1:]]
-        sizes, seconds = zip(*timed or [(size, times[0]) for size, times in steps], strict=True)
-        return sum(sizes) / sum(seconds)
+        triples, seconds = self._others if self._others[0] else self._firsts
+        return triples / seconds
 
 
 class History(keras.callbacks.Callback):
     """A row for each epoch. Keras's own history loses which epochs had a check."""
+
+    saved = ("rows",)
 
     def __init__(self) -> None:
         super().__init__()

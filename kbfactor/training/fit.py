@@ -22,10 +22,13 @@ from kbfactor.training.callbacks import (
     Stopwatch,
     WeightAverage,
 )
-from kbfactor.training.progress import ProgressBar
+from kbfactor.training.checkpoint import Checkpoint
+from kbfactor.training.progress import ProgressBar, say
 from kbfactor.training.record import Record
+from kbfactor.training.resuming import Resumable
 from kbfactor.training.settings import Settings
 from kbfactor.training.validation import valid_mrr
+from kbfactor.training.warm_start import Earlier, warm_start
 
 
 def fit(
@@ -34,8 +37,11 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     progress: bool = False,
     out_of_time: Callable[[], bool] = never,
+    checkpoint: Checkpoint | None = None,
+    name: str = "fit",
+    earlier: Earlier | None = None,
 ) -> tuple[Model, Record]:
-    """`data` comes without its test split."""
+    """`data` comes without its test split. The `checkpoint` keeps this fit under its `name`."""
     facts = data.training_facts()
     model = build_model(facts, settings)
     if not model.corrupts:
@@ -48,15 +54,22 @@ def fit(
     average = WeightAverage() if settings.average_weights else None
     stopping = _early_stopping(model, data, settings, average)
     watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
-    watchers += [*filter(None, [average, stopping]), *callbacks]
+    watchers += filter(None, [average, stopping])
+    log = History()
+    resumable = checkpoint and Resumable(checkpoint, name, [*watchers, log])
+    if done := resumable.restore(model) if resumable else 0:
+        say(progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left.")
+    elif earlier:
+        warm_start(model, batches, data, earlier)
+    batches.epochs_begun = done
+    watchers += callbacks
     with ExitStack() as stack:
         stack.callback(buffers.release)
         if progress:
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
-        log = History()
-        model.fit(
-            batches, epochs=settings.epochs, shuffle=False, verbose=0, callbacks=[*watchers, log]
-        )
+        watchers += filter(None, [log, resumable])
+        epochs = {"initial_epoch": done, "epochs": settings.epochs}
+        model.fit(batches, **epochs, shuffle=False, verbose=0, callbacks=watchers)
     if not all(np.isfinite(weight).all() for weight in model.get_weights()):
         raise InputError("The last step made weights NaN or infinite. Lower --learning-rate.")
 

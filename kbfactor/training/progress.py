@@ -45,6 +45,8 @@ class ProgressBar(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = f"epoch {epoch + 1}/{self.params['epochs']}"
+        if not self._bar.tasks[0].completed:  # a resumed fit starts part of the way
+            self._bar.reset(self._task, completed=epoch * self.params["steps"], left="")
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         self._bar.update(

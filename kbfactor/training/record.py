@@ -16,6 +16,14 @@ class Record:
     device: str | None = None
     penalty_trials: Trials = field(default_factory=list)
     out_of_time: bool = False
+    from_run: bool = False
+    first_epochs: int | None = None  # of the fit from scratch, if this one went on from it
+    all_facts: bool = False
     paths: dict[str, Any] | None = None
     calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by source of scores
     history: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def fresh_epochs(self) -> int:
+        """Those that a fit from scratch needs."""
+        return self.first_epochs or self.best_epoch

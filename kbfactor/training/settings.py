@@ -27,6 +27,9 @@ class Settings:
         "e, transe, distmult, complex, f, paths, mfreq-relation, mfreq-entity, a plugin's, or a "
         "sum such as distmult+f.",
     )
+    target: str | None = _setting(
+        None, "The one relation to predict. Only its facts are held out, and all others train."
+    )
     minutes: float | None = _setting(
         None,
         "A time budget. The best model so far is kept, and fast does more in a long one.",

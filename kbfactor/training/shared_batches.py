@@ -23,7 +23,7 @@ class SharedBatches(keras.utils.PyDataset):
     ) -> None:
         super().__init__()
         self._facts, self._count = facts, candidate_count
-        self._seed, self._shuffle, self._epochs_begun = seed, shuffle, 0
+        self._seed, self._shuffle, self.epochs_begun = seed, shuffle, 0
         self._batch_size = min(batch_size, len(facts.triples))
         self._order = np.arange(len(facts.triples))
         self._ends = facts.triples[:, [HEAD, TAIL]].ravel()
@@ -39,7 +39,7 @@ class SharedBatches(keras.utils.PyDataset):
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
         places = index * self._batch_size + np.arange(self._batch_size)
         triples = self._facts.triples[self._order.take(places, mode="wrap")]
-        random = np.random.default_rng([self._seed, self._epochs_begun, index + 1])
+        random = np.random.default_rng([self._seed, self.epochs_begun, index + 1])
         candidates = self._candidates(random)
         entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
         batch = {
@@ -51,9 +51,9 @@ class SharedBatches(keras.utils.PyDataset):
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:
-            random = np.random.default_rng([self._seed, self._epochs_begun])
+            random = np.random.default_rng([self._seed, self.epochs_begun])
             self._order = random.permutation(len(self._order))
-        self._epochs_begun += 1
+        self.epochs_begun += 1
 
     def _candidates(self, random: np.random.Generator) -> np.ndarray:
         everyone = self._facts.entity_count

@@ -1,0 +1,81 @@
+"""Starting a fit from an earlier model, whose rows are matched by label."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import pack
+from kbfactor.model import Model
+from kbfactor.scorers.base import Scorer
+from kbfactor.scorers.f import F
+
+_PAST_SHARE = 0.5  # of the earlier epochs, for which AdaGrad's sums start
+
+
+class Earlier(NamedTuple):
+    """`epochs` are those that made the model."""
+
+    model: Model
+    data: Dataset
+    epochs: int
+
+
+def warm_start(model: Model, batches: Any, data: Dataset, earlier: Earlier) -> None:
+    """A run does not keep AdaGrad's sums, and first steps of full length would undo what it knows.
+
+    So a pass that takes no step estimates them. New rows start without any.
+    """
+    entity_ids, relation_ids = data.ids_in(earlier.data)
+    carried = []
+    for part, old_part in zip(model.scorers, earlier.model.scorers, strict=True):
+        for weight, old, rows in _matched(part, old_part, entity_ids, relation_ids):
+            values = weight.numpy().copy()
+            values[rows >= 0] = old.numpy()[rows[rows >= 0]]
+            weight.assign(values)
+            carried.append((weight, rows >= 0))
+
+    optimizer = model.optimizer
+    rate, optimizer.learning_rate = float(optimizer.learning_rate), 0.0
+    model.fit(batches, epochs=1, shuffle=False, verbose=0)
+    optimizer.learning_rate, start = rate, optimizer.initial_accumulator
+    for weight, is_old in carried:
+        sums = optimizer.accumulator(weight)
+        gained = (sums.numpy() - start) * np.float32(_PAST_SHARE * earlier.epochs)
+        gained[~is_old] = 0
+        sums.assign(start + gained)
+
+
+def _matched(
+    part: Scorer, old_part: Scorer, entity_ids: np.ndarray, relation_ids: np.ndarray
+) -> Iterator[tuple[keras.Variable, keras.Variable, np.ndarray]]:
+    """Each weight, its earlier self, and for each of its rows the earlier one or -1."""
+    by_member = {"entities": entity_ids, "relations": relation_ids, "reciprocals": relation_ids}
+    if isinstance(part, F):
+        by_member["pair_vectors"] = _pair_ids(part, old_part, entity_ids)
+    tables = {id(getattr(part, m).table): ids for m, ids in by_member.items() if hasattr(part, m)}
+    # A plugin's own weight is known by its length alone.
+    by_length = {
+        (part.relation_count, old_part.relation_count): relation_ids,
+        (part.entity_count, old_part.entity_count): entity_ids,
+    }
+    for weight, old in zip(part.trainable_weights, old_part.trainable_weights, strict=True):
+        rows = tables.get(id(weight))
+        if rows is None and weight.ndim and weight.name != "oov":
+            rows = by_length.get((weight.shape[0], old.shape[0]))
+        if rows is not None and weight.shape[1:] == old.shape[1:]:
+            yield weight, old, rows
+        elif weight.shape == old.shape:
+            yield weight, old, np.arange(weight.shape[0]) if weight.ndim else np.array(0)
+
+
+def _pair_ids(part: F, old_part: Any, entity_ids: np.ndarray) -> np.ndarray:
+    def ends(scorer: F) -> np.ndarray:
+        sizes = np.diff(scorer.pairs.starts.numpy())
+        return np.stack([np.repeat(np.arange(len(sizes)), sizes), scorer.pairs.columns.numpy()])
+
+    old, wanted = pack(*ends(old_part)), pack(*entity_ids[ends(part)])
+    places = np.searchsorted(old, wanted).clip(max=len(old) - 1)
+    return np.where(old[places] == wanted, places, -1)

@@ -1,0 +1,145 @@
+"""Formats other than delimited text, and the limits on a file's size."""
+
+import gzip
+
+import openpyxl
+import pandas as pd
+import pytest
+from conftest import as_set
+
+import kbfactor
+from kbfactor import InputError
+
+FACTS = [("007", "NA", "nan"), ("1e3", "null", "São Tomé, city"), ("7", "NA", "=1+1")]
+EX = "http://example.org/"
+TURTLE = f"""@prefix : <{EX}> .
+@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+:paris :in :france ; :people 2100000 ; rdfs:label "Parigi"@it, "Paris"@en .
+:lyon :in :france, _:region .
+"""
+NTRIPLES = f"""# a comment
+<{EX}paris> <{EX}in> <{EX}france> .
+<{EX}paris> <{EX}people> "2100000"^^<http://www.w3.org/2001/XMLSchema#integer> .
+<{EX}paris> <http://www.w3.org/2000/01/rdf-schema#label> "Paris"@en .
+<{EX}paris> <http://www.w3.org/2000/01/rdf-schema#label> "Parigi"@it .
+<{EX}lyon> <{EX}in> <{EX}france> .
+<{EX}lyon> <{EX}in> _:region .
+"""
+
+
+def facts_of(path, **options):
+    return as_set(kbfactor.load_dataset(path, **options).merged().train)
+
+
+def packed(path):
+    path.with_name(path.name + ".gz").write_bytes(gzip.compress(path.read_bytes()))
+    return path.with_name(path.name + ".gz")
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    book.save(path)
+    return path
+
+
+def test_xlsx_with_a_title_numbers_and_other_sheets(tmp_path, caplog):
+    rows = [["Our facts"], [], ["Target", "Source", "Type"], *([t, h, r] for h, r, t in FACTS)]
+    sheets = {"cover": [["Read me"]], "edges": [*rows, [1.0, 12, "r"]], "more": [["x", "y", "z"]]}
+    path = workbook(tmp_path / "a.xlsx", **sheets)
+    assert facts_of(path) == facts_of(packed(path)) == {*FACTS, ("12", "r", "1")}
+    assert "not ['more', 'cover']" in caplog.text
+    assert facts_of(path, sheet="more") == {("x", "y", "z")}
+    with pytest.raises(InputError, match="Nearest: 'edges'"):
+        facts_of(path, sheet="edge")
+
+
+def test_a_spreadsheets_error_is_no_label(tmp_path):
+    with pytest.raises(InputError, match="row 2"):
+        facts_of(workbook(tmp_path / "a.xlsx", edges=[FACTS[0], ["a", "r", "#N/A"]]))
+
+
+def test_parquet_keeps_whole_numbers_and_drops_no_row(tmp_path):
+    path = tmp_path / "a.parquet"
+    pd.DataFrame(FACTS, [5, 3, 9], ["x", "y", "z"]).to_parquet(path)
+    assert facts_of(path) == facts_of(packed(path)) == set(FACTS)
+    ids = pd.array([2**60 + 1, None], "Int64")
+    pd.DataFrame({"object": ids, "predicate": "r", "subject": "a", "refs": [[1], []]}).to_parquet(
+        path
+    )
+    with pytest.raises(InputError, match="row 2"):
+        facts_of(path)
+    assert facts_of(path, skip_bad_rows=True) == {("a", "r", str(2**60 + 1))}
+
+
+@pytest.mark.parametrize("gap", ["\t", "  "])
+def test_sif_rows_may_have_several_tails_or_none(tmp_path, gap):
+    (path := tmp_path / "a.sif").write_text("a pp b c\nlonely\nb pd c\n".replace(" ", gap))
+    assert facts_of(path) == {("a", "pp", "b"), ("a", "pp", "c"), ("b", "pd", "c")}
+    assert kbfactor.stats(path)["set_aside"]["lone_nodes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.ttl", TURTLE), ("a.nt", NTRIPLES)], ids=["ttl", "nt"]
+)
+def test_rdf_literals_are_attributes_and_labels_are_names(tmp_path, name, text):
+    (path := tmp_path / name).write_bytes(("\ufeff" + text).replace("\n", "\r\n").encode())
+    links = [("paris", EX + "france"), ("lyon", EX + "france"), ("lyon", "_:region")]
+    assert facts_of(path) == facts_of(packed(path)) == {(EX + h, EX + "in", t) for h, t in links}
+    data = kbfactor.load_dataset(path)
+    assert len(data.entities) == 4
+    assert sorted(data.attributes["value"]) == ["2100000", "Parigi", "Paris"]
+    assert data.names.entities == {EX + "paris": "Paris"}
+
+
+def test_anonymous_nodes_get_the_same_labels_each_time(tmp_path):
+    (path := tmp_path / "a.ttl").write_text("<a> <p> [ <q> <b> ] .")
+    assert facts_of(path) == {("a", "p", "_:[1]"), ("_:[1]", "q", "b")}
+
+
+def test_a_bad_line_of_n_triples(tmp_path):
+    (path := tmp_path / "a.nt").write_text("<a> <p> <b> .\n<a> <p> .\n<a> <p> <c> .\n")
+    with pytest.raises(InputError, match="line 2"):
+        facts_of(path)
+    assert kbfactor.stats(path, skip_bad_rows=True)["set_aside"]["bad_rows"] == 1
+    assert len(facts_of(path, skip_bad_rows=True)) == 2
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.ttl", "a.nt.gz", "a.zip", "a.pkl"])
+def test_a_file_that_is_not_what_it_says(tmp_path, name):
+    (tmp_path / name).write_text("a\tr\tb\n")
+    with pytest.raises(InputError, match=name):
+        facts_of(tmp_path / name)
+
+
+def test_a_folder_may_hold_any_format(tmp_path):
+    pd.DataFrame(FACTS).rename(columns=str).to_parquet(tmp_path / "train.parquet")
+    (tmp_path / "test.nt").write_text("<7> <NA> <007> .")
+    assert kbfactor.stats(tmp_path)["triples"] == {"train": 3, "valid": 0, "test": 1}
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 100_000), ("MOST_ROWS", 5000)])
+def test_a_small_file_that_unpacks_past_a_limit_is_refused(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(f"kbfactor.data.files.{limit}", value)
+    (text := tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"head1\tr\ttail1\n" * 10_000))
+    pd.DataFrame([["a" * 99, "r", "b"]] * 10_000, columns=[*"xyz"]).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    paths = [text, tmp_path / "a.parquet"]
+    if limit == "MOST_BYTES":
+        paths.append(workbook(tmp_path / "a.xlsx", edges=[FACTS[0]] * 2000))
+    for path in paths:
+        assert path.stat().st_size < 50_000
+        with pytest.raises(InputError, match="past the limit"):
+            facts_of(path)
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"a" * 2**25))
+    with pytest.raises(InputError, match="line past the limit"):
+        facts_of(tmp_path / "a.tsv.gz")
