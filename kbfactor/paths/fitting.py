@@ -29,7 +29,7 @@ from kbfactor.training.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-LEAST_FACTS = 50  # of validation
+_LEAST_FACTS = 50  # of validation
 _MOST_QUERIES = 25_000  # their lists take about a gigabyte
 _SPARE_QUERIES = 4000  # for the ranker that serves only new entities
 _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
@@ -54,11 +54,10 @@ class _Fit:
         own = [part for part, side in zip(ranks, self.sides, strict=True) if side in SIDES[sides]]
         return float(np.concatenate(own).mean())
 
-    @property
-    def helps(self) -> bool:
-        """By more than the standard error of the gain."""
+    def gains(self, errors: float) -> bool:
+        """By more than so many standard errors of the gain."""
         gains = np.concatenate(self.after) - np.concatenate(self.before)
-        return bool(self.network and gains.mean() > gains.std() / np.sqrt(len(gains)))
+        return bool(self.network and gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
 
 
 def fit_paths(
@@ -77,10 +76,10 @@ def fit_paths(
     index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
     report: dict[str, Any] = {"rules": len(index.rules.keys), "rehearsals": 0, "note": None}
     report |= {"used": not model.corrupts, "valid_mrr_without": None, "valid_mrr_with": None}
-    if len(data.ids["valid"]) < LEAST_FACTS:
+    if len(data.ids["valid"]) < (least := _least_facts(settings)):
         instead = "the embeddings rank alone" if model.corrupts else "rules rank by a fixed blend"
         report["note"] = (
-            f"The re-ranker needs {LEAST_FACTS} validation facts and there are "
+            f"The re-ranker needs {least} validation facts and there are "
             f"{len(data.ids['valid'])}, so {instead}."
         )
         logger.warning(report["note"])
@@ -97,7 +96,9 @@ def fit_paths(
     if viewer:
         say("Fitting the re-ranker for new entities.")
         spare = trainer.fit(alone, few, None)
-        report |= {"used": main.helps, "valid_mrr_without": main.mrr(main.before, settings.sides)}
+        # A target's few queries can seldom prove a gain, so there only a loss counts.
+        used = main.gains(-1 if settings.target else 1)
+        report |= {"used": used, "valid_mrr_without": main.mrr(main.before, settings.sides)}
     fits = {"hedged": trainer.judge(spare, replace(alone, hedged=True), few)}
     networks = {"paths": spare.network}
     if report["used"]:
@@ -134,7 +135,7 @@ def recheck_paths(
     index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
     report = (record.paths or {}) | {"rules": len(index.rules.keys), "rehearsals": 0}
     report |= {"valid_mrr_with": None, "valid_mrr_without": None}
-    if report["used"] and len(data.ids["valid"]) >= LEAST_FACTS:
+    if report["used"] and len(data.ids["valid"]) >= _least_facts(settings):
         say("Checking the earlier run's re-ranker.")
         viewer = Viewer(model, index.shortlister.entity_count) if model.corrupts else None
         source = "joint" if viewer else "paths"
@@ -150,6 +151,11 @@ def recheck_paths(
     if report["used"]:
         record = replace(record, valid_mrr=report["valid_mrr_with"])
     return replace(paths, rules=index.rules), replace(record, paths=report)
+
+
+def _least_facts(settings: Settings) -> int:
+    """A target's re-ranker learns from its rehearsals, and needs validation only as a check."""
+    return calibration.LEAST_FACTS if settings.target and settings.rehearsals else _LEAST_FACTS
 
 
 @dataclass

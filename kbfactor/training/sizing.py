@@ -27,7 +27,8 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     # Embeddings that rank alone have the time to themselves.
     epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
     epochs = max(epochs, min(100, _LEAST_STEPS / steps_per_epoch))
-    rehearsals = int(count < _TOO_MANY_TO_REHEARSE)
+    # For a target, one more stands in for the validation facts of the other relations.
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + bool(settings.target)
     if settings.minutes:
         # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
         room = settings.minutes * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
