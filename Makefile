@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench geo leaderboard own-graph reproduce-table2 reproduce-joint
+.PHONY: demo test lint bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
+.PHONY: reproduce-nlfm bench-tables
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -21,6 +22,15 @@ bench: $(INSTALLED)
 # docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
 leaderboard: $(INSTALLED)
 	@$(BIN)/python experiments/leaderboard.py --datasets "$$DATASETS" $(OPTIONS)
+
+discovery: $(INSTALLED)
+	@$(BIN)/python experiments/discovery.py --datasets "$$DATASETS" $(OPTIONS)
+
+reproduce-nlfm: $(INSTALLED)
+	@$(BIN)/python experiments/nlfm.py $(OPTIONS)
+
+bench-tables: $(INSTALLED)
+	@$(BIN)/python experiments/tables.py $${TABLES:+--tables "$$TABLES"} $(OPTIONS)
 
 own-graph: $(INSTALLED)
 	@$(BIN)/python experiments/own_graph.py $${HETIONET:+--hetionet "$$HETIONET"} $(OPTIONS)

@@ -1,5 +1,6 @@
-"""The command line that `make reproduce-table2` and `make reproduce-joint` share."""
+"""What the experiments' command lines share."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -68,6 +69,21 @@ def command(name: str, experiment: Experiment) -> click.Command:
             raise click.ClickException("The table is not whole; its last section says why.")
 
     return main
+
+
+def write_sections(
+    path: Path, opening: Sequence[str], parts: dict[str, Callable[[Path], str]], runs: Path
+) -> None:
+    """A page with a section from each part, which works in a folder of its own, and only once."""
+    sections = list(opening)
+    for name, part in parts.items():
+        (work := runs / name).mkdir(parents=True, exist_ok=True)
+        if not (done := work / "section.json").exists():
+            write_whole(done, json.dumps(part(work)))
+        sections.append(json.loads(done.read_bytes()))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, page := "\n\n".join(sections) + "\n")
+    click.echo(page)
 
 
 def listed(text: str) -> list[str]:

@@ -35,22 +35,25 @@ def result(entry: Entry, folder: Path) -> dict[str, Any]:
     key = hashlib.sha256(repr((kbfactor.__version__, entry[1:])).encode() + data.known().tobytes())
     place = folder / f"{data.name}-{key.hexdigest()[:12]}"
     if not (place / "entry.json").exists():
-        # A process starts with its parent's peak of memory, so the parent must be a small one.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            cost = pool.submit(_train, entry, place).result()
+        options = *entry.options.split(), "--seed", entry.seed, "--out", place, "--overwrite"
+        cost = measured("train", entry.dataset, *options)
         write_whole(place / "entry.json", json.dumps(cost | _measure(place, data), indent=1))
     return entry._asdict() | json.loads((place / "entry.json").read_bytes())
 
 
-def _train(entry: Entry, place: Path) -> dict[str, float]:
-    """The whole command, from the start of Python to the saved run."""
-    command = [sys.executable, "-m", "kbfactor", "train", entry.dataset, *entry.options.split()]
-    command += ["--seed", str(entry.seed), "--out", str(place), "--overwrite"]
-    started = perf_counter()
+def measured(*arguments: object) -> dict[str, float]:
+    """The `seconds` and `peak_gb` of a whole kbfactor command, from the start of Python."""
+    # A process starts with its parent's peak of memory, so the parent must be a small one.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_run, list(map(str, arguments))).result()
+
+
+def _run(arguments: list[str]) -> dict[str, float]:
+    started, command = perf_counter(), [sys.executable, "-m", "kbfactor", *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise click.ClickException(f"Training failed: {' '.join(command[2:])}")
+        raise click.ClickException(f"Failed: kbfactor {' '.join(arguments)}")
     return {"seconds": perf_counter() - started, "peak_gb": peak_gb(usage)}
 
 

@@ -1,18 +1,14 @@
 """`make own-graph`: what the tools for a user's own graph cost and gain."""
 
-import json
 import os
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
 
 import click
 import numpy as np
 import pandas as pd
-from cells import write_whole
-from command import FOLDER, ROOT
+from command import FOLDER, ROOT, write_sections
+from entries import measured
 from pages import table
 
 import kbfactor
@@ -24,11 +20,7 @@ _GROWTH = 0.05
 
 def timed(*arguments: object) -> float:
     """The seconds of a whole command."""
-    started = perf_counter()
-    command = [sys.executable, "-m", "kbfactor", *map(str, arguments)]
-    if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
-        raise click.ClickException(f"Failed: {' '.join(command[2:])}")
-    return perf_counter() - started
+    return measured(*arguments)["seconds"]
 
 
 def train(out: Path, *arguments: object) -> float:
@@ -134,14 +126,7 @@ def main(hetionet: Path | None, out: Path, runs: Path) -> None:
         f"Made by `make own-graph` on {os.cpu_count()} cores. Times are those of whole commands. "
         "MRR is filtered, over both sides of the test split. A gain has its paired 95% interval.",
     ]
-    for name, part in parts.items():
-        (work := runs / name).mkdir(parents=True, exist_ok=True)
-        if not (done := work / "section.json").exists():
-            write_whole(done, json.dumps(part(work)))
-        sections.append(json.loads(done.read_bytes()))
-    out.mkdir(parents=True, exist_ok=True)
-    write_whole(out / "own_graph.md", page := "\n\n".join(sections) + "\n")
-    click.echo(page)
+    write_sections(out / "own_graph.md", sections, parts, runs)
 
 
 if __name__ == "__main__":

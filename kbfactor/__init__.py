@@ -24,12 +24,15 @@ if TYPE_CHECKING:
     from kbfactor.runs.train import train
     from kbfactor.scorers.base import register_scorer
     from kbfactor.scorers.tensor import QueryScorer, TensorScorer
+    from kbfactor.tables.imputation import Imputation, impute
+    from kbfactor.tables.inference import infer_types
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Dataset",
     "Evaluation",
+    "Imputation",
     "InputError",
     "Queries",
     "QueryScorer",
@@ -37,6 +40,8 @@ __all__ = [
     "TensorScorer",
     "Training",
     "compare",
+    "impute",
+    "infer_types",
     "load",
     "load_dataset",
     "rank",
@@ -50,6 +55,7 @@ __all__ = [
 _MODULES = {
     "Dataset": "data.dataset",
     "Evaluation": "ranking.metrics",
+    "Imputation": "tables.imputation",
     "InputError": "errors",
     "Queries": "ranking.ranks",
     "QueryScorer": "scorers.tensor",
@@ -57,6 +63,8 @@ _MODULES = {
     "TensorScorer": "scorers.tensor",
     "Training": "runs.by_hand",
     "compare": "runs.comparing",
+    "impute": "tables.imputation",
+    "infer_types": "tables.inference",
     "load": "runs.run",
     "load_dataset": "data.sources",
     "rank": "ranking.ranks",

@@ -29,6 +29,22 @@ def new_files(
             path.replace(folder / path.name)
 
 
+def require_free(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
+    """Ask before the work that fills a `new_file`, so that a refusal costs no time."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if any(path.resolve() == own.resolve() for own in inputs):
+        raise InputError(f"{path} is an input of this command. Choose another name.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    with new_files(path.parent, [path.name], overwrite) as staging:
+        yield staging / path.name
+
+
 @contextmanager
 def made(folder: Path) -> Iterator[None]:
     """Make the folder, and take it away again if it stays empty."""
@@ -59,3 +75,8 @@ def new_hdf5(path: Path) -> Iterator[Any]:
     with h5py.File(content, "w") as file:
         yield file
     path.write_bytes(content.getbuffer())
+
+
+def records(frame: Any) -> list[dict[str, Any]]:
+    """A DataFrame's rows as plain Python, with None for a gap."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")

@@ -1,6 +1,7 @@
-"""Users' labels: as they are compared, and as a terminal shows them."""
+"""Text as it is compared, and as a terminal shows it."""
 
 import re
+import sys
 import unicodedata
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -16,3 +17,12 @@ def tidy(label: str) -> str:
 def printable(text: str) -> str:
     """Control characters spelled out, so that a label cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def drives_terminal(text: str) -> bool:
+    return any(mark not in "\t\n" for mark in _CONTROL.findall(text))
+
+
+def say(progress: bool, line: str) -> None:
+    if progress:
+        print(printable(line), file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import commands
+from kbfactor.cli import commands, table
 from kbfactor.errors import InputError
 from kbfactor.text import printable
 
@@ -56,7 +56,10 @@ for command in (
     commands.evaluate,
     commands.predict,
     commands.score,
+    commands.discover,
+    commands.report,
     commands.compare,
     commands.export,
+    table.table,
 ):
     main.add_command(command)

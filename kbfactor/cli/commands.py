@@ -58,7 +58,7 @@ def split(file: str, out: str, as_json: bool, **choices: Any) -> None:
 @options.split_seed
 @options.settings
 @options.plugins
-@click.option("--quiet", is_flag=True, help="Show no progress.")
+@options.quiet
 @options.as_json
 def train(
     data: str | None,
@@ -96,6 +96,8 @@ def train(
 @options.ranked_split
 @options.sides
 @options.relation
+@options.candidates
+@options.names
 @click.option(
     "--protocol",
     type=click.Choice(PROTOCOLS),
@@ -108,13 +110,18 @@ def train(
 @options.plugins
 @options.as_json
 def evaluate(
-    run: str, by_relation: bool, plugins: tuple[str, ...], as_json: bool, **choices: Any
+    run: str,
+    by_relation: bool,
+    names: str | None,
+    plugins: tuple[str, ...],
+    as_json: bool,
+    **choices: Any,
 ) -> None:
     """Rank RUN's held-out facts among all entities."""
     from kbfactor.cli import output
 
     options.import_plugins(plugins)
-    result = kbfactor.load(run).evaluate(**choices)
+    result = kbfactor.load(run, names=names).evaluate(**choices)
     if as_json:
         output.print_json(result.to_dict())
     else:
@@ -128,6 +135,7 @@ def evaluate(
 @click.option("--tail", help="Ask for the heads of this tail.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option("--include-known", is_flag=True, help="Keep facts of the data, marked by split.")
+@options.candidates
 @options.explain
 @click.option("--facts", metavar="FILE", help="More facts to go by, as about a new entity.")
 @options.reading
@@ -160,6 +168,72 @@ def score(
 
     options.import_plugins(plugins)
     output.print_facts(kbfactor.load(run, names=names).score(file, **choices), as_json)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--relation", help="Search only this one.  [default: the run's target, or all]")
+@click.option("--top", type=click.IntRange(1, 100_000), default=100, show_default=True)
+@options.candidates
+@click.option("--max-per-entity", type=click.IntRange(min=1), help="Facts about any one entity.")
+@click.option("--exclude", metavar="FILE", multiple=True, help="A reviewed sheet; may be repeated.")
+@click.option("--exhaustive", is_flag=True, help="Ask every query. For small graphs.")
+@options.explain
+@click.option("--out", metavar="FILE", help="Write a sheet to review: .csv, .tsv or .xlsx.")
+@options.overwrite_file
+@options.reading
+@options.names
+@options.plugins
+@options.quiet
+@options.as_json
+def discover(
+    run: str,
+    names: str | None,
+    plugins: tuple[str, ...],
+    quiet: bool,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """List the likeliest missing facts of RUN's whole knowledge base."""
+    from kbfactor.cli import output
+
+    options.import_plugins(plugins)
+    facts = kbfactor.load(run, names=names).discover(progress=not quiet, **choices)
+    if as_json or (len(facts) and not choices["out"]):
+        output.print_facts(facts, as_json)
+    elif len(facts):
+        output.print_line(f"Saved {len(facts):,} facts in {choices['out']}")
+
+
+@click.command()
+@click.argument("run")
+@click.option("--out", metavar="FILE.html", required=True)
+@options.overwrite_file
+@click.option(
+    "--top", type=click.IntRange(0, 1000), default=20, show_default=True, help="New facts shown."
+)
+@options.names
+@options.plugins
+@options.quiet
+@options.as_json
+def report(
+    run: str,
+    out: str,
+    names: str | None,
+    plugins: tuple[str, ...],
+    quiet: bool,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Write one self-contained page that says how far to trust RUN."""
+    from kbfactor.cli import output
+
+    options.import_plugins(plugins)
+    kbfactor.load(run, names=names).report(out, progress=not quiet, **choices)
+    if as_json:
+        output.print_json({"out": out})
+    else:
+        output.print_line(f"Saved in {out}")
 
 
 @click.command()

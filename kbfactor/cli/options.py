@@ -17,6 +17,10 @@ from kbfactor.training.settings import Settings, value_type
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
+encoding = click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]")
+sheet = click.option("--sheet", help="Of a workbook.  [default: the first]")
+quiet = click.option("--quiet", is_flag=True, help="Show no progress.")
+overwrite_file = click.option("--overwrite", is_flag=True, help="Replace that file.")
 accept_terms = click.option(
     "--accept-terms", is_flag=True, help="Accept a data set's terms of use, to download it."
 )
@@ -48,21 +52,25 @@ plugins = click.option(
 )
 
 
-def _together(*options: Callable[..., Any]) -> Callable[..., Any]:
+def together(*options: Callable[..., Any]) -> Callable[..., Any]:
     return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
 
 
-reading = _together(
+candidates = together(
+    click.option("--heads", metavar="FILE|KIND", help="Allow only these entities as heads."),
+    click.option("--tails", metavar="FILE|KIND", help="Allow only these entities as tails."),
+)
+reading = together(
     click.option(
         "--columns",
         metavar="H,R,T",
         help="The columns of the head, the relation and the tail, by name or by number from 1.",
     ),
-    click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]"),
-    click.option("--sheet", help="Of a workbook.  [default: the first]"),
+    encoding,
+    sheet,
     click.option("--skip-bad-rows", is_flag=True, help="Count bad rows, and go on without them."),
 )
-data = _together(
+data = together(
     reading,
     names,
     click.option("--names-columns", metavar="ID,NAME[,KIND]", help="The columns of --names."),

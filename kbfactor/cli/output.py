@@ -9,9 +9,10 @@ import click
 import pandas as pd
 from rich.cells import cell_len
 
+from kbfactor.outputs import records
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.runs.reasons import path_in_words
-from kbfactor.text import printable
+from kbfactor.text import drives_terminal, printable
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 _MOST_INVERSES_SHOWN = 10
@@ -45,11 +46,15 @@ def _table_lines(rows: Iterable[Sequence[str]], align: str) -> Iterator[str]:
 
 def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
     if as_json:
-        print_json(facts.astype(object).where(facts.notna(), None).to_dict("records"))
+        print_json(records(facts))
     elif sys.stdout.isatty():
         _print_for_people(facts)
     else:
         flat = facts.drop(columns="evidence", errors="ignore")  # `reason` says it in words
+        # A pipe often ends on a terminal. Quotes keep tabs and line breaks, but not escapes.
+        flat = flat.map(
+            lambda x: printable(x) if isinstance(x, str) and drives_terminal(x) else x
+        ).astype(flat.dtypes)
         flat.to_csv(sys.stdout, sep="\t", index=False, lineterminator="\n")
 
 

@@ -1,7 +1,7 @@
 """A knowledge base in memory: its labels, and its splits as ids."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.data.names import Names
 from kbfactor.errors import InputError
-from kbfactor.text import tidy
+from kbfactor.text import printable, tidy
 
 logger = logging.getLogger(__name__)
 
@@ -124,6 +124,9 @@ class Dataset:
         ]
         return np.stack(columns, axis=1).astype(np.int32)
 
+    def entity_ids(self, labels: Sequence[str]) -> np.ndarray:
+        return _ids(self.entities, pd.Series(labels, dtype=object))
+
     def decode(self, triples: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(
             {
@@ -222,11 +225,12 @@ def find_triples(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
-    """A run of format 1 or 2 may have labels that are not `tidy`, as all that is read now is."""
+    """A label may also come as it is printed, or `tidy` where a run of format 1 or 2 has it raw."""
     ids = labels.get_indexer(wanted)
     if (lacking := ids < 0).any():
-        untidy = {tidy(label): n for n, label in enumerate(labels) if not label.isascii()}
-        ids[lacking] = [untidy.get(label, -1) for label in wanted[lacking]]
+        odd = [(n, x) for n, x in enumerate(labels) if not (x.isascii() and x.isprintable())]
+        respelled = {spell(label): n for n, label in odd for spell in (tidy, printable)}
+        ids[lacking] = [respelled.get(label, -1) for label in wanted[lacking]]
     return ids
 
 

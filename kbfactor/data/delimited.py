@@ -11,6 +11,7 @@ from kbfactor.errors import InputError
 
 OPENING_LINES = 30  # searched for the separator and the header
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _SPACED_CELL = re.compile(f"({_QUOTED_CELL.pattern}) *")
 
 
@@ -34,6 +35,11 @@ def delimited_rows(
             yield from _quoted_rows(lines, separator, path)
 
 
+def separator_of(path: Path, encoding: str | None, least_cells: int) -> str:
+    with open_text(path, encoding) as file:
+        return _separator(list(islice(file, OPENING_LINES)), path, least_cells)
+
+
 def unquote(cell: str) -> str:
     match = _QUOTED_CELL.fullmatch(cell)
     return match[1].replace('""', '"').strip() if match else cell
@@ -42,7 +48,11 @@ def unquote(cell: str) -> str:
 def _quoted_rows(
     lines: Iterator[str], separator: str, path: Path
 ) -> Iterator[tuple[int, list[str]]]:
-    lines = (_SPACED_CELL.sub(r"\1", text) if '" ' in text else text for text in lines)
+    def unspaced(text: str) -> str:
+        opening = '"' * (reader.line_num >= line)  # of a cell that an earlier line began
+        return _SPACED_CELL.sub(r"\1", opening + text)[len(opening) :]
+
+    lines = (unspaced(text) if '" ' in text else text for text in lines)
     # Strict, or an unclosed quote would swallow the rows after it.
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
@@ -55,12 +65,16 @@ def _quoted_rows(
 
 def _separator(opening: list[str], path: Path, least_cells: int) -> str:
     """A tab if there is one, unless the name says CSV; else what cuts the most lines in cells."""
-    if ending_of(path) != ".csv" and any("\t" in line.strip() for line in opening):
+    has_tab = any("\t" in line.strip() for line in opening)
+    if ending_of(path) != ".csv" and (has_tab or least_cells == 1):
         return "\t"
     if ending_of(path) == ".sif":
         return " "
     unquoted = [_QUOTED_CELL.sub("", line) for line in opening]
-    full = {mark: sum(line.count(mark) >= least_cells - 1 for line in unquoted) for mark in ",;\t"}
+    least_marks = max(1, least_cells - 1)
+    full = {mark: sum(line.count(mark) >= least_marks for line in unquoted) for mark in ",;\t"}
+    if 2 * full[";"] > sum(bool(line.strip()) for line in opening):  # so commas may be decimal
+        full[","] = sum(_DECIMAL_COMMA.sub("", x).count(",") >= least_marks for x in unquoted)
     best, second, _ = sorted(full, key=lambda mark: -full[mark])
     if full[best] == full[second] > 0:
         raise InputError(

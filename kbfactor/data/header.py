@@ -37,10 +37,11 @@ class Layout(NamedTuple):
     header: list[str] | None = None
     start: int = 0  # in the table's opening, of the rows below the header
 
-    @property
-    def negated(self) -> int | None:
+    def column(self, name: str) -> int | None:
+        """The place of a column beside the three, such as `negated`."""
         words = [word.removesuffix(":boolean") for word in map(as_word, self.header or ())]
-        return words.index("negated") if "negated" in words else None
+        others = (place for place in range(len(words)) if place not in self.positions)
+        return next((place for place in others if words[place] == name), None)
 
     @property
     def id_spaces(self) -> list[str]:

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 _MOST_CANDIDATES = 10
 _OPTION = "--names-columns"
 # For the id, the name and the kind: the words of a header, the likeliest first.
-_WORDS = (
+HEADER_WORDS = (
     (":id", "id", "identifier", "nodeid", "entityid", "curie", "iri", "uri", "entity", "node"),
     ("name", "name:string", "nodename", "entityname", "label", "title"),
     ("kind", ":label", "category", "type", "nodetype", "entitytype", "class"),
@@ -161,7 +161,9 @@ def _layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
     header_row, found = 0 if table.has_header else None, None
     for row, (_, cells) in enumerate(table.opening[: 1 if table.has_header else None]):
         words = [as_word(cell) for cell in cells]
-        places = [[words.index(word) for word in wanted if word in words][:1] for wanted in _WORDS]
+        places = [
+            [words.index(word) for word in wanted if word in words][:1] for wanted in HEADER_WORDS
+        ]
         if places[0] and places[1]:
             header_row, found = row, Layout([*chain(*places)], cells, row + 1)
             break
@@ -171,7 +173,7 @@ def _layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
     if found:
         return found
     first = table.opening[0][1] if table.opening else []
-    if len(first) > 3 or any(as_word(cell) in _WORDS[0] for cell in first[1:]):
+    if len(first) > 3 or any(as_word(cell) in HEADER_WORDS[0] for cell in first[1:]):
         raise InputError(
             f"{table.name} begins {str(first)[:400]}, which leaves its columns unclear. Give "
             f"{_OPTION} those of the id, the name and perhaps the kind, by name or number."

@@ -13,6 +13,7 @@ from kbfactor.data import rdf
 from kbfactor.data.files import LONGEST_LABEL, ReadOptions, ending_of
 from kbfactor.data.header import COLUMNS, Layout, find_layout, suggestion
 from kbfactor.data.table import Table, TableSource, open_table
+from kbfactor.data.verdicts import ACCEPTS, VERDICT, unguarded
 from kbfactor.errors import InputError
 from kbfactor.text import tidy
 
@@ -25,6 +26,7 @@ _NEGATED |= dict.fromkeys(
 _EMPTY_IN_FRAME = " (pandas keeps labels such as NA when read with keep_default_na=False)"
 _NOTES = {
     "negated": "left out %s negated rows",
+    "unaccepted": "left out %s rows that no verdict accepts",
     "lone_nodes": "left out %s nodes that have no edge",
     "literals": "set %s literals aside as attributes",
 }
@@ -40,10 +42,12 @@ class Reading:
     names: dict[str, str] = field(default_factory=dict)
     columns_guessed: bool = False  # taken in order, since no header names them
     first_row_place: str | None = None  # if that row could have been a header
+    is_sheet: bool = False  # it has a curator's verdicts
+    reviewed: list[int] = field(default_factory=list)  # the rows where one is filled in
 
 
 def read_triples(source: TableSource, options: ReadOptions, as_questions: bool = False) -> Reading:
-    """Every row, in order. Negated rows are no facts, but they may be asked `as_questions`."""
+    """Every row, in order. Negated or unaccepted rows are no facts, except `as_questions`."""
     reader = _Reader(options, as_questions)
     if isinstance(source, pd.DataFrame):
         name = reader.read_table(open_table(source, options, 3), is_sif=False)
@@ -58,6 +62,8 @@ def read_triples(source: TableSource, options: ReadOptions, as_questions: bool =
             logger.warning("Skipped %s bad rows. The first is %s.", f"{count:,}", reader.first_bad)
         else:
             logger.warning(f"%s: {_NOTES[cause]}.", name, f"{count:,}")
+    if found.triples.empty and found.set_aside["unaccepted"]:
+        raise InputError(f"{name} accepts no fact. Write yes in the column {VERDICT} of each.")
     if found.triples.empty:
         raise InputError(f"{name} holds no triples. Give it rows of head, relation and tail.")
     return found
@@ -92,11 +98,11 @@ class _Reader:
             table = self._one_edge_to_a_row(table, layout)
         self.found.triples = triples = self._triples(table, layout)
         self._check_titles(table, layout)
-        if layout.header:
-            used = {*layout.positions, None if self._as_questions else layout.negated}
+        if layout.header and not self.found.is_sheet:
+            used = {*layout.positions, None if self._as_questions else layout.column("negated")}
             if others := [cell for i, cell in enumerate(layout.header) if cell and i not in used]:
                 logger.warning("%s has other columns, which are ignored: %s.", table.name, others)
-        elif len(triples) and triples.index[0] == table.opening[0][0]:
+        elif not layout.header and len(triples) and triples.index[0] == table.opening[0][0]:
             self.found.first_row_place = table.place(triples.index[0])
         self.found.columns_guessed = self._options.columns is None and layout.positions == [0, 1, 2]
         if (
@@ -112,7 +118,9 @@ class _Reader:
 
     def _triples(self, table: Table, layout: Layout) -> pd.DataFrame:
         (head, relation, tail), header = layout.positions, layout.header
-        negated = None if self._as_questions else layout.negated
+        negated = None if self._as_questions else layout.column("negated")
+        verdict = layout.column(VERDICT)
+        self.found.is_sheet = verdict is not None
         unbounded = self._options.columns is not None and not header
         least, most = (
             max(layout.positions) + 1,
@@ -134,13 +142,16 @@ class _Reader:
                     + _EMPTY_IN_FRAME
                     * (table.name == "The DataFrame")
                 )
-            elif negated is not None and self._is_negated(
-                cells[negated : negated + 1], table, number
-            ):
+            elif (
+                negated is not None
+                and self._is_negated(cells[negated : negated + 1], table, number)
+            ) or (verdict is not None and self._is_unaccepted(cells[verdict:][:1], table, number)):
                 continue
             elif sum(map(len, fact)) <= LONGEST_LABEL or self._fits(fact, table.place(number)):
                 numbers.append(number)
                 labels.append(tuple(map(shared, fact)))
+        if self.found.is_sheet:
+            labels = [tuple(map(unguarded, fact)) for fact in labels]
         return pd.DataFrame(labels, numbers, COLUMNS, dtype=object)
 
     def _too_many_cells(self, table: Table, number: int, cells: list[str], most: int) -> None:
@@ -159,6 +170,20 @@ class _Reader:
         elif verdict:
             self.found.set_aside["negated"] += 1
         return verdict is not False
+
+    def _is_unaccepted(self, cell: list[str], table: Table, number: int) -> bool:
+        if word := "".join(cell):
+            self.found.reviewed.append(number)
+        if self._as_questions:
+            return False
+        accepts = ACCEPTS.get(word.casefold().rstrip(".!"))
+        if accepts is None:
+            self._bad_row(
+                f"{table.place(number)}: the verdict {word[:40]!r} is not yes, no or unsure"
+            )
+        elif not accepts:
+            self.found.set_aside["unaccepted"] += 1
+        return not accepts
 
     def _fits(self, fact: tuple[str, ...], place: str) -> bool:
         longest = max(fact, key=len)

@@ -90,7 +90,7 @@ def _read(
     data: Mapping[str, pd.DataFrame] | TableSource, options: ReadOptions, accept_terms: bool
 ) -> Dataset:
     if isinstance(data, pd.DataFrame):
-        return replace(_read_splits({"train": data}, options, "DataFrame"), plan=SplitPlan())
+        return _read_splits({"train": data}, options, "DataFrame", plan=SplitPlan())
     if isinstance(data, Mapping):
         for split in data:
             require_known("split", split, SPLITS)
@@ -100,8 +100,7 @@ def _read(
 
     path, name = Path(data).expanduser(), os.fspath(data).lower()
     if path.exists() and not path.is_dir():
-        whole = _read_splits({"train": path}, options, path.name, path.resolve())
-        return replace(whole, plan=SplitPlan())
+        return _read_splits({"train": path}, options, path.name, path.resolve(), SplitPlan())
     # A folder that only shares a data set's name, such as a run, does not hide the data set.
     if path.is_dir() and (name not in named.NAMES or split_files(path)):
         return _read_folder(path, options, path.resolve().name)
@@ -124,7 +123,11 @@ def _read_folder(folder: Path, options: ReadOptions, name: str) -> Dataset:
 
 
 def _read_splits(
-    tables: Mapping[str, TableSource], options: ReadOptions, name: str, source: Path | None = None
+    tables: Mapping[str, TableSource],
+    options: ReadOptions,
+    name: str,
+    source: Path | None = None,
+    plan: SplitPlan | None = None,
 ) -> Dataset:
     # An empty DataFrame stands for a split that is not there, as in a Dataset's own.
     read = {
@@ -139,6 +142,7 @@ def _read_splits(
     names = {label: name for own in read.values() for label, name in own.names.items()}
     return replace(
         data,
+        plan=None if read["train"].is_sheet else plan,  # what a curator accepted is to be learned
         set_aside=sum((own.set_aside for own in read.values()), Counter[str]()),
         attributes=pd.concat(attributes, ignore_index=True) if attributes else None,
         names=names_for(names, {}, data.entities, data.relations),

@@ -18,6 +18,7 @@ import pandas as pd
 from kbfactor.data.delimited import OPENING_LINES, delimited_rows
 from kbfactor.data.files import ReadOptions, ending_of, open_bytes, require_within_limits
 from kbfactor.errors import InputError, require_known
+from kbfactor.workbook import unspelled
 
 logger = logging.getLogger(__name__)
 
@@ -119,25 +120,28 @@ def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Ro
         require_within_limits(path, sum(part.file_size for part in ZipFile(file).infolist()))
         with warnings.catch_warnings(action="ignore"):  # they are about styles
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        for sheet in sheets.values():
+        for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state them wrongly
-        if wanted is None:
-            widths = {title: _width(sheet) for title, sheet in sheets.items()}
-            wanted, *others = sorted(
-                [title for title, width in widths.items() if width] or list(sheets)[:1],
-                key=lambda title: (
-                    widths[title] < least_cells,
-                    sheets[title].sheet_state != "visible",
-                ),
+        title, *others = chosen_sheet(book, wanted, least_cells)
+        if others:
+            logger.warning(
+                "%s: read the sheet %r and not %s; --sheet picks another.", path, title, others
             )
-            if others:
-                logger.warning(
-                    "%s: read the sheet %r and not %s; --sheet picks another.", path, wanted, others
-                )
-        require_known("sheet", wanted, sheets)
-        for number, row in enumerate(sheets[wanted].iter_rows(), 1):
+        for number, row in enumerate(book[title].iter_rows(), 1):
             yield number, [_shown(cell) for cell in row]
+
+
+def chosen_sheet(book: Any, wanted: str | None, least_cells: int) -> list[str]:
+    """The title of the sheet to read, then those of others that could have been meant."""
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted is not None:
+        require_known("sheet", wanted, sheets)
+        return [wanted]
+    widths = {title: _width(sheet) for title, sheet in sheets.items()}
+    return sorted(
+        [title for title, width in widths.items() if width] or list(sheets)[:1],
+        key=lambda title: (widths[title] < least_cells, sheets[title].sheet_state != "visible"),
+    )
 
 
 def _width(sheet: Any) -> int:
@@ -150,7 +154,7 @@ def _shown(cell: Any) -> str:
     """An error such as #N/A is no label, and a number keeps the zeros that its format adds."""
     if cell.data_type == "e":
         return ""
-    text = cell_text(cell.value)
+    text = unspelled(cell_text(cell.value))
     if cell.data_type == "n" and text and re.fullmatch("00+", cell.number_format):
         return text.zfill(len(cell.number_format))
     return text

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kbfactor.data.candidates import Allowed
 from kbfactor.data.index import pack
 from kbfactor.paths.graph import steps_of
 from kbfactor.paths.network import FOLDS, Network, score_candidates
@@ -27,6 +28,7 @@ class Reranker:
     network: Network | None = None
     hedged: bool = False
     fold_ids: dict[str, np.ndarray] | None = None  # as in `Paths`
+    allowed: Allowed | None = None
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         return self.rerank(queries, *self.shortlist(queries), out_of_fold)
@@ -34,7 +36,10 @@ class Reranker:
     def shortlist(self, queries: Queries) -> tuple[np.ndarray, Shortlists]:
         """The plain scores, and the lists."""
         views = self.viewer.views(queries) if self.viewer else None
-        lists = self.shortlister(*self._asked(queries), views)
+        allowed = self.allowed[queries.side] if self.allowed else None
+        if allowed is not None:
+            allowed = np.append(allowed[: self.shortlister.entity_count - 1], False)
+        lists = self.shortlister(*self._asked(queries), views, allowed)
         return views.scores if views else self.plain_scores(queries), lists
 
     def plain_scores(self, queries: Queries) -> np.ndarray:

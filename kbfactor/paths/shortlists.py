@@ -42,6 +42,7 @@ _GIVEN = _PATHS + len(path_features.PATH_FEATURES)
 _CANDIDATE = _GIVEN + len(constant_features.GIVEN_FEATURES)
 GRAPH_FEATURE_COUNT = _CANDIDATE + len(constant_features.CANDIDATE_FEATURES)
 _FLOOR = 1e-5  # added before a log
+_OPEN_PART = 4
 _MOST_GROWTH = 3  # a shortlist gains a place for each known answer, up to this many times its size
 
 
@@ -98,8 +99,17 @@ class Shortlister:
         counts[self._owners[groups]] = edges[groups + 1] - edges[groups]
         return counts
 
-    def __call__(self, entities: np.ndarray, steps: np.ndarray, views: Views | None) -> Shortlists:
-        """Without `views`, rules alone pick the lists, and the vectors' features are left out."""
+    def __call__(
+        self,
+        entities: np.ndarray,
+        steps: np.ndarray,
+        views: Views | None,
+        allowed: np.ndarray | None = None,
+    ) -> Shortlists:
+        """Without `views`, rules alone pick the lists, and the vectors' features are left out.
+
+        The `allowed` entities have the first claim on a list.
+        """
         known = np.array([len(self.answers(*query)) for query in zip(entities, steps, strict=True)])
         sizes = self._size + np.minimum(known, _MOST_GROWTH * self._size)
         sizes = np.minimum(sizes, self.entity_count - len(self._isolated) - known)
@@ -118,7 +128,7 @@ class Shortlister:
                 own = [view[query] for view in views[:3]] if views else []
                 asked = int(entities[query]), int(steps[query])
                 candidates, out = lists.candidates[rows], features[rows]
-                self._fill(walk, *asked, own[0] if own else None, candidates, out)
+                self._fill(walk, *asked, own[0] if own else None, allowed, candidates, out)
                 if views:
                     rest = out[:, GRAPH_FEATURE_COUNT:]
                     describe_vectors(self._graph, *asked, candidates, *own, views.directions, rest)
@@ -135,6 +145,7 @@ class Shortlister:
         entity: int,
         step: int,
         scores: np.ndarray | None,
+        allowed: np.ndarray | None,
         candidates: np.ndarray,
         out: np.ndarray,
     ) -> None:
@@ -152,7 +163,9 @@ class Shortlister:
 
         prior = blend(answers, entity, scores, votes, given[:, 4].copy(), frequencies)
         prior[self._isolated] = -1
-        take_best(prior, candidates)
+        take_best(prior if allowed is None else _favouring(prior, allowed, candidates), candidates)
+        if allowed is not None:
+            candidates[:] = candidates[np.argsort(-prior[candidates], kind="stable")]
 
         places = np.full(count, -1, np.int32)
         _describe_counts(graph, entity, step, candidates, prior, frequencies, places, out)
@@ -162,6 +175,14 @@ class Shortlister:
         rest = out[:, _CANDIDATE:GRAPH_FEATURE_COUNT]
         rules_from_candidates(graph, entity, step, candidates, rest)
         out[:, :GRAPH_FEATURE_COUNT] = np.log(out[:, :GRAPH_FEATURE_COUNT] + np.float32(_FLOOR))
+
+
+def _favouring(prior: np.ndarray, allowed: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Some places stay open to all, or a poor answer would get the share of the good ones."""
+    favoured, order = candidates[len(candidates) // _OPEN_PART :], prior.astype(np.float64)
+    take_best(np.where(allowed, prior, np.float32(-1)), favoured)
+    order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] += 2  # no prior is over 1
+    return order
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Ranking a split's true answers among all entities, a block of queries at a time."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
@@ -8,12 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.candidates import Allowed, Choice, allowed_entities, narrows
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pack, pair_is_seen, query_keys
+from kbfactor.data.index import (
+    HEAD,
+    RELATION,
+    SIDE_COLUMNS,
+    TAIL,
+    Groups,
+    pack,
+    pair_is_seen,
+    query_keys,
+)
 from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
+
+logger = logging.getLogger(__name__)
 
 _BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
 _MOST_QUERIES = 2000  # each may have a shortlist, with its features
@@ -60,6 +73,8 @@ def rank(
     protocol: str = "kbi",
     ties: str = "expected",
     relation: str | None = None,
+    heads: Choice = None,
+    tails: Choice = None,
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Evaluation:
     """Filtered ranks and metrics for any model, over a split or one `relation` of it.
@@ -67,6 +82,7 @@ def rank(
     `score(queries)` returns an array with a row for each query and a column for each of
     `data.entities`; higher is better. Under the old protocol, `unseen_pair_score(triples)` may
     give its own scores to the true triples (rows of ids) whose pair is unseen in training.
+    With `heads` or `tails`, only facts between those entities are ranked, and only among them.
     """
     require_known("split", split, RANKED_SPLITS)
     require_known("sides", sides, SIDES)
@@ -77,6 +93,8 @@ def rank(
     relation = data.relation_label(relation)
     if not len(triples := data.only(relation).ids[split]):
         raise InputError(f"The {split} split has no fact of {relation}. Choose another relation.")
+    if narrows(allowed := allowed_entities(data, heads, tails)):
+        triples, score = _between(triples, allowed, split), _among(score, allowed)
     warm_up()
     started = perf_counter()
     # Settings are chosen on validation, so the test split has no say in its figures.
@@ -165,6 +183,24 @@ def require_finite(scores: np.ndarray) -> None:
             "The model gave a NaN or infinite score, which has no rank. Check the scoring "
             "function, or train again with a lower learning rate."
         )
+
+
+def _between(triples: np.ndarray, allowed: Allowed, split: str) -> np.ndarray:
+    kept = triples[allowed["head"][triples[:, HEAD]] & allowed["tail"][triples[:, TAIL]]]
+    if not len(kept):
+        raise InputError(f"No {split} fact lies between --heads and --tails. Allow more entities.")
+    if len(kept) < len(triples):
+        counts = f"{len(kept):,} of the {len(triples):,} {split} facts"
+        logger.warning("Ranking the %s that lie between --heads and --tails.", counts)
+    return kept
+
+
+def _among(score: ScoreBlock, allowed: Allowed) -> ScoreBlock:
+    def sunk(queries: Queries) -> np.ndarray:
+        scores = np.asarray(score(queries))
+        return np.where(allowed[queries.side], scores, np.finfo(np.float32).min)
+
+    return sunk
 
 
 def _old_protocol(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.candidates import Allowed
 from kbfactor.data.dataset import Facts
 from kbfactor.data.header import COLUMNS
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, TAIL
@@ -25,6 +26,7 @@ def best(
     entity: str,
     relation: str,
     known_facts: Mapping[str, np.ndarray],
+    allowed: Allowed,
     top: int,
     include_known: bool,
     explain: bool,
@@ -34,7 +36,8 @@ def best(
     entity = data.names.known_label("entity", entity, data.entities)
     query = np.zeros((1, 3), np.int32)
     query[0, [given, RELATION]] = data.entities.get_loc(entity), data.relations.get_loc(relation)
-    _, _, queries, scores = next(scored_blocks(data, predictor.block_scorer(), query, side))
+    score = predictor.block_scorer(allowed=allowed)
+    _, _, queries, scores = next(scored_blocks(data, score, query, side))
     require_finite(scores)
 
     known = np.full(len(data.entities), None, object)
@@ -42,6 +45,7 @@ def best(
         own = facts[facts[:, given] == query[0, given]]
         known[own[own[:, RELATION] == query[0, RELATION], asked]] = name
     order = np.argsort(-scores[0], kind="stable")
+    order = order[allowed[side][order]]
     chosen = (order if include_known else order[pd.isna(known)[order]])[:top]
     triples = query.repeat(len(chosen), axis=0)
     triples[:, asked] = chosen

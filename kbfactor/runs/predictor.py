@@ -1,10 +1,12 @@
 """A run's scores for a block of queries, with their probabilities and their reasons."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from kbfactor.data.candidates import Allowed, narrows
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import Groups, pack
 from kbfactor.model import Model
@@ -18,6 +20,8 @@ from kbfactor.ranking.held_out import answers_by_side
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.runs.reasons import describe, in_words
 from kbfactor.runs.storage import Contents
+
+_UNCOUNTED = 1e-3  # a baseline's count for an answer that it never saw
 
 
 class Predictor:
@@ -41,15 +45,32 @@ class Predictor:
             network = run.paths.networks.get("joint" if viewer else "paths")
             hedged, fold_ids = source == "hedged", run.paths.fold_ids
             self._reranker = Reranker(index.shortlister, viewer, network, hedged, fold_ids)
+        self._counts = not run.settings.learns
         has_vectors = run.settings.learns and source != "hedged"
         speakers = "embeddings" if has_vectors else "counts of answers"
         self._silence = f"Only the {speakers} speak for it."
 
-    def block_scorer(self, out_of_fold: bool = False) -> ScoreBlock:
+    def block_scorer(self, out_of_fold: bool = False, allowed: Allowed | None = None) -> ScoreBlock:
+        """`allowed` entities have the first claim on a shortlist. All still get a score."""
         if not self._reranker:
             return self._model.block_scorer(len(self.data.entities))
-        rerank = partial(self._reranker, out_of_fold=out_of_fold)
-        return lambda queries: with_columns(rerank(queries), len(self.data.entities))
+        reranker = replace(
+            self._reranker, allowed=allowed if allowed and narrows(allowed) else None
+        )
+        return self._for_all_entities(partial(reranker, out_of_fold=out_of_fold))
+
+    def logit_scorers(self, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
+        """Scores that a softmax makes shares of: quick ones, and the best, out of fold."""
+        full = self.block_scorer(True, allowed)
+        if self._reranker:
+            return self._for_all_entities(self._reranker.plain_scores), full
+        sharpness = np.float32(self.calibration.sharpness if self.calibration else 1)
+
+        def logits(queries: Queries) -> np.ndarray:
+            scores = np.asarray(full(queries))
+            return np.log(scores + np.float32(_UNCOUNTED)) if self._counts else sharpness * scores
+
+        return logits, logits
 
     def columns(
         self,
@@ -72,6 +93,9 @@ class Predictor:
             columns["evidence"] = np.fromiter(evidence, object, len(rows))
             columns["reason"] = np.array([in_words(e) or self._silence for e in evidence], object)
         return columns
+
+    def _for_all_entities(self, score: ScoreBlock) -> ScoreBlock:
+        return lambda queries: with_columns(score(queries), len(self.data.entities))
 
     def _evidence(
         self, queries: Queries, rows: np.ndarray, candidates: np.ndarray

@@ -4,28 +4,34 @@ import logging
 import os
 from collections.abc import Iterable
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kbfactor.data.candidates import Choice, allowed_entities
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.data.files import ReadOptions
 from kbfactor.data.reading import read_triples
 from kbfactor.data.sources import with_names
 from kbfactor.data.table import TableSource, cell_text
 from kbfactor.errors import InputError
+from kbfactor.outputs import new_file, require_free
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.ranking.ranks import rank
-from kbfactor.runs import answers, exporting, folder, storage
+from kbfactor.runs import answers, exporting, folder, sheet, storage
 from kbfactor.runs.new_facts import with_facts
+from kbfactor.text import say
 from kbfactor.training import checkpoint
 
 if TYPE_CHECKING:
+    from kbfactor.runs.discovering import Discoverer
     from kbfactor.runs.predictor import Predictor
 
 logger = logging.getLogger(__name__)
+
+MOST_DISCOVERED = 100_000
 
 
 class Run:
@@ -42,7 +48,7 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """What `kbfactor train --json` prints."""
-        inner = ("history", "calibrations")
+        inner = ("history", "calibrations", "discovery")
         record = {name: value for name, value in vars(self._record).items() if name not in inner}
         return {"data": self.data.name, **record, "settings": self.settings}
 
@@ -59,10 +65,13 @@ class Run:
         protocol: str = "kbi",
         ties: str = "expected",
         relation: str | None = None,
+        heads: Choice = None,
+        tails: Choice = None,
     ) -> Evaluation:
         """Filtered metrics. `sides` defaults to the run's setting, and `relation` to its target.
 
-        A re-ranker has learned from `valid`, so its figures there are out of fold.
+        A re-ranker has learned from `valid`, so its figures there are out of fold. `heads` and
+        `tails`, each a kind, a file or a list, choose the facts and their candidates.
         """
         self._require_held_out()
         if protocol == "old" and "f" not in self._settings.scorers:
@@ -70,9 +79,12 @@ class Run:
                 "The old protocol is for the model f or a sum with it, and this run's is "
                 f"{self._settings.model}. Use the protocol kbi."
             )
+        allowed, entities = allowed_entities(self.data, heads, tails), self.data.entities
         return rank(
             self.data,
-            self._predictor.block_scorer(out_of_fold=split == "valid"),
+            self._predictor.block_scorer(split == "valid", allowed),
+            heads=None if heads is None else entities[allowed["head"]],
+            tails=None if tails is None else entities[allowed["tail"]],
             split=split,
             sides=sides or self._settings.sides,
             protocol=protocol,
@@ -91,6 +103,8 @@ class Run:
         include_known: bool = False,
         explain: bool = False,
         facts: TableSource | None = None,
+        heads: Choice = None,
+        tails: Choice = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """The best answers to (head, relation, ?) or (?, relation, tail), best first.
@@ -98,7 +112,8 @@ class Run:
         Facts of any split are left out. With `include_known` they stay, and the column `known`
         names their split. `explain` adds `evidence` and `reason`. `facts`, a DataFrame or a file,
         join the graph for this question, which may then be about an entity that only they have.
-        The `reading` options are those of `score`.
+        `heads` and `tails`, each a kind, a file or a list, choose the candidates. The `reading`
+        options are those of `score`.
         """
         if (head is None) == (tail is None):
             raise InputError("Give either a head or a tail; the other is what is predicted.")
@@ -120,8 +135,11 @@ class Run:
             newcomer = entity not in self.data.entities[: self._facts.entity_count]
             hedged = newcomer or self._source == "embeddings"  # which cannot see the facts
             predictor = self._new_predictor("hedged" if hedged else self._source, data)
-        query = side, entity, relation
-        triples, columns = answers.best(predictor, *query, known, top, include_known, explain)
+        allowed = allowed_entities(predictor.data, heads, tails, options.encoding)
+        query = side, entity, relation, known, allowed
+        triples, columns = answers.best(predictor, *query, top, include_known, explain)
+        if not len(triples):
+            logger.warning("Every candidate is a known answer. --include-known lists them.")
         status = answers.status(triples, self._facts, len(self.data.entities))
         self._warn_off_target([relation])
         return answers.table(predictor.data.decode(triples), columns, status, self.data.names)
@@ -140,6 +158,77 @@ class Run:
         status = answers.status(ids, self._facts, len(self.data.entities))
         columns = answers.scored(self._predictor, ids, explain)
         return answers.table(labels, columns, status, self.data.names)
+
+    def discover(
+        self,
+        *,
+        relation: str | None = None,
+        top: int = 100,
+        explain: bool = False,
+        heads: Choice = None,
+        tails: Choice = None,
+        max_per_entity: int | None = None,
+        exclude: TableSource | Iterable[TableSource] | None = None,
+        exhaustive: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        progress: bool = False,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The likeliest missing facts of the whole KB, or of a `relation`: by default the target.
+
+        `exclude` takes reviewed sheets, and `out` writes a new one, as .csv, .tsv or .xlsx. The
+        other options are those of `predict`, and of `kbfactor discover --help`.
+        """
+        if not 1 <= top <= MOST_DISCOVERED or (max_per_entity is not None and max_per_entity < 1):
+            raise InputError(
+                f"top is from 1 to {MOST_DISCOVERED:,}, and max_per_entity at least 1."
+            )
+        place, sheets = None if out is None else Path(out).expanduser(), sheet.listed(exclude)
+        if place:
+            sheet.require_sheet_name(place)
+            files = [x for x in (*sheets, heads, tails) if isinstance(x, str | os.PathLike)]
+            require_free(place, overwrite, [*self.data.inputs, *map(Path, files)])
+        data, options = self.data, ReadOptions(**reading)
+        relation = data.relation_label(relation) or self._settings.target
+        self._warn_off_target([relation or ""])
+        triples, chances = self._discoverer.best(
+            relation,
+            top,
+            partial(say, progress),
+            allowed=allowed_entities(data, heads, tails, options.encoding),
+            excluded=sheet.reviewed(sheets, data, options),
+            per_entity=max_per_entity,
+            exhaustive=exhaustive,
+        )
+        columns = answers.scored(self._predictor, triples, explain or bool(place))
+        columns["probability"] = chances
+        facts = answers.table(data.decode(triples), columns, ["ok"] * len(triples), data.names)
+        if facts.empty:
+            logger.warning(
+                "Nothing is left to find: every fact that fits the relations' domains and these "
+                "options is known or excluded.%s",
+                f" {place} is not written." if place else "",
+            )
+        elif len(facts) < top:
+            logger.warning("The search found only %s new facts.", f"{len(facts):,}")
+        if place and len(facts):
+            with new_file(place, overwrite) as staged:
+                sheet.write_sheet(facts, staged)
+        return facts
+
+    def report(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        top: int = 20,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> None:
+        """Write one self-contained HTML page on the run, with its `top` new facts."""
+        from kbfactor.report.page import write_report
+
+        write_report(self, Path(out).expanduser(), top, overwrite, partial(say, progress))
 
     def entity_vectors(self) -> pd.DataFrame:
         """A row for each entity of training, by label. The parts of a sum stand side by side."""
@@ -184,9 +273,7 @@ class Run:
 
     @property
     def _source(self) -> str:
-        if not (self._record.paths and self._record.paths["used"]):
-            return "embeddings"
-        return "joint" if self._settings.learns else "paths"
+        return self._contents.source
 
     @cached_property
     def _facts(self) -> Facts:
@@ -195,6 +282,12 @@ class Run:
     @cached_property
     def _predictor(self) -> "Predictor":
         return self._new_predictor(self._source, self.data)
+
+    @cached_property
+    def _discoverer(self) -> "Discoverer":
+        from kbfactor.runs.discovering import Discoverer
+
+        return Discoverer(self._predictor, self._record.discovery)
 
     def _new_predictor(self, source: str, data: Dataset) -> "Predictor":
         from kbfactor.runs.predictor import Predictor

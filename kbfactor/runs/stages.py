@@ -12,14 +12,16 @@ from kbfactor.paths.fitting import EMBEDDINGS_END, fit_paths, recheck_paths
 from kbfactor.paths.index import PathIndex
 from kbfactor.paths.storage import Paths
 from kbfactor.ranking import calibration
+from kbfactor.runs.discovering import Discoverer
 from kbfactor.runs.inheriting import changed_share, keeps_reranker, warm_epochs
+from kbfactor.runs.predictor import Predictor
 from kbfactor.runs.request import settle
 from kbfactor.runs.storage import Contents
+from kbfactor.text import say
 from kbfactor.training.budget import Budget, never
 from kbfactor.training.checkpoint import Checkpoint
 from kbfactor.training.fit import fit
 from kbfactor.training.penalty import pick_penalty
-from kbfactor.training.progress import say
 from kbfactor.training.record import Record, Trials
 from kbfactor.training.settings import Settings
 from kbfactor.training.validation import calibrate_model
@@ -77,7 +79,15 @@ class Stages:
             report = report | {"rules": len(rules.keys)}
         kept = ("calibrations", "penalty_trials", "out_of_time")
         record = replace(record, **{name: asdict(found.record)[name] for name in kept})
-        return Contents(model, data, settings, replace(record, paths=report, all_facts=True), paths)
+        record = replace(record, paths=report, all_facts=True, discovery=self._discovery(found))
+        return Contents(model, data, settings, record, paths)
+
+    def _discovery(self, found: Contents) -> dict[str, Any] | None:
+        if not len(found.data.ids["valid"]):
+            return found.record.discovery
+        self._say("Calibrating discover on the run that has a validation split.")
+        discoverer = Discoverer(Predictor(found, found.source, found.data), None)
+        return discoverer.curve_to_store(found.settings.target, self._say)
 
     def _penalty(self, data: Dataset, settings: Settings, end: float) -> tuple[Settings, Trials]:
         if self.checkpoint and "penalty" in self.checkpoint.notes:

@@ -36,6 +36,13 @@ class Contents(NamedTuple):
     record: Record
     paths: "Paths | None" = None
 
+    @property
+    def source(self) -> str:
+        """What gives the run's scores, as `Predictor` names it."""
+        if not (self.record.paths and self.record.paths["used"]):
+            return "embeddings"
+        return "joint" if self.settings.learns else "paths"
+
 
 def write(folder: Path, contents: Contents) -> None:
     from kbfactor.paths.storage import write_paths

@@ -12,6 +12,7 @@ from kbfactor.backend import buffers
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
 from kbfactor.model import Model
+from kbfactor.text import say
 from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks import (
@@ -23,7 +24,7 @@ from kbfactor.training.callbacks import (
     WeightAverage,
 )
 from kbfactor.training.checkpoint import Checkpoint
-from kbfactor.training.progress import ProgressBar, say
+from kbfactor.training.progress import ProgressBar
 from kbfactor.training.record import Record
 from kbfactor.training.resuming import Resumable
 from kbfactor.training.settings import Settings

@@ -8,10 +8,10 @@ from kbfactor.backend import Tensor
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
 from kbfactor.model import Model
+from kbfactor.text import say
 from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks import Deadline, FiniteLoss
-from kbfactor.training.progress import say
 from kbfactor.training.record import Trials
 from kbfactor.training.settings import Settings
 from kbfactor.training.validation import valid_mrr

@@ -1,6 +1,5 @@
 """The progress bar, and a line for each check that also serves a log file."""
 
-import sys
 from datetime import timedelta
 from typing import Any
 
@@ -11,11 +10,6 @@ from rich.progress import BarColumn, Progress, TextColumn
 from kbfactor.training.callbacks import Logs
 
 _EPOCHS_BETWEEN_LINES = 5  # when there are no checks
-
-
-def say(progress: bool, line: str) -> None:
-    if progress:
-        print(line, file=sys.stderr, flush=True)
 
 
 class ProgressBar(keras.callbacks.Callback):

@@ -1,0 +1,98 @@
+"""`--heads` and `--tails`: the entities that a user allows at each end of a fact."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.files import ReadOptions
+from kbfactor.data.header import as_word
+from kbfactor.data.names import HEADER_WORDS
+from kbfactor.data.table import cell_text, open_table
+from kbfactor.errors import InputError, unknown_name
+
+logger = logging.getLogger(__name__)
+
+Choice: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[str] | None
+Allowed: TypeAlias = Mapping[str, np.ndarray]  # for "head" and "tail", a flag for each entity
+
+
+def allowed_entities(
+    data: Dataset, heads: Choice = None, tails: Choice = None, encoding: str | None = None
+) -> Allowed:
+    choices = {"head": heads, "tail": tails}
+    return {side: _chosen(data, own, f"--{side}s", encoding) for side, own in choices.items()}
+
+
+def narrows(allowed: Allowed) -> bool:
+    return not all(mask.all() for mask in allowed.values())
+
+
+def _chosen(data: Dataset, choice: Choice, option: str, encoding: str | None) -> np.ndarray:
+    if choice is None:
+        return np.ones(len(data.entities), bool)
+    if isinstance(choice, str) and not _is_file(choice):
+        return _of_kind(data, choice.strip(), option)
+    if isinstance(choice, str | os.PathLike | pd.DataFrame):
+        texts = _listed(data, choice, encoding)
+    else:
+        texts = [*filter(None, map(cell_text, choice))]
+    ids = data.entity_ids([data.names.label_of("entity", text, data.entities) for text in texts])
+    unknown = [text for text, found in zip(texts, ids, strict=True) if found < 0]
+    if len(unknown) == len(texts):
+        listed = f"begins with {texts[0][:80]!r}" if texts else "is empty"
+        raise InputError(
+            f"{option} matches no entity: its list {listed}, and the run's ids look like "
+            f"{data.entities[0]!r}. Give ids or names, one to a row."
+        )
+    if unknown:
+        count = f"{len(unknown):,} of its {len(texts):,}"
+        logger.warning("%s: %s entities are not in the run, as %r.", option, count, unknown[0][:80])
+    return np.isin(np.arange(len(data.entities)), ids)
+
+
+def _is_file(text: str) -> bool:
+    path = Path(text).expanduser()
+    return os.path.exists(path) and not path.is_dir()
+
+
+def _of_kind(data: Dataset, wanted: str, option: str) -> np.ndarray:
+    """Neo4j and KGX give an entity several kinds in one cell."""
+    parts = {kind: [kind, *re.split(" *[;|] *", kind)] for kind in set(data.names.kinds.values())}
+    if not parts:
+        raise InputError(
+            f"{option} takes a file or a kind. There is no file {wanted}, and the run has no "
+            "kinds: those come from the third column of --names."
+        )
+    known = sorted(set(chain(*parts.values())))
+    same = {wanted} & set(known) or {kind for kind in known if kind.casefold() == wanted.casefold()}
+    if not same:
+        raise InputError(
+            f"{option}: there is no file {wanted}. {unknown_name('kind', wanted, known)}"
+        )
+    matching = {kind for kind, own in parts.items() if same.intersection(own)}
+    return np.array([data.names.kinds.get(label) in matching for label in data.entities])
+
+
+def _listed(
+    data: Dataset, source: str | os.PathLike[str] | pd.DataFrame, encoding: str | None
+) -> list[str]:
+    """The column that a header names as ids or names, or else the first."""
+    table = open_table(source, ReadOptions(encoding=encoding), 1)
+    rows = [cells for _, cells in chain(table.opening, table.rest)]
+    column, start = 0, int(table.has_header)
+    for place, cells in enumerate(rows[: 1 if table.has_header else len(table.opening)]):
+        if data.names.label_of("entity", cells[0], data.entities) in data.entities:
+            break
+        words = [as_word(cell) for cell in cells]
+        if named := [words.index(w) for w in chain(*HEADER_WORDS[:2]) if w in words]:
+            column, start = named[0], place + 1
+            break
+    return [cells[column] if column < len(cells) else "" for cells in rows[start:]]

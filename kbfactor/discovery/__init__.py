@@ -1,0 +1,1 @@
+"""The likeliest missing facts of a whole knowledge base."""

@@ -1,0 +1,92 @@
+"""Compiled loops for the categorical type: which of several unit normals is the largest."""
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from kbfactor.compiled import compiled
+
+_POINTS = 48  # of the midpoint rule over the winner's value
+# A look-up with a straight line between entries is within 5e-7, and ten times as fast.
+_FIRST, _LAST, _PER_UNIT = -30.0, 6.0, 512
+_LOG_PHI = log_ndtr(np.arange(_FIRST * _PER_UNIT, _LAST * _PER_UNIT + 2) / _PER_UNIT)
+_LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
+
+
+@compiled
+def log_chances(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    found, logs = np.empty(len(means)), np.empty(_POINTS)
+    for row in range(len(means)):
+        _, step = _integrand(means[row], winners[row], logs)
+        top = logs.max()
+        found[row] = top + np.log(step * np.exp(logs - top).sum())
+    return found
+
+
+@compiled
+def fresh_draws(means: np.ndarray, winners: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    pseudo, logs = np.empty_like(means), np.empty(_POINTS)
+    for row in range(len(means)):
+        start, step = _integrand(means[row], winners[row], logs)
+        sums = np.cumsum(np.exp(logs - logs.max()))
+        point = np.searchsorted(sums, random.random() * sums[-1])
+        winning = start + step * (point + random.random())
+        _draw_losers(means[row], winners[row], winning, pseudo[row], random)
+    return pseudo
+
+
+@compiled
+def gibbs_draws(
+    means: np.ndarray, winners: np.ndarray, pseudo: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    for row in range(len(means)):
+        winner = winners[row]
+        pseudo[row, winner] = -np.inf
+        winning = means[row, winner] + _above(pseudo[row].max() - means[row, winner], random)
+        _draw_losers(means[row], winner, winning, pseudo[row], random)
+    return pseudo
+
+
+@compiled
+def _integrand(means: np.ndarray, winner: int, logs: np.ndarray) -> tuple[float, float]:
+    """Fill `logs` with the density of a win at each value. Gives the grid's start and step."""
+    highest = means.max()
+    start = (means[winner] + highest) / 2 - 5
+    step = (highest + 6 - start) / _POINTS
+    for point in range(_POINTS):
+        logs[point] = -((start + step * (point + 0.5) - means[winner]) ** 2) / 2 - _LOG_ROOT_TAU
+    for level in range(len(means)):
+        for point in range(_POINTS if level != winner else 0):
+            gap = start + step * (point + 0.5) - means[level]
+            if gap >= _LAST:
+                break
+            if gap > _FIRST:
+                place = (gap - _FIRST) * _PER_UNIT
+                entry = np.uint32(place)
+                below = _LOG_PHI[entry]
+                logs[point] += below + (place - entry) * (_LOG_PHI[entry + np.uint32(1)] - below)
+            else:
+                logs[point] += -(gap**2) / 2 - np.log(-gap) - _LOG_ROOT_TAU - 1 / gap**2
+    return start, step
+
+
+@compiled
+def _draw_losers(
+    means: np.ndarray, winner: int, winning: float, pseudo: np.ndarray, random: np.random.Generator
+) -> None:
+    for level in range(len(means)):
+        own = winning if level == winner else means[level] - _above(means[level] - winning, random)
+        pseudo[level] = own
+
+
+@compiled
+def _above(bound: float, random: np.random.Generator) -> float:
+    """A standard normal above the bound. In the tail, by Robert's exponential rejection."""
+    while bound < 0.3:
+        value = random.standard_normal()
+        if value > bound:
+            return value
+    rate = (bound + np.sqrt(bound**2 + 4)) / 2
+    while True:
+        value = bound + random.standard_exponential() / rate
+        if random.standard_exponential() >= (value - rate) ** 2 / 2:
+            return value

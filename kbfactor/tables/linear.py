@@ -1,0 +1,127 @@
+"""Each column's best linear guess from a row's other cells, under one Gaussian fitted by EM."""
+
+import numpy as np
+
+from kbfactor.compiled import compiled, in_parallel
+
+_ROUNDS = 12
+_FOLDS = 5
+_RIDGES = (0.001, 0.01, 0.1, 0.5, 2.0)
+_FLOOR = 1e-3
+
+
+class Linear:
+    """`x` is standardised, with NaN for gaps. A seen cell is guessed without its own fold."""
+
+    def __init__(self, x: np.ndarray, random: np.random.Generator) -> None:
+        self._gaps, self._x = np.isnan(x), np.nan_to_num(x)
+        self._folds = random.permutation(len(x)) % _FOLDS
+        covariance, count = self._pairwise(), len(x)
+        for _ in range(_ROUNDS if self._gaps.any() else 1):
+            moments = self._moments(covariance + _FLOOR * np.eye(x.shape[1]))
+            covariance = moments.sum(axis=0) / count
+        sizes = np.bincount(self._folds, minlength=_FOLDS)
+        self._covariances = [
+            *(
+                (count * covariance - own) / max(1, count - n)
+                for own, n in zip(moments, sizes, strict=True)
+            ),
+            covariance,
+        ]
+        self._inverses: dict[tuple[float, int], tuple[np.ndarray, np.ndarray]] = {}
+
+    def without(self, span: slice, rows: np.ndarray, scored: int) -> np.ndarray:
+        """These rows with their gaps filled, as if they lacked `span`.
+
+        The ridge is the one that best guesses the span's first `scored` dimensions.
+        """
+        seen, target = rows[~self._gaps[rows, span.start]], slice(span.start, span.start + scored)
+
+        def error(ridge: float) -> float:
+            sample = seen[:: 1 + len(seen) // 2000]
+            return np.square(self._filled(span, sample, ridge) - self._x[sample])[:, target].sum()
+
+        return self._filled(span, rows, min(_RIDGES, key=error))
+
+    def _filled(self, span: slice, rows: np.ndarray, ridge: float) -> np.ndarray:
+        x, gaps = self._x[rows], self._gaps[rows]
+        folds = np.where(gaps[:, span.start], _FOLDS, self._folds[rows])
+        gaps[:, span] = True
+
+        def fill(fold: int) -> None:
+            if (ridge, fold) not in self._inverses:
+                own = self._covariances[fold] + ridge * np.eye(x.shape[1])
+                self._inverses[ridge, fold] = own, np.linalg.inv(own)
+            own = x[folds == fold]
+            _condition(own, gaps[folds == fold], *self._inverses[ridge, fold], np.empty((0, 0)))
+            x[folds == fold] = own
+
+        in_parallel(fill, range(_FOLDS + 1))
+        return x
+
+    def _pairwise(self) -> np.ndarray:
+        """A start for EM, which would creep from zero where most cells are missing."""
+        present = (~self._gaps).astype(float)
+        sizes, axes = np.linalg.eigh(self._x.T @ self._x / (present.T @ present + 1))
+        return (axes * np.maximum(sizes, 0.01)) @ axes.T
+
+    def _moments(self, covariance: np.ndarray) -> np.ndarray:
+        """Each fold's expected sums of products."""
+        precision, moments = np.linalg.inv(covariance), np.zeros((_FOLDS, *covariance.shape))
+
+        def add(fold: int) -> None:
+            own = self._x[self._folds == fold]
+            _condition(own, self._gaps[self._folds == fold], covariance, precision, moments[fold])
+            moments[fold] += own.T @ own
+
+        in_parallel(add, range(_FOLDS))
+        return moments
+
+
+@compiled
+def _condition(
+    x: np.ndarray,
+    gaps: np.ndarray,
+    covariance: np.ndarray,
+    precision: np.ndarray,
+    doubt: np.ndarray,
+) -> None:
+    """Fill the gaps with their means, and add their covariances to `doubt` unless it is empty.
+
+    Each row solves for its gaps or for its values, whichever are fewer.
+    """
+    sparse_rows, explained = 0, np.zeros_like(doubt)
+    for row in range(len(x)):
+        absent, present = np.flatnonzero(gaps[row]), np.flatnonzero(~gaps[row])
+        for column in absent:
+            x[row, column] = 0
+        if len(absent) > len(present):
+            sparse_rows += 1
+            if len(present):
+                inverse = _inverse_of_part(covariance, present)
+                x[row] = (inverse @ x[row][present]) @ covariance[present]
+                _add_to_part(explained, present, inverse)
+        elif len(absent):
+            inverse = _inverse_of_part(precision, absent)
+            means = -(inverse @ (precision[absent] @ x[row]))
+            for place in range(len(absent)):
+                x[row, absent[place]] = means[place]
+            _add_to_part(doubt, absent, inverse)
+    if len(doubt):
+        doubt += sparse_rows * covariance - covariance @ explained @ covariance
+
+
+@compiled
+def _inverse_of_part(matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
+    part = np.empty((len(places), len(places)))
+    for row in range(len(places)):
+        for column in range(len(places)):
+            part[row, column] = matrix[places[row], places[column]]
+    return np.linalg.inv(part)
+
+
+@compiled
+def _add_to_part(matrix: np.ndarray, places: np.ndarray, part: np.ndarray) -> None:
+    for row in range(len(places) if len(matrix) else 0):
+        for column in range(len(places)):
+            matrix[places[row], places[column]] += part[row, column]

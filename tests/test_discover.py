@@ -1,0 +1,250 @@
+import itertools
+import json
+from collections import Counter
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from conftest import as_set, contents, frame, quick_train
+from scipy.special import expit
+
+import kbfactor
+from kbfactor.data.dataset import Facts
+from kbfactor.discovery import curve, search
+from kbfactor.discovery.demand import MISSING_ODDS, Demand
+
+TRIPLE = ["head", "relation", "tail"]
+ODD = [
+    "<script>x</script>",
+    "=1+1",
+    "'=2",
+    "-3",
+    'a "b", c',
+    "a\nb",
+    "\x1b[2Jz",
+    "_x0041_",
+    "007",
+    "é",
+]
+
+
+def villagers(count=240):
+    """One birthplace each, which is the home town; friends within a town; parents both ways."""
+    random, facts = np.random.default_rng(0), []
+    for n in range(count):
+        facts += [f"p{n} lives_in town{n % 12}", f"p{n} born_in town{n % 12}"]
+        for other in random.choice(np.arange(n % 12, count, 12), 2):
+            facts += [f"p{n} friend p{other}", f"p{other} friend p{n}"] * int(other != n)
+        facts += [f"p{n} parent p{n - 12}", f"p{n - 12} child p{n}"] * (n >= 12)
+    return frame(*dict.fromkeys(facts))
+
+
+@pytest.fixture(scope="module")
+def village():
+    facts = villagers()
+    hidden = facts[facts["relation"] == "born_in"].sample(24, random_state=0)
+    labels = sorted({*facts["head"], *facts["tail"]})
+    kinds = ["Town" if label.startswith("town") else "Person;Agent" for label in labels]
+    names = pd.DataFrame({"id": labels, "name": [x.upper() for x in labels], "kind": kinds})
+    options = {"model": "paths", "shortlist": 8, "path_length": 2, "rehearsals": 0}
+    run = kbfactor.train(facts.drop(hidden.index), names=names, progress=False, **options)
+    return run, as_set(hidden)
+
+
+@pytest.fixture(scope="module")
+def odd_run(tmp_path_factory):
+    pairs = [(a, b) for a in range(len(ODD)) for b in range(len(ODD)) if (a + b) % 4]
+    facts = pd.DataFrame([(ODD[a], "@rel", f"{ODD[b]}!") for a, b in pairs], columns=TRIPLE)
+    folder = tmp_path_factory.mktemp("odd") / "run"
+    kbfactor.train({"train": facts}, model="mfreq-relation", out=folder)
+    return folder
+
+
+def test_demand_is_the_good_turing_estimate():
+    # Step 0: 1,000 heads with one tail, and 300 with two. Step 2: all have one but the last 100.
+    many = [(h, 0, 2000) for h in range(1300)] + [(h, 0, 2001) for h in range(300)]
+    triples = np.array(many + [(h, 1, 2002) for h in range(1200)], np.int32)
+    demand = Demand(Facts(triples, 2003, 2), triples)
+    entities, steps = np.array([500, 500, 1250, 2000]), np.array([0, 2, 2, 2])
+    found = demand.of(entities, steps, demand.known_counts(entities, steps)) / MISSING_ODDS
+    np.testing.assert_allclose(found, [2 * 300 / 1000, 0, 1200 / 100, 0], rtol=0.02, atol=1e-4)
+    best = demand.highest(np.array([2]), np.ones((2, 2003), bool), 100)
+    assert best[:, 0].tolist() == list(range(1200, 1300))
+
+
+def test_the_curve_recovers_a_known_chance_of_being_missing():
+    random, count, per_valid = np.random.default_rng(0), 40_000, 2.0
+    shares = random.uniform(0.01, 0.9, count)
+    sides = {"demand": 1.0, "share": shares, "known": 1}
+    pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
+    chances = expit(2 * np.log(shares) + 1)
+    pool = pool.assign(relation=0, valid=random.random(count) < chances / (per_valid + chances))
+    fitted = curve.fit_curve(pool, 1, per_valid).probabilities(pool)
+    assert np.abs(fitted - chances).mean() < 0.02
+
+
+def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
+    run, hidden = village
+    found = run.discover(top=60, explain=True)
+    assert found["probability"].is_monotonic_decreasing
+    assert len(as_set(found[TRIPLE][:24]) & hidden) >= 21
+    likely = found[(found["relation"] == "born_in") & (found["probability"] > 0.1)]
+    assert set(likely["head"]) <= {head for head, _, _ in hidden}
+    assert all(as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.train) for item in found["evidence"][0])
+    assert "=> (H, born_in, T)" in found["reason"][0]
+    np.testing.assert_allclose(run.score(found)["score"], found["score"], atol=1e-5)
+
+
+def test_no_fact_is_known_or_said_twice(village):
+    run, _ = village
+    inverse = {"parent": "child", "child": "parent"}
+    said = as_set(run.data.decode(run.data.known()))
+    found = run.discover(top=1000)
+    assert len(found) == 1000
+    for head, relation, tail in found[TRIPLE].to_numpy():
+        twins = {
+            (head, relation, tail),
+            (tail, relation, head),
+            (tail, inverse.get(relation), head),
+        }
+        assert not twins & said
+        assert head.startswith("p") and head != tail
+        assert tail.startswith("town") == relation.endswith("_in")
+        said.add((head, relation, tail))
+
+
+def test_a_pruned_search_finds_what_an_exhaustive_one_does(village, monkeypatch):
+    run = kbfactor.Run(village[0]._contents)
+    monkeypatch.setattr(search, "_MOST_RANKED", 900)
+    pruned, every = (as_set(run.discover(top=20, exhaustive=x)[TRIPLE]) for x in (False, True))
+    assert len(pruned & every) >= 19
+
+
+def test_controls_choose_among_facts_and_change_no_probability(village, tmp_path):
+    run, _ = village
+    (tmp_path / "heads.csv").write_text("\ufeffnote,Name\r\nx, P3 \r\ny,p15\r\nz,nobody\r\n")
+    found = run.discover(heads=tmp_path / "heads.csv", tails="person")
+    assert set(found["head"]) == {"p3", "p15"}
+    assert not found["tail"].str.startswith("town").any()
+
+    plain, capped = (run.discover(top=50, max_per_entity=most) for most in (None, 1))
+    assert len(capped) == 50
+    assert max(Counter([*capped["head"], *capped["tail"]]).values()) == 1
+    both = plain.merge(capped, on=TRIPLE)
+    assert len(both) >= 10
+    np.testing.assert_allclose(both["probability_x"], both["probability_y"], atol=1e-4)
+    assert set(run.discover(relation="friend", top=5)["relation"]) == {"friend"}
+
+
+def test_candidates_are_chosen_before_the_shortlist(village):
+    run, _ = village
+    query = {"head": "p30", "relation": "friend"}
+    everyone = run.predict(**query, top=300)
+    late = everyone[everyone["tail"].isin([f"p{n}" for n in range(6, 240, 12)])]["tail"][-3:]
+    assert late.index.min() > 12  # past the shortlist, where only frequency orders them
+    chosen = run.predict(**query, tails=list(late))
+    assert set(chosen["tail"]) == set(late)
+    assert not np.allclose(np.sort(chosen["score"]), np.sort(everyone["score"][late.index]))
+    assert chosen["probability"].sum() < 0.5  # the others' shares are not handed to them
+
+
+def test_evaluate_ranks_among_the_candidates_alone(data):
+    run, heads, tails = (
+        quick_train(data),
+        ["e1", "e2", "e3", "e4", "e5"],
+        [f"e{n}" for n in range(9)],
+    )
+    ranks = run.evaluate(sides="both", heads=heads, tails=tails).ranks
+    inside = data.test[data.test["head"].isin(heads) & data.test["tail"].isin(tails)]
+    assert len(ranks) == 2 * len(inside) > 0
+    known = as_set(data.decode(data.known()))
+    for row in ranks.to_dict("records"):
+        own = {name: row[name] for name in TRIPLE}
+        others = [own | {row["side"]: x} for x in (heads if row["side"] == "head" else tails)]
+        rivals = [fact for fact in others if tuple(fact.values()) not in known]
+        scores = run.score(pd.DataFrame([own, *rivals]))["score"]
+        assert (
+            row["rank"] == 1 + (scores[1:] > scores[0]).sum() + (scores[1:] == scores[0]).sum() / 2
+        )
+
+
+@pytest.mark.parametrize("ending", [".csv", ".xlsx"])
+def test_odd_labels_stay_text_and_read_back(odd_run, tmp_path, ending):
+    run, path = kbfactor.load(odd_run), tmp_path / f"sheet{ending}"
+    found = run.discover(out=path)
+    assert set(found["head"]) == set(ODD)
+    assert run.score(path)[[*TRIPLE, "score"]].equals(found[[*TRIPLE, "score"]])
+    if ending == ".xlsx":
+        cells = [cell for row in openpyxl.load_workbook(path).active["A:C"] for cell in row]
+        assert {cell.data_type for cell in cells} == {"s"}
+    else:
+        sheet = pd.read_csv(path, dtype=str, keep_default_na=False)
+        assert not sheet[TRIPLE].stack().str.match("[=+@-]").any()
+        assert set(sheet["verdict"]) == {""}
+
+
+def test_no_escape_reaches_a_pipe(odd_run, cli):
+    printed = cli("discover", odd_run).stdout
+    assert "\\x1b[2Jz" in printed and "\x1b" not in printed
+    assert "\x1b[2Jz" in {
+        row["head"] for row in json.loads(cli("discover", odd_run, "--json").stdout)
+    }
+
+
+def test_a_reviewed_sheet_excludes_and_teaches(odd_run, cli, tmp_path):
+    run, path = kbfactor.load(odd_run), tmp_path / "sheet.csv"
+    first = run.discover(out=path)[TRIPLE]
+    sheet = pd.read_csv(path, dtype=str, keep_default_na=False)
+    sheet.loc[:11, "verdict"] = ["Yes", "no", "unsure", " accepted "] * 3
+    sheet.to_csv(path, index=False, sep=";")
+    assert as_set(run.discover(exclude=path)[TRIPLE]) == as_set(first[12:])
+    assert as_set(run.discover(exclude=[first[:5], first[20:]])[TRIPLE]) == as_set(first[5:20])
+
+    assert cli("train", path, "--from", odd_run, "--out", tmp_path / "next").exit_code == 0
+    gained = as_set(kbfactor.load(tmp_path / "next").data.train) - as_set(run.data.train)
+    assert gained == as_set(first.iloc[[0, 3, 4, 7, 8, 11]])
+    sheet.assign(verdict="perhaps not").to_csv(path, index=False)
+    with pytest.raises(kbfactor.InputError, match="line 2: the verdict 'perhaps not'"):
+        kbfactor.train(path, from_run=run)
+
+
+def test_an_all_facts_run_keeps_its_curve(tmp_path):
+    first = kbfactor.train(villagers(), model="mfreq-relation")
+    kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
+    curves = [
+        run._discoverer._calibrated(None, print)[1] for run in (first, kbfactor.load(tmp_path))
+    ]
+    np.testing.assert_array_equal(*(np.concatenate(own) for own in curves))
+    assert not np.allclose(curves[0].weights, curve._DEFAULTS)
+
+
+def test_a_full_graph_gets_a_message_and_no_file(cli, tmp_path):
+    facts = frame(*(f"a{a} likes b{b}" for a, b in itertools.product(range(3), repeat=2)))
+    kbfactor.train({"train": facts}, model="mfreq-relation", out=tmp_path / "run")
+    result = cli("discover", tmp_path / "run", "--out", tmp_path / "new.csv")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert not (tmp_path / "new.csv").exists()
+    assert kbfactor.load(tmp_path / "run").discover(explain=True).empty
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--heads list.txt --out new.csv", "--heads matches no entity"),
+        ("--tails Disease --out new.csv", "no file Disease, and the run has no kinds"),
+        ("--out list.txt", "must end in .csv"),
+        ("--out old.csv", "pass --overwrite"),
+        ("--exclude old.csv --out old.csv --overwrite", "is an input"),
+        ("--relation r9", "Unknown relation"),
+        ("--relation new_relation", "Training has no fact"),
+    ],
+)
+def test_a_mistake_writes_nothing(cli, saved_run, tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "list.txt").write_text("Korea, Republic of\nnobody\n")
+    (tmp_path / "old.csv").write_text("head,relation,tail,verdict\ne1,r0,e2,no\n")
+    before, result = contents(tmp_path), cli("discover", saved_run, *options.split())
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert contents(tmp_path) == before

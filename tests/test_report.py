@@ -1,0 +1,90 @@
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import families
+from playwright.sync_api import sync_playwright
+
+import kbfactor
+from kbfactor.report import drawing
+from kbfactor.report.reliability import reliability
+
+ATTACK = "</title></svg><script>window.broken=1</script><img src=x onerror='window.broken=1'>\x1b"
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+
+
+@pytest.fixture(scope="module")
+def run():
+    splits = {
+        name: facts.replace(
+            {"lives_in": f"lives_in {ATTACK}", r"^(child\d+)$": rf"\1 {ATTACK}"}, regex=True
+        )
+        for name, facts in families(100).items()
+    }
+    splits["train"] = splits["train"].drop(splits["train"].index[:20])
+    options = {"model": "paths", "shortlist": 10, "path_length": 2, "rehearsals": 0}
+    return kbfactor.train(splits, progress=False, **options)
+
+
+@pytest.fixture(scope="module")
+def page_file(run, tmp_path_factory):
+    run.report(path := tmp_path_factory.mktemp("report") / "report.html", top=8)
+    return path
+
+
+def test_the_page_gives_the_runs_figures_and_labels_as_text(run, page_file):
+    text = page_file.read_text("utf-8")
+    baseline = kbfactor.train(run.data, model="mfreq-relation").evaluate(sides="both")
+    for mrr in (run.evaluate().mrr, baseline.mrr):
+        assert f">{mrr:.3f}<" in text
+    assert text.count("<script>") == 1 and "<img" not in text and "\x1b" not in text
+    assert not re.search("https?:", text)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+def test_the_page_works_in_a_browser(page_file):
+    with sync_playwright() as driver:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        page = driver.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page()
+        seen = []
+        page.on("pageerror", seen.append)
+        page.on("request", lambda request: seen.append(request.url))
+        page.goto(page_file.as_uri())
+        assert page.locator(".fact").count() == 8
+        assert page.locator("svg.path").first.bounding_box()["width"] > 200
+        assert "<script>window.broken=1</script>" in page.inner_text(".sortable")
+        for descending in (False, True):
+            page.click(".sortable th:nth-child(2)")
+            counts = [*map(int, page.locator(".sortable td:nth-child(2)").all_inner_texts())]
+            assert len(set(counts)) == 3 and counts == sorted(counts, reverse=descending)
+        assert page.evaluate("window.broken") is None
+        assert seen == [page_file.as_uri()]
+
+
+def test_reliability_counts_what_predict_shows(run):
+    test, tops = run.data.test, []
+    for given in ("head", "tail"):
+        for query in test[[given, "relation"]].drop_duplicates().to_dict("records"):
+            rows = run.predict(**query, top=999, include_known=True)
+            tops.append(rows[~rows["known"].isin(["train", "valid"])][:10])
+    shown, bins = pd.concat(tops), reliability(run._predictor, run.data.ids["test"])
+    assert bins["count"].sum() == len(shown)
+    assert bins["count"] @ bins["said"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
+    likely = shown[shown["probability"] >= 0.9]
+    assert bins["true"][9] == pytest.approx((likely["known"] == "test").mean())
+
+
+def test_runs_without_paths_epochs_or_held_out_facts_get_a_page(cli, saved_run, data, tmp_path):
+    kbfactor.train(data, model="mfreq-entity", all_facts=True, out=tmp_path / "all")
+    for folder, words in ((saved_run, "training loss"), (tmp_path / "all", "trained on all facts")):
+        assert cli("report", folder, "--out", tmp_path / "r.html", "--overwrite").exit_code == 0
+        assert words in (tmp_path / "r.html").read_text("utf-8")
+    assert "--overwrite" in cli("report", saved_run, "--out", tmp_path / "r.html").stderr
+
+
+def test_an_arrow_points_from_a_facts_head_to_its_tail():
+    drawn = drawing.path("a", {"facts": [["a", "r", "b"], ["c", "s", "b"]]})
+    assert [node["text"] for node in drawn["nodes"]] == ["a", "b", "c"]
+    assert [np.sign(edge["to"] - edge["from"]) for edge in drawn["edges"]] == [1, -1]

@@ -1,0 +1,166 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import contents, python
+from nlfm import SEVEN_ROWS, wine
+from planted import planted_table
+
+import kbfactor
+from kbfactor.tables.opening import open_source
+from kbfactor.tables.wording import stated_order
+
+
+def types_of(table, **options):
+    return kbfactor.infer_types(table, glfm_sweeps=2, **options).set_index("name")
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    return {column.name: column for column in open_source(tmp_path / "t.csv", **options).columns}
+
+
+def test_auto_finds_planted_types_whatever_the_names():
+    right = []
+    for seed in range(200, 204):
+        table = planted_table(seed)
+        found = types_of(table.set_axis(range(table.shape[1]), axis=1))
+        right += [kind == name.split()[0] for kind, name in zip(found["type"], table, strict=True)]
+    assert np.mean(right) >= 0.9
+
+
+def test_the_order_of_text_levels_is_learned():
+    random = np.random.default_rng(0)
+    x, words = random.normal(size=(800, 4)), ["fox", "ant", "owl", "cat", "emu"]
+    codes = np.digitize(x.sum(axis=1) + random.normal(size=800), [-2, -0.5, 0.5, 2])
+    found = types_of(pd.DataFrame(x).assign(level=np.array(words)[codes])).loc["level"]
+    assert found["type"] == "ordinal" and not found["close_call"]
+    assert found["order"] in (words, words[::-1])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Never", "sometimes", "often", "ALWAYS"],
+        ["<18", "18-30", "31-100", "100+"],
+        ["S", "M", "XL"],
+    ],
+)
+def test_words_can_state_an_order(levels):
+    assert [sorted(levels)[n] for n in stated_order(sorted(levels))] == levels
+    assert stated_order([*levels, "blue"]) is None
+
+
+def test_the_nesting_on_wine_is_seeded_and_finds_its_discrete_types():
+    options = {"method": "nlfm", "loops": 2, "gltm_sweeps": 20, "glfm_sweeps": 20}
+    found = kbfactor.infer_types(wine(), method="nlfm", loops=3)
+    assert found["type"][[0, 5]].tolist() == ["categorical", "count"]
+    assert [sum(own.values()) for own in found["weights"]] == pytest.approx([1] * 14)
+    assert len(found.attrs["trace"]) == 3 and found.attrs["K"] == found.attrs["trace"][-1]["K"]
+    runs = [kbfactor.infer_types(pd.DataFrame(SEVEN_ROWS), **options, seed=n) for n in (0, 0, 1)]
+    assert runs[0].equals(runs[1]) and not runs[0].equals(runs[2])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c\n1234.5,7,x\n,8,y\n-0.25,,x\n",
+        "\ufeffStock, in May\r\n\r\na;b;c\r\n1.234,5;7;x\r\nNA;8;y\r\n-0,25;?;x\r\n;;\r\n",
+        'a,b,c\n"1,234.50", 7 ,x\nn/a,8.0,"y"\n\u22120.25,#N/A,x\n',
+        "a\tb\tc\n$1 234.5\t7%\tx\n\t8%\ty\n-$.25\t\tx\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    values = [column.values for column in read(tmp_path, text).values()]
+    np.testing.assert_equal(values, [[1234.5, np.nan, -0.25], [7, 8, np.nan], [0, 1, 0]])
+
+
+def test_a_comma_that_reads_both_ways_is_settled_or_refused(tmp_path):
+    assert read(tmp_path, "a;b\n1,234;0,5\n2,500;1,5\n")["a"].values[0] == 1.234
+    assert read(tmp_path, "a;b\n1.234;0,5\n2.500;1,5\n")["a"].values[0] == 1234
+    assert read(tmp_path, "a;b\n1,234;5\n2,500;1\n", decimal=".")["a"].values[0] == 1234
+    with pytest.raises(kbfactor.InputError, match="--decimal"):
+        read(tmp_path, "a;b\n1,234;5\n2,500;1\n")
+
+
+def test_a_first_row_of_values_is_not_lost(tmp_path):
+    assert read(tmp_path, "1.5,x\n2.5,y\n4,x\n")["column 1"].values.tolist() == [1.5, 2.5, 4]
+    assert list(read(tmp_path, "land,2019,2020,2021\na,1,2,3\nb,2,3,5\n"))[1] == "2019"
+
+
+def test_namibia_stays_and_a_stray_word_is_named(tmp_path, caplog):
+    rows = [f"{'ZA' if n % 2 else 'NA'},{'twelve' if n == 3 else n / 2}" for n in range(20)]
+    text = "\n".join(["land,size", *rows])
+    columns = read(tmp_path, text)
+    assert columns["land"].levels == ["NA", "ZA"] and "--missing" in caplog.text
+    assert columns["size"].levels is None and not columns["size"].empty.any()
+    assert "line 5: 'twelve'" in caplog.text
+    assert read(tmp_path, text, missing=["NA"])["land"].empty.sum() == 10
+
+
+def test_columns_without_a_type_are_skipped_with_the_reason():
+    n = np.arange(2000)
+    table = {
+        "identifier": n + 100,
+        "identifier ": [f"u{x}" for x in n],
+        "free text": [f"it was note number {x}" for x in n],
+        "dates": pd.to_datetime(n % 50, unit="D"),
+        "dates ": [f"{x % 28 + 1}/3/2020" for x in n],
+        "constant": 4,
+        "empty": None,
+        "1,000 levels, past the limit of 200": [f"k{x % 1000}" for x in n],
+    }
+    found = types_of(pd.DataFrame(table))
+    assert set(found["type"]) == {"skipped"}
+    assert found["reason"].tolist() == [name.strip() for name in table]
+
+
+@pytest.mark.parametrize("method", ["auto", "nlfm", "gltm"])
+@pytest.mark.parametrize("text", ["a\n1.5\n2\n7\n", "a,b\n1.5,x\n2,y\n", "a,b\n0,\n1,x\n5,y\n,x\n"])
+def test_a_tiny_table_gets_an_answer(cli, tmp_path, method, text):
+    (path := tmp_path / "t.csv").write_text(text)
+    quick = "--loops", 2, "--gltm-sweeps", 4, "--glfm-sweeps", 4
+    result = cli("table", "types", path, "--method", method, *quick, "--json")
+    assert json.loads(result.stdout)["columns"][0]["type"] != "skipped"
+
+
+def test_the_command_fixes_types_and_draws_without_tensorflow(tmp_path):
+    pd.DataFrame(SEVEN_ROWS).rename(columns={"age": "$a^$"}).to_csv(tmp_path / "t.csv", index=False)
+    words = ["table", "types", "t.csv", "--type", "$a^$=ordinal", "--plot", "p.png", "--json"]
+    code = f"import sys, kbfactor.cli as c; c.main({words}, standalone_mode=False)"
+    found = json.loads(
+        python("-c", f"{code}; assert 'tensorflow' not in sys.modules", cwd=tmp_path)
+    )
+    assert found["columns"][0]["weights"] == {"ordinal": 1}
+    assert "not probabilities" in found["weights_are"]
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("types t.csv --type c=count", "Unknown column 'c'"),
+        ("types t.csv --type a=cont", "Nearest: 'count'"),
+        ("types t.csv --type a=count", "it has fractions"),
+        ("types t.csv --type b=real", "it holds text"),
+        ("types t.csv --loops 0", "loops must be a positive"),
+        ("types t.csv --plot p.txt", "must end in .png"),
+        ("types wide.csv", "line 5: 3 cells where 2"),
+        ("types commas.csv", "decimal comma"),
+        ("types absent.csv", "absent.csv"),
+        ("impute t.csv --out t.csv --overwrite", "is an input"),
+        ("impute t.csv --out wide.csv", "--overwrite"),
+        ("impute t.csv --out a.csv --features a.csv", "a file of their own"),
+        ("impute t.csv --out a.csv --type a=skipped --type b=skipped", "No column"),
+    ],
+)
+def test_a_mistake_gets_one_message(cli, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(text := "a,b\n1.5,x\n,y\n3,x\n")
+    (tmp_path / "wide.csv").write_text(text + "1,5,x\n")
+    (tmp_path / "commas.csv").write_text("a\n1,5\n2,5\n3,5\n")
+    before, result = contents(tmp_path), cli("table", *command.split())
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert contents(tmp_path) == before
