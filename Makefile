@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: demo test lint bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
-.PHONY: reproduce-nlfm bench-tables
+.PHONY: reproduce-nlfm bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -28,6 +28,12 @@ discovery: $(INSTALLED)
 
 reproduce-nlfm: $(INSTALLED)
 	@$(BIN)/python experiments/nlfm.py $(OPTIONS)
+
+bench-peers: $(INSTALLED)
+	@$(BIN)/python experiments/side_by_side.py $(OPTIONS)
+
+bench-scale bench-gpu: bench-%: $(INSTALLED)
+	@$(BIN)/python experiments/$*.py $(OPTIONS)
 
 bench-tables: $(INSTALLED)
 	@$(BIN)/python experiments/tables.py $${TABLES:+--tables "$$TABLES"} $(OPTIONS)

@@ -41,19 +41,24 @@ def result(entry: Entry, folder: Path) -> dict[str, Any]:
     return entry._asdict() | json.loads((place / "entry.json").read_bytes())
 
 
-def measured(*arguments: object) -> dict[str, float]:
-    """The `seconds` and `peak_gb` of a whole kbfactor command, from the start of Python."""
+def measured(*arguments: object, out: Path | None = None) -> dict[str, float]:
+    """The cost of a whole kbfactor command, from the start of Python."""
+    return cost_of(sys.executable, "-m", "kbfactor", *arguments, out=out)
+
+
+def cost_of(*command: object, out: Path | None = None) -> dict[str, float]:
+    """Its `seconds` and `peak_gb`. What it prints goes to `out`."""
     # A process starts with its parent's peak of memory, so the parent must be a small one.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_run, list(map(str, arguments))).result()
+        return pool.submit(_run, list(map(str, command)), out).result()
 
 
-def _run(arguments: list[str]) -> dict[str, float]:
-    started, command = perf_counter(), [sys.executable, "-m", "kbfactor", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+def _run(command: list[str], out: Path | None) -> dict[str, float]:
+    started = perf_counter()
+    with open(out or os.devnull, "wb") as file, subprocess.Popen(command, stdout=file) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise click.ClickException(f"Failed: kbfactor {' '.join(arguments)}")
+        raise click.ClickException(f"Failed: {' '.join(command[1:])}")
     return {"seconds": perf_counter() - started, "peak_gb": peak_gb(usage)}
 
 

@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad data, settings or files. The message names the cause and the remedy."""
 
 
+class ClusterError(InputError):
+    """Another task has stopped. That is no fault of this request, so its progress is kept."""
+
+
 def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     """An error that offers the nearest known names, or all of them when they are few."""
     wanted = str(name).casefold()

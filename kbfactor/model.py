@@ -60,6 +60,8 @@ class Model(backend.Trainer):
             parts = (part(queries.entity_ids, queries.relation_ids) for part in prepared[side])
             return reduce(add, parts)
 
+        if backend.off_cpu():
+            score.count_rivals = backend.count_rivals  # type: ignore[attr-defined]
         return score
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
@@ -88,7 +90,7 @@ class Model(backend.Trainer):
                 "The tuned kernel needs Keras's TensorFlow backend and a QueryScorer or F. "
                 "Use --kernel portable."
             )
-        return possible and (backend.device() == "CPU" if kernel == "auto" else kernel == "tuned")
+        return possible and (not backend.off_cpu() if kernel == "auto" else kernel == "tuned")
 
     def compute_loss(
         self,

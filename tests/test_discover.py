@@ -91,7 +91,10 @@ def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
     assert len(as_set(found[TRIPLE][:24]) & hidden) >= 21
     likely = found[(found["relation"] == "born_in") & (found["probability"] > 0.1)]
     assert set(likely["head"]) <= {head for head, _, _ in hidden}
-    assert all(as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.train) for item in found["evidence"][0])
+    assert all(
+        as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.train)
+        for item in found["evidence"][0]
+    )
     assert "=> (H, born_in, T)" in found["reason"][0]
     np.testing.assert_allclose(run.score(found)["score"], found["score"], atol=1e-5)
 

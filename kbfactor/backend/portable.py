@@ -1,6 +1,8 @@
 """The path that runs on any device and under any Keras backend."""
 
+import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import keras
@@ -44,9 +46,14 @@ def device() -> str:
     return keras.distribution.list_devices()[0].split(":")[0].upper()
 
 
+def takes_gpu_path(device: str) -> bool:
+    """`KBFACTOR_GPU_PATH=1` takes that path on a CPU too, to test it."""
+    return device != "CPU" or os.environ.get("KBFACTOR_GPU_PATH") == "1"
+
+
 def under_xla(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Outside `Model.fit`, only the TensorFlow backend compiles a function."""
-    return function
+    """Any weights that it reads must stay as they are."""
+    return import_module("jax").jit(function) if keras.backend.backend() == "jax" else function
 
 
 # This path runs under XLA as a whole, so it has nothing left to fuse.

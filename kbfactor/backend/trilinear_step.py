@@ -1,6 +1,6 @@
-"""The whole `fast` step of ComplEx or DistMult on the CPU, on tables that NumPy holds.
+"""The gradients of `fast` for ComplEx or DistMult on the CPU, on tables that NumPy holds.
 
-It computes what `SharedModel.loss_of_rows` and `Adagrad` do, and a test holds the two together.
+It computes those of `SharedModel.loss_of_rows`, and a test holds the two together.
 A row has `parts` blocks: ComplEx's real and imaginary parts, or DistMult's one.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kbfactor.backend.row_update import update_rows
+from kbfactor.backend.row_update import RowGradients
 from kbfactor.backend.softmax import NO_RIVAL, Softmax
 from kbfactor.compiled import compiled_sum, in_parallel, shares
 from kbfactor.data.index import RELATION
@@ -28,16 +28,7 @@ class TrilinearStep:
         self.squares: list[np.ndarray] = []
         self._gradients: list[np.ndarray] = []
 
-    def __call__(self, batch: Mapping[str, np.ndarray], rate: float, epsilon: float) -> float:
-        """Update the tables, and return the loss."""
-        loss, ids, gradients = self.gradients(batch)
-        update_rows(zip(self.tables, self.squares, ids, gradients, strict=True), rate, epsilon)
-        return loss
-
-    def gradients(
-        self, batch: Mapping[str, np.ndarray]
-    ) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
-        """The loss, and for each table some row ids with a gradient for each."""
+    def gradients(self, batch: Mapping[str, np.ndarray]) -> RowGradients:
         entities, relations = batch["entities"], batch["triples"][:, RELATION].copy()
         size, everyone = len(relations), np.arange(len(self.tables[1]), dtype=np.int32)
         rivals = everyone if self._relation_weight else everyone[:0]
@@ -77,7 +68,7 @@ class TrilinearStep:
             backward, zip(*(shares(len(own), _PARTS) for own in (candidates, rivals)), strict=True)
         )
         loss = ends.losses.mean() + self._relation_weight * pairs.losses.mean()
-        return float(loss + self._regularization * sizes.mean()), ids, gradients
+        return RowGradients(float(loss + self._regularization * sizes.mean()), ids, gradients)
 
 
 @compiled_sum

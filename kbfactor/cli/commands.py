@@ -85,7 +85,13 @@ def train(
         out = f"runs/{name.partition('.')[0]}-{model}"
     options.import_plugins(plugins)
     run = kbfactor.train(data, out=out, progress=not quiet, **choices)
-    if as_json:
+    if run is None:  # a cluster's chief has it
+        (
+            output.print_json({"out": None})
+            if as_json
+            else output.print_line("The chief saves the run")
+        )
+    elif as_json:
         output.print_json({"out": out, **run.summary})
     else:
         output.print_training(run.summary, out)
@@ -106,6 +112,7 @@ def train(
     help="old, for a model with f, ranks only trained pairs and leaks the test set.",
 )
 @options.ties
+@options.sample
 @click.option("--by-relation", is_flag=True, help="Add a row for each relation.")
 @options.plugins
 @options.as_json
@@ -243,6 +250,7 @@ def report(
 @options.sides
 @options.relation
 @options.ties
+@options.sample
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the bootstrap.")
 @options.plugins
 @options.as_json

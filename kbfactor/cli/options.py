@@ -41,6 +41,11 @@ ties = click.option(
     show_default=True,
     help="Average over every order of a tie, or take its mean rank as other libraries do.",
 )
+sample = click.option(
+    "--sample",
+    type=click.IntRange(min=0),
+    help="The most facts to rank; 0 is all.  [default: all, or 2,000 of a very large job]",
+)
 relation = click.option("--relation", help="Rank only its facts.  [default: the run's target]")
 plugins = click.option(
     "--plugin",

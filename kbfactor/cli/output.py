@@ -96,6 +96,11 @@ def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:
         for name, m in groups
     ]
     print_table([["", "queries", *_METRICS, "mean rank"], *rows], "lrrrrrr")
+    if result.sampled_from:
+        interval = "{:.4f} to {:.4f}".format(*result.mrr_interval)
+        print_line(
+            f"A sample of the {result.sampled_from:,} queries; 95% interval of MRR: {interval}"
+        )
 
 
 def print_comparison(result: dict[str, Any]) -> None:

@@ -235,9 +235,9 @@ def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
 
 
 def _numbered(cells: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-    """Each cell's id, and the labels. pandas's own would cut a label short at a NUL."""
-    ids = {label: place for place, label in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(ids.__getitem__, cells), np.int32), pd.Index(list(ids), dtype=object)
+    """Each cell's id, and the labels. Given text alone, pandas would cut a label short at a NUL."""
+    ids, labels = pd.factorize(np.append(cells, np.array([None])))
+    return ids[:-1].astype(np.int32), pd.Index(labels, dtype=object)
 
 
 def _reordered(labels: pd.Index, splits: list[np.ndarray]) -> tuple[pd.Index, np.ndarray]:

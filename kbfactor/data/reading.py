@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from kbfactor.data import rdf
+from kbfactor.data.bulk import read_in_bulk
 from kbfactor.data.files import LONGEST_LABEL, ReadOptions, ending_of
 from kbfactor.data.header import COLUMNS, Layout, find_layout, suggestion
 from kbfactor.data.table import Table, TableSource, open_table
@@ -50,11 +51,11 @@ def read_triples(source: TableSource, options: ReadOptions, as_questions: bool =
     """Every row, in order. Negated or unaccepted rows are no facts, except `as_questions`."""
     reader = _Reader(options, as_questions)
     if isinstance(source, pd.DataFrame):
-        name = reader.read_table(open_table(source, options, 3), is_sif=False)
+        name = reader.read_table(open_table(source, options, 3), None)
     elif ending_of(path := Path(source).expanduser()) in rdf.ENDINGS:
         name = reader.read_rdf(path)
     else:
-        name = reader.read_table(open_table(path, options, 3), ending_of(path) == ".sif")
+        name = reader.read_table(open_table(path, options, 3), path)
 
     found = reader.found
     for cause, count in found.set_aside.items():
@@ -92,11 +93,15 @@ class _Reader:
             self.found.set_aside["literals"] = len(attributes)
         return str(path)
 
-    def read_table(self, table: Table, is_sif: bool) -> str:
-        layout = find_layout(table, self._options.columns)
+    def read_table(self, table: Table, path: Path | None) -> str:
+        layout, triples = find_layout(table, self._options.columns), None
+        has_flags = any(layout.column(name) is not None for name in ("negated", VERDICT))
+        if path and table.opening[layout.start :] and not has_flags:
+            triples = read_in_bulk(path, self._options, layout, table.opening[layout.start][0])
+        is_sif = path and ending_of(path) == ".sif"
         if is_sif and layout.positions == [0, 1, 2] and len(layout.header or COLUMNS) == 3:
             table = self._one_edge_to_a_row(table, layout)
-        self.found.triples = triples = self._triples(table, layout)
+        self.found.triples = triples = self._triples(table, layout) if triples is None else triples
         self._check_titles(table, layout)
         if layout.header and not self.found.is_sheet:
             used = {*layout.positions, None if self._as_questions else layout.column("negated")}

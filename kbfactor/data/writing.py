@@ -51,8 +51,10 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     for path in split_files(folder).values() if folder.is_dir() else ():
         if path.name not in own:
             raise InputError(f"{folder} holds another split, {path.name}. Choose another folder.")
-    labels = [*data.entities, *data.relations]
-    fits_tabs = not any("\t" in x or "\n" in x or "\r" in x or unquote(x) != x for x in labels)
+    labels = data.entities.tolist() + data.relations.tolist()
+    text = "".join(labels)
+    is_quoted = '"' in text and any(unquote(label) != label for label in labels)
+    fits_tabs = not (is_quoted or "\t" in text or "\n" in text or "\r" in text)
 
     with new_files(folder, [*own, *tables], overwrite, data.inputs) as staging:
         for name, table in tables.items():

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kbfactor.ranking.options import SIDES
+
 _HITS_AT = (1, 3, 10)
 # Each metric is the mean of one column of `Evaluation.ranks`.
 METRIC_OF_COLUMN = {
@@ -39,10 +41,23 @@ class Evaluation:
     ties: str
     _seconds: float
     relation: str | None = None  # if only its facts were ranked
+    sampled_from: int | None = None  # the split's queries, if only a sample of them was ranked
 
     @property
     def mrr(self) -> float:
         return float(self.ranks["reciprocal_rank"].mean())
+
+    @property
+    def mrr_interval(self) -> tuple[float, float]:
+        """95%, by the normal approximation. A fact's two queries count as one draw."""
+        by_fact = (
+            self.ranks["reciprocal_rank"]
+            .to_numpy()
+            .reshape(len(SIDES[self.sides]), -1)
+            .mean(axis=0)
+        )
+        margin = 1.96 * by_fact.std() / np.sqrt(len(by_fact) - 1) if len(by_fact) > 1 else 1
+        return float(max(0, self.mrr - margin)), float(min(1, self.mrr + margin))
 
     @property
     def mean_rank(self) -> float:
@@ -77,6 +92,8 @@ class Evaluation:
             **{f"hits@{n}": share for n, share in self.hits.items()},
             "mean_rank": self.mean_rank,
             "queries": self.queries,
+            "sampled_from": self.sampled_from,
+            "mrr_interval": list(self.mrr_interval),
             "queries_per_second": self.queries_per_second,
             "split": self.split,
             "sides": self.sides,

@@ -29,6 +29,7 @@ from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 logger = logging.getLogger(__name__)
 
 _BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
+_MOST_UNSAMPLED, _SAMPLE = 2_500_000_000, 2000  # facts times entities; facts
 _MOST_QUERIES = 2000  # each may have a shortlist, with its features
 _LEAST_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
@@ -75,6 +76,7 @@ def rank(
     relation: str | None = None,
     heads: Choice = None,
     tails: Choice = None,
+    sample: int | None = None,
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Evaluation:
     """Filtered ranks and metrics for any model, over a split or one `relation` of it.
@@ -83,6 +85,7 @@ def rank(
     `data.entities`; higher is better. Under the old protocol, `unseen_pair_score(triples)` may
     give its own scores to the true triples (rows of ids) whose pair is unseen in training.
     With `heads` or `tails`, only facts between those entities are ranked, and only among them.
+    `sample` is the most facts to rank: 0 is all, and by default only a very large job has one.
     """
     require_known("split", split, RANKED_SPLITS)
     require_known("sides", sides, SIDES)
@@ -95,6 +98,14 @@ def rank(
         raise InputError(f"The {split} split has no fact of {relation}. Choose another relation.")
     if narrows(allowed := allowed_entities(data, heads, tails)):
         triples, score = _between(triples, allowed, split), _among(score, allowed)
+    if (sample := sample_size(data, len(triples)) if sample is None else sample) < 0:
+        raise InputError(f"sample is a count of facts, or 0 for all, not {sample}.")
+    sampled_from = len(triples) * len(SIDES[sides]) if 0 < sample < len(triples) else None
+    if sampled_from:
+        counts = f"{sample:,} of the {len(triples):,} {split} facts"
+        logger.warning("Ranking a sample: %s. --sample 0 ranks all.", counts)
+        by_label = data.decode(triples).sort_values(["head", "relation", "tail"]).index
+        triples = triples[by_label[np.random.RandomState(0).permutation(len(triples))[:sample]]]
     warm_up()
     started = perf_counter()
     # Settings are chosen on validation, so the test split has no say in its figures.
@@ -103,7 +114,13 @@ def rank(
         data, score, triples, sides, protocol, ties, unseen_pair_score, filter_by=visible
     )
     seconds = perf_counter() - started
-    return Evaluation(data.names.beside(ranks), split, sides, protocol, ties, seconds, relation)
+    return Evaluation(
+        data.names.beside(ranks), split, sides, protocol, ties, seconds, relation, sampled_from
+    )
+
+
+def sample_size(data: Dataset, fact_count: int) -> int:
+    return _SAMPLE if fact_count * len(data.entities) > _MOST_UNSAMPLED else 0
 
 
 def rank_triples(
@@ -124,31 +141,37 @@ def rank_triples(
         own_scores[~seen] = unseen_pair_score(triples[~seen])
         require_finite(own_scores[~seen])
 
-    frames = []
+    # A scorer on a GPU brings a way to count there, so that only the counts come back.
+    counter, frames = None if protocol == "old" else getattr(score, "count_rivals", None), []
     for side in SIDES[sides]:
         answers = triples[:, SIDE_COLUMNS[side][1]]
         known = Groups.answers(visible.known(), side)
         starts, stops = known.spans(query_keys(triples, side))
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
         counts = np.empty((len(triples), 3), np.int64)
-        blocks = scored_blocks(data, score, triples, side, merge_repeats=protocol != "old")
+        blocks = scored_blocks(data, score, triples, side, not (partners or counter), bool(counter))
         for block, rows, _, scores in blocks:
             if partners:
                 trained_pairs = partners.entries(triples[block, SIDE_COLUMNS[side][0]])
                 scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
             spans = starts[block], stops[block]
-            counts[block] = count_rivals(
+            counts[block] = (counter or count_rivals)(
                 scores, len(visible.entities), rows, answers[block], known.values, *spans
             )
             if counts[block, 2].any():
-                require_finite(scores)
+                require_finite(np.asarray(scores))
         metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
         frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
     return pd.concat(frames, ignore_index=True)
 
 
 def scored_blocks(
-    data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str, merge_repeats: bool = True
+    data: Dataset,
+    score: ScoreBlock,
+    triples: np.ndarray,
+    side: str,
+    merge_repeats: bool = True,
+    on_device: bool = False,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
     """Blocks of bounded size: some triples' positions, each one's row, the queries, the scores.
 
@@ -162,8 +185,11 @@ def scored_blocks(
         asked = triples[first[start : start + size]]
         rows, positions = by_query.entries(start + np.arange(len(asked)))
         queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
-        scores = np.asarray(score(queries))
-        if scores.shape != (len(queries), len(data.entities)):
+        scores = score(queries)
+        if on_device:
+            yield positions, rows, queries, scores
+            continue
+        if (scores := np.asarray(scores)).shape != (len(queries), len(data.entities)):
             raise InputError(
                 f"The scores have shape {scores.shape}. Give a row for each query and a column "
                 f"for each entity: {(len(queries), len(data.entities))}."

@@ -9,6 +9,7 @@ import pandas as pd
 from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.bootstrap import CONFIDENCE, RESAMPLES, paired_difference
 from kbfactor.ranking.options import RANKED_SPLITS
+from kbfactor.ranking.ranks import sample_size
 from kbfactor.runs.run import Run, load
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ def compare(
     relation: str | None = None,
     ties: str = "expected",
     seed: int = 0,
+    sample: int | None = None,
 ) -> dict[str, Any]:
     """Each metric of two runs, and `second` minus `first` with its interval, ready for JSON.
 
@@ -41,10 +43,15 @@ def compare(
 
     own_sides = {run.settings["sides"] for run in runs}
     sides = sides or (own_sides.pop() if len(own_sides) == 1 else "both")
-    one, other = (r.evaluate(split=split, sides=sides, relation=relation, ties=ties) for r in runs)
+    if sample is None:  # the same for both
+        facts = runs[0].data.only(relation or runs[0].settings["target"]).ids[split]
+        sample = max(sample_size(run.data, len(facts)) for run in runs)
+    choices: Any = {"split": split, "sides": sides, "relation": relation, "ties": ties}
+    one, other = (run.evaluate(**choices, sample=sample) for run in runs)
     return {
         **paired_difference(one.ranks, other.ranks, seed).to_dict("index"),
         "queries": one.queries,
+        "sampled_from": one.sampled_from,
         "split": split,
         "sides": sides,
         "relation": one.relation or other.relation,

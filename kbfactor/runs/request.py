@@ -58,15 +58,13 @@ def _require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
             f"{len(data.entities):,} entities, and this machine has {memory / 1e9:.0f}. "
             "Lower --dim."
         )
-    # At least two bytes for each id, and four floats for each negative of the batch in hand.
+    # Four floats for each negative of the batch in hand.
     per_negative, count = 16 * min(triple_count, settings.batch_size), settings.negatives
     if settings.shared_negatives:
         count = min(count, len(data.entities))
-    else:
-        per_negative += 2 * triple_count
     needed = list_count * count * per_negative
     if needed > memory:
         raise InputError(
-            f"{settings.negatives:,} negatives for {triple_count:,} facts need {needed / 1e9:.0f} "
-            f"GB, and this machine has {memory / 1e9:.0f}. Lower --negatives."
+            f"{settings.negatives:,} negatives for a batch need {needed / 1e9:.0f} GB, and this "
+            f"machine has {memory / 1e9:.0f}. Lower --negatives or --batch-size."
         )

@@ -67,11 +67,13 @@ class Run:
         relation: str | None = None,
         heads: Choice = None,
         tails: Choice = None,
+        sample: int | None = None,
     ) -> Evaluation:
         """Filtered metrics. `sides` defaults to the run's setting, and `relation` to its target.
 
         A re-ranker has learned from `valid`, so its figures there are out of fold. `heads` and
-        `tails`, each a kind, a file or a list, choose the facts and their candidates.
+        `tails`, each a kind, a file or a list, choose the facts and their candidates. `sample` is
+        as in `rank`.
         """
         self._require_held_out()
         if protocol == "old" and "f" not in self._settings.scorers:
@@ -89,6 +91,7 @@ class Run:
             sides=sides or self._settings.sides,
             protocol=protocol,
             ties=ties,
+            sample=sample,
             relation=self._settings.target if relation is None else relation,
             unseen_pair_score=self.model.score_with_random_pairs,
         )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from kbfactor import backend
 from kbfactor.data.dataset import Dataset
 from kbfactor.model import Model
 from kbfactor.paths.carrying import carry_paths
@@ -20,6 +21,7 @@ from kbfactor.runs.storage import Contents
 from kbfactor.text import say
 from kbfactor.training.budget import Budget, never
 from kbfactor.training.checkpoint import Checkpoint
+from kbfactor.training.cluster import Chief
 from kbfactor.training.fit import fit
 from kbfactor.training.penalty import pick_penalty
 from kbfactor.training.record import Record, Trials
@@ -38,6 +40,7 @@ class Stages:
     callbacks: Sequence[Any]
     progress: bool
     checkpoint: Checkpoint | None
+    chief: Chief | None = None
 
     def fit_held_out(
         self, data: Dataset, given: Mapping[str, Any], earlier: Contents | None
@@ -47,11 +50,15 @@ class Stages:
             given = warm_epochs(earlier, data) | dict(given)
             start = Earlier(earlier.model, earlier.data, earlier.record.fresh_epochs)
         data, settings = settle(data, given, may_hold_out=not earlier)
+        if settings.learns:
+            self._say(f"Training {settings.model} on the {backend.device()}.")
         visible, paths = data.for_fitting(settings.target), None
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         watch = self.callbacks, self.progress, self.budget.until(end)
-        model, record = fit(visible, settings, *watch, self.checkpoint, "held-out", start)
+        model, record = fit(
+            visible, settings, *watch, self.checkpoint, "held-out", start, self.chief
+        )
         if settings.has_paths:
             paths, record = self._paths(visible, model, settings, record, earlier)
         record = _calibrated(visible, model, settings, record)
@@ -70,7 +77,7 @@ class Stages:
         data, settings = settle(data.merged(), given, may_hold_out=False)
         self._say(f"Training on all {len(data.ids['train']):,} facts.")
         watch = self.callbacks, self.progress, never
-        model, record = fit(data, settings, *watch, self.checkpoint, "all-facts")
+        model, record = fit(data, settings, *watch, self.checkpoint, "all-facts", chief=self.chief)
         paths, report = None, found.record.paths
         if found.paths and report:
             self._say("Mining rules.")

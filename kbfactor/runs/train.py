@@ -3,10 +3,13 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from kbfactor import __version__
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splitting import divide
@@ -15,8 +18,10 @@ from kbfactor.errors import InputError
 from kbfactor.runs import folder, storage, unfinished
 from kbfactor.runs.inheriting import inherited_settings
 from kbfactor.runs.run import Run, load
+from kbfactor.text import say
 from kbfactor.training.budget import Budget
 from kbfactor.training.presets import resolve_settings
+from kbfactor.training.tf_config import cluster_task
 
 _READING = list(signature(read_source).parameters)[1:]
 
@@ -36,7 +41,8 @@ def train(
     """Train a model, and save the run in the folder `out` if one is given.
 
     `options` are those of `kbfactor train --help`, with underscores: `model`, `target`, `epochs`,
-    `seed`, `names`, `columns` and the rest. `callbacks` go to Keras's `Model.fit`.
+    `seed`, `names`, `columns` and the rest. `callbacks` go to Keras's `Model.fit`. Under
+    `TF_CONFIG`, the chief alone saves and returns the run, and other workers return None.
     """
     place = None if out is None else Path(out).expanduser()
     options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None}
@@ -50,12 +56,24 @@ def train(
 
     earlier = _earlier(request.get("from_run"), place)
     settings = inherited_settings(earlier, given) if earlier else given
-    budget = Budget(resolve_settings(**settings).minutes)
-    dataset, settings["target"] = _dataset(request, earlier, settings.get("target"))
-    if place and resume and not overwrite and unfinished.is_finished(place):
-        return unfinished.finished_run(load(place), place, dataset, request, settings)
+    resolved = resolve_settings(**settings)
+    budget, task = Budget(resolved.minutes), cluster_task(resolved)
 
     with ExitStack() as stack:
+        member = None
+        if task:  # before the data is read, so that nobody takes a slow reader for an absent one
+            from kbfactor.training.cluster import Follower, joined
+
+            member = stack.enter_context(joined(task, partial(say, progress)))
+        dataset, settings["target"] = _dataset(request, earlier, settings.get("target"))
+        if member:
+            own = asdict(resolved) | {"all_facts": bool(request.get("all_facts"))}
+            member.agree(own | {"data": unfinished.fingerprint(dataset), "version": __version__})
+            if isinstance(member, Follower):
+                return cast(Run, member.follow())
+        if place and resume and not overwrite and unfinished.is_finished(place):
+            return unfinished.finished_run(load(place), place, dataset, request, settings)
+
         staging = checkpoint = None
         if place:
             stack.enter_context(folder.claimed(place, overwrite, dataset.inputs, resume))
@@ -66,7 +84,7 @@ def train(
         # Imported this late so that a mistake above is reported without the wait for TensorFlow.
         from kbfactor.runs.stages import Stages
 
-        stages = Stages(budget, callbacks, progress, checkpoint)
+        stages = Stages(budget, callbacks, progress, checkpoint, member)
         if not request.get("all_facts"):
             contents = stages.fit_held_out(dataset, settings, earlier)
         elif earlier:

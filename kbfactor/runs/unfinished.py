@@ -64,7 +64,7 @@ def finished_run(
         asked["model"] = "+".join(split_sum(asked["model"]))
     same = all(value in (run.settings[name], "auto") for name, value in asked.items())
     same &= run.summary["all_facts"] == bool(request.get("all_facts"))
-    if not same or _fingerprint(run.data.merged()) != _fingerprint(data.merged()):
+    if not same or fingerprint(run.data.merged()) != fingerprint(data.merged()):
         raise InputError(
             f"{place} holds a finished run of other data or options, so there is nothing to "
             "resume. Start from it with --from, or replace it with --overwrite."
@@ -78,13 +78,13 @@ def kept(
     place: Path, request: dict[str, Any], data: Dataset, budget: Budget, resume: bool
 ) -> Iterator[Checkpoint]:
     """The checkpoint, which outlasts the block only if there is something to resume."""
-    notes, fingerprint = read_notes(place) if resume else None, _fingerprint(data)
+    notes, facts = read_notes(place) if resume else None, fingerprint(data)
     if notes and notes.get("version") != __version__:
         raise InputError(
             f"Another version of kbfactor began {place}. Resume it with {notes.get('version')}, "
             "or start again with --overwrite alone."
         )
-    if notes and notes.get("facts") != fingerprint:
+    if notes and notes.get("facts") != facts:
         raise InputError(
             f"The run in {place} began on other facts or splits. Give it the same data, or start "
             "again with --overwrite alone."
@@ -94,11 +94,11 @@ def kept(
     if not notes:
         discard(place)
     try:
-        began = {"version": __version__, "facts": fingerprint, **_storable(request)}
+        began = {"version": __version__, "facts": facts, **_storable(request)}
         yield Checkpoint(place, budget, notes or began)
     except BaseException as error:
         # A mistake in a new request would only come again.
-        if has_progress(place) and (notes or not isinstance(error, InputError)):
+        if has_progress(place) and (notes or type(error) is not InputError):
             logger.warning(
                 "%s is unfinished. The same command with --resume goes on with it.", place
             )
@@ -118,7 +118,7 @@ def _storable(request: dict[str, Any]) -> dict[str, Any]:
     return {"request": json.loads(plain), "objects": objects}
 
 
-def _fingerprint(data: Dataset) -> str:
+def fingerprint(data: Dataset) -> str:
     digest = sha256(json.dumps([data.entities.tolist(), data.relations.tolist()]).encode())
     for split in SPLITS:
         own = data.ids[split]

@@ -159,8 +159,10 @@ class QueryScorer(TensorScorer):
         self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
     ) -> BlockScorer:
         entity_rows, relation_rows = self.entities.snapshot(), relations.snapshot()
-        everyone = ops.convert_to_tensor(entity_rows(np.arange(candidate_count)))
-        columns = ops.transpose(self.candidates(everyone))
+        table = self.entities.rows(with_oov=False)
+        if (unseen := candidate_count - table.shape[0]) > 0:
+            table = ops.concatenate([table, ops.repeat(self.entities.oov, unseen, axis=0)])
+        columns = ops.transpose(self.candidates(table[:candidate_count]))
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
             given = map(ops.convert_to_tensor, (entity_rows(entities), relation_rows(relations)))

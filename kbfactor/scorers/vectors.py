@@ -67,5 +67,11 @@ class Vectors(keras.layers.Layer):
 
     def snapshot(self) -> Callable[[np.ndarray], np.ndarray]:
         """`lookup` in NumPy. Outside a compiled step, Keras's operations are slow to start."""
-        rows = np.concatenate([np.asarray(self.table.value), np.asarray(self.oov.value)])
-        return lambda ids: rows.take(ids, axis=0, mode="clip")
+        table, oov = np.asarray(self.table.value), np.asarray(self.oov.value)
+
+        def lookup(ids: np.ndarray) -> np.ndarray:
+            rows = table.take(ids, axis=0, mode="clip")
+            rows[ids >= len(table)] = oov
+            return rows
+
+        return lookup

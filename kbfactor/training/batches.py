@@ -7,8 +7,9 @@ import keras
 import numpy as np
 
 from kbfactor.backend import buffers
+from kbfactor.training.negatives import Lists
 
-Negatives = Mapping[str, Mapping[str, np.ndarray]]  # by kind
+Negatives = Mapping[str, Lists]  # by kind
 
 
 class Batches(keras.utils.PyDataset):
@@ -47,6 +48,8 @@ class Batches(keras.utils.PyDataset):
         self.epochs_begun += 1
 
 
-def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _take(array: np.ndarray | Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    if callable(array):
+        return array(rows)
     out = buffers.empty((len(rows), *array.shape[1:]), array.dtype)
     return array.take(rows, axis=0, out=out, mode="clip")  # the default mode copies twice

@@ -24,6 +24,7 @@ from kbfactor.training.callbacks import (
     WeightAverage,
 )
 from kbfactor.training.checkpoint import Checkpoint
+from kbfactor.training.cluster import Chief
 from kbfactor.training.progress import ProgressBar
 from kbfactor.training.record import Record
 from kbfactor.training.resuming import Resumable
@@ -41,6 +42,7 @@ def fit(
     checkpoint: Checkpoint | None = None,
     name: str = "fit",
     earlier: Earlier | None = None,
+    chief: Chief | None = None,
 ) -> tuple[Model, Record]:
     """`data` comes without its test split. The `checkpoint` keeps this fit under its `name`."""
     facts = data.training_facts()
@@ -57,7 +59,9 @@ def fit(
     watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
     watchers += filter(None, [average, stopping])
     log = History()
-    resumable = checkpoint and Resumable(checkpoint, name, [*watchers, log])
+    resumable = checkpoint and Resumable(
+        checkpoint, name, [*watchers, log], every_epoch=bool(chief)
+    )
     if done := resumable.restore(model) if resumable else 0:
         say(progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left.")
     elif earlier:
@@ -66,6 +70,8 @@ def fit(
     watchers += callbacks
     with ExitStack() as stack:
         stack.callback(buffers.release)
+        if chief:
+            stack.enter_context(chief.leading(model, batches, facts, settings))
         if progress:
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
         watchers += filter(None, [log, resumable])
@@ -84,6 +90,7 @@ def fit(
         kernel="tuned" if model.tuned else "portable",
         device=backend.device(),
         history=log.rows,
+        cluster=chief.traffic if chief else None,
     )
 
 

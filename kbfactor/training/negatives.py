@@ -1,5 +1,7 @@
 """The paper's uniform negatives: corrupted tails, corrupted heads, and F's pairs."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -8,7 +10,10 @@ from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, Groups, pair_keys, query_keys
 
 _KINDS = ("tail", "head", "pair", "shared")
-Lists = dict[str, np.ndarray]  # `answers`, `negatives` and `usable`, with a row for each triple
+_MOST_HELD = 250_000_000  # ids of one kind: up to a gigabyte
+# `answers`, `negatives` and `usable`, with a row for each triple. Negatives that are too many to
+# hold are a function from the triples' positions to their rows.
+Lists = dict[str, Any]
 
 
 def draw_negatives(
@@ -39,22 +44,32 @@ def draw_negatives(
     usable = stops - starts < pool
     stops = np.where(usable, stops, starts)
 
-    negatives = np.empty((len(triples), count + with_oov), id_type(pool + with_oov))
-    if with_oov:
-        negatives[:, -1] = pool
-    stream = random_stream(seed, kind, epoch)
+    stream, limits = random_stream(seed, kind, epoch), pool - (stops - starts)
 
-    def draw(rows: slice) -> None:
-        _draw_uniform(negatives[rows], count, pool - (stops - starts)[rows], stream, rows.start)
-        negatives[rows].sort(axis=1)
-        _step_over_known(negatives[rows], count, known, starts[rows], stops[rows])
+    def draw(rows: np.ndarray) -> np.ndarray:
+        negatives = np.empty((len(rows), count + with_oov), id_type(pool + with_oov))
+        if with_oov:
+            negatives[:, -1] = pool
 
-    in_parallel(draw, shares(len(triples)))
+        def fill(share: slice) -> None:
+            own, lists = rows[share], negatives[share]
+            _draw_uniform(lists, count, limits[own], stream, own)
+            lists.sort(axis=1)
+            _step_over_known(lists, count, known, starts[own], stops[own])
+
+        in_parallel(fill, shares(len(rows)))
+        return negatives
+
     return {
         "answers": answers.astype(np.int32),
-        "negatives": negatives,
+        "negatives": draw(np.arange(len(triples))) if is_held(len(triples), count) else draw,
         "usable": usable.astype(np.float32),
     }
+
+
+def is_held(triple_count: int, count: int) -> bool:
+    """Otherwise each batch's lists are drawn again from the seed, and are the same."""
+    return triple_count * count <= _MOST_HELD
 
 
 def id_type(id_count: int) -> DTypeLike:
@@ -86,11 +101,11 @@ def step_over(draws: np.ndarray, known: np.ndarray) -> None:
 
 @compiled
 def _draw_uniform(
-    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, first_row: int
+    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, rows: np.ndarray
 ) -> None:
     for row in range(len(draws)):
         for column in range(count):
-            place = (first_row + row) * count + column
+            place = rows[row] * count + column
             draws[row, column] = random_below(limits[row], stream, place)
 
 

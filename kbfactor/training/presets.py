@@ -28,6 +28,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 FROM_DATA = (
+    "dim",
     "epochs",
     "batch_size",
     "check_every",

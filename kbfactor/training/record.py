@@ -21,6 +21,7 @@ class Record:
     all_facts: bool = False
     paths: dict[str, Any] | None = None
     calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by source of scores
+    cluster: dict[str, float] | None = None  # its `workers`, and `bytes_per_step` at the chief
     discovery: dict[str, Any] | None = None  # its curve, in a run with no split to fit it on
     history: list[dict[str, float]] = field(default_factory=list)
 

@@ -16,8 +16,11 @@ _TRAINING_PER_SAVE = 50  # an epoch is not saved if saving would then take over 
 class Resumable(keras.callbacks.Callback):
     """It comes after the `watchers`, each of which names its state in `saved`."""
 
-    def __init__(self, checkpoint: Checkpoint, name: str, watchers: Sequence[Any]) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, name: str, watchers: Sequence[Any], every_epoch: bool = False
+    ) -> None:
         super().__init__()
+        self._spacing = 0 if every_epoch else _TRAINING_PER_SAVE
         self._checkpoint, self._name, self._next_save = checkpoint, name, 0.0
         self._places = {
             f"{type(watcher).__name__}.{member}": (watcher, member)
@@ -30,7 +33,9 @@ class Resumable(keras.callbacks.Callback):
         """Give the model its weights and sums, and return the count of epochs to leave out."""
         if not self._state:
             return 0
-        for variable, value in zip(_variables(model), self._state.pop("variables"), strict=True):
+        for variable, value in zip(
+            state_variables(model), self._state.pop("variables"), strict=True
+        ):
             variable.assign(value)
         return self._state["done"]
 
@@ -45,12 +50,12 @@ class Resumable(keras.callbacks.Callback):
         if (started := perf_counter()) < self._next_save and done < self.params["epochs"]:
             return
         state = {key: getattr(*place) for key, place in self._places.items()}
-        variables = [np.asarray(variable.value) for variable in _variables(self.model)]
+        variables = [np.asarray(variable.value) for variable in state_variables(self.model)]
         self._checkpoint.save(self._name, state | {"done": done, "variables": variables})
-        self._next_save = started + _TRAINING_PER_SAVE * (perf_counter() - started)
+        self._next_save = started + self._spacing * (perf_counter() - started)
 
 
-def _variables(model: keras.Model) -> list[keras.Variable]:
+def state_variables(model: keras.Model) -> list[keras.Variable]:
     """With the state of any random numbers that a plugin draws."""
     own = [variable for part in model.scorers for variable in part.variables]
     return own + model.optimizer.variables

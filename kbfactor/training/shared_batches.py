@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor.compiled import shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
 
@@ -25,6 +26,7 @@ class SharedBatches(keras.utils.PyDataset):
         self._facts, self._count = facts, candidate_count
         self._seed, self._shuffle, self.epochs_begun = seed, shuffle, 0
         self._batch_size = min(batch_size, len(facts.triples))
+        self._own = slice(None)
         self._order = np.arange(len(facts.triples))
         self._ends = facts.triples[:, [HEAD, TAIL]].ravel()
         self._by_degree = candidate_count // 2
@@ -39,6 +41,7 @@ class SharedBatches(keras.utils.PyDataset):
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
         places = index * self._batch_size + np.arange(self._batch_size)
         triples = self._facts.triples[self._order.take(places, mode="wrap")]
+        triples = triples[self._own]
         random = np.random.default_rng([self._seed, self.epochs_begun, index + 1])
         candidates = self._candidates(random)
         entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
@@ -48,6 +51,11 @@ class SharedBatches(keras.utils.PyDataset):
             "log_expected": self._log_expected[candidates],
         }
         return (batch,)
+
+    def share_with(self, place: int, count: int) -> float:
+        """Keep one of `count` parts of each batch, with all candidates. Gives its share."""
+        self._own = own = shares(self._batch_size, count)[place]
+        return (own.stop - own.start) / self._batch_size
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:

@@ -5,7 +5,14 @@ import numpy as np
 from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL, Groups, pair_keys, query_keys
-from kbfactor.training.negatives import Lists, id_type, random_below, random_stream, step_over
+from kbfactor.training.negatives import (
+    Lists,
+    id_type,
+    is_held,
+    random_below,
+    random_stream,
+    step_over,
+)
 
 
 def draw_shared_negatives(
@@ -31,15 +38,21 @@ def draw_shared_negatives(
     answers = Groups(queries, true_pairs)
     spans = np.stack([*partners.spans(triples[:, HEAD]), *answers.spans(queries)], axis=1)
 
-    shape = len(triples), count + with_oov
-    tails = np.full(shape, facts.entity_count, id_type(facts.entity_count + 1))
-    pairs = np.full(shape, pair_count, id_type(pair_count + 1))
     stream = random_stream(seed, "shared", epoch)
     given = partners.values, answers.values, facts.entity_count, count, stream
-    in_parallel(
-        lambda rows: _fill(tails[rows], pairs[rows], spans[rows], rows.start, *given),
-        shares(len(triples)),
-    )
+
+    def draw(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shape = len(rows), count + with_oov
+        tails = np.full(shape, facts.entity_count, id_type(facts.entity_count + 1))
+        pairs = np.full(shape, pair_count, id_type(pair_count + 1))
+        in_parallel(
+            lambda own: _fill(tails[own], pairs[own], spans[rows[own]], rows[own], *given),
+            shares(len(rows)),
+        )
+        return tails, pairs
+
+    redrawn = (lambda rows: draw(rows)[0]), (lambda rows: draw(rows)[1])
+    tails, pairs = draw(np.arange(len(triples))) if is_held(len(triples), count) else redrawn
     usable = (spans[:, 3] - spans[:, 2] < facts.entity_count).astype(np.float32)
     return {
         "tail": {"answers": triples[:, TAIL].copy(), "negatives": tails, "usable": usable},
@@ -52,7 +65,7 @@ def _fill(
     tails: np.ndarray,
     pairs: np.ndarray,
     spans: np.ndarray,
-    first_row: int,
+    rows: np.ndarray,
     partners: np.ndarray,
     answer_pairs: np.ndarray,
     entity_count: int,
@@ -62,7 +75,7 @@ def _fill(
     taken = np.zeros(entity_count, np.bool_)
     for row in range(len(tails)):
         start, stop, answer_start, answer_stop = spans[row]
-        answers, place = answer_pairs[answer_start:answer_stop], (first_row + row) * count
+        answers, place = answer_pairs[answer_start:answer_stop], rows[row] * count
         rivals, strangers = stop - start - len(answers), entity_count - (stop - start)
         if not rivals and not strangers:
             tails[row, :count] = 0  # any row will do: the list is not usable

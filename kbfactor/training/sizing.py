@@ -14,6 +14,7 @@ from kbfactor.training.settings import Settings
 _LEAST_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
+_MOST_ENTITY_DIMS, _LEAST_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds ten
 _MOST_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _MINED_PATHS = 1e9  # from all entities together
 _MOST_REHEARSALS = 6  # each costs memory too
@@ -46,6 +47,9 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
     for_paths = {"rehearsals": rehearsals, "path_budget": int(round(path_budget, -3))}
     return {
+        "dim": int(
+            np.clip(_MOST_ENTITY_DIMS / facts.entity_count // 8 * 8, _LEAST_DIM, settings.dim)
+        ),
         "epochs": round(epochs),
         "batch_size": batch_size,
         "check_every": max(1, round(epochs / _CHECKS)),

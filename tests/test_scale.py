@@ -1,0 +1,113 @@
+"""What only a large graph or a GPU brings into play, made to act on small ones."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import python, quick_train
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kbfactor
+from kbfactor.data import bulk
+from kbfactor.data.files import ReadOptions
+from kbfactor.data.reading import read_triples
+
+
+@pytest.mark.parametrize("options", [{"model": "distmult+f"}, {"model": "e+f", "joint": "as"}])
+def test_negatives_drawn_again_give_the_same_weights(data, monkeypatch, options):
+    options |= {
+        "batch_size": 35,
+        "epochs": 2,
+        "check_every": 0,
+        "joint": options.get("joint", "al"),
+    }
+    held = quick_train(data, **options).model.get_weights()
+    monkeypatch.setattr("kbfactor.training.negatives._MOST_HELD", 0)
+    for ours, theirs in zip(quick_train(data, **options).model.get_weights(), held, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_large_evaluation_samples_and_says_so(cli, tmp_path, monkeypatch):
+    run = kbfactor.train("geo", model="mfreq-relation", out=tmp_path)
+    whole = run.evaluate()
+    monkeypatch.setattr("kbfactor.ranking.ranks._MOST_UNSAMPLED", 1000)
+    monkeypatch.setattr("kbfactor.ranking.ranks._SAMPLE", 150)
+    part = run.evaluate()
+    assert (part.queries, part.sampled_from, whole.sampled_from) == (300, whole.queries, None)
+    assert len(part.ranks.merge(whole.ranks)) == 300
+    assert part.mrr_interval[0] < whole.mrr < part.mrr_interval[1]
+    by_fact = part.ranks.groupby(["head", "relation", "tail"])["reciprocal_rank"].mean()
+    assert np.ptp(part.mrr_interval) == pytest.approx(2 * 1.96 * by_fact.sem())
+    assert "A sample of the" in cli("evaluate", tmp_path).stdout
+    assert run.evaluate(sample=0).queries == whole.queries
+    assert kbfactor.compare(run, run)["queries"] == 300
+
+
+CELLS = st.sampled_from(
+    ["a", "b", " c ", "007", "NA", "e\u0301", '"q"', '"x""y"'] * 8
+    + ["", '"a,b"', '"open', 'in"side', '"a"b', ' "s" ', "relation", "l\nb", "l\rb", "\0", '""']
+)
+
+
+@given(
+    rows=st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=5),
+    separator=st.sampled_from(",;\t"),
+    top=st.sampled_from(["", "\ufeff", "title\n\ntail,relation,head\n"]),
+    ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
+)
+def test_the_bulk_reader_agrees_with_the_one_by_rows(
+    tmp_path_factory, rows, separator, top, ending
+):
+    path = tmp_path_factory.getbasetemp() / "bulk.txt"
+    path.write_bytes(
+        (top.replace(",", separator) + ending.join(map(separator.join, rows))).encode()
+    )
+    found = []
+    for least in (2**30, 0):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(bulk, "LEAST_BYTES", least)
+            try:
+                found.append(read_triples(path, ReadOptions()).triples.to_numpy().tolist())
+            except kbfactor.InputError as error:
+                found.append(str(error))
+    assert found[0] == found[1]
+
+
+def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
+    facts = pd.DataFrame({"head": np.arange(90_000).astype(str), "relation": "rel", "tail": "007"})
+    facts.to_csv(tmp_path / "t.csv", index=False, quoting=1)
+    monkeypatch.delattr("kbfactor.data.reading._Reader._triples")
+    assert (read_triples(tmp_path / "t.csv", ReadOptions()).triples.to_numpy() == facts).all(
+        axis=None
+    )
+
+
+GPU_PATH = """
+import json, sys, kbfactor
+from kbfactor import backend
+from kbfactor.ranking import ranks
+ranks.count_rivals = None  # the CPU's count must not be what ranks
+found = {}
+for name, options in json.loads(sys.argv[1]).items():
+    run = kbfactor.train("geo", **options, out=name, progress=False)
+    found[name] = run.evaluate(sides="both").ranks["rank"].tolist(), run.history["loss"].tolist()
+print(json.dumps(found))
+"""
+QUICK = {"dim": 8, "negatives": 20, "epochs": 2, "check_every": 0, "initial_accumulator": 1e-6}
+JOBS = {
+    "paper": {"preset": "paper", "model": "distmult+f", "joint": "al", **QUICK},
+    "fast": {"model": "complex", "calibrate": False, **QUICK},
+}
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_the_gpu_path_trains_and_ranks_as_the_cpu_kernels_do(tmp_path, backend):
+    environment = {"KERAS_BACKEND": backend, "KBFACTOR_GPU_PATH": 1}
+    found = json.loads(python("-c", GPU_PATH, json.dumps(JOBS), cwd=tmp_path, **environment))
+    for name, (ranks, losses) in found.items():
+        on_cpu = kbfactor.train("geo", **JOBS[name], progress=False)
+        np.testing.assert_allclose(losses, on_cpu.history["loss"], rtol=1e-3)
+        counted = kbfactor.load(tmp_path / name).evaluate(sides="both").ranks["rank"]
+        assert np.mean(counted == ranks) > 0.99  # rounding may swap two near scores
