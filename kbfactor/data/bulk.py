@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
 
 from kbfactor.data.delimited import separator_of, unquote
 from kbfactor.data.files import LONGEST_LABEL, ReadOptions, ending_of, open_bytes
@@ -21,9 +23,6 @@ def read_in_bulk(
     is_text = ending_of(path) not in (".xlsx", ".parquet") and not options.encoding
     if not (is_text and path.is_file() and path.stat().st_size >= LEAST_BYTES):
         return None
-    import pyarrow as pa
-    from pyarrow import compute, csv
-
     separator, width = separator_of(path, None, 3), len(layout.header or COLUMNS)
     if separator == " " or max(layout.positions) >= width:
         return None

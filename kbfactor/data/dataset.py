@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.data.index import HEAD, RELATION, TAIL, in_order
 from kbfactor.data.names import Names
 from kbfactor.errors import InputError
 from kbfactor.text import printable, tidy
@@ -204,7 +204,7 @@ class Dataset:
             ids[split] = entity_ids.take(own, mode="clip")
             ids[split][:, RELATION] = relation_ids[own[:, RELATION]]
         # Sorted, so that the order of a file's rows cannot change what is learned.
-        ids["train"] = ids["train"][np.lexsort(ids["train"].T[::-1])]
+        ids["train"] = in_order(ids["train"])
         return replace(self, entities=entities, relations=relations, ids=ids)
 
     def __repr__(self) -> str:

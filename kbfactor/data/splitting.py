@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, distinct
-from kbfactor.data.index import HEAD, RELATION, TAIL, Groups
+from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, in_order
 from kbfactor.data.inverses import twins
 
 logger = logging.getLogger(__name__)
@@ -22,8 +22,7 @@ def divide(data: Dataset, target: str | None = None) -> Dataset:
         return data
     triples, places = with_places(data)
     if data.plan:
-        order = np.lexsort(triples.T[::-1])
-        triples, places = triples[order], np.full(len(triples), FREE)
+        triples, places = in_order(triples), np.full(len(triples), FREE)
     return place_facts(data, triples, places, data.plan, target)
 
 

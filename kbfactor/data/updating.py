@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset, distinct, find_triples
+from kbfactor.data.index import in_order
 from kbfactor.data.splitting import FREE, TEST, TRAIN, place_facts, with_places
 
 logger = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset
     """Earlier facts keep their splits. New ones go by those of the `updated` data, or its plan."""
     triples, given = with_places(data)
     if data.plan:
-        triples, given = triples[np.lexsort(triples.T[::-1])], np.full(len(triples), FREE)
+        triples, given = in_order(triples), np.full(len(triples), FREE)
     old, old_places = with_places(earlier)
     found = find_triples(triples, data.encode(earlier.decode(old)))
     places, new = np.where(found < 0, given, old_places[found]), np.flatnonzero(found < 0)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
 from kbfactor.data.delimited import OPENING_LINES, unquote
@@ -59,27 +61,42 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     with new_files(folder, [*own, *tables], overwrite, data.inputs) as staging:
         for name, table in tables.items():
             table.to_csv(staging / name, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        ends, middles = (
+            pa.array(own.tolist(), pa.large_string()) for own in (data.entities, data.relations)
+        )
         for split in SPLITS:
-            if len(data.ids[split]):  # an empty file of triples is an error to read
-                rows = _rows(data, data.ids[split])
-                path = staging / (split + (".tsv" if fits_tabs else ".csv"))
-                with path.open("w", encoding="utf-8", newline="") as file:
-                    if fits_tabs:
-                        file.writelines("\t".join(row) + "\n" for row in rows)
-                    else:
-                        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+            if len(triples := data.ids[split]):  # an empty file of triples is an error to read
+                columns = [
+                    own.take(ids) for own, ids in zip((ends, middles, ends), triples.T, strict=True)
+                ]
+                rows = pa.table(columns, COLUMNS)
+                if _needs_header(data, triples):
+                    rows = pa.concat_tables(
+                        [pa.table([[name] for name in COLUMNS], schema=rows.schema), rows]
+                    )
+                _write_rows(rows, staging / (split + (".tsv" if fits_tabs else ".csv")))
 
 
-def _rows(data: Dataset, triples: np.ndarray) -> list[Any]:
-    """Without a header, as other libraries expect, unless a fact could be taken for one."""
-    labels = (data.entities, data.relations, data.entities)
-    rows: list[Any] = list(
-        zip(*(own.to_numpy()[ids] for own, ids in zip(labels, triples.T, strict=True)), strict=True)
-    )
-    worded = any(sum(map(may_head_a_column, row)) >= 2 for row in rows[:OPENING_LINES])
+def _write_rows(rows: pa.Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix == ".csv":
+            rows.to_pandas().to_csv(
+                file, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n"
+            )
+            return
+        for batch in rows.to_batches(100_000):
+            lines = compute.binary_join_element_wise(
+                *batch.columns, pa.scalar("\t", pa.large_string())
+            )
+            file.write("\n".join(lines.to_pylist()) + "\n")
+
+
+def _needs_header(data: Dataset, triples: np.ndarray) -> bool:
+    """Other libraries expect none, so there is one only if a fact could be taken for it."""
+    opening = data.decode(triples[:OPENING_LINES]).to_numpy()
+    worded = any(sum(map(may_head_a_column, row)) >= 2 for row in opening)
     alone = (triples[:, 1] == triples[0, 1]).sum() == 1
-    alone = alone and not np.isin(triples[1:, ::2], triples[0, ::2]).any()
-    return [COLUMNS, *rows] if worded or alone else rows
+    return worded or (alone and not np.isin(triples[1:, ::2], triples[0, ::2]).any())
 
 
 def _names_table(data: Dataset) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import numpy as np
 
 from kbfactor import __version__
 from kbfactor.data.dataset import SPLITS, Dataset
+from kbfactor.data.index import in_order
 from kbfactor.errors import InputError
 from kbfactor.runs.folder import is_run
 from kbfactor.training.budget import Budget
@@ -121,6 +122,5 @@ def _storable(request: dict[str, Any]) -> dict[str, Any]:
 def fingerprint(data: Dataset) -> str:
     digest = sha256(json.dumps([data.entities.tolist(), data.relations.tolist()]).encode())
     for split in SPLITS:
-        own = data.ids[split]
-        digest.update(split.encode() + own[np.lexsort(own.T[::-1])].tobytes())
+        digest.update(split.encode() + in_order(data.ids[split]).tobytes())
     return digest.hexdigest()
