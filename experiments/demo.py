@@ -1,12 +1,12 @@
-"""`make demo`: train on the bundled geo facts, and answer questions that training never saw."""
+"""`make demo`: train on the bundled geo facts, answer held-out questions, and find new facts."""
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
 from kbfactor.cli.output import print_evaluation, print_reasons, print_table
 
-OUT = "runs/demo"
+OUT, REPORT = "runs/demo", "runs/demo.html"
 RELATIONS = ("borders", "continent", "currency", "language", "time_zone")
-ANSWERS_SHOWN = 5
+ANSWERS_SHOWN = FACTS_SHOWN = 5
 
 
 def show_question(run: kbfactor.Run, head: str, relation: str, truth: str) -> None:
@@ -48,6 +48,13 @@ def main() -> None:
         show_question(run, *question)
     question = "--head France --relation borders --explain"
     print(f"\nAsk your own:\n  .venv/bin/kbfactor predict {OUT} {question}")
+
+    print("\nThe likeliest facts that the data lacks, as leads to check:")
+    for fact in run.discover(top=FACTS_SHOWN, max_per_entity=1, explain=True).to_dict("records"):
+        print("  {probability:.0%}  ({head}, {relation}, {tail})".format(**fact))
+        print_reasons(fact | {"evidence": fact["evidence"][:1]})
+    run.report(REPORT, overwrite=True)
+    print(f"\nThe report is in {REPORT}")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def test_the_plugins_train(data):
 CLAIMS = {
     "tour": "result.mrr > baseline.mrr + 0.15",
     "old_protocol": "old.mrr > 20 * kbi.mrr and mrr.loc['random numbers', 'old'] > 0.3",
+    "tables": "error < 0.8 * hidden.std() and types.loc['country', 'type'] == 'skipped'",
     "own_scorer": "result.mrr > baseline.mrr and run.summary['kernel'] == 'tuned'",
 }
 

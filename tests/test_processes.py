@@ -101,6 +101,8 @@ def test_the_demo_marks_the_true_answers(tmp_path):
     shown = python(ROOT / "experiments/demo.py", cwd=tmp_path)
     assert shown.count("<- true") == shown.count(", ?)") == 5
     assert f"{kbfactor.load(tmp_path / 'runs/demo').evaluate().mrr:.4f}" in shown
+    assert " => " in shown.partition("leads to check")[2]
+    assert "New facts" in (tmp_path / shown.split()[-1]).read_text("utf-8")
 
 
 def test_results_are_utf8_in_any_locale(tmp_path):

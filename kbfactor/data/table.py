@@ -34,6 +34,7 @@ class Table(NamedTuple):
     opening: list[Row]  # where a header may be
     rest: Iterator[Row]
     has_header: bool  # the format names its columns, and the first row holds those names
+    blank: list[int]  # the rows left out so far
 
 
 def open_table(source: TableSource, options: ReadOptions, least_cells: int) -> Table:
@@ -76,6 +77,8 @@ def cell_text(cell: Any) -> str:
 
 
 def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: bool) -> Table:
+    blank: list[int] = []
+
     def filled() -> Iterator[Row]:
         for row in rows:
             cells = row[1]
@@ -83,9 +86,11 @@ def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: b
                 cells.pop()
             if cells:
                 yield row
+            else:
+                blank.append(row[0])
 
     rest = filled()
-    return Table(name, place, list(islice(rest, OPENING_LINES)), rest, named)
+    return Table(name, place, list(islice(rest, OPENING_LINES)), rest, named, blank)
 
 
 def _frame_rows(frame: pd.DataFrame) -> Iterator[Row]:

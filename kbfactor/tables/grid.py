@@ -51,12 +51,26 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
         require_size(table.name, len(rows), len(names))
     if not rows:
         raise InputError(f"{table.name} has no rows of values.")
+    gaps = _rows_of_gaps(table, numbers, len(names), isinstance(source, pd.DataFrame))
+    order = np.argsort(numbers := numbers + gaps)
+    cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
+    numbers.sort()
 
     def place(row: int, column: int) -> str:
         return table.place(numbers[row])
 
-    parts = _distinct(names), np.array(rows, object), np.array(numbers), place
+    parts = _distinct(names), cells_by_row, np.array(numbers), place
     return Grid(table.name, *parts, text_separator(source, options, 2))
+
+
+def _rows_of_gaps(table: Table, filled: list[int], width: int, is_frame: bool) -> list[int]:
+    """In a file of several columns an empty row is spacing, and filling it would invent a record."""
+    if is_frame or table.has_header:
+        return table.blank
+    inner = [number for number in table.blank if filled[0] < number < filled[-1]]
+    if inner and width > 1:
+        logger.warning("%s: %s empty rows are passed over.", table.name, f"{len(inner):,}")
+    return inner if width == 1 else []
 
 
 def text_separator(source: TableSource, options: ReadOptions, least_cells: int) -> str | None:
@@ -114,8 +128,9 @@ def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
         ]
         if not is_gap(cell) and 2 * sum(map(looks_numeric, below)) > len(below):
             above.append(cell)
-    is_run = all(map(str.isdecimal, above)) and len(above) > 2
-    is_run = is_run and set(np.diff([float(cell) for cell in above])) in ({1}, {5}, {10})
+    whole = [float(cell) for cell in above] if all(map(str.isdecimal, above)) else []
+    is_long = len(whole) > 2 or min(whole, default=0) >= 1900
+    is_run = is_long and set(np.diff(whole)) in ({1}, {5}, {10})
     return bool(above) and all(map(looks_numeric, above)) and not is_run
 
 
