@@ -52,7 +52,7 @@ def commands(name: str, options: tuple[object, ...], discovers: bool, work: Path
         f"{sum(path.stat().st_size for path in run.iterdir()) / 1e9:.2f} GB on disk. Test MRR is "
         f"{mrr} on {metrics['queries']:,} queries."
     )
-    return f"## {name}\n\n{lead}\n\n" + table(["command", "seconds", "peak GB"], rows)
+    return f"## {work.name}\n\n{lead}\n\n" + table(["command", "seconds", "peak GB"], rows)
 
 
 def cluster(work: Path) -> str:
@@ -104,7 +104,8 @@ def cluster(work: Path) -> str:
 
 PARTS = {
     "1x": partial(commands, "1x", _ONE_EPOCH, False),
-    "10x": partial(commands, "10x", (), False),
+    "10x": partial(commands, "10x", _ONE_EPOCH, False),
+    "10x-default": partial(commands, "10x", (), False),
     "100x": partial(commands, "100x", _ONE_EPOCH, False),
     "dense": partial(commands, "dense", (), True),
     "cluster": cluster,

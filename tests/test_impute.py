@@ -136,8 +136,17 @@ def test_attributes_of_a_graph_are_filled_where_they_belong(tmp_path, caplog):
 
 
 def test_a_row_of_gaps_is_filled_unless_it_is_a_files_spacing(tmp_path):
-    assert kbfactor.impute(pd.DataFrame({"a": [None, 1.5, 2.5, None, 5]}))["a"].tolist() == [3, 1.5, 2.5, 3, 5]
-    for text, filled in (("a\n1.5\n\n2.5\n5\n\n", "a\n1.5\n3.0\n2.5\n5\n\n"), ["a,b\n1,2\n,\n3,5\n"] * 2):
+    assert kbfactor.impute(pd.DataFrame({"a": [None, 1.5, 2.5, None, 5]}))["a"].tolist() == [
+        3,
+        1.5,
+        2.5,
+        3,
+        5,
+    ]
+    for text, filled in (
+        ("a\n1.5\n\n2.5\n5\n\n", "a\n1.5\n3.0\n2.5\n5\n\n"),
+        ["a,b\n1,2\n,\n3,5\n"] * 2,
+    ):
         (tmp_path / "in.csv").write_text(text)
         kbfactor.impute(tmp_path / "in.csv", out=tmp_path / "out.csv", overwrite=True)
         assert (tmp_path / "out.csv").read_text() == filled

@@ -25,11 +25,10 @@ def train(model: Any, facts: np.ndarray, batch_size: int, step: Callable[[], Non
 
 
 def ranks(model: Any, splits: dict[str, np.ndarray], callbacks: Any = None) -> np.ndarray:
+    """By its default rule for ties: `middle` gives some answers the rank 0."""
     model.is_fitted = True  # its fit is cut short
     known = {name: splits[name] for name in ("train", "valid", "test")}
-    return model.evaluate(
-        splits["sample"], 20, False, known, ranking_strategy="middle", callbacks=callbacks
-    )
+    return model.evaluate(splits["sample"], 20, False, known, callbacks=callbacks)
 
 
 def distmult(negatives: int) -> Any:

@@ -64,7 +64,7 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
 
 
 def _rows_of_gaps(table: Table, filled: list[int], width: int, is_frame: bool) -> list[int]:
-    """In a file of several columns an empty row is spacing, and filling it would invent a record."""
+    """In a file of several columns an empty row is spacing: to fill it would invent a record."""
     if is_frame or table.has_header:
         return table.blank
     inner = [number for number in table.blank if filled[0] < number < filled[-1]]
