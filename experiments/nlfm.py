@@ -102,13 +102,11 @@ def claims(seven: Runs, wines: Runs) -> str:
     clear = np.mean(
         [all(margin(r["weights"][c], t) > _CLEAR for c, t in stated.items()) for r in long]
     )
-    by_rank: dict[bool, list[bool]] = {False: [], True: []}
+    by_rank: dict[bool, list[float]] = {False: [], True: []}
     for run in short:
         ranks: list[Any] = [_SHORT["rank"], *(loop["K"] for loop in run["trace"])]
         for rank, loop in zip(ranks, run["trace"], strict=False):
-            by_rank[rank >= 3] += [
-                bool(margin(loop["weights"][c], t) > 0) for c, t in truths.items()
-            ]
+            by_rank[rank >= 3] += [margin(loop["weights"][c], t) > 0 for c, t in truths.items()]
     low, high = (np.mean(own or [np.nan]) for own in by_rank.values())
     nested = wines["NLFM set 1"] + wines["NLFM set 2"]
     alone = wines["GLTM alone set 1"] + wines["GLTM alone set 2"]

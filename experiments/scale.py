@@ -5,9 +5,11 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -58,7 +60,7 @@ def commands(name: str, options: tuple[object, ...], discovers: bool, work: Path
 def cluster(work: Path) -> str:
     rows = []
     for batch_size in (500, 4000):
-        options = {"model": "complex", "epochs": 1, "batch_size": batch_size, "check_every": 0}
+        options: Any = {"model": "complex", "epochs": 1, "batch_size": batch_size, "check_every": 0}
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         command = [sys.executable, "-m", "kbfactor", "train", "fb15k-237", *flags, "--no-calibrate"]
         with ExitStack() as stack:
@@ -102,7 +104,7 @@ def cluster(work: Path) -> str:
     return f"## Two workers\n\n{lead}\n\n" + table(names, rows, 0)
 
 
-PARTS = {
+PARTS: dict[str, Callable[[Path], str]] = {
     "1x": partial(commands, "1x", _ONE_EPOCH, False),
     "10x": partial(commands, "10x", _ONE_EPOCH, False),
     "10x-default": partial(commands, "10x", (), False),

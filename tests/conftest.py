@@ -9,8 +9,10 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import kbfactor
-from kbfactor.cli import main
+from kbfactor.cli import main, quiet_tensorflow
 
+# Before TensorFlow loads, so that this process and its children agree whichever test comes first.
+quiet_tensorflow()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -34,7 +34,7 @@ def test_from_data_to_answers_in_json(cli, workspace):
 
     result = cli("train", "data", *QUICK, "--no-unit-norm", "--margin", 2, "--json")
     trained = output(result)
-    assert "epoch 2/2" in result.stderr
+    assert "epoch 2/2" in result.stderr and "Training distmult on the" in result.stderr
     assert trained["epochs"] == 2
     assert trained["triples_per_second"] > 0
     run = kbfactor.load("runs/data-distmult")
@@ -94,8 +94,8 @@ def test_plain_output_and_score_reads_what_predict_wrote(cli, workspace):
         ("train data --out . --overwrite", "holds the input"),
         ("train run/facts.tsv --out run --overwrite", "holds the input"),
         ("train geo --out data --overwrite", "not empty"),
-        ("train data --dim 6 --loss broken --out run --overwrite", "loss became nan"),
-        ("train data --dim 6 --learning-rate 1e30 --no-unit-norm --out new", "loss became"),
+        ("train data --dim 6 --loss broken --out run --overwrite --quiet", "loss became nan"),
+        ("train data --dim 6 --learning-rate 1e30 --no-unit-norm --out new --quiet", "loss became"),
         ("evaluate data", "not a run"),
         ("evaluate run --protocol old", "for the model f"),
         ("predict run --head E1 --relation r0", "Nearest: 'e1'"),

@@ -34,6 +34,6 @@ def test_it_measures_a_real_command_once(tmp_path, monkeypatch):
     assert row["mrr"] == pytest.approx(kbfactor.load(folder).evaluate().mrr, abs=1e-4)
     assert row["hard_negatives"] * 16 == round(row["hard_negatives"] * 16)
 
-    monkeypatch.delattr(entries, "_train")
+    monkeypatch.delattr(entries, "measured")
     shown = CliRunner().invoke(leaderboard.main, arguments).stdout
     assert f"default (paths not used) | {row['mrr']:.3f}" in shown

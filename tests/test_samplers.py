@@ -141,21 +141,25 @@ def test_glfm_recovers_planted_features():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_gltm_recovers_planted_types(seed):
     random = rng(seed)
-    y = random.normal(size=(500, 2)) @ random.normal(size=(2, 12)) + random.normal(size=(500, 12))
+    weights = random.normal(size=(2, 12))
+    weights *= 1.5 / np.linalg.norm(
+        weights, axis=0
+    )  # a column that no row vector moves has no type
+    y = random.normal(size=(500, 2)) @ weights + random.normal(size=(500, 12))
     columns = [
         y[:, 0],
         np.logaddexp(0, y[:, 1]),
         1 / (1 + np.exp(-2 * y[:, 2])),
         y[:, 3:8].argmax(axis=1),
         np.digitize(y[:, 8], [-1, 0, 0.5, 1.5]),
-        np.floor(4 * np.logaddexp(0, y[:, 9])),
+        np.floor(15 * np.logaddexp(0, y[:, 9])),  # with few levels, ordinal fits a count as well
         *y[:, 10:].T,
     ]
     continuous, discrete = ["real", "positive", "interval"], ["categorical", "ordinal", "count"]
     candidates = [["real", "interval"], continuous, continuous, *[discrete] * 3, ["real"], ["real"]]
     cells = Cells.of(np.column_stack(columns), 0.01, random)
     loop = nlfm.fit_types(
-        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=600), random, list
+        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=400), random, list
     )
     found = [kinds[own.argmax()] for kinds, own in zip(candidates, loop.shares, strict=True)]
     assert found[:6] == continuous + discrete

@@ -60,7 +60,7 @@ def train(
     budget, task = Budget(resolved.minutes), cluster_task(resolved)
 
     with ExitStack() as stack:
-        member = None
+        member: Any = None
         if task:  # before the data is read, so that nobody takes a slow reader for an absent one
             from kbfactor.training.cluster import Follower, joined
 
