@@ -164,3 +164,16 @@ def test_a_mistake_gets_one_message(cli, tmp_path, monkeypatch, command, message
     assert result.exit_code == 2
     assert message in result.stderr
     assert contents(tmp_path) == before
+
+
+def test_units_totals_and_near_spellings(tmp_path, caplog):
+    rows = [f"{'Oak' if n else 'oak'},{n}.5 {'in' if n == 7 else 'mm'}" for n in range(20)]
+    size = read(tmp_path, "\n".join(["tree,size", *rows, "Total,200"]))["size"]
+    assert size.values[6] == 6.5 and np.isnan(size.values[7]) and size.style.write(2) == "2.0 mm"
+    for note in ("line 9: '7.5 in'", "line 22 seems to hold totals", "differs only in case"):
+        assert note in caplog.text
+
+
+def test_a_few_numbers_make_no_interval():
+    found = types_of(pd.DataFrame(SEVEN_ROWS))["type"]
+    assert found[["credit score", "salary"]].tolist() == ["real", "positive"]

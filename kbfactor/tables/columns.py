@@ -122,6 +122,9 @@ class _Texts:
         column.reason = skipping.reason(column.seen, column.levels, kind)
         if column.levels is not None and not column.reason:
             self._note(self._gaps & ~self._absent, "is kept as a level; --missing makes it a gap")
+            spellings = Counter(level.casefold().rstrip(".") for level in column.levels)
+            alike = np.array([spellings[text.casefold().rstrip(".")] > 1 for text in self._texts])
+            self._note(alike, "is kept apart from a level that differs only in case or a full stop")
             if self._is_numeric and kind is None:
                 self._note(words, "is no number, so the column is read as levels; see --type")
         if kind and not column.reason:

@@ -51,6 +51,16 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
         require_size(table.name, len(rows), len(names))
     if not rows:
         raise InputError(f"{table.name} has no rows of values.")
+    if len(rows) > 2 and rows[-1][0].casefold().rstrip(":") in (
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+    ):
+        logger.warning(
+            "%s seems to hold totals, and is modelled as a row. Remove it.",
+            table.place(numbers[-1]),
+        )
     gaps = _rows_of_gaps(table, numbers, len(names), isinstance(source, pd.DataFrame))
     order = np.argsort(numbers := numbers + gaps)
     cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]

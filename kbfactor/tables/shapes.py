@@ -30,7 +30,8 @@ def continuous_scores(values: np.ndarray) -> dict[str, float]:
         for first, last in _ROUND_BOUNDS
     )
     scores = {"real": fit(Real(low, 1 / spread))}
-    bounded = fit(*(Interval.around(values, margin) for margin in (1e-4, 1e-3, 0.01, 0.05)))
+    # Bounds that hug the extremes would give those two any density, so few values leave more room.
+    bounded = fit(*(Interval.around(values, room / len(values)) for room in (0.5, 2, 10)))
     if low >= 0:
         lifted = -values[values > 0].min() / 2 if low == 0 else 0
         scores["positive"] = (
