@@ -81,7 +81,8 @@ def share_right(runs: list[dict[str, Any]], truths: dict[str, str]) -> float:
 
 
 def margin(weights: dict[str, float], truth: str) -> float:
-    return weights[truth] - max(value for kind, value in weights.items() if kind != truth)
+    others = [value for kind, value in weights.items() if kind != truth]
+    return weights[truth] - max(others, default=0)
 
 
 def counts(data: str, runs: Runs) -> str:
@@ -198,7 +199,9 @@ def main(seeds: int, out: Path, runs: Path) -> None:
     lead = (
         "Made by `make reproduce-nlfm`. A score is the mean log-likelihood of a hidden 1% of the "
         "cells, in the last loop; the seven rows have a hidden cell in some seeds only. The paper "
-        "gives no gamma, so it is the 100 of the GLTM authors' code unless a row says otherwise."
+        "gives no gamma, so it is the 100 of the GLTM authors' code unless a row says otherwise. "
+        "A claim reproduces if it holds in four runs of five, and the third if it gains over ten "
+        "points. The paper states the types of civil status and salary; the others are our reading."
     )
     page = (
         "\n\n".join(["# The type-inference paper", lead, claims(*found.values()), *sections]) + "\n"

@@ -115,13 +115,20 @@ def curve_section(rows: pd.DataFrame, picture: Path) -> str:
 @click.option("--seconds", type=click.FloatRange(min=30), default=300, help="Of a peer's curve.")
 @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the results.")
 @click.option("--runs", type=FOLDER, default=ROOT / "runs/peers", help="For environments and jobs.")
-def main(seconds: float, out: Path, runs: Path) -> None:
+@click.option("--skip", multiple=True, metavar="SYSTEM:JOB", help="Leave one job out.")
+def main(seconds: float, skip: tuple[str, ...], out: Path, runs: Path) -> None:
     write_splits(runs / "data")
     out.mkdir(parents=True, exist_ok=True)
     wanted = [
         (s, job) for job in (*_JOBS, "curve") for s in SYSTEMS if job in SYSTEMS[s][2].split()
     ]
-    rows = pd.DataFrame([result(system, job, runs, seconds) for system, job in wanted])
+    rows = pd.DataFrame(
+        [
+            result(system, job, runs, seconds)
+            for system, job in wanted
+            if f"{system}:{job}" not in skip
+        ]
+    )
     agreeing = [
         [own.system, *(f"{value:.5f}" for value in own.metrics.values())]
         for own in rows.dropna(subset="metrics").itertuples()
@@ -130,7 +137,9 @@ def main(seconds: float, out: Path, runs: Path) -> None:
     sections = [
         "# Beside the peers",
         f"Made by `make bench-peers` on {os.cpu_count()} cores, with FB15K-237 and {versions}. "
-        "Peak memory is that of a job's largest process.",
+        "Peak memory is that of a job's largest process."
+        + f" Not run: {', '.join(skip)}."
+        * bool(skip),
         *(speed_section(job, rows[rows["job"] == job]) for job in _JOBS),
         curve_section(rows[rows["job"] == "curve"], out / "peers.png"),
         "## One set of embeddings, two evaluators",
