@@ -44,7 +44,7 @@ def read(folder, content, name="facts.tsv", **options):
         ("comma.txt", CSV),
         ("spaces.csv", CSV.replace(',"', ', "').replace('"\n', '" \n')),
         ("semicolon.csv", TSV.replace("\t", ";")),
-        ("packed.tsv.gz", gzip.compress(TSV.encode())),
+        ("packed.tsv.gz", gzip.compress(TSV.encode(), mtime=0)),
     ],
 )
 def test_a_file_as_users_save_it(tmp_path, name, content):
