@@ -27,7 +27,8 @@ SHAPES = {
     "100x": Shape(27_000_000, 1_450_000, 237),
     "dense": Shape(2_250_000, 47_000, 24),  # Hetionet's
 }
-_ONE_EPOCH = "--model", "complex", "--epochs", 1
+# Under the default penalty, these graphs take several epochs to show any learning.
+_ONE_EPOCH = "--model", "complex", "--epochs", 1, "--regularization", 0.01
 
 
 def commands(name: str, options: tuple[object, ...], discovers: bool, work: Path) -> str:

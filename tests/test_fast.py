@@ -182,3 +182,13 @@ def test_too_few_validation_facts_give_no_probability(caplog):
     run = kbfactor.train(frame("a r b"), model="complex", epochs=1, **SMALL)
     assert "probability" not in run.predict(head="a", relation="r")
     assert "no probabilities" in caplog.text
+
+
+def test_a_fit_that_stays_at_chance_goes_on_and_says_so(caplog):
+    noise = random_splits(entities=2000, sizes=(6000, 300, 10))
+    options = {"model": "complex", "epochs": 4, "check_every": 1, "patience": 1, "min_gain": 1}
+    assert kbfactor.train(noise, **options, **SMALL).summary["epochs"] == 4
+    assert "learned next to nothing" in caplog.text
+    caplog.clear()
+    assert kbfactor.train(random_splits(), **options, **SMALL).summary["epochs"] == 2
+    assert "learned next to nothing" not in caplog.text

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kbfactor.compiled import compiled
+from kbfactor.compiled import compiled, compiled_sum
 
 NO_RIVAL = -1e4
 _FAINTEST = np.float32(-30)  # in logs; denormal numbers are slow
@@ -34,12 +34,8 @@ class Softmax:
         weights, own = self._weights[rows], self.own[rows]
         np.matmul(self.queries[rows], candidates.T, out=weights)
         _centre(weights, own, shifts, *ids)
-        masses = np.exp(np.maximum(own, _FAINTEST))
-        totals = masses.sum(axis=1) + np.exp(weights, out=weights).sum(axis=1)
-        self.losses[rows] = np.log(totals) - own[:, 0]
-        scales = (np.float32(scale) / totals)[:, None]
-        self.own_weights[rows] = masses * scales - [scale, 0]
-        weights *= scales
+        np.exp(weights, out=weights)  # numba's takes one number at a time
+        _normalise(weights, own, np.float32(scale), self.own_weights[rows], self.losses[rows])
         np.matmul(weights, candidates, out=self.query_gradients[rows])
 
     def backward(self, candidates: slice, out: np.ndarray) -> None:
@@ -67,3 +63,19 @@ def _centre(
         own[query, 1] -= top
         for column in range(len(row)):
             row[column] = max(row[column] - top, _FAINTEST)
+
+
+@compiled_sum
+def _normalise(
+    masses: np.ndarray, own: np.ndarray, scale: float, own_weights: np.ndarray, losses: np.ndarray
+) -> None:
+    for query in range(len(masses)):
+        row = masses[query]
+        answer, rival = np.exp(max(own[query, 0], _FAINTEST)), np.exp(max(own[query, 1], _FAINTEST))
+        total = answer + rival
+        for column in range(len(row)):
+            total += row[column]
+        losses[query], factor = np.log(total) - own[query, 0], scale / total
+        own_weights[query, 0], own_weights[query, 1] = answer * factor - scale, rival * factor
+        for column in range(len(row)):
+            row[column] *= factor

@@ -54,7 +54,8 @@ class WeightAverage(keras.callbacks.Callback):
 class EarlyStopping(keras.callbacks.Callback):
     """Logs `valid_mrr` at each check, stops when it stalls, and restores the best weights.
 
-    The weights are those that the model has within `view`.
+    The weights are those that the model has within `view`. Under `least_mrr`, learning has not
+    begun, and so has not stalled.
     """
 
     saved = ("_checks", "_best_weights", "best_epoch")
@@ -66,9 +67,10 @@ class EarlyStopping(keras.callbacks.Callback):
         patience: int,
         min_gain: float,
         view: Callable[[], AbstractContextManager[None]] = nullcontext,
+        least_mrr: float = 0.0,
     ) -> None:
         super().__init__()
-        self._valid_mrr, self._view = valid_mrr, view
+        self._valid_mrr, self._view, self._least_mrr = valid_mrr, view, least_mrr
         self._check_every, self._patience, self._min_gain = check_every, patience, min_gain
         self._checks: list[float] = []
         self._best_weights: list[np.ndarray] = []
@@ -87,7 +89,8 @@ class EarlyStopping(keras.callbacks.Callback):
             if mrr > max(self._checks, default=-1):
                 self.best_epoch, self._best_weights = done, self.model.get_weights()
         self._checks.append(mrr)
-        if self._patience and (earlier := self._checks[: -self._patience]):
+        has_begun = max(self._checks) >= self._least_mrr
+        if self._patience and has_begun and (earlier := self._checks[: -self._patience]):
             self.model.stop_training |= max(self._checks) - max(earlier) < self._min_gain
 
     def on_train_end(self, logs: Logs | None = None) -> None:

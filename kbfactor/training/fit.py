@@ -1,5 +1,6 @@
 """From facts and settings to a trained model."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
@@ -31,6 +32,11 @@ from kbfactor.training.resuming import Resumable
 from kbfactor.training.settings import Settings
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
+
+logger = logging.getLogger(__name__)
+
+# Under fast's penalty, vectors may stay near zero for some epochs, with a lower MRR than this.
+_LEAST_MRR = 0.01
 
 
 def fit(
@@ -82,10 +88,19 @@ def fit(
 
     model.average_oov(facts)
     best_epoch = (stopping and stopping.best_epoch) or len(log.rows)
+    mrr = log.rows[best_epoch - 1].get("valid_mrr")
+    if settings.shared_negatives and mrr is not None and mrr < _LEAST_MRR:
+        logger.warning(
+            "The embeddings have learned next to nothing: their validation MRR is %.3f. A sparse "
+            "graph can be slow to start. Raise --epochs (%d), or lower --regularization (%g).",
+            mrr,
+            settings.epochs,
+            settings.regularization,
+        )
     return model.uncompiled(), Record(
         epochs=len(log.rows),
         best_epoch=best_epoch,
-        valid_mrr=log.rows[best_epoch - 1].get("valid_mrr"),
+        valid_mrr=mrr,
         triples_per_second=stopwatch.triples_per_second,
         kernel="tuned" if model.tuned else "portable",
         device=backend.device(),
@@ -101,4 +116,5 @@ def _early_stopping(
         return None
     check = partial(valid_mrr, model, data, settings)
     rule = settings.check_every, settings.patience, settings.min_gain
-    return EarlyStopping(check, *rule, average.applied if average else nullcontext)
+    view = average.applied if average else nullcontext
+    return EarlyStopping(check, *rule, view, _LEAST_MRR if settings.shared_negatives else 0.0)
