@@ -19,6 +19,7 @@ from kbfactor.objective import Batch, Objective
 from kbfactor.ranking.ranks import Queries
 from kbfactor.scorers.base import Scorer
 from kbfactor.scorers.f import F
+from kbfactor.scorers.vectors import undrawn_tables
 
 
 @keras.saving.register_keras_serializable("kbfactor")
@@ -125,7 +126,8 @@ class Model(backend.Trainer):
 
     def uncompiled(self) -> "Model":
         """A copy without the optimizer, whose state would double the size of a saved model."""
-        copy = Model.from_config(self.get_config())
+        with undrawn_tables():
+            copy = Model.from_config(self.get_config())
         for ours, theirs in zip(self.weights, copy.weights, strict=True):
             theirs.assign(ours)
         return copy

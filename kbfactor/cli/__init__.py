@@ -1,5 +1,7 @@
 """The `kbfactor` command: parse, call, print."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -36,6 +38,14 @@ def quiet_tensorflow() -> None:
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 
+def _spare_the_collector() -> None:
+    """Searching TensorFlow's modules for garbage takes a second at import, and more at exit."""
+    atexit.register(gc.freeze)
+    # A short command only: training must let go of its earlier models.
+    if click.get_current_context().invoked_subcommand in ("predict", "score"):
+        gc.set_threshold(1_000_000)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
@@ -45,6 +55,7 @@ def main() -> None:
     fb15k, fb15k-237, wn18, wn18rr, nyt-fb, umls, nations, codex-s.
     """
     quiet_tensorflow()
+    _spare_the_collector()
     # Labels are read as UTF-8, so a redirected result must be too, whatever the locale.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 

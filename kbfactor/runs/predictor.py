@@ -8,7 +8,7 @@ import numpy as np
 
 from kbfactor.data.candidates import Allowed, narrows
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import Groups, pack
+from kbfactor.data.index import SIDE_COLUMNS, Groups, pack
 from kbfactor.model import Model
 from kbfactor.paths.evidence import find_evidence
 from kbfactor.paths.graph import steps_of
@@ -83,10 +83,11 @@ class Predictor:
         """What is shown of some candidates, each in the query and the scores that `rows` gives."""
         columns: dict[str, Any] = {"score": scores[rows, candidates]}
         if self.calibration:
-            leaders = Leaders.of(queries, scores[:, : self.facts.entity_count], self._answers)
+            answers = self._answers_to(queries)
+            leaders = Leaders.of(queries, scores[:, : self.facts.entity_count], answers)
             chances = self.calibration.probabilities(leaders, rows, columns["score"])
             chances = given_not_in_valid(chances, self._valid_share * leaders.known_counts[rows])
-            known = pack(*self._answers[queries.side].entries(queries.keys))
+            known = pack(*answers[queries.side].entries(queries.keys))
             columns["probability"] = np.where(np.isin(pack(rows, candidates), known), 1, chances)
         if explain:
             evidence = self._evidence(queries, rows, candidates)
@@ -112,6 +113,13 @@ class Predictor:
             for place, items in zip(places, own, strict=True):
                 found[place] = [describe(item, asked[1] // 2, self.data) for item in items]
         return found
+
+    def _answers_to(self, queries: Queries) -> dict[str, Groups]:
+        """One query need not wait for an index of all facts."""
+        if len(queries) > 1:
+            return self._answers
+        triples, given = self.facts.triples, SIDE_COLUMNS[queries.side][0]
+        return answers_by_side(triples[triples[:, given] == queries.entity_ids[0]])
 
     @cached_property
     def _answers(self) -> dict[str, Groups]:

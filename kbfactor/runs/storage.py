@@ -113,6 +113,7 @@ def read(folder: Path) -> Contents:
 
     from kbfactor.paths.storage import read_paths
     from kbfactor.scorers.base import SCORERS
+    from kbfactor.scorers.vectors import undrawn_tables
 
     for part, module in modules.items():
         if part not in SCORERS:
@@ -121,7 +122,7 @@ def read(folder: Path) -> Contents:
                 f"{folder} uses the scorer {part!r} from {module}. Pass --plugin with that "
                 "module, or in Python import it first."
             )
-    with _reading(folder / _MODEL) as path:
+    with _reading(folder / _MODEL) as path, undrawn_tables():
         model = keras.saving.load_model(path.resolve(), compile=False)
     with _reading(folder / PATHS_FILE) as path:
         step_count = 2 * data.training_facts().relation_count

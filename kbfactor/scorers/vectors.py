@@ -1,7 +1,9 @@
 """A table of learned vectors, and the one vector that stands for all it has not seen."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -10,6 +12,18 @@ from keras import ops
 
 from kbfactor.backend import Tensor
 from kbfactor.scorers.base import Scorer
+
+_draws = ContextVar("draws", default=True)
+
+
+@contextmanager
+def undrawn_tables() -> Iterator[None]:
+    """For a model whose weights are about to be replaced: drawing them takes longer than that."""
+    token = _draws.set(False)
+    try:
+        yield
+    finally:
+        _draws.reset(token)
 
 
 class UnitRows(keras.constraints.Constraint):
@@ -32,6 +46,8 @@ class Vectors(keras.layers.Layer):
         relations = name in ("relations", "reciprocals")
 
         def normal(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
+            if not _draws.get():
+                return np.zeros(shape, np.float32)
             return random.standard_normal(shape, np.float32) * np.float32(scorer.init_std)
 
         def oov_row(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
