@@ -73,36 +73,33 @@ def cluster(work: Path) -> str:
                 own = os.environ | {"TF_CONFIG": config, "NUMBA_NUM_THREADS": "1"}
                 words = [*command, "--out", str(work / "run"), "--overwrite"]
                 stack.enter_context(subprocess.Popen(words, env=own, stdout=subprocess.DEVNULL))
-        two, one = (
-            kbfactor.load(work / "run"),
-            kbfactor.train("fb15k-237", **options, calibrate=False),
+        two = kbfactor.load(work / "run")
+        one, other = (
+            kbfactor.train("fb15k-237", **options, calibrate=False, kernel=kernel)
+            for kernel in ("tuned", "portable")
         )
-        gaps = np.abs(two.entity_vectors() - one.entity_vectors()).to_numpy()
-        speeds = (f"{run.summary['triples_per_second']:,.0f}" for run in (one, two))
-        megabytes = two.summary["cluster"]["bytes_per_step"] / 1e6
-        rows.append(
-            [
-                f"{batch_size:,}",
-                f"{megabytes:.1f}",
-                *speeds,
-                f"{np.median(gaps):.0e}",
-                f"{gaps.max():.0e}",
-            ]
-        )
+        for name, run in {"one worker": one, "two workers": two, "portable": other}.items():
+            gaps = np.abs(run.entity_vectors() - one.entity_vectors()).to_numpy()
+            traffic = run.summary["cluster"]
+            rows.append(
+                [
+                    f"{batch_size:,}",
+                    name,
+                    f"{traffic['bytes_per_step'] / 1e6:.1f}" if traffic else "",
+                    f"{run.summary['triples_per_second']:,.0f}",
+                    *(f"{gap:.0e}" if gap else "" for gap in (np.median(gaps), gaps.max())),
+                    f"{run.evaluate(split='valid').mrr:.4f}",
+                ]
+            )
     lead = (
         "One epoch of ComplEx on FB15K-237. The two workers share one machine's cores and talk "
-        "over loopback, so this shows the cost of the exchange, and no gain. Speeds are triples a "
-        "second, and gaps are those between the two runs' entity weights."
+        "over loopback, so this shows the cost of the exchange, and no gain. Gaps are those from "
+        "one worker's entity weights. Training magnifies rounding, so `portable` is the yardstick: "
+        "one worker, with the same sums in another order."
     )
-    names = [
-        "batch",
-        "MB a step, both ways",
-        "one worker",
-        "two workers",
-        "median gap",
-        "largest gap",
-    ]
-    return f"## Two workers\n\n{lead}\n\n" + table(names, rows, 0)
+    names = ["batch", "run", "MB a step, both ways", "triples a second"]
+    names += ["median gap", "largest gap", "valid MRR"]
+    return f"## Two workers\n\n{lead}\n\n" + table(names, rows, 2)
 
 
 PARTS: dict[str, Callable[[Path], str]] = {
