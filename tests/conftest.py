@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from kbfactor.cli import main, quiet_tensorflow
 
 # Before TensorFlow loads, so that this process and its children agree whichever test comes first.
 quiet_tensorflow()
+# Each full search for garbage walks all of TensorFlow's objects.
+gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

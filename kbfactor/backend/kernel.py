@@ -22,7 +22,7 @@ from kbfactor.backend.rows import (
 from kbfactor.compiled import compiled, in_parallel, shares
 
 _DOTS, _SUM_INTO_QUERIES, _SUM_INTO_TABLE = range(3)
-_TILE_BYTES = 900_000  # most of a core's second-level cache
+_TILE_BYTES = 450_000  # half of a core's second-level cache, which the lists also pass through
 _LEAST_RUN = 3  # candidates that a triple should meet in a tile, to repay the visit
 _LEAST_VISITS_TO_ALIGN = 50  # to each row, to repay a copy of the table
 _LOOK_AHEAD = 4  # triples
