@@ -13,17 +13,18 @@ from typing import Any, TypeVar
 
 import numba
 
+from kbfactor.compiled_cache import enable_cache
+
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 Task = TypeVar("Task")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """numba's cache misses an edit to a function that is called from another file."""
-    try:
-        return numba.njit(function, nogil=True, cache=True, **options)
-    except RuntimeError:  # nowhere to write the cache: compile in every process
-        return numba.njit(function, nogil=True, **options)
+    """A decorator: compile the function on its first call, and cache the code on disk."""
+    dispatcher = numba.njit(function, nogil=True, **options)
+    enable_cache(dispatcher)
+    return dispatcher
 
 
 # For a sum that may be added up in any order, which lets it use vector registers. It is inlined:

@@ -3,8 +3,6 @@
 Given a loop over 100 floats, numba spends most of its time entering and leaving the loop. A `Row`
 has its width in its type, so the loop is unrolled and a query stays in registers while it meets
 its candidates. The code is plain LLVM vectors, which LLVM maps to whatever the processor has.
-
-numba's cache does not notice edits here: touch the kernels' files after one.
 """
 
 from typing import Any
