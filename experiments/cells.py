@@ -17,8 +17,8 @@ import pandas as pd
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.training.presets import resolve_settings
-from kbfactor.training.settings import Settings, split_sum
+from kbfactor.settings import Settings, split_sum
+from kbfactor.training.configure.presets import resolve_settings
 
 BASELINES = ("mfreq-relation", "mfreq-entity")
 _RESULT = "cell.json"

@@ -14,8 +14,8 @@ import kbfactor
 from kbfactor.cli import options
 from kbfactor.data import named, nyt
 from kbfactor.errors import InputError, require_known
+from kbfactor.settings import split_sum
 from kbfactor.text import printable
-from kbfactor.training.settings import split_sum
 
 ROOT = Path(__file__).parent.parent
 DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")

@@ -16,12 +16,12 @@ from pages import table
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
 from kbfactor.data.dataset import find_triples
-from kbfactor.data.header import COLUMNS
-from kbfactor.discovery.novelty import Mirrors
+from kbfactor.data.reading.header import COLUMNS
+from kbfactor.inference.discovery.novelty import Mirrors
 from kbfactor.ranking.ranks import Queries
 
 _TOPS = (100, 1000)
-_MOST_EXHAUSTIVE = 200_000  # queries
+_MAX_EXHAUSTIVE = 200_000  # queries
 _SPARE = 20  # times the list's length, for mirrors and loops that are dropped later
 
 
@@ -84,7 +84,7 @@ def measure(name: str, work: Path) -> dict[str, Any]:
             data.encode(counting.discover(top=_TOPS[-1]))
         ),
     }
-    if 2 * len(data.entities) * len(data.relations) <= _MOST_EXHAUSTIVE:
+    if 2 * len(data.entities) * len(data.relations) <= _MAX_EXHAUSTIVE:
         every = data.encode(run.discover(top=_TOPS[-1], exhaustive=True))
         result["recall"] = float(mirrors.stated(every, listed_ids).mean())
     return result

@@ -8,7 +8,7 @@ from cells import Job
 from command import command
 
 import kbfactor
-from kbfactor.training.settings import split_sum
+from kbfactor.settings import split_sum
 
 OOV_KINDS = ("random", "average", "trained")
 # The authors' AS collapsed on FB15K. On FB15K-237 no test pair is seen, so F has nothing to add.

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 from kbfactor import keras_hook
 
 if TYPE_CHECKING:
+    from kbfactor.api.compare import compare
+    from kbfactor.api.manual_training import Training
+    from kbfactor.api.train import train
     from kbfactor.data.dataset import Dataset
     from kbfactor.data.sources import load_dataset
+    from kbfactor.data.splits.writing import split
     from kbfactor.data.statistics import stats
-    from kbfactor.data.writing import split
     from kbfactor.errors import InputError
     from kbfactor.losses import register_loss
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
-    from kbfactor.runs.by_hand import Training
-    from kbfactor.runs.comparing import compare
-    from kbfactor.runs.run import Run, load
-    from kbfactor.runs.train import train
+    from kbfactor.run import Run, load
     from kbfactor.scorers.base import register_scorer
     from kbfactor.scorers.tensor import QueryScorer, TensorScorer
-    from kbfactor.tables.imputation import Imputation, impute
-    from kbfactor.tables.inference import infer_types
+    from kbfactor.tables.imputation.impute import Imputation, impute
+    from kbfactor.tables.types.inference import infer_types
 
 __version__ = "0.1.0"
 
@@ -55,24 +55,24 @@ __all__ = [
 _MODULES = {
     "Dataset": "data.dataset",
     "Evaluation": "ranking.metrics",
-    "Imputation": "tables.imputation",
+    "Imputation": "tables.imputation.impute",
     "InputError": "errors",
     "Queries": "ranking.ranks",
     "QueryScorer": "scorers.tensor",
-    "Run": "runs.run",
+    "Run": "run",
     "TensorScorer": "scorers.tensor",
-    "Training": "runs.by_hand",
-    "compare": "runs.comparing",
-    "impute": "tables.imputation",
-    "infer_types": "tables.inference",
-    "load": "runs.run",
+    "Training": "api.manual_training",
+    "compare": "api.compare",
+    "impute": "tables.imputation.impute",
+    "infer_types": "tables.types.inference",
+    "load": "run",
     "load_dataset": "data.sources",
     "rank": "ranking.ranks",
     "register_loss": "losses",
     "register_scorer": "scorers.base",
-    "split": "data.writing",
+    "split": "data.splits.writing",
     "stats": "data.statistics",
-    "train": "runs.train",
+    "train": "api.train",
 }
 
 

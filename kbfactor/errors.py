@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-_MOST_NAMES_LISTED = 12
+_MAX_NAMES_LISTED = 12
 
 
 class InputError(ValueError):
@@ -23,7 +23,7 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
     message = f"Unknown {kind} {name!r}."
     if nearest:
         message += f" Nearest: {', '.join(repr(by_folded[n]) for n in dict.fromkeys(nearest))}."
-    if len(known) <= _MOST_NAMES_LISTED:
+    if len(known) <= _MAX_NAMES_LISTED:
         message += f" Choose from: {', '.join(map(repr, known))}."
     elif not nearest:
         message += f" No name is near it; they look like {next(iter(known))!r}."

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from kbfactor.ranking.calibration import Leaders, calibrate, given_not_in_valid
+from kbfactor.ranking.calibration import TopCandidates, calibrate, given_not_in_valid
 from kbfactor.ranking.held_out import Block, answers_by_side
 from kbfactor.ranking.ranks import Queries
 
@@ -20,7 +20,7 @@ def test_it_recovers_the_distribution_that_answers_are_drawn_from(sharpness):
 
     everyone, zeros = np.arange(count), np.zeros(count, int)
     queries = Queries("tail", everyone, zeros, None)
-    leaders = Leaders.of(
+    leaders = TopCandidates.of(
         queries, scores, answers_by_side(np.column_stack([everyone, zeros, zeros]))
     )
     curve = calibrate([(Block(queries, everyone, answers), leaders)])

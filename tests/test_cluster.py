@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import kbfactor
-from kbfactor.training import checkpoint
+from kbfactor.store import checkpoint
 
 OPTIONS = {
     "dim": 8,
@@ -104,7 +104,7 @@ def test_workers_with_other_settings_both_stop(start, tmp_path):
 
 
 def test_a_worker_that_never_comes(monkeypatch):
-    monkeypatch.setattr("kbfactor.backend.post.SECONDS_TO_COME", 1)
+    monkeypatch.setattr("kbfactor.training.distributed.transport.SECONDS_TO_COME", 1)
     monkeypatch.setenv("TF_CONFIG", tf_configs(2)[0])
     with pytest.raises(kbfactor.InputError, match=r"worker 0 at 127.0.0.1:\d+ did not come"):
         kbfactor.train("geo")

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 import kbfactor
 from kbfactor.data.dataset import Facts
-from kbfactor.discovery import curve, search
-from kbfactor.discovery.demand import MISSING_ODDS, Demand
+from kbfactor.inference.discovery import curve, search
+from kbfactor.inference.discovery.demand import MISSING_ODDS, Demand
 
 TRIPLE = ["head", "relation", "tail"]
 ODD = [
@@ -119,7 +119,7 @@ def test_no_fact_is_known_or_said_twice(village):
 
 def test_a_pruned_search_finds_what_an_exhaustive_one_does(village, monkeypatch):
     run = kbfactor.Run(village[0]._contents)
-    monkeypatch.setattr(search, "_MOST_RANKED", 900)
+    monkeypatch.setattr(search, "_MAX_RANKED", 900)
     pruned, every = (as_set(run.discover(top=20, exhaustive=x)[TRIPLE]) for x in (False, True))
     assert len(pruned & every) >= 19
 

@@ -12,7 +12,7 @@ from conftest import quick_train
 
 from kbfactor.losses import LOSSES
 from kbfactor.scorers.base import SCORERS
-from kbfactor.training.settings import Settings
+from kbfactor.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 

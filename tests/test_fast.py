@@ -10,9 +10,9 @@ from test_training import same_weights
 
 import kbfactor
 from kbfactor.data.dataset import Facts
-from kbfactor.training.presets import resolve_settings
-from kbfactor.training.shared_batches import SharedBatches
-from kbfactor.training.sizing import settings_for
+from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.training.fast.batches import SampledSoftmaxBatches
+from kbfactor.training.fast.sizing import settings_for
 
 SMALL = {"preset": "fast", "dim": 6, "init_std": 0.5, "progress": False}
 WEIGHTS = {"regularization": 0.03, "relation_weight": 0.7}
@@ -68,7 +68,7 @@ def test_the_candidates_estimate_a_sum_over_all_entities_without_bias():
     random = np.random.default_rng(0)
     ends = np.minimum(random.zipf(1.5, (400, 2)), 50) - 1
     facts = Facts(np.insert(ends, 1, 0, axis=1).astype(np.int32), 50, 1)
-    batches, values = SharedBatches(facts, 10, 1, seed=0), 1 + np.arange(50)
+    batches, values = SampledSoftmaxBatches(facts, 10, 1, seed=0), 1 + np.arange(50)
     estimates = []
     for _ in range(5):
         batches.on_epoch_begin()
@@ -159,7 +159,7 @@ def test_a_budget_ends_the_fit_and_keeps_the_best_check(data, monkeypatch, caplo
             epochs_done.append(epoch)
 
     # Each epoch takes ten seconds.
-    monkeypatch.setattr("kbfactor.training.budget.perf_counter", lambda: 10.0 * len(epochs_done))
+    monkeypatch.setattr("kbfactor.budget.perf_counter", lambda: 10.0 * len(epochs_done))
     options = {"epochs": 500, "check_every": 1, "patience": 0, "callbacks": [Clock()], **SMALL}
     run = kbfactor.train(data, model="complex", minutes=2, **options)
     assert (run.summary["epochs"], run.summary["out_of_time"]) == (12, True)

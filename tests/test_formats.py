@@ -123,15 +123,15 @@ def test_a_folder_may_hold_any_format(tmp_path):
     assert kbfactor.stats(tmp_path)["triples"] == {"train": 3, "valid": 0, "test": 1}
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 100_000), ("MOST_ROWS", 5000)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 100_000), ("MAX_ROWS", 5000)])
 def test_a_small_file_that_unpacks_past_a_limit_is_refused(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(f"kbfactor.data.files.{limit}", value)
+    monkeypatch.setattr(f"kbfactor.data.formats.files.{limit}", value)
     (text := tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"head1\tr\ttail1\n" * 10_000))
     pd.DataFrame([["a" * 99, "r", "b"]] * 10_000, columns=[*"xyz"]).to_parquet(
         tmp_path / "a.parquet"
     )
     paths = [text, tmp_path / "a.parquet"]
-    if limit == "MOST_BYTES":
+    if limit == "MAX_BYTES":
         paths.append(workbook(tmp_path / "a.xlsx", edges=[FACTS[0]] * 2000))
     for path in paths:
         assert path.stat().st_size < 50_000

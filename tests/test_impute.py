@@ -5,7 +5,7 @@ import pytest
 from planted import planted_table
 
 import kbfactor
-from kbfactor.tables.linear import _condition
+from kbfactor.tables.imputation.linear import _condition
 
 
 @pytest.mark.parametrize("gap_count", [0, 2, 5, 6])

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 
 import kbfactor
 from kbfactor.data.dataset import Facts
-from kbfactor.training import penalty
-from kbfactor.training.settings import Settings
+from kbfactor.settings import Settings
+from kbfactor.training.paper import penalty
 
 SMALL = {"dim": 6, "negatives": 7, "shuffle": False, "progress": False}
 

@@ -4,14 +4,15 @@ import numpy as np
 import plugin_example  # noqa: F401
 import pytest
 
-from kbfactor.backend import buffers, grid_kernel, kernel, shared_kernel
+from kbfactor.backend import buffers
 from kbfactor.backend import tensorflow as tf_backend
+from kbfactor.backend.paper import grid_kernel, kernel, pair_kernel
 from kbfactor.scorers.base import SCORERS
+from kbfactor.settings import Settings
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.settings import Settings
 
 
-@pytest.mark.parametrize("loops", [kernel, shared_kernel, grid_kernel])
+@pytest.mark.parametrize("loops", [kernel, pair_kernel, grid_kernel])
 @pytest.mark.parametrize(
     ("triples", "rows", "width", "dtype"),
     [

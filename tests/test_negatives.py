@@ -7,10 +7,10 @@ from scipy.stats import chisquare
 
 import kbfactor
 from kbfactor.data.dataset import Facts
+from kbfactor.settings import Settings
 from kbfactor.training.build import build_batches
-from kbfactor.training.negatives import draw_negatives
-from kbfactor.training.settings import Settings
-from kbfactor.training.shared_negatives import draw_shared_negatives
+from kbfactor.training.paper.additive_negatives import draw_additive_negatives
+from kbfactor.training.paper.negatives import draw_negatives
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["tail", "head"]))
@@ -65,7 +65,7 @@ def test_shared_negatives_are_partners_first_then_strangers(seed, entities, coun
     facts = kbfactor.load_dataset(splits).training_facts()
     known = set(map(tuple, facts.triples.tolist()))
     pairs = sorted({(h, t) for h, _, t in known})
-    drawn = draw_shared_negatives(facts, count, seed, with_oov=with_oov)
+    drawn = draw_additive_negatives(facts, count, seed, with_oov=with_oov)
     assert [pairs[i] for i in drawn["pair"]["answers"]] == [(h, t) for h, _, t in facts.triples]
     lists = drawn["tail"]["negatives"], drawn["pair"]["negatives"], drawn["tail"]["usable"]
     for (h, r, _), tails, pair_ids, usable in zip(facts.triples.tolist(), *lists, strict=True):
@@ -89,7 +89,7 @@ def test_too_many_partners_are_sampled_uniformly_and_so_are_strangers():
     # Entity 0 has the partners 1 to 20, and each of its 3,000 queries has the one answer 1.
     triples = [(0, 0, t) for t in range(2, 21)] + [(0, r, 1) for r in range(1, 3001)]
     facts = Facts(np.array(triples, np.int32), 40, 3001)
-    few, many = (draw_shared_negatives(facts, n, 0)["tail"]["negatives"][19:] for n in (5, 30))
+    few, many = (draw_additive_negatives(facts, n, 0)["tail"]["negatives"][19:] for n in (5, 30))
     assert chisquare(np.bincount(few.ravel())[2:21]).pvalue > 1e-3
     assert chisquare(np.bincount(many.ravel())[[0, *range(21, 40)]]).pvalue > 1e-3
 

@@ -35,7 +35,8 @@ def test_the_default_uses_paths_and_reports_figures_out_of_fold(run):
 
 def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
-    from kbfactor.paths import fitting, network, reranker
+    from kbfactor.rerank import reranker
+    from kbfactor.training.reranker import fitting, network
 
     met = []
 
@@ -48,7 +49,10 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
         return examples
 
     def score_candidates(_, lists):
-        own = np.arange(network.FOLDS)[:, None] == lists.steps[lists.rows] % network.FOLDS
+        own = (
+            np.arange(network.FOLDS)[:, None]
+            == lists.directed_relations[lists.rows] % network.FOLDS
+        )
         return np.where(own, 1, -1) * lists.features[:, 0]
 
     monkeypatch.setattr(network.Network, "train_on_batch", train_on_batch)
@@ -165,8 +169,10 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
     def backwards(network, lists):
         return np.tile(-lists.features[:, 0], (4, 1))
 
-    monkeypatch.setattr("kbfactor.paths.reranker.score_candidates", backwards)
-    monkeypatch.setattr("kbfactor.paths.network.Network.train_on_batch", lambda *batch: None)
+    monkeypatch.setattr("kbfactor.rerank.reranker.score_candidates", backwards)
+    monkeypatch.setattr(
+        "kbfactor.training.reranker.network.Network.train_on_batch", lambda *batch: None
+    )
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text

@@ -105,7 +105,7 @@ def cube(data):
 def test_blocks_are_bounded_and_change_nothing(data, cube, monkeypatch):
     whole = kbfactor.rank(data, from_cube(cube)).ranks
     monkeypatch.setattr(ranks, "_BLOCK_SCORES", 4 * len(data.entities))
-    monkeypatch.setattr(ranks, "_LEAST_BLOCK", 1)
+    monkeypatch.setattr(ranks, "_MIN_BLOCK", 1)
     sizes = []
 
     def score(queries):

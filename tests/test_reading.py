@@ -6,8 +6,8 @@ import pytest
 
 import kbfactor
 from kbfactor import InputError
-from kbfactor.data.files import ReadOptions
-from kbfactor.data.reading import read_triples
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.reading.triples import read_triples
 
 FACTS = [["007", "NA", "nan"], ["1e3", "null", "São Tomé, city"], ["7", "NA", "1000.0"]]
 TSV = "".join("\t".join(fact) + "\n" for fact in FACTS)

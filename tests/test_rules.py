@@ -5,16 +5,16 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from kbfactor.budget import never
 from kbfactor.data.dataset import Facts
-from kbfactor.paths.evidence import find_evidence
-from kbfactor.paths.examples import RIVALS, examples_of
-from kbfactor.paths.index import PathIndex
-from kbfactor.paths.rehearsal import hide
-from kbfactor.paths.shortlists import Shortlists
-from kbfactor.paths.walk import walk_from
+from kbfactor.graph.evidence import find_evidence
+from kbfactor.graph.index import PathIndex
+from kbfactor.graph.walk import walk_from
 from kbfactor.ranking.held_out import Block
-from kbfactor.training.budget import never
-from kbfactor.training.settings import Settings
+from kbfactor.rerank.shortlists import Shortlists
+from kbfactor.settings import Settings
+from kbfactor.training.reranker.examples import RIVALS, examples_of
+from kbfactor.training.reranker.rehearsal import hide
 
 
 def random_facts(seed, entities=14, relations=2, count=45):
@@ -32,13 +32,13 @@ def pairs_by_shape(edges, longest):
     pairs, paths = defaultdict(set), [((a,), ()) for a in {a for a, _, _ in edges}]
     for _ in range(longest):
         paths = [
-            ((*seen, b), (*steps, step))
-            for seen, steps in paths
-            for a, step, b in edges
+            ((*seen, b), (*directed_relations, directed_relation))
+            for seen, directed_relations in paths
+            for a, directed_relation, b in edges
             if a == seen[-1] and b not in seen
         ]
-        for seen, steps in paths:
-            pairs[steps].add((seen[0], seen[-1]))
+        for seen, directed_relations in paths:
+            pairs[directed_relations].add((seen[0], seen[-1]))
     return pairs
 
 
@@ -46,39 +46,51 @@ def pairs_by_shape(edges, longest):
 def test_the_rules_are_those_of_a_brute_force_count(seed):
     facts = random_facts(seed)
     edges, expected = edges_of(facts), []
-    for shape, pairs in pairs_by_shape(edges, 3).items():
-        for step in range(4):
-            support = sum((a, step, b) in edges for a, b in pairs)
-            askers = {a for a, own, _ in edges if own == step}
-            if support >= 2 and shape != (step,):
-                expected.append((step, support, len(pairs), sum(a in askers for a, _ in pairs)))
+    for metapath, pairs in pairs_by_shape(edges, 3).items():
+        for directed_relation in range(4):
+            support = sum((a, directed_relation, b) in edges for a, b in pairs)
+            askers = {a for a, own, _ in edges if own == directed_relation}
+            if support >= 2 and metapath != (directed_relation,):
+                expected.append(
+                    (directed_relation, support, len(pairs), sum(a in askers for a, _ in pairs))
+                )
     rules = PathIndex.mined(facts, Settings(path_length=3), never).rules
-    steps = rules.keys % 2**rules.step_bits
-    found = np.column_stack([steps, rules.support, rules.pairs, rules.asking_pairs])
+    directed_relations = rules.keys % 2**rules.relation_bits
+    found = np.column_stack([directed_relations, rules.support, rules.pairs, rules.asking_pairs])
     assert sorted(map(tuple, found.tolist())) == sorted(expected)
 
 
-@pytest.mark.parametrize("step", range(4))
-def test_evidence_is_a_real_path_with_true_counts(step):
+@pytest.mark.parametrize("directed_relation", range(4))
+def test_evidence_is_a_real_path_with_true_counts(directed_relation):
     facts = random_facts(0)
     edges, index = edges_of(facts), PathIndex.mined(facts, Settings(path_length=3), never)
-    pairs, forward, kinds = pairs_by_shape(edges, 3), step - step % 2, set()
+    pairs, forward, kinds = (
+        pairs_by_shape(edges, 3),
+        directed_relation - directed_relation % 2,
+        set(),
+    )
     for entity in range(14):
-        for candidate, items in enumerate(find_evidence(index, entity, step, range(14))):
-            head, tail = (candidate, entity) if step % 2 else (entity, candidate)
+        for candidate, items in enumerate(
+            find_evidence(index, entity, directed_relation, range(14))
+        ):
+            head, tail = (candidate, entity) if directed_relation % 2 else (entity, candidate)
             assert [i.confidence for i in items] == sorted(i.confidence for i in items)[::-1]
-            for confidence, support, path, steps, constant in items:
+            for confidence, support, path, directed_relations, constant in items:
                 assert (path[0], path[-1], len(set(path))) == (head, tail, len(path))
-                links = set(zip(path, steps, path[1:], strict=False))
+                links = set(zip(path, directed_relations, path[1:], strict=False))
                 assert links <= edges - {(head, forward, tail)}
                 if constant == 1:
-                    peers = {a for a, own, b in edges if (own, b) == (steps[0], path[1])}
+                    peers = {
+                        a for a, own, b in edges if (own, b) == (directed_relations[0], path[1])
+                    }
                     body = {(peer, tail) for peer in peers - {head}}
                 elif constant == 2:
-                    peers = {b for a, own, b in edges if (a, own) == (path[2], steps[2])}
+                    peers = {
+                        b for a, own, b in edges if (a, own) == (path[2], directed_relations[2])
+                    }
                     body = {(head, peer) for peer in peers - {tail}}
                 else:
-                    body = pairs[tuple(steps)]
+                    body = pairs[tuple(directed_relations)]
                 assert support == sum((a, forward, b) in edges for a, b in body)
                 assert confidence == support / (len(body) + 5)
                 kinds.add(constant)
@@ -90,8 +102,11 @@ def test_a_walk_past_a_hub_keeps_to_its_budget_and_finds_the_narrow_paths():
     facts = Facts(np.int32([*star, (1, 1, 2), (2, 1, 3), (3, 1, 4)]), 5000, 2)
     index = PathIndex(facts, Settings(path_budget=100), None)
     walk = index.new_walk()
-    shapes = range(1, walk_from(index.graph, 1, walk))
-    ends = [walk.ends[walk.shape_starts[shape] : walk.shape_stops[shape]] for shape in shapes]
+    metapaths = range(1, walk_from(index.graph, 1, walk))
+    ends = [
+        walk.ends[walk.metapath_starts[metapath] : walk.metapath_stops[metapath]]
+        for metapath in metapaths
+    ]
     assert set(np.concatenate(ends)) == {0, 2, 3, 4}
 
 

@@ -8,7 +8,7 @@ import pytest
 from conftest import contents, frame, quick_train, random_splits, write_splits
 
 import kbfactor
-from kbfactor.runs import folder, storage
+from kbfactor.store import folder, run_files
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -57,7 +57,7 @@ def test_a_label_that_an_earlier_format_kept_raw_is_still_found(saved_run, tmp_p
 
 
 def test_the_current_format_has_fixtures():
-    assert list(FIXTURES.glob(f"format-{storage.FORMAT_VERSION}/*/run.json"))
+    assert list(FIXTURES.glob(f"format-{run_files.FORMAT_VERSION}/*/run.json"))
 
 
 @pytest.mark.parametrize("side", ["tail", "head"])
@@ -87,7 +87,7 @@ def test_predict_leaves_out_the_facts_of_every_split(run):
 
 def test_score_keeps_every_row_in_order(run, monkeypatch):
     monkeypatch.setattr("kbfactor.ranking.ranks._BLOCK_SCORES", 1)
-    monkeypatch.setattr("kbfactor.ranking.ranks._LEAST_BLOCK", 2)
+    monkeypatch.setattr("kbfactor.ranking.ranks._MIN_BLOCK", 2)
     asked = frame("e3 r1 e2", "who r0 e1", "e1 r0 e2", "e3 r1 e2", "e1 what whom", "new r0 e1")
     scored = run.score(asked.set_axis(list("uvwxyz")))
     assert scored[["head", "relation", "tail"]].to_numpy().tolist() == asked.to_numpy().tolist()
@@ -147,7 +147,7 @@ def test_a_failed_save_harms_no_earlier_run(run, tmp_path, monkeypatch):
     def full_disk(*arguments):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(storage.h5py.File, "create_dataset", lambda *a, **k: full_disk())
+    monkeypatch.setattr(run_files.h5py.File, "create_dataset", lambda *a, **k: full_disk())
     for out in ("run", "new/deep/run"):
         with pytest.raises(OSError, match="No space"):
             run.save(tmp_path / out, overwrite=True)
@@ -182,7 +182,7 @@ def test_a_damaged_file_is_named(saved_run, tmp_path, file):
 
 @pytest.mark.parametrize("triple", [(-1, 0, 0), (14, 0, 0), (0, 4, 0), (0, 0, 14)])
 def test_an_id_without_a_label_is_refused(saved_run, tmp_path, triple):
-    with storage.h5py.File(
+    with run_files.h5py.File(
         shutil.copytree(saved_run, tmp_path / "run") / "splits.h5", "r+"
     ) as file:
         file["test"][0] = triple

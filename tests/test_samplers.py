@@ -5,11 +5,11 @@ import pytest
 from scipy import integrate, stats
 from scipy.special import ndtr
 
-from kbfactor.tables import gaussian, nlfm
-from kbfactor.tables.buffet import resample_features
-from kbfactor.tables.cells import Cells
-from kbfactor.tables.glfm import GLFM
-from kbfactor.tables.likelihoods import Categorical, Ordinal, likelihood_for
+from kbfactor.tables.models import gaussian, nlfm
+from kbfactor.tables.models.buffet import resample_features
+from kbfactor.tables.models.cells import Cells
+from kbfactor.tables.models.glfm import GLFM
+from kbfactor.tables.models.likelihoods import Categorical, Ordinal, likelihood_for
 
 SEEN = np.array([2.0, 3, 5, 9, 4])
 

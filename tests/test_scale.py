@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kbfactor
-from kbfactor.data import bulk
-from kbfactor.data.files import ReadOptions
-from kbfactor.data.reading import read_triples
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.reading import bulk
+from kbfactor.data.reading.triples import read_triples
 
 
 @pytest.mark.parametrize("options", [{"model": "distmult+f"}, {"model": "e+f", "joint": "as"}])
@@ -24,7 +24,7 @@ def test_negatives_drawn_again_give_the_same_weights(data, monkeypatch, options)
         "joint": options.get("joint", "al"),
     }
     held = quick_train(data, **options).model.get_weights()
-    monkeypatch.setattr("kbfactor.training.negatives._MOST_HELD", 0)
+    monkeypatch.setattr("kbfactor.training.paper.negatives._MAX_HELD", 0)
     for ours, theirs in zip(quick_train(data, **options).model.get_weights(), held, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
@@ -32,7 +32,7 @@ def test_negatives_drawn_again_give_the_same_weights(data, monkeypatch, options)
 def test_a_large_evaluation_samples_and_says_so(cli, tmp_path, monkeypatch):
     run = kbfactor.train("geo", model="mfreq-relation", out=tmp_path)
     whole = run.evaluate()
-    monkeypatch.setattr("kbfactor.ranking.ranks._MOST_UNSAMPLED", 1000)
+    monkeypatch.setattr("kbfactor.ranking.ranks._MAX_UNSAMPLED", 1000)
     monkeypatch.setattr("kbfactor.ranking.ranks._SAMPLE", 150)
     part = run.evaluate()
     assert (part.queries, part.sampled_from, whole.sampled_from) == (300, whole.queries, None)
@@ -67,7 +67,7 @@ def test_the_bulk_reader_agrees_with_the_one_by_rows(
     found = []
     for least in (2**30, 0):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(bulk, "LEAST_BYTES", least)
+            patch.setattr(bulk, "MIN_BYTES", least)
             try:
                 found.append(read_triples(path, ReadOptions()).triples.to_numpy().tolist())
             except kbfactor.InputError as error:
@@ -78,7 +78,7 @@ def test_the_bulk_reader_agrees_with_the_one_by_rows(
 def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
     facts = pd.DataFrame({"head": np.arange(90_000).astype(str), "relation": "rel", "tail": "007"})
     facts.to_csv(tmp_path / "t.csv", index=False, quoting=1)
-    monkeypatch.delattr("kbfactor.data.reading._Reader._triples")
+    monkeypatch.delattr("kbfactor.data.reading.triples._Reader._triples")
     assert (read_triples(tmp_path / "t.csv", ReadOptions()).triples.to_numpy() == facts).all(
         axis=None
     )

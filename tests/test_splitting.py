@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import kbfactor
 from kbfactor.data.sources import read_source
-from kbfactor.data.updating import carry_splits, updated
+from kbfactor.data.splits.updating import carry_splits, updated
 
 SPLITS = ("train", "valid", "test")
 

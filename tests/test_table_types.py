@@ -8,8 +8,8 @@ from nlfm import SEVEN_ROWS, wine
 from planted import planted_table
 
 import kbfactor
-from kbfactor.tables.opening import open_source
-from kbfactor.tables.wording import stated_order
+from kbfactor.tables.reading.opening import open_source
+from kbfactor.tables.types.wording import stated_order
 
 
 def types_of(table, **options):

@@ -11,9 +11,9 @@ from kbfactor.backend import Trainer
 from kbfactor.losses import get_loss
 from kbfactor.scorers.base import SCORERS
 from kbfactor.training.adagrad import Adagrad
-from kbfactor.training.batches import Batches
-from kbfactor.training.callbacks import EarlyStopping
-from kbfactor.training.negatives import draw_negatives
+from kbfactor.training.callbacks.monitors import EarlyStopping
+from kbfactor.training.paper.batches import Batches
+from kbfactor.training.paper.negatives import draw_negatives
 
 
 def same_weights(first, second):

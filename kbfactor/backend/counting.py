@@ -7,7 +7,7 @@ from keras import ops
 
 from kbfactor.backend.portable import Tensor
 
-_LEAST_KNOWN = 1024
+_MIN_KNOWN = 1024
 
 
 def count_rivals(
@@ -25,7 +25,7 @@ def count_rivals(
     owners = np.repeat(np.arange(len(sizes)), sizes)
     others = known[np.arange(len(owners)) + (known_stops - np.cumsum(sizes))[owners]]
     # Padded to a power of four, so that few shapes are compiled.
-    length = max(_LEAST_KNOWN, 4 ** int(np.ceil(np.log2(len(owners) + 1) / 2)))
+    length = max(_MIN_KNOWN, 4 ** int(np.ceil(np.log2(len(owners) + 1) / 2)))
     lists = np.pad([owners, others, np.ones_like(owners)], [(0, 0), (0, length - len(owners))])
     ids = (
         ops.convert_to_tensor(np.asarray(x, np.int32)) for x in (candidate_count, answers, *lists)

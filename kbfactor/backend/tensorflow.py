@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kbfactor.backend import grid_kernel, kernel
+from kbfactor.backend.paper import grid_kernel, kernel
 from kbfactor.backend.portable import Kernel, Tensor
 
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once

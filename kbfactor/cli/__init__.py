@@ -1,4 +1,7 @@
-"""The `kbfactor` command: parse, call, print."""
+"""The `kbfactor` command: parse, call, print.
+
+Each command imports what it needs only when it runs, so that `--help` is instant.
+"""
 
 import atexit
 import gc
@@ -10,7 +13,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import commands, table
+from kbfactor.cli import data, questions, results, table, train
 from kbfactor.errors import InputError
 from kbfactor.text import printable
 
@@ -61,16 +64,16 @@ def main() -> None:
 
 
 for command in (
-    commands.stats,
-    commands.split,
-    commands.train,
-    commands.evaluate,
-    commands.predict,
-    commands.score,
-    commands.discover,
-    commands.report,
-    commands.compare,
-    commands.export,
+    data.stats,
+    data.split,
+    train.train,
+    results.evaluate,
+    questions.predict,
+    questions.score,
+    questions.discover,
+    results.report,
+    results.compare,
+    results.export,
     table.table,
 ):
     main.add_command(command)

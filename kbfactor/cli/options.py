@@ -1,9 +1,8 @@
-"""Options that several commands share, and those made from the settings."""
+"""Options that several commands share."""
 
 import importlib
 import sys
 from collections.abc import Callable
-from dataclasses import Field, fields
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,6 @@ import click
 
 from kbfactor.errors import InputError
 from kbfactor.ranking.options import RANKED_SPLITS, SIDES, TIES
-from kbfactor.training.presets import FROM_DATA, PRESETS
-from kbfactor.training.settings import Settings, value_type
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
@@ -81,30 +78,6 @@ data = together(
     click.option("--names-columns", metavar="ID,NAME[,KIND]", help="The columns of --names."),
     accept_terms,
 )
-
-
-def settings(command: Callable[..., Any]) -> Callable[..., Any]:
-    """An option for each setting. One that is not given stays None, for the preset to fill."""
-    for setting in reversed(fields(Settings)):
-        flag = setting.name.replace("_", "-")
-        choices = setting.metadata.get("choices")
-        command = click.option(
-            f"--{flag}/--no-{flag}" if setting.type is bool else f"--{flag}",
-            type=value_type(setting),
-            default=None,
-            metavar=f"[{'|'.join(choices)}]" if choices else None,
-            help=setting.metadata["help"] + _defaults(setting),
-        )(command)
-    return command
-
-
-def _defaults(setting: Field[Any]) -> str:
-    if setting.default is None or setting.name == "preset":
-        return ""
-    fast = "from the data" if setting.name in FROM_DATA else PRESETS["fast"].get(setting.name)
-    if fast is None:
-        return f"  [default: {setting.default}]"
-    return f"  [fast: {fast}; paper: {setting.default}]"
 
 
 def import_plugins(plugins: tuple[str, ...]) -> None:

@@ -9,14 +9,14 @@ import click
 import pandas as pd
 from rich.cells import cell_len
 
+from kbfactor.inference.reasons import path_in_words
 from kbfactor.outputs import records
 from kbfactor.ranking.metrics import Evaluation
-from kbfactor.runs.reasons import path_in_words
 from kbfactor.text import drives_terminal, printable
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
-_MOST_INVERSES_SHOWN = 10
-_MOST_KINDS_SHOWN = 15
+_MAX_INVERSES_SHOWN = 10
+_MAX_KINDS_SHOWN = 15
 
 
 def print_json(document: Any) -> None:
@@ -141,7 +141,7 @@ def print_stats(stats: dict[str, Any]) -> None:
             rows.append((f"{cause.replace('_', ' ')} set aside", f"{count:,}"))
     if stats["named_entities"]:
         rows.append(("entities with a name", f"{stats['named_entities']:,}"))
-    for kind, count in list(stats["kinds"].items())[:_MOST_KINDS_SHOWN]:
+    for kind, count in list(stats["kinds"].items())[:_MAX_KINDS_SHOWN]:
         rows.append((f"  of the kind {kind}", f"{count:,}"))
     for splits, count in stats["overlap"].items():
         rows.append((f"in both {splits.replace('_', ' and ')}", f"{count:,}"))
@@ -150,7 +150,7 @@ def print_stats(stats: dict[str, Any]) -> None:
     print_table(rows, "lr")
     if inverses:
         click.echo()
-        shown = inverses[:_MOST_INVERSES_SHOWN]
+        shown = inverses[:_MAX_INVERSES_SHOWN]
         lines = [(row["relation"], row["inverse"], f"{row['share']:.0%}") for row in shown]
         print_table([("relation", "mirrored by", "share"), *lines], "llr")
         if len(inverses) > len(shown):

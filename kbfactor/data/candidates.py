@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.files import ReadOptions
-from kbfactor.data.header import as_word
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.formats.table import cell_text, open_table
 from kbfactor.data.names import HEADER_WORDS
-from kbfactor.data.table import cell_text, open_table
+from kbfactor.data.reading.header import as_word
 from kbfactor.errors import InputError, unknown_name
 
 logger = logging.getLogger(__name__)

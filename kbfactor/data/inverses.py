@@ -6,9 +6,9 @@ import pandas as pd
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, pack, pair_keys
 from kbfactor.errors import InputError
 
-_LEAST_SHARE = 0.8
-_LEAST_FACTS = 5  # fewer mirrored facts than this may be chance
-_MOST_MIRRORS = 200_000_000
+_MIN_SHARE = 0.8
+_MIN_FACTS = 5  # fewer mirrored facts than this may be chance
+_MAX_MIRRORS = 200_000_000
 
 
 def mirrored_facts(triples: np.ndarray) -> pd.DataFrame:
@@ -18,9 +18,9 @@ def mirrored_facts(triples: np.ndarray) -> pd.DataFrame:
         triples[:, HEAD] == triples[:, TAIL], -1, pack(triples[:, TAIL], triples[:, HEAD])
     )
     starts, stops = by_pair.spans(swapped)
-    if (stops - starts).sum() > _MOST_MIRRORS:
+    if (stops - starts).sum() > _MAX_MIRRORS:
         raise InputError(
-            f"Facts and their mirrors make over {_MOST_MIRRORS:,} pairs, which is the limit: some "
+            f"Facts and their mirrors make over {_MAX_MIRRORS:,} pairs, which is the limit: some "
             "entities are linked by thousands of relations. Check --columns."
         )
     facts, mirrors = by_pair.entries(swapped)
@@ -36,7 +36,7 @@ def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) 
     mirrors = mirrored_facts(triples) if mirrors is None else mirrors
     found = mirrors.groupby(["relation", "inverse"]).size().reset_index(name="n")
     found["share"] = found["n"] / np.bincount(triples[:, RELATION])[found["relation"]]
-    return found[(found["share"] >= _LEAST_SHARE) & (found["n"] >= _LEAST_FACTS)].drop(columns="n")
+    return found[(found["share"] >= _MIN_SHARE) & (found["n"] >= _MIN_FACTS)].drop(columns="n")
 
 
 def twins(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray:

@@ -10,15 +10,15 @@ from typing import Any, Self
 
 import pandas as pd
 
-from kbfactor.data.files import LONGEST_LABEL, ReadOptions
-from kbfactor.data.header import COLUMNS, Layout, as_word, chosen_layout, listed_columns
-from kbfactor.data.table import Table, TableSource, open_table
+from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions
+from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.reading.header import COLUMNS, Layout, as_word, chosen_layout, listed_columns
 from kbfactor.errors import InputError, unknown_name
 from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 
-_MOST_CANDIDATES = 10
+_MAX_CANDIDATES = 10
 _OPTION = "--names-columns"
 # For the id, the name and the kind: the words of a header, the likeliest first.
 HEADER_WORDS = (
@@ -63,7 +63,7 @@ class Names:
             return found[0]
         shown = [
             f"{label!r} ({self.kinds[label]})" if label in self.kinds else repr(label)
-            for label in found[:_MOST_CANDIDATES]
+            for label in found[:_MAX_CANDIDATES]
         ]
         more = f" and {len(found) - len(shown):,} more" * (len(found) > len(shown))
         raise InputError(

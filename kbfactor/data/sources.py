@@ -11,12 +11,12 @@ import pandas as pd
 
 from kbfactor.data import named, nyt
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
-from kbfactor.data.files import OTHER_ENDINGS, TEXT_ENDINGS, ReadOptions
+from kbfactor.data.formats.files import OTHER_ENDINGS, TEXT_ENDINGS, ReadOptions
+from kbfactor.data.formats.table import TableSource
 from kbfactor.data.names import names_for, read_names
-from kbfactor.data.reading import read_triples
-from kbfactor.data.splitting import divide
-from kbfactor.data.suspicions import check_first_row, check_order
-from kbfactor.data.table import TableSource
+from kbfactor.data.reading.sanity_checks import check_first_row, check_order
+from kbfactor.data.reading.triples import read_triples
+from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError, require_known, unknown_name
 
 Source: TypeAlias = Dataset | Mapping[str, pd.DataFrame] | TableSource

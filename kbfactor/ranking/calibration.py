@@ -16,15 +16,15 @@ from kbfactor.ranking.held_out import Block
 from kbfactor.ranking.ranks import Queries
 from kbfactor.ranking.top import take_best
 
-LEAST_FACTS = 10  # of validation
-MOST_QUERIES = 6000
+MIN_FACTS = 10  # of validation
+MAX_QUERIES = 6000
 _LEADERS = 32
 _NOBODY = -1e9  # the score of a training answer, which is no candidate
-_MOST_GAIN = 10  # in odds, from knowing that a candidate is not in validation
+_MAX_GAIN = 10  # in odds, from knowing that a candidate is not in validation
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 
 
-class Leaders(NamedTuple):
+class TopCandidates(NamedTuple):
     """For each query: the best candidates that training does not give, and how many it gives."""
 
     ids: np.ndarray
@@ -54,11 +54,13 @@ class Calibration(NamedTuple):
     of_none_known: float = 0.0
     offset: float = 0.0
 
-    def probabilities(self, leaders: Leaders, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
         """Of candidates with these scores, each in the query that `rows` gives."""
         return expit(self._logits(leaders, rows, scores))
 
-    def _logits(self, leaders: Leaders, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _logits(self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         totals = logsumexp(self.sharpness * leaders.scores, axis=1)
         log_shares = np.minimum(self.sharpness * scores.astype(np.float64) - totals[rows], 0)
         known = leaders.known_counts
@@ -74,13 +76,13 @@ def given_not_in_valid(chances: np.ndarray, expected_answers: np.ndarray) -> np.
     Poisson chance of any answer. Those candidates are known, and no longer count as misses.
     """
     in_first = chances * -np.expm1(-expected_answers)
-    misses = np.maximum(1 - chances - in_first, (1 - chances) / _MOST_GAIN)
+    misses = np.maximum(1 - chances - in_first, (1 - chances) / _MAX_GAIN)
     return chances / (chances + misses)
 
 
-def calibrate(seen: Sequence[tuple[Block, Leaders]]) -> Calibration:
+def calibrate(seen: Sequence[tuple[Block, TopCandidates]]) -> Calibration:
     """By maximum likelihood, with a weak pull to the defaults for when there are few queries."""
-    leaders = Leaders(*map(np.concatenate, zip(*(own for _, own in seen), strict=True)))
+    leaders = TopCandidates(*map(np.concatenate, zip(*(own for _, own in seen), strict=True)))
     is_answer = np.concatenate(
         [block.holds(np.arange(len(own.ids))[:, None], own.ids) for block, own in seen]
     )

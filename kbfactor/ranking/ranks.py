@@ -29,9 +29,9 @@ from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 logger = logging.getLogger(__name__)
 
 _BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
-_MOST_UNSAMPLED, _SAMPLE = 2_500_000_000, 2000  # facts times entities; facts
-_MOST_QUERIES = 2000  # each may have a shortlist, with its features
-_LEAST_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
+_MAX_UNSAMPLED, _SAMPLE = 2_500_000_000, 2000  # facts times entities; facts
+_MAX_QUERIES = 2000  # each may have a shortlist, with its features
+_MIN_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def rank(
 
 
 def sample_size(data: Dataset, fact_count: int) -> int:
-    return _SAMPLE if fact_count * len(data.entities) > _MOST_UNSAMPLED else 0
+    return _SAMPLE if fact_count * len(data.entities) > _MAX_UNSAMPLED else 0
 
 
 def rank_triples(
@@ -200,7 +200,7 @@ def scored_blocks(
 
 
 def block_size(data: Dataset) -> int:
-    return max(_LEAST_BLOCK, min(_MOST_QUERIES, _BLOCK_SCORES // len(data.entities)))
+    return max(_MIN_BLOCK, min(_MAX_QUERIES, _BLOCK_SCORES // len(data.entities)))
 
 
 def require_finite(scores: np.ndarray) -> None:

@@ -17,7 +17,7 @@ from kbfactor.ranking.bootstrap import paired_difference
 from kbfactor.ranking.ranks import rank
 from kbfactor.report import drawing
 from kbfactor.report.reliability import TOP, reliability
-from kbfactor.runs.run import Run
+from kbfactor.run import Run
 from kbfactor.text import printable
 
 _BASELINES = {

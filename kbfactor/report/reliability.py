@@ -8,11 +8,11 @@ import pandas as pd
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
 
 if TYPE_CHECKING:
-    from kbfactor.runs.predictor import Predictor
+    from kbfactor.inference.predictor import Predictor
 
 TOP = 10
 _BINS = 10
-_MOST_QUERIES = 2000
+_MAX_QUERIES = 2000
 
 
 def reliability(predictor: "Predictor", test: np.ndarray) -> pd.DataFrame:
@@ -20,7 +20,7 @@ def reliability(predictor: "Predictor", test: np.ndarray) -> pd.DataFrame:
     data, seen = predictor.data, []
     earlier = answers_by_side(np.vstack([data.ids["train"], data.ids["valid"]]))
     score = predictor.block_scorer()
-    for block in held_out_blocks(data, test, 0, _MOST_QUERIES):
+    for block in held_out_blocks(data, test, 0, _MAX_QUERIES):
         scores = np.asarray(score(block.queries))
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf

@@ -4,7 +4,7 @@ from kbfactor.backend import Tensor
 from kbfactor.scorers.base import register_scorer
 from kbfactor.scorers.tensor import QueryScorer
 
-_LEAST_SQUARE = 1e-9  # the root has no gradient at zero, and rounding can go below zero
+_MIN_SQUARE = 1e-9  # the root has no gradient at zero, and rounding can go below zero
 
 
 @register_scorer("transe")
@@ -24,7 +24,7 @@ class TransE(QueryScorer):
         return ops.concatenate([entities, ops.ones_like(square), square], axis=-1)
 
     def link(self, products: Tensor) -> Tensor:
-        return -ops.sqrt(ops.maximum(products, _LEAST_SQUARE))
+        return -ops.sqrt(ops.maximum(products, _MIN_SQUARE))
 
 
 def _distance_query(point: Tensor) -> Tensor:

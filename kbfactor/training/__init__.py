@@ -1,1 +1,1 @@
-"""Settings, negatives, AdaGrad, and the callbacks around `Model.fit`."""
+"""Fitting models with Keras. `pipeline` runs the stages in order, and `fit` trains embeddings."""

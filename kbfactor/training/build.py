@@ -10,14 +10,14 @@ from kbfactor.losses import get_loss
 from kbfactor.model import Model
 from kbfactor.objective import Objective
 from kbfactor.scorers.base import SCORERS
+from kbfactor.settings import Settings
 from kbfactor.training.adagrad import Adagrad
-from kbfactor.training.batches import Batches, Negatives
-from kbfactor.training.negatives import draw_negatives
-from kbfactor.training.parts import part_losses
-from kbfactor.training.settings import Settings
-from kbfactor.training.shared_batches import SharedBatches
-from kbfactor.training.shared_model import SharedModel
-from kbfactor.training.shared_negatives import draw_shared_negatives
+from kbfactor.training.configure.parts import part_losses
+from kbfactor.training.fast.batches import SampledSoftmaxBatches
+from kbfactor.training.fast.model import SampledSoftmaxModel
+from kbfactor.training.paper.additive_negatives import draw_additive_negatives
+from kbfactor.training.paper.batches import Batches, Negatives
+from kbfactor.training.paper.negatives import draw_negatives
 
 
 def build_model(
@@ -43,7 +43,7 @@ def build_model(
     ]
     if shares:
         weights = settings.regularization, settings.relation_weight
-        model: Model = SharedModel(scorers, *weights, name="kbfactor")
+        model: Model = SampledSoftmaxModel(scorers, *weights, name="kbfactor")
     else:
         model = kind(scorers, name="kbfactor")
     model.objective = Objective(
@@ -60,13 +60,13 @@ def build_model(
 def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> keras.utils.PyDataset:
     order = settings.batch_size, settings.seed, settings.shuffle
     if settings.shared_negatives:
-        return SharedBatches(facts, settings.negatives, *order)
+        return SampledSoftmaxBatches(facts, settings.negatives, *order)
 
     def draw(epoch: int) -> Negatives:
         with_oov = settings.oov == "trained"
         how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, epoch
         if settings.joint == "as":
-            shared = draw_shared_negatives(facts, *how)
+            shared = draw_additive_negatives(facts, *how)
             return {kind: shared[kind] for kind in kinds}
         return {kind: draw_negatives(facts, kind, *how) for kind in kinds}
 

@@ -10,13 +10,17 @@ import numpy as np
 
 from kbfactor import backend
 from kbfactor.backend import buffers
+from kbfactor.budget import never
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
+from kbfactor.inference.summary import TrainingSummary
 from kbfactor.model import Model
+from kbfactor.settings import Settings
+from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.text import say
-from kbfactor.training.budget import never
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks import (
+from kbfactor.training.callbacks.checkpointing import Resumable
+from kbfactor.training.callbacks.monitors import (
     Deadline,
     EarlyStopping,
     FiniteLoss,
@@ -24,19 +28,15 @@ from kbfactor.training.callbacks import (
     Stopwatch,
     WeightAverage,
 )
-from kbfactor.training.checkpoint import Checkpoint
-from kbfactor.training.cluster import Chief
-from kbfactor.training.progress import ProgressBar
-from kbfactor.training.record import Record
-from kbfactor.training.resuming import Resumable
-from kbfactor.training.settings import Settings
+from kbfactor.training.callbacks.progress import ProgressBar
+from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
 
 logger = logging.getLogger(__name__)
 
 # Under fast's penalty, vectors may stay near zero for some epochs, with a lower MRR than this.
-_LEAST_MRR = 0.01
+_MIN_MRR = 0.01
 
 
 def fit(
@@ -49,12 +49,12 @@ def fit(
     name: str = "fit",
     earlier: Earlier | None = None,
     chief: Chief | None = None,
-) -> tuple[Model, Record]:
+) -> tuple[Model, TrainingSummary]:
     """`data` comes without its test split. The `checkpoint` keeps this fit under its `name`."""
     facts = data.training_facts()
     model = build_model(facts, settings)
     if not model.corrupts:
-        return model, Record()
+        return model, TrainingSummary()
 
     batches = build_batches(facts, model.corrupts, settings)
     batch_size = min(settings.batch_size, len(facts.triples))
@@ -89,7 +89,7 @@ def fit(
     model.average_oov(facts)
     best_epoch = (stopping and stopping.best_epoch) or len(log.rows)
     mrr = log.rows[best_epoch - 1].get("valid_mrr")
-    if settings.shared_negatives and mrr is not None and mrr < _LEAST_MRR:
+    if settings.shared_negatives and mrr is not None and mrr < _MIN_MRR:
         logger.warning(
             "The embeddings have learned next to nothing: their validation MRR is %.3f. A sparse "
             "graph can be slow to start. Raise --epochs (%d), or lower --regularization (%g).",
@@ -97,7 +97,7 @@ def fit(
             settings.epochs,
             settings.regularization,
         )
-    return model.uncompiled(), Record(
+    return model.uncompiled(), TrainingSummary(
         epochs=len(log.rows),
         best_epoch=best_epoch,
         valid_mrr=mrr,
@@ -117,4 +117,4 @@ def _early_stopping(
     check = partial(valid_mrr, model, data, settings)
     rule = settings.check_every, settings.patience, settings.min_gain
     view = average.applied if average else nullcontext
-    return EarlyStopping(check, *rule, view, _LEAST_MRR if settings.shared_negatives else 0.0)
+    return EarlyStopping(check, *rule, view, _MIN_MRR if settings.shared_negatives else 0.0)

@@ -4,10 +4,10 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.model import Model
-from kbfactor.ranking.calibration import MOST_QUERIES, Calibration, Leaders, calibrate
+from kbfactor.ranking.calibration import MAX_QUERIES, Calibration, TopCandidates, calibrate
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
 from kbfactor.ranking.ranks import rank_triples
-from kbfactor.training.settings import Settings
+from kbfactor.settings import Settings
 
 
 def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
@@ -25,7 +25,7 @@ def calibrate_model(model: Model, data: Dataset, seed: int) -> Calibration:
     score, known = model.block_scorer(facts.entity_count), answers_by_side(facts.triples)
     return calibrate(
         [
-            (block, Leaders.of(block.queries, np.asarray(score(block.queries)), known))
-            for block in held_out_blocks(data, data.ids["valid"], seed, MOST_QUERIES)
+            (block, TopCandidates.of(block.queries, np.asarray(score(block.queries)), known))
+            for block in held_out_blocks(data, data.ids["valid"], seed, MAX_QUERIES)
         ]
     )

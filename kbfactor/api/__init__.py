@@ -1,0 +1,1 @@
+"""The public functions that make or compare runs: `train`, `Training` and `compare`."""

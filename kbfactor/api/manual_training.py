@@ -1,0 +1,57 @@
+"""Training for those who would call `Model.fit` themselves."""
+
+from typing import Any
+
+from kbfactor import backend
+from kbfactor.data.sources import Source, load_dataset
+from kbfactor.data.splits.splitting import divide
+from kbfactor.errors import InputError
+from kbfactor.inference.summary import TrainingSummary
+from kbfactor.run import Run
+from kbfactor.store.run_files import RunState
+from kbfactor.training.build import build_batches, build_model
+from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.training.configure.request import settle
+from kbfactor.training.paper.penalty import pick_penalty
+
+
+class Training:
+    """A compiled Keras `model` and its `batches`, from the data and settings that `train` takes.
+
+    Call `model.fit(batches, epochs=...)`, then `run()`. The epochs and the stopping are yours.
+    The preset is `paper` unless another is given.
+    """
+
+    def __init__(self, data: Source, *, progress: bool = True, **settings: Any) -> None:
+        given = settings | {"preset": settings.get("preset") or "paper"}
+        given |= {"calibrate": False, "average_weights": False}  # both belong to `train`'s own fit
+        if given["preset"] == "fast":
+            given["model"] = given.get("model") or "complex"
+        if resolve_settings(**given).has_paths:
+            raise InputError("Paths are fitted after the embeddings. Use kbfactor.train for them.")
+        data = load_dataset(data)
+        given["target"] = target = data.relation_label(given.get("target"))
+        self._data, resolved = settle(data if target is None else divide(data, target), given)
+        self._settings, self._trials = pick_penalty(
+            self._data.for_fitting(target), resolved, progress
+        )
+        facts = self._data.training_facts()
+        self.model = build_model(facts, self._settings)
+        if not self.model.corrupts:
+            raise InputError(f"{resolved.model} only counts, and has no fit. Use kbfactor.train.")
+        self.batches = build_batches(facts, self.model.corrupts, self._settings)
+
+    def run(self) -> Run:
+        """A run with a copy of today's weights, and the history of the last `fit`."""
+        self.model.average_oov(self._data.training_facts())
+        log = self.model.history.history if hasattr(self.model, "history") else {}
+        losses = log.get("loss", [])
+        record = TrainingSummary(
+            epochs=len(losses),
+            best_epoch=len(losses),
+            kernel="tuned" if self.model.tuned else "portable",
+            device=backend.device(),
+            penalty_trials=self._trials,
+            history=[{"epoch": n, "loss": float(loss)} for n, loss in enumerate(losses, 1)],
+        )
+        return Run(RunState(self.model.uncompiled(), self._data, self._settings, record))

@@ -1,0 +1,1 @@
+"""The training step of the `fast` preset, which touches only the rows of its batch."""

@@ -1,0 +1,1 @@
+"""The CPU kernels of the paper's training step. Only `backend` calls them."""

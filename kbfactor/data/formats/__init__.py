@@ -1,0 +1,4 @@
+"""Opening a file of each format, one format to a module.
+
+The rest of the package uses `table` for rows of text, `files` for limits, and `workbook`.
+"""

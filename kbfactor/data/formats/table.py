@@ -1,0 +1,179 @@
+"""Any table, in a file or a DataFrame, as numbered rows of text."""
+
+import datetime
+import logging
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias
+from zipfile import ZipFile
+
+import pandas as pd
+
+from kbfactor.data.formats.delimited import OPENING_LINES, delimited_rows
+from kbfactor.data.formats.files import ReadOptions, ending_of, open_bytes, require_within_limits
+from kbfactor.data.formats.workbook import unspelled
+from kbfactor.errors import InputError, require_known
+
+logger = logging.getLogger(__name__)
+
+TableSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Row: TypeAlias = tuple[int, list[str]]
+
+
+class Table(NamedTuple):
+    """Rows have no empty cells at their ends, and blank rows are left out."""
+
+    name: str
+    place: Callable[[int], str]  # of a row, for a message
+    opening: list[Row]  # where a header may be
+    rest: Iterator[Row]
+    has_header: bool  # the format names its columns, and the first row holds those names
+    blank: list[int]  # the rows left out so far
+
+
+def open_table(source: TableSource, options: ReadOptions, least_cells: int) -> Table:
+    if isinstance(source, pd.DataFrame):
+        named = not pd.api.types.is_integer_dtype(source.columns)
+        index = source.index
+
+        def place(number: int) -> str:
+            return f"Row {index[number]} of the DataFrame" if number >= 0 else "The DataFrame"
+
+        header = [(-1, [str(name).strip() or "-" for name in source.columns])] if named else []
+        return _table("The DataFrame", place, chain(header, _frame_rows(source)), named)
+
+    path = Path(source).expanduser()
+    ending = ending_of(path)
+    if ending == ".xlsx":
+        unit, rows = "row", _sheet_rows(path, options.sheet, least_cells)
+    elif ending == ".parquet":
+        unit, rows = "row", _parquet_rows(path)
+    else:
+        unit, rows = "line", delimited_rows(path, options.encoding, least_cells)
+
+    def place_in_file(number: int) -> str:
+        return f"{path}, {unit} {number}" if number else str(path)
+
+    return _table(str(path), place_in_file, rows, ending == ".parquet")
+
+
+def cell_text(cell: Any) -> str:
+    """A whole number stays one, though a spreadsheet or a gap in its column made it a float."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if cell is None or (isinstance(cell, float) and cell != cell):
+        return ""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip()
+
+
+def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: bool) -> Table:
+    blank: list[int] = []
+
+    def filled() -> Iterator[Row]:
+        for row in rows:
+            cells = row[1]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield row
+            else:
+                blank.append(row[0])
+
+    rest = filled()
+    return Table(name, place, list(islice(rest, OPENING_LINES)), rest, named, blank)
+
+
+def _frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
+    columns = (column.astype(object).where(column.notna(), None) for _, column in frame.items())
+    texts = (map(cell_text, column.tolist()) for column in columns)
+    return enumerate(map(list, zip(*texts, strict=True)))
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    from pyarrow import parquet
+
+    with _open_binary(path, "Parquet") as file:
+        metadata = parquet.read_metadata(file)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        require_within_limits(path, sum(g.total_byte_size for g in groups), metadata.num_rows)
+        table = parquet.ParquetFile(file)
+        names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
+        yield 0, [name.strip() or "-" for name in names]
+        first, size = 1, 0
+        for batch in table.iter_batches(1024, columns=names):
+            size += batch.nbytes  # a label that is stored once may fill many rows
+            require_within_limits(path, size)
+            texts = (map(cell_text, column.to_pylist()) for column in batch.columns)
+            yield from enumerate(map(list, zip(*texts, strict=True)), first)
+            first += len(batch)
+
+
+def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Row]:
+    import openpyxl
+
+    with _open_binary(path, "xlsx") as file:
+        require_within_limits(path, sum(part.file_size for part in ZipFile(file).infolist()))
+        with warnings.catch_warnings(action="ignore"):  # they are about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+        title, *others = chosen_sheet(book, wanted, least_cells)
+        if others:
+            logger.warning(
+                "%s: read the sheet %r and not %s; --sheet picks another.", path, title, others
+            )
+        for number, row in enumerate(book[title].iter_rows(), 1):
+            yield number, [_shown(cell) for cell in row]
+
+
+def chosen_sheet(book: Any, wanted: str | None, least_cells: int) -> list[str]:
+    """The title of the sheet to read, then those of others that could have been meant."""
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted is not None:
+        require_known("sheet", wanted, sheets)
+        return [wanted]
+    widths = {title: _width(sheet) for title, sheet in sheets.items()}
+    return sorted(
+        [title for title, width in widths.items() if width] or list(sheets)[:1],
+        key=lambda title: (widths[title] < least_cells, sheets[title].sheet_state != "visible"),
+    )
+
+
+def _width(sheet: Any) -> int:
+    """The most filled cells in one of the first rows: a cover sheet has too few to be the table."""
+    rows = islice(sheet.iter_rows(values_only=True), OPENING_LINES)
+    return max((sum(cell is not None for cell in row) for row in rows), default=0)
+
+
+def _shown(cell: Any) -> str:
+    """An error such as #N/A is no label, and a number keeps the zeros that its format adds."""
+    if cell.data_type == "e":
+        return ""
+    text = unspelled(cell_text(cell.value))
+    if cell.data_type == "n" and text and re.fullmatch("00+", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text
+
+
+@contextmanager
+def _open_binary(path: Path, format_name: str) -> Iterator[IO[bytes]]:
+    with open_bytes(path) as file:
+        try:
+            yield BytesIO(file.read())  # both formats seek, which is slow in gzip
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # zip, XML and Arrow each fail in their own ways
+            cause = str(error).partition("\n")[0][:200]
+            raise InputError(
+                f"{path} is no sound {format_name} file ({cause}). Export it again."
+            ) from None

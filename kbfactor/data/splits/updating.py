@@ -1,0 +1,53 @@
+"""Splitting a graph that has changed since a run, so that nothing once trained on is tested."""
+
+import logging
+from dataclasses import replace
+from hashlib import blake2b
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.dataset import Dataset, distinct, find_triples
+from kbfactor.data.index import in_order
+from kbfactor.data.splits.splitting import FREE, TEST, TRAIN, place_facts, with_places
+
+logger = logging.getLogger(__name__)
+
+
+def updated(data: Dataset, earlier: Dataset) -> Dataset:
+    """`data` is the whole graph, unless it lacks most earlier facts: then it adds to them."""
+    old, old_places = with_places(earlier)
+    old_labels = earlier.decode(old)
+    lacking = find_triples(data.encode(old_labels), data.known()) < 0
+    new_count = len(distinct(data.known())) - len(distinct(old[~lacking]))
+    retired = earlier.retired
+    if lacking.mean() > 0.5:
+        news = "lacks most of the earlier run's facts, so it is added to them"
+        data = data.with_facts(old_labels[lacking]).renumbered()
+    else:
+        news = f"is taken as the whole graph: {lacking.sum():,} of the earlier facts are gone"
+        retired = np.union1d(retired, _marks(old_labels[lacking & (old_places != TEST)]))
+    logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
+    names = earlier.names.within(data.entities, data.relations) | data.names
+    return replace(data, names=names, retired=retired)
+
+
+def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset:
+    """Earlier facts keep their splits. New ones go by those of the `updated` data, or its plan."""
+    triples, given = with_places(data)
+    if data.plan:
+        triples, given = in_order(triples), np.full(len(triples), FREE)
+    old, old_places = with_places(earlier)
+    found = find_triples(triples, data.encode(earlier.decode(old)))
+    places, new = np.where(found < 0, given, old_places[found]), np.flatnonzero(found < 0)
+    if len(data.retired):
+        places[new[np.isin(_marks(data.decode(triples[new])), data.retired)]] = TRAIN
+    if moved := ((given == TEST) & (places != TEST)).sum():
+        logger.warning("%s test facts were trained on before, and are not tested.", f"{moved:,}")
+    return replace(place_facts(data, triples, places, data.plan, target), plan=None)
+
+
+def _marks(facts: pd.DataFrame) -> np.ndarray:
+    """Eight bytes that stand for a fact after its labels have gone."""
+    texts = ("\0".join(fact).encode(errors="replace") for fact in facts.to_numpy())
+    return np.frombuffer(b"".join(blake2b(t, digest_size=8).digest() for t in texts), "<i8")

@@ -1,0 +1,105 @@
+"""`kbfactor.split`: a split as files that read back as they were."""
+
+import csv
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+
+from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
+from kbfactor.data.formats.delimited import OPENING_LINES, unquote
+from kbfactor.data.reading.header import COLUMNS, may_head_a_column
+from kbfactor.data.sources import Source, read_source, split_files
+from kbfactor.data.splits.splitting import divide
+from kbfactor.errors import InputError
+from kbfactor.outputs import new_files
+
+_NAMES, _ATTRIBUTES = "names.csv", "attributes.csv"
+
+
+def split(
+    data: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    valid: float | None = None,
+    test: float | None = None,
+    target: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Dataset:
+    """Split all the facts of `data` afresh, and write them to the folder `out` if one is given.
+
+    `valid` and `test` are shares of the facts. The `options` are those of `load_dataset`.
+    """
+    shares = {name: v for name, v in (("valid", valid), ("test", test)) if v is not None}
+    plan = SplitPlan(**shares, seed=seed, most=None if shares else SplitPlan.most)
+    whole = replace(read_source(data, **options).merged(), plan=plan)
+    found = divide(whole, whole.relation_label(target))
+    if out is not None:
+        _write(found, Path(out).expanduser(), overwrite)
+    return found
+
+
+def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
+    extras = {_ATTRIBUTES: data.attributes, _NAMES: _names_table(data) if data.names else None}
+    tables = {name: table for name, table in extras.items() if table is not None}
+    own = [split + ending for split in SPLITS for ending in (".tsv", ".csv")]
+    for path in split_files(folder).values() if folder.is_dir() else ():
+        if path.name not in own:
+            raise InputError(f"{folder} holds another split, {path.name}. Choose another folder.")
+    labels = data.entities.tolist() + data.relations.tolist()
+    text = "".join(labels)
+    is_quoted = '"' in text and any(unquote(label) != label for label in labels)
+    fits_tabs = not (is_quoted or "\t" in text or "\n" in text or "\r" in text)
+
+    with new_files(folder, [*own, *tables], overwrite, data.inputs) as staging:
+        for name, table in tables.items():
+            table.to_csv(staging / name, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        ends, middles = (
+            pa.array(own.tolist(), pa.large_string()) for own in (data.entities, data.relations)
+        )
+        for split in SPLITS:
+            if len(triples := data.ids[split]):  # an empty file of triples is an error to read
+                columns = [
+                    own.take(ids) for own, ids in zip((ends, middles, ends), triples.T, strict=True)
+                ]
+                rows = pa.table(columns, COLUMNS)
+                if _needs_header(data, triples):
+                    rows = pa.concat_tables(
+                        [pa.table([[name] for name in COLUMNS], schema=rows.schema), rows]
+                    )
+                _write_rows(rows, staging / (split + (".tsv" if fits_tabs else ".csv")))
+
+
+def _write_rows(rows: pa.Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix == ".csv":
+            rows.to_pandas().to_csv(
+                file, header=False, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n"
+            )
+            return
+        for batch in rows.to_batches(100_000):
+            lines = compute.binary_join_element_wise(
+                *batch.columns, pa.scalar("\t", pa.large_string())
+            )
+            file.write("\n".join(lines.to_pylist()) + "\n")
+
+
+def _needs_header(data: Dataset, triples: np.ndarray) -> bool:
+    """Other libraries expect none, so there is one only if a fact could be taken for it."""
+    opening = data.decode(triples[:OPENING_LINES]).to_numpy()
+    worded = any(sum(map(may_head_a_column, row)) >= 2 for row in opening)
+    alone = (triples[:, 1] == triples[0, 1]).sum() == 1
+    return worded or (alone and not np.isin(triples[1:, ::2], triples[0, ::2]).any())
+
+
+def _names_table(data: Dataset) -> pd.DataFrame:
+    names = pd.Series({**data.names.relations, **data.names.entities}, dtype=object)
+    kinds = pd.Series(data.names.kinds, dtype=object)
+    return pd.DataFrame({"name": names, "kind": kinds}).reset_index(names="id")

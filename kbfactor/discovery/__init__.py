@@ -1,1 +1,0 @@
-"""The likeliest missing facts of a whole knowledge base."""

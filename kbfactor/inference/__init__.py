@@ -1,0 +1,1 @@
+"""Answering questions from a finished run, without Keras."""

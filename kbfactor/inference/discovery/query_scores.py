@@ -1,0 +1,137 @@
+"""One side's word on a fact: the answers that its query lacks, and the fact's share of them.
+
+A validation fact is judged as a missing one is: given every known fact but itself.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.compiled import compiled, in_parallel, shares
+from kbfactor.data.candidates import Allowed
+from kbfactor.data.dataset import Dataset, distinct
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, pack
+from kbfactor.data.reading.header import COLUMNS
+from kbfactor.graph.adjacency import directed_relations_of
+from kbfactor.inference.discovery.demand import Demand
+from kbfactor.ranking.held_out import answers_by_side
+from kbfactor.ranking.ranks import Queries, ScoreBlock, require_finite, scored_blocks
+from kbfactor.ranking.top import take_best
+
+_NEGLIGIBLE = 16.0  # a score this far under the best adds nothing to a softmax
+_NOBODY = np.float32(-1e30)
+
+
+class _Block(NamedTuple):
+    queries: Queries
+    scores: np.ndarray  # for the entities of training
+    leaders: np.ndarray  # the best allowed candidates that no split gives, or -1
+    totals: np.ndarray  # log-sum-exp over all candidates that no split gives
+
+
+class QueryScores:
+    """Its frames have ids as `head`, `relation` and `tail`, and `demand`, `share` and `known`."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.facts = data, data.training_facts()
+        known = distinct(data.known())
+        self.demand = Demand(self.facts, known)
+        self._known, self._valid = answers_by_side(known), answers_by_side(data.ids["valid"])
+
+    def leaders(
+        self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int
+    ) -> Iterator[pd.DataFrame]:
+        """The best new answers to rows of entity and step, and validation's that are as good."""
+        for side in SIDE_COLUMNS:
+            own = asked[asked[:, 1] % 2 == (side == "head")]
+            triples = np.column_stack([own[:, 0], own[:, 1] // 2, own[:, 0]])
+            for _, _, queries, scores in scored_blocks(self.data, score, triples, side):
+                block = self._block(queries, scores, allowed[side], count)
+                rows, places = np.nonzero(block.leaders >= 0)
+                held_rows, held = self._valid[side].entries(queries.keys)
+                last = block.leaders[held_rows, -1]
+                good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
+                good &= allowed[side][held] & (held < self.facts.entity_count)
+                candidates = np.append(block.leaders[rows, places], held[good])
+                yield self._word(block, np.append(rows, held_rows[good]), candidates)
+
+    def about(self, score: ScoreBlock, triples: np.ndarray, side: str) -> Iterator[pd.DataFrame]:
+        everyone = np.ones(len(self.data.entities), bool)
+        for places, rows, queries, scores in scored_blocks(self.data, score, triples, side):
+            block = self._block(queries, scores, everyone, 1)
+            yield self._word(block, rows, triples[places, SIDE_COLUMNS[side][1]])
+
+    def _block(
+        self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
+    ) -> _Block:
+        known, width = self._known[queries.side], self.facts.entity_count
+        starts, stops = known.spans(queries.keys)
+        scores = np.require(scores, np.float32, ["C", "W"])
+        leaders = np.empty((len(scores), min(count, width)), np.int32)
+        totals, barred = np.empty(len(scores)), np.flatnonzero(~allowed[:width])
+
+        def lead(own: slice) -> None:
+            spans = known.values, starts[own], stops[own]
+            _lead(scores[own], width, *spans, barred, leaders[own], totals[own])
+
+        in_parallel(lead, shares(len(scores)))
+        require_finite(totals)
+        return _Block(queries, scores, leaders, totals)
+
+    def _word(self, block: _Block, rows: np.ndarray, candidates: np.ndarray) -> pd.DataFrame:
+        queries, side = block.queries, block.queries.side
+        entities, directed_relations = (
+            queries.entity_ids,
+            directed_relations_of(queries.relation_ids, side),
+        )
+        held = np.isin(pack(rows, candidates), pack(*self._valid[side].entries(queries.keys)))
+        scores, totals = block.scores[rows, candidates], block.totals[rows]
+        totals = np.where(held, np.logaddexp(totals, scores), totals)
+        counts = self.demand.known_counts(entities, directed_relations)
+        demands = np.array(
+            [self.demand.of(entities, directed_relations, counts - own) for own in (0, 1)]
+        )
+        triples = np.empty((len(rows), 3), np.int32)
+        triples[:, SIDE_COLUMNS[side]] = np.column_stack([entities[rows], candidates])
+        triples[:, RELATION] = queries.relation_ids[rows]
+        return pd.DataFrame(triples, columns=COLUMNS).assign(
+            backward=side == "head",
+            demand=demands[held.astype(int), rows],
+            share=np.exp(np.minimum(scores - totals, 0)),
+            known=counts[rows] - held,
+        )
+
+
+@compiled
+def _lead(
+    scores: np.ndarray,
+    width: int,
+    known: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    barred: np.ndarray,
+    leaders: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    row = np.empty(width, np.float32)
+    for query in range(len(scores)):
+        for place in range(width):
+            row[place] = scores[query, place]
+        for answer in known[starts[query] : stops[query]]:
+            if answer < width:
+                row[answer] = _NOBODY
+        best = leaders[query]
+        take_best(row, best)
+        top, total = row[best[0]], 0.0
+        for value in row:
+            if not value < top - _NEGLIGIBLE:  # a NaN goes in, and is refused
+                total += np.exp(value - top)
+        totals[query] = top + np.log(total)
+        if len(barred):
+            row[barred] = _NOBODY
+            take_best(row, best)
+        for place in range(len(best)):
+            if row[best[place]] == _NOBODY:
+                best[place] = -1

@@ -1,0 +1,129 @@
+"""Three sieves from all queries to a bounded pool of facts: demand, plain scores, the re-ranker."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.candidates import Allowed
+from kbfactor.data.dataset import find_triples
+from kbfactor.data.index import SIDE_COLUMNS, pack
+from kbfactor.data.reading.header import COLUMNS
+from kbfactor.inference.discovery.novelty import Mirrors
+from kbfactor.inference.discovery.query_scores import QueryScores
+from kbfactor.ranking.ranks import ScoreBlock
+
+SERVED = 1000  # the length of list that an effort of 1 is for
+_PLAIN_SCORES = 1_500_000_000
+_MIN_PLAIN, _MAX_PLAIN = 20_000, 120_000  # queries
+_MIN_RANKED, _MAX_RANKED = 2000, 12_000  # queries; between these, one for each training fact
+_POOL = 8000
+_LEADERS = 48  # of a query
+_DOUBT = 0.05  # added to a plain share, since paths may be sure where the embeddings are not
+_CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
+
+
+class Scorers(NamedTuple):
+    """Each gives logits."""
+
+    plain: ScoreBlock
+    full: ScoreBlock
+
+
+class Scope(NamedTuple):
+    relations: np.ndarray
+    allowed: Allowed
+    excluded: np.ndarray  # triples
+    per_entity: int | None = None
+    effort: float = 1.0
+    exhaustive: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    query_scores: QueryScores
+    mirrors: Mirrors
+    scorers: Scorers
+    scope: Scope
+    say: Callable[[str], None]
+
+    def pool(self) -> pd.DataFrame:
+        """A row for each fact, with both sides' words, and whether it is `valid`'s or else new."""
+        asked = self._queries()
+        self.say(f"Ranking the answers to {len(asked):,} queries.")
+        size = round(_POOL * self.scope.effort)
+        words = self.query_scores.leaders(
+            self.scorers.full, asked, self.scope.allowed, self._leader_count
+        )
+        found = self._best(words, 4 * size)
+        if found.empty:
+            return found
+        triples = found.drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
+        if self.scope.per_entity:
+            room = _CAP_ROOM * self.scope.per_entity
+            triples = triples[self.mirrors.first_distinct(triples, size, room)]
+        self.say(f"Weighing {len(triples[:size]):,} facts from both ends.")
+        return self._from_both_sides(triples[:size], found)
+
+    @property
+    def _leader_count(self) -> int:
+        """Few queries must each give more, to fill a list."""
+        fewest = min(mask.sum() for mask in self.scope.allowed.values())
+        return round(max(_LEADERS, SERVED / fewest) * self.scope.effort)
+
+    def _queries(self) -> np.ndarray:
+        scope, facts = self.scope, self.query_scores.facts
+        directed_relations = np.sort(np.append(2 * scope.relations, 2 * scope.relations + 1))
+        may_ask = np.stack([scope.allowed["head"], scope.allowed["tail"]])
+        if scope.exhaustive:
+            return self.query_scores.demand.highest(
+                directed_relations, may_ask, facts.entity_count * len(directed_relations)
+            )
+        plain = np.clip(_PLAIN_SCORES // facts.entity_count, _MIN_PLAIN, _MAX_PLAIN)
+        ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.effort)
+        asked = self.query_scores.demand.highest(
+            directed_relations, may_ask, max(plain, 2 * ranked)
+        )
+        if len(asked) <= ranked:
+            return asked
+        self.say(f"Sifting the {len(asked):,} queries that most likely lack an answer.")
+        words = pd.concat(self.query_scores.leaders(self.scorers.plain, asked, scope.allowed, 1))
+        entities = np.where(words["backward"], words["tail"], words["head"])
+        keys = pack(entities, (2 * words["relation"] + words["backward"]).to_numpy())
+        promise = (words["demand"] * (words["share"] + _DOUBT)).groupby(keys).max()
+        keys = promise.nlargest(ranked).index.to_numpy()
+        return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
+
+    def _best(self, words: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:
+        """The `most` words with the highest expected count, on facts that are worth listing."""
+        kept: list[pd.DataFrame] = []
+        for block in words:
+            kept.append(block.assign(expected=block["demand"] * block["share"]))
+            if sum(map(len, kept)) > 8 * most:
+                kept = [self._worthwhile(pd.concat(kept)).nlargest(most, "expected")]
+        if not kept:
+            return pd.DataFrame()
+        return self._worthwhile(pd.concat(kept)).nlargest(most, "expected")
+
+    def _worthwhile(self, words: pd.DataFrame) -> pd.DataFrame:
+        triples, ids = words[COLUMNS].to_numpy(), self.query_scores.data.ids
+        stale = self.mirrors.stated(
+            triples, np.vstack([ids["train"], ids["test"], self.scope.excluded])
+        )
+        stale |= self.mirrors.stated(triples, ids["valid"]) & (
+            find_triples(triples, ids["valid"]) < 0
+        )
+        return words[~stale & ~self.mirrors.absurd(triples)]
+
+    def _from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
+        pool = pd.DataFrame(triples, columns=COLUMNS)
+        for side in SIDE_COLUMNS:
+            own = found[found["backward"] == (side == "head")]
+            unasked = triples[find_triples(triples, own[COLUMNS].to_numpy()) < 0]
+            own = pd.concat([own, *self.query_scores.about(self.scorers.full, unasked, side)])
+            words = own.set_index(COLUMNS)[["demand", "share", "known"]].add_prefix(f"{side}_")
+            pool = pool.join(words, on=COLUMNS)
+        pool["valid"] = find_triples(triples, self.query_scores.data.ids["valid"]) >= 0
+        return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]

@@ -1,0 +1,1 @@
+"""Re-ranking: a shortlist of candidates for each query, ordered by a small network."""

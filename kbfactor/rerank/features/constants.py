@@ -1,0 +1,91 @@
+"""Rules with a constant: "whoever takes this step to c also takes that step to t".
+
+They are too many to keep, so each query counts its own, on even samples of any long list.
+"""
+
+import numpy as np
+
+from kbfactor.compiled import compiled
+from kbfactor.graph.adjacency import Graph, answers_of, edges_of, stride
+from kbfactor.graph.rules import SMOOTHING
+from kbfactor.rerank.features.paths import keep_best_three
+
+GIVEN_FEATURES = (
+    "first confidence from the given entity's facts",
+    "second confidence from the given entity's facts",
+    "third confidence from the given entity's facts",
+    "sum of confidences from the given entity's facts",
+    "sum of squared confidences from the given entity's facts",
+    "sum of confidences from the known answers",
+)
+CANDIDATE_FEATURES = (
+    "first confidence from the candidate's facts",
+    "second confidence from the candidate's facts",
+    "third confidence from the candidate's facts",
+    "sum of confidences from the candidate's facts",
+    "mean confidence from the candidate's facts",
+    "likeness to the known answers",
+)
+_MAX_FACTS, _MAX_PEERS, _MAX_ANSWERS = 128, 256, 128
+_MAX_WORK = 2_000  # answers counted for one fact
+
+
+@compiled
+def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.ndarray) -> None:
+    """`GIVEN_FEATURES` for all entities: what answers those who share a fact with this one."""
+    counts, reached = np.zeros(len(out), np.float32), np.zeros(len(out), np.int32)
+    first, stop = edges_of(graph, entity)
+    for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
+        group = graph.peers[edge]
+        low, high = graph.group_edges[group], graph.group_edges[group + 1]
+        asking = count = work = 0
+        for member in range(low, high, stride(low, high, _MAX_PEERS)):
+            if graph.targets[member] == entity:
+                continue
+            begin, end = answers_of(graph, graph.targets[member], directed_relation)
+            asking += end > begin
+            for answer in range(begin, end, stride(begin, end, _MAX_WORK)):
+                target = graph.targets[answer]
+                if counts[target] == 0:
+                    reached[count] = target
+                    count += 1
+                counts[target] += 1
+                work += 1
+            if work > _MAX_WORK:
+                break
+        for index in range(count):
+            target = reached[index]
+            confidence, counts[target] = counts[target] / (asking + SMOOTHING), 0
+            keep_best_three(out, target, 0, confidence)
+            out[target, 3] += confidence
+            out[target, 4] += confidence * confidence
+            if graph.group_relations[group] == directed_relation ^ 1:
+                out[target, 5] += confidence
+
+
+@compiled
+def rules_from_candidates(
+    graph: Graph, entity: int, directed_relation: int, candidates: np.ndarray, out: np.ndarray
+) -> None:
+    """`CANDIDATE_FEATURES`: how many of those who share a candidate's facts are known answers."""
+    begin, end = answers_of(graph, entity, directed_relation)
+    if begin == end:
+        return
+    answers_with = np.zeros(len(graph.group_relations), np.float32)
+    gap = stride(begin, end, _MAX_ANSWERS)
+    for answer in range(begin, end, gap):
+        first, stop = edges_of(graph, graph.targets[answer])
+        for edge in range(first, stop, stride(first, stop, 8 * _MAX_FACTS)):
+            answers_with[graph.peers[edge]] += gap
+    for place in range(len(candidates)):
+        first, stop = edges_of(graph, candidates[place])
+        edges = range(first, stop, stride(first, stop, 2 * _MAX_FACTS))
+        for edge in edges:
+            group = graph.peers[edge]
+            if answers_with[group]:
+                size = graph.group_edges[group + 1] - graph.group_edges[group]
+                confidence = answers_with[group] / (size + gap + SMOOTHING)
+                keep_best_three(out, place, 0, confidence)
+                out[place, 3] += confidence
+                out[place, 4] += confidence / len(edges)
+                out[place, 5] += answers_with[group] / ((end - begin) * len(edges))

@@ -1,1 +1,0 @@
-"""The run folder, and what a user asks of a run."""

@@ -1,0 +1,92 @@
+"""Claiming a folder for a run, and moving a finished run into it."""
+
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from kbfactor.errors import InputError
+from kbfactor.outputs import made
+from kbfactor.store import checkpoint
+
+MANIFEST, PATHS_FILE = "run.json", "paths.h5"
+FORMAT_NAME = "kbfactor run"
+_LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
+_IGNORED = {_LOCK, _STAGING, checkpoint.FOLDER, ".DS_Store"}
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT_NAME
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+@contextmanager
+def claimed(
+    folder: Path, overwrite: bool, inputs: Collection[Path], resume: bool = False
+) -> Iterator[None]:
+    """Lock `folder`, unless a run in it would harm something."""
+    _check_ours(folder, inputs)
+    with made(folder):
+        lock = FileLock(folder / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another process is writing {folder}. Wait, or choose another."
+            ) from None
+        try:
+            if not (overwrite or resume) and checkpoint.has_progress(folder):
+                raise InputError(
+                    f"{folder} holds an unfinished run. Pass --resume to go on with it, or "
+                    "--overwrite to start again."
+                )
+            if is_run(folder) and not (
+                overwrite or (resume and (folder / checkpoint.FOLDER).exists())
+            ):
+                raise InputError(
+                    f"{folder} holds a run. Choose another folder, or pass --overwrite."
+                )
+            yield
+        finally:
+            with suppress(OSError):
+                (folder / _LOCK).unlink()
+            lock.release()
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A place for a run's files, which move into the claimed `folder` if the block succeeds.
+
+    Otherwise all is left as it was. Files that a user added to an earlier run are kept.
+    """
+    staging = folder / _STAGING
+    shutil.rmtree(staging, ignore_errors=True)  # left by a killed process
+    try:
+        staging.mkdir()
+        yield staging
+        # The manifest goes first and comes last, so two runs' files never open as one.
+        for name in (MANIFEST, PATHS_FILE):
+            (folder / name).unlink(missing_ok=True)
+        for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
+            path.replace(folder / path.name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _check_ours(folder: Path, inputs: Collection[Path]) -> None:
+    for source in inputs:
+        if source.is_relative_to(folder.resolve()):
+            raise InputError(
+                f"{folder} holds the input, {source}. Choose another folder for the run."
+            )
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a new or empty folder for the run.")
+    if not folder.is_dir() or is_run(folder) or (folder / _STAGING / MANIFEST).exists():
+        return  # the last is left by a process that was killed while it moved its files in
+    if any(path.name not in _IGNORED for path in folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and is no run. Choose a new or empty folder.")

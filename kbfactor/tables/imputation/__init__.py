@@ -1,0 +1,1 @@
+"""Filling the empty cells of a table. Start at `impute`."""

@@ -1,0 +1,152 @@
+"""What goes into a column's empty cells: by GLFM's draws, or by `auto`'s regressions."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata, skew
+
+from kbfactor.compiled import THREADS
+from kbfactor.tables.choices import LEVELLED
+from kbfactor.tables.imputation.linear import Linear
+from kbfactor.tables.reading.columns import Column
+
+COVERAGE = 0.9
+_ENDS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
+_COMMON_LEVELS = 16  # that get an indicator
+_TREES, _MAX_TREE_ROWS, _MAX_FITTED = 96, 4000, 20_000
+_MIN_FOR_TREES = 20
+_FAR_MISS = 0.15
+_ROWS_FOR_INTERVAL = 100  # of like guesses, whose errors give its ends
+
+
+class Guesses(NamedTuple):
+    """A number has the ends of an interval, and a level has a probability. The rest is NaN."""
+
+    values: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    probabilities: np.ndarray
+
+    @classmethod
+    def of_levels(cls, column: Column, kind: str, chances: np.ndarray) -> "Guesses":
+        """The likeliest level. On a scale, a far miss also costs more than a near one."""
+        levels, blank = np.unique(column.seen), np.full(len(chances), np.nan)
+        misses = np.square(levels[:, None] - levels) / column.seen.var()
+        best = (chances - _FAR_MISS * (kind == "ordinal") * chances @ misses).argmax(axis=1)
+        return cls(levels[best], blank, blank, chances[np.arange(len(best)), best])
+
+    @classmethod
+    def of_numbers(cls, column: Column, means: np.ndarray, ends: np.ndarray) -> "Guesses":
+        """Within the column's range, and to its precision."""
+        places, bounds = column.style.places, (column.seen.min(), column.seen.max())
+        value, low, high = np.vstack([means, ends]).round(places).clip(*bounds)
+        return cls(
+            value, np.minimum(low, value), np.maximum(high, value), np.full(len(low), np.nan)
+        )
+
+
+def from_draws(column: Column, kind: str, draws: np.ndarray) -> Guesses:
+    if kind not in LEVELLED:
+        return Guesses.of_numbers(column, draws.mean(axis=0), np.quantile(draws, _ENDS, axis=0))
+    levels = np.unique(column.seen)
+    return Guesses.of_levels(column, kind, np.array([(draws == x).mean(axis=0) for x in levels]).T)
+
+
+class Regressions:
+    """A linear guess, and trees for what it misses. Rows that a part did not fit set its weight."""
+
+    def __init__(
+        self, columns: Sequence[Column], types: Sequence[str], random: np.random.Generator
+    ) -> None:
+        self._columns, self._types, self._random = columns, types, random
+        blocks = [_encoded(column, kind) for column, kind in zip(columns, types, strict=True)]
+        self._starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        self._linear = Linear(np.hstack(blocks), random)
+
+    def guesses(self, place: int, rows: np.ndarray) -> Guesses:
+        column, span = self._columns[place], slice(*self._starts[place : place + 2])
+        seen = self._random.permutation(np.flatnonzero(~np.isnan(column.values)))[:_MAX_FITTED]
+        is_level = self._types[place] in LEVELLED
+        scored = span.stop - span.start if is_level else 1
+        x = self._linear.without(span, np.append(seen, rows), scored)
+        with warnings.catch_warnings(action="ignore"):  # of rare levels, and of few iterations
+            if is_level:
+                chances = self._chances(column.values[seen], x, x[:, span], np.unique(column.seen))
+                return Guesses.of_levels(column, self._types[place], chances)
+            return self._numbers(column, column.values[seen], x, x[:, span.start])
+
+    def _numbers(self, column: Column, y: np.ndarray, x: np.ndarray, line: np.ndarray) -> Guesses:
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        count, centre, scale = len(y), column.seen.mean(), column.seen.std()
+        y, means = (y - centre) / scale, line
+        if count >= _MIN_FOR_TREES:
+            parts = [line]
+            for base in (line, 0 * line):
+                trees = self._forest(ExtraTreesRegressor, x[:count], y - base[:count])
+                parts.append(base + np.append(trees.oob_prediction_, trees.predict(x[count:])))
+            means = _best_mix(np.array(parts), lambda mixed: np.square(mixed[:count] - y).sum())
+        order = np.argsort(means[:count])
+        groups = np.array_split(order, np.clip(count // _ROWS_FOR_INTERVAL, 1, 10))
+        errors = np.array([np.quantile(y[g] - means[g], _ENDS, method="weibull") for g in groups])
+        own = np.searchsorted([means[group[0]] for group in groups[1:]], means[count:])
+        ends = means[count:] + errors[own].T
+        return Guesses.of_numbers(column, centre + scale * means[count:], centre + scale * ends)
+
+    def _chances(
+        self, y: np.ndarray, x: np.ndarray, lines: np.ndarray, every: np.ndarray
+    ) -> np.ndarray:
+        """Of `every` level, some of which a sample of a long column may lack."""
+        from sklearn.ensemble import ExtraTreesClassifier
+        from sklearn.linear_model import LogisticRegression
+
+        (levels, codes), count = np.unique(y, return_inverse=True), len(y)
+        if len(levels) == 1:
+            return np.ones((len(x) - count, 1)) * (levels == every)
+        chances = LogisticRegression().fit(lines[:count], codes).predict_proba(lines)
+        if count >= _MIN_FOR_TREES:
+            trees = self._forest(ExtraTreesClassifier, x[:count], codes)
+            votes = np.vstack([trees.oob_decision_function_, trees.predict_proba(x[count:])])
+            truths = np.eye(len(levels))[codes]
+            parts = np.array([chances, votes])
+            chances = _best_mix(parts, lambda mixed: np.square(mixed[:count] - truths).sum())
+        return chances[count:] @ (levels[:, None] == every)
+
+    def _forest(self, kind: Any, x: np.ndarray, y: np.ndarray) -> Any:
+        trees = kind(
+            _TREES,
+            max_features=min(x.shape[1], max(4, round(2 * x.shape[1] ** 0.5))),
+            min_samples_leaf=2,
+            bootstrap=True,
+            oob_score=True,
+            max_samples=min(len(y), _MAX_TREE_ROWS),
+            n_jobs=THREADS,
+            random_state=self._random.integers(2**31),
+        )
+        return trees.fit(x, y).set_params(n_jobs=1)  # threads would add the trees up in any order
+
+
+def _best_mix(parts: np.ndarray, loss: Any) -> np.ndarray:
+    """Of mixes in sixths, with a little of each part."""
+    sixths = [own for own in np.ndindex(*[7] * len(parts)) if sum(own) == 6]
+    weights = (np.array(sixths) + 0.25) / (6 + 0.25 * len(parts))
+    return np.tensordot(min(weights, key=lambda own: loss(np.tensordot(own, parts, 1))), parts, 1)
+
+
+def _encoded(column: Column, kind: str) -> np.ndarray:
+    """Standardised: indicators of categories; else the value, and its normal score if skewed."""
+    seen = column.seen
+    levels, codes, counts = np.unique(seen, return_inverse=True, return_counts=True)
+    if kind == "categorical":
+        common = np.argsort(-counts, kind="stable")[: min(_COMMON_LEVELS, len(levels) - 1)]
+        own = (codes[:, None] == common).astype(float)
+    elif len(levels) > 2 and abs(skew(seen - seen.mean())) > 1:
+        own = np.column_stack([seen, ndtri(rankdata(seen) / (len(seen) + 1))])
+    else:
+        own = seen[:, None]
+    block = np.full((len(column.values), own.shape[1]), np.nan)
+    block[~np.isnan(column.values)] = (own - own.mean(axis=0)) / own.std(axis=0)
+    return block

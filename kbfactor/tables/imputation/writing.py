@@ -1,0 +1,225 @@
+"""A table with its gaps filled, in which every other cell stays as it was typed."""
+
+import gzip
+import re
+import warnings
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.formats.files import ending_of, open_bytes, open_text
+from kbfactor.data.formats.table import cell_text, chosen_sheet
+from kbfactor.data.formats.workbook import put, write_workbook
+from kbfactor.data.reading.verdicts import guarded
+from kbfactor.errors import InputError
+from kbfactor.tables.reading.long import ROLES, is_rdf
+from kbfactor.tables.reading.numbers import looks_numeric
+from kbfactor.tables.reading.opening import Opened
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_ENDINGS = (*_SEPARATORS, ".xlsx", ".parquet")
+
+
+def require_format(path: Path) -> None:
+    if Path(path.name.lower().removesuffix(".gz")).suffix not in _ENDINGS:
+        raise InputError(f"A table's name must end in {', '.join(_ENDINGS)}, not {path.name}.")
+
+
+def filled_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
+    """A DataFrame or a Parquet file keeps its index and dtypes. Other files give values."""
+    source = opened.source
+    if not isinstance(source, pd.DataFrame) and ending_of(Path(source)) == ".parquet":
+        with open_bytes(Path(source).expanduser()) as file:
+            source = pd.read_parquet(BytesIO(file.read()), dtype_backend="numpy_nullable")
+        offset = 1
+    elif isinstance(source, pd.DataFrame):
+        offset = 0
+    else:
+        return _parsed_frame(opened, fills)
+    edits, added = _edits(opened, fills)
+    frame = source.copy()
+    for place, own in edits.groupby("place"):
+        frame.isetitem(place, _with_values(frame.iloc[:, place], own["number"] - offset, own))
+    if opened.long and len(added):
+        names = frame.columns[opened.long.layout.positions]
+        labels = [
+            dict(zip(map(cell_text, frame[name]), frame[name], strict=True)) for name in names[:2]
+        ]
+        ends = [
+            added[role].map(lambda x, own=own: own.get(x, x))
+            for role, own in zip(ROLES, labels, strict=False)
+        ]
+        is_text = pd.api.types.is_string_dtype(frame[names[2]].dropna())
+        columns = [*ends, added["text" if is_text else "value"].infer_objects()]
+        frame = pd.concat(
+            [frame, pd.DataFrame(dict(zip(names, columns, strict=True)))], ignore_index=True
+        )
+    return frame
+
+
+def write_filled(opened: Opened, fills: pd.DataFrame, path: Path) -> None:
+    """In the source's own format, the file is edited. In another, its table is written anew."""
+    if isinstance(opened.source, pd.DataFrame) or is_rdf(opened.source):
+        return write_frame(filled_frame(opened, fills), path)
+    source, ending = Path(opened.source).expanduser(), ending_of(path)
+    separator = opened.grid.separator
+    if (
+        separator
+        and ending in _SEPARATORS
+        and (ending == ending_of(source) or (ending == ".csv") != (separator == "\t"))
+    ):
+        return _write_bytes(path, _edited_text(opened, source, separator, fills))
+    if ending == ending_of(source) == ".xlsx":
+        return _write_bytes(path, _edited_workbook(opened, source, fills))
+    write_frame(filled_frame(opened, fills), path)
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    ending, content = ending_of(path), BytesIO()
+    if ending == ".parquet":
+        mixed = [
+            name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")
+        ]
+        frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str).to_parquet(content)
+        return _write_bytes(path, content.getvalue())
+    rows = [
+        list(map(str, frame.columns)),
+        *frame.astype(object).where(frame.notna(), "").to_numpy(),
+    ]
+    if ending == ".xlsx":
+        write_workbook(content, rows)
+        return _write_bytes(path, content.getvalue())
+    texts = [
+        [x if looks_numeric(x) else guarded(x, False) for x in map(cell_text, row)] for row in rows
+    ]
+    text = pd.DataFrame(texts).to_csv(
+        sep=_SEPARATORS[ending], header=False, index=False, lineterminator="\n"
+    )
+    _write_bytes(path, text.encode())
+
+
+def _write_bytes(path: Path, content: bytes) -> None:
+    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content)
+
+
+def _edits(opened: Opened, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Cells of the source, by row `number` and `place`; and a long table's new rows."""
+    if not opened.long:
+        return fills.assign(number=opened.grid.numbers[fills["row"]], place=fills["column"]), fills[
+            :0
+        ]
+    given = opened.long.given
+    found = fills.merge(given[given["modelled"]][["row", "column", "number"]], how="left")
+    is_new = found["number"].isna()
+    added = found[is_new].assign(
+        entity=lambda own: opened.long.entities[own["row"]],
+        attribute=lambda own: np.array(opened.grid.names, object)[own["column"]],
+    )
+    return found[~is_new].astype({"number": int}).assign(
+        place=opened.long.layout.positions[2]
+    ), added
+
+
+def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.Series:
+    """A value that the column has elsewhere is that same object, such as True or a category."""
+    present = column.dropna().astype(object)
+    known = dict(zip(map(cell_text, present), present, strict=True))
+    is_text = all(isinstance(value, str) for value in present)
+    pairs = zip(fills["text"], fills["value"], strict=True)
+    values = column.to_numpy(object, copy=True)
+    values[rows] = [known.get(text, text if is_text else value) for text, value in pairs]
+    filled = pd.Series(values, column.index, object)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = pd.Index(filled.dropna().unique()).difference(column.cat.categories)
+        return filled.astype(column.cat.add_categories(new).dtype)
+    return filled.astype(column.dtype)
+
+
+def _parsed_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
+    cells = opened.grid.cells.copy()
+    for place, column in enumerate(opened.columns):
+        if column.levels is None and not column.reason:
+            rows = ~np.isnan(column.values)
+            numbers = column.values[rows].tolist()
+            cells[rows, place] = [*map(int, numbers)] if column.is_whole else numbers
+    cells[fills["row"], fills["column"]] = fills["value"]
+    cells[cells == ""] = None
+    if not opened.long:
+        return pd.DataFrame(cells, columns=opened.grid.names).infer_objects()
+    given = opened.long.given
+    values = np.where(given["modelled"], cells[given["row"], given["column"]], given["value"])
+    rows = [given[ROLES[:2]].assign(value=values), _edits(opened, fills)[1][ROLES]]
+    return pd.concat(rows, ignore_index=True)
+
+
+def _added_rows(opened: Opened, added: pd.DataFrame, value: str) -> list[list[Any]]:
+    if not opened.long:
+        return []
+    layout = opened.long.layout
+    rows = np.full(
+        (len(added), max(len(layout.header or ()), max(layout.positions) + 1)), "", object
+    )
+    rows[:, layout.positions] = added[[*ROLES[:2], value]].to_numpy()
+    return rows.tolist()
+
+
+def _edited_text(opened: Opened, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
+    encoding = opened.options.encoding or "utf-8"
+    # Python's other name for UTF-8, under which a byte-order mark is kept.
+    with open_text(source, "utf_8" if encoding.lower() in ("utf-8", "utf8") else encoding) as file:
+        lines = list(file)
+    text, starts = "".join(lines), np.cumsum([0, *map(len, lines)])
+    quoted = "" if separator == "\t" else '(?: *"(?:[^"]|"")*")?'
+    cell = re.compile(f"\ufeff?({quoted}[^{separator}\r\n]*)")
+
+    def written(value: str) -> str:
+        needs_quotes = separator in value or re.search(
+            "[\r\n]" if separator == "\t" else '["\r\n]', value
+        )
+        return '"{}"'.format(value.replace('"', '""')) if needs_quotes else value
+
+    (edits, added), pieces, done = _edits(opened, fills), [], 0
+    by_row: dict[int, dict[int, str]] = {}
+    for number, place, value in edits[["number", "place", "text"]].itertuples(index=False):
+        by_row.setdefault(number, {})[place] = written(value)
+    for number, own in sorted(by_row.items()):
+        at, has_cell = starts[number - 1], True
+        for place in range(max(own) + 1):
+            start, at = cell.match(text, at).span(1)  # type: ignore[union-attr]
+            if place in own or not has_cell:  # a short row lacks its last separators
+                pieces += [text[done:start], separator * (not has_cell), own.get(place, "")]
+                done = at
+            has_cell = text.startswith(separator, at)
+            at += has_cell
+    pieces.append(text[done:])
+    ending = "\r\n" if lines[0].endswith("\r\n") else "\n"
+    if len(added) and not text.endswith(("\r", "\n")):
+        pieces.append(ending)
+    pieces += [
+        separator.join(map(written, row)) + ending for row in _added_rows(opened, added, "text")
+    ]
+    return "".join(pieces).encode(encoding)
+
+
+def _edited_workbook(opened: Opened, source: Path, fills: pd.DataFrame) -> bytes:
+    import openpyxl
+
+    with open_bytes(source) as file, warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(BytesIO(file.read()))
+    sheet = book[chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]]
+    edits, added = _edits(opened, fills)
+    for number, place, value in edits[["number", "place", "value"]].itertuples(index=False):
+        if (cell := sheet.cell(number, place + 1)).data_type == "f":
+            raise InputError(
+                f"{source}: the formula in {cell.coordinate} has no value, and would be lost. Open "
+                "and save the workbook, or write a .csv."
+            )
+        put(cell, value)
+    for number, row in enumerate(_added_rows(opened, added, "value"), sheet.max_row + 1):
+        for place, value in enumerate(row, 1):
+            put(sheet.cell(number, place), value)
+    book.save(content := BytesIO())
+    return content.getvalue()

@@ -1,0 +1,177 @@
+"""GLFM's update of the rows' binary features, with the weights integrated out."""
+
+import math
+
+import numpy as np
+
+from kbfactor.compiled import compiled
+
+MAX_FEATURES = 64
+_MAX_NEW = 4  # for one row at once, and more when alpha / rows is not small
+
+
+def resample_features(
+    features: np.ndarray,
+    pseudo: np.ndarray,
+    alpha: float,
+    weight_variance: float,
+    bias: bool,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """One sweep over the rows, under an Indian buffet prior. `pseudo` has unit noise.
+
+    With `bias`, the first feature is all ones and stays so.
+    """
+    rows, count = features.shape
+    room = max(MAX_FEATURES, count)
+    z, q, weights = (
+        np.zeros((rows, room)),
+        np.zeros((room, room)),
+        np.zeros((room, pseudo.shape[1])),
+    )
+    z[:, :count] = features
+    q[:count, :count] = np.linalg.inv(features.T @ features + np.eye(count) / weight_variance)
+    weights[:count] = q[:count, :count] @ (features.T @ pseudo)
+    pseudo, rate = np.ascontiguousarray(pseudo), alpha / rows
+    _sweep(z, q, weights, count, pseudo, rate, float(weight_variance), int(bias), random)
+    return z[:, z.any(axis=0)]
+
+
+@compiled
+def _sweep(
+    z: np.ndarray,
+    q: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    pseudo: np.ndarray,
+    rate: float,
+    weight_variance: float,
+    fixed: int,
+    random: np.random.Generator,
+) -> None:
+    """`q` and `weights` are the weights' posterior covariance and mean.
+
+    A deleted feature leaves a slot of zeros below `count`, which a new one may take.
+    """
+    holders, qz, misfit = z.sum(axis=0), np.empty(len(q)), np.empty(pseudo.shape[1])
+    for row in range(len(z)):
+        own, cells = z[row], pseudo[row]
+        _move_row(own, cells, q, weights, count, qz, misfit, -1.0)
+        holders -= own
+        spread = _predict(own, cells, q, weights, count, qz, misfit)
+        error = _squared(misfit, misfit, 0.0)
+
+        for feature in _shuffled(fixed, count, random):
+            if holders[feature] > 0:
+                change = 1 - 2 * own[feature]
+                new_spread = spread + 2 * change * qz[feature] + q[feature, feature]
+                new_error = _squared(misfit, weights[feature], -change)
+                odds = change * math.log(holders[feature] / (len(z) - holders[feature]))
+                odds += _fit(new_spread, new_error, len(cells)) - _fit(spread, error, len(cells))
+                if random.logistic() < odds:
+                    own[feature], spread, error = own[feature] + change, new_spread, new_error
+                    for other in range(count):
+                        qz[other] += change * q[feature, other]
+                    for column in range(len(cells)):
+                        misfit[column] -= change * weights[feature, column]
+
+        for feature in range(fixed, count):
+            if holders[feature] == 0 and q[feature, feature] > 0:
+                spread -= own[feature] * weight_variance
+                own[feature] = q[feature] = q[:, feature] = weights[feature] = 0
+        new = _new_count(spread, error, len(cells), rate, weight_variance, random)
+        for feature in range(fixed, len(q) if new else 0):
+            if new and holders[feature] == 0:
+                own[feature], q[feature, feature] = 1, weight_variance
+                new, count = new - 1, max(count, feature + 1)
+        _move_row(own, cells, q, weights, count, qz, misfit, 1.0)
+        holders += own
+
+
+@compiled
+def _predict(
+    own: np.ndarray,
+    cells: np.ndarray,
+    q: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    qz: np.ndarray,
+    misfit: np.ndarray,
+) -> float:
+    """Fill `qz` with Q z and `misfit` with the cells less their means. Gives z'Q z."""
+    qz[:count], spread = 0, 0.0
+    for column in range(len(cells)):
+        misfit[column] = cells[column]
+    for feature in range(count):
+        if own[feature]:
+            for other in range(count):
+                qz[other] += q[feature, other]
+            for column in range(len(cells)):
+                misfit[column] -= weights[feature, column]
+    for feature in range(count):
+        spread += own[feature] * qz[feature]
+    return spread
+
+
+@compiled
+def _move_row(
+    own: np.ndarray,
+    cells: np.ndarray,
+    q: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    qz: np.ndarray,
+    misfit: np.ndarray,
+    sign: float,
+) -> None:
+    """Into the posterior with a `sign` of 1, and out of it with -1."""
+    gain = sign / (1 + sign * _predict(own, cells, q, weights, count, qz, misfit))
+    for feature in range(count):
+        pull = gain * qz[feature]
+        for other in range(count):
+            q[feature, other] -= pull * qz[other]
+        for column in range(len(cells)):
+            weights[feature, column] += pull * misfit[column]
+
+
+@compiled
+def _new_count(
+    spread: float,
+    error: float,
+    width: int,
+    rate: float,
+    weight_variance: float,
+    random: np.random.Generator,
+) -> int:
+    """By the Gumbel trick."""
+    best, best_value = 0, -np.inf
+    for new in range(_MAX_NEW + 1 + int(4 * rate)):
+        value = (
+            new * math.log(rate) - math.lgamma(new + 1) - math.log(random.standard_exponential())
+        )
+        value += _fit(spread + new * weight_variance, error, width)
+        if value > best_value:
+            best, best_value = new, value
+    return best
+
+
+@compiled
+def _fit(spread: float, error: float, width: int) -> float:
+    return -(width * math.log1p(spread) + error / (1 + spread)) / 2
+
+
+@compiled
+def _squared(first: np.ndarray, second: np.ndarray, factor: float) -> float:
+    total = 0.0
+    for place in range(len(first)):
+        total += (first[place] + factor * second[place]) ** 2
+    return total
+
+
+@compiled
+def _shuffled(start: int, stop: int, random: np.random.Generator) -> np.ndarray:
+    order = np.arange(start, stop)
+    for place in range(1, len(order)):
+        other = int(random.random() * (place + 1))
+        order[place], order[other] = order[other], order[place]
+    return order

@@ -1,0 +1,196 @@
+"""How each type makes a cell from Gaussian pseudo-observations.
+
+A likelihood holds one column's cells, and is asked about some `rows` that have a value. `means`
+has a row for each of those, and a column for each pseudo-observation.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from kbfactor.tables.models import categorical
+from kbfactor.tables.models.gaussian import log_between, log_density, truncated
+from kbfactor.tables.models.maps import Map, map_for
+
+_ROWS_FOR_METROPOLIS = 100  # a threshold's Gibbs step shrinks as 1 / rows
+
+
+class Likelihood(ABC):
+    width = 1
+    has_scale = False  # whether the data can tell the variance of its pseudo-observation
+    is_pinned = False  # whether the last pseudo-observation's weights stay at zero
+
+    @abstractmethod
+    def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
+        """The cells' log probability or density."""
+
+    @abstractmethod
+    def draw(
+        self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
+    ) -> np.ndarray:
+        """Pseudo-observations, given the cells."""
+
+    @abstractmethod
+    def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The cells that these pseudo-observations make."""
+
+
+class Continuous(Likelihood):
+    has_scale = True
+
+    def __init__(self, values: np.ndarray, map: Map, noise: float) -> None:
+        self._map, self._noise = map, noise
+        with np.errstate(invalid="ignore", divide="ignore"):  # a hidden cell may be out of range
+            self._targets, self._log_slopes = map.inverse(values), map.log_slope(values)
+
+    def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
+        density = log_density(self._targets[rows], means[:, 0], variance + self._noise)
+        return np.fmax(density + self._log_slopes[rows], -np.inf)
+
+    def draw(
+        self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
+    ) -> np.ndarray:
+        own = 1 / (1 / variance + 1 / self._noise)
+        centres = own * (means / variance + self._targets[rows, None] / self._noise)
+        return centres + np.sqrt(own) * random.standard_normal(means.shape)
+
+    def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return self._map.forward(random.normal(pseudo[:, 0], np.sqrt(self._noise)))
+
+
+class _Cut(Likelihood):
+    """A cell says between which bounds its pseudo-observation lies."""
+
+    @abstractmethod
+    def _bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
+        return log_between(*((bound - means[:, 0]) / variance**0.5 for bound in self._bounds(rows)))
+
+    def draw(
+        self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
+    ) -> np.ndarray:
+        return truncated(means[:, 0], variance**0.5, *self._bounds(rows), random)[:, None]
+
+
+class Count(_Cut):
+    """The lowest count takes all the mass below it."""
+
+    has_scale = True
+
+    def __init__(self, values: np.ndarray, map: Map, lowest: float) -> None:
+        self._map, self._lowest = map, lowest
+        self._low = np.where(values <= lowest, -np.inf, map.inverse(values))
+        self._high = map.inverse(np.maximum(values, lowest) + 1)
+
+    def _bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._low[rows], self._high[rows]
+
+    def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return np.maximum(np.floor(self._map.forward(pseudo[:, 0])), self._lowest)
+
+
+class Ordinal(_Cut):
+    """With two levels, and its one threshold at 0, this is the binary type."""
+
+    def __init__(
+        self, values: np.ndarray, levels: np.ndarray, prior: float, random: np.random.Generator
+    ) -> None:
+        self._levels, self._prior = levels, prior
+        self._codes = np.searchsorted(levels, values).clip(max=len(levels) - 1)
+        rises = np.cumsum(np.append(0, 4 * random.random(len(levels) - 2) / len(levels)))
+        self.cuts = np.r_[-np.inf, rises - (len(levels) > 2), np.inf]  # below each level, and above
+
+    def _bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.cuts[self._codes[rows]], self.cuts[self._codes[rows] + 1]
+
+    def draw(
+        self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
+    ) -> np.ndarray:
+        """This moves the thresholds too. Every second one is independent given the others."""
+        count = len(self._levels)
+        halves = [np.arange(first, count, 2) for first in (2, 3) if first < count]
+        for own in halves if len(rows) >= _ROWS_FOR_METROPOLIS else ():
+            self._leap(own, rows, means, variance, random)
+        pseudo = super().draw(rows, means, variance, random)
+        largest, smallest = np.full(count, -np.inf), np.full(count, np.inf)
+        np.maximum.at(largest, self._codes[rows], pseudo[:, 0])
+        np.minimum.at(smallest, self._codes[rows], pseudo[:, 0])
+        for own in halves:
+            low = np.maximum(self.cuts[own - 1], largest[own - 1])
+            high = np.minimum(self.cuts[own + 1], smallest[own])
+            self.cuts[own] = truncated(0, self._prior**0.5, low, high, random)
+        return pseudo
+
+    def _leap(
+        self,
+        own: np.ndarray,
+        rows: np.ndarray,
+        means: np.ndarray,
+        variance: float,
+        random: np.random.Generator,
+    ) -> None:
+        """A random-walk Metropolis step, with the pseudo-observations integrated out."""
+
+        def log_posteriors() -> np.ndarray:
+            cells = self.log_p(rows, means, variance)
+            by_level = np.bincount(self._codes[rows], cells, len(self._levels))
+            return by_level[own - 1] + by_level[own] - self.cuts[own] ** 2 / (2 * self._prior)
+
+        old, before = self.cuts[own], log_posteriors()
+        new = random.normal(old, 2 / np.sqrt(len(rows)))
+        self.cuts[own] = np.where((self.cuts[own - 1] < new) & (new < self.cuts[own + 1]), new, old)
+        accepted = -random.exponential(size=len(own)) < log_posteriors() - before
+        self.cuts[own] = np.where(accepted, self.cuts[own], old)
+
+    def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return self._levels[np.searchsorted(self.cuts[1:-1], pseudo[:, 0])]
+
+
+class Categorical(Likelihood):
+    """A cell is the level with the largest pseudo-observation. Their variance is always 1."""
+
+    is_pinned = True
+
+    def __init__(self, values: np.ndarray, levels: np.ndarray) -> None:
+        self._levels, self.width = levels, len(levels)
+        self._codes = np.searchsorted(levels, values).clip(max=len(levels) - 1)
+
+    def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
+        return categorical.log_chances(np.ascontiguousarray(means), self._codes[rows])
+
+    def draw(
+        self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
+    ) -> np.ndarray:
+        return categorical.fresh_draws(np.ascontiguousarray(means), self._codes[rows], random)
+
+    def redraw(
+        self, rows: np.ndarray, means: np.ndarray, pseudo: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """A Gibbs step from pseudo-observations that fit the cells, which needs no integral."""
+        return categorical.gibbs_draws(
+            np.ascontiguousarray(means), self._codes[rows], pseudo, random
+        )
+
+    def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return self._levels[pseudo.argmax(axis=1)]
+
+
+def likelihood_for(
+    kind: str, values: np.ndarray, seen: np.ndarray, is_glfm: bool, random: np.random.Generator
+) -> Likelihood:
+    """With the constants of the authors' code. `values` has NaN where a cell is missing.
+
+    Only the rows `seen` set a map, but the levels are those of all cells.
+    """
+    if kind in ("ordinal", "categorical", "binary"):
+        levels = np.unique(values[~np.isnan(values)])
+        if not is_glfm and kind != "binary" and np.ptp(levels) < 100 and not (levels % 1).any():
+            levels = np.arange(levels[0], levels[-1] + 1)  # GLTM keeps the gaps
+        if kind == "categorical":
+            return Categorical(values, levels)
+        return Ordinal(values, levels, 2.0 if is_glfm else 1.0, random)
+    map = map_for(kind, values[seen], by_spread=is_glfm)
+    if kind == "count":
+        return Count(values, map, values[seen].min())
+    return Continuous(values, map, 0.01 if is_glfm else 0.001)

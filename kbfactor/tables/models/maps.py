@@ -1,0 +1,73 @@
+"""The maps from a pseudo-observation y to a number x, with their constants from a column."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from kbfactor.tables.models.gaussian import inverse_softplus, softplus
+
+_ZERO = 1e-6  # stands for an exact 0, which has no density under `Positive`
+
+
+class Real(NamedTuple):
+    origin: float
+    scale: float
+
+    def forward(self, y: np.ndarray) -> np.ndarray:
+        return self.origin + y / self.scale
+
+    def inverse(self, x: np.ndarray) -> np.ndarray:
+        return self.scale * (x - self.origin)
+
+    def log_slope(self, x: np.ndarray) -> np.ndarray:
+        """Of the inverse. It makes the densities under different maps comparable."""
+        return np.full(np.shape(x), np.log(self.scale))
+
+
+class Positive(NamedTuple):
+    origin: float
+    scale: float
+
+    def forward(self, y: np.ndarray) -> np.ndarray:
+        return self.origin + softplus(y) / self.scale
+
+    def inverse(self, x: np.ndarray) -> np.ndarray:
+        return inverse_softplus(self._scaled(x))
+
+    def log_slope(self, x: np.ndarray) -> np.ndarray:
+        return np.log(self.scale) - np.log(-np.expm1(-self._scaled(x)))
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x > self.origin, self.scale * (x - self.origin), _ZERO)
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: np.ndarray, margin: float = 1e-4) -> "Interval":
+        gap = margin * np.ptp(values)
+        return cls(values.min() - gap, values.max() + gap)
+
+    def forward(self, y: np.ndarray) -> np.ndarray:
+        return self.low + (self.high - self.low) * expit(2 * y)
+
+    def inverse(self, x: np.ndarray) -> np.ndarray:
+        return np.log((x - self.low) / (self.high - x)) / 2
+
+    def log_slope(self, x: np.ndarray) -> np.ndarray:
+        return np.log((self.high - self.low) / (2 * (x - self.low) * (self.high - x)))
+
+
+Map = Real | Positive | Interval
+
+
+def map_for(kind: str, values: np.ndarray, by_spread: bool) -> Map:
+    """GLFM scales a column `by_spread`, and GLTM by its largest value."""
+    if kind == "interval":
+        return Interval.around(values)
+    origin = {"real": values.mean(), "positive": 0.0, "count": values.min() - 1}[kind]
+    scale = 1 / values.std() if by_spread else 2 / (values.max() - origin)
+    return (Real if kind == "real" else Positive)(origin, scale)

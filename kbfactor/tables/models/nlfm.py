@@ -1,0 +1,96 @@
+"""The nesting: GLTM picks types at a rank, and GLFM's number of features is the next rank."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from kbfactor.errors import InputError
+from kbfactor.tables.models.buffet import MAX_FEATURES
+from kbfactor.tables.models.cells import Cells
+from kbfactor.tables.models.glfm import GLFM
+from kbfactor.tables.models.gltm import GLTM
+
+Tick = Callable[[], object]  # called after each sweep
+HIDDEN_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The defaults are the paper's first setting for Wine."""
+
+    loops: int = 20
+    gltm_sweeps: int = 250
+    glfm_sweeps: int = 100
+    rank: int = 10
+    alpha: float = 4.0
+    gamma: float = 100.0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not (0 < value < np.inf and field.type(value) == value):  # type: ignore[operator]
+                kind = "whole number" if field.type is int else "number"
+                raise InputError(f"{field.name} must be a positive {kind}, not {value}.")
+        if max(self.rank, self.alpha) > MAX_FEATURES:
+            raise InputError(f"rank and alpha are at most {MAX_FEATURES}.")
+
+
+class Loop(NamedTuple):
+    shares: list[np.ndarray]
+    rank: int  # that the loop ends with
+    gltm_score: float | None
+    glfm_score: float | None = None
+
+
+def fit_types(
+    cells: Cells,
+    candidates: Sequence[Sequence[str]],
+    rank: int,
+    schedule: Schedule,
+    random: np.random.Generator,
+    tick: Tick,
+) -> Loop:
+    """GLTM alone."""
+    model = GLTM(cells, candidates, rank, schedule.gamma, random)
+    kept, score = run(model, schedule.gltm_sweeps, tick, lambda: list(model.shares))
+    return Loop([np.mean(own, axis=0) for own in zip(*kept, strict=True)], rank, score)
+
+
+def nest(
+    cells: Cells,
+    candidates: Sequence[Sequence[str]],
+    schedule: Schedule,
+    random: np.random.Generator,
+    tick: Tick,
+) -> list[Loop]:
+    """Only the rank and the types cross over. Every run starts afresh."""
+    loops, rank = [], schedule.rank
+    for _ in range(schedule.loops):
+        inner = fit_types(cells, candidates, rank, schedule, random, tick)
+        types = [
+            kinds[int(own.argmax())] for kinds, own in zip(candidates, inner.shares, strict=True)
+        ]
+        outer = GLFM(cells, types, random, rank, schedule.alpha)
+        _, score = run(outer, schedule.glfm_sweeps, tick, list)
+        rank = max(1, outer.features.shape[1])
+        loops.append(inner._replace(rank=rank, glfm_score=score))
+    return loops
+
+
+def run(
+    model: GLFM | GLTM, sweeps: int, tick: Tick, observe: Callable[[], Any]
+) -> tuple[list[Any], float | None]:
+    """What `observe` gives after each sweep of the second half; and the hidden cells' score."""
+    kept, logs = [], []
+    for sweep in range(sweeps):
+        model.sweep()
+        if sweep >= sweeps // 2:
+            kept.append(observe())
+            logs.append(model.hidden_log_p())
+        tick()
+    if not len(logs[0]):
+        return kept, None
+    return kept, float(np.mean(logsumexp(logs, axis=0)) - np.log(len(logs)))

@@ -1,0 +1,169 @@
+"""From a column's text to its numbers or levels, or to the reason why it cannot be modelled."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.errors import InputError, require_known
+from kbfactor.tables.choices import LEVELLED, TYPES
+from kbfactor.tables.reading import skipping
+from kbfactor.tables.reading.grid import Grid
+from kbfactor.tables.reading.numbers import Style, is_gap, parse
+from kbfactor.text import tidy
+
+logger = logging.getLogger(__name__)
+
+_NEVER_A_LEVEL = ("", "?", "#N/A")
+_MIN_NUMERIC = 0.8  # of a column's cells, for the rest to be stray words
+_FEW = 12  # distinct values, among which a repeated word is a level: 1, 2, 3, more
+_PADDED_CODE = re.compile("0[0-9]+")
+
+
+@dataclass
+class Column:
+    name: str
+    values: np.ndarray  # numbers, or positions in `levels`; NaN where there is none
+    empty: np.ndarray  # a stray word has no value, and is not empty either
+    levels: list[str] | None = None  # of text
+    style: Style = field(default_factory=Style)
+    spellings: dict[float, str] = field(default_factory=dict)  # each value as it was first typed
+    reason: str | None = None  # why it is skipped
+    fixed_type: str | None = None
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.values[~np.isnan(self.values)]
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.seen % 1).any()
+
+    def text_of(self, value: float, kind: str) -> str:
+        return self.spellings[value] if kind in LEVELLED else self.style.write(value)
+
+    def reorder(self, order: np.ndarray) -> None:
+        """Give the levels new positions. `order` lists their present ones."""
+        places, present = np.argsort(order), ~np.isnan(self.values)
+        self.values[present] = places[self.seen.astype(int)]
+        self.levels = [(self.levels or [])[old] for old in order]
+        self.spellings = {float(places[int(old)]): text for old, text in self.spellings.items()}
+
+
+def read_columns(
+    grid: Grid, missing: Collection[str], decimal: str | None, types: Mapping[str, str]
+) -> list[Column]:
+    for name, kind in types.items():
+        require_known("column", name, grid.names)
+        require_known("type", kind, TYPES)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal is a point or a comma, not {decimal!r}.")
+    texts = [_Texts(grid, place, missing) for place in range(len(grid.names))]
+    # Typed cells come with a point, whatever the text beside them has.
+    marks = Counter(own.clear_mark for own in texts if own.clear_mark and grid.separator)
+    usual = next(iter(marks)) if len(marks) == 1 else None
+    columns = []
+    for own in texts:
+        mark = own.mark(decimal if grid.separator else None, usual, decimal)
+        columns.append(own.column(mark, types.get(own.name)))
+    return columns
+
+
+class _Texts:
+    """One column, by its distinct texts."""
+
+    def __init__(self, grid: Grid, place: int, missing: Collection[str]) -> None:
+        self.name, self._grid, self._place = grid.names[place], grid, place
+        codes: dict[str, int] = {}
+        self._codes = np.array([codes.setdefault(x, len(codes)) for x in grid.cells[:, place]])
+        self._texts, self._counts = list(codes), np.bincount(self._codes)
+        self._absent = np.array([x in missing or x in _NEVER_A_LEVEL for x in self._texts])
+        self._gaps = self._absent | [is_gap(x) for x in self._texts]
+        self._parsed = {mark: parse(self._texts, mark) for mark in ".,"}
+        point, comma = (self._numeric_count(mark) for mark in ".,")
+        self._is_numeric = 2 * max(point, comma) > self._counts[~self._gaps].sum()
+        self.clear_mark = ".,"[comma > point] if self._is_numeric and point != comma else None
+
+    def mark(self, given: str | None, usual: str | None, last_resort: str | None) -> str:
+        """Where every number reads both ways, as 1,234 does, other columns must tell."""
+        if found := given or self.clear_mark or usual:
+            return found
+        (point, _), (comma, _) = self._parsed.values()
+        twofold = [x for x, a, b in zip(self._texts, point, comma, strict=True) if abs(a) > abs(b)]
+        if twofold and self._is_numeric and self._grid.separator != ",":
+            if last_resort:
+                return last_resort
+            raise InputError(
+                f"{self._grid.name}: in the column {self.name!r}, the comma of {twofold[0]!r} "
+                "could mark thousands or decimals. Pass --decimal . or --decimal ,"
+            )
+        return "."
+
+    def column(self, mark: str, kind: str | None) -> Column:
+        numbers, style = self._parsed[mark]
+        words = np.isnan(numbers) & ~self._gaps
+        if self._reads_as_numbers(mark, words, kind):
+            values = np.where(self._gaps, np.nan, numbers)
+            column = Column(self.name, values[self._codes], self._gaps[self._codes], style=style)
+            self._note(words, "is no number, so it is left as it is and not modelled")
+        else:
+            tidied = [tidy(text) for text in self._texts]
+            levels = sorted({text for text, no in zip(tidied, self._absent, strict=True) if not no})
+            values = pd.Index(levels, dtype=object).get_indexer(tidied).astype(float)
+            values[self._absent] = np.nan
+            column = Column(self.name, values[self._codes], self._absent[self._codes], levels)
+        pairs = zip(values.tolist()[::-1], self._texts[::-1], strict=True)
+        column.spellings = {value: text for value, text in pairs if not np.isnan(value)}
+        column.fixed_type = kind
+        column.reason = skipping.reason(column.seen, column.levels, kind)
+        if column.levels is not None and not column.reason:
+            self._note(self._gaps & ~self._absent, "is kept as a level; --missing makes it a gap")
+            spellings = Counter(level.casefold().rstrip(".") for level in column.levels)
+            alike = np.array([spellings[text.casefold().rstrip(".")] > 1 for text in self._texts])
+            self._note(alike, "is kept apart from a level that differs only in case or a full stop")
+            if self._is_numeric and kind is None:
+                self._note(words, "is no number, so the column is read as levels; see --type")
+        if kind and not column.reason:
+            self._require_fit(column, kind)
+        return column
+
+    def _numeric_count(self, mark: str) -> int:
+        return int(self._counts[~np.isnan(self._parsed[mark][0]) & ~self._gaps].sum())
+
+    def _reads_as_numbers(self, mark: str, words: np.ndarray, kind: str | None) -> bool:
+        count, strays = self._numeric_count(mark), self._counts[words]
+        if kind in LEVELLED:
+            return not words.any()
+        if kind not in (None, "skipped"):
+            return count > 0
+        lengths = {len(x) for x, gap in zip(self._texts, self._gaps, strict=True) if not gap}
+        if len(lengths) == 1 and min(lengths) > 2 and any(map(_PADDED_CODE.fullmatch, self._texts)):
+            return False  # postal codes and the like
+        if (~self._gaps & ~words).sum() > _FEW:
+            return count > strays.sum()
+        is_stray = count >= _MIN_NUMERIC * (count + strays.sum()) or strays.sum() == 1 < count
+        return is_stray and strays.max(initial=0) < max(5, count / 100)
+
+    def _note(self, flagged: np.ndarray, what: str) -> None:
+        rows = np.flatnonzero(flagged[self._codes])
+        if len(rows):
+            text, place = self._texts[self._codes[rows[0]]], self._grid.place(rows[0], self._place)
+            more = f" So are {len(rows) - 1:,} more of its cells." * (len(rows) > 1)
+            logger.warning("%s: %r in the column %r %s.%s", place, text[:60], self.name, what, more)
+
+    def _require_fit(self, column: Column, kind: str) -> None:
+        seen = column.seen
+        flaws = {
+            "it holds text": column.levels is not None and kind not in LEVELLED,
+            "it has negative values": kind in ("positive", "count") and seen.min() < 0,
+            "it has fractions": kind == "count" and not column.is_whole,
+            "it has more than two values": kind == "binary" and len(np.unique(seen)) > 2,
+        }
+        for flaw in filter(flaws.__getitem__, flaws):
+            raise InputError(
+                f"The column {self.name!r} cannot be {kind}: {flaw}. Change its --type."
+            )

@@ -1,0 +1,150 @@
+"""A table of attributes as text: its header, and its cells by column."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.formats.delimited import separator_of
+from kbfactor.data.formats.files import ReadOptions, ending_of
+from kbfactor.data.formats.table import Row, Table, TableSource, open_table
+from kbfactor.errors import InputError
+from kbfactor.tables.reading.numbers import is_gap, looks_numeric
+from kbfactor.text import tidy
+
+logger = logging.getLogger(__name__)
+
+MAX_COLUMNS = 500
+MAX_CELLS = 20_000_000
+
+
+class Grid(NamedTuple):
+    name: str
+    names: list[str]
+    cells: np.ndarray  # text, a row for each row
+    numbers: np.ndarray  # each row's line or position in its source
+    place: Callable[[int, int], str]  # of the cell at a row and column, for a message
+    separator: str | None = None  # of a text file
+
+
+def read_grid(source: TableSource, options: ReadOptions, header: bool | None) -> Grid:
+    table = open_table(source, options, 2)
+    if isinstance(source, pd.DataFrame):
+        names, start = [str(name) for name in source.columns], int(table.has_header)
+    else:
+        names, start = _header(table, header)
+    require_size(table.name, 0, len(names))
+    numbers, rows = [], []
+    for number, cells in chain(table.opening[start:], table.rest):
+        if len(cells) > len(names):
+            raise InputError(
+                f"{table.place(number)}: {len(cells)} cells where {len(names)} were expected. A "
+                "cell that holds the separator needs quotes, and each column needs a name."
+            )
+        numbers.append(number)
+        rows.append(cells + [""] * (len(names) - len(cells)))
+        require_size(table.name, len(rows), len(names))
+    if not rows:
+        raise InputError(f"{table.name} has no rows of values.")
+    if len(rows) > 2 and rows[-1][0].casefold().rstrip(":") in (
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+    ):
+        logger.warning(
+            "%s seems to hold totals, and is modelled as a row. Remove it.",
+            table.place(numbers[-1]),
+        )
+    gaps = _rows_of_gaps(table, numbers, len(names), isinstance(source, pd.DataFrame))
+    order = np.argsort(numbers := numbers + gaps)
+    cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
+    numbers.sort()
+
+    def place(row: int, column: int) -> str:
+        return table.place(numbers[row])
+
+    parts = _distinct(names), cells_by_row, np.array(numbers), place
+    return Grid(table.name, *parts, text_separator(source, options, 2))
+
+
+def _rows_of_gaps(table: Table, filled: list[int], width: int, is_frame: bool) -> list[int]:
+    """In a file of several columns an empty row is spacing: to fill it would invent a record."""
+    if is_frame or table.has_header:
+        return table.blank
+    inner = [number for number in table.blank if filled[0] < number < filled[-1]]
+    if inner and width > 1:
+        logger.warning("%s: %s empty rows are passed over.", table.name, f"{len(inner):,}")
+    return inner if width == 1 else []
+
+
+def text_separator(source: TableSource, options: ReadOptions, least_cells: int) -> str | None:
+    if isinstance(source, pd.DataFrame):
+        return None
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe, and a table is read twice. Save it as a file.")
+    is_text = ending_of(path) not in (".xlsx", ".parquet")
+    return separator_of(path, options.encoding, least_cells) if is_text else None
+
+
+def require_size(name: str, row_count: int, column_count: int) -> None:
+    if column_count > MAX_COLUMNS or row_count * column_count > MAX_CELLS:
+        raise InputError(
+            f"{name} is past the limit of {MAX_COLUMNS} columns and {MAX_CELLS:,} cells. Give it "
+            "the columns that you need, or a sample of the rows."
+        )
+
+
+def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
+    """The columns' names, and where the values start in the table's opening."""
+    if not table.opening:
+        raise InputError(f"{table.name} is empty. Give it a header and rows of values.")
+    if table.has_header:
+        return table.opening[0][1], 1
+    width = max(len(cells) for _, cells in table.opening)
+    filled = [sum(map(bool, cells)) for _, cells in table.opening]
+    # A title has one cell, or few beside the rows below it.
+    least = max(min(2, width), max(filled) / 2)
+    first = 0 if header is False else next((n for n, own in enumerate(filled) if own >= least), 0)
+    number, cells = table.opening[first]
+    if header is None and _is_like_values(cells, table.opening[first + 1 :]):
+        if first:
+            raise InputError(
+                f"{table.place(number)} has values in more cells than the line above has names. "
+                "Name each column, and quote numbers with a decimal comma; or pass --header."
+            )
+        logger.warning("%s seems to have no header; --header says that it has.", table.name)
+        header = False
+    if header is False:
+        return [""] * width, 0
+    if first:
+        logger.warning("%s: skipped the title above this header.", table.place(number))
+    widths = [len(cells) for _, cells in table.opening[first:]]
+    return cells + [""] * (int(np.median(widths)) - len(cells)), first + 1
+
+
+def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
+    """Numbers stand above all numbers, and they are no run such as years or pandas's 0, 1, 2."""
+    above = []
+    for place, cell in enumerate(first):
+        below = [
+            cells[place] for _, cells in rows if place < len(cells) and not is_gap(cells[place])
+        ]
+        if not is_gap(cell) and 2 * sum(map(looks_numeric, below)) > len(below):
+            above.append(cell)
+    whole = [float(cell) for cell in above] if all(map(str.isdecimal, above)) else []
+    is_long = len(whole) > 2 or min(whole, default=0) >= 1900
+    is_run = is_long and set(np.diff(whole)) in ({1}, {5}, {10})
+    return bool(above) and all(map(looks_numeric, above)) and not is_run
+
+
+def _distinct(names: list[str]) -> list[str]:
+    found = [tidy(name) or f"column {place}" for place, name in enumerate(names, 1)]
+    counts = Counter(found)
+    return [f"{x} (column {place})" if counts[x] > 1 else x for place, x in enumerate(found, 1)]

@@ -1,0 +1,53 @@
+"""What both commands begin with: a source read into columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.formats.table import TableSource, cell_text
+from kbfactor.errors import InputError
+from kbfactor.tables.reading.columns import Column, read_columns
+from kbfactor.tables.reading.grid import Grid, read_grid
+from kbfactor.tables.reading.long import Long, is_rdf, read_long
+
+
+class Opened(NamedTuple):
+    source: TableSource
+    options: ReadOptions
+    grid: Grid
+    columns: list[Column]
+    long: Long | None
+
+    @property
+    def modelled(self) -> list[Column]:
+        return [column for column in self.columns if not column.reason]
+
+
+def open_source(
+    source: TableSource,
+    *,
+    types: Mapping[Any, str] | None = None,
+    long: bool = False,
+    missing: str | Iterable[Any] = (),
+    decimal: str | None = None,
+    header: bool | None = None,
+    columns: str | Sequence[Any] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Opened:
+    options = ReadOptions(columns, encoding, sheet)
+    pivoted = read_long(source, options, header) if long or is_rdf(source) else None
+    if columns is not None and not pivoted:
+        raise InputError(
+            "--columns is for --long. To leave a column out, pass --type NAME=skipped."
+        )
+    grid = pivoted.grid if pivoted else read_grid(source, options, header)
+    marks = {cell_text(mark) for mark in ([missing] if isinstance(missing, str) else missing)}
+    fixed = {str(name): kind for name, kind in (types or {}).items()}
+    return Opened(source, options, grid, read_columns(grid, marks, decimal, fixed), pivoted)
+
+
+def values_of(columns: Sequence[Column]) -> np.ndarray:
+    return np.column_stack([column.values for column in columns])

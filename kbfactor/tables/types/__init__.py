@@ -1,0 +1,1 @@
+"""Deciding the statistical type of each column. Start at `inference`."""

@@ -1,0 +1,223 @@
+"""`kbfactor.infer_types`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.formats.table import TableSource
+from kbfactor.errors import InputError, require_known
+from kbfactor.outputs import new_file, require_free
+from kbfactor.tables.choices import TYPE_METHODS
+from kbfactor.tables.models import nlfm
+from kbfactor.tables.models.cells import Cells
+from kbfactor.tables.models.glfm import GLFM
+from kbfactor.tables.progress import working
+from kbfactor.tables.reading.columns import Column
+from kbfactor.tables.reading.opening import open_source, values_of
+from kbfactor.tables.types.auto import Judge, Weights
+
+_DISCRETE_SPAN = 100  # whole numbers over a wider range are continuous to GLTM
+_ROWS_FOR_K = 1000
+_CLOSE = {"auto": 3.0, "nlfm": 1.1, "gltm": 1.1}  # the winner's weight over the next one's
+_MEANINGS = {
+    "auto": "Weights are relative support under simple models and fixed priors",
+    "nlfm": "Weights are the shares of a column's cells that each type explains",
+}
+
+
+class Inference(NamedTuple):
+    weights: list[Weights]
+    trace: list[dict[str, Any]]  # for each loop of the nesting, or each sweep of `auto`'s GLFM
+    changes: list[int] | None = None  # of each column's winner, from one loop to the next
+
+    @property
+    def types(self) -> list[str]:
+        return [max(own, key=own.__getitem__) for own in self.weights]
+
+
+def infer_types(
+    table: TableSource,
+    *,
+    method: str = "auto",
+    seed: int = 0,
+    plot: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """A row for each column of a DataFrame or file: `name`, `type`, `weights` and more.
+
+    `attrs` has `K` and its `trace`. The `options` are those of `kbfactor table types --help`, with
+    underscores; `types` is a dict from a column's name to the type that it is known to have.
+    """
+    require_known("method", method, TYPE_METHODS)
+    schedule, random = take_schedule(options), seeded(seed)
+    if picture := None if plot is None else Path(plot).expanduser():
+        from kbfactor.tables.types import plots
+
+        plots.require_format(picture)
+        require_free(picture, overwrite, [] if isinstance(table, pd.DataFrame) else [Path(table)])
+    opened = open_source(table, **options)
+    found = infer(opened.modelled, method, schedule, random, progress)
+    if method == "auto" and opened.modelled:
+        found = found._replace(
+            trace=_feature_counts(opened.modelled, found, schedule, random, progress)
+        )
+    result = describe(opened.columns, found, method)
+    if picture:
+        with new_file(picture, overwrite) as staged:
+            plots.save_types(result, staged)
+    return result
+
+
+def take_schedule(options: dict[str, Any]) -> nlfm.Schedule:
+    given = {field.name: options.pop(field.name, None) for field in fields(nlfm.Schedule)}
+    return nlfm.Schedule(**{name: value for name, value in given.items() if value is not None})
+
+
+def seeded(seed: int) -> np.random.Generator:
+    if seed < 0:
+        raise InputError(f"A seed is a whole number from 0, not {seed}.")
+    return np.random.default_rng(seed)
+
+
+def infer(
+    columns: Sequence[Column],
+    method: str,
+    schedule: nlfm.Schedule,
+    random: np.random.Generator,
+    progress: bool,
+) -> Inference:
+    """Levels of text are put in their likeliest order too, since GLTM learns none."""
+    if not columns:
+        return Inference([], [])
+    judge, fixed = Judge(columns, random), [column.fixed_type for column in columns]
+    weights = [
+        {kind: 1.0} if kind else judge.weights(place) if method == "auto" else {}
+        for place, kind in enumerate(fixed)
+    ]
+    for place, column in enumerate(columns):
+        if column.levels is not None:
+            column.reorder(judge.order(place))
+    if method == "auto":
+        return Inference(weights, [])
+
+    candidates = [
+        list(own) or _candidates(c, method) for c, own in zip(columns, weights, strict=True)
+    ]
+    cells = Cells.of(values_of(columns), nlfm.HIDDEN_SHARE, random)
+    if method == "gltm":
+        with working(method, schedule.gltm_sweeps, progress) as tick:
+            loops = [nlfm.fit_types(cells, candidates, schedule.rank, schedule, random, tick)]
+    else:
+        sweeps = schedule.loops * (schedule.gltm_sweeps + schedule.glfm_sweeps)
+        with working(method, sweeps, progress) as tick:
+            loops = nlfm.nest(cells, candidates, schedule, random, tick)
+    return _summed_up(loops, columns, candidates)
+
+
+def describe(columns: Sequence[Column], found: Inference, method: str) -> pd.DataFrame:
+    changes: Sequence[int | None] = found.changes or [None] * len(found.weights)
+    rows, verdicts = [], zip(found.types, found.weights, changes, strict=True)
+    for column in columns:
+        kind, weights, changed = ("skipped", {}, None) if column.reason else next(verdicts)
+        ranked = dict(sorted(weights.items(), key=lambda item: -item[1]))
+        first, second, *_ = [*ranked.values(), 0, 0]
+        rows.append(
+            {
+                "name": column.name,
+                "type": kind,
+                "weights": ranked,
+                "close_call": first < _CLOSE[method] * second,
+                "order": column.levels if kind == "ordinal" else None,
+                "missing": int(column.empty.sum()),
+                "reason": column.reason or ("as given" if column.fixed_type else None),
+                **({"changes": changed} if method == "nlfm" else {}),
+            }
+        )
+    result = pd.DataFrame(rows, dtype=object).astype({"close_call": bool, "missing": int})
+    meaning = _MEANINGS["auto" if method == "auto" else "nlfm"]
+    result.attrs = {
+        "method": method,
+        "K": found.trace[-1]["K"] if found.trace else None,
+        "trace": found.trace,
+        "weights_are": f"{meaning}. They are not probabilities of being right.",
+    }
+    return result
+
+
+def bias_model(
+    columns: Sequence[Column],
+    types: Sequence[str],
+    rows: Any,
+    alpha: float,
+    random: np.random.Generator,
+) -> GLFM:
+    """GLFM with a bias, for use outside the nesting.
+
+    A positive column is centred like a real one: the prior would take its mean for noise.
+    """
+    kinds = ["real" if kind in ("positive", "interval") else kind for kind in types]
+    return GLFM(
+        Cells.of(values_of(columns)[rows], 0, random), kinds, random, alpha=alpha, bias=True
+    )
+
+
+def _candidates(column: Column, method: str) -> list[str]:
+    levels = np.unique(column.seen)
+    if len(levels) == 2:
+        return ["binary"]
+    if column.levels is not None:
+        return ["categorical", "ordinal"]
+    if column.is_whole and np.ptp(levels) < _DISCRETE_SPAN:
+        return ["categorical", "ordinal", *["count"] * int(levels[0] >= 0)]
+    return ["real", *["positive"] * int(levels[0] >= 0), *["interval"] * (method == "gltm")]
+
+
+def _summed_up(
+    loops: Sequence[nlfm.Loop], columns: Sequence[Column], candidates: Sequence[Sequence[str]]
+) -> Inference:
+    def named(shares: Sequence[np.ndarray]) -> list[Weights]:
+        pairs = zip(candidates, shares, strict=True)
+        return [dict(zip(kinds, own.tolist(), strict=True)) for kinds, own in pairs]
+
+    by_column = list(zip(*(loop.shares for loop in loops), strict=True))
+    names = [column.name for column in columns]
+    trace = [
+        {
+            "K": loop.rank,
+            "gltm_score": loop.gltm_score,
+            "glfm_score": loop.glfm_score,
+            "weights": dict(zip(names, named(loop.shares), strict=True)),
+        }
+        for loop in loops
+    ]
+    changes = [sum(int(a.argmax() != b.argmax()) for a, b in pairwise(own)) for own in by_column]
+    later = [np.mean(own[len(own) // 2 :], axis=0) for own in by_column]
+    return Inference(named(later), trace, changes)
+
+
+def _feature_counts(
+    columns: Sequence[Column],
+    found: Inference,
+    schedule: nlfm.Schedule,
+    random: np.random.Generator,
+    progress: bool,
+) -> list[dict[str, Any]]:
+    """K in each sweep of GLFM, on a sample of the rows that has every column's extremes."""
+    values = values_of(columns)
+    extremes = np.append(np.nanargmin(values, axis=0), np.nanargmax(values, axis=0))
+    rows = np.union1d(random.permutation(len(values))[:_ROWS_FOR_K], extremes)
+    model, trace = bias_model(columns, found.types, rows, schedule.alpha, random), []
+    with working("features", schedule.glfm_sweeps, progress) as tick:
+        for _ in range(schedule.glfm_sweeps):
+            model.sweep()
+            trace.append({"K": model.features.shape[1]})
+            tick()
+    return trace

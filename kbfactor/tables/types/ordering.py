@@ -1,0 +1,123 @@
+"""What the other columns say of a column's levels: do they lie on a line, and in which order?
+
+Under the ordinal type one pseudo-observation decides the level, so the levels' mean row vectors lie
+along one direction, spaced by their normal scores. Under the categorical type each level has a
+direction of its own. The rows' vectors are stood in for by the other columns' principal components.
+"""
+
+from collections.abc import Sequence
+from math import lgamma
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp, ndtri
+
+from kbfactor.tables.reading.columns import Column
+
+_COMPONENTS = 10
+_COMMON_LEVELS = 12  # of a column of text, that get an indicator
+# The mean share of an ordinal column's signal that is off its line: in a table that follows the
+# model, in a tidy real one, and in a rough one.
+_BENDS = (0.01, 0.1, 0.25)
+_EDGES = np.append(0, np.geomspace(1e-3, 1, 32))  # of that share's grid
+
+
+class Context:
+    def __init__(self, columns: Sequence[Column], rows: np.ndarray) -> None:
+        blocks = [_encoded(column, rows) for column in columns]
+        self._values, self._x = [column.values[rows] for column in columns], np.hstack(blocks)
+        self._owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+
+    def levels_of(self, column: int, levels: np.ndarray) -> "LevelMeans":
+        rows = ~np.isnan(self._values[column])
+        x = self._x[rows][:, self._owners != column]
+        x -= x.mean(axis=0) if len(x) else 0
+        sizes, axes = np.linalg.eigh(x.T @ x / max(1, len(x)))
+        kept = np.flatnonzero(sizes > 1e-6)[::-1][: min(_COMPONENTS, len(x) // 5)]
+        vectors = x @ (axes[:, kept] / np.sqrt(sizes[kept]))
+        return LevelMeans(vectors, np.searchsorted(levels, self._values[column][rows]), len(levels))
+
+
+class LevelMeans:
+    """`vectors` are white, so without a signal each sum of squares below is chi-squared."""
+
+    def __init__(self, vectors: np.ndarray, codes: np.ndarray, count: int) -> None:
+        self._counts, self._width = np.bincount(codes, minlength=count), vectors.shape[1]
+        self._sums = np.zeros((count, self._width))
+        np.add.at(self._sums, codes, vectors)
+        self._means = self._sums / np.maximum(self._counts, 1)[:, None]
+        self._between = float((self._sums * self._means).sum())
+
+    def best_order(self) -> np.ndarray:
+        """From the levels' places on their first axis, by swaps of neighbours."""
+        count = len(self._counts)
+        if not self._width:
+            return np.arange(count)
+        axis = np.linalg.eigh(self._sums.T @ self._means)[1][:, -1]
+        order, improved = np.argsort(self._means @ axis, kind="stable"), True
+        while improved:
+            improved = False
+            for place in range(count - 1):
+                other = _swapped(order, place)
+                if self._along(other) > self._along(order) + 1e-9:
+                    order, improved = other, True
+        return order if order[0] < order[-1] else order[::-1]
+
+    def log_factor(self, order: np.ndarray) -> float:
+        """The log Bayes factor of ordinal, in this order, against categorical."""
+        count = np.count_nonzero(self._counts)
+        if not self._width or count < 3:
+            return 0.0
+        along = max(self._along(order), 1e-9)
+        across = max(self._between - along, 1e-9)
+        signals = np.geomspace(0.1, 2 * self._between + 10, 48)[:, None]
+        bends = (_EDGES[1:] + _EDGES[:-1]) / 2
+        fits = _log_chi2(along, self._width, signals * (1 - bends))
+        fits = logsumexp(
+            fits + _log_chi2(across, self._width * (count - 2), signals * bends), axis=0
+        )
+        ordinal = np.mean([np.diff(-np.exp(-_EDGES / mean)) for mean in _BENDS], axis=0)
+        categorical = np.diff(stats.beta.cdf(_EDGES, count - 2, 1))
+        return float(logsumexp(fits, b=ordinal) - logsumexp(fits, b=categorical + 1e-300))
+
+    def log_factor_of_any(self, best: np.ndarray) -> float:
+        """The same when the order is unknown, by the best one and its neighbours among all."""
+        near = [best, *(_swapped(best, place) for place in range(len(best) - 1))]
+        orders = lgamma(np.count_nonzero(self._counts) + 1) - np.log(2)
+        return float(logsumexp([*map(self.log_factor, near)]) - orders)
+
+    def _along(self, order: np.ndarray) -> float:
+        """The sum of squares that a line through the levels' normal scores explains."""
+        counts = self._counts[order]
+        heights = stats.norm._pdf(ndtri(np.append(0, np.cumsum(counts)) / counts.sum()))
+        scores = -np.diff(heights) * counts.sum() / np.maximum(counts, 1)
+        return float(np.square(scores @ self._sums[order]).sum() / (counts @ scores**2 + 1e-12))
+
+
+def _swapped(order: np.ndarray, place: int) -> np.ndarray:
+    other = order.copy()
+    other[place : place + 2] = order[place + 1], order[place]
+    return other
+
+
+def _log_chi2(value: float, freedom: int, signals: np.ndarray) -> np.ndarray:
+    """A noncentral chi-squared's log density, by the normal that fits its root."""
+    spread = (freedom + 2 * signals) / (2 * (freedom + signals))
+    centre = np.sqrt(freedom + signals - spread)
+    return -((np.sqrt(value) - centre) ** 2 / spread + np.log(spread)) / 2
+
+
+def _encoded(column: Column, rows: np.ndarray) -> np.ndarray:
+    """Normal scores of numbers, or indicators of levels. A missing cell is at the mean."""
+    values = column.values[rows]
+    present = ~np.isnan(values)
+    if not present.any():
+        return np.zeros((len(rows), 0))
+    if column.levels is None:
+        own = ndtri(stats.rankdata(values[present]) / (present.sum() + 1))[:, None]
+    else:
+        codes = values[present].astype(int)
+        own = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_COMMON_LEVELS]
+    block = np.zeros((len(rows), own.shape[1]))
+    block[present] = (own - own.mean(axis=0)) / (np.sqrt(own.var(axis=0).sum()) + 1e-12)
+    return block

@@ -1,0 +1,1 @@
+"""The Keras callbacks that stop, time, show and save a fit."""

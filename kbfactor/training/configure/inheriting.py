@@ -1,0 +1,57 @@
+"""What a run takes from the one that `--from` names."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from kbfactor.data.dataset import Dataset, find_triples
+from kbfactor.errors import InputError
+from kbfactor.settings import Settings, split_sum
+from kbfactor.store.run_files import RunState
+
+_FIXED = ("preset", "model", "dim", "reciprocal", "shared_negatives")  # they shape the weights
+_RERANKER_SETTINGS = ("target", "path_length", "shortlist", "link_feature")
+_MIN_SHARE = 0.1  # of a fresh fit's epochs
+_MAX_CHANGE = 0.25  # in the facts since a re-ranker was fitted, for it to be kept
+
+
+def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The earlier settings under the given ones, except those that `warm_epochs` decides."""
+    old, given = asdict(earlier.settings), {k: v for k, v in given.items() if v is not None}
+    if "model" in given:
+        given["model"] = "+".join(split_sum(str(given["model"])))
+    for name in _FIXED:
+        if given.get(name, old[name]) != old[name]:
+            raise InputError(
+                f"--from keeps the earlier run's {name}, which is {old[name]}. Leave "
+                f"--{name.replace('_', '-')} out, or train without --from."
+            )
+    del old["minutes"], old["epochs"]
+    if earlier.settings.preset == "fast":
+        del old["check_every"]
+        if old["oov"] == "average":  # the new graph may have nothing to average
+            del old["oov"]
+    return old | given
+
+
+def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
+    """More, as more of the training facts are new."""
+    full = max(1, earlier.record.fresh_epochs)
+    share = min(1, _MIN_SHARE + 2 * changed_share(earlier.data, data))
+    epochs = max(min(2, full), math.ceil(share * full))
+    checks = {"check_every": math.ceil(epochs / 3)} if earlier.settings.preset == "fast" else {}
+    return {"epochs": epochs, **checks}
+
+
+def changed_share(earlier: Dataset, data: Dataset) -> float:
+    """The training facts that came or went, over those that there are."""
+    old, new = data.encode(earlier.train), data.ids["train"]
+    common = int((find_triples(old, new) >= 0).sum())
+    return (len(old) + len(new) - 2 * common) / len(new)
+
+
+def keeps_reranker(earlier: RunState, settings: Settings, change: float) -> bool:
+    """`change` is the `changed_share` since the re-ranker was fitted."""
+    same = all(getattr(settings, n) == getattr(earlier.settings, n) for n in _RERANKER_SETTINGS)
+    return bool(earlier.paths and earlier.paths.networks and same and change <= _MAX_CHANGE)

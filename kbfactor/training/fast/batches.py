@@ -1,0 +1,71 @@
+"""Training triples with the candidates that a batch shares."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from kbfactor.compiled import shares
+from kbfactor.data.dataset import Facts
+from kbfactor.data.index import HEAD, TAIL
+
+
+class SampledSoftmaxBatches(keras.utils.PyDataset):
+    """Batches of one size, so that the step compiles once: the last wraps round to the first.
+
+    Each has `triples`, the `entities` whose rows it needs (heads, tails, then candidates), and
+    for each candidate the log of the times that it is expected to be drawn.
+    """
+
+    fixed_shapes = True
+
+    def __init__(
+        self, facts: Facts, candidate_count: int, batch_size: int, seed: int, shuffle: bool = True
+    ) -> None:
+        super().__init__()
+        self._facts, self._count = facts, candidate_count
+        self._seed, self._shuffle, self.epochs_begun = seed, shuffle, 0
+        self._batch_size = min(batch_size, len(facts.triples))
+        self._own = slice(None)
+        self._order = np.arange(len(facts.triples))
+        self._ends = facts.triples[:, [HEAD, TAIL]].ravel()
+        self._by_degree = candidate_count // 2
+        expected = self._by_degree * facts.entity_occurrences / len(self._ends)
+        expected += (candidate_count - self._by_degree) / facts.entity_count
+        self._takes_all = facts.entity_count <= candidate_count
+        self._log_expected = np.log(expected, dtype=np.float32) * (not self._takes_all)
+
+    def __len__(self) -> int:
+        return -(-len(self._order) // self._batch_size)
+
+    def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
+        places = index * self._batch_size + np.arange(self._batch_size)
+        triples = self._facts.triples[self._order.take(places, mode="wrap")]
+        triples = triples[self._own]
+        random = np.random.default_rng([self._seed, self.epochs_begun, index + 1])
+        candidates = self._candidates(random)
+        entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
+        batch = {
+            "triples": triples,
+            "entities": entities,
+            "log_expected": self._log_expected[candidates],
+        }
+        return (batch,)
+
+    def share_with(self, place: int, count: int) -> float:
+        """Keep one of `count` parts of each batch, with all candidates. Gives its share."""
+        self._own = own = shares(self._batch_size, count)[place]
+        return (own.stop - own.start) / self._batch_size
+
+    def on_epoch_begin(self) -> None:
+        if self._shuffle:
+            random = np.random.default_rng([self._seed, self.epochs_begun])
+            self._order = random.permutation(len(self._order))
+        self.epochs_begun += 1
+
+    def _candidates(self, random: np.random.Generator) -> np.ndarray:
+        everyone = self._facts.entity_count
+        if self._takes_all:
+            return np.arange(everyone)
+        uniform = random.integers(everyone, size=self._count - self._by_degree)
+        return np.concatenate([uniform, random.choice(self._ends, self._by_degree)])

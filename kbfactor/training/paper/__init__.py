@@ -1,0 +1,1 @@
+"""The paper's recipe: a list of negatives for each triple, and the choice of F's penalty."""

@@ -1,0 +1,1 @@
+"""Fitting the re-ranker's network. The pipeline calls `fitting` and `remap_ids`."""

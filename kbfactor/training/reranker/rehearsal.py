@@ -1,0 +1,89 @@
+"""More examples for the re-ranker, from a fit in which some training facts are hidden.
+
+A fact that the embeddings and the rules have met looks nothing like a new one, so training facts
+cannot serve as they are.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset, Facts
+from kbfactor.data.index import HEAD, RELATION, TAIL, pack
+from kbfactor.graph.index import PathIndex
+from kbfactor.ranking.held_out import held_out_blocks
+from kbfactor.rerank.embedding_scorer import EmbeddingScorer
+from kbfactor.rerank.reranker import Reranker
+from kbfactor.rerank.shortlists import FEATURES
+from kbfactor.settings import Settings
+from kbfactor.training.build import build_batches, build_model
+from kbfactor.training.callbacks.monitors import Deadline, WeightAverage
+from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of
+
+HIDDEN_SHARE = 0.1
+_OTHERS_SHARE = 0.05
+_MAX_HIDDEN = 30_000
+_MAX_OF_A_RELATION = 0.25
+
+
+def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool]) -> list[Examples]:
+    """`settings` have this rehearsal's own seed and epochs."""
+    random = np.random.default_rng(settings.seed)
+    facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
+    model, embedding_scorer = build_model(facts, settings), None
+    if model.corrupts:
+        batches = build_batches(facts, model.corrupts, settings)
+        callbacks = [
+            Deadline(out_of_time),
+            *([WeightAverage()] if settings.average_weights else []),
+        ]
+        model.fit(batches, epochs=settings.epochs, verbose=0, callbacks=callbacks)
+        model.average_oov(facts)
+        embedding_scorer = EmbeddingScorer(model, facts.entity_count + 1)
+    reranker = Reranker(PathIndex.mined(facts, settings, out_of_time).shortlister, embedding_scorer)
+
+    found = []
+    for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
+        if out_of_time():
+            break
+        lists = reranker.shortlist(block.queries)[1]
+        lists.features[:, FEATURES.index("in a rehearsal")] = 0
+        found.append(examples_of(block, lists, np.full(len(block.queries), NO_FOLD), random))
+    return found
+
+
+def hide(
+    facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
+) -> tuple[Facts, np.ndarray]:
+    """The facts that are kept, and those to ask for.
+
+    These take after `valid`: in their relations, and in whether another fact links their pair.
+    `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
+    """
+    triples, relations = facts.triples, facts.triples[:, RELATION]
+    pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
+    has_company, valid_linked = sizes[pair_of] > 1, np.isin(_pairs(valid), pairs)
+    counts = np.bincount(relations, minlength=facts.relation_count)
+    scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
+
+    def choose(linked: bool) -> np.ndarray:
+        wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))
+        quotas = np.minimum(scale * wanted[: len(counts)], _MAX_OF_A_RELATION * counts)
+        if with_others and not linked:
+            others = ~np.isin(np.arange(len(counts)), valid[:, RELATION])
+            quotas[others] = counts[others] * min(_OTHERS_SHARE, _MAX_HIDDEN / 2 / len(triples))
+        order = np.lexsort((random.random(len(triples)), has_company != linked, relations))
+        places = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
+        return places < np.floor(quotas + random.random(len(quotas)))[relations]
+
+    alone, linked = choose(False), choose(True) & has_company
+    gone = linked | np.isin(pair_of, pair_of[alone])
+    # No entity may lose its last fact.
+    left = replace(facts, triples=triples[~gone]).entity_occurrences
+    gone &= left[triples[:, [HEAD, TAIL]]].all(axis=1)
+    return replace(facts, triples=triples[~gone]), triples[gone & (alone | linked)]
+
+
+def _pairs(triples: np.ndarray) -> np.ndarray:
+    return pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T)
