@@ -7,7 +7,7 @@ import pytest
 import kbfactor
 from kbfactor import InputError
 from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.reading.triples import read_triples
+from kbfactor.data.reading.triples import read_questions, read_triples
 
 FACTS = [["007", "NA", "nan"], ["1e3", "null", "São Tomé, city"], ["7", "NA", "1000.0"]]
 TSV = "".join("\t".join(fact) + "\n" for fact in FACTS)
@@ -218,3 +218,28 @@ def test_head_tail_relation_order_is_noticed(caplog):
     assert not caplog.text
     kbfactor.load_dataset({"train": pd.DataFrame(facts[:, [0, 2, 1]])})
     assert "head, tail, relation order" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (",borders,France\nSpain,borders\n", [["", "borders", "France"], ["Spain", "borders", ""]]),
+        ("\tr\tb\na\t?\tb\n?\t?\t?\n", [["", "r", "b"], ["a", "", "b"], ["", "", ""]]),
+        ("?,r,b\na,r,b\n", [["", "r", "b"], ["a", "r", "b"]]),
+        ("a;r\nb;r\n", [["a", "r", ""], ["b", "r", ""]]),
+        ("head,relation\na,r\n", [["a", "r", ""]]),
+        ("tail\trelation\nb\tr\n", [["", "r", "b"]]),
+        ("head,relation,tail\n,r,b\na,r,?\n", [["", "r", "b"], ["a", "r", ""]]),
+    ],
+)
+def test_questions_may_leave_any_cell_blank(tmp_path, content, expected):
+    (tmp_path / "q.txt").write_text(content)
+    assert read_questions(tmp_path / "q.txt", ReadOptions()).to_numpy().tolist() == expected
+
+
+def test_questions_in_a_frame():
+    frame = pd.DataFrame({"relation": ["r", "r"], "head": ["a", None]})
+    assert read_questions(frame, ReadOptions()).to_numpy().tolist() == [
+        ["a", "r", ""],
+        ["", "r", ""],
+    ]

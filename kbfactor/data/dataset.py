@@ -73,6 +73,10 @@ class Dataset:
     names_source: Path | None = None
     # Marks of the facts that an earlier run trained on, and that the graph has since lost.
     retired: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    # Known negatives: the triples that the data marks as false, as int32 rows like those of `ids`.
+    negatives: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
+    # Negatives with a label that no fact has. They get ids if later facts bring that label.
+    unmatched_negatives: pd.DataFrame | None = None
 
     @classmethod
     def from_frames(
@@ -147,8 +151,12 @@ class Dataset:
         """All that fitting may see: no test triple, and no label that only those hold."""
         data = replace(self, ids={**self.ids, "test": self.ids["test"][:0]})
         entity_count, relation_count = _label_counts(data.known())
+        within = (self.negatives < (entity_count, relation_count, entity_count)).all(axis=1)
         return replace(
-            data, entities=self.entities[:entity_count], relations=self.relations[:relation_count]
+            data,
+            entities=self.entities[:entity_count],
+            relations=self.relations[:relation_count],
+            negatives=self.negatives[within],
         )
 
     def for_fitting(self, target: str | None) -> Self:
@@ -185,7 +193,25 @@ class Dataset:
             relations=self.relations.append(relations.difference(self.relations)),
         )
         train = distinct(np.concatenate([self.ids["train"], data.encode(facts)]))
-        return replace(data, ids={**self.ids, "train": train})
+        return replace(data, ids={**self.ids, "train": train}).with_negatives(facts[:0])
+
+    def negative_labels(self) -> pd.DataFrame:
+        """Every known negative by its labels, whether or not it has ids."""
+        return pd.concat([self.decode(self.negatives), self.unmatched_negatives], ignore_index=True)
+
+    def with_negatives(self, rows: pd.DataFrame) -> Self:
+        """With more known negatives. They add no label, and a triple that is a fact stays one."""
+        rows = pd.concat([self.negative_labels(), rows], ignore_index=True)
+        if rows.empty:
+            return self
+        ids = self.encode(rows)
+        unmatched = (ids < 0).any(axis=1)
+        ids = distinct(ids[~unmatched])
+        return replace(
+            self,
+            negatives=ids[find_triples(ids, self.known()) < 0],
+            unmatched_negatives=rows[unmatched].drop_duplicates() if unmatched.any() else None,
+        )
 
     def merged(self) -> Self:
         """With every fact in training."""
@@ -200,12 +226,13 @@ class Dataset:
         entities, entity_ids = _reordered(self.entities, [own[:, [HEAD, TAIL]] for own in splits])
         relations, relation_ids = _reordered(self.relations, [own[:, RELATION] for own in splits])
         ids = {}
-        for split, own in zip(SPLITS, splits, strict=True):
+        for split, own in {**self.ids, "negatives": self.negatives}.items():
             ids[split] = entity_ids.take(own, mode="clip")
             ids[split][:, RELATION] = relation_ids[own[:, RELATION]]
         # Sorted, so that the order of a file's rows cannot change what is learned.
         ids["train"] = in_order(ids["train"])
-        return replace(self, entities=entities, relations=relations, ids=ids)
+        negatives = ids.pop("negatives")
+        return replace(self, entities=entities, relations=relations, ids=ids, negatives=negatives)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(self.ids[split]):,} {split}" for split in SPLITS)

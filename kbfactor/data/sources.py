@@ -1,5 +1,6 @@
 """From whatever names some data (a path, a name, a DataFrame) to a `Dataset`."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,14 +11,17 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from kbfactor.data import named, nyt
-from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
+from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, find_triples
 from kbfactor.data.formats.files import OTHER_ENDINGS, TEXT_ENDINGS, ReadOptions
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.names import names_for, read_names
+from kbfactor.data.reading.header import COLUMNS
 from kbfactor.data.reading.sanity_checks import check_first_row, check_order
 from kbfactor.data.reading.triples import read_triples
 from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError, require_known, unknown_name
+
+logger = logging.getLogger(__name__)
 
 Source: TypeAlias = Dataset | Mapping[str, pd.DataFrame] | TableSource
 
@@ -122,6 +126,23 @@ def _read_folder(folder: Path, options: ReadOptions, name: str) -> Dataset:
     return _read_splits(files, options, name, folder.resolve())
 
 
+def _with_negatives(data: Dataset, negatives: list[tuple[str, ...]]) -> Dataset:
+    if not negatives:
+        return data
+    rows = pd.DataFrame(negatives, columns=COLUMNS, dtype=object).drop_duplicates()
+    ids = data.encode(rows)
+    if unmatched := (ids < 0).any(axis=1).sum():
+        logger.warning(
+            "%s: %s of the negatives have a label that no fact has.", data.name, f"{unmatched:,}"
+        )
+    if len(both := rows[find_triples(ids, data.known()) >= 0]):
+        logger.warning(
+            "%s: %s triples are stated both true and false, and count as true. The first is %s.",
+            *(data.name, f"{len(both):,}", both.iloc[0].tolist()),
+        )
+    return data.with_negatives(rows)
+
+
 def _read_splits(
     tables: Mapping[str, TableSource],
     options: ReadOptions,
@@ -138,6 +159,7 @@ def _read_splits(
     check_first_row(read["train"], options.columns is not None)
     check_order(read["train"], name)
     data = Dataset.from_frames({split: own.triples for split, own in read.items()}, name, source)
+    data = _with_negatives(data, [row for own in read.values() for row in own.negatives])
     attributes = [own.attributes for own in read.values() if own.attributes is not None]
     names = {label: name for own in read.values() for label, name in own.names.items()}
     return replace(

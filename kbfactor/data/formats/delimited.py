@@ -73,6 +73,8 @@ def _separator(opening: list[str], path: Path, least_cells: int) -> str:
     unquoted = [_QUOTED_CELL.sub("", line) for line in opening]
     least_marks = max(1, least_cells - 1)
     full = {mark: sum(line.count(mark) >= least_marks for line in unquoted) for mark in ",;\t"}
+    if not any(full.values()) and least_marks > 1:  # rows of two cells
+        return _separator(opening, path, 2)
     if 2 * full[";"] > sum(bool(line.strip()) for line in opening):  # so commas may be decimal
         full[","] = sum(_DECIMAL_COMMA.sub("", x).count(",") >= least_marks for x in unquoted)
     best, second, _ = sorted(full, key=lambda mark: -full[mark])

@@ -60,7 +60,15 @@ def may_head_a_column(cell: str) -> bool:
     return any(words.fullmatch(as_word(cell)) for words in _RARER)
 
 
-def find_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
+def find_layout(
+    table: Table, columns: str | Sequence[Any] | None, allows_blanks: bool = False
+) -> Layout:
+    if columns is None and allows_blanks and table.opening:
+        cells = table.opening[0][1]
+        found = _candidates(cells)
+        if sorted(map(len, found)) == [0, 1, 1]:  # the third is asked for in every row
+            positions = [places[0] if places else len(cells) for places in found]
+            return Layout(positions, [*cells, ""], 1)
     if columns is None:
         return _from_header(table)
     wanted = listed_columns(columns, "--columns", "a head, a relation and a tail", (3,))

@@ -26,7 +26,7 @@ _NEGATED |= dict.fromkeys(
 )
 _EMPTY_IN_FRAME = " (pandas keeps labels such as NA when read with keep_default_na=False)"
 _NOTES = {
-    "negated": "left out %s negated rows",
+    "negated": "kept %s negated rows as known negatives, which are never proposed",
     "unaccepted": "left out %s rows that no verdict accepts",
     "lone_nodes": "left out %s nodes that have no edge",
     "literals": "set %s literals aside as attributes",
@@ -39,6 +39,7 @@ class Reading:
 
     triples: pd.DataFrame = field(init=False)  # indexed by line or row, except RDF's
     set_aside: Counter[str] = field(default_factory=Counter)
+    negatives: list[tuple[str, ...]] = field(default_factory=list)  # the rows marked false
     attributes: pd.DataFrame | None = None
     names: dict[str, str] = field(default_factory=dict)
     columns_guessed: bool = False  # taken in order, since no header names them
@@ -49,7 +50,16 @@ class Reading:
 
 def read_triples(source: TableSource, options: ReadOptions, as_questions: bool = False) -> Reading:
     """Every row, in order. Negated or unaccepted rows are no facts, except `as_questions`."""
-    reader = _Reader(options, as_questions)
+    return _read(source, options, _Reader(options, as_questions))
+
+
+def read_questions(source: TableSource, options: ReadOptions) -> pd.DataFrame:
+    """Every row, in order, with "" for each cell that is `?`, empty or missing."""
+    rows = _read(source, options, _Reader(options, True, allows_blanks=True)).triples
+    return rows.mask(rows == "?", "")
+
+
+def _read(source: TableSource, options: ReadOptions, reader: "_Reader") -> Reading:
     if isinstance(source, pd.DataFrame):
         name = reader.read_table(open_table(source, options, 3), None)
     elif ending_of(path := Path(source).expanduser()) in rdf.ENDINGS:
@@ -79,7 +89,10 @@ class _Labels(dict[str, str]):
 
 
 class _Reader:
-    def __init__(self, options: ReadOptions, as_questions: bool) -> None:
+    def __init__(
+        self, options: ReadOptions, as_questions: bool, allows_blanks: bool = False
+    ) -> None:
+        self._allows_blanks = allows_blanks
         self._options, self._as_questions = options, as_questions
         self.found, self.first_bad = Reading(), ""
 
@@ -94,7 +107,7 @@ class _Reader:
         return str(path)
 
     def read_table(self, table: Table, path: Path | None) -> str:
-        layout, triples = find_layout(table, self._options.columns), None
+        layout, triples = find_layout(table, self._options.columns, self._allows_blanks), None
         has_flags = any(layout.column(name) is not None for name in ("negated", VERDICT))
         if path and table.opening[layout.start :] and not has_flags:
             triples = read_in_bulk(path, self._options, layout, table.opening[layout.start][0])
@@ -139,8 +152,9 @@ class _Reader:
             if len(cells) > most:
                 self._too_many_cells(table, number, cells, most)
                 continue
-            fact = (cells[head], cells[relation], cells[tail]) if len(cells) >= least else ("",)
-            if not all(fact):
+            padded = cells if len(cells) >= least else cells + [""] * least
+            fact = (padded[head], padded[relation], padded[tail])
+            if not (self._allows_blanks or all(fact)):
                 self._bad_row(
                     f"{table.place(number)}: a head, a relation and a tail are needed, separated "
                     f"by tabs, commas or semicolons, but the row holds {str(cells)[:120]}"
@@ -149,7 +163,7 @@ class _Reader:
                 )
             elif (
                 negated is not None
-                and self._is_negated(cells[negated : negated + 1], table, number)
+                and self._is_negated(fact, cells[negated : negated + 1], table, number)
             ) or (verdict is not None and self._is_unaccepted(cells[verdict:][:1], table, number)):
                 continue
             elif sum(map(len, fact)) <= LONGEST_LABEL or self._fits(fact, table.place(number)):
@@ -168,12 +182,15 @@ class _Reader:
             )
         self._bad_row(f"{problem}; a label that holds the separator needs quotes")
 
-    def _is_negated(self, cell: list[str], table: Table, number: int) -> bool:
+    def _is_negated(
+        self, fact: tuple[str, ...], cell: list[str], table: Table, number: int
+    ) -> bool:
         verdict = _NEGATED.get("".join(cell).casefold())
         if verdict is None:
             self._bad_row(f"{table.place(number)}: negated is {cell[0][:40]!r}, not true or false")
         elif verdict:
             self.found.set_aside["negated"] += 1
+            self.found.negatives.append(tuple(map(tidy, fact)))
         return verdict is not False
 
     def _is_unaccepted(self, cell: list[str], table: Table, number: int) -> bool:

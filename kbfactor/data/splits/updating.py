@@ -20,16 +20,20 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
     old_labels = earlier.decode(old)
     lacking = find_triples(data.encode(old_labels), data.known()) < 0
     new_count = len(distinct(data.known())) - len(distinct(old[~lacking]))
-    retired = earlier.retired
+    # Where the two disagree on whether a triple is true, the newer data wins.
+    denied = lacking & (find_triples(old, earlier.encode(data.negative_labels())) >= 0)
     if lacking.mean() > 0.5:
         news = "lacks most of the earlier run's facts, so it is added to them"
-        data = data.with_facts(old_labels[lacking]).renumbered()
+        data, gone = data.with_facts(old_labels[lacking & ~denied]).renumbered(), denied
     else:
         news = f"is taken as the whole graph: {lacking.sum():,} of the earlier facts are gone"
-        retired = np.union1d(retired, _marks(old_labels[lacking & (old_places != TEST)]))
+        gone = lacking
+    retired = np.union1d(earlier.retired, _marks(old_labels[gone & (old_places != TEST)]))
     logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
+    if denied.any():
+        logger.warning("It marks %s of the earlier facts as false.", f"{denied.sum():,}")
     names = earlier.names.within(data.entities, data.relations) | data.names
-    return replace(data, names=names, retired=retired)
+    return replace(data, names=names, retired=retired).with_negatives(earlier.negative_labels())
 
 
 def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset:
