@@ -1,3 +1,6 @@
+import doctest
+import sys
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -6,6 +9,14 @@ from planted import planted_table
 
 import kbfactor
 from kbfactor.tables.imputation.linear import _condition
+from kbfactor.tables.reading.numbers import parse
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """For tests of what goes where, rather than of the default forest's accuracy."""
+    monkeypatch.setattr("kbfactor.tables.imputation.imputers._TREES", 16)
+    monkeypatch.setattr("kbfactor.tables.imputation.imputers.THREADS", 1)
 
 
 @pytest.mark.parametrize("gap_count", [0, 2, 5, 6])
@@ -23,11 +34,13 @@ def test_gaps_get_the_gaussian_conditional(gap_count):
     np.testing.assert_allclose(doubt, wanted, atol=1e-10)
 
 
-@pytest.mark.parametrize("method", ["auto", "glfm"])
-def test_hidden_cells_are_filled_legally_and_better_than_by_the_mean(method):
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "sweeps"), [("auto", 10), ("glfm", 120)])
+def test_hidden_cells_are_filled_legally_and_better_than_by_the_mean(method, sweeps):
     whole = planted_table(1, rows=400, repeats=1)
     hidden = np.random.default_rng(0).random(whole.shape) < 0.1
-    done = kbfactor.impute(holed := whole.mask(hidden), method=method, details=True, features=True)
+    options = {"method": method, "glfm_sweeps": sweeps, "details": True, "features": True}
+    done = kbfactor.impute(holed := whole.mask(hidden), **options)
     assert done.table.mask(hidden).equals(holed) and len(done.cells) == hidden.sum()
     assert len(done.features) == 400 and set(done.features["feature_1"]) == {0, 1}
 
@@ -111,6 +124,7 @@ def test_a_workbook_keeps_its_other_sheets_and_its_text(tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["kind"][0] == "'=1+1"
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_attributes_of_a_graph_are_filled_where_they_belong(tmp_path, caplog):
     rows = [
         (f"p{n}", a, 1900 + n * n % 41 + age)
@@ -150,3 +164,90 @@ def test_a_row_of_gaps_is_filled_unless_it_is_a_files_spacing(tmp_path):
         (tmp_path / "in.csv").write_text(text)
         kbfactor.impute(tmp_path / "in.csv", out=tmp_path / "out.csv", overwrite=True)
         assert (tmp_path / "out.csv").read_text() == filled
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize("spelled", [int, lambda size: size / 8, "{:.2f}".format])
+def test_a_categorical_gains_no_category(ordered, spelled):
+    sizes = [10 + n * n for n in range(18)]
+    whole = pd.Series(pd.Categorical(map(spelled, sizes), map(spelled, sizes), ordered))
+    table = pd.DataFrame({"x": np.array(sizes) + 0.5, "size": whole.mask(whole.index.isin([5, 9]))})
+    done = kbfactor.impute(table, details=True)
+    filled = done.table["size"]
+    assert filled.cat.categories.equals(whole.cat.categories) and filled.cat.ordered == ordered
+    assert abs(filled.cat.codes - whole.cat.codes).max() == 1  # a neighbour of the hidden size
+    assert done.cells["value"].tolist() == [*map(float, filled[[5, 9]])]
+
+
+SKEWED = {
+    "p-values": lambda z: 10 ** (-150 + 45 * z),
+    "all tiny": lambda z: 10 ** (-250 + 15 * z),
+    "one typo": lambda z: np.append((5 + z[:-1]).round(2), 1e12),
+    "long left tail": lambda z: -np.exp(5 * z),
+    "two long tails": lambda z: np.sinh(12 * z),
+    "huge": lambda z: 10 ** (45 + 15 * z),
+    "tiny, but not skewed": lambda z: 1e-200 * z,
+}
+
+
+@pytest.mark.usefixtures("few_trees")
+@pytest.mark.parametrize("method", ["auto", "glfm"])
+@pytest.mark.parametrize("shape", SKEWED)
+def test_a_very_skewed_column_is_filled_near_the_right_rank(shape, method):
+    x = np.random.default_rng(0).normal(size=(80, 1)) + np.random.default_rng(1).normal(
+        0, 0.1, (80, 5)
+    )
+    true = pd.Series(SKEWED[shape](x[:, 0]))
+    table = pd.DataFrame(x[:, 1:]).assign(y=true[8:])
+    filled = kbfactor.impute(table, method=method, glfm_sweeps=40)["y"]
+    ranks = [np.searchsorted(np.sort(true), own[:8]) / 80 for own in (filled, true)]
+    assert abs(ranks[0] - ranks[1]).mean() < 0.1
+
+
+@pytest.mark.parametrize("top", ["0.812", "2.5e-171"])
+def test_p_values_are_filled_and_written_like_their_usual_values(tmp_path, caplog, top):
+    rows = [f"{n % 5}.5,1.25e-{180 + 7 * n}" for n in range(15)]
+    (path := tmp_path / "in.csv").write_text("\n".join(["x,p", f"1.5,{top}", *rows, "2.5,"]))
+    kbfactor.impute(path, out=tmp_path / "out.csv")
+    text = (tmp_path / "out.csv").read_text().rpartition(",")[2]
+    assert 1e-270 < float(text) < 1e-190 and len(text) == len("1.25e-180")
+    assert not caplog.text
+
+    kbfactor.impute(path, method="nlfm", loops=1, gltm_sweeps=4, glfm_sweeps=4)
+    assert "dwarf the rest" in caplog.text and "--method auto" in caplog.text
+
+
+def test_a_fill_at_the_edge_of_the_range_is_not_rounded_out_of_it():
+    _, style = parse(["0.0001", *(f"{n}.5" for n in range(1, 30))], ".")
+    assert (style.write(0.0001), style.write(2.5)) == ("0.0001", "2.5")
+
+
+def test_the_remedy_for_a_sentinel_fills_its_cells(cli, tmp_path, caplog):
+    rows = [f"{'-999.0' if n in (3, 12) else 2 * n + 0.5},{n}.25" for n in range(18)]
+    (path := tmp_path / "in.csv").write_text("\n".join(["height,width", *rows]))
+    command = "table", "impute", path, "--out", tmp_path / "out.csv", "--overwrite"
+    assert cli(*command).exit_code == 0 and "line 5: -999.0 in the column 'height'" in caplog.text
+    caplog.clear()
+    for mark in ("-999", "height=-999.0"):
+        assert cli(*command, "--missing", mark).exit_code == 0 and not caplog.text
+        filled = pd.read_csv(tmp_path / "out.csv")["height"]
+        assert filled[[3, 12]].tolist() == pytest.approx([6.5, 24.5], abs=0.5)
+
+
+def test_rows_that_are_not_records_stay_as_they_are(tmp_path):
+    template = "```csv\nkind,mass,wing\n,-,mm\na,2,4\nb,3,6\na,{},8\nb,7,14\nSource: us\n```\n"
+    (tmp_path / "in.csv").write_text(template.format(""))
+    kbfactor.impute(tmp_path / "in.csv", out=tmp_path / "out.csv", types={"mass": "count"})
+    assert (tmp_path / "out.csv").read_text() == template.format(4)
+
+
+@pytest.mark.parametrize("name", ["infer_types", "impute"])
+def test_an_unknown_keyword_names_the_public_function(name):
+    with pytest.raises(TypeError, match=rf"^{name}\(\) got an unexpected keyword argument 'typs'"):
+        getattr(kbfactor, name)("absent.csv", typs={})
+
+
+@pytest.mark.parametrize("name", ["infer_types", "impute"])
+def test_the_docstrings_examples_are_true(name):
+    failed, tried = doctest.testmod(sys.modules[getattr(kbfactor, name).__module__])
+    assert tried and not failed

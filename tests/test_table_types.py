@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ def read(tmp_path, text, **options):
     return {column.name: column for column in open_source(tmp_path / "t.csv", **options).columns}
 
 
+@pytest.mark.slow
 def test_auto_finds_planted_types_whatever_the_names():
     right = []
     for seed in range(200, 204):
@@ -52,9 +54,10 @@ def test_words_can_state_an_order(levels):
     assert stated_order([*levels, "blue"]) is None
 
 
+@pytest.mark.slow
 def test_the_nesting_on_wine_is_seeded_and_finds_its_discrete_types():
     options = {"method": "nlfm", "loops": 2, "gltm_sweeps": 20, "glfm_sweeps": 20}
-    found = kbfactor.infer_types(wine(), method="nlfm", loops=3)
+    found = kbfactor.infer_types(wine(), method="nlfm", loops=3, gltm_sweeps=60, glfm_sweeps=30)
     assert found["type"][[0, 5]].tolist() == ["categorical", "count"]
     assert [sum(own.values()) for own in found["weights"]] == pytest.approx([1] * 14)
     assert len(found.attrs["trace"]) == 3 and found.attrs["K"] == found.attrs["trace"][-1]["K"]
@@ -125,6 +128,7 @@ def test_a_tiny_table_gets_an_answer(cli, tmp_path, method, text):
     assert json.loads(result.stdout)["columns"][0]["type"] != "skipped"
 
 
+@pytest.mark.slow
 def test_the_command_fixes_types_and_draws_without_tensorflow(tmp_path):
     pd.DataFrame(SEVEN_ROWS).rename(columns={"age": "$a^$"}).to_csv(tmp_path / "t.csv", index=False)
     words = ["table", "types", "t.csv", "--type", "$a^$=ordinal", "--plot", "p.png", "--json"]
@@ -177,3 +181,74 @@ def test_units_totals_and_near_spellings(tmp_path, caplog):
 def test_a_few_numbers_make_no_interval():
     found = types_of(pd.DataFrame(SEVEN_ROWS))["type"]
     assert found[["credit score", "salary"]].tolist() == ["real", "positive"]
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([2.5, 3.1, 8.4, 6.0], [-9999, -999]),
+        ([2.5, 3.1, 8.4, 6.0], [999.9]),
+        (range(20, 81), [-1]),
+        (range(20, 81), [9999]),
+        ([1, 2, 3, 4, 5], [98, 99]),
+        ([0, 1], [99]),
+        ([0, 15_000, 32_000, 90_000, 2_000_000], [-999]),
+    ],
+)
+def test_a_sentinel_far_from_the_other_values_is_named(caplog, values, codes):
+    open_source(pd.DataFrame({"a": [*values, *codes] * 2}))
+    assert re.findall(r"pass --missing (\S+),", caplog.text) == [*map(str, codes)]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*range(96), 99],
+        [-1, 0, 1, 2],
+        [-1, 1],
+        [5, 99, 120, 400],
+        [-1200, -999, -3, 40],
+        [2, 3, 500],
+    ],
+)
+def test_a_number_among_its_like_is_no_sentinel(caplog, values):
+    open_source(pd.DataFrame({"a": values * 2}))
+    assert not caplog.text
+
+
+def test_a_mark_for_a_gap_can_be_for_one_column(tmp_path):
+    text = "a;b\n1,5;99\n99,0;120\n2,5;80\n"
+    for missing, counts in ((99, [1, 1]), ("a=99", [1, 0])):
+        assert [c.empty.sum() for c in read(tmp_path, text, missing=missing).values()] == counts
+
+
+@pytest.mark.parametrize(
+    ("template", "note"),
+    [
+        ("```csv\nkind,mass,wing\n{}```\n", ""),
+        ("kind,mass,wing\n,g,mm\n{}", "line 2: skipped this row of units"),
+        ("kind,mass,wing\n,-,-\n{}", "line 2: skipped this row of units"),
+        ("kind,mass,wing\nunit,[g],%\n{}", "line 2: skipped this row of units"),
+        ("kind,mass,wing\n{}\nSource: a survey\n* of gulls\n", "'Source: a survey' and 1 more"),
+    ],
+)
+def test_units_notes_and_fences_are_not_records(tmp_path, caplog, template, note):
+    columns = read(tmp_path, template.format("a,2.5,4\nb,3,\na,7,9\n"))
+    assert list(columns) == ["kind", "mass", "wing"]
+    values = [column.values for column in columns.values()]
+    np.testing.assert_equal(values, [[0, 1, 0], [2.5, 3, 7], [4, np.nan, 9]])
+    assert note in caplog.text and len(caplog.records) == bool(note)
+
+
+@pytest.mark.parametrize("first", ["c,,", "c,-,-", "a,lost,lost", ",NA,NA", "c,twelve,", ",g,5"])
+def test_a_first_record_without_numbers_is_no_row_of_units(tmp_path, first):
+    columns = read(tmp_path, f"kind,mass,wing\n{first}\na,2.5,4\nb,3,\na,7,9\n")
+    assert len(columns["mass"].values) == 4
+
+
+@pytest.mark.parametrize("method", ["auto", "nlfm", "gltm"])
+def test_the_weights_do_not_depend_on_a_columns_scale(method):
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(size=(30, 2)))
+    options = {"method": method, "loops": 1, "gltm_sweeps": 4}
+    usual, tiny = (types_of(table * [1, scale], **options)["weights"] for scale in (1, 1e-200))
+    assert tiny["1"] == pytest.approx(usual["1"])

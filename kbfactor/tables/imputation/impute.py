@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.table import TableSource
+from kbfactor.data.formats.workbook import require_sheet_size
 from kbfactor.errors import InputError, require_known
 from kbfactor.outputs import new_file, require_free
-from kbfactor.tables.choices import IMPUTE_METHODS
-from kbfactor.tables.imputation import writing
+from kbfactor.tables.choices import IMPUTE_METHODS, LEVELLED
+from kbfactor.tables.imputation import ranks, writing
 from kbfactor.tables.imputation.imputers import Guesses, Regressions, from_draws
+from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.progress import working
+from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.opening import Opened, open_source
 from kbfactor.tables.types import inference
 
@@ -28,7 +32,27 @@ _MAX_DRAWS = 50_000_000
 
 
 class Imputation(NamedTuple):
-    """`cells` has a row for each filled cell, and `features` a row of flags for each row."""
+    """A filled table with what is known of each fill, as `impute(..., details=True)` returns it.
+
+    Attributes:
+        table: The table with its gaps filled.
+        cells: One row for each filled cell. `row` is its label in a DataFrame or its line in a
+            file, and `column` is its column's name. (With `long`, these two are `entity` and
+            `attribute`.) `value` is the fill. A number has `low` and `high`, the ends of an
+            interval that should hold the true value nine times in ten. A level has `probability`,
+            the chance that it is right.
+        types: The type that each column was modelled as, in the form that `infer_types` returns.
+        features: The binary features that the model GLFM gives each row, as columns of 0 and 1.
+            Rows that share features are alike. It is None unless `features` was asked for, or
+            `method` is "glfm" or "nlfm".
+
+    Example:
+        >>> import kbfactor, pandas as pd
+        >>> done = kbfactor.impute(pd.DataFrame({"a": [1.5, 2.5, None, 5.0]}), details=True)
+        >>> done.cells[["row", "column", "value", "low", "high"]]
+           row column value  low  high
+        0    2      a   3.0  1.5   5.0
+    """
 
     table: pd.DataFrame
     cells: pd.DataFrame
@@ -49,46 +73,80 @@ def impute(
     progress: bool = False,
     **options: Any,
 ) -> Any:
-    """A copy of a DataFrame or file with its empty cells filled; with `details`, an `Imputation`.
+    """Fill each empty cell of a table with a guess made from the other cells of its row.
 
-    `out`, `intervals` and `features` name files to write; `features=True` only computes those. The
-    `options` are those of `infer_types`.
+    A filled number stays within its column's range, and a filled level is one that the column
+    has. Columns that `infer_types` skips, such as dates and identifiers, keep their gaps.
+
+    Args:
+        table: A DataFrame, or the path of a CSV, TSV, xlsx, Parquet or RDF file. It is not changed.
+        method: "auto" uses a linear model and trees, and is the most accurate. "glfm" uses the
+            general latent feature model, with the types that "auto" finds. "nlfm" uses it with the
+            types that the nested latent feature model finds.
+        seed: The same seed gives the same fills.
+        details: Return an `Imputation` in place of the filled table alone.
+        out: A .csv, .tsv, .txt, .xlsx or .parquet file to write the filled table to.
+        intervals: A file to write `Imputation.cells` to.
+        features: A file to write `Imputation.features` to, or True to compute them only.
+        overwrite: Replace those files if they exist. The input is never replaced.
+        progress: Show a progress bar.
+        **options: The options of `infer_types` for reading the table and for the samplers, such
+            as `types`, `missing` and `long`. Here `glfm_sweeps` also sets the sweeps that fill
+            the cells, of which there are 400 by default.
+
+    Returns:
+        The filled table as a DataFrame, or an `Imputation` if `details` is true. The copy of a
+        DataFrame has the same index and dtypes.
+
+    Raises:
+        InputError: The table cannot be read, no column can be modelled, an option has a wrong
+            value, or an output cannot be written.
+
+    Example:
+        >>> import kbfactor, pandas as pd
+        >>> cities = pd.DataFrame({"city": ["Oslo", "Lima"] * 4, "land": ["Norway", "Peru"] * 4})
+        >>> cities.loc[7, "land"] = None
+        >>> kbfactor.impute(cities).tail(2)
+           city    land
+        6  Oslo  Norway
+        7  Lima    Peru
     """
     require_known("method", method, IMPUTE_METHODS)
+    inference.require_known_options("impute", options)
     named = {"out": out, "intervals": intervals, "features": features}
     paths = {k: Path(v).expanduser() for k, v in named.items() if isinstance(v, str | os.PathLike)}
     _require_writable(paths, table, overwrite)
     sweeps = options.get("glfm_sweeps") or _SWEEPS
     schedule, random = inference.take_schedule(options), inference.seeded(seed)
     opened = open_source(table, **options)
+    if "out" in paths and ending_of(paths["out"]) == ".xlsx":  # refuse before the work is done
+        require_sheet_size(len(opened.long.given if opened.long else opened.grid.cells) + 1, 1)
     columns, typing = opened.modelled, "nlfm" if method == "nlfm" else "auto"
     if not columns:
         reasons = ", ".join(f"{own.name!r} ({own.reason})" for own in opened.columns[:10])
         raise InputError(f"No column of {opened.grid.name} can be modelled: {reasons}. See --type.")
     found = inference.infer(columns, typing, schedule, random, progress)
     rows, flags = _rows_to_fill(opened), None
+    scales, types = _scales(columns, found.types, method)
     guesses: dict[int, Guesses] = {}
 
     if features or method != "auto":
-        model = inference.bias_model(columns, found.types, slice(None), schedule.alpha, random)
+        model = inference.bias_model(scales, types, slice(None), schedule.alpha, random)
         asked = rows if method != "auto" else {}
-        every = 1 + sweeps * sum(map(len, asked.values())) // _MAX_DRAWS
-        draws: dict[int, list[np.ndarray]] = {place: [] for place in asked}
-        with working("features", sweeps, progress) as tick:
-            for left in reversed(range(sweeps)):
-                model.sweep()
-                for place in asked if left <= sweeps // 2 and left % every == 0 else ():
-                    draws[place].append(model.predictive_draws(place, asked[place]))
-                tick()
-        for place, own in draws.items():
-            guesses[place] = from_draws(columns[place], found.types[place], np.vstack(own))
+        for place, own in _glfm_draws(model, asked, sweeps, progress).items():
+            guesses[place] = from_draws(scales[place], types[place], np.vstack(own))
         flags = _feature_table(opened, model.features)
     if method == "auto" and rows:
         with working("columns", len(rows), progress) as tick:
-            regressions = Regressions(columns, found.types, random)
+            regressions = Regressions(scales, types, random)
             for place, wanted in rows.items():
                 guesses[place] = regressions.guesses(place, wanted)
                 tick()
+    for place, guessed in guesses.items():
+        column, scale = columns[place], scales[place]
+        if types[place] not in LEVELLED and (scale is not column or column.is_closed):
+            value, low, high = (ranks.nearest_values(column, scale, x) for x in guessed[:3])
+            guesses[place] = guessed._replace(values=value, low=low, high=high)
 
     fills = _fills(opened, found.types, rows, guesses)
     cells = _cell_table(opened, fills)
@@ -116,8 +174,42 @@ def _require_writable(paths: dict[str, Path], table: TableSource, overwrite: boo
         require_free(path, overwrite, inputs)
 
 
+def _scales(
+    columns: Sequence[Column], types: Sequence[str], method: str
+) -> tuple[list[Column], list[str]]:
+    """The columns and types as the imputer sees them: a very skewed column becomes its ranks."""
+    scales, kinds = list(columns), list(types)
+    for place, column in enumerate(columns):
+        if kinds[place] in LEVELLED or not ranks.is_very_skewed(column):
+            continue
+        if method != "nlfm":
+            scales[place], kinds[place] = ranks.ranked(column), "real"
+        elif column.empty.any():  # the paper's method keeps the paper's maps
+            logger.warning(
+                "A few values of the column %r dwarf the rest, so --method nlfm fills it with "
+                "numbers unlike its usual ones. --method auto and --method glfm allow for that.",
+                column.name,
+            )
+    return scales, kinds
+
+
+def _glfm_draws(
+    model: GLFM, rows: dict[int, np.ndarray], sweeps: int, progress: bool
+) -> dict[int, list[np.ndarray]]:
+    """Run the sampler, and draw values for these rows of each column in the later sweeps."""
+    every = 1 + sweeps * sum(map(len, rows.values())) // _MAX_DRAWS
+    draws: dict[int, list[np.ndarray]] = {place: [] for place in rows}
+    with working("features", sweeps, progress) as tick:
+        for left in reversed(range(sweeps)):
+            model.sweep()
+            for place in rows if left <= sweeps // 2 and left % every == 0 else ():
+                draws[place].append(model.predictive_draws(place, rows[place]))
+            tick()
+    return draws
+
+
 def _rows_to_fill(opened: Opened) -> dict[int, np.ndarray]:
-    """By a column's place among those that are modelled."""
+    """The rows to fill in each column, keyed by the column's position among the modelled ones."""
     wanted = np.column_stack([column.empty for column in opened.modelled])
     if opened.long:
         modelled = [not column.reason for column in opened.columns]
@@ -149,7 +241,7 @@ def _fills(
         texts = [column.text_of(value, types[place]) for value in own.values.tolist()]
         values = texts if column.levels is not None else own.values.tolist()
         if column.levels is None and column.is_whole:
-            values = [int(value) for value in values]
+            values = [int(value) if abs(value) < 2**63 else value for value in own.values.tolist()]
         parts += zip(
             rows[place], [places[place]] * len(texts), texts, values, *own[1:], strict=True
         )

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata, skew
+from scipy.stats import skew
 
 from kbfactor.compiled import THREADS
 from kbfactor.tables.choices import LEVELLED
 from kbfactor.tables.imputation.linear import Linear
+from kbfactor.tables.imputation.ranks import normal_scores
 from kbfactor.tables.reading.columns import Column
+from kbfactor.tables.reading.numbers import standard_deviation
 
 COVERAGE = 0.9
 _ENDS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
@@ -34,15 +35,16 @@ class Guesses(NamedTuple):
     def of_levels(cls, column: Column, kind: str, chances: np.ndarray) -> "Guesses":
         """The likeliest level. On a scale, a far miss also costs more than a near one."""
         levels, blank = np.unique(column.seen), np.full(len(chances), np.nan)
-        misses = np.square(levels[:, None] - levels) / column.seen.var()
+        scaled = _near_one(levels)
+        misses = np.square(scaled[:, None] - scaled) / _near_one(column.seen).var()
         best = (chances - _FAR_MISS * (kind == "ordinal") * chances @ misses).argmax(axis=1)
         return cls(levels[best], blank, blank, chances[np.arange(len(best)), best])
 
     @classmethod
     def of_numbers(cls, column: Column, means: np.ndarray, ends: np.ndarray) -> "Guesses":
         """Within the column's range, and to its precision."""
-        places, bounds = column.style.places, (column.seen.min(), column.seen.max())
-        value, low, high = np.vstack([means, ends]).round(places).clip(*bounds)
+        rounded = column.style.rounded(np.vstack([means, ends]))
+        value, low, high = rounded.clip(column.seen.min(), column.seen.max())
         return cls(
             value, np.minimum(low, value), np.maximum(high, value), np.full(len(low), np.nan)
         )
@@ -81,7 +83,7 @@ class Regressions:
     def _numbers(self, column: Column, y: np.ndarray, x: np.ndarray, line: np.ndarray) -> Guesses:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        count, centre, scale = len(y), column.seen.mean(), column.seen.std()
+        count, centre, scale = len(y), column.seen.mean(), standard_deviation(column.seen)
         y, means = (y - centre) / scale, line
         if count >= _MIN_FOR_TREES:
             parts = [line]
@@ -136,15 +138,20 @@ def _best_mix(parts: np.ndarray, loss: Any) -> np.ndarray:
     return np.tensordot(min(weights, key=lambda own: loss(np.tensordot(own, parts, 1))), parts, 1)
 
 
+def _near_one(values: np.ndarray) -> np.ndarray:
+    """Scale the values by a power of two, so that the squares of tiny numbers do not vanish."""
+    return np.ldexp(values, -np.frexp(np.abs(values).max())[1])
+
+
 def _encoded(column: Column, kind: str) -> np.ndarray:
     """Standardised: indicators of categories; else the value, and its normal score if skewed."""
-    seen = column.seen
+    seen = _near_one(column.seen)
     levels, codes, counts = np.unique(seen, return_inverse=True, return_counts=True)
     if kind == "categorical":
         common = np.argsort(-counts, kind="stable")[: min(_COMMON_LEVELS, len(levels) - 1)]
         own = (codes[:, None] == common).astype(float)
     elif len(levels) > 2 and abs(skew(seen - seen.mean())) > 1:
-        own = np.column_stack([seen, ndtri(rankdata(seen) / (len(seen) + 1))])
+        own = np.column_stack([seen, normal_scores(seen)])
     else:
         own = seen[:, None]
     block = np.full((len(column.values), own.shape[1]), np.nan)

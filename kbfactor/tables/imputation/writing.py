@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import warnings
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.formats import workbook
 from kbfactor.data.formats.files import ending_of, open_bytes, open_text
 from kbfactor.data.formats.table import cell_text, chosen_sheet
-from kbfactor.data.formats.workbook import put, write_workbook
 from kbfactor.data.reading.verdicts import guarded
 from kbfactor.errors import InputError
 from kbfactor.tables.reading.long import ROLES, is_rdf
@@ -80,17 +79,15 @@ def write_filled(opened: Opened, fills: pd.DataFrame, path: Path) -> None:
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
     ending, content = ending_of(path), BytesIO()
     if ending == ".parquet":
-        mixed = [
-            name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")
-        ]
-        frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str).to_parquet(content)
+        as_text = {name: "string" for name in frame if _lacks_parquet_type(frame[name])}
+        frame.astype(as_text).rename(columns=str).to_parquet(content)
         return _write_bytes(path, content.getvalue())
     rows = [
         list(map(str, frame.columns)),
         *frame.astype(object).where(frame.notna(), "").to_numpy(),
     ]
     if ending == ".xlsx":
-        write_workbook(content, rows)
+        workbook.write_workbook(content, rows)
         return _write_bytes(path, content.getvalue())
     texts = [
         [x if looks_numeric(x) else guarded(x, False) for x in map(cell_text, row)] for row in rows
@@ -99,6 +96,14 @@ def write_frame(frame: pd.DataFrame, path: Path) -> None:
         sep=_SEPARATORS[ending], header=False, index=False, lineterminator="\n"
     )
     _write_bytes(path, text.encode())
+
+
+def _lacks_parquet_type(column: pd.Series) -> bool:
+    """Whether the column mixes numbers and text, or holds integers of more than 64 bits."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "integer" and column.dtype == object:
+        return column.dropna().abs().max() >= 2**63
+    return kind.startswith("mixed")
 
 
 def _write_bytes(path: Path, content: bytes) -> None:
@@ -131,11 +136,7 @@ def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.
     pairs = zip(fills["text"], fills["value"], strict=True)
     values = column.to_numpy(object, copy=True)
     values[rows] = [known.get(text, text if is_text else value) for text, value in pairs]
-    filled = pd.Series(values, column.index, object)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        new = pd.Index(filled.dropna().unique()).difference(column.cat.categories)
-        return filled.astype(column.cat.add_categories(new).dtype)
-    return filled.astype(column.dtype)
+    return pd.Series(values, column.index, object).astype(column.dtype)
 
 
 def _parsed_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
@@ -144,7 +145,9 @@ def _parsed_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
         if column.levels is None and not column.reason:
             rows = ~np.isnan(column.values)
             numbers = column.values[rows].tolist()
-            cells[rows, place] = [*map(int, numbers)] if column.is_whole else numbers
+            if column.is_whole:
+                numbers = [*map(_exact_integer, cells[rows, place], numbers)]
+            cells[rows, place] = numbers
     cells[fills["row"], fills["column"]] = fills["value"]
     cells[cells == ""] = None
     if not opened.long:
@@ -153,6 +156,16 @@ def _parsed_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
     values = np.where(given["modelled"], cells[given["row"], given["column"]], given["value"])
     rows = [given[ROLES[:2]].assign(value=values), _edits(opened, fills)[1][ROLES]]
     return pd.concat(rows, ignore_index=True)
+
+
+def _exact_integer(text: str, number: float) -> int | float:
+    """A float has lost the last digits of a long integer, so take them from the cell's text."""
+    if abs(number) < 2**53:
+        return int(number)
+    digits = int(re.sub("[^0-9]", "", re.sub("[.,]0{0,2}$", "", text)))
+    if float(digits) != abs(number):  # it was written with an exponent
+        return number
+    return digits if number > 0 else -digits
 
 
 def _added_rows(opened: Opened, added: pd.DataFrame, value: str) -> list[list[Any]]:
@@ -205,10 +218,8 @@ def _edited_text(opened: Opened, source: Path, separator: str, fills: pd.DataFra
 
 
 def _edited_workbook(opened: Opened, source: Path, fills: pd.DataFrame) -> bytes:
-    import openpyxl
-
-    with open_bytes(source) as file, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(BytesIO(file.read()))
+    with open_bytes(source) as file:
+        book = workbook.open_for_editing(file.read(), str(source))
     sheet = book[chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]]
     edits, added = _edits(opened, fills)
     for number, place, value in edits[["number", "place", "value"]].itertuples(index=False):
@@ -217,9 +228,10 @@ def _edited_workbook(opened: Opened, source: Path, fills: pd.DataFrame) -> bytes
                 f"{source}: the formula in {cell.coordinate} has no value, and would be lost. Open "
                 "and save the workbook, or write a .csv."
             )
-        put(cell, value)
+        workbook.put(cell, value)
+    workbook.require_sheet_size(sheet.max_row + len(added), sheet.max_column)
     for number, row in enumerate(_added_rows(opened, added, "value"), sheet.max_row + 1):
         for place, value in enumerate(row, 1):
-            put(sheet.cell(number, place), value)
+            workbook.put(sheet.cell(number, place), value)
     book.save(content := BytesIO())
     return content.getvalue()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from kbfactor.tables.models.gaussian import inverse_softplus, softplus
+from kbfactor.tables.reading.numbers import standard_deviation
 
 _ZERO = 1e-6  # stands for an exact 0, which has no density under `Positive`
 
@@ -39,7 +40,8 @@ class Positive(NamedTuple):
         return np.log(self.scale) - np.log(-np.expm1(-self._scaled(x)))
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
-        return np.where(x > self.origin, self.scale * (x - self.origin), _ZERO)
+        scaled = np.maximum(self.scale * (x - self.origin), np.finfo(float).tiny)
+        return np.where(x > self.origin, scaled, _ZERO)
 
 
 class Interval(NamedTuple):
@@ -48,7 +50,7 @@ class Interval(NamedTuple):
 
     @classmethod
     def around(cls, values: np.ndarray, margin: float = 1e-4) -> "Interval":
-        gap = margin * np.ptp(values)
+        gap = max(margin * np.ptp(values), np.spacing(np.abs(values).max()))
         return cls(values.min() - gap, values.max() + gap)
 
     def forward(self, y: np.ndarray) -> np.ndarray:
@@ -58,7 +60,7 @@ class Interval(NamedTuple):
         return np.log((x - self.low) / (self.high - x)) / 2
 
     def log_slope(self, x: np.ndarray) -> np.ndarray:
-        return np.log((self.high - self.low) / (2 * (x - self.low) * (self.high - x)))
+        return np.log((1 / (x - self.low) + 1 / (self.high - x)) / 2)
 
 
 Map = Real | Positive | Interval
@@ -69,5 +71,5 @@ def map_for(kind: str, values: np.ndarray, by_spread: bool) -> Map:
     if kind == "interval":
         return Interval.around(values)
     origin = {"real": values.mean(), "positive": 0.0, "count": values.min() - 1}[kind]
-    scale = 1 / values.std() if by_spread else 2 / (values.max() - origin)
+    scale = 1 / standard_deviation(values) if by_spread else 2 / (values.max() - origin)
     return (Real if kind == "real" else Positive)(origin, scale)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from kbfactor.tables.choices import LEVELLED, TYPES
 from kbfactor.tables.reading import skipping
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import Style, is_gap, parse
+from kbfactor.tables.reading.sentinels import likely_sentinels
 from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ class Column:
     spellings: dict[float, str] = field(default_factory=dict)  # each value as it was first typed
     reason: str | None = None  # why it is skipped
     fixed_type: str | None = None
+    is_closed: bool = False  # it can take no new value, as a pandas Categorical cannot
 
     @property
     def seen(self) -> np.ndarray:
@@ -44,7 +47,8 @@ class Column:
         return not (self.seen % 1).any()
 
     def text_of(self, value: float, kind: str) -> str:
-        return self.spellings[value] if kind in LEVELLED else self.style.write(value)
+        is_known = kind in LEVELLED or self.is_closed
+        return self.spellings[value] if is_known else self.style.write(value)
 
     def reorder(self, order: np.ndarray) -> None:
         """Give the levels new positions. `order` lists their present ones."""
@@ -81,7 +85,8 @@ class _Texts:
         codes: dict[str, int] = {}
         self._codes = np.array([codes.setdefault(x, len(codes)) for x in grid.cells[:, place]])
         self._texts, self._counts = list(codes), np.bincount(self._codes)
-        self._absent = np.array([x in missing or x in _NEVER_A_LEVEL for x in self._texts])
+        self._missing = [text.removeprefix(f"{self.name}=") for text in missing]
+        self._absent = np.array([x in self._missing or x in _NEVER_A_LEVEL for x in self._texts])
         self._gaps = self._absent | [is_gap(x) for x in self._texts]
         self._parsed = {mark: parse(self._texts, mark) for mark in ".,"}
         point, comma = (self._numeric_count(mark) for mark in ".,")
@@ -107,8 +112,11 @@ class _Texts:
         numbers, style = self._parsed[mark]
         words = np.isnan(numbers) & ~self._gaps
         if self._reads_as_numbers(mark, words, kind):
-            values = np.where(self._gaps, np.nan, numbers)
-            column = Column(self.name, values[self._codes], self._gaps[self._codes], style=style)
+            # --missing -999 also means -999.0, which is how a column of fractions writes it.
+            marked = [parse([text], mark)[0][0] for text in self._missing]
+            gaps = self._gaps | np.isin(numbers, marked)
+            values = np.where(gaps, np.nan, numbers)
+            column = Column(self.name, values[self._codes], gaps[self._codes], style=style)
             self._note(words, "is no number, so it is left as it is and not modelled")
         else:
             tidied = [tidy(text) for text in self._texts]
@@ -127,6 +135,8 @@ class _Texts:
             self._note(alike, "is kept apart from a level that differs only in case or a full stop")
             if self._is_numeric and kind is None:
                 self._note(words, "is no number, so the column is read as levels; see --type")
+        if column.levels is None and not column.reason and kind not in LEVELLED:
+            self._note_sentinels(column)
         if kind and not column.reason:
             self._require_fit(column, kind)
         return column
@@ -154,6 +164,17 @@ class _Texts:
             text, place = self._texts[self._codes[rows[0]]], self._grid.place(rows[0], self._place)
             more = f" So are {len(rows) - 1:,} more of its cells." * (len(rows) > 1)
             logger.warning("%s: %r in the column %r %s.%s", place, text[:60], self.name, what, more)
+
+    def _note_sentinels(self, column: Column) -> None:
+        for value in likely_sentinels(column.seen):
+            rows, text = np.flatnonzero(column.values == value), column.spellings[value]
+            logger.warning(
+                "%s: %s in the column %r looks like a mark for a gap, but is modelled as a number "
+                "(in %s of its cells). If it is a gap, pass --missing %s, or --missing %s for "
+                "this column alone.",
+                *(self._grid.place(rows[0], self._place), text, self.name, f"{len(rows):,}"),
+                *(shlex.quote(text), shlex.quote(f"{self.name}={text}")),
+            )
 
     def _require_fit(self, column: Column, kind: str) -> None:
         seen = column.seen

@@ -1,8 +1,9 @@
 """A table of attributes as text: its header, and its cells by column."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,9 @@ logger = logging.getLogger(__name__)
 
 MAX_COLUMNS = 500
 MAX_CELLS = 20_000_000
+_FENCE = re.compile(r"```\w*")  # of Markdown, around a table that was pasted from a page or a chat
+_NOTE = re.compile(r"# |\*+ |(source|note)s?:|\(\d+ rows?\)", re.IGNORECASE)
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
 class Grid(NamedTuple):
@@ -37,10 +41,14 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     if isinstance(source, pd.DataFrame):
         names, start = [str(name) for name in source.columns], int(table.has_header)
     else:
+        table = table._replace(opening=[row for row in table.opening if not _is_fence(row[1])])
         names, start = _header(table, header)
     require_size(table.name, 0, len(names))
+    # In a DataFrame or a Parquet file, every row is a record.
+    is_typed = isinstance(source, pd.DataFrame) or table.has_header
+    every = chain(table.opening[start:], table.rest)
     numbers, rows = [], []
-    for number, cells in chain(table.opening[start:], table.rest):
+    for number, cells in every if is_typed else _records(table, start, len(names)):
         if len(cells) > len(names):
             raise InputError(
                 f"{table.place(number)}: {len(cells)} cells where {len(names)} were expected. A "
@@ -61,7 +69,7 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
             "%s seems to hold totals, and is modelled as a row. Remove it.",
             table.place(numbers[-1]),
         )
-    gaps = _rows_of_gaps(table, numbers, len(names), isinstance(source, pd.DataFrame))
+    gaps = _rows_of_gaps(table, numbers, len(names), is_typed)
     order = np.argsort(numbers := numbers + gaps)
     cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
     numbers.sort()
@@ -73,9 +81,59 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     return Grid(table.name, *parts, text_separator(source, options, 2))
 
 
-def _rows_of_gaps(table: Table, filled: list[int], width: int, is_frame: bool) -> list[int]:
-    """In a file of several columns an empty row is spacing: to fill it would invent a record."""
-    if is_frame or table.has_header:
+def _is_fence(cells: list[str]) -> bool:
+    return len(cells) == 1 and bool(_FENCE.fullmatch(cells[0]))
+
+
+def _records(table: Table, start: int, width: int) -> Iterator[Row]:
+    """A file's rows from `start` on, without a row of units, notes or a Markdown fence."""
+    opening = table.opening[start:]
+    if start and width > 1 and opening and _is_like_units(opening[0][1], opening[1:]):
+        number, cells = opening.pop(0)
+        logger.warning("%s: skipped this row of units, %s.", table.place(number), str(cells)[:120])
+    notes = []
+    for number, cells in chain(opening, table.rest):
+        if len(cells) == 1 < width and _NOTE.match(cells[0]):
+            notes.append((number, cells[0]))
+        elif not _is_fence(cells):
+            yield number, cells
+    if notes:
+        more = f" and {len(notes) - 1:,} more" * (len(notes) > 1)
+        logger.warning(
+            "%s: skipped the note %r%s.", table.place(notes[0][0]), notes[0][1][:60], more
+        )
+
+
+def _is_like_units(cells: list[str], rows: Sequence[Row]) -> bool:
+    """Whether a row has words or dashes above the columns of numbers, and no value of the table."""
+    units, others = [], []
+    for place, cell in enumerate(cells):
+        below = _cells_below(rows, place)
+        if cell in below or looks_numeric(cell):
+            return False
+        if not _are_numbers(below):
+            others.append(cell)
+        elif cell == "-" or not is_gap(cell):
+            units.append(cell)
+    is_unlabelled = all(cell in ("", "-") or _BRACKETED.fullmatch(cell) for cell in others)
+    return bool(units) and (is_unlabelled or sum(unit != "-" for unit in units) > 1)
+
+
+def _cells_below(rows: Sequence[Row], place: int) -> list[str]:
+    """One column of these rows, without its gaps."""
+    return [cells[place] for _, cells in rows if place < len(cells) and not is_gap(cells[place])]
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return 2 * sum(map(looks_numeric, cells)) > len(cells)
+
+
+def _rows_of_gaps(table: Table, filled: list[int], width: int, is_typed: bool) -> list[int]:
+    """The empty rows that count as records.
+
+    In a file of several columns an empty row is only spacing, and to fill it would invent a record.
+    """
+    if is_typed:
         return table.blank
     inner = [number for number in table.blank if filled[0] < number < filled[-1]]
     if inner and width > 1:
@@ -131,13 +189,11 @@ def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
 
 def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
     """Numbers stand above all numbers, and they are no run such as years or pandas's 0, 1, 2."""
-    above = []
-    for place, cell in enumerate(first):
-        below = [
-            cells[place] for _, cells in rows if place < len(cells) and not is_gap(cells[place])
-        ]
-        if not is_gap(cell) and 2 * sum(map(looks_numeric, below)) > len(below):
-            above.append(cell)
+    above = [
+        cell
+        for place, cell in enumerate(first)
+        if not is_gap(cell) and _are_numbers(_cells_below(rows, place))
+    ]
     whole = [float(cell) for cell in above] if all(map(str.isdecimal, above)) else []
     is_long = len(whole) > 2 or min(whole, default=0) >= 1900
     is_run = is_long and set(np.diff(whole)) in ({1}, {5}, {10})

@@ -1,9 +1,11 @@
 """What both commands begin with: a source read into columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
 
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource, cell_text
@@ -30,7 +32,7 @@ def open_source(
     *,
     types: Mapping[Any, str] | None = None,
     long: bool = False,
-    missing: str | Iterable[Any] = (),
+    missing: Any = (),
     decimal: str | None = None,
     header: bool | None = None,
     columns: str | Sequence[Any] | None = None,
@@ -44,9 +46,14 @@ def open_source(
             "--columns is for --long. To leave a column out, pass --type NAME=skipped."
         )
     grid = pivoted.grid if pivoted else read_grid(source, options, header)
-    marks = {cell_text(mark) for mark in ([missing] if isinstance(missing, str) else missing)}
+    marks = {cell_text(mark) for mark in (missing if is_list_like(missing) else [missing])}
     fixed = {str(name): kind for name, kind in (types or {}).items()}
-    return Opened(source, options, grid, read_columns(grid, marks, decimal, fixed), pivoted)
+    found = read_columns(grid, marks, decimal, fixed)
+    if isinstance(source, pd.DataFrame):
+        for place, column in enumerate(found):
+            dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else place]
+            column.is_closed = isinstance(dtype, pd.CategoricalDtype)
+    return Opened(source, options, grid, found, pivoted)
 
 
 def values_of(columns: Sequence[Column]) -> np.ndarray:

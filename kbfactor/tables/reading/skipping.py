@@ -8,6 +8,7 @@ from kbfactor.errors import InputError
 from kbfactor.tables.choices import LEVELLED
 
 MAX_LEVELS = 200
+_MIN_RANGE = 1e-300  # below this, scaling a column overflows
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d:?\d\d)?"
 _DAY = (
@@ -24,6 +25,8 @@ def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -
         return "as asked"
     if distinct < 2:
         return "constant" if distinct else "empty"
+    if np.ptp(seen) < _MIN_RANGE:
+        return f"varies by less than {_MIN_RANGE}"
     if fixed_type in LEVELLED and distinct > MAX_LEVELS:
         raise InputError(f"A column of {distinct:,} levels is past the limit of {MAX_LEVELS}.")
     if fixed_type:
@@ -49,5 +52,5 @@ def _are_serial(numbers: np.ndarray) -> bool:
     if len(numbers) < 20:
         return spread == 1
     lengths = np.floor(np.log10(numbers + 0.5))
-    is_long = lengths.min() >= 6 and np.mean(lengths == lengths.max()) > 0.85
+    is_long = 6 <= lengths.min() < 24 and np.mean(lengths == lengths.max()) > 0.85
     return bool(spread < 3 or (spread < 50 and (np.diff(numbers) > 0).all()) or is_long)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import fields
+from inspect import signature
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,12 +52,53 @@ def infer_types(
     progress: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each column of a DataFrame or file: `name`, `type`, `weights` and more.
+    """Find the statistical type of each column of a table, from its values alone.
 
-    `attrs` has `K` and its `trace`. The `options` are those of `kbfactor table types --help`, with
-    underscores; `types` is a dict from a column's name to the type that it is known to have.
+    The types are "real", "positive", "interval" (bounded on both sides), "count", "ordinal"
+    (levels that have an order), "categorical" (levels that have none) and "binary". A column that
+    none of them describes, such as dates or identifiers, is "skipped".
+
+    Args:
+        table: A DataFrame, or the path of a CSV, TSV, xlsx, Parquet or RDF file.
+        method: "auto" is the most accurate. "nlfm" is the nested latent feature model, and "gltm"
+            is the general latent type model that it contains.
+        seed: The same seed gives the same result.
+        plot: A .png, .svg or .pdf file to draw the weights in.
+        overwrite: Replace the plot if it exists.
+        progress: Show a progress bar.
+        **options: How to read the table, and the settings of the samplers.
+
+            - `types`: a dict from a column's name to its known type, or to "skipped".
+            - `missing`: a value or a list of values that mark a gap, such as -999. The text
+              "age=99" marks 99 as a gap in the column `age` alone.
+            - `decimal`: "." or ",". By default the values decide.
+            - `header`: whether a file's first row names the columns. By default that row decides.
+            - `encoding`, `sheet`: of a text file, and of a workbook.
+            - `long`: the rows hold an entity, an attribute and a value. `columns` names those
+              three columns if the table has more.
+            - `loops`, `gltm_sweeps`, `glfm_sweeps`, `rank`, `alpha`, `gamma`: the samplers'
+              settings, as `kbfactor table types --help` describes them.
+
+    Returns:
+        A DataFrame with one row for each column: its `name` and `type`, the `weights` of the
+        candidate types, whether the best two were a `close_call`, the `order` of an ordinal
+        column of text, the number of `missing` cells, and the `reason` why it was skipped. The
+        weights are not probabilities of being right. The DataFrame's `attrs` hold `K`, the number
+        of latent features that describe the rows, and the `trace` of K during sampling.
+
+    Raises:
+        InputError: The table cannot be read, or an option has a wrong value.
+
+    Example:
+        >>> import kbfactor, pandas as pd
+        >>> table = pd.DataFrame({"size": ["S", "L", "M", "S"], "gain": [-1.5, 0.2, 3.1, 0.7]})
+        >>> kbfactor.infer_types(table)[["name", "type", "order"]]
+           name     type      order
+        0  size  ordinal  [S, M, L]
+        1  gain     real       None
     """
     require_known("method", method, TYPE_METHODS)
+    require_known_options("infer_types", options)
     schedule, random = take_schedule(options), seeded(seed)
     if picture := None if plot is None else Path(plot).expanduser():
         from kbfactor.tables.types import plots
@@ -76,7 +118,19 @@ def infer_types(
     return result
 
 
+def require_known_options(function: str, options: dict[str, Any]) -> None:
+    """Raise the TypeError that Python would if the public `function` listed its options."""
+    known = [*signature(open_source).parameters][1:] + [own.name for own in fields(nlfm.Schedule)]
+    for name in options:
+        if name not in known:
+            raise TypeError(
+                f"{function}() got an unexpected keyword argument {name!r}. Its options for "
+                f"reading and sampling are {', '.join(known)}."
+            )
+
+
 def take_schedule(options: dict[str, Any]) -> nlfm.Schedule:
+    """Remove the samplers' settings from `options`, and return them."""
     given = {field.name: options.pop(field.name, None) for field in fields(nlfm.Schedule)}
     return nlfm.Schedule(**{name: value for name, value in given.items() if value is not None})
 

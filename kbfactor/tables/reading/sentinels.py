@@ -1,0 +1,27 @@
+"""Finding sentinels: numbers such as -999 that a table uses to mean "no value"."""
+
+import re
+
+import numpy as np
+
+# Nines (also 98 and 9997, for "refused" and the like), 777, 888, and the ends of 16-bit integers.
+_USUAL_CODES = re.compile(r"-?(9+[789]|9+\.9+|7{3,}|8{3,})|-[19]|-3276[78]|32767|65535")
+
+
+def likely_sentinels(values: np.ndarray) -> list[float]:
+    """The values that are spelled like a sentinel and lie far outside all the others.
+
+    A value is far when the step to the nearest of the others is longer than the stretch that the
+    nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
+    percentages of 0 to 95.
+    """
+    distinct = np.unique(values)
+    is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
+    codes, rest = distinct[is_code], distinct[~is_code]
+    if len(rest) < 2:
+        return []
+    quarter = max(1, len(rest) // 4)
+    low, high = 2 * rest[0] - rest[quarter], 2 * rest[-1] - rest[-1 - quarter]
+    if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
+        low = max(low, -1)
+    return codes[(codes < low) | (codes > high)].tolist()
