@@ -89,7 +89,8 @@ class LevelMeans:
     def _along(self, order: np.ndarray) -> float:
         """The sum of squares that a line through the levels' normal scores explains."""
         counts = self._counts[order]
-        heights = stats.norm._pdf(ndtri(np.append(0, np.cumsum(counts)) / counts.sum()))
+        cuts = ndtri(np.append(0, np.cumsum(counts)) / counts.sum())
+        heights = np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi)  # scipy's `norm.pdf` is much slower
         scores = -np.diff(heights) * counts.sum() / np.maximum(counts, 1)
         return float(np.square(scores @ self._sums[order]).sum() / (counts @ scores**2 + 1e-12))
 
