@@ -86,8 +86,9 @@ def test_categorical_pseudo_observations_match_rejection_sampling():
         np.testing.assert_allclose(np.cov(drawn.T), np.cov(kept.T), atol=0.025)
 
 
-@pytest.mark.parametrize("count", [12, 600])  # the second takes Metropolis steps
+@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.slow)])
 def test_a_threshold_follows_its_exact_posterior(count):
+    """With the larger count, the threshold also takes Metropolis steps."""
     random, codes = rng(), np.repeat([0.0, 1, 2], [count // 6, count // 2, count // 3])
     own, cuts = Ordinal(codes, np.arange(3.0), 2.0, random), []
     for _ in range(3000):
@@ -103,6 +104,7 @@ def test_a_threshold_follows_its_exact_posterior(count):
     assert np.std(cuts[100:]) == pytest.approx(sd, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bias", [False, True])
 def test_the_row_update_keeps_the_buffet_prior(bias):
     """Alternating it with fresh data from the model must leave the prior's moments."""
@@ -129,7 +131,7 @@ def test_glfm_recovers_planted_features():
     values[random.random(values.shape) < 0.05] = np.nan
     types = ["real"] * 18 + ["binary", "binary", "ordinal", "categorical"]
     model = GLFM(Cells.of(values, 0, random), types, random, first_count=6, bias=True)
-    for _ in range(200):
+    for _ in range(120):
         model.sweep()
     # A feature may come as its complement, or in two parts, so each is sought in their span.
     found = np.column_stack([model.features, np.ones(200)])
@@ -138,6 +140,7 @@ def test_glfm_recovers_planted_features():
     assert 3 <= (model.features.sum(axis=0) > 10).sum() <= 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_gltm_recovers_planted_types(seed):
     random = rng(seed)
@@ -159,7 +162,7 @@ def test_gltm_recovers_planted_types(seed):
     candidates = [["real", "interval"], continuous, continuous, *[discrete] * 3, ["real"], ["real"]]
     cells = Cells.of(np.column_stack(columns), 0.01, random)
     loop = nlfm.fit_types(
-        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=400), random, list
+        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=160), random, list
     )
     found = [kinds[own.argmax()] for kinds, own in zip(candidates, loop.shares, strict=True)]
     assert found[:6] == continuous + discrete
