@@ -12,6 +12,41 @@ from kbfactor.cli import options
 from kbfactor.settings import Settings, value_type
 from kbfactor.training.configure.presets import FROM_DATA, PRESETS, resolve_settings
 
+# The sections of `--help`, in order, each with the names of its options' parameters.
+_TOPICS = {
+    "Common options": "out overwrite target minutes names model preset seed quiet as_json",
+    "Reading the data": "columns sheet encoding skip_bad_rows names_columns split_seed "
+    "accept_terms",
+    "Resuming and updating a run": "resume from_run all_facts",
+    "The embeddings": "dim init_std oov plugins",
+    "The training steps": "epochs batch_size negatives shuffle learning_rate initial_accumulator "
+    "epsilon kernel",
+    "Validation and early stopping": "check_every patience min_gain valid_sample sides calibrate",
+    "The preset fast": "regularization relation_weight reciprocal shared_negatives average_weights",
+    "Paths and the re-ranker": "path_length path_budget shortlist rehearsals link_feature",
+    "The papers' presets": "loss margin unit_norm fresh_negatives filter_negatives",
+    "Sums of models": "joint penalty trial_epochs",
+}
+
+
+class _GroupedHelp(click.Command):
+    """Lists its options by topic. Those that `_TOPICS` does not name come last."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        left = {
+            option.name: record
+            for option in self.get_params(context)
+            if isinstance(option, click.Option) and (record := option.get_help_record(context))
+        }
+        sections = {
+            topic: [left.pop(name) for name in names.split() if name in left]
+            for topic, names in _TOPICS.items()
+        }
+        for topic, records in (sections | {"Other options": list(left.values())}).items():
+            if records:
+                with formatter.section(topic):
+                    formatter.write_dl(records)
+
 
 def _settings(command: Callable[..., Any]) -> Callable[..., Any]:
     """An option for each setting. One that is not given stays None, for the preset to fill."""
@@ -37,13 +72,22 @@ def _defaults(setting: Field[Any]) -> str:
     return f"  [fast: {fast}; paper: {setting.default}]"
 
 
-@click.command()
+@click.command(cls=_GroupedHelp)
 @click.argument("data", required=False)
 @click.option("--out", metavar="RUN", help="The folder for the run.  [default: runs/DATA-MODEL]")
 @click.option("--overwrite", is_flag=True, help="Replace the run that is in that folder.")
-@click.option("--resume", is_flag=True, help="Go on with the unfinished run in that folder.")
-@click.option("--from", "from_run", metavar="RUN", help="Start from this run, and keep its splits.")
-@click.option("--all-facts", is_flag=True, help="End by training on every split, for real use.")
+@click.option("--resume", is_flag=True, help="Continue the unfinished run in --out.")
+@click.option(
+    "--from",
+    "from_run",
+    metavar="RUN",
+    help="Update this earlier run with DATA, which is faster than starting again.",
+)
+@click.option(
+    "--all-facts",
+    is_flag=True,
+    help="Train on the held-out facts too. Such a run is for real use, and cannot be evaluated.",
+)
 @options.data
 @options.split_seed
 @_settings
@@ -60,7 +104,12 @@ def train(
 ) -> None:
     """Train a model on DATA, and save it as a run.
 
-    DATA may be left out with --resume or --from.
+    DATA is a file of (head, relation, tail) facts, a folder of splits, or the name of a data set
+    such as geo. It may be left out with --resume or --from. The defaults give the most accurate
+    model, so this is usually enough:
+
+    \b
+      kbfactor train facts.csv --out runs/mine
     """
     from kbfactor.cli import output
 
