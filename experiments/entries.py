@@ -70,11 +70,17 @@ def _measure(place: Path, data: kbfactor.Dataset) -> dict[str, Any]:
         found["explain_ms"], found["slowest_explain_ms"] = _explain_ms(run, queries)
     test = run.evaluate()
     found |= {"mrr": test.mrr, "hits@1": test.hits[1], "hits@10": test.hits[10]}
-    found["mrr_error"] = test.ranks["reciprocal_rank"].sem()
+    found["mrr_error"] = mrr_standard_error(test.ranks)
     if "probability" in run.predict(**queries[0]):
         found["calibration_error"] = _calibration_error(run, queries)
         found["hard_negatives"] = _hard_negative_accuracy(run, data.source)
     return found
+
+
+def mrr_standard_error(ranks: pd.DataFrame) -> float:
+    """A fact's two queries tend to succeed or fail together, so they count as one draw."""
+    by_fact = ranks.groupby(["head", "relation", "tail"])["reciprocal_rank"].mean()
+    return float(by_fact.sem())
 
 
 def _test_queries(run: kbfactor.Run) -> list[dict[str, Any]]:

@@ -34,6 +34,15 @@ _PUBLISHED = (
         "docs/source/results.rst in github.com/OpenBioLink/SAFRAN",
     ),
     ("NBFNet", ".415", ".551", "four V100s", "README of github.com/DeepGraphLearning/NBFNet"),
+    ("AdaProp", ".417", ".562", "GPU", "README of github.com/LARS-research/AdaProp"),
+    ("KnowFormer", ".430", ".579", "", "table 1 of its paper (ICML 2024)"),
+    ("SSQR, with text and a large language model", ".459", "", "", "table 3 of its paper"),
+    ("KERMIT, with text", "", ".700", "", "arXiv 2309.14770"),
+    ("MoCoKGC, with text", "", ".742", "", "as other papers quote it"),
+)
+_BOUND_NOTE = (
+    " A figure after ≤ is an upper bound, for a run whose ranks were not kept. It is about √2 "
+    "times the error of independent queries, and is reached only if a fact's two always agree."
 )
 
 
@@ -51,6 +60,12 @@ def _shown(values: pd.Series, form: str = "{:.3f}") -> str:
     return form.format(values.mean()) + (f" ± {form.format(values.std())}" * (len(values) > 1))
 
 
+def _standard_error(rows: pd.DataFrame) -> str:
+    if "mrr_error" in rows:
+        return f"{rows['mrr_error'].mean():.3f}"
+    return f"≤ {rows['mrr_error_bound'].max():.3f}"
+
+
 def page(rows: pd.DataFrame) -> str:
     rows = rows.reindex(
         columns=rows.columns.union(["calibration_error", "hard_negatives", "explain_ms"])
@@ -62,7 +77,7 @@ def page(rows: pd.DataFrame) -> str:
             name += " (paths not used)"
         metrics = [_shown(own[metric]) for metric in ("mrr", "hits@1", "hits@10")]
         cost = f"{own['seconds'].mean() / 60:.1f}", f"{own['peak_gb'].max():.1f}"
-        accuracy.append([dataset, name, *metrics, f"{own['mrr_error'].mean():.3f}", *cost])
+        accuracy.append([dataset, name, *metrics, _standard_error(own), *cost])
         if options in ("", _COMPLEX):
             figures = [_shown(own[figure]) for figure in ("calibration_error", "hard_negatives")]
             trust.append([dataset, name, *figures, _shown(own["explain_ms"], "{:.0f}")])
@@ -77,12 +92,19 @@ def page(rows: pd.DataFrame) -> str:
             accuracy,
             labels=2,
         ),
-        f"`{_COMPLEX}` is the embeddings alone. `{_NO_LINK}` does not tell the re-ranker "
-        "whether training links the pair: FB15K-237 was built so that no test pair is linked.",
+        "The standard error counts a fact's two queries as one draw."
+        + _BOUND_NOTE * ("mrr_error" not in rows),
+        f"`{_COMPLEX}` is the embeddings alone. FB15K-237 was built so that training links no "
+        f"test pair, and `{_NO_LINK}` hides the two features that tell the re-ranker of such a "
+        "link directly. Rules of one step still reveal it through other features.",
         "## Published MRR",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED, labels=5),
-        "On CoDEx-S, the best published figures that we found are an MRR of .473, and an accuracy "
-        "of .843 on its hard negatives.",
+        "The systems with text also read the entities' names or descriptions, which kbfactor does "
+        "not. On the same two graphs, NBFNet's hits@10 is .599 and .666, and AdaProp's is .585 "
+        "and .661.",
+        "On CoDEx-S, ULTRA gets an MRR of .490 after fine-tuning (as quoted in poster.pdf of "
+        "github.com/nju-websoft/KG-ICL), and the card of its 50-graph model gives .498. The best "
+        "published accuracy that we found on its hard negatives is .843.",
         "## Probabilities and reasons",
         table(
             [*names, "calibration error", "accuracy on hard negatives", "explained predict, ms"],

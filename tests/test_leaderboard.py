@@ -23,17 +23,47 @@ def test_the_best_threshold(true, threshold):
     assert entries.best_threshold(rows) == threshold
 
 
+def test_a_facts_two_queries_are_one_draw():
+    facts = frame("a r b", "a r c", "d r b")
+    ranks = pd.concat([facts, facts]).assign(reciprocal_rank=[1, 0.5, 0.1, 1, 0.3, 0.1])
+    # The facts' means are 1, 0.4 and 0.1, whose variance is 0.21.
+    assert entries.mrr_standard_error(ranks) == pytest.approx((0.21 / 3) ** 0.5)
+
+
+def accuracy_by_brute_force(run, false):
+    """The share of test rows that the lowest best threshold of their relation calls rightly."""
+
+    def rows(split):
+        scored = [(run.score(getattr(run.data, split)), True), (run.score(false[split]), False)]
+        return [(x.relation, x.probability, true) for xs, true in scored for x in xs.itertuples()]
+
+    def threshold(relation):
+        own = [row for row in valid if row[0] == relation] or valid
+        choices = sorted({0, np.inf, *(chance for _, chance, _ in own)})
+        return max(choices, key=lambda t: sum((chance >= t) == true for _, chance, true in own))
+
+    valid = rows("valid")
+    return np.mean([(chance >= threshold(r)) == true for r, chance, true in rows("test")])
+
+
+@pytest.mark.slow
 def test_it_measures_a_real_command_once(tmp_path, monkeypatch):
-    false = {"valid_negatives": frame("e1 r0 e1"), "test_negatives": frame("e2 r0 e2")}
-    source = write_splits(tmp_path / "kb", **random_splits(), **false)
+    splits, others = random_splits(), random_splits(seed=1)
+    false = {"valid": others["valid"], "test": others["train"][:20]}
+    negatives = {f"{split}_negatives": facts for split, facts in false.items()}
+    source = write_splits(tmp_path / "kb", **splits, **negatives)
     places = ["--datasets", f"{source},", "--out", tmp_path, "--runs", tmp_path / "runs"]
     arguments = [*map(str, places), "--skip", "--model"]
     assert CliRunner().invoke(leaderboard.main, arguments).exit_code == 0
     (row,) = pd.read_csv(tmp_path / "leaderboard.csv").to_dict("records")
     (folder,) = (tmp_path / "runs").iterdir()
-    assert row["mrr"] == pytest.approx(kbfactor.load(folder).evaluate().mrr, abs=1e-4)
-    assert row["hard_negatives"] * 16 == round(row["hard_negatives"] * 16)
+    run = kbfactor.load(folder)
+    result = run.evaluate()
+    assert row["mrr"] == pytest.approx(result.mrr, abs=1e-4)
+    assert row["mrr_error"] == pytest.approx((result.mrr_interval[1] - result.mrr) / 1.96, abs=1e-4)
+    assert row["hard_negatives"] == pytest.approx(accuracy_by_brute_force(run, false), abs=1e-4)
 
     monkeypatch.delattr(entries, "measured")
     shown = CliRunner().invoke(leaderboard.main, arguments).stdout
     assert f"default (paths not used) | {row['mrr']:.3f}" in shown
+    assert "≤" not in shown
