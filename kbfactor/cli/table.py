@@ -22,25 +22,74 @@ def _pairs(
 _shared = options.together(
     click.argument("file"),
     click.option(
-        "--type", "types", metavar="COLUMN=TYPE", multiple=True, callback=_pairs, help="Fix a type."
+        "--type",
+        "types",
+        metavar="COLUMN=TYPE",
+        multiple=True,
+        callback=_pairs,
+        help="Set a column's type, or leave it out with COLUMN=skipped. May be repeated.",
     ),
-    click.option("--long", is_flag=True, help="The rows are of entity, attribute and value."),
-    click.option("--columns", metavar="E,A,V", help="With --long: those three, by name or number."),
-    click.option("--missing", metavar="TEXT", multiple=True, help="Marks a gap; may be repeated."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="[default: from the values]"),
-    click.option("--header/--no-header", default=None, help="[default: from the first row]"),
+    click.option(
+        "--long", is_flag=True, help="Each row holds an entity, an attribute and a value."
+    ),
+    click.option(
+        "--columns",
+        metavar="E,A,V",
+        help="With --long: the names or numbers of those three columns.",
+    ),
+    click.option(
+        "--missing",
+        metavar="TEXT",
+        multiple=True,
+        help="A value that marks a gap, such as -999, or age=99 for one column. May be repeated.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark.  [default: from the values]",
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether the first row names the columns.  [default: from that row]",
+    ),
     options.encoding,
     options.sheet,
-    click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True),
-    click.option("--loops", type=int, help="Of the nesting.  [default: 20]"),
-    click.option("--gltm-sweeps", type=int, help="In each run of GLTM.  [default: 250]"),
     click.option(
-        "--glfm-sweeps", type=int, help="In each run of GLFM.  [default: 100; 400 to fill]"
+        "--seed",
+        type=click.IntRange(min=0),
+        default=0,
+        show_default=True,
+        help="The same seed gives the same result.",
     ),
-    click.option("--rank", type=int, help="GLTM's K, or the nesting's first.  [default: 10]"),
-    click.option("--alpha", type=float, help="The buffet's concentration.  [default: 4]"),
-    click.option("--gamma", type=float, help="The prior count of each type.  [default: 100]"),
-    click.option("--overwrite", is_flag=True, help="Replace the files that it writes."),
+    click.option(
+        "--loops", type=int, help="How often nlfm runs its two samplers in turn.  [default: 20]"
+    ),
+    click.option(
+        "--gltm-sweeps",
+        type=int,
+        help="Passes over the table in each run of GLTM, the sampler of types.  [default: 250]",
+    ),
+    click.option(
+        "--glfm-sweeps",
+        type=int,
+        help="Passes in each run of GLFM, the sampler of row features.  "
+        "[default: 100; 400 to fill]",
+    ),
+    click.option(
+        "--rank",
+        type=int,
+        help="The length of GLTM's row vectors; under nlfm, in the first loop.  [default: 10]",
+    ),
+    click.option(
+        "--alpha", type=float, help="How many features GLFM expects a row to have.  [default: 4]"
+    ),
+    click.option(
+        "--gamma",
+        type=float,
+        help="How strongly GLTM pulls the types' weights towards equal.  [default: 100]",
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace output files that exist."),
     options.quiet,
     options.as_json,
 )
@@ -50,13 +99,22 @@ _shared = options.together(
 def table() -> None:
     """Infer the types of a table's columns, and fill its gaps.
 
-    FILE is CSV, TSV, xlsx or Parquet; or N-Triples or Turtle, for its literals.
+    FILE is a CSV, TSV, xlsx or Parquet file. An RDF file is read as a table of its literals.
     """
 
 
 @table.command()
-@click.option("--method", type=click.Choice(TYPE_METHODS), default="auto", show_default=True)
-@click.option("--plot", metavar="FILE", help="Draw the weights and the trace of K: png, svg, pdf.")
+@click.option(
+    "--method",
+    type=click.Choice(TYPE_METHODS),
+    default="auto",
+    show_default=True,
+    help="auto is the most accurate. nlfm is the nested latent feature model, and gltm is its "
+    "inner sampler alone.",
+)
+@click.option(
+    "--plot", metavar="FILE", help="Draw each column's weights in a .png, .svg or .pdf file."
+)
 @_shared
 def types(file: str, quiet: bool, as_json: bool, **choices: Any) -> None:
     """Say whether each column of FILE is real, positive, a count, ordinal or categorical."""
@@ -76,10 +134,21 @@ def types(file: str, quiet: bool, as_json: bool, **choices: Any) -> None:
 
 
 @table.command()
-@click.option("--out", metavar="FILE", required=True, help="The table with its gaps filled.")
-@click.option("--method", type=click.Choice(IMPUTE_METHODS), default="auto", show_default=True)
-@click.option("--intervals", metavar="FILE", help="Each filled cell's 90% interval or probability.")
-@click.option("--features", metavar="FILE", help="Each row's binary features, from GLFM.")
+@click.option("--out", metavar="FILE", required=True, help="Where to write the filled table.")
+@click.option(
+    "--method",
+    type=click.Choice(IMPUTE_METHODS),
+    default="auto",
+    show_default=True,
+    help="auto is the most accurate. glfm and nlfm fill with a latent feature model, under the "
+    "types that auto or nlfm finds.",
+)
+@click.option(
+    "--intervals", metavar="FILE", help="Also write each fill's 90% interval, or its probability."
+)
+@click.option(
+    "--features", metavar="FILE", help="Also write the binary features that GLFM gives each row."
+)
 @_shared
 def impute(file: str, quiet: bool, as_json: bool, **choices: Any) -> None:
     """Fill the empty cells of FILE, and leave all others as they are."""

@@ -1,4 +1,7 @@
-"""The names that a user can choose, apart from the code so that `--help` can list them at once."""
+"""The types and methods that a user can name.
+
+They are kept apart from the models so that `--help` can list them without importing those.
+"""
 
 CONTINUOUS = ("real", "positive", "interval")
 LEVELLED = ("ordinal", "categorical", "binary")

@@ -1,3 +1,5 @@
+"""The progress bar of the table commands."""
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 @contextmanager
 def working(title: str, steps: int, shown: bool) -> Iterator[Callable[[], object]]:
-    """Yield the function that counts a step on a progress bar.
+    """Show a progress bar, and yield the function that advances it by one step.
 
-    BLAS keeps to one thread meanwhile, since more only slow down such small products.
+    Meanwhile BLAS uses one thread, because more threads only slow down such small matrix products.
     """
     console = Console(stderr=True)
     hidden = not (shown and (console.is_terminal or console.is_jupyter))

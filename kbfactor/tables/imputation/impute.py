@@ -1,4 +1,4 @@
-"""`kbfactor.impute`."""
+"""`kbfactor.impute`: infer the types, guess each gap, and write the results."""
 
 import logging
 import os
@@ -233,7 +233,11 @@ def _rows_to_fill(opened: Opened) -> dict[int, np.ndarray]:
 def _fills(
     opened: Opened, types: Sequence[str], rows: dict[int, np.ndarray], guesses: dict[int, Guesses]
 ) -> pd.DataFrame:
-    """A row for each cell: its `row` and `column` in the grid, its `text`, and its `value`."""
+    """One row for each filled cell.
+
+    It has the cell's `row` and `column` in the grid, the fill as `text` for a text file and as a
+    `value` for other outputs, and its interval or probability.
+    """
     places = [place for place, column in enumerate(opened.columns) if not column.reason]
     parts: list[tuple[Any, ...]] = []
     for place, own in guesses.items():
@@ -251,7 +255,7 @@ def _fills(
 
 
 def _row_labels(opened: Opened) -> pd.Series:
-    """An entity, a DataFrame's index, or a file's line."""
+    """What the user calls each row: its entity, its label in a DataFrame, or its line."""
     if opened.long:
         return pd.Series(opened.long.entities, name="entity")
     if isinstance(opened.source, pd.DataFrame):
@@ -272,7 +276,7 @@ def _cell_table(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
 
 
 def _feature_table(opened: Opened, flags: np.ndarray) -> pd.DataFrame:
-    """The commonest feature comes first."""
+    """The rows' binary features as columns of 0 and 1, with the commonest feature first."""
     order = np.argsort(-flags.sum(axis=0), kind="stable")
     frame = pd.DataFrame(
         flags[:, order].astype(int), columns=[f"feature_{n + 1}" for n in range(len(order))]

@@ -1,4 +1,4 @@
-"""What goes into a column's empty cells: by GLFM's draws, or by `auto`'s regressions."""
+"""Guessing a column's empty cells, either from GLFM's draws or by the regressions of `auto`."""
 
 import warnings
 from collections.abc import Sequence
@@ -16,15 +16,19 @@ from kbfactor.tables.reading.numbers import standard_deviation
 
 COVERAGE = 0.9
 _ENDS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
-_COMMON_LEVELS = 16  # that get an indicator
+_COMMON_LEVELS = 16  # levels of a categorical column that get an indicator
 _TREES, _MAX_TREE_ROWS, _MAX_FITTED = 96, 4000, 20_000
 _MIN_FOR_TREES = 20
 _FAR_MISS = 0.15
-_ROWS_FOR_INTERVAL = 100  # of like guesses, whose errors give its ends
+_ROWS_FOR_INTERVAL = 100  # an interval comes from the errors of at least this many similar guesses
 
 
 class Guesses(NamedTuple):
-    """A number has the ends of an interval, and a level has a probability. The rest is NaN."""
+    """The fills of one column's gaps.
+
+    A number comes with the ends of an interval, and a level with its probability. The fields that
+    do not apply hold NaN.
+    """
 
     values: np.ndarray
     low: np.ndarray
@@ -33,7 +37,7 @@ class Guesses(NamedTuple):
 
     @classmethod
     def of_levels(cls, column: Column, kind: str, chances: np.ndarray) -> "Guesses":
-        """The likeliest level. On a scale, a far miss also costs more than a near one."""
+        """Choose each cell's likeliest level. If the levels are ordered, far misses cost more."""
         levels, blank = np.unique(column.seen), np.full(len(chances), np.nan)
         scaled = _near_one(levels)
         misses = np.square(scaled[:, None] - scaled) / _near_one(column.seen).var()
@@ -42,7 +46,7 @@ class Guesses(NamedTuple):
 
     @classmethod
     def of_numbers(cls, column: Column, means: np.ndarray, ends: np.ndarray) -> "Guesses":
-        """Within the column's range, and to its precision."""
+        """Round the guesses to the column's precision, and keep them within its range."""
         rounded = column.style.rounded(np.vstack([means, ends]))
         value, low, high = rounded.clip(column.seen.min(), column.seen.max())
         return cls(
@@ -51,6 +55,7 @@ class Guesses(NamedTuple):
 
 
 def from_draws(column: Column, kind: str, draws: np.ndarray) -> Guesses:
+    """Summarise a sampler's draws, which have one column for each cell to fill."""
     if kind not in LEVELLED:
         return Guesses.of_numbers(column, draws.mean(axis=0), np.quantile(draws, _ENDS, axis=0))
     levels = np.unique(column.seen)
@@ -58,7 +63,10 @@ def from_draws(column: Column, kind: str, draws: np.ndarray) -> Guesses:
 
 
 class Regressions:
-    """A linear guess, and trees for what it misses. Rows that a part did not fit set its weight."""
+    """Guess a column from the others with a linear model, and with trees for what that misses.
+
+    The parts are mixed according to their errors on rows that they were not fitted to.
+    """
 
     def __init__(
         self, columns: Sequence[Column], types: Sequence[str], random: np.random.Generator
@@ -101,7 +109,7 @@ class Regressions:
     def _chances(
         self, y: np.ndarray, x: np.ndarray, lines: np.ndarray, every: np.ndarray
     ) -> np.ndarray:
-        """Of `every` level, some of which a sample of a long column may lack."""
+        """Each cell's probability of `every` level, including any that the fitted rows lack."""
         from sklearn.ensemble import ExtraTreesClassifier
         from sklearn.linear_model import LogisticRegression
 
@@ -132,7 +140,10 @@ class Regressions:
 
 
 def _best_mix(parts: np.ndarray, loss: Any) -> np.ndarray:
-    """Of mixes in sixths, with a little of each part."""
+    """The weighted mean of the parts that has the least loss.
+
+    The weights are tried in steps of a sixth, and every part keeps a little weight.
+    """
     sixths = [own for own in np.ndindex(*[7] * len(parts)) if sum(own) == 6]
     weights = (np.array(sixths) + 0.25) / (6 + 0.25 * len(parts))
     return np.tensordot(min(weights, key=lambda own: loss(np.tensordot(own, parts, 1))), parts, 1)
@@ -144,7 +155,11 @@ def _near_one(values: np.ndarray) -> np.ndarray:
 
 
 def _encoded(column: Column, kind: str) -> np.ndarray:
-    """Standardised: indicators of categories; else the value, and its normal score if skewed."""
+    """A column as standardised inputs for the regressions.
+
+    A categorical column gives an indicator for each common level. Any other column gives its value,
+    and also its normal score if it is skewed.
+    """
     seen = _near_one(column.seen)
     levels, codes, counts = np.unique(seen, return_inverse=True, return_counts=True)
     if kind == "categorical":

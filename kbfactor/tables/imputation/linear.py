@@ -1,4 +1,8 @@
-"""Each column's best linear guess from a row's other cells, under one Gaussian fitted by EM."""
+"""Linear guesses for the cells of a table.
+
+One multivariate Gaussian is fitted to all columns by expectation-maximisation (EM). A cell's guess
+is its mean under that Gaussian, given the other cells of its row.
+"""
 
 import numpy as np
 
@@ -11,7 +15,11 @@ _FLOOR = 1e-3
 
 
 class Linear:
-    """`x` is standardised, with NaN for gaps. A seen cell is guessed without its own fold."""
+    """The fitted Gaussian. `x` has standardised columns, with NaN for gaps.
+
+    The rows are divided into folds. A cell that has a value is guessed from the other folds, so
+    that its error is a fair estimate of the error in a gap.
+    """
 
     def __init__(self, x: np.ndarray, random: np.random.Generator) -> None:
         self._gaps, self._x = np.isnan(x), np.nan_to_num(x)
@@ -31,9 +39,10 @@ class Linear:
         self._inverses: dict[tuple[float, int], tuple[np.ndarray, np.ndarray]] = {}
 
     def without(self, span: slice, rows: np.ndarray, scored: int) -> np.ndarray:
-        """These rows with their gaps filled, as if they lacked `span`.
+        """Return these rows with their gaps filled, treating the dimensions in `span` as gaps.
 
-        The ridge is the one that best guesses the span's first `scored` dimensions.
+        Of several ridge penalties, it uses the one that best guesses the first `scored` dimensions
+        of the span.
         """
         seen, target = rows[~self._gaps[rows, span.start]], slice(span.start, span.start + scored)
 
@@ -60,13 +69,16 @@ class Linear:
         return x
 
     def _pairwise(self) -> np.ndarray:
-        """A start for EM, which would creep from zero where most cells are missing."""
+        """A first covariance, from the rows that have both columns of each pair.
+
+        Without it, EM converges slowly when most cells are missing.
+        """
         present = (~self._gaps).astype(float)
         sizes, axes = np.linalg.eigh(self._x.T @ self._x / (present.T @ present + 1))
         return (axes * np.maximum(sizes, 0.01)) @ axes.T
 
     def _moments(self, covariance: np.ndarray) -> np.ndarray:
-        """Each fold's expected sums of products."""
+        """The E step: for each fold, the expected sums of products of the columns."""
         precision, moments = np.linalg.inv(covariance), np.zeros((_FOLDS, *covariance.shape))
 
         def add(fold: int) -> None:
@@ -86,9 +98,10 @@ def _condition(
     precision: np.ndarray,
     doubt: np.ndarray,
 ) -> None:
-    """Fill the gaps with their means, and add their covariances to `doubt` unless it is empty.
+    """Fill each row's gaps with their conditional means, in place.
 
-    Each row solves for its gaps or for its values, whichever are fewer.
+    Unless `doubt` is empty, the gaps' conditional covariances are added to it. Each row inverts a
+    matrix the size of its gaps or of its values, whichever is smaller.
     """
     sparse_rows, explained = 0, np.zeros_like(doubt)
     for row in range(len(x)):

@@ -1,4 +1,4 @@
-"""A table with its gaps filled, in which every other cell stays as it was typed."""
+"""Writing the filled table, so that every cell but the gaps stays as it was typed."""
 
 import gzip
 import re
@@ -28,7 +28,10 @@ def require_format(path: Path) -> None:
 
 
 def filled_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame or a Parquet file keeps its index and dtypes. Other files give values."""
+    """The filled table as a DataFrame.
+
+    A DataFrame or a Parquet file keeps its index and dtypes. Other files give their parsed values.
+    """
     source = opened.source
     if not isinstance(source, pd.DataFrame) and ending_of(Path(source)) == ".parquet":
         with open_bytes(Path(source).expanduser()) as file:
@@ -60,7 +63,7 @@ def filled_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_filled(opened: Opened, fills: pd.DataFrame, path: Path) -> None:
-    """In the source's own format, the file is edited. In another, its table is written anew."""
+    """Write an edited copy of the source, or a new table if `path` names another format."""
     if isinstance(opened.source, pd.DataFrame) or is_rdf(opened.source):
         return write_frame(filled_frame(opened, fills), path)
     source, ending = Path(opened.source).expanduser(), ending_of(path)
@@ -111,7 +114,10 @@ def _write_bytes(path: Path, content: bytes) -> None:
 
 
 def _edits(opened: Opened, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Cells of the source, by row `number` and `place`; and a long table's new rows."""
+    """Split the fills into edits of the source's cells, and rows to add to a long table.
+
+    An edit has the `number` of its row in the source, and the `place` of its column.
+    """
     if not opened.long:
         return fills.assign(number=opened.grid.numbers[fills["row"]], place=fills["column"]), fills[
             :0
@@ -129,7 +135,11 @@ def _edits(opened: Opened, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFr
 
 
 def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.Series:
-    """A value that the column has elsewhere is that same object, such as True or a category."""
+    """Put the fills into a copy of the column.
+
+    A fill that the column has elsewhere reuses that object, so True stays a bool and a category
+    stays one.
+    """
     present = column.dropna().astype(object)
     known = dict(zip(map(cell_text, present), present, strict=True))
     is_text = all(isinstance(value, str) for value in present)
@@ -180,6 +190,7 @@ def _added_rows(opened: Opened, added: pd.DataFrame, value: str) -> list[list[An
 
 
 def _edited_text(opened: Opened, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
+    """The source's bytes, with each fill spliced in at its cell."""
     encoding = opened.options.encoding or "utf-8"
     # Python's other name for UTF-8, under which a byte-order mark is kept.
     with open_text(source, "utf_8" if encoding.lower() in ("utf-8", "utf8") else encoding) as file:

@@ -1,1 +1,5 @@
-"""The samplers of the type-inference paper: `gltm`, `glfm`, and `nlfm`, which nests the two."""
+"""The Gibbs samplers of the type-inference paper: `gltm`, `glfm`, and `nlfm`, which nests them.
+
+In each, a cell is a function of a pseudo-observation: a hidden Gaussian number whose mean is the
+row's features times the column's weights. A sweep updates every hidden quantity once.
+"""

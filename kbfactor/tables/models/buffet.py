@@ -18,9 +18,10 @@ def resample_features(
     bias: bool,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """One sweep over the rows, under an Indian buffet prior. `pseudo` has unit noise.
+    """Update every row's features once, under an Indian buffet prior.
 
-    With `bias`, the first feature is all ones and stays so.
+    `pseudo` holds the pseudo-observations, scaled to unit noise. With `bias`, the first feature is
+    all ones and stays so.
     """
     rows, count = features.shape
     room = max(MAX_FEATURES, count)
@@ -49,9 +50,11 @@ def _sweep(
     fixed: int,
     random: np.random.Generator,
 ) -> None:
-    """`q` and `weights` are the weights' posterior covariance and mean.
+    """Update the features `z` in place, one row at a time.
 
-    A deleted feature leaves a slot of zeros below `count`, which a new one may take.
+    `q` and `weights` are the posterior covariance and mean of the weights. Only the first `count`
+    features are in use. A deleted feature leaves a slot of zeros among them, which a new feature
+    may take.
     """
     holders, qz, misfit = z.sum(axis=0), np.empty(len(q)), np.empty(pseudo.shape[1])
     for row in range(len(z)):
@@ -98,7 +101,7 @@ def _predict(
     qz: np.ndarray,
     misfit: np.ndarray,
 ) -> float:
-    """Fill `qz` with Q z and `misfit` with the cells less their means. Gives z'Q z."""
+    """Set `qz` to Q z and `misfit` to the row's cells minus their means, and return z'Q z."""
     qz[:count], spread = 0, 0.0
     for column in range(len(cells)):
         misfit[column] = cells[column]
@@ -124,7 +127,7 @@ def _move_row(
     misfit: np.ndarray,
     sign: float,
 ) -> None:
-    """Into the posterior with a `sign` of 1, and out of it with -1."""
+    """Add a row to the weights' posterior if `sign` is 1, or remove it if `sign` is -1."""
     gain = sign / (1 + sign * _predict(own, cells, q, weights, count, qz, misfit))
     for feature in range(count):
         pull = gain * qz[feature]
@@ -143,7 +146,7 @@ def _new_count(
     weight_variance: float,
     random: np.random.Generator,
 ) -> int:
-    """By the Gumbel trick."""
+    """Draw the number of features that this row alone has, by the Gumbel-max trick."""
     best, best_value = 0, -np.inf
     for new in range(_MAX_NEW + 1 + int(4 * rate)):
         value = (
@@ -157,6 +160,7 @@ def _new_count(
 
 @compiled
 def _fit(spread: float, error: float, width: int) -> float:
+    """A row's log likelihood, up to a constant, with the weights integrated out."""
     return -(width * math.log1p(spread) + error / (1 + spread)) / 2
 
 

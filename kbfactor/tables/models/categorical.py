@@ -1,4 +1,7 @@
-"""Compiled loops for the categorical type: which of several unit normals is the largest."""
+"""Compiled loops for the categorical type.
+
+Each level has a normal pseudo-observation of variance 1, and the level with the largest wins.
+"""
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -14,6 +17,7 @@ _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 
 @compiled
 def log_chances(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    """For each row of `means`, the log probability that its level in `winners` wins."""
     found, logs = np.empty(len(means)), np.empty(_POINTS)
     for row in range(len(means)):
         _, step = _integrand(means[row], winners[row], logs)
@@ -24,6 +28,7 @@ def log_chances(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
 
 @compiled
 def fresh_draws(means: np.ndarray, winners: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Draw each row's pseudo-observations given its winner, without needing earlier ones."""
     pseudo, logs = np.empty_like(means), np.empty(_POINTS)
     for row in range(len(means)):
         start, step = _integrand(means[row], winners[row], logs)
@@ -38,6 +43,7 @@ def fresh_draws(means: np.ndarray, winners: np.ndarray, random: np.random.Genera
 def gibbs_draws(
     means: np.ndarray, winners: np.ndarray, pseudo: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
+    """Update pseudo-observations that already agree with the winners, in place."""
     for row in range(len(means)):
         winner = winners[row]
         pseudo[row, winner] = -np.inf
@@ -48,7 +54,10 @@ def gibbs_draws(
 
 @compiled
 def _integrand(means: np.ndarray, winner: int, logs: np.ndarray) -> tuple[float, float]:
-    """Fill `logs` with the density of a win at each value. Gives the grid's start and step."""
+    """Fill `logs` with the log density of winning with each value of a grid.
+
+    Returns the grid's start and step.
+    """
     highest = means.max()
     start = (means[winner] + highest) / 2 - 5
     step = (highest + 6 - start) / _POINTS
@@ -80,7 +89,7 @@ def _draw_losers(
 
 @compiled
 def _above(bound: float, random: np.random.Generator) -> float:
-    """A standard normal above the bound. In the tail, by Robert's exponential rejection."""
+    """Draw a standard normal that exceeds the bound. The tail uses Robert's rejection sampler."""
     while bound < 0.3:
         value = random.standard_normal()
         if value > bound:

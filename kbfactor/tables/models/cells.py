@@ -1,4 +1,4 @@
-"""A table as both samplers see it: numbers, some of them hidden for scoring."""
+"""A table as the samplers see it: numbers, of which a few are hidden to score the fit."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from kbfactor.tables.models.likelihoods import Likelihood
 
 
 class Cells(NamedTuple):
-    """`values` has NaN where a cell is missing. The other two have each column's rows."""
+    """`values` has NaN for a gap. `seen` and `hidden` list each column's rows of that kind."""
 
     values: np.ndarray
     seen: list[np.ndarray]
@@ -17,7 +17,11 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, hidden_share: float, random: np.random.Generator) -> "Cells":
-        """A column's extremes stay seen, so that every hidden cell is within its maps' range."""
+        """Hide a share of the cells at random.
+
+        A column's extremes are never hidden, so that every hidden cell is within the range of its
+        maps.
+        """
         present = ~np.isnan(values)
         hide = present & (random.random(values.shape) < hidden_share)
         for extreme in (np.nanargmin, np.nanargmax):
@@ -26,7 +30,11 @@ class Cells(NamedTuple):
 
 
 def spans_of(likelihoods: Iterable[Likelihood]) -> tuple[list[slice], np.ndarray]:
-    """Each one's pseudo-columns, side by side; and for each of those, whether its weights move."""
+    """Lay the likelihoods' pseudo-observations side by side in one matrix.
+
+    Returns each likelihood's slice of the columns, and a mask of the columns whose weights are
+    learned rather than pinned at zero.
+    """
     spans, free = [], list[bool]()
     for own in likelihoods:
         spans.append(slice(len(free), len(free) + own.width))

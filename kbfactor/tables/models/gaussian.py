@@ -46,6 +46,9 @@ def by_precision(
 
 
 def _reflected(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The upper tail is turned into the lower, where the log of Phi keeps its digits."""
+    """Mirror bounds in the upper tail into the lower one, where `log_ndtr` is precise.
+
+    Returns the sign that undoes this, and the new bounds.
+    """
     flip = low > 0
     return 1 - 2 * flip, np.where(flip, -high, low), np.where(flip, -low, high)

@@ -1,4 +1,4 @@
-"""The general latent feature model: given the columns' types, the rows' binary features."""
+"""The general latent feature model (GLFM): given the types, it learns binary row features."""
 
 from collections.abc import Sequence
 
@@ -69,7 +69,7 @@ class GLFM:
         )
 
     def predictive_draws(self, column: int, rows: np.ndarray) -> np.ndarray:
-        """Two for each cell, with opposite noise, which steadies their mean."""
+        """Draw two values for each of these cells. Opposite noise makes their mean steadier."""
         means = self._means[rows, self._spans[column]]
         noise = self._random.normal(0, self._variances[column] ** 0.5, means.shape)
         emit = self._likelihoods[column].emit

@@ -1,5 +1,6 @@
-"""The general latent type model: given a rank, how each column's cells divide among types.
+"""The general latent type model (GLTM): given a rank, it learns each column's type.
 
+Every cell picks one of its column's candidate types, and a type's weight is its share of the cells.
 The variances of the rows' vectors, of the weights and of the pseudo-observations are all 1.
 """
 
@@ -13,7 +14,7 @@ from kbfactor.tables.models.likelihoods import likelihood_for
 
 
 class GLTM:
-    """`shares` has, for each column, the weights of its `candidates`."""
+    """The sampler. For each column, `shares` holds the current weights of its `candidates`."""
 
     def __init__(
         self,

@@ -1,7 +1,8 @@
 """How each type makes a cell from Gaussian pseudo-observations.
 
-A likelihood holds one column's cells, and is asked about some `rows` that have a value. `means`
-has a row for each of those, and a column for each pseudo-observation.
+A likelihood holds one column's cells. Its methods take `rows`, the positions of some cells that
+have a value, and `means`, which has a row for each of those and a column for each
+pseudo-observation.
 """
 
 from abc import ABC, abstractmethod
@@ -59,7 +60,7 @@ class Continuous(Likelihood):
 
 
 class _Cut(Likelihood):
-    """A cell says between which bounds its pseudo-observation lies."""
+    """A discrete type: a cell's value tells between which bounds its pseudo-observation lies."""
 
     @abstractmethod
     def _bounds(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
@@ -91,7 +92,7 @@ class Count(_Cut):
 
 
 class Ordinal(_Cut):
-    """With two levels, and its one threshold at 0, this is the binary type."""
+    """Ordered levels, divided by thresholds. With two levels, this is the binary type."""
 
     def __init__(
         self, values: np.ndarray, levels: np.ndarray, prior: float, random: np.random.Generator
@@ -107,7 +108,10 @@ class Ordinal(_Cut):
     def draw(
         self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
     ) -> np.ndarray:
-        """This moves the thresholds too. Every second one is independent given the others."""
+        """Draw the pseudo-observations, and update the thresholds too.
+
+        Alternate thresholds are independent given the rest, so they move in two halves.
+        """
         count = len(self._levels)
         halves = [np.arange(first, count, 2) for first in (2, 3) if first < count]
         for own in halves if len(rows) >= _ROWS_FOR_METROPOLIS else ():
@@ -179,9 +183,10 @@ class Categorical(Likelihood):
 def likelihood_for(
     kind: str, values: np.ndarray, seen: np.ndarray, is_glfm: bool, random: np.random.Generator
 ) -> Likelihood:
-    """With the constants of the authors' code. `values` has NaN where a cell is missing.
+    """The likelihood of one type for a column, with the constants of the authors' code.
 
-    Only the rows `seen` set a map, but the levels are those of all cells.
+    `values` has NaN for a gap. A map's constants come from the rows in `seen` alone, but the levels
+    come from all cells.
     """
     if kind in ("ordinal", "categorical", "binary"):
         levels = np.unique(values[~np.isnan(values)])

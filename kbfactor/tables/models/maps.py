@@ -1,4 +1,4 @@
-"""The maps from a pseudo-observation y to a number x, with their constants from a column."""
+"""The maps from a pseudo-observation y to a cell's number x, one for each continuous type."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Real(NamedTuple):
         return self.scale * (x - self.origin)
 
     def log_slope(self, x: np.ndarray) -> np.ndarray:
-        """Of the inverse. It makes the densities under different maps comparable."""
+        """The log derivative of the inverse map, needed to compare the maps' densities."""
         return np.full(np.shape(x), np.log(self.scale))
 
 
@@ -67,7 +67,11 @@ Map = Real | Positive | Interval
 
 
 def map_for(kind: str, values: np.ndarray, by_spread: bool) -> Map:
-    """GLFM scales a column `by_spread`, and GLTM by its largest value."""
+    """Fit a type's map to a column.
+
+    With `by_spread` it is scaled by the standard deviation, as in GLFM. Otherwise it is scaled by
+    the largest value, as in GLTM.
+    """
     if kind == "interval":
         return Interval.around(values)
     origin = {"real": values.mean(), "positive": 0.0, "count": values.min() - 1}[kind]

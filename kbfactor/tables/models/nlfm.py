@@ -1,4 +1,8 @@
-"""The nesting: GLTM picks types at a rank, and GLFM's number of features is the next rank."""
+"""The nested latent feature model (NLFM), which runs GLTM and GLFM in turn.
+
+GLTM picks the types at a given rank. GLFM finds a number of features under those types, and that
+number is GLTM's next rank.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -19,7 +23,7 @@ HIDDEN_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Schedule:
-    """The defaults are the paper's first setting for Wine."""
+    """The samplers' settings. The defaults are the paper's first setting for its Wine table."""
 
     loops: int = 20
     gltm_sweeps: int = 250
@@ -53,7 +57,7 @@ def fit_types(
     random: np.random.Generator,
     tick: Tick,
 ) -> Loop:
-    """GLTM alone."""
+    """Run GLTM once, and average each column's weights over the second half of the sweeps."""
     model = GLTM(cells, candidates, rank, schedule.gamma, random)
     kept, score = run(model, schedule.gltm_sweeps, tick, lambda: list(model.shares))
     return Loop([np.mean(own, axis=0) for own in zip(*kept, strict=True)], rank, score)
@@ -66,7 +70,7 @@ def nest(
     random: np.random.Generator,
     tick: Tick,
 ) -> list[Loop]:
-    """Only the rank and the types cross over. Every run starts afresh."""
+    """Alternate the two samplers. Each run starts afresh, and passes on only the rank or types."""
     loops, rank = [], schedule.rank
     for _ in range(schedule.loops):
         inner = fit_types(cells, candidates, rank, schedule, random, tick)
@@ -83,7 +87,11 @@ def nest(
 def run(
     model: GLFM | GLTM, sweeps: int, tick: Tick, observe: Callable[[], Any]
 ) -> tuple[list[Any], float | None]:
-    """What `observe` gives after each sweep of the second half; and the hidden cells' score."""
+    """Run a sampler, treating the first half of the sweeps as burn-in.
+
+    Returns what `observe` gave after each later sweep, and the mean log probability of the hidden
+    cells, or None if none is hidden.
+    """
     kept, logs = [], []
     for sweep in range(sweeps):
         model.sweep()

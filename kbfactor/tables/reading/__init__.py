@@ -1,1 +1,1 @@
-"""From a file or a DataFrame to columns of numbers or levels. Start at `opening`."""
+"""Reading a file or a DataFrame into columns of numbers or levels. Start at `opening`."""

@@ -1,4 +1,4 @@
-"""From a column's text to its numbers or levels, or to the reason why it cannot be modelled."""
+"""Reading a column's text as numbers or as levels (the distinct values of a column of text)."""
 
 import logging
 import re
@@ -21,8 +21,8 @@ from kbfactor.text import tidy
 logger = logging.getLogger(__name__)
 
 _NEVER_A_LEVEL = ("", "?", "#N/A")
-_MIN_NUMERIC = 0.8  # of a column's cells, for the rest to be stray words
-_FEW = 12  # distinct values, among which a repeated word is a level: 1, 2, 3, more
+_MIN_NUMERIC = 0.8  # if this share of a column's cells are numbers, the rest are stray words
+_FEW = 12  # among up to this many values, a frequent word is a level, as in 1, 2, 3, "more"
 _PADDED_CODE = re.compile("0[0-9]+")
 
 
@@ -51,7 +51,7 @@ class Column:
         return self.spellings[value] if is_known else self.style.write(value)
 
     def reorder(self, order: np.ndarray) -> None:
-        """Give the levels new positions. `order` lists their present ones."""
+        """Sort the levels. `order` lists their present positions, from the new first to last."""
         places, present = np.argsort(order), ~np.isnan(self.values)
         self.values[present] = places[self.seen.astype(int)]
         self.levels = [(self.levels or [])[old] for old in order]
@@ -78,7 +78,7 @@ def read_columns(
 
 
 class _Texts:
-    """One column, by its distinct texts."""
+    """One column's cells. Each distinct text is parsed only once."""
 
     def __init__(self, grid: Grid, place: int, missing: Collection[str]) -> None:
         self.name, self._grid, self._place = grid.names[place], grid, place
@@ -94,7 +94,10 @@ class _Texts:
         self.clear_mark = ".,"[comma > point] if self._is_numeric and point != comma else None
 
     def mark(self, given: str | None, usual: str | None, last_resort: str | None) -> str:
-        """Where every number reads both ways, as 1,234 does, other columns must tell."""
+        """The column's decimal mark.
+
+        If every number reads both ways, as 1,234 does, the mark that the other columns use decides.
+        """
         if found := given or self.clear_mark or usual:
             return found
         (point, _), (comma, _) = self._parsed.values()
@@ -162,7 +165,7 @@ class _Texts:
         rows = np.flatnonzero(flagged[self._codes])
         if len(rows):
             text, place = self._texts[self._codes[rows[0]]], self._grid.place(rows[0], self._place)
-            more = f" So are {len(rows) - 1:,} more of its cells." * (len(rows) > 1)
+            more = f" The same holds for {len(rows) - 1:,} more." * (len(rows) > 1)
             logger.warning("%s: %r in the column %r %s.%s", place, text[:60], self.name, what, more)
 
     def _note_sentinels(self, column: Column) -> None:

@@ -1,4 +1,4 @@
-"""A table of attributes as text: its header, and its cells by column."""
+"""Reading a table as text: finding its header, and the rows that are records."""
 
 import logging
 import re
@@ -160,7 +160,7 @@ def require_size(name: str, row_count: int, column_count: int) -> None:
 
 
 def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
-    """The columns' names, and where the values start in the table's opening."""
+    """The columns' names, and the position in `table.opening` of the first row after them."""
     if not table.opening:
         raise InputError(f"{table.name} is empty. Give it a header and rows of values.")
     if table.has_header:
@@ -188,7 +188,11 @@ def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
 
 
 def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
-    """Numbers stand above all numbers, and they are no run such as years or pandas's 0, 1, 2."""
+    """Whether a file's first row holds values rather than names.
+
+    It does if it has a number above every column of numbers, unless those form a run of labels such
+    as years or pandas's 0, 1, 2.
+    """
     above = [
         cell
         for place, cell in enumerate(first)

@@ -1,4 +1,4 @@
-"""Rows of entity, attribute and value, or an RDF file's literals, as a table."""
+"""Turning rows of entity, attribute and value, or an RDF file's literals, into a table."""
 
 import logging
 from itertools import chain
@@ -24,11 +24,12 @@ _WORDS = (
     {"attribute", "predicate", "relation", "property", "variable", "key", "field"},
     {"value", "object", "tail", "literal", "number", "target"},
 )
-_MIN_COMPANY = 0.2  # of an attribute's holders, who have another, for that one to be expected
+# Attribute B is expected beside A if at least this share of the entities with A also have B.
+_MIN_COMPANY = 0.2
 
 
 class Long(NamedTuple):
-    """The grid has a row for each entity and a column for each attribute."""
+    """A table with a row for each entity and a column for each attribute, and its source's rows."""
 
     grid: Grid
     entities: pd.Index
@@ -36,7 +37,11 @@ class Long(NamedTuple):
     layout: Layout
 
     def expected(self, present: np.ndarray) -> np.ndarray:
-        """The cells that an entity should have, given its others: a person has no latitude."""
+        """Mark the cells that an entity should have, judging by entities with its attributes.
+
+        For example, entities that have a birth date seldom have a latitude, so none is expected of
+        a person.
+        """
         counts = present.astype(np.float32)
         both = counts.T @ counts
         company = both / np.maximum(both.diagonal(), 1)[:, None]

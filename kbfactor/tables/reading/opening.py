@@ -1,4 +1,4 @@
-"""What both commands begin with: a source read into columns."""
+"""The first step of both table commands: reading the source into columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

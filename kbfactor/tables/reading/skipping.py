@@ -1,4 +1,4 @@
-"""Columns that no type describes. They are told by their values, never by their names."""
+"""Recognising columns that no type describes, by their values and never by their names."""
 
 import re
 
@@ -19,7 +19,7 @@ _DATE = re.compile(rf"(?:{_DAY})(?:[t ]{_TIME}|z)?|{_TIME}", re.IGNORECASE)
 
 
 def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
-    """`seen` are the column's numbers, or its positions in `levels`."""
+    """Why a column is skipped, or None. `seen` holds its numbers, or its positions in `levels`."""
     distinct = len(np.unique(seen))
     if fixed_type == "skipped":
         return "as asked"
@@ -45,7 +45,11 @@ def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -
 
 
 def _are_serial(numbers: np.ndarray) -> bool:
-    """Whole numbers that fill their range, count up the rows, or are all long and of one length."""
+    """Whether distinct numbers look like identifiers.
+
+    They do if they are whole, and nearly fill their range, rise from row to row, or are long and of
+    one length.
+    """
     if (numbers % 1).any() or numbers.min() < 0 or len(numbers) < 5:
         return False
     spread = (np.ptp(numbers) + 1) / len(numbers)

@@ -1,4 +1,4 @@
-"""`--method auto`: for each column, priors on how tables are made, times the data's evidence."""
+"""`--method auto`: each type's weight is a prior times the evidence of the column's values."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,12 +14,14 @@ from kbfactor.tables.types.wording import coded_order, has_catch_all, stated_ord
 _MAX_ROWS = 20_000  # for the evidence across columns
 _LONGEST_SCALE = 12  # levels, past which a count is likelier than a scale
 _MAX_CODES = 60
-_MAX_SAID = 8.0  # in log odds, by any one kind of evidence
+_MAX_SAID = 8.0  # the cap on the log odds from any one kind of evidence
 
 Weights = dict[str, float]
 
 
 class Judge:
+    """Weighs the candidate types of each column. A column is named by its `place` in the list."""
+
     def __init__(self, columns: Sequence[Column], random: np.random.Generator) -> None:
         rows = np.sort(random.permutation(len(columns[0].values))[:_MAX_ROWS])
         self._columns, self._context = columns, Context(columns, rows)
@@ -47,7 +49,7 @@ class Judge:
         return dict(zip(scores, softmax(list(scores.values())).tolist(), strict=True))
 
     def _text_order(self, place: int) -> tuple[np.ndarray, float]:
-        """With the log odds that the column is ordinal."""
+        """The likeliest order of a column of text, and the log odds that the column is ordinal."""
         levels = self._columns[place].levels or []
         if (stated := stated_order(levels)) is not None:
             return stated, 4.0
@@ -56,13 +58,14 @@ class Judge:
         means = self._context.levels_of(place, np.arange(len(levels)))
         best = means.best_order()
         options = [(best, -0.7 - 4 * has_catch_all(levels) + means.log_factor_of_any(best))]
-        if (coded := coded_order(levels)) is not None:  # as with numbers, but less often a scale
+        if (coded := coded_order(levels)) is not None:  # such as A, B, C or q1, q2, q3
             counts = np.bincount(self._columns[place].seen.astype(int))[coded]
             options.append((coded, -0.5 + _order_evidence(means, coded, counts)))
         odds = np.logaddexp.reduce([own for _, own in options])
         return max(options, key=lambda option: option[1])[0], _capped(odds)
 
     def _whole_scores(self, place: int, levels: np.ndarray, counts: np.ndarray) -> Weights:
+        """Log weights of the types that a column of whole numbers could have."""
         size, span = len(levels), np.ptp(levels) + 1
         is_scale = size <= _LONGEST_SCALE and span <= 2 * _LONGEST_SCALE
         if levels[0] < 0:

@@ -1,4 +1,4 @@
-"""`kbfactor.infer_types`."""
+"""`kbfactor.infer_types`: run the chosen method, and describe each column."""
 
 import os
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ from kbfactor.tables.types.auto import Judge, Weights
 
 _DISCRETE_SPAN = 100  # whole numbers over a wider range are continuous to GLTM
 _ROWS_FOR_K = 1000
-_CLOSE = {"auto": 3.0, "nlfm": 1.1, "gltm": 1.1}  # the winner's weight over the next one's
+# A call is close if the best weight is less than this many times the second.
+_CLOSE = {"auto": 3.0, "nlfm": 1.1, "gltm": 1.1}
 _MEANINGS = {
     "auto": "Weights are relative support under simple models and fixed priors",
     "nlfm": "Weights are the shares of a column's cells that each type explains",
@@ -148,7 +149,11 @@ def infer(
     random: np.random.Generator,
     progress: bool,
 ) -> Inference:
-    """Levels of text are put in their likeliest order too, since GLTM learns none."""
+    """Weigh each column's types by the given method.
+
+    This also sorts the levels of each column of text into their likeliest order, because GLTM
+    cannot learn an order.
+    """
     if not columns:
         return Inference([], [])
     judge, fixed = Judge(columns, random), [column.fixed_type for column in columns]
@@ -213,9 +218,9 @@ def bias_model(
     alpha: float,
     random: np.random.Generator,
 ) -> GLFM:
-    """GLFM with a bias, for use outside the nesting.
+    """GLFM with a bias (a feature that every row has), for use outside the nesting.
 
-    A positive column is centred like a real one: the prior would take its mean for noise.
+    A positive column is centred like a real one. Otherwise the prior would take its mean for noise.
     """
     kinds = ["real" if kind in ("positive", "interval") else kind for kind in types]
     return GLFM(
@@ -264,7 +269,7 @@ def _feature_counts(
     random: np.random.Generator,
     progress: bool,
 ) -> list[dict[str, Any]]:
-    """K in each sweep of GLFM, on a sample of the rows that has every column's extremes."""
+    """K after each sweep of GLFM, on a sample of rows that includes every column's extremes."""
     values = values_of(columns)
     extremes = np.append(np.nanargmin(values, axis=0), np.nanargmax(values, axis=0))
     rows = np.union1d(random.permutation(len(values))[:_ROWS_FOR_K], extremes)

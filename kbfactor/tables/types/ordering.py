@@ -1,8 +1,8 @@
-"""What the other columns say of a column's levels: do they lie on a line, and in which order?
+"""Testing whether a column's levels have an order, by how the other columns vary with them.
 
-Under the ordinal type one pseudo-observation decides the level, so the levels' mean row vectors lie
-along one direction, spaced by their normal scores. Under the categorical type each level has a
-direction of its own. The rows' vectors are stood in for by the other columns' principal components.
+Each row is summarised as a vector: its principal components over the other columns. If the column
+is ordinal, one hidden number decides the level, so the levels' mean vectors lie on a line, spaced
+by their normal scores. If it is categorical, each level has a direction of its own.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ _EDGES = np.append(0, np.geomspace(1e-3, 1, 32))  # of that share's grid
 
 
 class Context:
+    """The table's columns, encoded once so that each can be compared with the rest."""
+
     def __init__(self, columns: Sequence[Column], rows: np.ndarray) -> None:
         blocks = [_encoded(column, rows) for column in columns]
         self._values, self._x = [column.values[rows] for column in columns], np.hstack(blocks)
@@ -39,7 +41,11 @@ class Context:
 
 
 class LevelMeans:
-    """`vectors` are white, so without a signal each sum of squares below is chi-squared."""
+    """The mean row vector of each level of one column.
+
+    The `vectors` are whitened, so each sum of squares below is chi-squared if the levels do not
+    differ.
+    """
 
     def __init__(self, vectors: np.ndarray, codes: np.ndarray, count: int) -> None:
         self._counts, self._width = np.bincount(codes, minlength=count), vectors.shape[1]
@@ -49,7 +55,7 @@ class LevelMeans:
         self._between = float((self._sums * self._means).sum())
 
     def best_order(self) -> np.ndarray:
-        """From the levels' places on their first axis, by swaps of neighbours."""
+        """Sort the levels along their main axis, then swap neighbours while the fit improves."""
         count = len(self._counts)
         if not self._width:
             return np.arange(count)
@@ -81,7 +87,10 @@ class LevelMeans:
         return float(logsumexp(fits, b=ordinal) - logsumexp(fits, b=categorical + 1e-300))
 
     def log_factor_of_any(self, best: np.ndarray) -> float:
-        """The same when the order is unknown, by the best one and its neighbours among all."""
+        """The log Bayes factor of ordinal, in an unknown order, against categorical.
+
+        The sum over all orders is approximated by the best order and those one swap away from it.
+        """
         near = [best, *(_swapped(best, place) for place in range(len(best) - 1))]
         orders = lgamma(np.count_nonzero(self._counts) + 1) - np.log(2)
         return float(logsumexp([*map(self.log_factor, near)]) - orders)
@@ -102,7 +111,7 @@ def _swapped(order: np.ndarray, place: int) -> np.ndarray:
 
 
 def _log_chi2(value: float, freedom: int, signals: np.ndarray) -> np.ndarray:
-    """A noncentral chi-squared's log density, by the normal that fits its root."""
+    """The log density of a noncentral chi-squared, by a normal approximation to its square root."""
     spread = (freedom + 2 * signals) / (2 * (freedom + signals))
     centre = np.sqrt(freedom + signals - spread)
     return -((np.sqrt(value) - centre) ** 2 / spread + np.log(spread)) / 2

@@ -1,4 +1,4 @@
-"""The columns' weights, beside the trace of K."""
+"""The plot of `table types`: each column's weights, and K during sampling."""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What a column's own histogram says of its type."""
+"""Evidence for a column's type from the shape of its own histogram."""
 
 from itertools import product
 from math import lgamma
@@ -17,7 +17,10 @@ _STEPS = np.linspace(-3, 3, 13)
 
 
 def continuous_scores(values: np.ndarray) -> dict[str, float]:
-    """Log weights: the fit of a normal under each of the models' maps, and a prior."""
+    """Log weights of real, positive and interval.
+
+    Each is a prior plus how well a normal distribution fits the values under that type's map.
+    """
     spread = np.ptp(values)
 
     def fit(*maps: Map) -> float:
@@ -45,7 +48,7 @@ def continuous_scores(values: np.ndarray) -> dict[str, float]:
 
 
 def count_log_factor(levels: np.ndarray, counts: np.ndarray) -> float:
-    """The log Bayes factor of a count, which has no last level, against a scale of these levels."""
+    """The log Bayes factor of a count, which has no upper end, against a scale of these levels."""
     origin = 0 if levels[0] == 0 else levels[0] if levels[0] <= 2 else levels[0] - 1
     x, counts = levels - origin, counts * min(1, _TRUSTED_COUNTS / counts.sum())
     mean, noise = np.average(x, weights=counts), 1 / np.sqrt(counts.sum())
@@ -63,7 +66,10 @@ def count_log_factor(levels: np.ndarray, counts: np.ndarray) -> float:
 
 
 def smoothness_log_factor(counts: np.ndarray) -> float:
-    """A scale's histogram tends to have one peak, and that of arbitrary codes only by chance."""
+    """The log Bayes factor of a scale against arbitrary codes, from the histogram's peaks.
+
+    A scale's histogram tends to have one peak. That of arbitrary codes has one only by chance.
+    """
     peak, slack = counts.argmax(), np.sqrt(counts)
     rises = counts[: peak + 1] + slack[: peak + 1] >= np.maximum.accumulate(counts[: peak + 1])
     falls = counts[peak:] - slack[peak:] <= np.minimum.accumulate(counts[peak:])
@@ -76,7 +82,10 @@ def smoothness_log_factor(counts: np.ndarray) -> float:
 
 
 def _softplus_evidence(x: np.ndarray, counts: np.ndarray, scale: float, noise: float) -> float:
-    """Under the models' own map for counts, summed over a grid of means and spreads."""
+    """The log marginal likelihood of the counts under the models' own map for counts.
+
+    The normal's mean and spread are integrated out over a grid.
+    """
     low, high, middle = (inverse_softplus(scale * (x + shift)) for shift in (0, 1, 0.5))
     centre = np.average(middle, weights=counts)
     sd = np.sqrt(np.average((middle - centre) ** 2, weights=counts))

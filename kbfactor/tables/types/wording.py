@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# Each scale rises from left to right, and a slash parts words of one step.
+# Each scale rises from left to right, and a slash separates synonyms.
 _SCALES = (
     "none/no/zero, minimal/lowest/very low/vlow, low, medium/med/mid/middle/moderate/normal"
     "/average, high, very high/vhigh/highest, extreme/critical/urgent",
@@ -45,7 +45,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def stated_order(levels: Sequence[str]) -> np.ndarray | None:
-    """Their positions from lowest to highest, if every level is on one scale."""
+    """The levels' positions from lowest to highest, or None if their words give no order."""
     words = [" ".join(re.split(r"[\s_-]+", level.casefold())) for level in levels]
     for steps in _STEPS:
         if len({steps[word] for word in words if word in steps}) == len(words):
@@ -73,5 +73,5 @@ def coded_order(levels: Sequence[str]) -> np.ndarray | None:
 
 
 def has_catch_all(levels: Sequence[str]) -> bool:
-    """A list of kinds needs a level for the rest. A scale does not."""
+    """Whether a level is like "other", which a list of kinds needs and a scale does not."""
     return any(re.match(r"(others?|misc\w*)(\b|_)", level.casefold()) for level in levels)
