@@ -1,5 +1,7 @@
 import doctest
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -251,3 +253,13 @@ def test_an_unknown_keyword_names_the_public_function(name):
 def test_the_docstrings_examples_are_true(name):
     failed, tried = doctest.testmod(sys.modules[getattr(kbfactor, name).__module__])
     assert tried and not failed
+
+
+def test_the_manuals_example_is_true(cli, tmp_path, monkeypatch):
+    page = (Path(__file__).parent.parent / "docs/tables.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("patients.csv").write_text(page.split("```csv\n")[1].partition("```")[0])
+    for command in re.findall(r"(?m)^\$ kbfactor (.*)", page):
+        printed = cli(*command.split()).stdout.partition("\nK = ")[0]  # K is a random draw
+        assert printed and f"{command}\n{printed}" in page
+    assert Path("cells.csv").read_text() in page
