@@ -58,7 +58,8 @@ def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, ca
             if not doc_examples.agree(shown, printed := session.enter(line)):
                 stale.append(f"{page.name}: {line}\nshows\n{shown}but prints\n{printed}")
     assert not stale, "\n".join([*stale, "If that is right, run `python tests/doc_examples.py`."])
-    assert len(kbfactor.load("runs/reviewed").data.train) == 770 + 4
+    before, after = (as_set(kbfactor.load(f"runs/{x}").data.train) for x in ("mine", "reviewed"))
+    assert {head for head, _, _ in after - before} == {"Austria", "Bolivia", "Munich"}
     assert not facts_of("review.xlsx") & facts_of("review2.xlsx")
 
     install, *commands = example("README.md", "sh").splitlines()
@@ -81,7 +82,7 @@ def facts_of(sheet):
     ("printed", "agrees"),
     [
         ("Peru  0.49\nChile 0.52\n9 facts at 12,000 triples a second", True),
-        ("Chile 0.51\nPeru 0.30\n9 facts at 800 triples a second", False),
+        ("Chile 0.51\nPeru 0.40\n9 facts at 800 triples a second", False),
         ("Chile 0.51\nCuba 0.50\n9 facts at 800 triples a second", False),
         ("Chile 0.51\nPeru 0.50\n8 facts at 800 triples a second", False),
         ("Chile 0.51\n9 facts at 800 triples a second", False),
