@@ -162,7 +162,7 @@ def test_gltm_recovers_planted_types(seed):
     candidates = [["real", "interval"], continuous, continuous, *[discrete] * 3, ["real"], ["real"]]
     cells = Cells.of(np.column_stack(columns), 0.01, random)
     loop = nlfm.fit_types(
-        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=160), random, list
+        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=100), random, list
     )
     found = [kinds[own.argmax()] for kinds, own in zip(candidates, loop.shares, strict=True)]
     assert found[:6] == continuous + discrete

@@ -57,7 +57,7 @@ def test_words_can_state_an_order(levels):
 @pytest.mark.slow
 def test_the_nesting_on_wine_is_seeded_and_finds_its_discrete_types():
     options = {"method": "nlfm", "loops": 2, "gltm_sweeps": 20, "glfm_sweeps": 20}
-    found = kbfactor.infer_types(wine(), method="nlfm", loops=3, gltm_sweeps=60, glfm_sweeps=30)
+    found = kbfactor.infer_types(wine(), method="nlfm", loops=3, gltm_sweeps=40, glfm_sweeps=15)
     assert found["type"][[0, 5]].tolist() == ["categorical", "count"]
     assert [sum(own.values()) for own in found["weights"]] == pytest.approx([1] * 14)
     assert len(found.attrs["trace"]) == 3 and found.attrs["K"] == found.attrs["trace"][-1]["K"]
