@@ -1,6 +1,7 @@
 """Formats other than delimited text, and the limits on a file's size."""
 
 import gzip
+import json
 
 import openpyxl
 import pandas as pd
@@ -143,3 +144,92 @@ def test_an_endless_line_is_refused(tmp_path):
     (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"a" * 2**25))
     with pytest.raises(InputError, match="line past the limit"):
         facts_of(tmp_path / "a.tsv.gz")
+
+
+def test_a_long_line_after_short_ones_is_refused(tmp_path):
+    (tmp_path / "a.tsv").write_bytes(
+        b"a\tr\tb\n" * 9 + b"a\tr\t" + b"b" * 20 * 2**20 + b"\nc\tr\td\n"
+    )
+    with pytest.raises(InputError, match="line past the limit"):
+        facts_of(tmp_path / "a.tsv", skip_bad_rows=True)
+
+
+RDF_XML = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<!DOCTYPE rdf:RDF [{entities}]>
+<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://example.org/">
+<rdf:Description rdf:about="&ex;é"><in rdf:resource="&ex;b"/><size>{size}</size></rdf:Description>
+</rdf:RDF>"""
+EX_ENTITY = f'<!ENTITY ex "{EX}">'
+SYNTAXES = {
+    "a.nq": f'<{EX}é> <{EX}in> <{EX}b> <{EX}g> .\n<{EX}é> <{EX}size> "7" .',
+    "a.trig": f"@prefix : <{EX}> . :g {{ :é :in :b }} :é :size 7 .",
+    "a.n3": f"@prefix : <{EX}> . :é :in :b ; :size 7 .",
+    "a.owl": RDF_XML.format(entities=EX_ENTITY, size=7),
+    "a.jsonld": json.dumps(
+        {"@context": {"@vocab": EX}, "@id": EX + "é", "in": {"@id": EX + "b"}, "size": 7}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
+def test_every_syntax_of_rdf(tmp_path, name):
+    (path := tmp_path / name).write_text(SYNTAXES[name], "latin-1" if name == "a.owl" else "utf-8")
+    assert facts_of(path) == facts_of(packed(path)) == {(EX + "é", EX + "in", EX + "b")}
+    assert kbfactor.load_dataset(path).attributes["value"].tolist() == ["7"]
+
+
+def test_relative_iris_in_turtle(tmp_path):
+    (path := tmp_path / "a.ttl").write_text("@prefix : <#> . :a :p <b>, </m/c> .")
+    assert facts_of(path) == {("#a", "#p", "b"), ("#a", "#p", "/m/c")}
+
+
+@pytest.mark.parametrize("name", ["a.rdf", "a.graphml"])
+def test_no_xml_entity_reaches_outside_the_file_or_grows_without_bound(tmp_path, name):
+    (tmp_path / "outside.txt").write_text("7")
+    outside = f'<!ENTITY e9 SYSTEM "{(tmp_path / "outside.txt").as_uri()}">'
+    growing = '<!ENTITY e0 "ha">'
+    growing += "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+    for entities, message in ((outside, "undefined entity"), (growing, "amplification")):
+        text = RDF_XML.format(entities=EX_ENTITY + entities, size="&e9;")
+        (tmp_path / name).write_text(text, "latin-1")
+        with pytest.raises(InputError, match=message):
+            facts_of(tmp_path / name)
+
+
+def test_a_json_ld_context_is_never_fetched(tmp_path):
+    (context := tmp_path / "context.json").write_text(json.dumps({"@context": {"@vocab": EX}}))
+    document = {"@context": context.as_uri(), "@id": "a", "in": {"@id": "b"}}
+    (tmp_path / "a.jsonld").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="never fetches"):
+        facts_of(tmp_path / "a.jsonld")
+
+
+def test_json_lines_keep_labels_and_may_differ_in_their_fields(tmp_path):
+    records = [{"object": t, "predicate": r, "subject": h} for h, r, t in FACTS]
+    records.append({"subject": 2**60 + 1, "predicate": "r", "object": 7.0, "refs": ["x", "y"]})
+    records.append({"subject": "7", "predicate": "r", "object": "007", "negated": True})
+    (tmp_path / "a.jsonl").write_text("\n\n".join(map(json.dumps, records)))
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    expected = {*FACTS, (str(2**60 + 1), "r", "7")}
+    assert facts_of(tmp_path / "a.jsonl") == facts_of(tmp_path / "a.json") == expected
+
+
+GRAPH = '<graph edgedefault="directed"><edge source="a" target="b"/></graph>'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.jsonl", '{"s": "a", "p": "r", "o": "b"}\n{"s": ', "line 2 is not JSON"),
+        ("a.jsonl", '{"s": "a", "p": "r", "o": "b"}\n7', "line 2: a JSON object"),
+        ("a.jsonl", '{"head": "a", "relation": "r", "tail": ["b", "c"]}', r"tail\[\]"),
+        ("a.json", '{"@id": "a"}', "jsonld"),
+        ("a.n3", "{ <a> <p> <b> } => { <a> <q> <b> } .", "formula"),
+        ("a.owl", "<Ontology/>", "RDF/XML"),
+        ("a.graphml", f"<graphml>{GRAPH * 2}</graphml>", "several graphs"),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        facts_of(tmp_path / name)

@@ -68,7 +68,7 @@ def test_commas_in_labels_do_not_make_a_tsv_a_csv(tmp_path):
         ("c\tr\na\tr\tb\n", "line 1"),
         ("a\tr\tb\nc\t\td\n", "line 2"),
         ("a\tr\tb\tc\n", "line 1: 4 cells"),
-        ("a r b\n", "separated by tabs"),
+        ("a:r:b\n", "separated by tabs"),
         ('a,r,b\nc,r,"d\ne,r,f\n', "line 2"),
         ("a, x;r;b, y\n", "could be separated"),
         ("\n\n", "no triples"),

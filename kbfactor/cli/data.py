@@ -9,29 +9,35 @@ from kbfactor.cli import options
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True, callback=options.one_or_list)
 @options.data
 @options.split_seed
 @options.as_json
-def stats(data: str, as_json: bool, **reading: Any) -> None:
-    """Count DATA's facts, unseen pairs, overlaps and inverses."""
+def stats(data: str | list[str], as_json: bool, **reading: Any) -> None:
+    """Count DATA's facts, unseen pairs, overlaps and inverses.
+
+    It also says how each file was read, so run it before you train on a new file.
+    """
     from kbfactor.cli import output
 
     (output.print_json if as_json else output.print_stats)(kbfactor.stats(data, **reading))
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", nargs=-1, required=True, callback=options.one_or_list)
 @click.option("--out", metavar="DIR", required=True, help="The folder for the splits.")
 @click.option("--overwrite", is_flag=True, help="Replace the splits that are in that folder.")
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="The seed of the draw.")
 @click.option("--valid", type=float, help="Its share of the facts.  [default: 0.1]")
 @click.option("--test", type=float, help="Its share of the facts.  [default: 0.1]")
 @click.option("--target", metavar="RELATION", help="Hold out only its facts.")
 @options.data
 @options.as_json
-def split(file: str, out: str, as_json: bool, **choices: Any) -> None:
-    """Split FILE into train, valid and test, keeping each fact with its mirror."""
+def split(file: str | list[str], out: str, as_json: bool, **choices: Any) -> None:
+    """Split FILE into train, valid and test, keeping each fact with its mirror.
+
+    The split is random, unless --split-by-time holds out the latest facts.
+    """
     from kbfactor.cli import output
 
     counts = {name: len(ids) for name, ids in kbfactor.split(file, out=out, **choices).ids.items()}

@@ -12,6 +12,14 @@ import click
 from kbfactor.errors import InputError
 from kbfactor.ranking.options import RANKED_SPLITS, SIDES, TIES
 
+
+def one_or_list(
+    _context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]
+) -> Any:
+    """A value that may be repeated, as Python would give it: None, one path, or a list of paths."""
+    return list(given) if len(given) > 1 else given[0] if given else None
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
 encoding = click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]")
@@ -21,7 +29,13 @@ overwrite_file = click.option("--overwrite", is_flag=True, help="Replace that fi
 accept_terms = click.option(
     "--accept-terms", is_flag=True, help="Accept a data set's terms of use, to download it."
 )
-names = click.option("--names", metavar="FILE", help="A table of id, name and perhaps kind.")
+names = click.option(
+    "--names",
+    metavar="FILE",
+    multiple=True,
+    callback=one_or_list,
+    help="A table of id, name and perhaps kind. Repeat it for several tables.",
+)
 split_seed = click.option(
     "--split-seed", type=int, help="The seed with which one file is split.  [default: 0]"
 )
@@ -66,7 +80,8 @@ reading = together(
     click.option(
         "--columns",
         metavar="H,R,T",
-        help="The columns of the head, the relation and the tail, by name or by number from 1.",
+        help="The columns of the head, the relation and the tail, by name or by number from 1. "
+        "Two columns are the head and the tail of one relation.",
     ),
     encoding,
     sheet,
@@ -74,6 +89,16 @@ reading = together(
 )
 data = together(
     reading,
+    click.option(
+        "--relation-name",
+        metavar="NAME",
+        help="The relation of a file that has only heads and tails.  [default: the file's name]",
+    ),
+    click.option(
+        "--split-by-time",
+        metavar="COLUMN",
+        help="Hold out the latest facts, by the dates in this column (a name, or a number from 1).",
+    ),
     names,
     click.option("--names-columns", metavar="ID,NAME[,KIND]", help="The columns of --names."),
     accept_terms,

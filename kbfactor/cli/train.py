@@ -73,7 +73,7 @@ def _defaults(setting: Field[Any]) -> str:
 
 
 @click.command(cls=_GroupedHelp)
-@click.argument("data", required=False)
+@click.argument("data", nargs=-1, callback=options.one_or_list)
 @click.option("--out", metavar="RUN", help="The folder for the run.  [default: runs/DATA-MODEL]")
 @click.option("--overwrite", is_flag=True, help="Replace the run that is in that folder.")
 @click.option("--resume", is_flag=True, help="Continue the unfinished run in --out.")
@@ -95,7 +95,7 @@ def _defaults(setting: Field[Any]) -> str:
 @options.quiet
 @options.as_json
 def train(
-    data: str | None,
+    data: str | list[str] | None,
     out: str | None,
     plugins: tuple[str, ...],
     quiet: bool,
@@ -117,9 +117,10 @@ def train(
         if data is None or choices["from_run"]:
             raise click.UsageError("Give DATA. With --from, or to resume without DATA, give --out.")
         model = resolve_settings(**{s.name: choices[s.name] for s in fields(Settings)}).model
-        path = Path(data).expanduser()
+        first = data[0] if isinstance(data, list) else data
+        path = Path(first).expanduser()
         name = (
-            path.resolve().name if path.is_dir() else path.name if path.exists() else data.lower()
+            path.resolve().name if path.is_dir() else path.name if path.exists() else first.lower()
         )
         out = f"runs/{name.partition('.')[0]}-{model}"
     options.import_plugins(plugins)

@@ -14,8 +14,8 @@ import pandas as pd
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import cell_text, open_table
-from kbfactor.data.names import HEADER_WORDS
-from kbfactor.data.reading.header import as_word
+from kbfactor.data.reading.column_names import as_word
+from kbfactor.data.reading.tools import NODE_COLUMNS
 from kbfactor.errors import InputError, unknown_name
 
 logger = logging.getLogger(__name__)
@@ -92,7 +92,9 @@ def _listed(
         if data.names.label_of("entity", cells[0], data.entities) in data.entities:
             break
         words = [as_word(cell) for cell in cells]
-        if named := [words.index(w) for w in chain(*HEADER_WORDS[:2]) if w in words]:
+        if named := [
+            words.index(w) for w in NODE_COLUMNS["id"] + NODE_COLUMNS["name"] if w in words
+        ]:
             column, start = named[0], place + 1
             break
     return [cells[column] if column < len(cells) else "" for cells in rows[start:]]

@@ -70,7 +70,10 @@ class Dataset:
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
     attributes: pd.DataFrame | None = None  # RDF's literals: entity, attribute, value
     names: Names = field(default_factory=Names)
-    names_source: Path | None = None
+    other_sources: tuple[Path, ...] = ()  # further files of facts, and files of names
+    # Until the data is split by time: the first date of each fact in `ids["train"]`.
+    times: pd.Categorical | None = None
+    is_chronological: bool = False  # it was split by time, so no held-out fact may move to training
     # Marks of the facts that an earlier run trained on, and that the graph has since lost.
     retired: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     # Known negatives: the triples that the data marks as false, as int32 rows like those of `ids`.
@@ -111,7 +114,7 @@ class Dataset:
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.source, self.names_source) if path]
+        return [path for path in (self.source, *self.other_sources) if path]
 
     def relation_label(self, text: str | None) -> str | None:
         """From a relation's label or name."""
@@ -218,7 +221,8 @@ class Dataset:
         if not len(self.ids["valid"]) + len(self.ids["test"]):
             return self
         empty = {split: self.ids[split][:0] for split in SPLITS}
-        return replace(self, ids=empty | {"train": distinct(self.known())}).renumbered()
+        ids = empty | {"train": distinct(self.known())}
+        return replace(self, ids=ids, is_chronological=False).renumbered()
 
     def renumbered(self) -> Self:
         """With ids in their proper order, after facts have changed their splits."""

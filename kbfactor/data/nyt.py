@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from kbfactor.data.reading.header import COLUMNS
+from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.errors import InputError
 
 NAME = "nyt-fb"

@@ -1,53 +1,124 @@
-"""The rows of text whose cells are separated by tabs, commas or semicolons."""
+"""Cells separated by tabs, commas or semicolons; in a graph, also by pipes or spaces."""
 
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO, TypeAlias
 
-from kbfactor.data.formats.files import ending_of, not_text, open_text
+from kbfactor.data.formats.files import DOCUMENT_ENDINGS, ending_of, not_text, open_text
 from kbfactor.errors import InputError
+
+Row: TypeAlias = tuple[int, list[str]]  # its line or position, and its cells
 
 OPENING_LINES = 30  # searched for the separator and the header
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _SPACED_CELL = re.compile(f"({_QUOTED_CELL.pattern}) *")
+_WORD_OR_QUOTED = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
+_MAY_BE_COMMENT = re.compile(r'\s*"?[#%]|[\s,;]*$')
+_PLAIN_COMMENT = re.compile(r'\s*"?[#%]+(?: |\s*$)')
+_MARKDOWN_RULE = re.compile(r"[|: ]*---[-|: ]*\s*")
+
+
+class Quoted(str):
+    """A cell between tabs that was in quotes, which is how KGTK marks a string."""
+
+
+@dataclass
+class Dialect:
+    """What `delimited_rows` found out about a file. It is filled in once a row has been read."""
+
+    separator: str | None = None  # stays None if the lines need more than splitting
+    comments: list[Row] = field(default_factory=list)
 
 
 def delimited_rows(
-    path: Path, encoding: str | None, least_cells: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line, and its cells without the spaces around them."""
+    path: Path, encoding: str | None, least_cells: int, graph: Dialect | None = None
+) -> Iterator[Row]:
+    """Each row's first line, and its cells without the spaces around them.
+
+    A `graph` may have comments above its rows, and more kinds of separator than a table of values.
+    """
     with open_text(path, encoding) as file:
-        opening = list(islice(file, OPENING_LINES))
+        above, opening = _opening(file) if graph else ([], list(islice(file, OPENING_LINES)))
         if any("\0" in line for line in opening):  # UTF-16 without a byte-order mark, or no text
             raise not_text(path, encoding)
-        separator, lines = _separator(opening, path, least_cells), chain(opening, file)
-        if separator == " ":
-            yield from enumerate(map(str.split, lines), 1)
-        elif separator == "\t":
-            # Raw dumps are tab-separated and unquoted, and their labels may begin with a quote.
-            for number, line in enumerate(lines, 1):
-                cells = [cell.strip() for cell in line.split("\t")]
-                yield number, [*map(unquote, cells)] if '"' in line else cells
-        else:
-            yield from _quoted_rows(lines, separator, path)
+        lines: Iterator[str] = chain(opening, file)
+        if graph is None:
+            yield from _split(lines, _separator(opening, path, least_cells), path)
+            return
+        if is_wrapped := _rows_are_quoted(opening):
+            opening = [unquote(line.strip()) for line in opening]
+            lines = (unquote(line.strip()) for line in lines)
+        separator = _graph_separator(opening, path, encoding)
+        graph.separator = None if is_wrapped else separator
+        width = max((len(_cells(line, separator)) for line in opening[:3]), default=0)
+        for number, line in enumerate(above, 1):
+            cells = _cells(line, separator)
+            # A label may begin with #, as in "#python  tags  post1".
+            if len(cells) != width or separator == " " or _PLAIN_COMMENT.match(line):
+                text = line.lstrip("#% ")
+                graph.comments += [(number, _cells(text, separator))] if cells else []
+                above[number - 1] = "\n"
+        yield from _split(chain(above, lines), separator, path, Quoted)
 
 
-def separator_of(path: Path, encoding: str | None, least_cells: int) -> str:
+def separator_of(path: Path, encoding: str | None, least_cells: int) -> str | None:
+    """The separator of a table of values, or None if its format has none."""
+    if ending_of(path) in (*DOCUMENT_ENDINGS, ".jsonl"):
+        return None
     with open_text(path, encoding) as file:
         return _separator(list(islice(file, OPENING_LINES)), path, least_cells)
 
 
-def unquote(cell: str) -> str:
+def unquote(cell: str, marked: type[str] = str) -> str:
     match = _QUOTED_CELL.fullmatch(cell)
-    return match[1].replace('""', '"').strip() if match else cell
+    return marked(match[1].replace('""', '"').strip()) if match else cell
 
 
-def _quoted_rows(
-    lines: Iterator[str], separator: str, path: Path
-) -> Iterator[tuple[int, list[str]]]:
+def _opening(file: IO[str]) -> tuple[list[str], list[str]]:
+    """The lines at the top that may be comments, and the first lines below them."""
+    above: list[str] = []
+    for line in file:
+        if not _MAY_BE_COMMENT.match(line):
+            return above, [line, *islice(file, OPENING_LINES - 1)]
+        above.append(line)
+    prose = next((n for n, line in enumerate(above) if not _PLAIN_COMMENT.match(line)), len(above))
+    return above[:prose], above[prose:]
+
+
+def _split(
+    lines: Iterator[str], separator: str, path: Path, marked: type[str] = str
+) -> Iterator[Row]:
+    if separator == " ":
+        for number, line in enumerate(lines, 1):
+            cells = [*map(unquote, _WORD_OR_QUOTED.findall(line))] if '"' in line else line.split()
+            # A comment among the rows must not pass for a fact because it has three words.
+            yield number, [line.strip()] if cells[:1] == ["#"] else cells
+    elif separator == "\t":
+        # Raw dumps are tab-separated and unquoted, and their labels may begin with a quote.
+        for number, line in enumerate(lines, 1):
+            cells = [cell.strip() for cell in line.split("\t")]
+            yield number, [unquote(cell, marked) for cell in cells] if '"' in line else cells
+    elif separator == "|":
+        lines = ("\n" if _MARKDOWN_RULE.fullmatch(line) else line for line in lines)
+        yield from _quoted_rows(lines, separator, path)
+    else:
+        yield from _quoted_rows(lines, separator, path)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line's cells, whatever its quotes are like."""
+    cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return [cell.strip() for cell in cells]
+
+
+def _quoted_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
     def unspaced(text: str) -> str:
         opening = '"' * (reader.line_num >= line)  # of a cell that an earlier line began
         return _SPACED_CELL.sub(r"\1", opening + text)[len(opening) :]
@@ -63,18 +134,43 @@ def _quoted_rows(
         raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None
 
 
+def _rows_are_quoted(opening: list[str]) -> bool:
+    """A spreadsheet that held each row in one cell saves each line in quotes."""
+    lines = [line.strip() for line in opening if line.strip()]
+    return bool(lines) and all(_QUOTED_CELL.fullmatch(x) and re.search("[\t,;]", x) for x in lines)
+
+
+def _graph_separator(opening: list[str], path: Path, encoding: str | None) -> str:
+    """The separator that cuts most lines into three cells, or failing that into two."""
+    if ending_of(path) == ".sif":  # its rule is that one tab anywhere makes tabs the separator
+        with open_text(path, encoding) as file:
+            return "\t" if any("\t" in line.strip() for line in file) else " "
+    lines = [_QUOTED_CELL.sub("_", line).strip("\r\n ") for line in opening if line.strip()]
+
+    def full(mark: str, least_cells: int) -> int:
+        return sum(line.count(mark) >= least_cells - 1 for line in lines)
+
+    # ConceptNet's .csv has tabs, and commas in its cells. A tab after a comma is only padding.
+    if all(re.search(r"[^,;\t]\t.*[^,;\t]\t+[^,;\t]", line) for line in lines):
+        return "\t"
+    for least_cells in (3, 2):
+        usual = _separator(opening, path, least_cells)
+        if usual == "\t" and ending_of(path) != ".csv" and full("\t", 2):
+            return usual
+        best = max(usual, "|", key=lambda mark: full(mark, least_cells))
+        if 2 * full(best, least_cells) >= len(lines):
+            return best
+    return " " if 2 * full(" ", 2) >= len(lines) else _separator(opening, path, 3)
+
+
 def _separator(opening: list[str], path: Path, least_cells: int) -> str:
     """A tab if there is one, unless the name says CSV; else what cuts the most lines in cells."""
     has_tab = any("\t" in line.strip() for line in opening)
     if ending_of(path) != ".csv" and (has_tab or least_cells == 1):
         return "\t"
-    if ending_of(path) == ".sif":
-        return " "
     unquoted = [_QUOTED_CELL.sub("", line) for line in opening]
     least_marks = max(1, least_cells - 1)
     full = {mark: sum(line.count(mark) >= least_marks for line in unquoted) for mark in ",;\t"}
-    if not any(full.values()) and least_marks > 1:  # rows of two cells
-        return _separator(opening, path, 2)
     if 2 * full[";"] > sum(bool(line.strip()) for line in opening):  # so commas may be decimal
         full[","] = sum(_DECIMAL_COMMA.sub("", x).count(",") >= least_marks for x in unquoted)
     best, second, _ = sorted(full, key=lambda mark: -full[mark])

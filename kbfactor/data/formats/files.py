@@ -1,49 +1,109 @@
-"""Opening a user's file: its format, its encoding, and the limits on its size."""
+"""Opening a user's file: its format, its compression, its encoding, and the limits on its size."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from xml.etree import ElementTree
 
+from kbfactor.data.formats import archives
 from kbfactor.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # unpacked
 MAX_ROWS = 100_000_000
+MAX_ARCHIVE_ENTRIES = 10_000
 LONGEST_LINE = 2**24  # in bytes
 LONGEST_LABEL = 10_000
 
 TEXT_ENDINGS = (".txt", ".tsv", ".csv")
-OTHER_ENDINGS = (".sif", ".xlsx", ".parquet", ".nt", ".ttl")
-_SAME_AS = {".pq": ".parquet", ".xlsm": ".xlsx", ".ntriples": ".nt", ".turtle": ".ttl"}
-_UNREAD = {".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".xls", ".ods", ".pkl", ".json", ".jsonl"}
-_UNREAD |= {".jsonld", ".xml", ".rdf", ".owl", ".graphml", ".nq", ".trig", ".n3"}
+# These formats are not read by lines, so the limit on a line does not apply to them.
+DOCUMENT_ENDINGS = (
+    *(".xlsx", ".parquet", ".json", ".srx", ".graphml"),
+    *(".ttl", ".trig", ".n3", ".rdf", ".jsonld"),
+)
+OTHER_ENDINGS = (".sif", ".del", ".edges", ".jsonl", ".nt", ".nq", *DOCUMENT_ENDINGS)
+_SAME_AS = {
+    **{".pq": ".parquet", ".xlsm": ".xlsx", ".ndjson": ".jsonl", ".srj": ".json"},
+    **{".ntriples": ".nt", ".nquads": ".nq", ".turtle": ".ttl", ".owl": ".rdf", ".xml": ".rdf"},
+    **dict.fromkeys((".edgelist", ".triples", ".tab", ".psv"), ".edges"),
+}
+_UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".gexf", ".gml"}
+_COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ABOUT_THE_DATA = re.compile(r"[._~]|readme|licen[cs]e|copying|changelog", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """docs/data.md explains each."""
+    """How to read a file. docs/data.md explains each option."""
 
     columns: str | Sequence[Any] | None = None
     encoding: str | None = None
     sheet: str | None = None
     skip_bad_rows: bool = False
+    relation_name: str | None = None
+    split_by_time: str | int | None = None
+
+
+def name_parts(path: Path) -> tuple[str, str]:
+    """The file's stem and the ending that names its format: `a.NT.gz` gives `a` and `.nt`."""
+    plain = Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
+    return plain.stem, _SAME_AS.get(plain.suffix.lower(), plain.suffix.lower())
 
 
 def ending_of(path: Path) -> str:
-    """The ending that names the format, in lower case and without `.gz`."""
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    """The ending that names the format of the file, or of the one file in an archive."""
+    ending = name_parts(the_file(path))[1]
     if ending in _UNREAD:
         raise InputError(
-            f"{path} is a {ending} file, which kbfactor does not read. Save it as TSV, CSV, SIF, "
-            "xlsx, Parquet, N-Triples or Turtle, gzipped or not."
+            f"{path} is a {ending} file, which kbfactor does not read. Save it as TSV, CSV, xlsx, "
+            "Parquet, JSON Lines, GraphML or RDF, either plain or in gz, bz2, xz, zip or tar."
         )
-    return _SAME_AS.get(ending, ending)
+    return ending
+
+
+def is_data_file(path: Path) -> bool:
+    """Whether the name has an ending that we read, and is not a README or a hidden file."""
+    known = name_parts(path)[1] in TEXT_ENDINGS + OTHER_ENDINGS or archives.is_archive(path)
+    return known and not _ABOUT_THE_DATA.match(path.name)
+
+
+def files_in(place: Path) -> list[Path]:
+    """The files directly in a folder, or those at any depth in an archive or a folder of one."""
+    archive = place if archives.is_archive(place) else archives.archive_around(place)
+    if archive is None:
+        return sorted(path for path in place.iterdir() if not path.is_dir())
+    return sorted(path for path in _members(archive) if place in path.parents)
+
+
+def is_file(path: Path) -> bool:
+    """Whether there is something to open: a file, a pipe, or a file in an archive."""
+    archive = archives.archive_around(path)
+    return path in _members(archive) if archive else path.exists() and not path.is_dir()
+
+
+def is_pipe(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+def the_file(path: Path) -> Path:
+    """The path itself, unless it is an archive: then the one data file in it."""
+    if not archives.is_archive(path):
+        return path
+    files = [file for file in files_in(path) if not _ABOUT_THE_DATA.match(file.name)]
+    files = [*filter(is_data_file, files)] or files
+    if len(files) != 1:
+        remedy = f"Name one, as in {files[0]}." if files else "Check what was packed."
+        raise InputError(f"{path} holds {len(files)} data files where one is needed. {remedy}")
+    return files[0]
 
 
 def require_within_limits(path: Path, size: int, row_count: int = 0) -> None:
@@ -55,21 +115,20 @@ def require_within_limits(path: Path, size: int, row_count: int = 0) -> None:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        if path.is_file():  # a pipe can be read only once
-            require_within_limits(path, path.stat().st_size)
-            with opener(path, "rb") as file:
+def open_bytes(path: Path, measure: bool = True) -> Iterator[IO[bytes]]:
+    """The file's unpacked bytes. With `measure`, its limits are checked in a first pass."""
+    path = the_file(path)
+    with _reading(path):
+        if measure and not is_pipe(path):  # a pipe can be read only once
+            require_within_limits(path, path.stat().st_size if path.is_file() else 0)
+            with _unpacked(path) as file:
                 _measure(path, file)
-        with opener(path, "rb") as file:
+        with _unpacked(path) as file:
             yield file
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterator[IO[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     codec = "utf-8-sig" if (encoding or "utf-8").lower() in ("utf-8", "utf8") else encoding
     try:
@@ -77,10 +136,25 @@ def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
     except LookupError:
         raise InputError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
     try:
-        with open_bytes(path) as file:
+        with open_bytes(path, measure) as file:
             yield io.TextIOWrapper(file, codec, newline="")
     except UnicodeError:
         raise not_text(path, encoding) from None
+
+
+def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
+    """The document with its entities expanded, which is safe to hand to any parser.
+
+    ElementTree refuses an entity that points outside the file or that expands without bound.
+    """
+    with open_bytes(path) as file:
+        try:
+            root = ElementTree.parse(file).getroot()
+            if (found := root.tag.rpartition("}")[2]) != root_tag:
+                raise ValueError(f"it begins with <{found[:40]}>, not <{root_tag}>")
+            return ElementTree.tostring(root, "utf-8")
+        except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
+            raise InputError(f"Cannot read the XML in {path}: {error}. {remedy}") from None
 
 
 def not_text(path: Path, encoding: str | None) -> InputError:
@@ -90,15 +164,60 @@ def not_text(path: Path, encoding: str | None) -> InputError:
     )
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, *archives.ERRORS) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0].rstrip(":")
+        raise InputError(f"Cannot read {path}: {cause}.") from None
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        if archive := archives.archive_around(path):
+            if path not in _members(archive):
+                raise FileNotFoundError("the archive holds no such file")
+            file = stack.enter_context(archives.open_member(archive, path))
+        else:
+            file = stack.enter_context(open(path, "rb"))
+        unpack = _COMPRESSED.get(path.suffix.lower())
+        yield stack.enter_context(unpack(file)) if unpack else file
+
+
+def _members(archive: Path) -> list[Path]:
+    """The limits apply to all of an archive's files together, by the sizes that it states."""
+    found, total = [], 0
+    with _reading(archive):
+        for count, (path, size) in enumerate(archives.entries(archive), 1):
+            require_within_limits(archive, total := total + size)
+            if count > MAX_ARCHIVE_ENTRIES:
+                raise InputError(
+                    f"{archive} is past the limit of {MAX_ARCHIVE_ENTRIES:,} files. Pack only "
+                    "those that you need."
+                )
+            found += [path] if path else []
+    if len(set(found)) < len(found):
+        raise InputError(f"{archive} holds two files of the same name. Pack it again.")
+    return found
+
+
 def _measure(path: Path, file: IO[bytes]) -> None:
     """One quick pass, so that a file past the limits is refused before any of it is kept."""
-    size, row_count, has_lines = 0, 0, ending_of(path) not in (".xlsx", ".parquet", ".ttl")
+    size, row_count, open_line = 0, 0, 0
+    has_lines = ending_of(path) not in DOCUMENT_ENDINGS
+    # A line within one chunk is within the limit, so only those that cross chunks are measured.
     for chunk in iter(partial(file.read, LONGEST_LINE), b""):
-        breaks = chunk.count(b"\n") or chunk.count(b"\r")
-        size, row_count = size + len(chunk), row_count + breaks * has_lines
+        mark = b"\n" if b"\n" in chunk else b"\r"
+        size, row_count = size + len(chunk), row_count + chunk.count(mark) * has_lines
         require_within_limits(path, size, row_count)
-        if has_lines and not breaks and len(chunk) == LONGEST_LINE:
+        first, last = chunk.find(mark), chunk.rfind(mark)
+        open_line += len(chunk) if first < 0 else first
+        if has_lines and open_line > LONGEST_LINE:
             raise InputError(
                 f"{path} has a line past the limit of {LONGEST_LINE >> 20} MiB. Give it a row for "
                 "each fact."
             )
+        if last >= 0:
+            open_line = len(chunk) - last - 1

@@ -4,18 +4,22 @@ import datetime
 import logging
 import os
 import re
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
-from kbfactor.data.formats.delimited import OPENING_LINES, delimited_rows
+from kbfactor.data.formats import records
+from kbfactor.data.formats.delimited import OPENING_LINES, Dialect, Row, delimited_rows
 from kbfactor.data.formats.files import ReadOptions, ending_of, open_bytes, require_within_limits
 from kbfactor.data.formats.workbook import unspelled
 from kbfactor.errors import InputError, require_known
@@ -23,44 +27,71 @@ from kbfactor.errors import InputError, require_known
 logger = logging.getLogger(__name__)
 
 TableSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-Row: TypeAlias = tuple[int, list[str]]
+# In Python, edges may also be a NumPy array, a NetworkX graph or any iterable of tuples.
+EdgeSource: TypeAlias = TableSource | Iterable[Any]
+
+_SAMPLE_ROWS = 1000  # of edges, whose values show what each column holds
 
 
 class Table(NamedTuple):
-    """Rows have no empty cells at their ends, and blank rows are left out."""
+    """Rows of text. They have no empty cells at their ends, and blank rows are left out."""
 
     name: str
     place: Callable[[int], str]  # of a row, for a message
-    opening: list[Row]  # where a header may be
+    opening: list[Row]  # the first rows, where a header may be
     rest: Iterator[Row]
     has_header: bool  # the format names its columns, and the first row holds those names
     blank: list[int]  # the rows left out so far
+    dialect: Dialect = Dialect()
+    nodes: Sequence[dict[str, Any]] = ()  # of a format that lists them beside the edges
 
 
-def open_table(source: TableSource, options: ReadOptions, least_cells: int) -> Table:
+def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
+    """Like `open_table`, for all the forms in which a graph may come, and with a longer opening."""
+    if isinstance(source, pd.DataFrame | str | os.PathLike):
+        table = open_table(source, options, 3, Dialect())
+    elif is_graph(source):
+        table = _records_table("The graph", records.graph_records(source))
+    else:
+        table = open_table(_frame_of(source), options, 3, name="The list")
+    return table._replace(opening=[*table.opening, *islice(table.rest, _SAMPLE_ROWS)])
+
+
+def is_graph(source: Any) -> bool:
+    """Whether it is a NetworkX graph. Nobody has one without having imported NetworkX."""
+    return isinstance(source, getattr(sys.modules.get("networkx"), "Graph", ()))
+
+
+def open_table(
+    source: TableSource,
+    options: ReadOptions,
+    least_cells: int,
+    graph: Dialect | None = None,
+    name: str = "The DataFrame",
+) -> Table:
+    """A file or a DataFrame. `least_cells` in a row help to find the separator and the sheet."""
     if isinstance(source, pd.DataFrame):
         named = not pd.api.types.is_integer_dtype(source.columns)
         index = source.index
 
         def place(number: int) -> str:
-            return f"Row {index[number]} of the DataFrame" if number >= 0 else "The DataFrame"
+            return f"Row {index[number]} of t{name[1:]}" if number >= 0 else name
 
-        header = [(-1, [str(name).strip() or "-" for name in source.columns])] if named else []
-        return _table("The DataFrame", place, chain(header, _frame_rows(source)), named)
+        header = [(-1, [str(cell).strip() or "-" for cell in source.columns])] if named else []
+        return _table(name, place, chain(header, _frame_rows(source)), named)
 
     path = Path(source).expanduser()
     ending = ending_of(path)
+    if ending in records.ENDINGS:
+        return _records_table(str(path), records.read_records(path, options.encoding))
     if ending == ".xlsx":
         unit, rows = "row", _sheet_rows(path, options.sheet, least_cells)
     elif ending == ".parquet":
         unit, rows = "row", _parquet_rows(path)
     else:
-        unit, rows = "line", delimited_rows(path, options.encoding, least_cells)
-
-    def place_in_file(number: int) -> str:
-        return f"{path}, {unit} {number}" if number else str(path)
-
-    return _table(str(path), place_in_file, rows, ending == ".parquet")
+        unit, rows = "line", delimited_rows(path, options.encoding, least_cells, graph)
+    table = _table(str(path), partial(_place, str(path), unit), rows, ending == ".parquet")
+    return table._replace(dialect=graph or Dialect())
 
 
 def cell_text(cell: Any) -> str:
@@ -91,6 +122,33 @@ def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: b
 
     rest = filled()
     return Table(name, place, list(islice(rest, OPENING_LINES)), rest, named, blank)
+
+
+def _place(name: str, unit: str, number: int) -> str:
+    return f"{name}, {unit} {number}" if number else name
+
+
+def _records_table(name: str, found: records.Records) -> Table:
+    fields, values = records.record_rows(name, found)
+    header = [(0, [field.strip() or "-" for field in fields])] if fields else []
+    rows = chain(header, ((number, [*map(cell_text, row)]) for number, row in values))
+    table = _table(name, partial(_place, name, found.unit), rows, bool(fields))
+    return table._replace(nodes=found.nodes)
+
+
+def _frame_of(rows: Any) -> pd.DataFrame:
+    """An array, or an iterable of tuples or dicts. As objects, large whole numbers stay exact."""
+    if isinstance(rows, np.ndarray) and (rows.ndim == 2 or rows.dtype.names):
+        return pd.DataFrame(rows)
+    is_iterable = np.iterable(rows) and not isinstance(rows, Mapping)
+    listed = list(rows) if is_iterable else [None]
+    are_tuples = all(isinstance(row, tuple | list | np.ndarray) for row in listed)
+    if not (are_tuples or all(isinstance(row, dict) for row in listed)):
+        raise InputError(
+            f"Cannot read triples from this {type(rows).__name__}. Give a path, a DataFrame, a "
+            "list of (head, relation, tail) tuples, an array of such rows, or a NetworkX graph."
+        )
+    return pd.DataFrame(listed, dtype=object)
 
 
 def _frame_rows(frame: pd.DataFrame) -> Iterator[Row]:

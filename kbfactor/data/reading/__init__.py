@@ -1,1 +1,5 @@
-"""From the rows of a table to labelled triples. The rest of the package calls `triples`."""
+"""From a table's rows to labelled triples.
+
+`triples.read_triples` is the way in. `header` decides what each column holds, helped by the
+layouts in `tools` and by `values`; `rows` and `bulk` fetch those columns.
+"""

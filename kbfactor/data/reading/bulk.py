@@ -1,15 +1,18 @@
-"""A long text file of triples, read by columns. It takes only files that raise no question."""
+"""A long text file, read by columns. It takes only files that raise no question."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import compute, csv
 
-from kbfactor.data.formats.delimited import separator_of, unquote
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, ending_of, open_bytes
-from kbfactor.data.reading.header import COLUMNS, Layout
+from kbfactor.data.formats.archives import archive_around
+from kbfactor.data.formats.delimited import unquote
+from kbfactor.data.formats.files import LONGEST_LABEL, open_bytes
+from kbfactor.data.formats.table import Table
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.header import Layout
+from kbfactor.data.reading.literals import is_kgtk
 from kbfactor.text import tidy
 
 MIN_BYTES = 2**20
@@ -17,45 +20,56 @@ _WHOLE_CELL = '^(?:[^"]*|"(?:[^"]|"")*")$'
 
 
 def read_in_bulk(
-    path: Path, options: ReadOptions, layout: Layout, line: int
+    path: Path, table: Table, layout: Layout, places: Mapping[str, int]
 ) -> pd.DataFrame | None:
-    """The triples from this `line` on, or None if any row needs the reader that goes by rows."""
-    is_text = ending_of(path) not in (".xlsx", ".parquet") and not options.encoding
-    if not (is_text and path.is_file() and path.stat().st_size >= MIN_BYTES):
+    """What `read_by_rows` would give, or None if any row needs that slower reader."""
+    separator, on_disk = table.dialect.separator, archive_around(path) or path
+    if separator in (None, " ") or not table.opening[layout.start :]:
         return None
-    separator, width = separator_of(path, None, 3), len(layout.header or COLUMNS)
-    if separator == " " or max(layout.positions) >= width:
+    if not on_disk.is_file() or on_disk.stat().st_size < MIN_BYTES:
         return None
+    line, first = table.opening[layout.start]
+    width = len(layout.header or ()) or layout.width or len(first)
+    if max(places.values()) >= width:
+        return None
+
+    import pyarrow as pa
+    from pyarrow import compute, csv
+
     names = [str(place) for place in range(width)]
-    with open_bytes(path) as file:
+    # A mistake in another column is reported by its line, so then no line may be passed over.
+    only_labels = places.keys() <= set(COLUMNS)
+    with open_bytes(path, measure=False) as file:
         try:
-            table = csv.read_csv(
+            whole = csv.read_csv(
                 file,
                 csv.ReadOptions(skip_rows=line - 1, column_names=names),
-                csv.ParseOptions(delimiter=separator, quote_char=False),
+                csv.ParseOptions(
+                    delimiter=separator, quote_char=False, ignore_empty_lines=only_labels
+                ),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
         except pa.ArrowInvalid:
             return None
     # A quote that is not around a whole cell may hide a separator or a line break.
-    sound = (compute.match_substring_regex(own, _WHOLE_CELL) for own in table.columns)
+    sound = (compute.match_substring_regex(own, _WHOLE_CELL) for own in whole.columns)
     if separator != "\t" and not all(compute.all(own).as_py() for own in sound):
         return None
 
     columns = {}
-    for role, place in zip(COLUMNS, layout.positions, strict=True):
-        encoded = table.column(place).combine_chunks().dictionary_encode()
+    repeats_header = bool(layout.header)
+    for role, place in places.items():
+        encoded = whole.column(place).combine_chunks().dictionary_encode()
         labels = [text.strip() for text in encoded.dictionary.to_pylist()]
-        whole = "".join(labels)
-        if '"' in whole or not whole.isascii():
-            labels = [tidy(unquote(text)) for text in labels]
-        repeats_header = layout.header and role == "relation" and layout.header[place] in labels
-        if (
-            not all(labels)
-            or max(map(len, labels)) > LONGEST_LABEL
-            or repeats_header
-            or "\0" in whole
-        ):
+        joined = "".join(labels)
+        if "\0" in joined or ('"' in joined and role == "tail" and is_kgtk(table, layout)):
             return None
+        if '"' in joined or not joined.isascii():
+            labels = [tidy(unquote(text)) for text in labels]
+        if role in COLUMNS:
+            if not all(labels) or max(map(len, labels)) > LONGEST_LABEL:
+                return None
+            repeats_header = repeats_header and tidy(layout.title(place)) in labels
         columns[role] = np.array(labels, object)[encoded.indices.to_numpy()]
-    return pd.DataFrame(columns, pd.RangeIndex(line, line + len(table)), dtype=object)
+    index = pd.RangeIndex(line, line + len(whole))
+    return None if repeats_header else pd.DataFrame(columns, index, dtype=object)

@@ -3,79 +3,68 @@
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
+from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
+from kbfactor.data.reading import column_names, values
+from kbfactor.data.reading.column_names import COLUMNS, as_word, candidates, may_name_relations
 from kbfactor.errors import InputError
 
-COLUMNS = ["head", "relation", "tail"]
-# One of these, whole, settles a header whatever else it has: KGX's also has `relation`.
-_FAMILIES = (COLUMNS, ["subject", "predicate", "object"], [":start_id", ":type", ":end_id"])
-_USUAL = (
-    {"head", "subject", "source", ":start_id"},
-    {"relation", "predicate", "type", "metaedge", ":type"},
-    {"tail", "object", "target", ":end_id"},
-)
-# These count only for a role that has no usual name.
-_RARER = tuple(
-    re.compile(f"({'|'.join([*usual, *others.split()])})(id|name|entity|node|label|type)?")
-    for usual, others in zip(
-        _USUAL,
-        (
-            "from start src subj node1 entity1 h s",
-            "relationship rel edge interaction link property label r p",
-            "to end dst dest destination obj node2 entity2 t o",
-        ),
-        strict=True,
-    )
-)
-_NEO4J = re.compile(r".*(:(?:start_id|end_id|type|id|label))(?:\((.*)\))?", re.IGNORECASE)
+ABSENT = -1  # the position of a column that the table lacks
 
 
 class Layout(NamedTuple):
+    """Where a table keeps the head, the relation and the tail."""
+
     positions: list[int]
     header: list[str] | None = None
     start: int = 0  # in the table's opening, of the rows below the header
+    width: int | None = None  # the most cells in a row, where that is known without a header
 
-    def column(self, name: str) -> int | None:
-        """The place of a column beside the three, such as `negated`."""
+    def column(self, *names: str) -> int | None:
+        """The place of a column beside the three, such as `negated`, by the first name it has."""
         words = [word.removesuffix(":boolean") for word in map(as_word, self.header or ())]
-        others = (place for place in range(len(words)) if place not in self.positions)
-        return next((place for place in others if words[place] == name), None)
+        others = [place for place in range(len(words)) if place not in self.positions]
+        return next((place for name in names for place in others if words[place] == name), None)
 
-    @property
-    def id_spaces(self) -> list[str]:
-        """Neo4j's names for the numberings of the heads and of the tails, where it gives them."""
-        cells = [self.header[place] for place in self.positions[::2]] if self.header else []
-        return [match[2] for match in map(_NEO4J.fullmatch, cells) if match and match[2]]
-
-
-def as_word(cell: str) -> str:
-    """A column's name without its case and punctuation."""
-    match = _NEO4J.fullmatch(cell)
-    return match[1].lower() if match else re.sub(r"[\s_.#?~-]", "", cell.casefold())
-
-
-def may_head_a_column(cell: str) -> bool:
-    return any(words.fullmatch(as_word(cell)) for words in _RARER)
+    def title(self, place: int) -> str:
+        """What a message calls a column."""
+        name = self.header[place] if self.header and 0 <= place < len(self.header) else ""
+        return name or f"column {place + 1}"
 
 
 def find_layout(
-    table: Table, columns: str | Sequence[Any] | None, allows_blanks: bool = False
+    table: Table, columns: str | Sequence[Any] | None, allows_pairs: bool = False
 ) -> Layout:
-    if columns is None and allows_blanks and table.opening:
-        cells = table.opening[0][1]
-        found = _candidates(cells)
-        if sorted(map(len, found)) == [0, 1, 1]:  # the third is asked for in every row
-            positions = [places[0] if places else len(cells) for places in found]
-            return Layout(positions, [*cells, ""], 1)
+    """By the user's `columns`, or else by the header. `allows_pairs` lets it lack a relation."""
+    header = _find_header(table)
     if columns is None:
-        return _from_header(table)
-    wanted = listed_columns(columns, "--columns", "a head, a relation and a tail", (3,))
+        if header is None:
+            return _without_header(table, allows_pairs)
+        return _from_header(table, header, allows_pairs)
+    wanted = listed_columns(
+        columns, "--columns", "a head, a relation and a tail", (2, 3) if allows_pairs else (3,)
+    )
     words = [name.casefold() for name in wanted]
-    if sorted(words) == COLUMNS and (words != COLUMNS or _header_row(table) is None):
+    if sorted(words) == COLUMNS and (words != COLUMNS or header is None):
         wanted = [str(words.index(role) + 1) for role in COLUMNS]  # they tell the file's order
-    return chosen_layout(table, wanted, "--columns", _header_row(table))
+    layout = chosen_layout(table, wanted, "--columns", None)
+    head, *relation, tail = layout.positions
+    layout = layout if layout.header else header or layout
+    return layout._replace(positions=[head, *(relation or [ABSENT]), tail])
+
+
+def question_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
+    """Like `find_layout`, but a header may lack any one of the three."""
+    first = table.opening[0][1] if table.opening else []
+    header = _find_header(table) or (Layout([], first, 1) if len(first) == 2 else None)
+    if columns is None and header:
+        found = candidates(header.header or [])
+        if max(map(len, found)) == 1 and sum(map(len, found)) >= 2:
+            return header._replace(positions=[own[0] if own else ABSENT for own in found])
+    return find_layout(table, columns)
 
 
 def listed_columns(
@@ -92,18 +81,20 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header_row: int 
     """Names find their own header. Numbers count from 1, under the header at `header_row`."""
     if all(name.isdecimal() for name in wanted):
         positions = [int(name) - 1 for name in wanted]
-        width = max((len(cells) for _, cells in table.opening), default=len(wanted))
+        width = width_of(table) or max(positions) + 1
         if not all(0 <= place < width for place in positions):
             raise InputError(f"{option} counts from 1, and {table.name} has {width} columns.")
         if header_row is None:
             return Layout(positions)
         return Layout(positions, table.opening[header_row][1], header_row + 1)
-    for row, (number, cells) in enumerate(table.opening[: 1 if table.has_header else None]):
-        found = [[i for i, cell in enumerate(cells) if cell.lower() == n.lower()] for n in wanted]
+    rows = [*enumerate(table.opening[: 1 if table.has_header else OPENING_LINES], 1)]
+    for start, (number, cells) in rows + [(0, row) for row in table.dialect.comments[-1:]]:
+        spellings = [(cell.lower(), cell.lower().lstrip("?#")) for cell in cells]
+        found = [[i for i, own in enumerate(spellings) if name.lower() in own] for name in wanted]
         if all(found):
             if any(len(places) > 1 for places in found):
                 raise InputError(f"{table.place(number)} has a name twice. Give {option} numbers.")
-            return Layout([places[0] for places in found], cells, row + 1)
+            return Layout([places[0] for places in found], cells, start)
     first = next((cells for _, cells in table.opening if len(cells) >= len(wanted)), [])
     raise InputError(
         f"{table.name} has no header with {wanted}; it begins {str(first)[:200]}. Give {option} "
@@ -111,59 +102,150 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header_row: int 
     )
 
 
-def suggestion(cells: Sequence[str]) -> str:
-    """A `--columns` for this header, with its likeliest column in each role."""
-    places = [found[0] if found else None for found in _candidates(cells)]
-    spare = (place for place in range(len(cells) + 3) if place not in places)
-    chosen = [next(spare) if place is None else place for place in places]
-    names = [cells[place] if place < len(cells) else "" for place in chosen]
-    if not all(name and "," not in name and cells.count(name) == 1 for name in names):
-        names = [str(place + 1) for place in chosen]
-    return f"--columns {shlex.quote(','.join(names))}"
+def width_of(table: Table) -> int:
+    return max((len(cells) for _, cells in table.opening), default=0)
 
 
-def _from_header(table: Table) -> Layout:
-    row = _header_row(table)
-    if row is None:
-        return Layout([0, 1, 2])
-    number, cells = table.opening[row]
-    found = _candidates(cells)
-    if all(len(places) == 1 for places in found):
-        return Layout([places[0] for places in found], cells, row + 1)
-    in_order = all(places in ([], [role]) for role, places in enumerate(found))
-    if table.has_header and len(cells) == 3 and in_order:
-        return Layout([0, 1, 2], cells, 1)
+def sample(table: Table, start: int, place: int) -> list[str]:
+    """A column's values in the table's opening, from the row `start` on."""
+    return [cells[place] if place < len(cells) else "" for _, cells in table.opening[start:]]
+
+
+def suggestion(table: Table, header: Layout) -> str:
+    """A `--columns` that fits the table. It offers no weight, date or empty column as relation."""
+    names = [*(header.header or ()), *[""] * width_of(table)][: width_of(table)]
+    columns = [sample(table, header.start, place) for place in range(len(names))]
+    heads, relations, tails = candidates(names)
+    if not tails and len(names) > 3:  # a lone `source` may say where the fact came from
+        heads = [place for place in heads if as_word(names[place]) != "source"]
+    spare = [
+        place
+        for place, (name, cells) in enumerate(zip(names, columns, strict=True))
+        if place not in heads + relations + tails
+        and any(cells)
+        and not column_names.is_measure(name, cells)
+        and not values.count_rows(cells)
+    ]
+    if not (heads or tails):  # the two ends are the columns that share the most labels
+        worded = [place for place in spare if not values.are_whole(columns[place])]
+        shared = {
+            (a, b): len({*columns[a]} & {*columns[b]} - {""})
+            for a, b in combinations(worded[:20], 2)
+        }
+        if any(shared.values()):
+            heads, tails = ([place] for place in max(shared, key=shared.__getitem__))
+            spare = sorted(
+                {*spare} - {*heads, *tails},
+                key=lambda place: (not heads[0] < place < tails[0], len({*columns[place]})),
+            )
+    heads = heads or [spare.pop(0) for _ in spare[:1]]
+    tails = tails or [spare.pop(int(len(spare) > 1 and not relations)) for _ in spare[:1]]
+    if not (heads and tails):
+        return "--columns HEAD,RELATION,TAIL"
+    usable = [
+        place
+        for place in relations + spare
+        if may_name_relations(names[place], columns[place], heads[0] < place < tails[0])
+    ]
+    places = [heads[0], *usable[:1], tails[0]]
+    chosen = [names[place] for place in places]
+    if not all(x and "," not in x and not x.isdecimal() and names.count(x) == 1 for x in chosen):
+        chosen = [str(place + 1) for place in places]
+    return f"--columns {shlex.quote(','.join(chosen))}"
+
+
+def _without_header(table: Table, allows_pairs: bool) -> Layout:
+    """Two columns are pairs. Dates, or a label of true or false, may follow three."""
+    width = width_of(table)
+    if width == 2 and allows_pairs:
+        return Layout([0, ABSENT, 1], width=2)
+    if 2 * sum(len(cells) > 3 for _, cells in table.opening) > len(table.opening):
+        fourth = sample(table, 0, 3)
+        is_label = width == 4 and values.are_truths(fourth) and set(fourth) != {"0"}
+        if is_label or all(values.are_dates(sample(table, 0, n)) for n in range(3, width)):
+            return Layout([0, 1, 2], width=width)
+    return Layout([0, 1, 2], width=3)
+
+
+def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
+    if header.positions and (allows_pairs or ABSENT not in header.positions):
+        return header
+    cells = header.header or []
+    heads, relations, tails = found = candidates(cells)
+    columns = {
+        p: sample(table, header.start, p) for p in range(len(cells)) if p not in heads + tails
+    }
+    between = range(heads[0] + 1, tails[0]) if heads and tails else ()
+    usable = [p for p in columns if may_name_relations(cells[p], columns[p], p in between)]
+    if not column_names.settled(cells) and table.opening[header.start :]:
+        named = candidates([cell if p in usable else "" for p, cell in enumerate(cells)])[1]
+        resorts = [p for p in usable if as_word(cells[p]) in column_names.LAST_RESORTS]
+        is_gephi = any(map(values.are_directions, columns.values()))
+        relations = named + resorts if is_gephi else named or resorts
+    if len(heads) == len(relations) == len(tails) == 1:
+        return header._replace(positions=[*heads, *relations, *tails])
+
+    # Where the format says that this is a header, columns with other names are taken in order.
+    is_sure = table.has_header or all(cell.startswith("?") for cell in cells)
+    is_sure = is_sure and not any(cell.endswith("[]") for cell in cells)  # a list is no label
+    is_in_order = all(own in ([], [role]) for role, own in enumerate(found))
+    if is_sure and len(cells) == 3 and is_in_order and not values.are_measures(columns[1]):
+        return header._replace(positions=[0, 1, 2])
+    if allows_pairs and not relations:
+        if len(heads) == len(tails) == 1 and not usable:
+            return header._replace(positions=[*heads, ABSENT, *tails])
+        if is_sure and len(cells) == 2 and heads in ([], [0]) and tails in ([], [1]):
+            return header._replace(positions=[0, ABSENT, 1])
+    place = table.place(table.opening[header.start - 1][0]) if header.start else table.name
+    pairs = " If no column is the relation, name only the head and the tail." * allows_pairs
     raise InputError(
-        f"{table.place(number)} has the header {str(cells)[:400]}, which leaves its columns "
-        f"unclear. Name those of the head, the relation and the tail, as in {suggestion(cells)}."
+        f"{place} has the header {str(cells)[:400]}, which leaves its columns unclear. Name those "
+        f"of the head, the relation and the tail, as in {suggestion(table, header)}.{pairs}"
     )
 
 
-def _header_row(table: Table) -> int | None:
-    """The first full row may be a header by any names; one under a long title, by usual ones."""
+def _find_header(table: Table) -> Layout | None:
+    """The header and where its rows start. It has `positions` only if it numbers the columns."""
     if table.has_header:
-        return 0
-    full = [(row, cells) for row, (_, cells) in enumerate(table.opening) if len(cells) >= 3]
-    for row, cells in full:
-        usual = sum(not names.isdisjoint(map(as_word, cells)) for names in _USUAL)
-        if usual == 3 or (row == full[0][0] and (usual == 2 or all(_candidates(cells)))):
-            return row
+        return Layout([], table.opening[0][1], 1) if table.opening else None
+    least = 2 if width_of(table) <= 2 else 3
+    rows = enumerate((cells for _, cells in table.opening[:OPENING_LINES]), 1)
+    full = [(start, cells) for start, cells in rows if len(cells) >= least]
+    if not full:
+        return None
+    if positions := _numbered_columns(table, *full[0]):
+        return Layout(positions, full[0][1], full[0][0])
+    for start, cells in full:
+        if _is_header(table, start, cells, is_first=start == full[0][0]):
+            return Layout([], cells, start)
+    for _, cells in table.dialect.comments[-1:]:  # as SNAP and NumPy write it
+        if len(cells) == width_of(table) and _is_header(table, 0, cells, is_first=True):
+            return Layout([], cells, 0)
     return None
 
 
-def _candidates(cells: Sequence[str]) -> list[list[int]]:
-    """For each role, the columns that may hold it."""
-    words = [as_word(cell) for cell in cells]
+def _is_header(table: Table, start: int, cells: list[str], is_first: bool) -> bool:
+    """The first full row may be a header by any names; one under a title, only by usual ones."""
+    usual = column_names.usual_roles(cells)
+    if usual == 3 or column_names.export_of(cells):
+        return True
+    if not is_first:
+        return False
+    heads, relations, tails = candidates(cells)
+    is_sparql = all(re.fullmatch(r"\?\w+", cell) for cell in cells)
+    if usual == 2 or (heads and relations and tails) or is_sparql:
+        return True
+    # "node1, links, node2" is a fact if other rows use those labels too.
+    below = {cell for _, others in table.opening[start:] for cell in others if cell}
+    return column_names.has_pair(cells, heads, tails) and below.isdisjoint(cells)
 
-    def places(*names: str) -> list[int]:
-        return [place for place, word in enumerate(words) if word in names]
 
-    if whole := [family for family in _FAMILIES if set(family) <= set(words)]:
-        return [places(*names) for names in zip(*whole, strict=True)]
-    found = [
-        places(*usual) or places(*filter(rarer.fullmatch, words))
-        for usual, rarer in zip(_USUAL, _RARER, strict=True)
-    ]
-    if found[1] == places("type"):  # Gephi's says "Directed", and its `label` is the relation
-        found[1] = places("label") + found[1]
-    return found
+def _numbered_columns(table: Table, start: int, cells: list[str]) -> list[int]:
+    """The positions under a header such as `0,1,2` or `V1,V2,V3`, perhaps after a row index."""
+    first = int(cells[0] == "")
+    if not column_names.is_numbered(names := cells[first:]):
+        return []
+    below = table.opening[start][1] if table.opening[start:] else []
+    if not first and all(re.fullmatch(rf"{names[0][:-1]}\d+", cell) for cell in below):
+        return []  # the labels themselves look like this
+    return [first, first + 1, first + 2] if len(names) == 3 else [first, ABSENT, first + 1]

@@ -3,44 +3,167 @@
 import logging
 import re
 
-from kbfactor.data.reading.header import suggestion
-from kbfactor.data.reading.triples import Reading
+import pandas as pd
+
+from kbfactor.data.formats.delimited import OPENING_LINES
+from kbfactor.data.formats.table import Table
+from kbfactor.data.reading import column_names, values
+from kbfactor.data.reading.header import ABSENT, Layout, suggestion
 from kbfactor.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 _MIN_ROWS = 10  # fewer show no pattern
 _SAMPLE = 50_000
-_COLUMN_NAME = re.compile(r"[^\W\d][\w .()-]{0,39}")
+_COLUMN_NAME = re.compile(r"#?[^\W\d][\w .()-]{0,39}")
 
 
-def check_first_row(found: Reading, columns_given: bool) -> None:
+class NodeTableError(InputError):
+    """The file lists nodes. In a folder of edge lists it is passed over."""
+
+
+def require_edges(table: Table) -> None:
+    if table.opening and column_names.is_node_header(first := table.opening[0][1]):
+        raise NodeTableError(
+            f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
+            "with --names, beside a file of edges. If it does hold edges, pass --columns."
+        )
+
+
+def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
+    """Says what was skipped above the rows, and refuses to skip a fact."""
+    titles = table.opening[: max(0, layout.start - 1)]
+    for number, cells in titles:
+        is_full = sum(map(bool, cells)) >= 3 - layout.positions.count(ABSENT)
+        if is_full and triples.isin(cells).any(axis=None):
+            raise InputError(
+                f"{table.place(number)} seems to be a fact, but a header stands below it. Move "
+                "the header to the top, or remove it."
+            )
+    if titles:
+        place = table.place(table.opening[layout.start - 1][0])
+        logger.warning("%s: skipped the title above this header.", place)
+    if comments := table.dialect.comments:
+        logger.warning("%s: skipped the comments down to this line.", table.place(comments[-1][0]))
+
+
+def check_first_row(
+    triples: pd.DataFrame, table: Table, layout: Layout, columns_given: bool
+) -> None:
     """A header in unknown words shares no label with the rows below it, which repeat theirs."""
-    first, rest = found.triples.iloc[0].tolist(), found.triples.iloc[1:]
-    if not found.first_row_place or not all(map(_COLUMN_NAME.fullmatch, first)):
+    if layout.header or len(triples) <= _MIN_ROWS or triples.index[0] != table.opening[0][0]:
         return
-    if len(rest) < _MIN_ROWS or first[1] in rest["relation"].to_numpy():
+    place, cells = table.place(triples.index[0]), table.opening[0][1]
+    if cells in (["0", "1", "2"], ["0", "1"]) and table.dialect.separator == ",":
+        logger.warning("%s is read as a fact. If pandas wrote it as a header, delete it.", place)
+    is_pairs = layout.positions[1] == ABSENT
+    own = triples[["head", "tail"]] if is_pairs else triples
+    first, rest = own.iloc[0].tolist(), own.iloc[1:]
+    if not all(map(_COLUMN_NAME.fullmatch, first)):
         return
-    if rest.isin(first).any(axis=None) or rest["relation"].duplicated(keep=False).mean() < 0.9:
+    if not is_pairs and first[1] in rest["relation"].to_numpy():
         return
-    problem = f"{found.first_row_place} may be a header: no other row has any of {first}."
-    if not columns_given:
+    if rest.isin(first).any(axis=None):
+        return
+    if is_pairs:
+        repeats = pd.Series(rest.to_numpy().ravel()).duplicated(keep=False).to_numpy()
+        is_unlike = not all(map(_COLUMN_NAME.fullmatch, rest.iloc[0]))
+        stands_out = is_unlike or repeats.reshape(-1, 2).any(axis=1).mean() >= 0.9
+    else:
+        stands_out = rest["relation"].duplicated(keep=False).mean() >= 0.9
+    problem = f"{place} may be a header: no other row has any of {first}."
+    if stands_out and columns_given:
+        logger.warning("%s It is read as a fact; names in --columns would skip it.", problem)
+    elif stands_out:
         raise InputError(
-            f"{problem} If it is, pass {suggestion(first)}; if it is a fact, pass --columns 1,2,3."
+            f"{problem} If it is, pass {suggestion(table, Layout([], cells, 1))}; if it is a fact, "
+            f"pass --columns {'1,2' if is_pairs else '1,2,3'}."
         )
-    logger.warning("%s It is read as a fact; names in --columns would skip it.", problem)
 
 
-def check_order(found: Reading, name: str) -> None:
-    """Relations are few, and are not also heads."""
-    if not found.columns_guessed or len(found.triples) < _MIN_ROWS:
+def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
+    """For three columns that were taken in their order: refuses weights, and warns of disorder."""
+    first = layout.positions[0]
+    if triples.empty or layout.positions != [first, first + 1, first + 2]:
         return
-    sample = found.triples[:: 1 + len(found.triples) // _SAMPLE]
-    heads, second, third = (set(column) for _, column in sample.items())
-    like_heads = [len(labels & heads) / len(labels) for labels in (second, third)]
-    if like_heads[1] <= 0.05 and (like_heads[0] > 0.3 or len(second) >= 5 * len(third)):
-        logger.warning(
-            "%s: the columns look to be in head, tail, relation order, as the second has %s labels "
-            "and the third %s. If they are, pass --columns head,tail,relation.",
-            *(name, f"{len(second):,}", f"{len(third):,}"),
+    is_named = first + 1 in column_names.relation_columns(layout.header or ())
+    if not is_named and (problem := _misfit(triples, first + 1)):
+        raise InputError(
+            f"{table.name}: {problem} If these are facts as they stand, give them the header "
+            "head, relation, tail."
         )
+    if len(triples) >= _MIN_ROWS and not (is_named and first):
+        _check_order(triples, table.name, first + 1)
+
+
+def needs_header(triples: pd.DataFrame) -> bool:
+    """Whether these triples would be misread without one. Other libraries expect none."""
+    opening = triples[:OPENING_LINES].to_numpy().tolist()
+    head, relation, tail = first = opening[0]
+    is_worded = any(sum(map(column_names.may_head_a_column, row)) >= 2 for row in opening)
+    is_worded = is_worded or column_names.is_numbered(first) or column_names.is_node_header(first)
+    is_alone = (triples["relation"] == relation).sum() == 1
+    is_alone = is_alone and not triples[1:][["head", "tail"]].isin([head, tail]).any(axis=None)
+    is_marked = head.startswith(("#", "%", "?")) or re.search("[\r\n]", "".join(first))
+    # Beside heads in RDF's brackets, any other kind of tail would be a literal.
+    is_mixed = head.startswith(("<", "_:")) and not all(
+        own.startswith(("<", "_:")) for own in set(triples["tail"])
+    )
+    return bool(is_worded or is_alone or is_marked or is_mixed or _misfit(triples, 1))
+
+
+def _misfit(triples: pd.DataFrame, one: int) -> str | None:
+    """Why three columns, from the number `one` on, seem not to be triples; with the remedy."""
+    heads, second, third = _labels(triples)
+    pairs = "For a list of edges of one relation, pass --columns"
+    if len(triples) > 1 and all(tail.endswith(" .") for tail in third):
+        return "every row ends in a dot, which would become part of its tail. Remove the dots."
+    if values.are_measures(second):
+        return f"column {one + 1} holds numbers or dates, not relations. {pairs} {one},{one + 2}."
+    is_count = values.are_whole(third) and not (values.are_whole(heads) or values.are_whole(second))
+    is_many = len(triples) >= _MIN_ROWS and len(second) >= min(5 * len(third), len(triples) / 2)
+    if (values.are_measures(third) or is_count) and (_share(second, heads) > 0.3 or is_many):
+        return (
+            f"column {one + 1} looks like entities, and column {one + 2} like weights or dates. "
+            f"{pairs} {one},{one + 1}. If a column is the relation, name it second in --columns."
+        )
+    return None
+
+
+def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
+    """Relations are fewer than entities, and are not also heads or tails."""
+    heads, second, third = _labels(triples)
+    are_ids = values.are_whole(heads | second | third)  # then a relation's id is an entity's too
+    for relations, ends, which, words in (
+        (third, heads, "third", ["head", "tail", "relation"]),
+        (heads, third, "first", ["relation", "head", "tail"]),
+    ):
+        is_few = len(second) >= 5 * len(relations)
+        if are_ids:
+            likeness = _likeness(relations, ends)
+            is_likely = _likeness(second, ends) > likeness or (is_few and likeness < 0.5)
+            is_likely = is_likely and 1.5 * len(relations) <= len(second)
+        else:
+            is_likely = _share(relations, ends) <= 0.05 and (_share(second, ends) > 0.3 or is_few)
+        if is_likely:
+            numbers = [str(one + words.index(role)) for role in column_names.COLUMNS]
+            weights = f" If the third is a weight, pass --columns {one},{one + 1}."
+            logger.warning(
+                "%s: the columns look to be in %s order, as the second has %s labels and the %s "
+                "%s. If they are, pass --columns %s.%s",
+                *(name, ", ".join(words), f"{len(second):,}", which, f"{len(relations):,}"),
+                *(",".join(words if one == 1 else numbers), weights * (are_ids and ends is heads)),
+            )
+            return
+
+
+def _labels(triples: pd.DataFrame) -> list[set[str]]:
+    return [set(column) for _, column in triples[:: 1 + len(triples) // _SAMPLE].items()]
+
+
+def _share(labels: set[str], among: set[str]) -> float:
+    return len(labels & among) / len(labels)
+
+
+def _likeness(first: set[str], second: set[str]) -> float:
+    return len(first & second) / len(first | second)

@@ -1,30 +1,34 @@
-"""Labelled triples from a file or a DataFrame. A label is always text."""
+"""Labelled triples from a file or a Python object. A label is always text."""
 
 import logging
-import sys
+import os
 from collections import Counter
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
+from kbfactor.data import dates
 from kbfactor.data.formats import rdf
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, ending_of
-from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, ending_of, the_file
+from kbfactor.data.formats.table import EdgeSource, Table, open_edges
+from kbfactor.data.reading import literals, numbering, sanity_checks, values
 from kbfactor.data.reading.bulk import read_in_bulk
-from kbfactor.data.reading.header import COLUMNS, Layout, find_layout, suggestion
+from kbfactor.data.reading.column_names import COLUMNS, id_space
+from kbfactor.data.reading.header import ABSENT, Layout, find_layout, question_layout, width_of
+from kbfactor.data.reading.other_columns import node_names, other_columns, require_one_relation
+from kbfactor.data.reading.rows import BadRows, read_by_rows
 from kbfactor.data.reading.verdicts import ACCEPTS, VERDICT, unguarded
 from kbfactor.errors import InputError
 from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 
-_NEGATED = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
+_NEGATED = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "not"), True)
 _NEGATED |= dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "", "none", "null", "nan", "na"), False
 )
-_EMPTY_IN_FRAME = " (pandas keeps labels such as NA when read with keep_default_na=False)"
 _NOTES = {
     "negated": "kept %s negated rows as known negatives, which are never proposed",
     "unaccepted": "left out %s rows that no verdict accepts",
@@ -33,201 +37,259 @@ _NOTES = {
 }
 
 
+def _no_triples() -> pd.DataFrame:
+    return pd.DataFrame(columns=COLUMNS, dtype=object)
+
+
 @dataclass
 class Reading:
-    """`set_aside` counts the rows that gave no fact, by their cause."""
+    """What one file or object holds, and how it was read."""
 
-    triples: pd.DataFrame = field(init=False)  # indexed by line or row, except RDF's
-    set_aside: Counter[str] = field(default_factory=Counter)
-    negatives: list[tuple[str, ...]] = field(default_factory=list)  # the rows marked false
+    name: str = ""  # for a message
+    triples: pd.DataFrame = field(default_factory=_no_triples)  # indexed by line, except RDF's
+    negatives: pd.DataFrame = field(default_factory=_no_triples)  # the rows marked false
+    times: list[str] = field(default_factory=list)  # of each triple, for --split-by-time
+    set_aside: Counter[str] = field(default_factory=Counter)  # rows that gave no fact, by cause
     attributes: pd.DataFrame | None = None
     names: dict[str, str] = field(default_factory=dict)
-    columns_guessed: bool = False  # taken in order, since no header names them
-    first_row_place: str | None = None  # if that row could have been a header
+    kinds: dict[str, str] = field(default_factory=dict)
+    how: str = "RDF's subject, predicate and object as head, relation and tail"
+    is_pairs: bool = False  # it has no column of relations
+    id_spaces: tuple[str, ...] = ("", "")  # Neo4j's, of the heads and of the tails
+    id_tables: list[Path] = field(default_factory=list)
     is_sheet: bool = False  # it has a curator's verdicts
     reviewed: list[int] = field(default_factory=list)  # the rows where one is filled in
 
 
-def read_triples(source: TableSource, options: ReadOptions, as_questions: bool = False) -> Reading:
-    """Every row, in order. Negated or unaccepted rows are no facts, except `as_questions`."""
-    return _read(source, options, _Reader(options, as_questions))
-
-
-def read_questions(source: TableSource, options: ReadOptions) -> pd.DataFrame:
-    """Every row, in order, with "" for each cell that is `?`, empty or missing."""
-    rows = _read(source, options, _Reader(options, True, allows_blanks=True)).triples
-    return rows.mask(rows == "?", "")
-
-
-def _read(source: TableSource, options: ReadOptions, reader: "_Reader") -> Reading:
-    if isinstance(source, pd.DataFrame):
-        name = reader.read_table(open_table(source, options, 3), None)
-    elif ending_of(path := Path(source).expanduser()) in rdf.ENDINGS:
-        name = reader.read_rdf(path)
-    else:
-        name = reader.read_table(open_table(path, options, 3), path)
-
-    found = reader.found
-    for cause, count in found.set_aside.items():
-        if cause == "bad_rows":
-            logger.warning("Skipped %s bad rows. The first is %s.", f"{count:,}", reader.first_bad)
-        else:
-            logger.warning(f"%s: {_NOTES[cause]}.", name, f"{count:,}")
-    if found.triples.empty and found.set_aside["unaccepted"]:
-        raise InputError(f"{name} accepts no fact. Write yes in the column {VERDICT} of each.")
-    if found.triples.empty:
-        raise InputError(f"{name} holds no triples. Give it rows of head, relation and tail.")
+def read_triples(source: EdgeSource, options: ReadOptions, as_questions: bool = False) -> Reading:
+    """Every fact, in order. With `as_questions`, also the rows that are negated or unaccepted."""
+    found = _Reader(options, as_questions=as_questions).read(source)
+    numbering.separate_id_spaces([found])
     return found
 
 
-class _Labels(dict[str, str]):
-    """One tidy copy of each label, which takes far less memory than one for each cell."""
+def read_questions(source: EdgeSource, options: ReadOptions) -> pd.DataFrame:
+    """Every row, in order, with "" for each cell that is `?`, empty or missing."""
+    rows = _Reader(options, as_questions=True, allows_blanks=True).read(source).triples
+    return rows.mask(rows == "?", "")
 
-    def __missing__(self, cell: str) -> str:
-        self[cell] = label = tidy(cell)
-        return label
+
+def read_graph(source: EdgeSource, options: ReadOptions, relation: str, is_train: bool) -> Reading:
+    """One part of DATA, in which pairs get this `relation`.
+
+    Only training facts are numerous enough to show a wrong guess about the columns. The caller
+    separates the id spaces, once it has all the parts.
+    """
+    return _Reader(options, relation=relation, checks_guesses=is_train).read(source)
 
 
 class _Reader:
     def __init__(
-        self, options: ReadOptions, as_questions: bool, allows_blanks: bool = False
+        self,
+        options: ReadOptions,
+        *,
+        as_questions: bool = False,
+        allows_blanks: bool = False,
+        relation: str | None = None,
+        checks_guesses: bool = False,
     ) -> None:
-        self._allows_blanks = allows_blanks
-        self._options, self._as_questions = options, as_questions
-        self.found, self.first_bad = Reading(), ""
+        self._options, self._relation, self._checks_guesses = options, relation, checks_guesses
+        self._as_questions, self._allows_blanks = as_questions, allows_blanks
+        self._found, self._bad_row = Reading(), BadRows(options.skip_bad_rows)
 
-    def read_rdf(self, path: Path) -> str:
-        facts, attributes, self.found.names = rdf.read_rdf(path, self._options, self._bad_row)
-        kept = [fact for fact in facts if self._fits(fact, str(path))]
-        self.found.triples = pd.DataFrame(kept, columns=COLUMNS, dtype=object)
+    def read(self, source: EdgeSource) -> Reading:
+        found, options = self._found, self._options
+        is_file = isinstance(source, str | os.PathLike)
+        path = the_file(Path(source).expanduser()) if is_file else None  # type: ignore[arg-type]
+        if path and (
+            rdf.is_rdf(path)
+            or (options.columns is None and rdf.looks_like_statements(path, options.encoding))
+        ):
+            self._read_rdf(path)
+        else:
+            self._read_table(open_edges(path or source, options), path)
+
+        found.set_aside = +found.set_aside
+        for cause, count in found.set_aside.items():
+            logger.warning(f"%s: {_NOTES[cause]}.", found.name, f"{count:,}")
+        self._bad_row.report()
+        found.set_aside += Counter(bad_rows=self._bad_row.count)
+        if found.triples.empty and found.set_aside["unaccepted"]:
+            raise InputError(
+                f"{found.name} accepts no fact. Write yes in the column {VERDICT} of each."
+            )
+        if found.triples.empty and (found.negatives.empty or self._relation is None):
+            raise InputError(
+                f"{found.name} holds no triples. Give it rows of head, relation and tail."
+            )
+        return found
+
+    def _read_rdf(self, path: Path) -> None:
+        found = self._found
+        if self._options.split_by_time is not None:
+            raise InputError(f"--split-by-time needs a column of dates, and {path} is RDF.")
+        facts, attributes, found.names = rdf.read_rdf(path, self._options, self._bad_row)
+        found.name, rows = str(path), pd.DataFrame(facts, columns=COLUMNS, dtype=object)
+        found.triples = self._within_limit(rows, lambda _: found.name).reset_index(drop=True)
         if attributes:
             columns = ["entity", "attribute", "value"]
-            self.found.attributes = pd.DataFrame(attributes, columns=columns, dtype=object)
-            self.found.set_aside["literals"] = len(attributes)
-        return str(path)
+            found.attributes = pd.DataFrame(attributes, columns=columns, dtype=object)
+            found.set_aside["literals"] = len(attributes)
 
-    def read_table(self, table: Table, path: Path | None) -> str:
-        layout, triples = find_layout(table, self._options.columns, self._allows_blanks), None
-        has_flags = any(layout.column(name) is not None for name in ("negated", VERDICT))
-        if path and table.opening[layout.start :] and not has_flags:
-            triples = read_in_bulk(path, self._options, layout, table.opening[layout.start][0])
-        is_sif = path and ending_of(path) == ".sif"
+    def _read_table(self, table: Table, path: Path | None) -> None:
+        found, options = self._found, self._options
+        tool = numbering.numbered_layout(path, table) if path else None
+        if tool:
+            table = table._replace(opening=table.opening[int(tool.has_count) :])
+            options = replace(options, columns=options.columns or tool.columns)
+        is_sif = path is not None and ending_of(path) == ".sif"
+        layout = self._layout(table, options, is_sif, is_file=path is not None)
         if is_sif and layout.positions == [0, 1, 2] and len(layout.header or COLUMNS) == 3:
             table = self._one_edge_to_a_row(table, layout)
-        self.found.triples = triples = self._triples(table, layout) if triples is None else triples
-        self._check_titles(table, layout)
-        if layout.header and not self.found.is_sheet:
-            used = {*layout.positions, None if self._as_questions else layout.column("negated")}
-            if others := [cell for i, cell in enumerate(layout.header) if cell and i not in used]:
-                logger.warning("%s has other columns, which are ignored: %s.", table.name, others)
-        elif not layout.header and len(triples) and triples.index[0] == table.opening[0][0]:
-            self.found.first_row_place = table.place(triples.index[0])
-        self.found.columns_guessed = self._options.columns is None and layout.positions == [0, 1, 2]
-        if (
-            len(set(spaces := layout.id_spaces)) == 2
-            and triples["head"].isin(triples["tail"]).any()
-        ):
-            logger.warning(
-                "%s numbers %s and %s apart, so labels begin with those.", table.name, *spaces
-            )
-            for end, space in zip(("head", "tail"), spaces, strict=True):
-                triples[end] = f"{space}:" + triples[end]
-        return table.name
+        roles = {r: p for r, p in zip(COLUMNS, layout.positions, strict=True) if p != ABSENT}
+        others = other_columns(table, layout, options, self._as_questions)
+        places = roles | others
 
-    def _triples(self, table: Table, layout: Layout) -> pd.DataFrame:
-        (head, relation, tail), header = layout.positions, layout.header
-        negated = None if self._as_questions else layout.column("negated")
-        verdict = layout.column(VERDICT)
-        self.found.is_sheet = verdict is not None
-        unbounded = self._options.columns is not None and not header
-        least, most = (
-            max(layout.positions) + 1,
-            sys.maxsize if unbounded else len(header or COLUMNS),
+        rows = read_in_bulk(path, table, layout, places) if path and not options.encoding else None
+        if rows is None:
+            rows = read_by_rows(table, layout, places, self._bad_row, self._allows_blanks)
+        require_one_relation(rows, table, layout, others)
+        relation = tidy(str(options.relation_name or self._relation or "").strip())
+        rows = rows.assign(
+            **{r: pd.Series(relation, rows.index, object) for r in COLUMNS if r not in roles}
         )
-        numbers, labels = [], []
-        shared = _Labels().__getitem__
-        for number, cells in chain(table.opening[layout.start :], table.rest):
-            if cells == header and not table.has_header:  # files joined end to end
-                continue
-            if len(cells) > most:
-                self._too_many_cells(table, number, cells, most)
-                continue
-            padded = cells if len(cells) >= least else cells + [""] * least
-            fact = (padded[head], padded[relation], padded[tail])
-            if not (self._allows_blanks or all(fact)):
-                self._bad_row(
-                    f"{table.place(number)}: a head, a relation and a tail are needed, separated "
-                    f"by tabs, commas or semicolons, but the row holds {str(cells)[:120]}"
-                    + _EMPTY_IN_FRAME
-                    * (table.name == "The DataFrame")
+        if tool and path:
+            rows, found.id_tables = numbering.with_labels(rows, path, tool, table, options.encoding)
+
+        rows = self._without_nodes(self._without_literals(rows, table, layout), table)
+        rows = self._within_limit(rows, table.place)
+        rows = self._accepted(self._not_negated(rows, table, layout, others), table)
+        if "time" in rows:
+            rows = self._dated(rows, table)
+        found.name, found.triples = table.name, rows[COLUMNS]
+        found.id_spaces = tuple(id_space(layout.title(place)) for place in layout.positions[::2])
+        found.is_pairs = "relation" not in roles
+        found.how = _how(layout, relation, found.id_tables)
+        sanity_checks.check_titles(found.triples, table, layout)
+        if self._checks_guesses and not tool:
+            sanity_checks.check_first_row(found.triples, table, layout, options.columns is not None)
+        if self._checks_guesses and options.columns is None:
+            sanity_checks.check_columns(found.triples, table, layout)
+        if not found.is_sheet:
+            _note_ignored(table, layout, {p for role, p in places.items() if role in rows})
+
+    def _layout(self, table: Table, options: ReadOptions, is_sif: bool, is_file: bool) -> Layout:
+        if self._allows_blanks:
+            return question_layout(table, options.columns)
+        is_data = self._relation is not None
+        if is_data and is_file and options.columns is None:
+            sanity_checks.require_edges(table)
+        layout = find_layout(table, options.columns, allows_pairs=is_data and not is_sif)
+        if layout.width == 3 and options.split_by_time is not None:
+            return layout._replace(width=max(3, width_of(table)))
+        return layout._replace(width=3) if is_sif and layout.width else layout
+
+    def _without_nodes(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+        """Takes the names and kinds that the file gives, and leaves the rows that are edges."""
+        found = self._found
+        names, found.kinds, nodes = node_names(rows, table)
+        found.names |= names
+        if "node id" in rows:
+            rows = rows[rows["head"] != ""]
+        if nodes:
+            found.set_aside["lone_nodes"] += len(nodes.difference(rows["head"], rows["tail"]))
+        return rows
+
+    def _without_literals(self, rows: pd.DataFrame, table: Table, layout: Layout) -> pd.DataFrame:
+        found = self._found
+        is_literal = None if self._as_questions else literals.literal_rows(rows, table, layout)
+        if is_literal is not None and is_literal.any():
+            found.attributes, found.names = literals.as_attributes(rows[is_literal], layout)
+            found.set_aside["literals"] = len(found.attributes)
+            rows = rows[~is_literal]
+        return literals.plain_terms(rows, layout)
+
+    def _not_negated(
+        self, rows: pd.DataFrame, table: Table, layout: Layout, others: dict[str, int]
+    ) -> pd.DataFrame:
+        is_false = pd.Series(False, rows.index)
+        if "negated" in rows:
+            words = {word: _NEGATED.get(word.casefold()) for word in set(rows["negated"])}
+            title = layout.title(others["negated"])
+            unknown = [word for word, meaning in words.items() if meaning is None]
+            rows = self._refuse(
+                rows, "negated", unknown, table, f"{title} is %r, not true or false"
+            )
+            is_false = rows["negated"].isin([word for word in words if words[word]])
+        if "truth" in rows:
+            labels = set(rows["truth"])
+            # With no header to name it, a column of nothing but zeros may well be a time.
+            if values.are_truths(labels) and (layout.header or labels != {"0"}):
+                is_false |= rows["truth"].isin([*filter(values.is_false, labels)])
+            elif layout.header or self._options.columns is not None:
+                rows = rows.drop(columns="truth")
+            else:
+                raise InputError(
+                    f"{table.name}: column 4 begins as a label of true or false, but has other "
+                    "values further down. To ignore it, pass --columns 1,2,3."
                 )
-            elif (
-                negated is not None
-                and self._is_negated(fact, cells[negated : negated + 1], table, number)
-            ) or (verdict is not None and self._is_unaccepted(cells[verdict:][:1], table, number)):
-                continue
-            elif sum(map(len, fact)) <= LONGEST_LABEL or self._fits(fact, table.place(number)):
-                numbers.append(number)
-                labels.append(tuple(map(shared, fact)))
-        if self.found.is_sheet:
-            labels = [tuple(map(unguarded, fact)) for fact in labels]
-        return pd.DataFrame(labels, numbers, COLUMNS, dtype=object)
+        if not is_false.any():
+            return rows
+        self._found.negatives = rows.loc[is_false, COLUMNS]
+        self._found.set_aside["negated"] = len(self._found.negatives)
+        return rows[~is_false]
 
-    def _too_many_cells(self, table: Table, number: int, cells: list[str], most: int) -> None:
-        problem = f"{table.place(number)}: {len(cells)} cells where {most} were expected"
-        if all(len(others) > most for _, others in table.opening[-3:]):  # no one row is at fault
-            raise InputError(
-                f"{problem}. Name the columns of the head, the relation and the tail, as in "
-                f"{suggestion(cells)} under a header, or --columns 1,2,3."
-            )
-        self._bad_row(f"{problem}; a label that holds the separator needs quotes")
-
-    def _is_negated(
-        self, fact: tuple[str, ...], cell: list[str], table: Table, number: int
-    ) -> bool:
-        verdict = _NEGATED.get("".join(cell).casefold())
-        if verdict is None:
-            self._bad_row(f"{table.place(number)}: negated is {cell[0][:40]!r}, not true or false")
-        elif verdict:
-            self.found.set_aside["negated"] += 1
-            self.found.negatives.append(tuple(map(tidy, fact)))
-        return verdict is not False
-
-    def _is_unaccepted(self, cell: list[str], table: Table, number: int) -> bool:
-        if word := "".join(cell):
-            self.found.reviewed.append(number)
+    def _accepted(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+        found = self._found
+        if VERDICT not in rows:
+            return rows
+        found.is_sheet, found.reviewed = True, rows.index[rows[VERDICT] != ""].tolist()
+        rows = rows.assign(**{role: rows[role].map(unguarded).astype(object) for role in COLUMNS})
         if self._as_questions:
-            return False
-        accepts = ACCEPTS.get(word.casefold().rstrip(".!"))
-        if accepts is None:
-            self._bad_row(
-                f"{table.place(number)}: the verdict {word[:40]!r} is not yes, no or unsure"
-            )
-        elif not accepts:
-            self.found.set_aside["unaccepted"] += 1
-        return not accepts
+            return rows
+        words = {word: ACCEPTS.get(word.casefold().rstrip(".!")) for word in set(rows[VERDICT])}
+        unknown = [word for word, meaning in words.items() if meaning is None]
+        rows = self._refuse(
+            rows, VERDICT, unknown, table, "the verdict %r is not yes, no or unsure"
+        )
+        accepted = rows[rows[VERDICT].isin([word for word in words if words[word]])]
+        found.set_aside["unaccepted"] = len(rows) - len(accepted)
+        return accepted
 
-    def _fits(self, fact: tuple[str, ...], place: str) -> bool:
-        longest = max(fact, key=len)
-        if len(longest) > LONGEST_LABEL:
-            self._bad_row(
-                f"{place}: the label {longest[:30]!r}... is past the limit of {LONGEST_LABEL:,} "
-                "characters"
-            )
-        return len(longest) <= LONGEST_LABEL
+    def _dated(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+        problem = "the date %r is neither a number nor written year first, as in 2024-01-31"
+        rows = self._refuse(rows, "time", dates.unreadable(set(rows["time"])), table, problem)
+        self._found.times = rows["time"].tolist()
+        return rows
 
-    def _bad_row(self, problem: str) -> None:
-        if not self._options.skip_bad_rows:
-            raise InputError(f"{problem}. Correct it, or pass --skip-bad-rows.")
-        self.first_bad = self.first_bad or problem
-        self.found.set_aside["bad_rows"] += 1
+    def _refuse(
+        self, rows: pd.DataFrame, column: str, unknown: list[str], table: Table, problem: str
+    ) -> pd.DataFrame:
+        """Each row that has one of the `unknown` values in this column is a bad row."""
+        is_bad = rows[column].isin(unknown)
+        for number, cell in rows[column][is_bad].items():
+            self._bad_row(f"{table.place(number)}: {problem.replace('%r', repr(cell[:40]))}")
+        return rows[~is_bad]
+
+    def _within_limit(self, rows: pd.DataFrame, place: Callable[[int], str]) -> pd.DataFrame:
+        labels = rows[COLUMNS].to_numpy()
+        if max(map(len, labels.ravel("K").tolist()), default=0) <= LONGEST_LABEL:
+            return rows
+        longest = pd.Series([max(fact, key=len) for fact in labels], rows.index, object)
+        fits = longest.map(len) <= LONGEST_LABEL
+        for number, label in longest[~fits].items():
+            self._bad_row(
+                f"{place(number)}: the label {label[:30]!r}... is past the limit of "
+                f"{LONGEST_LABEL:,} characters"
+            )
+        return rows[fits]
 
     def _one_edge_to_a_row(self, table: Table, layout: Layout) -> Table:
         """A row of SIF may have several tails, or only a node."""
 
         def edges(number: int, cells: list[str]) -> list[tuple[int, list[str]]]:
             if len(cells) == 1:
-                self.found.set_aside["lone_nodes"] += 1
+                self._found.set_aside["lone_nodes"] += 1
                 return []
             return [(number, [*cells[:2], tail]) for tail in cells[2:] or [""]]
 
@@ -237,14 +299,22 @@ class _Reader:
             rest=(edge for row in table.rest for edge in edges(*row)),
         )
 
-    def _check_titles(self, table: Table, layout: Layout) -> None:
-        titles = table.opening[: max(0, layout.start - 1)]
-        for number, cells in titles:
-            if sum(map(bool, cells)) >= 3 and self.found.triples.isin(cells).any(axis=None):
-                raise InputError(
-                    f"{table.place(number)} seems to be a fact, but a header stands below it. Move "
-                    "the header to the top, or remove it."
-                )
-        if titles:
-            place = table.place(table.opening[layout.start - 1][0])
-            logger.warning("%s: skipped the title above this header.", place)
+
+def _how(layout: Layout, relation: str, id_tables: list[Path]) -> str:
+    head, middle, tail = (
+        repr(layout.title(place)) if layout.header else place + 1 for place in layout.positions
+    )
+    if layout.positions[1] == ABSENT:
+        return (
+            f"the columns {head} and {tail} as head and tail. No column holds a relation, so all "
+            f"rows get {relation!r}, which --relation-name can change"
+        )
+    labels = f", with labels from {' and '.join(p.name for p in id_tables)}" * bool(id_tables)
+    return f"the columns {head}, {middle} and {tail} as head, relation and tail{labels}"
+
+
+def _note_ignored(table: Table, layout: Layout, used: set[int]) -> None:
+    width = len(layout.header or ()) or layout.width or 0
+    titles = [layout.title(place) for place in range(width) if place not in used]
+    if ignored := [title for title in titles if not layout.header or title in layout.header]:
+        logger.warning("%s has other columns, which are ignored: %s.", table.name, ignored)

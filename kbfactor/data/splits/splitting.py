@@ -9,6 +9,7 @@ import numpy as np
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, distinct
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, in_order
 from kbfactor.data.inverses import twins
+from kbfactor.data.splits.by_time import split_by_time
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +19,9 @@ _VALID_FRACTION = 0.05  # of training, when the user's own splits have no valida
 
 def divide(data: Dataset, target: str | None = None) -> Dataset:
     """Split data that has a `plan`, and leave a user's own splits. A `target` then narrows them."""
+    data = split_by_time(data)
+    if data.is_chronological and not data.plan:
+        return data
     if not data.plan and target is None:
         return data
     triples, places = with_places(data)
@@ -55,7 +59,7 @@ def place_facts(
     targeted, given = _targeted(data, triples, groups, target), places
     if plan:
         places = _draw(triples, groups, given, plan, np.ones(len(triples), bool))
-    if target is not None:
+    if target is not None and not data.is_chronological:
         places = np.where(targeted, places, TRAIN)
         drawn = targeted & (given == FREE)
         wanted = _wanted(plan, drawn.sum()) if plan else {}

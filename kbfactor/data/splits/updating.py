@@ -9,6 +9,7 @@ import pandas as pd
 
 from kbfactor.data.dataset import Dataset, distinct, find_triples
 from kbfactor.data.index import in_order
+from kbfactor.data.splits.by_time import split_by_time
 from kbfactor.data.splits.splitting import FREE, TEST, TRAIN, place_facts, with_places
 
 logger = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 def updated(data: Dataset, earlier: Dataset) -> Dataset:
     """`data` is the whole graph, unless it lacks most earlier facts: then it adds to them."""
+    data = split_by_time(data)
     old, old_places = with_places(earlier)
     old_labels = earlier.decode(old)
     lacking = find_triples(data.encode(old_labels), data.known()) < 0

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
+from kbfactor.data import folders
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
-from kbfactor.data.formats.delimited import OPENING_LINES, unquote
-from kbfactor.data.reading.header import COLUMNS, may_head_a_column
-from kbfactor.data.sources import Source, read_source, split_files
+from kbfactor.data.formats.delimited import unquote
+from kbfactor.data.formats.files import files_in
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.sanity_checks import needs_header
+from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError
 from kbfactor.outputs import new_files
@@ -33,9 +35,25 @@ def split(
     overwrite: bool = False,
     **options: Any,
 ) -> Dataset:
-    """Split all the facts of `data` afresh, and write them to the folder `out` if one is given.
+    """Split all the facts of `data` afresh into train, valid and test.
 
-    `valid` and `test` are shares of the facts. The `options` are those of `load_dataset`.
+    Args:
+        data: Anything that `load_dataset` takes. Splits that it already has are merged first.
+        out: A folder to write the splits to. Without it, nothing is written.
+        seed: The seed of the random draw.
+        valid: The share of the facts for validation. By default a tenth, at most 20,000 facts.
+        test: The share of the facts for testing, with the same default.
+        target: A relation. If given, only its facts are held out.
+        overwrite: Whether to replace the splits that `out` already holds.
+        **options: Those of `load_dataset`. With `split_by_time`, the latest facts are held out.
+
+    Returns:
+        The facts in their new splits.
+
+    Example:
+        >>> data = kbfactor.split("geo", valid=0.05, test=0.05)
+        >>> len(data.test)
+        232
     """
     shares = {name: v for name, v in (("valid", valid), ("test", test)) if v is not None}
     plan = SplitPlan(**shares, seed=seed, most=None if shares else SplitPlan.most)
@@ -48,9 +66,11 @@ def split(
 
 def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     extras = {_ATTRIBUTES: data.attributes, _NAMES: _names_table(data) if data.names else None}
+    if len(negatives := data.negative_labels()):
+        extras[folders.NEGATIVES] = negatives.assign(negated="true")
     tables = {name: table for name, table in extras.items() if table is not None}
     own = [split + ending for split in SPLITS for ending in (".tsv", ".csv")]
-    for path in split_files(folder).values() if folder.is_dir() else ():
+    for path in folders.split_files(files_in(folder), folder).values() if folder.is_dir() else ():
         if path.name not in own:
             raise InputError(f"{folder} holds another split, {path.name}. Choose another folder.")
     labels = data.entities.tolist() + data.relations.tolist()
@@ -58,7 +78,7 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     is_quoted = '"' in text and any(unquote(label) != label for label in labels)
     fits_tabs = not (is_quoted or "\t" in text or "\n" in text or "\r" in text)
 
-    with new_files(folder, [*own, *tables], overwrite, data.inputs) as staging:
+    with new_files(folder, [*own, folders.NEGATIVES, *tables], overwrite, data.inputs) as staging:
         for name, table in tables.items():
             table.to_csv(staging / name, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
         ends, middles = (
@@ -70,7 +90,7 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
                     own.take(ids) for own, ids in zip((ends, middles, ends), triples.T, strict=True)
                 ]
                 rows = pa.table(columns, COLUMNS)
-                if _needs_header(data, triples):
+                if needs_header(data.decode(triples)):
                     rows = pa.concat_tables(
                         [pa.table([[name] for name in COLUMNS], schema=rows.schema), rows]
                     )
@@ -89,14 +109,6 @@ def _write_rows(rows: pa.Table, path: Path) -> None:
                 *batch.columns, pa.scalar("\t", pa.large_string())
             )
             file.write("\n".join(lines.to_pylist()) + "\n")
-
-
-def _needs_header(data: Dataset, triples: np.ndarray) -> bool:
-    """Other libraries expect none, so there is one only if a fact could be taken for it."""
-    opening = data.decode(triples[:OPENING_LINES]).to_numpy()
-    worded = any(sum(map(may_head_a_column, row)) >= 2 for row in opening)
-    alone = (triples[:, 1] == triples[0, 1]).sum() == 1
-    return worded or (alone and not np.isin(triples[1:, ::2], triples[0, ::2]).any())
 
 
 def _names_table(data: Dataset) -> pd.DataFrame:

@@ -1,0 +1,141 @@
+"""Formats that hold a record for each edge: JSON, JSON Lines, SPARQL results and graphs."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kbfactor.data.formats.files import ending_of, open_text, plain_xml
+from kbfactor.errors import InputError
+
+ENDINGS = (".json", ".jsonl", ".srx", ".graphml")
+_MAX_FIELDS = 500
+
+
+class Records(NamedTuple):
+    unit: str  # what a message calls one record
+    edges: list[tuple[int, Any]]  # numbered; each is a mapping or a list
+    nodes: list[dict[str, Any]]  # of a format that lists them apart; each has an `id`
+
+
+def read_records(path: Path, encoding: str | None) -> Records:
+    ending = ending_of(path)
+    if ending == ".graphml":
+        return graph_records(_graphml(path), with_keys=False)
+    if ending == ".srx":
+        return _sparql_results(path, plain_xml(path, "sparql", "Export it again."), "XML")
+    with open_text(path, encoding) as file:
+        if ending == ".jsonl":
+            return _json_lines(path, file)
+        text = file.read()
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":  # APOC calls its JSON Lines .json
+            return _json_lines(path, text.split("\n"))
+        raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from None
+    if isinstance(document, list):
+        return Records("record", list(enumerate(document, 1)), [])
+    fields = document if isinstance(document, dict) else {}
+    if "head" in fields and "results" in fields:
+        return _sparql_results(path, text.encode(), "JSON")
+    edges = fields.get("edges", fields.get("links"))
+    if not isinstance(edges, list):
+        raise InputError(
+            f"{path} holds neither a list of records, nor a list named edges or links, nor SPARQL "
+            "results. If it is JSON-LD, end its name in .jsonld."
+        )
+    nodes = fields["nodes"] if isinstance(fields.get("nodes"), list) else []
+    return Records("edge", list(enumerate(edges, 1)), [n for n in nodes if isinstance(n, dict)])
+
+
+def graph_records(graph: Any, with_keys: bool = True) -> Records:
+    """A NetworkX graph. A multigraph's key is a field if it is text, as it may be the relation."""
+    edges = []
+    keys = {"keys": True} if with_keys and graph.is_multigraph() else {}
+    for head, tail, *key, own in graph.edges(data=True, **keys):
+        fields = {"source": head, "target": tail}
+        fields |= {"key": key[0]} if key and isinstance(key[0], str) else {}
+        for name, value in (graph.graph.get("edge_default", {}) | own).items():
+            fields[f"edge {name}" if name in ("source", "target") else name] = value
+        edges.append(fields)
+    defaults = graph.graph.get("node_default", {})
+    nodes = [{**defaults, **own, "id": node} for node, own in graph.nodes(data=True)]
+    return Records("edge", list(enumerate(edges, 1)), nodes)
+
+
+def record_rows(name: str, records: Records) -> tuple[list[str] | None, Iterator[tuple[int, Any]]]:
+    """The names of the fields, if the records have any, and each record's values in that order."""
+    if all(isinstance(record, list) for _, record in records.edges):
+        return None, iter(records.edges)
+    flat = []
+    for number, record in records.edges:
+        if not isinstance(record, dict):
+            raise InputError(f"{name}, {records.unit} {number}: a JSON object was expected.")
+        flat.append((number, dict(flattened(record))))
+    fields = list({field: None for _, record in flat for field in record})
+    if len(fields) > _MAX_FIELDS:
+        raise InputError(
+            f"{name} is past the limit of {_MAX_FIELDS} fields. Export those that you need."
+        )
+    return fields, ((number, [*map(record.get, fields)]) for number, record in flat)
+
+
+def flattened(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A nested field is named `start.id`. A list is joined by `|`, and named `labels[]`."""
+    for key, value in record.items():
+        if isinstance(value, dict) and prefix.count(".") < 3:
+            yield from flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            yield f"{prefix}{key}[]", "|".join(map(str, value))
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _json_lines(path: Path, lines: Iterable[str]) -> Records:
+    found = []
+    for number, line in enumerate(lines, 1):
+        try:
+            found += [(number, json.loads(line))] if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise InputError(f"{path}, line {number} is not JSON: {cause}. Correct it.") from None
+    return Records("line", found, [])
+
+
+def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:
+    """With the variables and the terms spelled as SPARQL's TSV has them."""
+    from pyoxigraph import QueryResultsFormat, QuerySolutions, parse_query_results
+
+    try:
+        results = parse_query_results(content, getattr(QueryResultsFormat, syntax))
+        if not isinstance(results, QuerySolutions):
+            raise SyntaxError("it answers an ASK query")
+        variables = [str(variable) for variable in results.variables]
+        rows = [dict(zip(variables, row, strict=True)) for row in results]
+    except SyntaxError as error:
+        raise InputError(f"{path} holds no SPARQL table: {error.msg}. Export it again.") from None
+    return Records("result", list(enumerate(rows, 1)), [])
+
+
+def _graphml(path: Path) -> Any:
+    import networkx
+
+    content = plain_xml(path, "graphml", "Export it again.")
+    # NetworkX forgets which end of an undirected edge was written first.
+    content = re.sub(b' directed="(true|false)"', b"", content)
+    content = content.replace(b'edgedefault="undirected"', b'edgedefault="directed"')
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they are about ports and untyped keys
+            graph = networkx.read_graphml(BytesIO(content), force_multigraph=True)
+    except Exception as error:  # NetworkX passes on whatever a bad value raises
+        raise InputError(f"{path} is not valid GraphML: {error}. Export it again.") from None
+    if graph.number_of_edges() < len(re.findall(rb"<(?:\w+:)?edge ", content)):
+        raise InputError(
+            f"{path} has several graphs, nested graphs, or edges that share an id. Export one "
+            "flat graph."
+        )
+    return graph

@@ -1,0 +1,153 @@
+"""What a column's name says about what it holds."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+
+from kbfactor.data.reading import values
+from kbfactor.data.reading.tools import EXPORTS, NODE_COLUMNS, TRUTH_COLUMNS, Export
+
+COLUMNS = ["head", "relation", "tail"]
+
+# One of these, whole, settles a header whatever else it has: KGX's also has `relation`.
+_FAMILIES = (COLUMNS, ["subject", "predicate", "object"], [":start_id", ":type", ":end_id"])
+_USUAL = (
+    {"head", "subject", "source", ":start_id"},
+    {"relation", "predicate", "type", "metaedge", ":type"},
+    {"tail", "object", "target", ":end_id"},
+)
+_PAIRS = (
+    *(("head", "tail"), ("subject", "object"), ("source", "target"), (":start_id", ":end_id")),
+    *(("from", "to"), ("start", "end"), ("node1", "node2"), ("entity1", "entity2")),
+    *(("src", "dst"), ("src", "dest"), ("src", "tgt"), ("source", "dest")),
+    *(("source", "destination"), ("subj", "obj"), ("h", "t"), ("s", "o")),
+)
+_RELATIONS = ("relationship", "rel", "edge", "interaction", "link", "property", "label", "r", "p")
+# These count only for a role that has no usual name.
+_RARER = tuple(
+    re.compile(f"({'|'.join(words)})(id|name|entity|node|nodeid|label|type)?")
+    for words in ([a for a, _ in _PAIRS], [*_USUAL[1], *_RELATIONS], [b for _, b in _PAIRS])
+)
+LAST_RESORTS = ("kind", "key")  # for the relation: Gephi's, and that of a NetworkX multigraph
+_MEASURE = re.compile(
+    r".*(weight|score|count|rating|value|year|date|time|timestamp|confidence|probability)s?"
+)
+_NEO4J = re.compile(
+    r"[^{]*(:(?:start_id|end_id|type|id|label))(?:\((.*)\))?(?:\{.*\})?", re.IGNORECASE
+)
+_NUMBERED = re.compile(r"0|(V|X|[Cc]olumn ?|[Cc]ol_?|_c)[01]")  # by pandas, R, Excel or Spark
+
+
+def as_word(cell: str) -> str:
+    """A column's name without its case and punctuation."""
+    match = _NEO4J.fullmatch(cell)
+    return match[1].lower() if match else re.sub(r"[\s_.#?~-]", "", cell.casefold())
+
+
+def id_space(cell: str) -> str:
+    """The numbering that Neo4j's header names for a column of ids, as in `:ID(Person)`."""
+    match = _NEO4J.fullmatch(cell)
+    return (match and match[2]) or ""
+
+
+def export_of(cells: Sequence[str]) -> Export | None:
+    names = {cell.casefold() for cell in cells}
+    return next((own for own in EXPORTS.values() if names.issuperset(own.columns)), None)
+
+
+def settled(cells: Sequence[str]) -> list[list[int]]:
+    """The columns of each role, if the header has a whole family of names or is a known tool's."""
+    words = [as_word(cell) for cell in cells]
+    if whole := [family for family in _FAMILIES if set(family) <= set(words)]:
+        roles = zip(*whole, strict=True)
+        return [[place for place, word in enumerate(words) if word in names] for names in roles]
+    export = export_of(cells)
+    names = [cell.casefold() for cell in cells]
+    return [[names.index(name)] for name in export.columns] if export else []
+
+
+def candidates(cells: Sequence[str]) -> list[list[int]]:
+    """For each role, the columns whose names say that they may hold it."""
+    if found := settled(cells):
+        return found
+
+    def by_role(words: list[str]) -> list[list[int]]:
+        return [
+            [place for place, word in enumerate(words) if word in usual]
+            or [place for place, word in enumerate(words) if rarer.fullmatch(word)]
+            for usual, rarer in zip(_USUAL, _RARER, strict=True)
+        ]
+
+    words = [as_word(cell) for cell in cells]
+    found = by_role(words)
+    if ("source" in words) != ("target" in words):
+        # Beside a matching pair, a lone `source` only says where the fact came from.
+        others = by_role(["" if word in ("source", "target") else word for word in words])
+        lone = [words.index("source")] if "source" in words else []
+        if has_pair(cells, others[0], others[2]) and not has_pair(cells, lone, found[2]):
+            found = others
+    if [words[place] for place in found[1]] == ["type"]:  # beside `label`, either may be meant
+        found[1] = [place for place, word in enumerate(words) if word == "label"] + found[1]
+    return found
+
+
+def has_pair(cells: Sequence[str], heads: list[int], tails: list[int]) -> bool:
+    """Whether a head and a tail have matching names, such as `from_id` and `to_id`."""
+    words = [as_word(cell) for cell in cells]
+    return any(
+        words[head].startswith(first) and words[tail] == second + words[head][len(first) :]
+        for head, tail, (first, second) in product(heads, tails, _PAIRS)
+    )
+
+
+def usual_roles(cells: Sequence[str]) -> int:
+    """How many of the three roles have a column with a usual name."""
+    return sum(not names.isdisjoint(map(as_word, cells)) for names in _USUAL)
+
+
+def may_head_a_column(cell: str) -> bool:
+    return any(words.fullmatch(as_word(cell)) for words in _RARER)
+
+
+def relation_columns(cells: Sequence[str]) -> list[int]:
+    """All the columns that are named like a relation, however unlikely the name."""
+    words = enumerate(map(as_word, cells))
+    return [place for place, word in words if _RARER[1].fullmatch(word) or word in LAST_RESORTS]
+
+
+def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False) -> bool:
+    """Whether a column with this name and these values could be the relation.
+
+    Whole numbers could, if the name suggests it or the column `is_between` the two ends.
+    """
+    word = as_word(name)
+    if not any(cells) or values.are_directions(cells):
+        return False
+    if word in _USUAL[1]:
+        return True
+    is_row_id = word.endswith(("id", "key")) and len(set(cells)) == len(cells) >= 10
+    is_truth = word in TRUTH_COLUMNS and values.are_truths(cells)
+    if is_row_id or is_truth or is_measure(name, cells):
+        return False
+    is_suggested = _RARER[1].fullmatch(word) or re.search("rel|pred|typ|kind", word)
+    return bool(is_suggested or is_between or not values.are_whole(cells))
+
+
+def is_measure(name: str, cells: Sequence[str]) -> bool:
+    """Whether the column holds weights, dates or the like."""
+    is_named = _MEASURE.fullmatch(as_word(name)) and values.are_whole(cells)
+    return bool(is_named) or values.are_measures(cells)
+
+
+def is_numbered(cells: Sequence[str]) -> bool:
+    """Whether the cells are made-up names of columns, such as `0,1,2` or `V1,V2,V3`."""
+    if len(cells) not in (2, 3) or not _NUMBERED.fullmatch(cells[0]):
+        return False
+    return list(cells) == [f"{cells[0][:-1]}{int(cells[0][-1]) + n}" for n in range(len(cells))]
+
+
+def is_node_header(cells: Sequence[str]) -> bool:
+    """Whether it is the header of a table of nodes, such as `id,name`, and not of edges."""
+    words = set(map(as_word, cells))
+    is_named = "id" in words and not words.isdisjoint(NODE_COLUMNS["name"] + NODE_COLUMNS["kind"])
+    return bool(is_named or words & {":id", "nodeid", "nodeindex"}) and not candidates(cells)[2]

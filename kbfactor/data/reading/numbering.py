@@ -1,0 +1,107 @@
+"""Files in which an entity is a number: tables of ids beside them, and Neo4j's id spaces."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from kbfactor.data.formats.files import LONGEST_LABEL, files_in, is_pipe, name_parts, open_text
+from kbfactor.data.formats.table import Table
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.tools import NUMBERED, Numbered
+from kbfactor.errors import InputError
+from kbfactor.text import tidy
+
+if TYPE_CHECKING:
+    from kbfactor.data.reading.triples import Reading
+
+logger = logging.getLogger(__name__)
+
+
+def numbered_layout(path: Path, table: Table) -> Numbered | None:
+    """The tool that wrote this file of ids, judged by its name and its first line."""
+    first = table.opening[0][1] if table.opening else []
+    has_count = len(first) == 1 and first[0].isdecimal()
+    for tool in NUMBERED.values():
+        if re.fullmatch(tool.file_name, _plain_name(path)) and has_count == tool.has_count:
+            return tool
+    return None
+
+
+def with_labels(
+    rows: pd.DataFrame, path: Path, tool: Numbered, table: Table, encoding: str | None
+) -> tuple[pd.DataFrame, list[Path]]:
+    """The rows with labels in place of ids, and the id tables that were found beside the file."""
+    beside = {} if is_pipe(path) else {_plain_name(own): own for own in files_in(path.parent)}
+    used = []
+    for name, roles in ((tool.entities, COLUMNS[::2]), (tool.relations, ["relation"])):
+        if name not in beside:
+            continue
+        used.append(beside[name])
+        labels = _id_table(beside[name], tool, encoding)
+        for role in roles:
+            own = rows[role].map(labels).astype(object)
+            if own.isna().any():
+                number, unknown = next(iter(rows[role][own.isna()].items()))
+                raise InputError(
+                    f"{table.place(number)}: the {role} {unknown[:40]!r} is not in {name}. Put "
+                    "the id table of these triples beside them."
+                )
+            rows = rows.assign(**{role: own})
+    return rows, used
+
+
+def separate_id_spaces(
+    readings: Sequence["Reading"], nodes: Iterable[tuple[str, Collection[str]]] = ()
+) -> None:
+    """If two of Neo4j's id spaces share an id anywhere, every label begins with its space.
+
+    `nodes` are the space and the ids of each table of names.
+    """
+    ends = [
+        (reading, end, space)
+        for reading in readings
+        for end, space in zip(("head", "tail"), reading.id_spaces, strict=True)
+        if space
+    ]
+    ids = defaultdict[str, set[str]](set)
+    for reading, end, space in ends:
+        ids[space].update(reading.triples[end], reading.negatives[end])
+    for space, labels in nodes:
+        ids[space].update(labels if space else ())
+    clashes = [(a, b) for a, b in combinations(ids, 2) if not ids[a].isdisjoint(ids[b])]
+    if not (clashes and ends):
+        return
+    logger.warning(
+        "%s and %s are numbered apart, so labels begin with their id space, as in %s:1.",
+        *(*clashes[0], clashes[0][0]),
+    )
+    for reading, end, space in ends:
+        for rows in (reading.triples, reading.negatives):
+            rows[end] = f"{space}:" + rows[end]
+
+
+def _plain_name(path: Path) -> str:
+    return "".join(name_parts(path)).lower()
+
+
+def _id_table(path: Path, tool: Numbered, encoding: str | None) -> dict[str, str]:
+    labels, seen, row = dict[str, str](), set[str](), re.compile(tool.row)
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(map(str.strip, file), 1):
+            if not line or (tool.has_count and number == 1 and line.isdecimal()):
+                continue
+            match = row.fullmatch(line) if len(line) <= LONGEST_LABEL else None
+            if not match or match["id"] in labels or tidy(match["label"]) in seen:
+                raise InputError(
+                    f"{path}, line {number}: each row needs an id and a label that no other row "
+                    f"has, but it holds {line[:120]!r}. Correct it."
+                )
+            labels[match["id"]] = tidy(match["label"])
+            seen.add(labels[match["id"]])
+    return labels
