@@ -78,7 +78,7 @@ def test_the_bulk_reader_agrees_with_the_one_by_rows(
 def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
     facts = pd.DataFrame({"head": np.arange(90_000).astype(str), "relation": "rel", "tail": "007"})
     facts.to_csv(tmp_path / "t.csv", index=False, quoting=1)
-    monkeypatch.delattr("kbfactor.data.reading.triples._Reader._triples")
+    monkeypatch.delattr("kbfactor.data.reading.triples.read_by_rows")
     assert (read_triples(tmp_path / "t.csv", ReadOptions()).triples.to_numpy() == facts).all(
         axis=None
     )

@@ -71,7 +71,7 @@ def test_the_command_takes_shares_and_merges_a_folders_splits(events, tmp_path, 
 
 
 def test_a_target_lets_no_later_fact_into_training(events):
-    run = quick_train(events, split_by_time="date", target="r1")
+    run = quick_train(events, split_by_time="date", target="r1", model="mfreq-relation")
     plain = kbfactor.load_dataset(events, split_by_time="date")
     assert sets(run.data) == sets(plain)
     assert set(run.evaluate().ranks["relation"]) == {"r1"}

@@ -15,8 +15,8 @@ from kbfactor.training.configure.presets import FROM_DATA, PRESETS, resolve_sett
 # The sections of `--help`, in order, each with the names of its options' parameters.
 _TOPICS = {
     "Common options": "out overwrite target minutes names model preset seed quiet as_json",
-    "Reading the data": "columns sheet encoding skip_bad_rows names_columns split_seed "
-    "accept_terms",
+    "Reading the data": "columns sheet encoding skip_bad_rows names_columns relation_name "
+    "split_seed split_by_time accept_terms",
     "Resuming and updating a run": "resume from_run all_facts",
     "The embeddings": "dim init_std oov plugins",
     "The training steps": "epochs batch_size negatives shuffle learning_rate initial_accumulator "

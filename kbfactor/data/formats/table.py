@@ -148,6 +148,9 @@ def _frame_of(rows: Any) -> pd.DataFrame:
             f"Cannot read triples from this {type(rows).__name__}. Give a path, a DataFrame, a "
             "list of (head, relation, tail) tuples, an array of such rows, or a NetworkX graph."
         )
+    if are_tuples:
+        width = max(map(len, listed), default=0)
+        listed = [[*row, *[None] * (width - len(row))] for row in listed]
     return pd.DataFrame(listed, dtype=object)
 
 
