@@ -56,6 +56,7 @@ def facts(source, **options):
         ("train.txt", "val.txt", "test.txt"),
         ("wn-train.tsv", "wn-dev.tsv", "wn-test.tsv"),
         ("Training_set.csv", "Validation_set.csv", "Testing_set.csv"),
+        ("train_facts.txt", "valid.txt", "test_triples.txt"),
         ("train", "valid", "test"),
     ],
 )

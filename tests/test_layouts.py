@@ -77,6 +77,8 @@ def _either_reader(request, monkeypatch):
         ("", '"{h}\t{r}\t{t}"'),
         ('"head,relation,tail"\n', '"{h},{r},{t}"'),
         ("", "{h}\t{r}\t{t}\t2014-01-02"),
+        ("", "{h}\t{r}\t{t}\t0.{n}"),
+        ("", "{h}\t{r}\t{t}\t{n}\t0"),
         ("", "{h}\t{r}\t{t}\t1999-##-##\t####-##-##"),
         ("# Routes, by land, by sea\n\n#14 rows\n", "{h},{r},{t}"),
         ("# three short words\n#just three words\n", "{h} {r} {t}"),
@@ -132,7 +134,7 @@ def test_the_relation_of_pairs_can_be_named(tmp_path, cli, caplog):
         ("Origin,Goal\n", "{h},{t}", PAIRS),
         ("#Origin\tGoal\n", "{h}\t{t}", PAIRS),
         ("Origin,Goal,cost,year\n", "{h},{t},0.5,2019", PAIRS),
-        ("", "{h}\t{r}\t{t}\t0.{n}", set(FACTS)),
+        ("source,target,weight,mode\n", '{h},{t},"1,00{n}.5",{r}', set(FACTS)),
         ("", "{h}\t{r}\t{t}\t0", set(FACTS)),
         ("", "{h} {r} {t} .", set(FACTS)),
         ("", "id{n}\t{r}\t{h}\t{t}\t{{}}", set(FACTS)),
@@ -172,8 +174,9 @@ def test_ids_in_the_usual_order_raise_no_doubt(caplog):
         (rows("{h} {r} {t}") + "# the end\n", "line 15"),
         ("source,target,label\n" + "a,b,\n" * 1100 + "a,b,r\n", "--columns 1,3,2"),
         ("a\tr\tb\t1\n" * 1100 + "a\tr\tc\t0\na\tr\td\t2\n", "--columns 1,2,3"),
+        (rows("{h},{r},{t},1") + "a,r,b,0\na,r,c,n/a\n", "line 16: column 4 is 'n/a'"),
     ],
-    ids=["dots", "nodes", "late comment", "late relation", "late time"],
+    ids=["dots", "nodes", "late comment", "late relation", "late time", "unclear label"],
 )
 def test_what_is_not_data_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
@@ -184,6 +187,7 @@ def test_what_is_not_data_is_refused(tmp_path, text, message):
     "facts",
     [
         [("#python", "tags", "post"), ("post", "by", "Ann")],
+        [("# 1 Record", "by", "Big Star"), ("Radio City", "by", "Big Star")],
         [("0", "1", "2"), ("2", "1", "0")],
         [("node1", "links", "node2"), ("node2", "links", "node3")],
         [("a|b", "r", "c|d")],

@@ -41,13 +41,16 @@ def split_files(files: Sequence[Path], place: object) -> dict[str, Path]:
         and (match := _SPLIT_NAME.fullmatch(stem_of(path).lower()))
     }
     trains = {(a, b) for a, word, b in named.values() if word.startswith("train")}
-    # Without a file called just `train`, a lone `by_train.csv` is no more than a list of edges.
-    paired = {(a, b) for a, word, b in named.values() if not word.startswith("train")} & trains
-    forms = {("", "")} if ("", "") in trains else paired or trains & {("", "2id")} or {("", "")}
+    others = {(a, b) for a, word, b in named.values() if not word.startswith("train")}
+    if ("", "") in trains or not (trains and others):
+        # With no other split beside it, `by_train.csv` is no more than a list of edges.
+        forms = {("", "")} if ("", "") in trains else {("", ""), ("", "2id")}
+    else:
+        forms = trains & others or trains | others
     found = {}
     for split, (usual, rarer) in _WORDS.items():
         ranks = {
-            path: (name_parts(path)[1] not in TEXT_ENDINGS, word in rarer)
+            path: (word in rarer, name_parts(path)[1] not in TEXT_ENDINGS)
             for path, (before, word, after) in named.items()
             if word in usual + rarer and (before, after) in forms
         }

@@ -177,8 +177,6 @@ def _read(source: _Parts, options: ReadOptions, tables: list[NameTable]) -> Data
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
     separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
-    if not source.is_quiet:
-        _say_how(source, parts)
 
     by_time = options.split_by_time is not None
     frames: dict[str, list[pd.DataFrame]] = {}
@@ -190,6 +188,8 @@ def _read(source: _Parts, options: ReadOptions, tables: list[NameTable]) -> Data
     joined = {split: pd.concat(own) for split, own in frames.items()}
     paths = [(archives.archive_around(path) or path).resolve() for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)
+    if not source.is_quiet:
+        _say_how(source, parts, data)
     data = _with_negatives(data, pd.concat([reading.negatives for reading in readings]))
     if by_time:
         times = dates.in_time_order([time for reading in readings for time in reading.times])
@@ -244,15 +244,18 @@ def _readings(source: _Parts, options: ReadOptions) -> list[tuple[str, EdgeSourc
     return found
 
 
-def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]]) -> None:
+def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]], data: Dataset) -> None:
     for _, part, reading in parts:
         rows = reading.triples
         if len(rows) and (_is_path(part) or reading.is_pairs):
-            entities = {*rows["head"].tolist(), *rows["tail"].tolist()}
+            entities, relations = data.entities, data.relations
+            if len(parts) > 1:
+                entities = {*rows["head"].tolist(), *rows["tail"].tolist()}
+                relations = set(rows["relation"].tolist())
             counts = (
                 _counted(len(rows), "fact", "facts"),
                 _counted(len(entities), "entity", "entities"),
-                _counted(len(set(rows["relation"].tolist())), "relation", "relations"),
+                _counted(len(relations), "relation", "relations"),
             )
             logger.warning(
                 "%s: read %s. It has %s, %s and %s. The first fact is %s.",
@@ -263,7 +266,7 @@ def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]]) -> No
     if unread:
         more = f" and {len(unread) - _MAX_FILES_LISTED:,} more" * (len(unread) > _MAX_FILES_LISTED)
         logger.warning(
-            "%s also holds %s%s, from which no facts were read.",
+            "%s also holds %s%s, from which no facts were read. Names come from --names.",
             *(source.paths[0], unread[:_MAX_FILES_LISTED], more),
         )
 

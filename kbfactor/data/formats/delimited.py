@@ -55,13 +55,11 @@ def delimited_rows(
             lines = (unquote(line.strip()) for line in lines)
         separator = _graph_separator(opening, path, encoding)
         graph.separator = None if is_wrapped else separator
-        width = max((len(_cells(line, separator)) for line in opening[:3]), default=0)
+        below = [_cells(line, separator) for line in opening[:OPENING_LINES]] if above else []
         for number, line in enumerate(above, 1):
-            cells = _cells(line, separator)
-            # A label may begin with #, as in "#python  tags  post1".
-            if len(cells) != width or separator == " " or _PLAIN_COMMENT.match(line):
-                text = line.lstrip("#% ")
-                graph.comments += [(number, _cells(text, separator))] if cells else []
+            if _is_comment(line, separator, below):
+                if cells := _cells(line.lstrip("#% "), separator):
+                    graph.comments.append((number, cells))
                 above[number - 1] = "\n"
         yield from _split(chain(above, lines), separator, path, Quoted)
 
@@ -88,6 +86,18 @@ def _opening(file: IO[str]) -> tuple[list[str], list[str]]:
         above.append(line)
     prose = next((n for n, line in enumerate(above) if not _PLAIN_COMMENT.match(line)), len(above))
     return above[:prose], above[prose:]
+
+
+def _is_comment(line: str, separator: str, below: list[list[str]]) -> bool:
+    """A label may begin with # too, as in "#python, tags, post1". Its row is like those below."""
+    cells = _cells(line, separator)
+    if len(cells) != max(map(len, below[:3]), default=0):
+        return True
+    if separator == " " and _PLAIN_COMMENT.match(line):
+        return True
+    is_prose = separator == " " or _PLAIN_COMMENT.match(line)
+    recurs = any(cell in row[1:] for row in below for cell in cells[1:])
+    return bool(is_prose and not recurs)
 
 
 def _split(

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -187,6 +187,12 @@ def _unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _members(archive: Path) -> list[Path]:
+    stat = archive.stat()
+    return _listed(archive, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
+
+
+@lru_cache(4)  # since listing a compressed tar means unpacking all of it
+def _listed(archive: Path, _version: object) -> list[Path]:
     """The limits apply to all of an archive's files together, by the sizes that it states."""
     found, total = [], 0
     with _reading(archive):

@@ -62,7 +62,7 @@ def read_in_bulk(
         encoded = whole.column(place).combine_chunks().dictionary_encode()
         labels = [text.strip() for text in encoded.dictionary.to_pylist()]
         joined = "".join(labels)
-        if "\0" in joined or ('"' in joined and role == "tail" and is_kgtk(table, layout)):
+        if "\0" in joined or ('"' in joined and role == "tail" and is_kgtk(layout)):
             return None
         if '"' in joined or not joined.isascii():
             labels = [tidy(unquote(text)) for text in labels]

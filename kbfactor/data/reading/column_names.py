@@ -135,8 +135,8 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
 
 def is_measure(name: str, cells: Sequence[str]) -> bool:
     """Whether the column holds weights, dates or the like."""
-    is_named = _MEASURE.fullmatch(as_word(name)) and values.are_whole(cells)
-    return bool(is_named) or values.are_measures(cells)
+    has_digits = 2 * sum(bool(re.search(r"\d", cell)) for cell in cells) > sum(map(bool, cells))
+    return bool(has_digits and _MEASURE.fullmatch(as_word(name))) or values.are_measures(cells)
 
 
 def is_numbered(cells: Sequence[str]) -> bool:

@@ -141,7 +141,7 @@ def suggestion(table: Table, header: Layout) -> str:
     heads = heads or [spare.pop(0) for _ in spare[:1]]
     tails = tails or [spare.pop(int(len(spare) > 1 and not relations)) for _ in spare[:1]]
     if not (heads and tails):
-        return "--columns HEAD,RELATION,TAIL"
+        return "--columns H,R,T, with their names or numbers"
     usable = [
         place
         for place in relations + spare
@@ -155,16 +155,20 @@ def suggestion(table: Table, header: Layout) -> str:
 
 
 def _without_header(table: Table, allows_pairs: bool) -> Layout:
-    """Two columns are pairs. Dates, or a label of true or false, may follow three."""
+    """Two columns are pairs. After three there may be dates, numbers, or a true-or-false label."""
     width = width_of(table)
     if width == 2 and allows_pairs:
         return Layout([0, ABSENT, 1], width=2)
-    if 2 * sum(len(cells) > 3 for _, cells in table.opening) > len(table.opening):
-        fourth = sample(table, 0, 3)
-        is_label = width == 4 and values.are_truths(fourth) and set(fourth) != {"0"}
-        if is_label or all(values.are_dates(sample(table, 0, n)) for n in range(3, width)):
-            return Layout([0, 1, 2], width=width)
-    return Layout([0, 1, 2], width=3)
+    if 2 * sum(len(cells) > 3 for _, cells in table.opening) <= len(table.opening):
+        return Layout([0, 1, 2], width=3)
+    heads, relations, tails, *others = (sample(table, 0, place) for place in range(width))
+    if values.are_truths(others[0]):
+        fits = width == 4 and set(others[0]) != {"0"}
+    else:
+        # A number could also be the tail, unless the first three columns are plainly triples.
+        is_plain = {*heads} & {*tails} and {*relations}.isdisjoint(heads + tails)
+        fits = all(values.are_dates(x) or (is_plain and values.are_numbers(x)) for x in others)
+    return Layout([0, 1, 2], width=width if fits else 3)
 
 
 def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
@@ -197,6 +201,11 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
         if is_sure and len(cells) == 2 and heads in ([], [0]) and tails in ([], [1]):
             return header._replace(positions=[0, ABSENT, 1])
     place = table.place(table.opening[header.start - 1][0]) if header.start else table.name
+    if len(cells) < 3:
+        raise InputError(
+            f"{place} has the header {str(cells)[:400]}. Give it columns for the head, the "
+            "relation and the tail."
+        )
     pairs = " If no column is the relation, name only the head and the tail." * allows_pairs
     raise InputError(
         f"{place} has the header {str(cells)[:400]}, which leaves its columns unclear. Name those "
@@ -219,7 +228,7 @@ def _find_header(table: Table) -> Layout | None:
         if _is_header(table, start, cells, is_first=start == full[0][0]):
             return Layout([], cells, start)
     for _, cells in table.dialect.comments[-1:]:  # as SNAP and NumPy write it
-        if len(cells) == width_of(table) and _is_header(table, 0, cells, is_first=True):
+        if len(cells) >= width_of(table) and _is_header(table, 0, cells, is_first=True):
             return Layout([], cells, 0)
     return None
 

@@ -16,24 +16,23 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _BRACKETED = re.compile(r"<[^<>]*>|_:\S+")
 _IRI = re.compile(r"<[^<>]*>|[A-Za-z_][\w+.-]*:\S+")
 _WEB_ADDRESS = re.compile(r"https?://\S+")
-_KGTK_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(\[.*\])?(Q\d+)?")
+_KGTK_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?(\[.*\])?(Q\d+)?")
 _KGTK_OTHER = re.compile(r"""["'].*["'](@[\w-]+)?|\^[-+]?\d.*|@[-+]?[\d.]+/.*|True|False""")
 
 
-def is_kgtk(table: Table, layout: Layout) -> bool:
-    return table.dialect.separator == "\t" and _titles(layout) == KGTK
+def is_kgtk(layout: Layout) -> bool:
+    return [title.casefold() for title in _titles(layout)] == KGTK
 
 
 def literal_rows(rows: pd.DataFrame, table: Table, layout: Layout) -> "pd.Series[bool] | None":
     """Which rows have a literal as their tail, or None if the table's syntax has no literals."""
-    if is_kgtk(table, layout):
-        numbers_are_ids = any(map(_KGTK_NUMBER.fullmatch, set(rows["head"])))
-
-        def is_entity(tail: str) -> bool:
-            is_number = not numbers_are_ids and _KGTK_NUMBER.fullmatch(tail)
-            return not (is_number or _KGTK_OTHER.fullmatch(tail))
-
-        return _not_entities(rows, is_entity)
+    if is_kgtk(layout):
+        literals = set(filter(_KGTK_OTHER.fullmatch, tails := set(rows["tail"])))
+        # Other tools use this header too, and their ids may be numbers.
+        is_sure = literals or table.dialect.separator == "\t"
+        if is_sure and not any(map(_KGTK_NUMBER.fullmatch, set(rows["head"]))):
+            literals.update(filter(_KGTK_NUMBER.fullmatch, tails))
+        return _not_entities(rows, lambda tail: tail not in literals)
     if rows.empty or [*map(as_word, _titles(layout))] == COLUMNS:  # as we write them
         return None
     if _all(_BRACKETED, rows["head"]):
@@ -71,7 +70,7 @@ def plain_terms(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def _is_sparql(layout: Layout) -> bool:
-    return bool(layout.header) and all(cell.startswith("?") for cell in layout.header or ())
+    return all(layout.title(place).startswith("?") for place in layout.positions[::2])
 
 
 def _titles(layout: Layout) -> list[str]:

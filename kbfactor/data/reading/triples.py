@@ -37,6 +37,10 @@ _NOTES = {
 }
 
 
+def _negation_of(word: str) -> bool | None:
+    return _NEGATED.get(word.casefold())
+
+
 def _no_triples() -> pd.DataFrame:
     return pd.DataFrame(columns=COLUMNS, dtype=object)
 
@@ -151,6 +155,7 @@ class _Reader:
         places = roles | others
 
         rows = read_in_bulk(path, table, layout, places) if path and not options.encoding else None
+        is_measured = rows is not None  # the bulk reader takes no file with too long a label
         if rows is None:
             rows = read_by_rows(table, layout, places, self._bad_row, self._allows_blanks)
         require_one_relation(rows, table, layout, others)
@@ -162,7 +167,7 @@ class _Reader:
             rows, found.id_tables = numbering.with_labels(rows, path, tool, table, options.encoding)
 
         rows = self._without_nodes(self._without_literals(rows, table, layout), table)
-        rows = self._within_limit(rows, table.place)
+        rows = rows if is_measured else self._within_limit(rows, table.place)
         rows = self._accepted(self._not_negated(rows, table, layout, others), table)
         if "time" in rows:
             rows = self._dated(rows, table)
@@ -212,32 +217,33 @@ class _Reader:
     def _not_negated(
         self, rows: pd.DataFrame, table: Table, layout: Layout, others: dict[str, int]
     ) -> pd.DataFrame:
-        is_false = pd.Series(False, rows.index)
-        if "negated" in rows:
-            words = {word: _NEGATED.get(word.casefold()) for word in set(rows["negated"])}
-            title = layout.title(others["negated"])
-            unknown = [word for word, meaning in words.items() if meaning is None]
-            rows = self._refuse(
-                rows, "negated", unknown, table, f"{title} is %r, not true or false"
-            )
-            is_false = rows["negated"].isin([word for word in words if words[word]])
         if "truth" in rows:
-            labels = set(rows["truth"])
+            labels = rows["truth"].tolist()
             # With no header to name it, a column of nothing but zeros may well be a time.
-            if values.are_truths(labels) and (layout.header or labels != {"0"}):
-                is_false |= rows["truth"].isin([*filter(values.is_false, labels)])
-            elif layout.header or self._options.columns is not None:
-                rows = rows.drop(columns="truth")
-            else:
-                raise InputError(
-                    f"{table.name}: column 4 begins as a label of true or false, but has other "
-                    "values further down. To ignore it, pass --columns 1,2,3."
-                )
-        if not is_false.any():
-            return rows
-        self._found.negatives = rows.loc[is_false, COLUMNS]
-        self._found.set_aside["negated"] = len(self._found.negatives)
-        return rows[~is_false]
+            if not values.are_truths(labels) or (not layout.header and set(labels) == {"0"}):
+                if not layout.header and self._options.columns is None:
+                    raise InputError(
+                        f"{table.name}: column 4 begins as a label of true or false, but has other "
+                        "values further down. To ignore it, pass --columns 1,2,3."
+                    )
+                del rows["truth"]
+        negatives = []
+        for column, meaning, mark in (
+            ("negated", _negation_of, True),
+            ("truth", values.truth_of, False),
+        ):
+            if column in rows:
+                words = {word: meaning(word) for word in set(rows[column])}
+                unknown = [word for word in words if words[word] is None]
+                problem = f"{layout.title(others[column])} is %r, not true or false"
+                rows = self._refuse(rows, column, unknown, table, problem)
+                is_false = rows[column].isin([word for word in words if words[word] is mark])
+                negatives.append(rows.loc[is_false, COLUMNS])
+                rows = rows[~is_false]
+        if negatives:
+            self._found.negatives = pd.concat(negatives)
+            self._found.set_aside["negated"] = len(self._found.negatives)
+        return rows
 
     def _accepted(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         found = self._found

@@ -6,14 +6,17 @@ from collections.abc import Collection, Sequence
 from kbfactor.data.reading.tools import DIRECTIONS
 
 _WHOLE = re.compile(r"\d+")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
 # Temporal benchmarks write an unknown part of a date as ##.
 _DATE = re.compile(
     r"(-?[\d#]{1,4}([-/.][\d#]{1,2}){2}|\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}-\d\d)([T ]\d.*)?"
     r"|(1[5-9]|20)\d\d|(19|20)\d{6}|1\d{9}(\d{3})?"
 )
 _DICT = re.compile(r"\{.*|.*\}")  # or a piece of one that spaces have cut
-_TRUE, _FALSE = {"1", "+1", "1.0", "true", "yes"}, {"0", "-1", "0.0", "-1.0", "false", "no"}
+_TRUE, _FALSE = (
+    {"1", "+1", "1.0", "true", "yes"},
+    {"0", "-1", "\u22121", "0.0", "-1.0", "false", "no"},
+)
 
 
 def are_whole(values: Collection[str]) -> bool:
@@ -40,20 +43,27 @@ def are_directions(values: Collection[str]) -> bool:
 
 
 def are_truths(values: Collection[str]) -> bool:
-    return any(values) and {value.casefold() for value in values} <= {"", *_TRUE, *_FALSE}
+    """Whether most say true or false, as 1 and 0 or -1 do, and none is another number."""
+    filled = [value for value in values if value]
+    others = [value for value in filled if truth_of(value) is None]
+    return 2 * len(others) < len(filled) and not any(map(_NUMBER.fullmatch, others))
 
 
-def is_false(value: str) -> bool:
-    return value.casefold() in _FALSE
+def truth_of(value: str) -> bool | None:
+    """A row that has no label counts as true."""
+    word = value.casefold()
+    return True if word in _TRUE or not word else False if word in _FALSE else None
 
 
 def are_measures(values: Collection[str]) -> bool:
     """Whether they describe an edge and cannot name it: fractions, dates or NetworkX's `{...}`.
 
-    Whole numbers do not count, since they may be the ids of relations.
+    Whole numbers do not count, since they may be the ids of relations. A few gaps such as NA do
+    not matter.
     """
-    is_fractional = are_numbers(values) and not are_whole(values)
-    return is_fractional or are_dates(values) or _all_match(_DICT, values)
+    filled = [value for value in values if value]
+    own = [x for x in filled if _NUMBER.fullmatch(x) or _DATE.fullmatch(x) or _DICT.fullmatch(x)]
+    return len(own) > 0.8 * len(filled) and (are_dates(own) or not are_whole(own))
 
 
 def _all_match(pattern: re.Pattern[str], values: Collection[str]) -> bool:
