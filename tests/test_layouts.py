@@ -141,6 +141,11 @@ def test_the_relation_of_pairs_can_be_named(tmp_path, cli, caplog):
         ("", "{n},{h},{r},{t}", set(FACTS)),
         ("source,target,year,empty,mode\n", "{h},{t},2019,,{r}", set(FACTS)),
         ("source,origin,mode,goal\n", "atlas{n},{h},{r},{t}", set(FACTS)),
+        ("origin,relation,target,source\n", "{h},{r},{t},atlas", set(FACTS)),
+        ("source,from,type,target\n", "atlas,{h},{r},{t}", set(FACTS)),
+        ("node1,relation,node2,source,target\n", "{h},{r},{t},atlas,map", set(FACTS)),
+        ("0,1,2,3\n", "{h},{r},{t},x", set(FACTS)),
+        ("Source,Target,Type,Label\nOslo,Bergen,Directed,ferry\n", "{h},{t},Directed,", PAIRS),
         ("Source,Target,Type,Kind,Label\n", "{h},{t},Directed,{r},{r}", set(FACTS)),
     ],
 )
@@ -170,13 +175,24 @@ def test_ids_in_the_usual_order_raise_no_doubt(caplog):
     ("text", "message"),
     [
         (rows("{h}\t{r}\t{t} ."), "ends in a dot"),
+        (rows("('{h}', '{r}', '{t}')"), "in brackets"),
+        ("@prefix : <#> .\n" + rows(":{h} :{r} :{t} ."), r"\.ttl"),
         ("id,name\nOslo,the capital\n", "--names"),
         (rows("{h} {r} {t}") + "# the end\n", "line 15"),
         ("source,target,label\n" + "a,b,\n" * 1100 + "a,b,r\n", "--columns 1,3,2"),
         ("a\tr\tb\t1\n" * 1100 + "a\tr\tc\t0\na\tr\td\t2\n", "--columns 1,2,3"),
         (rows("{h},{r},{t},1") + "a,r,b,0\na,r,c,n/a\n", "line 16: column 4 is 'n/a'"),
     ],
-    ids=["dots", "nodes", "late comment", "late relation", "late time", "unclear label"],
+    ids=[
+        "dots",
+        "tuples",
+        "turtle",
+        "nodes",
+        "late comment",
+        "late relation",
+        "late time",
+        "unclear label",
+    ],
 )
 def test_what_is_not_data_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
@@ -238,6 +254,8 @@ def test_rows_marked_false_are_negatives(tmp_path, top, true, false):
 
 def test_labelled_pairs(tmp_path):
     data = load(tmp_path, "source,target,label\n" + rows("{h},{t},1") + "Oslo,Gent,0")
+    assert (facts_of(data), len(data.negatives)) == (PAIRS, 1)
+    data = load(tmp_path, rows("{h},{t},1") + "Oslo,Gent,0", columns="1,2")
     assert (facts_of(data), len(data.negatives)) == (PAIRS, 1)
 
 

@@ -51,12 +51,21 @@ class Statements(NamedTuple):
 
 
 def looks_like_statements(path: Path, encoding: str | None) -> bool:
-    """Whether a file with a plain name, such as facts.txt, begins with a line of N-Triples."""
+    """Whether a file with a plain name, such as facts.txt, begins with a line of N-Triples.
+
+    One that begins like another syntax is refused, since its cells would be nonsense.
+    """
     if is_pipe(path) or ending_of(path) not in (*TEXT_ENDINGS, ""):
         return False
     with open_text(path, encoding, measure=False) as file:
         lines = (line.strip() for line in file.read(2**16).splitlines())
-    return bool(_STATEMENT.fullmatch(next((x for x in lines if x and x[0] != "#"), "")))
+    first = next((line for line in lines if line and line[0] != "#"), "")
+    for start, ending in {"@prefix ": ".ttl", "<?xml ": ".rdf or .graphml", '{"': ".jsonl"}.items():
+        if first.startswith(start):
+            raise InputError(
+                f"{path} begins with {start.strip()}, so it is no table. End its name in {ending}."
+            )
+    return bool(_STATEMENT.fullmatch(first))
 
 
 def is_rdf(path: Path) -> bool:

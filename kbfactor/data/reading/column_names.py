@@ -109,6 +109,10 @@ def may_head_a_column(cell: str) -> bool:
     return any(words.fullmatch(as_word(cell)) for words in _RARER)
 
 
+def may_name_heads(cell: str) -> bool:
+    return bool(_RARER[0].fullmatch(as_word(cell)))
+
+
 def relation_columns(cells: Sequence[str]) -> list[int]:
     """All the columns that are named like a relation, however unlikely the name."""
     words = enumerate(map(as_word, cells))
@@ -135,13 +139,13 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
 
 def is_measure(name: str, cells: Sequence[str]) -> bool:
     """Whether the column holds weights, dates or the like."""
-    has_digits = 2 * sum(bool(re.search(r"\d", cell)) for cell in cells) > sum(map(bool, cells))
-    return bool(has_digits and _MEASURE.fullmatch(as_word(name))) or values.are_measures(cells)
+    is_numeric = 2 * sum(bool(re.match(r"\W?\d", cell)) for cell in cells) > sum(map(bool, cells))
+    return bool(is_numeric and _MEASURE.fullmatch(as_word(name))) or values.are_measures(cells)
 
 
 def is_numbered(cells: Sequence[str]) -> bool:
     """Whether the cells are made-up names of columns, such as `0,1,2` or `V1,V2,V3`."""
-    if len(cells) not in (2, 3) or not _NUMBERED.fullmatch(cells[0]):
+    if len(cells) < 2 or not _NUMBERED.fullmatch(cells[0]):
         return False
     return list(cells) == [f"{cells[0][:-1]}{int(cells[0][-1]) + n}" for n in range(len(cells))]
 

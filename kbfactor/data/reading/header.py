@@ -126,18 +126,11 @@ def suggestion(table: Table, header: Layout) -> str:
         and not column_names.is_measure(name, cells)
         and not values.count_rows(cells)
     ]
-    if not (heads or tails):  # the two ends are the columns that share the most labels
-        worded = [place for place in spare if not values.are_whole(columns[place])]
-        shared = {
-            (a, b): len({*columns[a]} & {*columns[b]} - {""})
-            for a, b in combinations(worded[:20], 2)
-        }
-        if any(shared.values()):
-            heads, tails = ([place] for place in max(shared, key=shared.__getitem__))
-            spare = sorted(
-                {*spare} - {*heads, *tails},
-                key=lambda place: (not heads[0] < place < tails[0], len({*columns[place]})),
-            )
+    if not (heads or tails) and (ends := _likeliest_ends({p: columns[p] for p in spare[:20]})):
+        heads, tails = [ends[0]], [ends[1]]
+        spare = sorted(
+            {*spare} - {*ends}, key=lambda p: (not ends[0] < p < ends[1], len({*columns[p]}))
+        )
     heads = heads or [spare.pop(0) for _ in spare[:1]]
     tails = tails or [spare.pop(int(len(spare) > 1 and not relations)) for _ in spare[:1]]
     if not (heads and tails):
@@ -147,11 +140,30 @@ def suggestion(table: Table, header: Layout) -> str:
         for place in relations + spare
         if may_name_relations(names[place], columns[place], heads[0] < place < tails[0])
     ]
-    places = [heads[0], *usable[:1], tails[0]]
-    chosen = [names[place] for place in places]
+    return columns_option(header, [heads[0], *usable[:1], tails[0]])
+
+
+def columns_option(layout: Layout, places: list[int]) -> str:
+    """The `--columns` that picks these places: by name if their names allow it."""
+    names = layout.header or []
+    chosen = [names[place] if place < len(names) else "" for place in places]
     if not all(x and "," not in x and not x.isdecimal() and names.count(x) == 1 for x in chosen):
         chosen = [str(place + 1) for place in places]
     return f"--columns {shlex.quote(','.join(chosen))}"
+
+
+def _likeliest_ends(columns: dict[int, list[str]]) -> tuple[int, int] | None:
+    """The two columns that share the most labels. Whole numbers may do so by chance."""
+    for are_whole, least in ((False, 0.0), (True, 0.3)):
+        own = {
+            p: {*cells} - {""}
+            for p, cells in columns.items()
+            if values.are_whole(cells) == are_whole
+        }
+        shared = {(a, b): values.likeness(own[a], own[b]) for a, b in combinations(own, 2)}
+        if max(shared.values(), default=0) > least:
+            return max(shared, key=shared.__getitem__)
+    return None
 
 
 def _without_header(table: Table, allows_pairs: bool) -> Layout:
@@ -222,8 +234,8 @@ def _find_header(table: Table) -> Layout | None:
     full = [(start, cells) for start, cells in rows if len(cells) >= least]
     if not full:
         return None
-    if positions := _numbered_columns(table, *full[0]):
-        return Layout(positions, full[0][1], full[0][0])
+    if numbered := _numbered_header(table, *full[0]):
+        return numbered
     for start, cells in full:
         if _is_header(table, start, cells, is_first=start == full[0][0]):
             return Layout([], cells, start)
@@ -249,12 +261,13 @@ def _is_header(table: Table, start: int, cells: list[str], is_first: bool) -> bo
     return column_names.has_pair(cells, heads, tails) and below.isdisjoint(cells)
 
 
-def _numbered_columns(table: Table, start: int, cells: list[str]) -> list[int]:
-    """The positions under a header such as `0,1,2` or `V1,V2,V3`, perhaps after a row index."""
-    first = int(cells[0] == "")
+def _numbered_header(table: Table, start: int, cells: list[str]) -> Layout | None:
+    """A header such as `0,1,2` or `V1,V2,V3`, perhaps after the column of a row index."""
+    first = int(cells[0] in ("", "Unnamed: 0"))
     if not column_names.is_numbered(names := cells[first:]):
-        return []
+        return None
     below = table.opening[start][1] if table.opening[start:] else []
     if not first and all(re.fullmatch(rf"{names[0][:-1]}\d+", cell) for cell in below):
-        return []  # the labels themselves look like this
-    return [first, first + 1, first + 2] if len(names) == 3 else [first, ABSENT, first + 1]
+        return None  # the labels themselves look like this
+    positions = {2: [first, ABSENT, first + 1], 3: [first, first + 1, first + 2]}
+    return Layout(positions.get(len(names), []), cells, start)

@@ -16,7 +16,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _BRACKETED = re.compile(r"<[^<>]*>|_:\S+")
 _IRI = re.compile(r"<[^<>]*>|[A-Za-z_][\w+.-]*:\S+")
 _WEB_ADDRESS = re.compile(r"https?://\S+")
-_KGTK_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?(\[.*\])?(Q\d+)?")
+_KGTK_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?(\[.*\])?(Q\d+|[ms]|kg)?")
 _KGTK_OTHER = re.compile(r"""["'].*["'](@[\w-]+)?|\^[-+]?\d.*|@[-+]?[\d.]+/.*|True|False""")
 
 

@@ -93,15 +93,14 @@ def node_names(rows: pd.DataFrame, table: Table) -> tuple[dict[str, str], dict[s
 
 
 def _truth(table: Table, layout: Layout) -> int | None:
-    """A column that may label each row true or false: so named, or the fourth of four."""
-    place = layout.column(*TRUTH_COLUMNS)
-    if not layout.header and sorted(layout.positions) == [0, 1, 2] and layout.width != 3:
-        place = 3 if width_of(table) == 4 else None
-    return (
-        place
-        if place is not None and values.are_truths(sample(table, layout.start, place))
-        else None
-    )
+    """A column that may label each row true or false: so named, or the last after the triple."""
+    place, used = layout.column(*TRUTH_COLUMNS), {*layout.positions} - {ABSENT}
+    width = layout.width or width_of(table)
+    if not layout.header and used == {*range(width - 1)}:
+        place = width - 1
+    if place is None or not values.are_truths(sample(table, layout.start, place)):
+        return None
+    return place
 
 
 def _time(table: Table, layout: Layout, wanted: str) -> int:

@@ -8,7 +8,7 @@ import pandas as pd
 from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
-from kbfactor.data.reading.header import ABSENT, Layout, suggestion
+from kbfactor.data.reading.header import ABSENT, Layout, columns_option, sample, suggestion
 from kbfactor.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,38 @@ def require_edges(table: Table) -> None:
             f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
             "with --names, beside a file of edges. If it does hold edges, pass --columns."
         )
+
+
+def check_header(table: Table, layout: Layout) -> None:
+    """Refuses columns that their names picked, if the values speak against that choice."""
+    if not layout.header or column_names.settled(layout.header):
+        return
+    head, relation, tail = layout.positions
+    columns = [sample(table, layout.start, place) for place in range(len(layout.header))]
+    if relation != ABSENT and 2 * columns[relation].count("") > len(columns[relation]) > 1:
+        raise InputError(
+            f"{table.name}: the column {layout.title(relation)!r} is empty in most rows. Fill it "
+            f"in, or read the file as one relation with {columns_option(layout, [head, tail])}."
+        )
+    sources, tails = {*columns[head]}, {*columns[tail]}
+    if column_names.as_word(layout.title(head)) != "source" or sources & tails:
+        return
+    for place, (name, cells) in enumerate(zip(layout.header, columns, strict=True)):
+        is_own = column_names.as_word(name).startswith(("source", "target"))
+        if place in layout.positions or is_own or not column_names.may_name_relations(name, cells):
+            continue
+        is_first = place < tail < head and len(sources) < len({*cells}) < len(cells)
+        if column_names.may_name_heads(name) or is_first or values.likeness({*cells}, tails) > 0.1:
+            middle = [relation] * (relation != ABSENT)
+            partners = (
+                p for p in range(len(columns)) if column_names.has_pair(layout.header, [place], [p])
+            )
+            other = columns_option(layout, [place, *middle, next(partners, tail)])
+            raise InputError(
+                f"{table.name}: the column {layout.title(head)!r} may only say where each fact "
+                f"came from. If {name!r} is the head, pass {other}; if not, pass "
+                f"{columns_option(layout, [head, *middle, tail])}."
+            )
 
 
 def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
@@ -104,7 +136,9 @@ def needs_header(triples: pd.DataFrame) -> bool:
     is_worded = is_worded or column_names.is_numbered(first) or column_names.is_node_header(first)
     is_alone = (triples["relation"] == relation).sum() == 1
     is_alone = is_alone and not triples[1:][["head", "tail"]].isin([head, tail]).any(axis=None)
-    is_marked = head.startswith(("#", "%", "?")) or re.search("[\r\n]", "".join(first))
+    is_marked = head.startswith(("#", "%", "?", '{"', "@prefix ", "<?xml ")) or re.search(
+        "[\r\n]", "".join(first)
+    )
     # Beside heads in RDF's brackets, any other kind of tail would be a literal.
     is_mixed = head.startswith(("<", "_:")) and not all(
         own.startswith(("<", "_:")) for own in set(triples["tail"])
@@ -118,6 +152,9 @@ def _misfit(triples: pd.DataFrame, one: int) -> str | None:
     pairs = "For a list of edges of one relation, pass --columns"
     if len(triples) > 1 and all(tail.endswith(" .") for tail in third):
         return "every row ends in a dot, which would become part of its tail. Remove the dots."
+    is_opened = all(head.startswith(("(", "[")) for head in heads)
+    if is_opened and all(tail.rstrip(",.").endswith((")", "]")) for tail in third):
+        return "every row is in brackets, which would become part of its labels. Remove them."
     if values.are_measures(second):
         return f"column {one + 1} holds numbers or dates, not relations. {pairs} {one},{one + 2}."
     is_count = values.are_whole(third) and not (values.are_whole(heads) or values.are_whole(second))
@@ -140,8 +177,8 @@ def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
     ):
         is_few = len(second) >= 5 * len(relations)
         if are_ids:
-            likeness = _likeness(relations, ends)
-            is_likely = _likeness(second, ends) > likeness or (is_few and likeness < 0.5)
+            likeness = values.likeness(relations, ends)
+            is_likely = values.likeness(second, ends) > likeness or (is_few and likeness < 0.5)
             is_likely = is_likely and 1.5 * len(relations) <= len(second)
         else:
             is_likely = _share(relations, ends) <= 0.05 and (_share(second, ends) > 0.3 or is_few)
@@ -163,7 +200,3 @@ def _labels(triples: pd.DataFrame) -> list[set[str]]:
 
 def _share(labels: set[str], among: set[str]) -> float:
     return len(labels & among) / len(labels)
-
-
-def _likeness(first: set[str], second: set[str]) -> float:
-    return len(first & second) / len(first | second)

@@ -190,6 +190,8 @@ class _Reader:
         if is_data and is_file and options.columns is None:
             sanity_checks.require_edges(table)
         layout = find_layout(table, options.columns, allows_pairs=is_data and not is_sif)
+        if is_data and options.columns is None:
+            sanity_checks.check_header(table, layout)
         if layout.width == 3 and options.split_by_time is not None:
             return layout._replace(width=max(3, width_of(table)))
         return layout._replace(width=3) if is_sif and layout.width else layout

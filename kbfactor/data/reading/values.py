@@ -66,6 +66,11 @@ def are_measures(values: Collection[str]) -> bool:
     return len(own) > 0.8 * len(filled) and (are_dates(own) or not are_whole(own))
 
 
+def likeness(first: set[str], second: set[str]) -> float:
+    """The share of their labels that two columns have in common."""
+    return len(first & second) / len(first | second)
+
+
 def _all_match(pattern: re.Pattern[str], values: Collection[str]) -> bool:
     """Empty cells are passed over, but there must be another."""
     return any(values) and all(pattern.fullmatch(value) for value in values if value)
