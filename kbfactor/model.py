@@ -14,6 +14,7 @@ from kbfactor import backend
 from kbfactor.backend import Tensor
 from kbfactor.data.dataset import Facts
 from kbfactor.errors import InputError
+from kbfactor.inference.embeddings.model import summed
 from kbfactor.losses import Loss, log_likelihood
 from kbfactor.objective import Batch, Objective
 from kbfactor.ranking.ranks import Queries
@@ -52,15 +53,7 @@ class Model(backend.Trainer):
 
     def block_scorer(self, entity_count: int) -> Callable[[Queries], Any]:
         """The function that ranking asks for. It is stale once the weights change."""
-        prepared: dict[str, list[Any]] = {}
-
-        def score(queries: Queries) -> Any:
-            side = queries.side
-            if side not in prepared:
-                prepared[side] = [part.block_scorer(side, entity_count) for part in self.scorers]
-            parts = (part(queries.entity_ids, queries.relation_ids) for part in prepared[side])
-            return reduce(add, parts)
-
+        score = summed([part.block_scorer for part in self.scorers], entity_count)
         if backend.off_cpu():
             score.count_rivals = backend.count_rivals  # type: ignore[attr-defined]
         return score

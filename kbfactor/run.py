@@ -1,62 +1,96 @@
-"""A trained model with its data, and the questions that it answers."""
+"""`Run` and `load`: a trained model with its data, and the questions that it answers."""
 
 import logging
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kbfactor import arguments
 from kbfactor.data.candidates import Choice, allowed_entities
-from kbfactor.data.dataset import Dataset, Facts
+from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource, cell_text
-from kbfactor.data.reading.triples import read_triples
-from kbfactor.data.sources import with_names
+from kbfactor.data.formats.table import TableSource
 from kbfactor.errors import InputError
-from kbfactor.inference import answers, exporting
-from kbfactor.inference.discovery import sheet
-from kbfactor.inference.new_facts import with_facts
-from kbfactor.outputs import new_file, require_free
+from kbfactor.inference import exporting
+from kbfactor.inference.context import Context
+from kbfactor.inference.evaluation import evaluate
+from kbfactor.inference.questions import labels, tables
+from kbfactor.inference.questions.entities import Wishes
+from kbfactor.inference.state import RunState
 from kbfactor.ranking.metrics import Evaluation
-from kbfactor.ranking.ranks import rank
+from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.store import checkpoint, folder, run_files
 from kbfactor.text import say
 
 if TYPE_CHECKING:
-    from kbfactor.inference.discovery.discoverer import Discoverer
-    from kbfactor.inference.predictor import Predictor
+    from kbfactor.adapter import KerasEmbeddings
 
 logger = logging.getLogger(__name__)
 
-MAX_DISCOVERED = 100_000
-
 
 class Run:
-    """Made by `train` and `load`. `model` is the Keras model, and `data` its `Dataset`."""
+    """A trained model with its data. `train` and `load` make one.
 
-    def __init__(self, contents: run_files.RunState) -> None:
-        self.model, self.data, self._settings, self._record, self._paths = contents
+    Questions take and give labels, and several threads may ask at once. With the built-in models
+    on a CPU, no question imports Keras or TensorFlow.
+
+    Example:
+        ```python
+        run = kbfactor.load("runs/geo")
+        run.predict(head="France", relation="borders", top=3)
+        ```
+    """
+
+    def __init__(self, state: RunState) -> None:
+        self._ready = Context(state)
+        self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
+        self._checksum: int | None = None  # of its weights when `_ready` was made
+
+    @property
+    def data(self) -> Dataset:
+        """The facts in their splits, with their labels."""
+        return self._ready.data
+
+    @property
+    def model(self) -> Any:
+        """The embeddings as a `keras.Model`, which maps rows of ids to scores.
+
+        It is built when it is first used, which imports TensorFlow. From then on it is what scores,
+        so a change to its weights changes the run's answers.
+        """
+        if not self._held:
+            from kbfactor.adapter import as_keras
+
+            self.model = as_keras(self._ready.run.embeddings)
+        assert self._held
+        return self._held.model
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        from kbfactor.adapter import KerasEmbeddings
+
+        self._held, self._checksum = KerasEmbeddings(model), None
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Every setting as it was used; `train(data, **run.settings)` repeats the run."""
-        return asdict(self._settings)
+        """Every setting as it was used. `train(data, **run.settings)` repeats the run."""
+        return asdict(self._ready.run.settings)
 
     @property
     def summary(self) -> dict[str, Any]:
-        """What `kbfactor train --json` prints."""
-        inner = ("history", "calibrations", "discovery")
-        record = {name: value for name, value in vars(self._record).items() if name not in inner}
-        return {"data": self.data.name, **record, "settings": self.settings}
+        """What happened in training, as `kbfactor train --json` prints it."""
+        return self._ready.run.overview()
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each epoch; `valid_mrr` is NaN where there was no check."""
-        return pd.DataFrame(self._record.history, columns=["epoch", "loss", "seconds", "valid_mrr"])
+        """A row for each epoch. `valid_mrr` is NaN where there was no check."""
+        return self._ready.run.summary.history_table()
 
     def evaluate(
         self,
@@ -70,37 +104,37 @@ class Run:
         tails: Choice = None,
         sample: int | None = None,
     ) -> Evaluation:
-        """Filtered metrics. `sides` defaults to the run's setting, and `relation` to its target.
+        """Measure how highly the run ranks the facts that were held out of training.
 
-        A re-ranker has learned from `valid`, so its figures there are out of fold. `heads` and
-        `tails`, each a kind, a file or a list, choose the facts and their candidates. `sample` is
-        as in `rank`.
+        Args:
+            split: `test` or `valid`. A re-ranker learns from `valid`, so each query there is scored
+                by the network that was fitted without it.
+            sides: `tail`, `head` or `both`: the end of each fact that is asked for. The default is
+                the run's setting.
+            protocol: `kbi`, or `old` for a model with F.
+            ties: `expected` or `mean-rank`.
+            relation: Rank only this relation's facts. The default is the run's target, if any.
+            heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
+            tails: The same for tails.
+            sample: The most facts to rank, or 0 for all. By default only a very large job is
+                sampled.
+
+        Returns:
+            The metrics, with the rank of each query's answer.
+
+        Example:
+            ```python
+            print(run.evaluate().mrr)
+            ```
         """
-        self._require_held_out()
-        if protocol == "old" and "f" not in self._settings.scorers:
-            raise InputError(
-                "The old protocol is for the model f or a sum with it, and this run's is "
-                f"{self._settings.model}. Use the protocol kbi."
-            )
-        allowed, entities = allowed_entities(self.data, heads, tails), self.data.entities
-        return rank(
-            self.data,
-            self._predictor.block_scorer(split == "valid", allowed),
-            heads=None if heads is None else entities[allowed["head"]],
-            tails=None if tails is None else entities[allowed["tail"]],
-            split=split,
-            sides=sides or self._settings.sides,
-            protocol=protocol,
-            ties=ties,
-            sample=sample,
-            relation=self._settings.target if relation is None else relation,
-            unseen_pair_score=self.model.score_with_random_pairs,
-        )
+        arguments.require_labels("Run.evaluate", relation=relation)
+        choices = {"protocol": protocol, "ties": ties, "sample": sample}
+        return evaluate(self._ranking_context(), split, sides, relation, heads, tails, **choices)
 
     def predict(
         self,
         *,
-        relation: str,
+        relation: str | None = None,
         head: str | None = None,
         tail: str | None = None,
         top: int = 10,
@@ -111,57 +145,126 @@ class Run:
         tails: Choice = None,
         **reading: Any,
     ) -> pd.DataFrame:
-        """The best answers to (head, relation, ?) or (?, relation, tail), best first.
+        """List the likeliest new answers to one question.
 
-        Facts of any split are left out. With `include_known` they stay, and the column `known`
-        names their split. `explain` adds `evidence` and `reason`. `facts`, a DataFrame or a file,
-        join the graph for this question, which may then be about an entity that only they have.
-        `heads` and `tails`, each a kind, a file or a list, choose the candidates. The `reading`
-        options are those of `score`.
+        Give two of `head`, `relation` and `tail`, by label or by name. The third is predicted.
+
+        Args:
+            relation: The relation to ask about.
+            head: The entity that the fact starts from.
+            tail: The entity that the fact ends at.
+            top: The number of answers.
+            include_known: Also list the facts that the data has. The column `known` then names
+                each one's split.
+            explain: Add the columns `evidence` and `reason`, with the rules behind each answer.
+            facts: A file or DataFrame of triples that join the graph for this call. The question
+                may be about an entity that only they have.
+            heads: Allow only these entities as heads: a kind, a file or a list.
+            tails: The same for tails.
+            **reading: How to read a file: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+
+        Returns:
+            A row for each answer, best first, with `head`, `relation`, `tail`, `score` and
+                `status`. A calibrated run adds `probability`.
+
+        Example:
+            ```python
+            run.predict(head="France", relation="borders", explain=True)
+            run.predict(head="Peru", tail="Lima")
+            ```
         """
-        if (head is None) == (tail is None):
-            raise InputError("Give either a head or a tail; the other is what is predicted.")
-        if top < 1:
-            raise InputError(f"top must be at least 1, not {top}.")
-        side, entity = ("tail", head) if tail is None else ("head", tail)
-        entity = self.data.names.label_of("entity", cell_text(entity), self.data.entities)
-        relation, known = self.data.relation_label(relation) or "", dict(self.data.ids)
-        options = ReadOptions(**reading)
-        if facts is None:
-            predictor = self._predictor
-        elif not self._paths:
+        asked = {"head": head, "relation": relation, "tail": tail}
+        arguments.require_labels("Run.predict", **asked)
+        if sum(label is None for label in asked.values()) != 1:
             raise InputError(
-                f"--facts needs paths, and this run's model is {self._settings.model}. Train the "
-                "default model, or paths."
+                "predict needs two of head, relation and tail, and predicts the third. Give a "
+                "relation with either a head or a tail, or give a head and a tail."
             )
-        else:
-            data, known["facts"] = with_facts(self.data, self._labels_of(facts, options, False))
-            newcomer = entity not in self.data.entities[: self._facts.entity_count]
-            hedged = newcomer or self._source == "embeddings"  # which cannot see the facts
-            predictor = self._new_predictor("hedged" if hedged else self._source, data)
-        allowed = allowed_entities(predictor.data, heads, tails, options.encoding)
-        query = side, entity, relation, known, allowed
-        triples, columns = answers.best(predictor, *query, top, include_known, explain)
-        if not len(triples):
+        options = arguments.read_options("Run.predict", reading)
+        context = self._context_with(facts, options)
+        wishes = self._wishes(context, top, include_known, explain, heads, tails, options)
+        rows = self._predictions(context, labels.one_question(context.data, asked), wishes)
+        if rows["score"].isna().all():
             logger.warning("Every candidate is a known answer. --include-known lists them.")
-        status = answers.status(triples, self._facts, len(self.data.entities))
-        self._warn_off_target([relation])
-        return answers.table(predictor.data.decode(triples), columns, status, self.data.names)
+            rows = rows[:0]
+        return rows.drop(columns="query")
 
-    def score(self, triples: TableSource, *, explain: bool = False, **reading: Any) -> pd.DataFrame:
-        """A row for each triple of a DataFrame or file, in order.
+    def predict_many(
+        self,
+        queries: TableSource,
+        *,
+        top: int = 10,
+        include_known: bool = False,
+        explain: bool = False,
+        facts: TableSource | None = None,
+        heads: Choice = None,
+        tails: Choice = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """Answer many questions at once, which is much faster than a loop over `predict`.
 
-        A triple's score is that of its tail query. It is NaN where `status` names an unknown label.
-        The `reading` options are `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+        Args:
+            queries: A file, a DataFrame or a list of (head, relation, tail) rows. In each row, the
+                part to predict is `?`, empty or None.
+            top: The number of answers to each question.
+            include_known: As in `predict`.
+            explain: As in `predict`.
+            facts: As in `predict`.
+            heads: As in `predict`.
+            tails: As in `predict`.
+            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+
+        Returns:
+            The rows of `predict`, with `query`: the question's row number, from 1. A question with
+                an unknown label gets one row, whose `status` says so.
+
+        Example:
+            ```python
+            run.predict_many([("France", "borders", "?"), ("?", "currency", "Euro")], top=3)
+            ```
         """
-        labels = self._labels_of(triples, ReadOptions(**reading), True)
-        self._warn_off_target(labels["relation"].unique())
-        ids = self.data.encode(labels)
-        if unknown := (ids < 0).any(axis=1).sum():
-            logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(ids))
-        status = answers.status(ids, self._facts, len(self.data.entities))
-        columns = answers.scored(self._predictor, ids, explain)
-        return answers.table(labels, columns, status, self.data.names)
+        options = arguments.read_options("Run.predict_many", reading)
+        context = self._context_with(facts, options)
+        wishes = self._wishes(context, top, include_known, explain, heads, tails, options)
+        rows = self._predictions(context, labels.questions(context.data, queries, options), wishes)
+        if unanswered := rows["score"].isna().sum():
+            counts = unanswered, rows["query"].max()
+            logger.warning("%d of %d questions have no answer. Their status says why.", *counts)
+        return rows
+
+    def score(
+        self,
+        triples: TableSource,
+        *,
+        explain: bool = False,
+        facts: TableSource | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """Score some triples. A triple's score is that of its tail, given its head and relation.
+
+        Args:
+            triples: A file or DataFrame of (head, relation, tail) rows.
+            explain: Add the columns `evidence` and `reason`, with the rules behind each triple.
+            facts: As in `predict`.
+            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+
+        Returns:
+            A row for each triple, in order, with the columns of `predict`. The score is NaN where
+                `status` names an unknown label.
+
+        Example:
+            ```python
+            run.score("claims.csv", explain=True)
+            ```
+        """
+        options = arguments.read_options("Run.score", reading)
+        context = self._context_with(facts, options)
+        asked = labels.triples(context.data, triples, options, as_questions=True)
+        self._warn_off_target(asked["relation"])
+        rows = tables.scored(context, asked, explain)
+        if unknown := rows["score"].isna().sum():
+            logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(rows))
+        return rows
 
     def discover(
         self,
@@ -179,45 +282,40 @@ class Run:
         progress: bool = False,
         **reading: Any,
     ) -> pd.DataFrame:
-        """The likeliest missing facts of the whole KB, or of a `relation`: by default the target.
+        """Search the whole knowledge base for its likeliest missing facts.
 
-        `exclude` takes reviewed sheets, and `out` writes a new one, as .csv, .tsv or .xlsx. The
-        other options are those of `predict`, and of `kbfactor discover --help`.
+        Args:
+            relation: Search only this relation. The default is the run's target, or else all.
+            top: The number of facts, up to 100,000.
+            explain: Add the columns `evidence` and `reason`, with the rules behind each fact.
+            heads: Allow only these entities as heads: a kind, a file or a list.
+            tails: The same for tails.
+            max_per_entity: The most facts about any one entity.
+            exclude: One or more reviewed sheets, whose facts are left out.
+            exhaustive: Ask every query. This is only quick on a small graph.
+            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
+            overwrite: Replace that file if it exists.
+            progress: Report each stage on standard error.
+            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+
+        Returns:
+            A row for each fact, the likeliest first, with the columns of `predict`.
+
+        Example:
+            ```python
+            run.discover(top=50, out="review.xlsx")
+            ```
         """
-        if not 1 <= top <= MAX_DISCOVERED or (max_per_entity is not None and max_per_entity < 1):
-            raise InputError(f"top is from 1 to {MAX_DISCOVERED:,}, and max_per_entity at least 1.")
-        place, sheets = None if out is None else Path(out).expanduser(), sheet.listed(exclude)
-        if place:
-            sheet.require_sheet_name(place)
-            files = [x for x in (*sheets, heads, tails) if isinstance(x, str | os.PathLike)]
-            require_free(place, overwrite, [*self.data.inputs, *map(Path, files)])
-        data, options = self.data, ReadOptions(**reading)
-        relation = data.relation_label(relation) or self._settings.target
+        from kbfactor.inference.discovery.leads import Request, find_leads
+
+        arguments.require_labels("Run.discover", relation=relation)
+        options = arguments.read_options("Run.discover", reading)
+        relation = self.data.relation_label(relation) or self._ready.run.settings.target
         self._warn_off_target([relation or ""])
-        triples, chances = self._discoverer.best(
-            relation,
-            top,
-            partial(say, progress),
-            allowed=allowed_entities(data, heads, tails, options.encoding),
-            excluded=sheet.reviewed(sheets, data, options),
-            per_entity=max_per_entity,
-            exhaustive=exhaustive,
-        )
-        columns = answers.scored(self._predictor, triples, explain or bool(place))
-        columns["probability"] = chances
-        facts = answers.table(data.decode(triples), columns, ["ok"] * len(triples), data.names)
-        if facts.empty:
-            logger.warning(
-                "Nothing is left to find: every fact that fits the relations' domains and these "
-                "options is known or excluded.%s",
-                f" {place} is not written." if place else "",
-            )
-        elif len(facts) < top:
-            logger.warning("The search found only %s new facts.", f"{len(facts):,}")
-        if place and len(facts):
-            with new_file(place, overwrite) as staged:
-                sheet.write_sheet(facts, staged)
-        return facts
+        request = Request(relation, top, explain, heads, tails, max_per_entity, exclude, exhaustive)
+        place = None if out is None else Path(out).expanduser()
+        context = self._ranking_context()
+        return find_leads(context, request, options, place, overwrite, partial(say, progress))
 
     def report(
         self,
@@ -227,92 +325,139 @@ class Run:
         overwrite: bool = False,
         progress: bool = False,
     ) -> None:
-        """Write one self-contained HTML page on the run, with its `top` new facts."""
+        """Write one self-contained HTML page that says how far to trust the run.
+
+        Args:
+            out: The page's file. Its name ends in `.html`.
+            top: The number of new facts to show.
+            overwrite: Replace that file if it exists.
+            progress: Report each stage on standard error.
+        """
         from kbfactor.report.page import write_report
 
-        write_report(self, Path(out).expanduser(), top, overwrite, partial(say, progress))
+        place = Path(out).expanduser()
+        write_report(self._ranking_context(), place, top, overwrite, partial(say, progress))
 
     def entity_vectors(self) -> pd.DataFrame:
-        """A row for each entity of training, by label. The parts of a sum stand side by side."""
-        vectors = exporting.tables_of(self.model, self._settings.model)["entities"]
+        """The embeddings of the entities of training.
+
+        Returns:
+            A row for each entity, indexed by its label. The parts of a sum stand side by side.
+        """
+        vectors = exporting.tables_of(self._state)["entities"]
         return pd.DataFrame(vectors, index=self.data.entities[: len(vectors)])
 
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the run to a new or empty folder, or with `overwrite` over another run."""
-        place = Path(out).expanduser()
+        """Write the run to a folder, which `load` can open.
+
+        Args:
+            out: A new or empty folder.
+            overwrite: Replace the run that the folder holds, if it holds one.
+        """
+        from kbfactor.adapter import as_keras
+
+        place, state = Path(out).expanduser(), self._state
         with folder.claimed(place, overwrite, self.data.inputs):
             with folder.staged(place) as staging:
-                run_files.write(staging, self._contents)
+                run_files.write(staging, state, as_keras(state.embeddings))
             checkpoint.discard(place)
 
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the embeddings to a folder, as HDF5 and as TSV for the Embedding Projector."""
-        model = self._settings.model
-        tables = exporting.tables_of(self.model, model)
-        exporting.export(tables, self.data, model, Path(out).expanduser(), overwrite)
+        """Write the embeddings as HDF5, and as TSV for the Embedding Projector.
 
-    def _require_held_out(self) -> None:
-        if self._record.all_facts:
-            raise InputError(
-                "This run trained with --all-facts, so no fact is held out, and any figure would "
-                "only measure its memory. Evaluate a run trained without --all-facts."
-            )
-
-    def _warn_off_target(self, relations: Iterable[str]) -> None:
-        if (target := self._settings.target) and set(relations) != {target}:
-            logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
-
-    def _labels_of(self, source: TableSource, options: ReadOptions, asked: bool) -> pd.DataFrame:
-        """The triples of a table, which may give names in place of labels."""
-        triples, data = read_triples(source, options, asked).triples, self.data
-        index = source.index[triples.index] if isinstance(source, pd.DataFrame) else None
-        triples = data.names.to_labels(triples, data.entities, data.relations)
-        return triples.reset_index(drop=True) if index is None else triples.set_axis(index)
-
-    @property
-    def _contents(self) -> run_files.RunState:
-        return run_files.RunState(self.model, self.data, self._settings, self._record, self._paths)
-
-    @property
-    def _source(self) -> str:
-        return self._contents.source
-
-    @cached_property
-    def _facts(self) -> Facts:
-        return self.data.training_facts()
-
-    @cached_property
-    def _predictor(self) -> "Predictor":
-        return self._new_predictor(self._source, self.data)
-
-    @cached_property
-    def _discoverer(self) -> "Discoverer":
-        from kbfactor.inference.discovery.discoverer import Discoverer
-
-        return Discoverer(self._predictor, self._record.discovery)
-
-    def _new_predictor(self, source: str, data: Dataset) -> "Predictor":
-        from kbfactor.inference.predictor import Predictor
-
-        return Predictor(self._contents, source, data)
-
-    def _warm_up(self) -> None:
-        """Build the graph and load the compiled loops, so that no question waits for them."""
-        if self._source != "embeddings":
-            relation = self._settings.target or self.data.relations[0]
-            for side in ("head", "tail"):
-                query: Any = {side: self.data.entities[0], "relation": relation}
-                self.predict(**query, top=1, include_known=True, explain=True)
+        Args:
+            out: The folder for the files.
+            overwrite: Replace an export that the folder holds.
+        """
+        exporting.export(self._state, Path(out).expanduser(), overwrite)
 
     def __repr__(self) -> str:
-        return f"<Run of {self._settings.model} on {self.data.name}: {self._record.epochs} epochs>"
+        run = self._ready.run
+        return f"<Run of {run.settings.model} on {run.data.name}: {run.summary.epochs} epochs>"
+
+    @property
+    def _state(self) -> RunState:
+        return self._context().run
+
+    def _context(self) -> Context:
+        """The prepared run. It is prepared again if the user has changed the model's weights."""
+        if self._held and (checksum := self._held.checksum()) != self._checksum:
+            self._ready = Context(self._ready.run._replace(embeddings=self._held))
+            self._checksum = checksum
+        return self._ready
+
+    def _ranking_context(self) -> Context:
+        """A job of many queries is worth the wait for Keras, if that can then use a GPU."""
+        may_have_gpu = shutil.which("nvidia-smi") or os.environ.get("KBFACTOR_GPU_PATH") == "1"
+        if may_have_gpu and not self._held:
+            from kbfactor.backend import off_cpu
+
+            if off_cpu():
+                self.model = self.model
+        return self._context()
+
+    def _context_with(self, facts: TableSource | None, options: ReadOptions) -> Context:
+        if facts is None:
+            return self._context()
+        return Context(self._state, labels.triples(self.data, facts, options, as_questions=False))
+
+    @staticmethod
+    def _wishes(
+        context: Context,
+        top: int,
+        include_known: bool,
+        explain: bool,
+        heads: Choice,
+        tails: Choice,
+        options: ReadOptions,
+    ) -> Wishes:
+        arguments.require_count("top", top)
+        allowed = allowed_entities(context.data, heads, tails, options.encoding)
+        return Wishes(top, include_known, explain, allowed)
+
+    def _predictions(self, context: Context, asked: pd.DataFrame, wishes: Wishes) -> pd.DataFrame:
+        self._warn_off_target(asked["relation"])
+        rows = tables.predictions(context, asked, wishes)
+        tables.note_known_answers(context, asked, rows)
+        return rows
+
+    def _warn_off_target(self, relations: Iterable[str]) -> None:
+        if (target := self._ready.run.settings.target) and set(relations) != {target}:
+            logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
 
 
 def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Run:
-    """Open a run folder, perhaps with more `names`. A plugin's scorer must be imported first."""
-    contents = run_files.read(Path(run).expanduser())
-    if names is not None:
-        contents = contents._replace(data=with_names(contents.data, names, ReadOptions()))
-    opened = Run(contents)
-    opened._warm_up()
+    """Open a saved run.
+
+    Args:
+        run: The folder that `train` or `Run.save` wrote. If the model has a plugin's scorer, import
+            the plugin first.
+        names: A file or DataFrame of id, name and perhaps kind, to add to the run's own names.
+
+    Returns:
+        The run, ready to answer.
+
+    Example:
+        ```python
+        run = kbfactor.load("runs/geo")
+        ```
+    """
+    opened = open_run(run, names)
+    tables.warm_up(opened._context())
     return opened
+
+
+def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> Run:
+    """`load` for a single command, which prepares only what its question turns out to need."""
+    state = run_files.read(Path(run).expanduser(), _load_with_plugins)
+    if names is not None:
+        from kbfactor.data.sources import with_names
+
+        state = state._replace(data=with_names(state.data, names, ReadOptions()))
+    return Run(state)
+
+
+def _load_with_plugins(path: Path, modules: dict[str, str]) -> Embeddings:
+    from kbfactor.adapter import load_with_plugins
+
+    return load_with_plugins(path, modules)

@@ -13,6 +13,7 @@ import kbfactor
 from kbfactor.data.dataset import Facts
 from kbfactor.inference.discovery import curve, search
 from kbfactor.inference.discovery.demand import MISSING_ODDS, Demand
+from kbfactor.inference.discovery.discoverer import Discoverer
 
 TRIPLE = ["head", "relation", "tail"]
 ODD = [
@@ -118,7 +119,7 @@ def test_no_fact_is_known_or_said_twice(village):
 
 
 def test_a_pruned_search_finds_what_an_exhaustive_one_does(village, monkeypatch):
-    run = kbfactor.Run(village[0]._contents)
+    run = kbfactor.Run(village[0]._state)
     monkeypatch.setattr(search, "_MAX_RANKED", 900)
     pruned, every = (as_set(run.discover(top=20, exhaustive=x)[TRIPLE]) for x in (False, True))
     assert len(pruned & every) >= 19
@@ -216,7 +217,8 @@ def test_an_all_facts_run_keeps_its_curve(tmp_path):
     first = kbfactor.train(villagers(), model="mfreq-relation")
     kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
     curves = [
-        run._discoverer._calibrated(None, print)[1] for run in (first, kbfactor.load(tmp_path))
+        Discoverer(run._context())._calibrated(None, print)[1]
+        for run in (first, kbfactor.load(tmp_path))
     ]
     np.testing.assert_array_equal(*(np.concatenate(own) for own in curves))
     assert not np.allclose(curves[0].weights, curve._DEFAULTS)

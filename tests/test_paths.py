@@ -55,7 +55,7 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
         )
         return np.where(own, 1, -1) * lists.features[:, 0]
 
-    monkeypatch.setattr(network.Network, "train_on_batch", train_on_batch)
+    monkeypatch.setattr(network.KerasNetwork, "train_on_batch", train_on_batch)
     monkeypatch.setattr(fitting, "examples_of", examples_of)
     monkeypatch.setattr(reranker, "score_candidates", score_candidates)
     monkeypatch.setattr(reranker.Reranker, "folds", lambda self, q: self._asked(q)[1] % 4)
@@ -171,7 +171,7 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
 
     monkeypatch.setattr("kbfactor.rerank.reranker.score_candidates", backwards)
     monkeypatch.setattr(
-        "kbfactor.training.reranker.network.Network.train_on_batch", lambda *batch: None
+        "kbfactor.training.reranker.network.KerasNetwork.train_on_batch", lambda *batch: None
     )
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)

@@ -69,7 +69,7 @@ def test_reliability_counts_what_predict_shows(run):
         for query in test[[given, "relation"]].drop_duplicates().to_dict("records"):
             rows = run.predict(**query, top=999, include_known=True)
             tops.append(rows[~rows["known"].isin(["train", "valid"])][:10])
-    shown, bins = pd.concat(tops), reliability(run._predictor, run.data.ids["test"])
+    shown, bins = pd.concat(tops), reliability(run._context().predictor, run.data.ids["test"])
     assert bins["count"].sum() == len(shown)
     assert bins["count"] @ bins["said"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
     likely = shown[shown["probability"] >= 0.9]

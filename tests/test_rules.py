@@ -114,7 +114,9 @@ def test_sampled_rivals_stand_for_the_whole_list():
     size, copies = 200, 2000
     candidates = np.tile(np.arange(size), copies)
     features = candidates[:, None].astype(np.float32)
-    lists = Shortlists(size * np.arange(copies + 1), candidates, features, np.zeros(copies, int))
+    lists = Shortlists(
+        size * np.arange(copies + 1), candidates, features, np.zeros(copies, int), ["prior"]
+    )
     block = Block(None, np.arange(copies).repeat(2), np.tile([3, 999], copies))
     examples = examples_of(block, lists, np.zeros(copies, int), np.random.default_rng(0))
     assert examples.features.shape == (copies, 1 + RIVALS, 1)  # 999 missed its list

@@ -46,7 +46,8 @@ def test_runs_of_every_released_format_open(saved):
     assert len(run.history) == run.summary["epochs"] == expected["epochs"]
 
 
-def test_a_label_that_an_earlier_format_kept_raw_is_still_found(saved_run, tmp_path):
+def test_a_label_that_an_earlier_format_kept_raw_is_still_found(tmp_path):
+    saved_run = FIXTURES / "format-1/distmult"
     path = shutil.copytree(saved_run, tmp_path / "run") / "labels.json"
     path.write_text(path.read_text().replace('"e1"', '"e\\u0301\\u00a0x"'))
     run, raw = kbfactor.load(tmp_path / "run"), "e\u0301\xa0x"
@@ -181,7 +182,8 @@ def test_a_damaged_file_is_named(saved_run, tmp_path, file):
 
 
 @pytest.mark.parametrize("triple", [(-1, 0, 0), (14, 0, 0), (0, 4, 0), (0, 0, 14)])
-def test_an_id_without_a_label_is_refused(saved_run, tmp_path, triple):
+def test_an_id_without_a_label_is_refused(tmp_path, triple):
+    saved_run = FIXTURES / "format-1/distmult"  # it has no checksums to give the edit away
     with run_files.h5py.File(
         shutil.copytree(saved_run, tmp_path / "run") / "splits.h5", "r+"
     ) as file:

@@ -87,7 +87,9 @@ def test_reasons_use_names_and_their_facts_keep_the_ids(later):
 def test_a_query_stays_in_the_fold_whose_network_never_met_it(earlier, later):
     def folds(run):
         ids = run.data.encode(earlier.data.valid)
-        return run._predictor._reranker.folds(Queries("tail", ids[:, 0], ids[:, 1], run.data))
+        return run._context().predictor.ranker.reranker.folds(
+            Queries("tail", ids[:, 0], ids[:, 1], run.data)
+        )
 
     assert np.array_equal(folds(earlier), folds(later))
 
@@ -105,9 +107,9 @@ def test_all_facts_keeps_what_was_found_and_cannot_be_scored(cli, earlier, tmp_p
     assert as_set(run.data.train) == as_set(pd.concat(families().values()))
     assert run.summary["epochs"] == earlier.summary["best_epoch"]
     assert run.settings["regularization"] == earlier.settings["regularization"]
-    assert run._record.calibrations == earlier._record.calibrations
-    for name, network in earlier._paths.networks.items():
-        np.testing.assert_equal(run._paths.networks[name].arrays(), network.arrays())
+    assert run._state.summary.calibrations == earlier._state.summary.calibrations
+    for name, network in earlier._state.paths.networks.items():
+        np.testing.assert_equal(run._state.paths.networks[name].arrays, network.arrays)
     assert (run.score(earlier.data.test)["probability"] == 1).all()
     for command in (["evaluate", tmp_path], ["compare", tmp_path, tmp_path]):
         result = cli(*command)

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from kbfactor.errors import InputError, require_known
+from kbfactor.inference.evaluation import require_held_out
 from kbfactor.ranking.bootstrap import CONFIDENCE, RESAMPLES, paired_difference
 from kbfactor.ranking.options import RANKED_SPLITS
 from kbfactor.ranking.ranks import sample_size
-from kbfactor.run import Run, load
+from kbfactor.run import Run, open_run
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +32,9 @@ def compare(
     `sides` defaults to the runs' own, or to both if theirs differ.
     """
     require_known("split", split, RANKED_SPLITS)
-    runs = [run if isinstance(run, Run) else load(run) for run in (first, second)]
+    runs = [run if isinstance(run, Run) else open_run(run) for run in (first, second)]
     for run in runs:
-        run._require_held_out()
+        require_held_out(run._state)
     if relation is not None:  # one run may have its name, and the other only its label
         named = max(runs, key=lambda run: len(run.data.names.relations))
         relation = named.data.relation_label(relation)

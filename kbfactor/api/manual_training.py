@@ -3,12 +3,12 @@
 from typing import Any
 
 from kbfactor import backend
+from kbfactor.adapter import as_embeddings
 from kbfactor.data.sources import Source, load_dataset
 from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError
-from kbfactor.inference.summary import TrainingSummary
+from kbfactor.inference.state import RunState, TrainingSummary
 from kbfactor.run import Run
-from kbfactor.store.run_files import RunState
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.configure.request import settle
@@ -46,7 +46,7 @@ class Training:
         self.model.average_oov(self._data.training_facts())
         log = self.model.history.history if hasattr(self.model, "history") else {}
         losses = log.get("loss", [])
-        record = TrainingSummary(
+        summary = TrainingSummary(
             epochs=len(losses),
             best_epoch=len(losses),
             kernel="tuned" if self.model.tuned else "portable",
@@ -54,4 +54,6 @@ class Training:
             penalty_trials=self._trials,
             history=[{"epoch": n, "loss": float(loss)} for n, loss in enumerate(losses, 1)],
         )
-        return Run(RunState(self.model.uncompiled(), self._data, self._settings, record))
+        return Run(
+            RunState(as_embeddings(self.model.uncompiled()), self._data, self._settings, summary)
+        )

@@ -16,7 +16,8 @@ from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.errors import InputError
-from kbfactor.run import Run, load
+from kbfactor.inference.state import RunState
+from kbfactor.run import Run, load, open_run
 from kbfactor.store import folder, run_files
 from kbfactor.text import say
 from kbfactor.training import resume as resuming
@@ -81,34 +82,33 @@ def train(
             checkpoint = stack.enter_context(resuming.kept(place, request, dataset, budget, resume))
             staging = stack.enter_context(folder.staged(place))
         # Imported this late so that a mistake above is reported without the wait for TensorFlow.
+        from kbfactor.adapter import as_keras
         from kbfactor.training.pipeline import Pipeline
 
-        stages = Pipeline(budget, callbacks, progress, checkpoint, member)
+        pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
         if not request.get("all_facts"):
-            contents = stages.fit_held_out(dataset, settings, earlier)
+            state = pipeline.fit_held_out(dataset, settings, earlier)
         elif earlier:
-            contents = stages.fit_all_facts(dataset, settings, earlier)
+            state = pipeline.fit_all_facts(dataset, settings, earlier)
         else:
-            found = stages.fit_held_out(dataset, settings, None)
-            contents = stages.fit_all_facts(dataset, inherited_settings(found, {}), found)
+            found = pipeline.fit_held_out(dataset, settings, None)
+            state = pipeline.fit_all_facts(dataset, inherited_settings(found, {}), found)
         if staging:
-            run_files.write(staging, contents)
-    return Run(contents)
+            run_files.write(staging, state, as_keras(state.embeddings))
+    return Run(state)
 
 
-def _earlier(
-    run: Run | str | os.PathLike[str] | None, out: Path | None
-) -> run_files.RunState | None:
+def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunState | None:
     if run is None or isinstance(run, Run):
-        return run._contents if run else None
+        return run._state if run else None
     path = Path(run).expanduser()
     if out and out.resolve() == path.resolve():
         raise InputError(f"{out} is the input of --from. Choose another folder for the new run.")
-    return run_files.read(path)
+    return open_run(path)._state
 
 
 def _dataset(
-    request: dict[str, Any], earlier: run_files.RunState | None, target: str | None
+    request: dict[str, Any], earlier: RunState | None, target: str | None
 ) -> tuple[Dataset, str | None]:
     """The facts in their splits, and the label of the target."""
     source = request.get("data", earlier and earlier.data)

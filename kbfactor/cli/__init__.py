@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -42,10 +43,12 @@ def quiet_tensorflow() -> None:
 
 
 def _spare_the_collector() -> None:
-    """Searching TensorFlow's modules for garbage takes a second at import, and more at exit."""
+    """Searching the libraries' modules for garbage slows their import, and then the exit."""
     atexit.register(gc.freeze)
-    # A short command only: training must let go of its earlier models.
-    if click.get_current_context().invoked_subcommand in ("predict", "score"):
+    context = click.get_current_context()
+    # This is for short commands only, since training must let go of its earlier models.
+    if context.invoked_subcommand in ("predict", "score"):
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(1_000_000)
 
 
@@ -59,6 +62,8 @@ def main() -> None:
     """
     quiet_tensorflow()
     _spare_the_collector()
+    if sys.stdout is None:  # it was closed, as by `>&-`, and the files to write may still matter
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     # Labels are read as UTF-8, so a redirected result must be too, whatever the locale.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
 

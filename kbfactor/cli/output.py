@@ -62,7 +62,7 @@ def _print_for_people(facts: pd.DataFrame) -> None:
     cells = facts.drop(columns=["evidence", "reason"], errors="ignore")
     numbers = cells.filter(["score", "probability"]).map("{:.4f}".format, na_action="ignore")
     align = "".join("r" if column in numbers else "l" for column in cells)
-    cells = cells.assign(**numbers).astype(object).fillna("")
+    cells = cells.assign(**numbers).astype(object).fillna("").astype(str)
     header, *lines = _table_lines([list(cells), *cells.to_numpy()], align)
     click.echo(header)
     for line, fact in zip(lines, facts.to_dict("records"), strict=True):

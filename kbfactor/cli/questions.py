@@ -4,38 +4,60 @@ from typing import Any
 
 import click
 
-import kbfactor
 from kbfactor.cli import options
+from kbfactor.cli.opening import opened
+
+_facts = click.option(
+    "--facts", metavar="FILE", help="More triples for this command only, as about a new entity."
+)
 
 
 @click.command()
 @click.argument("run")
-@click.option("--relation", required=True)
-@click.option("--head", help="Ask for the tails of this head.")
-@click.option("--tail", help="Ask for the heads of this tail.")
+@click.option("--head", help="The entity that the fact starts from.")
+@click.option("--relation", help="The relation to ask about.")
+@click.option("--tail", help="The entity that the fact ends at.")
+@click.option(
+    "--queries", metavar="FILE", help="Many questions: rows of head, relation, tail with one ?."
+)
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option("--include-known", is_flag=True, help="Keep facts of the data, marked by split.")
 @options.candidates
 @options.explain
-@click.option("--facts", metavar="FILE", help="More facts to go by, as about a new entity.")
+@_facts
 @options.reading
 @options.names
 @options.plugins
 @options.as_json
 def predict(
-    run: str, names: str | None, plugins: tuple[str, ...], as_json: bool, **query: Any
+    run: str,
+    queries: str | None,
+    names: str | None,
+    plugins: tuple[str, ...],
+    as_json: bool,
+    **choices: Any,
 ) -> None:
-    """List the likeliest new answers to one question."""
+    """List the likeliest new answers to a question.
+
+    Give two of --head, --relation and --tail, and the third is predicted. Or give --queries.
+    """
     from kbfactor.cli import output
 
-    options.import_plugins(plugins)
-    output.print_facts(kbfactor.load(run, names=names).predict(**query), as_json)
+    asked = {name: choices.pop(name) for name in ("head", "relation", "tail")}
+    if queries is None:
+        rows = opened(run, names, plugins).predict(**asked, **choices)
+    elif any(label is not None for label in asked.values()):
+        raise click.UsageError("Give either --queries, or two of --head, --relation and --tail.")
+    else:
+        rows = opened(run, names, plugins).predict_many(queries, **choices)
+    output.print_facts(rows, as_json)
 
 
 @click.command()
 @click.argument("run")
 @click.argument("file")
 @options.explain
+@_facts
 @options.reading
 @options.names
 @options.plugins
@@ -46,8 +68,7 @@ def score(
     """Score each triple of FILE, in order."""
     from kbfactor.cli import output
 
-    options.import_plugins(plugins)
-    output.print_facts(kbfactor.load(run, names=names).score(file, **choices), as_json)
+    output.print_facts(opened(run, names, plugins).score(file, **choices), as_json)
 
 
 @click.command()
@@ -77,8 +98,7 @@ def discover(
     """List the likeliest missing facts of RUN's whole knowledge base."""
     from kbfactor.cli import output
 
-    options.import_plugins(plugins)
-    facts = kbfactor.load(run, names=names).discover(progress=not quiet, **choices)
+    facts = opened(run, names, plugins).discover(progress=not quiet, **choices)
     if as_json or (len(facts) and not choices["out"]):
         output.print_facts(facts, as_json)
     elif len(facts):

@@ -6,6 +6,7 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
+from kbfactor.cli.opening import opened
 from kbfactor.ranking.options import PROTOCOLS
 
 
@@ -39,8 +40,7 @@ def evaluate(
     """Rank RUN's held-out facts among all entities."""
     from kbfactor.cli import output
 
-    options.import_plugins(plugins)
-    result = kbfactor.load(run, names=names).evaluate(**choices)
+    result = opened(run, names, plugins).evaluate(**choices)
     if as_json:
         output.print_json(result.to_dict())
     else:
@@ -70,8 +70,7 @@ def report(
     """Write one self-contained page that says how far to trust RUN."""
     from kbfactor.cli import output
 
-    options.import_plugins(plugins)
-    kbfactor.load(run, names=names).report(out, progress=not quiet, **choices)
+    opened(run, names, plugins).report(out, progress=not quiet, **choices)
     if as_json:
         output.print_json({"out": out})
     else:
@@ -114,8 +113,7 @@ def export(
     from kbfactor.cli import output
     from kbfactor.inference.exporting import FILES
 
-    options.import_plugins(plugins)
-    kbfactor.load(run, names=names).export(out, overwrite=overwrite)
+    opened(run, names, plugins).export(out, overwrite=overwrite)
     if as_json:
         output.print_json({"out": out, "files": FILES})
     else:

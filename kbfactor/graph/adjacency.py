@@ -1,8 +1,4 @@
-"""The facts as a graph that can be walked both ways.
-
-A step is a relation with a direction: `2 * relation` forwards, and that plus one backwards, so
-`step ^ 1` is its inverse. A head query is then a tail query along a backward step.
-"""
+"""The facts as adjacency arrays, in which every fact is an edge in each direction."""
 
 from typing import NamedTuple
 
@@ -14,13 +10,17 @@ from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 
 
 class Graph(NamedTuple):
-    """Edges in order of source, step and target. A group is the edges of one source and step."""
+    """The edges, sorted by source, directed relation and target.
+
+    A *group* is the edges that share a source and a directed relation, so its targets are the known
+    answers to one query.
+    """
 
     entity_groups: np.ndarray  # where each entity's groups start
     group_relations: np.ndarray
     group_edges: np.ndarray  # where each group's edges start
     targets: np.ndarray
-    peers: np.ndarray  # for each edge, the group of all who take that step to that target
+    peers: np.ndarray  # for each edge, the group that leads back to all with the same answer
 
 
 def build_graph(facts: Facts) -> Graph:
@@ -40,18 +40,20 @@ def build_graph(facts: Facts) -> Graph:
 
 
 def directed_relations_of(relations: np.ndarray, side: str) -> np.ndarray:
+    """The directed relations of queries that ask for this side: "tail" or "head"."""
     return (2 * relations + (side == "head")).astype(np.int32)
 
 
 @compiled
 def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
+    """Where the entity's edges start and stop."""
     groups = graph.entity_groups
     return graph.group_edges[groups[entity]], graph.group_edges[groups[entity + 1]]
 
 
 @compiled
 def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, int]:
-    """Where the entity's edges with this step start and stop."""
+    """Where the entity's edges with this directed relation start and stop."""
     low, stop = graph.entity_groups[entity], graph.entity_groups[entity + 1]
     high = stop
     while low < high:

@@ -17,9 +17,11 @@ _MAX_FACTS = 256  # of an entity, tried as the premise of a rule with a constant
 
 
 class Evidence(NamedTuple):
-    """A path from a fact's head to its tail: `steps[i]` leads from `entities[i]` to the next.
+    """A rule that supports a fact, with one path of training facts from the head to the tail.
 
-    A rule with a constant has the path head, constant, example, tail; or that the other way round.
+    `directed_relations[i]` leads from `entities[i]` to the next entity. For a rule with a constant,
+    the path goes from the head to the constant, on to another entity that shares it, and then to
+    that entity's answer. It may also be that path reversed.
     """
 
     confidence: float
@@ -31,9 +33,7 @@ class Evidence(NamedTuple):
     def reversed(self) -> "Evidence":
         return self._replace(
             entities=self.entities[::-1],
-            directed_relations=[
-                directed_relation ^ 1 for directed_relation in self.directed_relations[::-1]
-            ],
+            directed_relations=[relation ^ 1 for relation in self.directed_relations[::-1]],
             constant=self.constant and len(self.directed_relations) - self.constant,
         )
 
@@ -44,28 +44,20 @@ def find_evidence(
     """For each candidate of one query, the best first. The best path rule is always among them."""
     graph, rules, walk = index.graph, index.rules, index.new_walk()
     metapath_count = walk_from(graph, entity, walk)
-    metapath_starts, found = walk.metapath_starts[:metapath_count], []
+    starts, found = walk.metapath_starts[:metapath_count], []
     for candidate in candidates:
         items = []
         for rule, path in _best_paths(rules, walk, metapath_count, directed_relation, candidate):
             paths = [path]
             while paths[0]:
                 paths.insert(0, walk.parents[paths[0]])
-            directed_relations = walk.last_relations[
-                np.searchsorted(metapath_starts, paths[1:], "right") - 1
-            ]
-            support = int(rules.support[rule])
+            relations = walk.last_relations[np.searchsorted(starts, paths[1:], "right") - 1]
+            support, entities = int(rules.support[rule]), walk.ends[paths].tolist()
             confidence = support / (int(rules.pairs[rule]) + SMOOTHING)
-            items.append(
-                Evidence(
-                    confidence, support, walk.ends[paths].tolist(), directed_relations.tolist()
-                )
-            )
+            items.append(Evidence(confidence, support, entities, relations.tolist()))
+        from_candidate = _with_constant(index, candidate, directed_relation ^ 1, entity)
         others = _with_constant(index, entity, directed_relation, candidate)
-        others += [
-            item.reversed()
-            for item in _with_constant(index, candidate, directed_relation ^ 1, entity)
-        ]
+        others += [item.reversed() for item in from_candidate]
         items = [*items[:1], *_best_first(items[1:] + others)][:_SHOWN]
         found.append(
             [item.reversed() if directed_relation % 2 else item for item in _best_first(items)]
@@ -80,14 +72,14 @@ def _best_first(items: list[Evidence]) -> list[Evidence]:
 def _with_constant(
     index: PathIndex, entity: int, directed_relation: int, answer: int
 ) -> list[Evidence]:
-    """The best such rule, if it beats guessing the answer for everyone who takes the step."""
+    """The best such rule, if it beats guessing the answer for every query of the relation."""
     support, peers, premise, constant, example = _best_constant(
         index.graph, entity, directed_relation, answer
     )
     confidence = support / (peers + SMOOTHING)
-    guess = len(
-        index.shortlister.answers(answer, directed_relation ^ 1)
-    ) / index.shortlister.askers(directed_relation)
+    guess = len(index.answers(answer, directed_relation ^ 1)) / index.source_count(
+        directed_relation
+    )
     if confidence <= max(guess, _MIN_CONFIDENCE):
         return []
     path = [entity, constant, example, answer], [premise, premise ^ 1, directed_relation]
@@ -126,7 +118,8 @@ def _best_constant(
 ) -> tuple[int, ...]:
     """Of the entity's facts, the one whose other holders most often have this answer.
 
-    Returns how many do, how many there are, the fact's step and target, and one who does.
+    Returns how many of them do, how many there are, the fact's directed relation and target, and
+    one holder who does.
     """
     has_answer = np.zeros(len(graph.entity_groups), np.bool_)
     first, stop = answers_of(graph, answer, directed_relation ^ 1)

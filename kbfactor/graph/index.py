@@ -1,4 +1,4 @@
-"""A graph with its rules: all that a walk needs."""
+"""A graph together with its rules, and the counts that queries look up."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,34 +8,62 @@ from typing import Self
 import numpy as np
 
 from kbfactor.data.dataset import Facts
-from kbfactor.graph.adjacency import build_graph
+from kbfactor.graph.adjacency import answers_of, build_graph
 from kbfactor.graph.mining import mine_rules
-from kbfactor.graph.rules import Rules
+from kbfactor.graph.rules import Rules, no_rules
 from kbfactor.graph.walk import allocate_walk
-from kbfactor.rerank.shortlists import Shortlister
 from kbfactor.settings import Settings
 
 _MAX_STARTS = 60_000  # entities from which rules are counted
 
 
 class PathIndex:
-    """The graph has one more entity than the facts, with no edge: it stands for any other."""
+    """Everything that is needed to walk from an entity and to weigh the paths found.
 
-    def __init__(self, facts: Facts, settings: Settings, rules: Rules | None) -> None:
-        self.graph = build_graph(replace(facts, entity_count=facts.entity_count + 1))
-        limits = settings.path_budget, settings.path_length, 2 * facts.relation_count
-        self.new_walk, self._size = partial(allocate_walk, *limits), settings.shortlist
-        if rules:
-            self._use(rules)
+    The graph has one more entity than the facts do. That last entity has no edge, and stands for
+    any entity that training has not seen.
+    """
+
+    def __init__(self, facts: Facts, settings: Settings, rules: Rules | None = None) -> None:
+        self.entity_count, self.directed_count = facts.entity_count + 1, 2 * facts.relation_count
+        self.graph = graph = build_graph(replace(facts, entity_count=self.entity_count))
+        self.rules = rules or no_rules(self.directed_count)
+        limits = settings.path_budget, settings.path_length, self.directed_count
+        self.new_walk = partial(allocate_walk, *limits)
+
+        groups = np.bincount(graph.group_relations, minlength=self.directed_count)
+        edges = np.bincount(graph.group_relations, np.diff(graph.group_edges), self.directed_count)
+        self.mean_answers = edges / np.maximum(groups, 1)  # for each directed relation
+        self.isolated = np.flatnonzero(np.diff(graph.entity_groups) == 0)
+        self._groups_by_relation = np.argsort(graph.group_relations, kind="stable")
+        self._relation_starts = np.append(0, np.cumsum(groups))
+        self._owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
 
     @classmethod
     def mined(cls, facts: Facts, settings: Settings, out_of_time: Callable[[], bool]) -> Self:
-        index = cls(facts, settings, None)
+        """An index whose rules are found from the facts."""
+        index = cls(facts, settings)
         order = np.random.default_rng(settings.seed).permutation(facts.entity_count)
         starts = order[:_MAX_STARTS].astype(np.int32)
-        index._use(mine_rules(index.graph, index.new_walk, starts, out_of_time))
+        index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time)
         return index
 
-    def _use(self, rules: Rules) -> None:
-        self.rules = rules
-        self.shortlister = Shortlister(self.graph, rules, self.new_walk, self._size)
+    def answers(self, entity: int, directed_relation: int) -> np.ndarray:
+        """The answers that training already gives to a query."""
+        span = answers_of(self.graph, int(entity), int(directed_relation))
+        return self.graph.targets[slice(*span)]
+
+    def source_count(self, directed_relation: int) -> int:
+        """How many entities have at least one answer for this directed relation."""
+        return len(self._groups_of(directed_relation))
+
+    def frequencies(self, directed_relation: int) -> np.ndarray:
+        """For each entity, the number of facts in which it answers this directed relation."""
+        groups = self._groups_of(directed_relation ^ 1)
+        edges, counts = self.graph.group_edges, np.zeros(self.entity_count, np.float32)
+        counts[self._owners[groups]] = edges[groups + 1] - edges[groups]
+        return counts
+
+    def _groups_of(self, directed_relation: int) -> np.ndarray:
+        span = self._relation_starts.take([directed_relation, directed_relation + 1], mode="clip")
+        return self._groups_by_relation[slice(*span)]

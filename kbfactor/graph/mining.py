@@ -1,4 +1,9 @@
-"""Finding the rules, by two walks from each entity: one for their support, one for their pairs."""
+"""Finding the rules of a graph, by walking twice from each entity.
+
+The first walk records a *hit* whenever a path ends at an entity that a fact also links to its
+start. A rule's support is its number of hits. The second walk counts all the pairs that each
+rule's metapath joins.
+"""
 
 from collections.abc import Callable
 
@@ -86,6 +91,7 @@ def _hits(
             links[graph.targets[edge]] = edge + 1
         for metapath in range(1, walk_from(graph, start, walk)):
             visit += 1
+            key = walk.metapath_keys[metapath]
             itself = walk.last_relations[metapath] if walk.metapath_lengths[metapath] == 1 else -1
             for path in range(walk.metapath_starts[metapath], walk.metapath_stops[metapath]):
                 end = walk.ends[path]
@@ -94,11 +100,9 @@ def _hits(
                     continue
                 visits[end] = visit
                 while link and count < room:
-                    directed_relation = graph.group_relations[graph.peers[link - 1]] ^ 1
-                    if directed_relation != itself:
-                        hits[count] = rule_key(
-                            walk.metapath_keys[metapath], directed_relation, relation_bits
-                        )
+                    relation = graph.group_relations[graph.peers[link - 1]] ^ 1
+                    if relation != itself:
+                        hits[count] = rule_key(key, relation, relation_bits)
                         count += 1
                     link = earlier_links[link - 1 - first]
         for edge in range(first, stop):
@@ -110,22 +114,21 @@ def _hits(
 @compiled
 def _count_pairs(graph: Graph, walk: Walk, starts: np.ndarray, rules: Rules) -> None:
     visits = np.zeros(len(graph.entity_groups) - 1, np.int64)
-    taken_by = np.zeros(len(walk.relation_sizes), np.int64)  # 1 + the last start to take each step
+    taken_by = np.zeros(len(walk.relation_sizes), np.int64)  # 1 + the last start with the relation
     visit = 0
     for start in starts:
         for group in range(graph.entity_groups[start], graph.entity_groups[start + 1]):
             taken_by[graph.group_relations[group]] = start + 1
         for metapath in range(1, walk_from(graph, start, walk)):
-            if walk.metapath_starts[metapath] == walk.metapath_stops[metapath]:
+            paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
+            if not len(paths):
                 continue
             base = rule_key(walk.metapath_keys[metapath], 0, rules.relation_bits)
             rule, ends = first_rule(rules, base), 0
             while rule < len(rules.keys) and rules.keys[rule] - base < len(taken_by):
                 if ends == 0:
                     visit += 1
-                    for path in range(
-                        walk.metapath_starts[metapath], walk.metapath_stops[metapath]
-                    ):
+                    for path in paths:
                         ends += visits[walk.ends[path]] != visit
                         visits[walk.ends[path]] = visit
                 rules.pairs[rule] += ends

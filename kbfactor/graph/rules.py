@@ -1,4 +1,4 @@
-"""Rules of the form "a path of this shape from x to y implies this step from x to y"."""
+"""Path rules: "if this metapath leads from x to y, then so does this directed relation"."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,16 @@ SMOOTHING = 5  # pairs that count against every rule, so that 2 of 2 is no certa
 
 
 class Rules(NamedTuple):
-    """A rule's key is its shape's key, with its step in the low bits. The keys are sorted."""
+    """A table of rules, sorted by key.
+
+    A rule's key is the hash of its metapath, with the directed relation that it implies in the low
+    bits. A rule's confidence is `support / (pairs + SMOOTHING)`.
+    """
 
     keys: np.ndarray
-    support: np.ndarray  # pairs joined by the shape and by the step
-    pairs: np.ndarray  # pairs joined by the shape
-    asking_pairs: np.ndarray  # those of them whose first entity takes the step to anyone
+    support: np.ndarray  # pairs of entities that both the metapath and the relation join
+    pairs: np.ndarray  # pairs that the metapath joins
+    asking_pairs: np.ndarray  # those of them whose first entity has any answer for the relation
     relation_bits: int
     bucket_starts: np.ndarray  # the first rule for each value of a key's high bits
     bucket_shift: int
@@ -29,9 +33,15 @@ def index_rules(
     asking_pairs: np.ndarray,
     directed_count: int,
 ) -> Rules:
+    """The table with the buckets that make a look-up quick. The keys must be sorted."""
     bits = len(keys).bit_length()
     starts = np.searchsorted(keys >> (63 - bits), np.arange(2**bits + 1)).astype(np.int32)
     return Rules(keys, support, pairs, asking_pairs, directed_count.bit_length(), starts, 63 - bits)
+
+
+def no_rules(directed_count: int) -> Rules:
+    empty = np.empty(0, np.int64)
+    return index_rules(empty, empty, empty, empty, directed_count)
 
 
 @compiled

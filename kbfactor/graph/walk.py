@@ -8,25 +8,26 @@ from kbfactor.compiled import compiled
 from kbfactor.graph.adjacency import Graph
 
 _SCRAMBLE = -7046029254386353131  # 2^64 over the golden ratio
-_WIDEST_SHARE = 4  # no shape may take more than a quarter of the budget
+_WIDEST_SHARE = 4  # no metapath may take more than a quarter of the budget
 
 
 class Walk(NamedTuple):
-    """Room for one walk. A shape is a sequence of steps, and its paths lie side by side.
+    """Preallocated arrays that hold the paths from one entity.
 
-    Path 0 and shape 0 are the start, with no step.
+    The paths of one metapath lie side by side. Path 0 and metapath 0 are the start, of length zero.
     """
 
-    ends: np.ndarray
-    parents: np.ndarray  # each path less its last step
-    metapath_keys: np.ndarray  # a hash of the steps; saved rules depend on it
-    last_relations: np.ndarray  # the last step
+    ends: np.ndarray  # the entity at which each path ends
+    parents: np.ndarray  # for each path, the path that it extends by one edge
+    metapath_keys: np.ndarray  # a hash of the directed relations; saved rules depend on it
+    last_relations: np.ndarray
     metapath_lengths: np.ndarray
-    metapath_starts: np.ndarray  # a shape's paths lie from its start to its stop
+    metapath_starts: np.ndarray  # a metapath's paths lie from its start to its stop
     metapath_stops: np.ndarray
-    relation_sizes: np.ndarray  # while a shape is extended: the paths that each step would add,
-    relation_metapaths: np.ndarray  # the shape that they go to,
-    relations_met: np.ndarray  # and the steps met
+    # These three are scratch space for extending one metapath.
+    relation_sizes: np.ndarray  # the number of paths that each directed relation would add
+    relation_metapaths: np.ndarray  # the longer metapath that those paths belong to
+    relations_met: np.ndarray
     longest: int
 
 
@@ -41,26 +42,23 @@ def allocate_walk(budget: int, longest: int, directed_count: int) -> Walk:
 
 @compiled
 def walk_from(graph: Graph, start: int, walk: Walk) -> int:
-    """Fill `walk` with paths that never revisit an entity, and return the count of shapes.
+    """Fill `walk` with paths that never revisit an entity, and return the number of metapaths.
 
-    A shape has all its paths or none. The narrowest shapes are extended first, since a shape that
-    passes through a hub reaches everything and says little.
+    A metapath gets all of its paths or none. Those with the fewest paths are extended first, since
+    a metapath that passes through a hub reaches everything and says little.
     """
     budget = len(walk.ends) - 1
     walk.ends[0], walk.parents[0], walk.metapath_stops[0] = start, -1, 1
     first, count, used = 0, 1, 1
     for length in range(1, walk.longest + 1):
         last = count
-        # The first two steps leave room for a third.
+        # The first two lengths leave room for a third.
         limit = used + (budget - used) * 2 // 3 if length < min(3, walk.longest) else budget
         looked, narrowest, widest, complete = 0, 0, 1, True
         while narrowest < budget and complete:
             for metapath in range(first, last):
-                if (
-                    narrowest
-                    < walk.metapath_stops[metapath] - walk.metapath_starts[metapath]
-                    <= widest
-                ):
+                size = walk.metapath_stops[metapath] - walk.metapath_starts[metapath]
+                if narrowest < size <= widest:
                     if used >= limit or looked > budget:
                         complete = False
                         break
@@ -77,38 +75,33 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
 def _extend(
     graph: Graph, walk: Walk, metapath: int, count: int, used: int, limit: int
 ) -> tuple[int, int, int]:
-    """Add each step to one shape. Returns the new counts of shapes and paths, and the work."""
+    """Extend all paths of one metapath by one edge, along every directed relation that fits.
+
+    Returns the new number of metapaths, the new number of paths, and the groups looked at.
+    """
     paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
     met = looked = 0
     for path in paths:
         end = walk.ends[path]
         for group in range(graph.entity_groups[end], graph.entity_groups[end + 1]):
-            directed_relation = graph.group_relations[group]
-            if walk.relation_sizes[directed_relation] == 0:
-                walk.relations_met[met] = directed_relation
+            relation = graph.group_relations[group]
+            if walk.relation_sizes[relation] == 0:
+                walk.relations_met[met] = relation
                 met += 1
-            walk.relation_sizes[directed_relation] += (
-                graph.group_edges[group + 1] - graph.group_edges[group]
-            )
+            walk.relation_sizes[relation] += graph.group_edges[group + 1] - graph.group_edges[group]
             looked += 1
         if looked > len(walk.ends):
             limit = 0
             break
 
     for index in range(met):
-        directed_relation = walk.relations_met[index]
-        size, walk.relation_sizes[directed_relation], walk.relation_metapaths[directed_relation] = (
-            walk.relation_sizes[directed_relation],
-            0,
-            0,
-        )
+        relation = walk.relations_met[index]
+        size = walk.relation_sizes[relation]
+        walk.relation_sizes[relation] = walk.relation_metapaths[relation] = 0
         if used + size <= limit and size <= len(walk.ends) // _WIDEST_SHARE:
-            key = (walk.metapath_keys[metapath] + directed_relation + 1) * _SCRAMBLE
+            key = (walk.metapath_keys[metapath] + relation + 1) * _SCRAMBLE
             walk.metapath_keys[count] = (key ^ (key >> 29)) * _SCRAMBLE
-            walk.last_relations[count], walk.relation_metapaths[directed_relation] = (
-                directed_relation,
-                count,
-            )
+            walk.last_relations[count], walk.relation_metapaths[relation] = relation, count
             walk.metapath_lengths[count] = walk.metapath_lengths[metapath] + 1
             walk.metapath_starts[count] = walk.metapath_stops[count] = used
             count, used = count + 1, used + size

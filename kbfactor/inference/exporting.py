@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import h5py
 import numpy as np
 
-from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
+from kbfactor.inference.state import RunState
 from kbfactor.outputs import new_files, new_hdf5
 from kbfactor.text import printable
-
-if TYPE_CHECKING:
-    from kbfactor.model import Model
 
 FILES = _HDF5, _VECTORS, _METADATA, _CONFIG = (
     "embeddings.h5",
@@ -23,29 +20,27 @@ FILES = _HDF5, _VECTORS, _METADATA, _CONFIG = (
 )
 
 
-def tables_of(model: "Model", name: str) -> dict[str, np.ndarray]:
+def tables_of(run: RunState) -> dict[str, np.ndarray]:
     """`entities`, `relations` and perhaps `reciprocals`. The parts of a sum stand side by side."""
-    parts = [part for part in model.scorers if hasattr(part, "entities")]
-    if not parts:
-        raise InputError(f"{name} has no entity vectors. Train a tensor model.")
-    return {
-        member: np.hstack([getattr(part, member).table.numpy() for part in parts])
+    tables = {
+        member: np.hstack([table.rows for table in parts])
         for member in ("entities", "relations", "reciprocals")
-        if hasattr(parts[0], member)
+        if (parts := run.embeddings.vectors(member))
     }
+    if not tables:
+        raise InputError(f"{run.settings.model} has no entity vectors. Train a tensor model.")
+    return tables
 
 
-def export(
-    tables: Mapping[str, np.ndarray], data: Dataset, model: str, folder: Path, overwrite: bool
-) -> None:
-    names = data.names
+def export(run: RunState, folder: Path, overwrite: bool) -> None:
+    tables, data, names = tables_of(run), run.data, run.data.names
     about = {
         "entities": _columns(data.entities[: len(tables["entities"])], names.entities, names.kinds),
         "relations": _columns(data.relations[: len(tables["relations"])], names.relations, {}),
     }
     with new_files(folder, FILES, overwrite) as staging:
         with new_hdf5(staging / _HDF5) as file:
-            file.attrs["model"] = model
+            file.attrs["model"] = run.settings.model
             for group, columns in about.items():
                 file[f"{group}/vectors"] = tables[group]
                 for column, texts in columns.items():

@@ -1,29 +1,25 @@
 """Evidence in labels and in words."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kbfactor.data.dataset import Dataset
-
-if TYPE_CHECKING:
-    from kbfactor.graph.evidence import Evidence
+from kbfactor.graph.evidence import Evidence
 
 _VARIABLES = "ABCDEFGIJKL"  # between H and T
 
 
-def describe(item: "Evidence", relation: int, data: Dataset) -> dict[str, Any]:
+def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
     """One item of `evidence`. Its `rule` and `named_facts` have names, where there are any."""
     labels = [data.entities[entity] for entity in item.entities]
-    directed_relations = [
-        data.relations[directed_relation // 2] for directed_relation in item.directed_relations
-    ]
+    relations = [data.relations[directed // 2] for directed in item.directed_relations]
     names = [data.names.entities.get(label, label) for label in labels]
     *relation_names, asked = (
-        data.names.relations.get(r, r) for r in (*directed_relations, data.relations[relation])
+        data.names.relations.get(label, label) for label in (*relations, data.relations[relation])
     )
 
     def facts(entities: list[str], relations: list[str] = relation_names) -> list[list[str]]:
         links = zip(entities, relations, entities[1:], item.directed_relations, strict=False)
-        return [fact[:: -1 if directed_relation % 2 else 1] for *fact, directed_relation in links]
+        return [fact[:: -1 if directed % 2 else 1] for *fact, directed in links]
 
     if item.constant is None:
         premises, ends = facts(["H", *_VARIABLES[: len(labels) - 2], "T"]), ("H", "T")
@@ -37,7 +33,7 @@ def describe(item: "Evidence", relation: int, data: Dataset) -> dict[str, Any]:
         "kind": "path" if item.constant is None else "constant",
         "confidence": item.confidence,
         "support": item.support,
-        "facts": facts(labels, directed_relations),
+        "facts": facts(labels, relations),
         **({"named_facts": facts(names)} if data.names else {}),
     }
 

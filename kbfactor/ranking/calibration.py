@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
 
 from kbfactor.data.index import Groups
 from kbfactor.ranking.held_out import Block
@@ -58,10 +56,12 @@ class Calibration(NamedTuple):
         self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray
     ) -> np.ndarray:
         """Of candidates with these scores, each in the query that `rows` gives."""
-        return expit(self._logits(leaders, rows, scores))
+        return np.exp(-np.logaddexp(0, -self._logits(leaders, rows, scores)))
 
     def _logits(self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        totals = logsumexp(self.sharpness * leaders.scores, axis=1)
+        best = leaders.scores[:, :1]
+        gaps = np.exp(self.sharpness * (leaders.scores - best))
+        totals = self.sharpness * best[:, 0] + np.log(gaps.sum(axis=1))
         log_shares = np.minimum(self.sharpness * scores.astype(np.float64) - totals[rows], 0)
         known = leaders.known_counts
         shifts = self.of_known * np.log1p(known) + self.of_none_known * (known == 0) + self.offset
@@ -82,6 +82,8 @@ def given_not_in_valid(chances: np.ndarray, expected_answers: np.ndarray) -> np.
 
 def calibrate(seen: Sequence[tuple[Block, TopCandidates]]) -> Calibration:
     """By maximum likelihood, with a weak pull to the defaults for when there are few queries."""
+    from scipy.optimize import minimize  # too slow to import for a prediction
+
     leaders = TopCandidates(*map(np.concatenate, zip(*(own for _, own in seen), strict=True)))
     is_answer = np.concatenate(
         [block.holds(np.arange(len(own.ids))[:, None], own.ids) for block, own in seen]

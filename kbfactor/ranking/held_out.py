@@ -37,6 +37,12 @@ def answers_by_side(triples: np.ndarray) -> dict[str, Groups]:
     return {side: Groups.answers(triples, side) for side in SIDE_COLUMNS}
 
 
+def answers_to(queries: Queries, triples: np.ndarray) -> Groups:
+    """The answers among `triples`, indexed only for the entities that these queries give."""
+    given = triples[:, SIDE_COLUMNS[queries.side][0]]
+    return Groups.answers(triples[np.isin(given, queries.entity_ids)], queries.side)
+
+
 def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) -> list[Block]:
     """At most `most` queries in a random order. The sides take turns, so any start is a sample."""
     size, random = min(block_size(data), _LARGEST_BLOCK), np.random.default_rng(seed)

@@ -4,6 +4,20 @@ import numpy as np
 
 from kbfactor.compiled import compiled
 
+_MAX_INSERTED = 500  # past this, a sort is quicker than keeping a list in order
+
+
+def best_places(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of each row's `count` highest scores, best first, leaving out -inf."""
+    if (count := min(count, scores.shape[1])) > _MAX_INSERTED:
+        best = np.argsort(-scores, kind="stable")[:, :count]
+    else:
+        best = np.empty((len(scores), count), np.int32)
+        for row, own in zip(scores, best, strict=True):
+            take_best(row, own)
+    rows, places = np.nonzero(np.take_along_axis(scores, best, axis=1) > -np.inf)
+    return rows, best[rows, places]
+
 
 @compiled
 def take_best(values: np.ndarray, best: np.ndarray) -> None:

@@ -10,14 +10,18 @@ import numpy as np
 import pandas as pd
 
 from kbfactor import __version__
+from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.statistics import stats
 from kbfactor.errors import InputError
+from kbfactor.inference.context import Context
+from kbfactor.inference.discovery.leads import Request, find_leads
+from kbfactor.inference.embeddings.model import FORMS, summed
+from kbfactor.inference.evaluation import evaluate
 from kbfactor.outputs import new_file, records, require_free
 from kbfactor.ranking.bootstrap import paired_difference
 from kbfactor.ranking.ranks import rank
 from kbfactor.report import drawing
 from kbfactor.report.reliability import TOP, reliability
-from kbfactor.run import Run
 from kbfactor.text import printable
 
 _BASELINES = {
@@ -27,27 +31,30 @@ _BASELINES = {
 
 
 def write_report(
-    run: Run, out: Path, top: int, overwrite: bool, say: Callable[[str], None]
+    context: Context, out: Path, top: int, overwrite: bool, say: Callable[[str], None]
 ) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"The report is a web page, so its name must end in .html, not {out.name}."
         )
+    run = context.run
     require_free(out, overwrite, run.data.inputs)
-    held = run.data.only(run.settings["target"]).ids
+    held = run.data.only(run.settings.target).ids
     split = next((name for name in ("test", "valid") if len(held[name])), None)
-    page: dict[str, Any] = {"run": run.summary, "audit": stats(run.data), "split": split}
+    page: dict[str, Any] = {"run": run.overview(), "audit": stats(run.data), "split": split}
     if split:
         say(f"Ranking the {split} split, beside the baselines.")
-        page |= _accuracy(run, split)
-    if split == "test" and run._predictor.calibration:
-        page["reliability"] = _reliability(reliability(run._predictor, held["test"]))
+        page |= _accuracy(context, split)
+    if split == "test" and context.predictor.ranker.calibration:
+        page["reliability"] = _reliability(reliability(context.predictor, held["test"]))
     if top:
         say("Searching for new facts.")
-        page["facts"] = records(run.discover(top=top, explain=True))
+        request = Request(run.settings.target, top, explain=True)
+        leads = find_leads(context, request, ReadOptions(), None, False, lambda line: None)
+        page["facts"] = records(leads)
     text = _template().render(
         **page,
-        curves=_curves(run.history),
+        curves=_curves(run.summary.history_table()),
         relation_names=run.data.names.relations,
         draw_path=drawing.path,
         version=__version__,
@@ -67,16 +74,13 @@ def _template() -> jinja2.Template:
     ).get_template("page.html")
 
 
-def _accuracy(run: Run, split: str) -> dict[str, Any]:
-    from kbfactor.model import Model
-    from kbfactor.scorers.base import SCORERS
-
-    own, data = run.evaluate(split=split), run.data
+def _accuracy(context: Context, split: str) -> dict[str, Any]:
+    own, data = evaluate(context, split), context.data
     ranked = partial(rank, data, split=split, sides=own.sides, relation=own.relation)
     baselines = {}
     for name in _BASELINES:
-        model = Model([SCORERS[name].for_facts(data.training_facts(), dim=1)])
-        baselines[name] = ranked(model.block_scorer(len(data.entities)))
+        baseline = FORMS[name](FORMS[name].count(context.trained))
+        baselines[name] = ranked(summed([baseline.block_scorer], len(data.entities)))
     best = max(baselines, key=lambda name: baselines[name].mrr)
     return {
         "metrics": own.to_dict(),

@@ -1,21 +1,18 @@
 """Do a run's probabilities come true? Measured on test queries' best new answers."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
-
-if TYPE_CHECKING:
-    from kbfactor.inference.predictor import Predictor
+from kbfactor.ranking.top import best_places
 
 TOP = 10
 _BINS = 10
 _MAX_QUERIES = 2000
 
 
-def reliability(predictor: "Predictor", test: np.ndarray) -> pd.DataFrame:
+def reliability(predictor: Predictor, test: np.ndarray) -> pd.DataFrame:
     """For each tenth of probability: its answers' `count`, `said` mean and `true` share."""
     data, seen = predictor.data, []
     earlier = answers_by_side(np.vstack([data.ids["train"], data.ids["valid"]]))
@@ -24,10 +21,7 @@ def reliability(predictor: "Predictor", test: np.ndarray) -> pd.DataFrame:
         scores = np.asarray(score(block.queries))
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
-        count = min(TOP, new.shape[1])
-        best = np.argpartition(-new, count - 1, axis=1)[:, :count]
-        rows, places = np.nonzero(np.take_along_axis(new, best, axis=1) > -np.inf)
-        candidates = best[rows, places]
+        rows, candidates = best_places(new, TOP)
         said = predictor.columns(block.queries, scores, rows, candidates, False)["probability"]
         seen.append(pd.DataFrame({"said": said, "true": block.holds(rows, candidates)}))
     answers = pd.concat(seen, ignore_index=True)

@@ -1,36 +1,41 @@
-"""A rough chance that each entity is a query's next answer: a mixture of what each source says."""
+"""Choosing a query's candidates by their prior, which is a blend of every source's votes."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from kbfactor.compiled import compiled_sum
+from kbfactor.ranking.top import take_best
+from kbfactor.rerank.interfaces import CandidateSource, Query
 
-_OF_PATHS, _OF_CONSTANTS, _OF_FREQUENCY, _OF_EMBEDDINGS = 0.4, 0.15, 0.02, 0.4
-_OF_ITSELF = 1e-3  # no path leads back to the given entity
+_OF_ITSELF = 1e-3  # the given entity's own prior, since no path leads back to it
+_OPEN_PART = 4  # a quarter of a list stays open to entities that the user did not allow
 
 
-def blend(
-    answers: np.ndarray,
-    entity: int,
-    scores: np.ndarray | None,
-    path_votes: np.ndarray,
-    constant_votes: np.ndarray,
-    frequencies: np.ndarray,
-) -> np.ndarray:
-    """The known `answers` get -1. Their votes and frequencies are overwritten."""
-    prior = np.zeros_like(frequencies)
-    _add_shares(prior, path_votes, _OF_PATHS, answers)
-    _add_shares(prior, constant_votes, _OF_CONSTANTS, answers)
-    _add_shares(prior, frequencies, _OF_FREQUENCY, answers)
-    if scores is not None:
-        logits = scores.copy()
-        logits[answers] = -np.inf
-        logits -= logits.max()
-        # Clipped, since denormal numbers are slow.
-        np.exp(np.maximum(logits, -40, out=logits), out=logits)
-        _add_shares(prior, logits, _OF_EMBEDDINGS, answers)
-    prior[entity] += _OF_ITSELF
-    prior[answers] = -1
+def blend(query: Query, sources: Sequence[CandidateSource]) -> np.ndarray:
+    """A rough chance that each entity is the next answer, or -1 where it is no candidate."""
+    prior = np.zeros(query.index.entity_count, np.float32)
+    for source in sources:
+        _add_shares(prior, source.votes(query), source.weight, query.answers)
+    prior[query.entity] += _OF_ITSELF
+    prior[query.answers] = prior[query.index.isolated] = -1
     return prior
+
+
+def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray) -> None:
+    """Fill `candidates` with the entities of the highest prior, best first.
+
+    The `allowed` entities have the first claim on the list. Some places stay open to all, because
+    otherwise a poor allowed answer would get the probability that belongs to the good ones.
+    """
+    if allowed is None:
+        take_best(prior, candidates)
+        return
+    favoured, order = candidates[len(candidates) // _OPEN_PART :], prior.astype(np.float64)
+    take_best(np.where(allowed, prior, np.float32(-1)), favoured)
+    order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] += 2  # no prior is over 1
+    take_best(order, candidates)
+    candidates[:] = candidates[np.argsort(-prior[candidates], kind="stable")]
 
 
 @compiled_sum

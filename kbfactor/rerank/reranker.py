@@ -7,28 +7,38 @@ import numpy as np
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.index import pack
 from kbfactor.graph.adjacency import directed_relations_of
+from kbfactor.graph.index import PathIndex
 from kbfactor.ranking.ranks import Queries
-from kbfactor.rerank.embedding_scorer import EmbeddingScorer
+from kbfactor.rerank.embeddings import EmbeddingScorer
+from kbfactor.rerank.features.counts import PRIOR
+from kbfactor.rerank.network import FOLDS, Network, score_candidates
 from kbfactor.rerank.shortlists import Shortlister, Shortlists
-from kbfactor.training.reranker.network import FOLDS, Network, score_candidates
 
-_GAP = 0.1  # from the last of a shortlist to the first of the rest
+_GAP = 0.1  # between the last score of a shortlist and the first of the rest
 
 
 @dataclass(frozen=True)
 class Reranker:
-    """Without embeddings, frequencies order the rest. Without a network, the prior orders a list.
+    """Ranks all entities of the graph for a block of queries.
 
-    `hedged` is for a new entity. Validation has none, so the network may have learned what a
-    newcomer breaks, such as that nobody gains a second child. The prior then has an equal say.
+    Without a network, the prior orders each shortlist. The entities that are not on the list are
+    ordered by their *plain scores*: those of the embeddings, or else their frequency as answers.
+
+    If `hedged` is true, the result is the mean of the network's and the prior's probabilities. That
+    is for a new entity: the network is trained on questions about known entities, so it can be
+    overconfident about new ones.
     """
 
     shortlister: Shortlister
     embedding_scorer: EmbeddingScorer | None = None
     network: Network | None = None
     hedged: bool = False
-    fold_ids: dict[str, np.ndarray] | None = None  # as in `Paths`
-    allowed: Allowed | None = None
+    fold_ids: dict[str, np.ndarray] | None = None  # as in `RerankerWeights`
+    allowed: Allowed | None = None  # the entities that have the first claim on a list
+
+    @property
+    def index(self) -> PathIndex:
+        return self.shortlister.index
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         return self.rerank(queries, *self.shortlist(queries), out_of_fold)
@@ -38,28 +48,24 @@ class Reranker:
         signals = self.embedding_scorer.signals(queries) if self.embedding_scorer else None
         allowed = self.allowed[queries.side] if self.allowed else None
         if allowed is not None:
-            allowed = np.append(allowed[: self.shortlister.entity_count - 1], False)
+            allowed = np.append(allowed[: self.index.entity_count - 1], False)
         lists = self.shortlister(*self._asked(queries), signals, allowed)
         return signals.scores if signals else self.plain_scores(queries), lists
 
     def plain_scores(self, queries: Queries) -> np.ndarray:
         if self.embedding_scorer:
             return self.embedding_scorer.scores(queries)
-        return np.log1p(
-            [
-                self.shortlister.frequencies(directed_relation)
-                for directed_relation in self._asked(queries)[1]
-            ]
-        )
+        return np.log1p([self.index.frequencies(own) for own in self._asked(queries)[1]])
 
     def rerank(
         self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool
     ) -> np.ndarray:
-        """A list's scores are the logs of shares that sum to 1, and a training answer's is 0.
+        """The final scores. Those of a list are the logs of shares that sum to 1.
 
-        With `out_of_fold`, a query has the one network that never met it, and not their mean.
+        An answer that training already gives scores 0, which is the highest. With `out_of_fold`, a
+        query is scored by the one network that was not fitted on it, and not by the mean of all.
         """
-        rows, values = lists.rows, lists.features[:, 0]
+        rows, values = lists.rows, lists.feature(PRIOR)
         if self.network:
             by_fold = score_candidates(self.network, lists)
             own = self.folds(queries)[rows], np.arange(len(rows))
@@ -67,10 +73,11 @@ class Reranker:
         scores = plain.copy()
         for row, query in enumerate(zip(*self._asked(queries), strict=True)):
             listed = slice(*lists.starts[row : row + 2])
-            known, candidates = self.shortlister.answers(*query), lists.candidates[listed]
+            known, candidates = self.index.answers(*query), lists.candidates[listed]
             shares = _log_shares(values[listed])
             if self.hedged:
-                shares = _log_shares(np.logaddexp(shares, _log_shares(lists.features[listed, 0])))
+                prior = _log_shares(lists.feature(PRIOR)[listed])
+                shares = _log_shares(np.logaddexp(shares, prior))
             own_row = scores[row]
             own_row[known] = own_row[candidates] = own_row.min()
             own_row += shares.min(initial=0) - _GAP - own_row.max()
@@ -78,19 +85,16 @@ class Reranker:
         return scores
 
     def folds(self, queries: Queries) -> np.ndarray:
-        entities, directed_relations = self._asked(queries)
+        """Each query's fold, which is a hash of its entity and directed relation."""
+        entities, relations = self._asked(queries)
         if ids := self.fold_ids:
-            entities, directed_relations = (
-                ids["entities"][entities],
-                ids["steps"].take(directed_relations, mode="clip"),
-            )
-        scrambled = pack(entities, directed_relations).astype(np.uint64) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
+            entities = ids["entities"][entities]
+            relations = ids["steps"].take(relations, mode="clip")
+        scrambled = pack(entities, relations).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
 
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        entities = np.minimum(queries.entity_ids, self.shortlister.entity_count - 1)
+        entities = np.minimum(queries.entity_ids, self.index.entity_count - 1)
         return entities, directed_relations_of(queries.relation_ids, queries.side)
 
 
@@ -99,6 +103,6 @@ def _log_shares(values: np.ndarray) -> np.ndarray:
 
 
 def with_columns(scores: np.ndarray, count: int) -> np.ndarray:
-    """The last column stands for every entity that the graph lacks."""
+    """Pad or cut to `count` columns. The last one stands for every entity that the graph lacks."""
     extra = count - scores.shape[1]
     return np.pad(scores, [(0, 0), (0, extra)], "edge") if extra > 0 else scores[:, :count]

@@ -82,6 +82,10 @@ class Scorer(keras.layers.Layer):
         """For ranking: scores of the first `candidate_count` entities, with today's weights."""
         raise NotImplementedError
 
+    def arrays(self) -> dict[str, Any]:
+        """Today's weights in NumPy, by the attribute that holds them."""
+        raise NotImplementedError
+
     def average_oov(self, facts: Facts) -> None:
         """Set the OOV row to the mean of the rows that occur once, if the scorer has both."""
 

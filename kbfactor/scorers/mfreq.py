@@ -2,13 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from kbfactor.backend import Tensor
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.inference.embeddings import pairs
 from kbfactor.scorers.base import BlockScorer, Scorer, register_scorer
-from kbfactor.scorers.pairs import Pairs, PairScorer, count_pairs
+from kbfactor.scorers.pairs import Pairs, PairScorer
 
 
 @register_scorer("mfreq-entity")
@@ -18,10 +17,11 @@ class EntityFrequency(PairScorer):
     def call(self, triples: Tensor) -> Tensor:
         return self.pairs.count(triples[:, HEAD], triples[:, TAIL])
 
+    def arrays(self) -> dict[str, Any]:
+        return {"pairs": self.pairs.arrays()}
+
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        values = self.pairs.counts.numpy().astype(np.float32)
-        counts = self.by_given_entity(values, side, candidate_count)
-        return lambda entities, relations: counts[entities].toarray()
+        return pairs.EntityFrequency(self.arrays()).block_scorer(side, candidate_count)
 
 
 @register_scorer("mfreq-relation")
@@ -39,25 +39,21 @@ class RelationFrequency(Scorer):
 
     @classmethod
     def for_facts(cls, facts: Facts, **options: Any) -> Self:
-        heads, tails = (
-            count_pairs(facts.triples[:, RELATION], facts.triples[:, end], facts.relation_count)
-            for end in (HEAD, TAIL)
-        )
-        sizes = {"head_count": int(heads.nnz), "tail_count": int(tails.nnz)}
+        heads, tails = pairs.RelationFrequency.count(facts).values()
+        sizes = {"head_count": len(heads.counts), "tail_count": len(tails.counts)}
         scorer = super().for_facts(facts, **sizes, **options)
-        scorer.heads.fill(heads)
-        scorer.tails.fill(tails)
+        scorer.heads.assign(heads)
+        scorer.tails.assign(tails)
         return scorer
 
     def call(self, triples: Tensor) -> Tensor:
         return self.tails.count(triples[:, RELATION], triples[:, TAIL])
 
+    def arrays(self) -> dict[str, Any]:
+        return {"heads": self.heads.arrays(), "tails": self.tails.arrays()}
+
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        pairs, unseen = self.tails if side == "tail" else self.heads, self.relation_count
-        counts = pairs.matrix(
-            pairs.counts.numpy().astype(np.float32), (unseen + 1, candidate_count)
-        )
-        return lambda entities, relations: counts[np.minimum(relations, unseen)].toarray()
+        return pairs.RelationFrequency(self.arrays()).block_scorer(side, candidate_count)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"head_count": self.head_count, "tail_count": self.tail_count}

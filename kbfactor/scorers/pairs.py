@@ -3,13 +3,11 @@
 from typing import Any, Self
 
 import keras
-import numpy as np
 from keras import ops
-from scipy.sparse import csr_array
 
 from kbfactor.backend import Tensor
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import HEAD, TAIL
+from kbfactor.inference.embeddings.pairs import EntityFrequency, PairCounts
 from kbfactor.scorers.base import Scorer
 
 
@@ -25,10 +23,13 @@ class Pairs(keras.layers.Layer):
         )
         self.built = True
 
-    def fill(self, counts: csr_array) -> None:
-        self.starts.assign(counts.indptr)
-        self.columns.assign(counts.indices)
-        self.counts.assign(counts.data)
+    def arrays(self) -> PairCounts:
+        return PairCounts(self.starts.numpy(), self.columns.numpy(), self.counts.numpy())
+
+    def assign(self, arrays: PairCounts) -> None:
+        self.starts.assign(arrays.starts)
+        self.columns.assign(arrays.columns)
+        self.counts.assign(arrays.counts)
 
     def find(self, rows: Tensor, columns: Tensor) -> Tensor:
         """Each pair's id, or -1: a binary search of its row."""
@@ -49,17 +50,6 @@ class Pairs(keras.layers.Layer):
         ids = self.find(rows, columns)
         return ops.cast(ops.where(ids >= 0, ops.take(self.counts, ids), 0), "float32")
 
-    def matrix(self, values: np.ndarray, shape: tuple[int, int]) -> csr_array:
-        """A value for each pair, in a matrix large enough for labels unseen in training."""
-        starts = self.starts.numpy()
-        starts = np.pad(starts, (0, shape[0] + 1 - len(starts)), mode="edge")
-        return csr_array((values, self.columns.numpy(), starts), shape)
-
-
-def count_pairs(rows: np.ndarray, columns: np.ndarray, row_count: int) -> csr_array:
-    ones = np.ones(len(rows), np.int32)
-    return csr_array((ones, (rows, columns)), (row_count, int(columns.max()) + 1))
-
 
 class PairScorer(Scorer):
     """A scorer that knows which (head, tail) pairs were seen in training."""
@@ -71,15 +61,10 @@ class PairScorer(Scorer):
 
     @classmethod
     def for_facts(cls, facts: Facts, **options: Any) -> Self:
-        counts = count_pairs(facts.triples[:, HEAD], facts.triples[:, TAIL], facts.entity_count)
-        scorer = super().for_facts(facts, pair_count=int(counts.nnz), **options)
-        scorer.pairs.fill(counts)
+        pairs = EntityFrequency.count(facts)["pairs"]
+        scorer = super().for_facts(facts, pair_count=len(pairs.counts), **options)
+        scorer.pairs.assign(pairs)
         return scorer
-
-    def by_given_entity(self, values: np.ndarray, side: str, entity_count: int) -> csr_array:
-        """A value for each pair, with a row for the entity that a query of `side` gives."""
-        matrix = self.pairs.matrix(values, (entity_count, entity_count))
-        return matrix if side == "tail" else matrix.T.tocsr()
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"pair_count": self.pair_count}

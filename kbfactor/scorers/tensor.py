@@ -67,6 +67,10 @@ class TensorScorer(Scorer):
             ]
         )
 
+    def arrays(self) -> dict[str, Any]:
+        members = (name for name in ("entities", "relations", "reciprocals") if hasattr(self, name))
+        return {name: getattr(self, name).arrays() for name in members}
+
     def average_oov(self, facts: Facts) -> None:
         self.entities.average_oov(facts.entity_occurrences)
 
@@ -158,7 +162,7 @@ class QueryScorer(TensorScorer):
     def _block_scorer(
         self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
     ) -> BlockScorer:
-        entity_rows, relation_rows = self.entities.snapshot(), relations.snapshot()
+        entity_rows, relation_rows = self.entities.arrays().lookup, relations.arrays().lookup
         table = self.entities.rows(with_oov=False)
         if (unseen := candidate_count - table.shape[0]) > 0:
             table = ops.concatenate([table, ops.repeat(self.entities.oov, unseen, axis=0)])

@@ -1,10 +1,9 @@
 from keras import ops
 
 from kbfactor.backend import Tensor
+from kbfactor.inference.embeddings.tensor import MIN_SQUARE
 from kbfactor.scorers.base import register_scorer
 from kbfactor.scorers.tensor import QueryScorer
-
-_MIN_SQUARE = 1e-9  # the root has no gradient at zero, and rounding can go below zero
 
 
 @register_scorer("transe")
@@ -24,7 +23,7 @@ class TransE(QueryScorer):
         return ops.concatenate([entities, ops.ones_like(square), square], axis=-1)
 
     def link(self, products: Tensor) -> Tensor:
-        return -ops.sqrt(ops.maximum(products, _MIN_SQUARE))
+        return -ops.sqrt(ops.maximum(products, MIN_SQUARE))
 
 
 def _distance_query(point: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A table of learned vectors, and the one vector that stands for all it has not seen."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 from keras import ops
 
 from kbfactor.backend import Tensor
+from kbfactor.inference.embeddings.pairs import random_unit_rows
+from kbfactor.rerank.embeddings import VectorTable
 from kbfactor.scorers.base import Scorer
 
 _draws = ContextVar("draws", default=True)
@@ -29,11 +31,6 @@ def undrawn_tables() -> Iterator[None]:
 class UnitRows(keras.constraints.Constraint):
     def __call__(self, table: Tensor) -> Tensor:
         return table * ops.rsqrt(ops.maximum(ops.sum(table * table, axis=1, keepdims=True), 1e-30))
-
-
-def random_unit_rows(random: np.random.Generator, count: int, width: int) -> np.ndarray:
-    rows = random.standard_normal((count, width), np.float32)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 class Vectors(keras.layers.Layer):
@@ -81,13 +78,10 @@ class Vectors(keras.layers.Layer):
         rows = self.trained(ops.clip(ids, 0, count - 1))
         return ops.where(seen[..., None], rows, ops.convert_to_tensor(self.oov))
 
-    def snapshot(self) -> Callable[[np.ndarray], np.ndarray]:
-        """`lookup` in NumPy. Outside a compiled step, Keras's operations are slow to start."""
-        table, oov = np.asarray(self.table.value), np.asarray(self.oov.value)
+    def arrays(self) -> VectorTable:
+        """The weights in NumPy. Outside a compiled step, Keras's operations are slow to start."""
+        return VectorTable(np.asarray(self.table.value), np.asarray(self.oov.value))
 
-        def lookup(ids: np.ndarray) -> np.ndarray:
-            rows = table.take(ids, axis=0, mode="clip")
-            rows[ids >= len(table)] = oov
-            return rows
-
-        return lookup
+    def assign(self, arrays: VectorTable) -> None:
+        self.table.assign(arrays.rows)
+        self.oov.assign(arrays.oov)

@@ -12,7 +12,8 @@ from kbfactor.errors import InputError
 from kbfactor.outputs import made
 from kbfactor.store import checkpoint
 
-MANIFEST, PATHS_FILE = "run.json", "paths.h5"
+MANIFEST, MODEL_FILE, PATHS_FILE = "run.json", "model.keras", "paths.h5"
+LABELS_FILE, SPLITS_FILE, HISTORY_FILE = "labels.json", "splits.h5", "history.json"
 FORMAT_NAME = "kbfactor run"
 _LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
 _IGNORED = {_LOCK, _STAGING, checkpoint.FOLDER, ".DS_Store"}
@@ -45,7 +46,7 @@ def claimed(
                     f"{folder} holds an unfinished run. Pass --resume to go on with it, or "
                     "--overwrite to start again."
                 )
-            if is_run(folder) and not (
+            if _holds_run(folder) and not (
                 overwrite or (resume and (folder / checkpoint.FOLDER).exists())
             ):
                 raise InputError(
@@ -78,6 +79,12 @@ def staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def _holds_run(folder: Path) -> bool:
+    """A run whose manifest is damaged is still told by its other files."""
+    names = MANIFEST, MODEL_FILE, LABELS_FILE, SPLITS_FILE, HISTORY_FILE
+    return is_run(folder) or all((folder / name).is_file() for name in names)
+
+
 def _check_ours(folder: Path, inputs: Collection[Path]) -> None:
     for source in inputs:
         if source.is_relative_to(folder.resolve()):
@@ -86,7 +93,7 @@ def _check_ours(folder: Path, inputs: Collection[Path]) -> None:
             )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Choose a new or empty folder for the run.")
-    if not folder.is_dir() or is_run(folder) or (folder / _STAGING / MANIFEST).exists():
+    if not folder.is_dir() or _holds_run(folder) or (folder / _STAGING / MANIFEST).exists():
         return  # the last is left by a process that was killed while it moved its files in
     if any(path.name not in _IGNORED for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty, and is no run. Choose a new or empty folder.")

@@ -1,33 +1,23 @@
-"""What a run keeps of its paths, and the HDF5 file that holds it."""
+"""`paths.h5`: a run's rules and the weights of its re-ranker."""
 
-from dataclasses import dataclass, field
+import json
 from pathlib import Path
 
 import h5py
-import numpy as np
 
-from kbfactor.graph.rules import Rules, index_rules
+from kbfactor.graph.rules import index_rules
 from kbfactor.outputs import new_hdf5
-from kbfactor.training.reranker.network import Network
+from kbfactor.rerank.features import FEATURE_GROUPS, SOURCES
+from kbfactor.rerank.network import Network
+from kbfactor.rerank.weights import RerankerWeights
+from kbfactor.store import format_3
 
 _RULE_COLUMNS = ("keys", "support", "pairs", "asking_pairs")
 
 
-@dataclass(frozen=True)
-class Paths:
-    """`networks` may have `joint`, which sees the embeddings, and `paths`, which does not.
-
-    If they come from an earlier run, `fold_ids` has the ids that they knew the `entities` and the
-    `steps` by, so that each query stays in its fold.
-    """
-
-    rules: Rules
-    networks: dict[str, Network] = field(default_factory=dict)
-    fold_ids: dict[str, np.ndarray] = field(default_factory=dict)
-
-
-def write_paths(path: Path, paths: Paths) -> None:
+def write_paths(path: Path, paths: RerankerWeights) -> None:
     with new_hdf5(path) as file:
+        file.attrs["sources"] = json.dumps(paths.sources)
         for name in _RULE_COLUMNS:
             column = getattr(paths.rules, name)
             file.create_dataset(f"rules/{name}", data=column, fletcher32=len(column) > 0)
@@ -35,20 +25,33 @@ def write_paths(path: Path, paths: Paths) -> None:
             file.create_dataset(f"fold_ids/{name}", data=ids, fletcher32=True)
         networks = file.create_group("networks")
         for name, network in paths.networks.items():
-            for part, weight in network.arrays().items():
-                networks.create_dataset(f"{name}/{part}", data=weight, fletcher32=True)
+            group = networks.create_group(name)
+            group.attrs["features"] = json.dumps(network.features)
+            for part, weight in network.arrays.items():
+                group.create_dataset(part, data=weight, fletcher32=True)
 
 
-def read_paths(path: Path, directed_count: int) -> Paths:
+def read_paths(path: Path, directed_count: int) -> RerankerWeights:
+    """`directed_count` is twice the number of relations in the run's training split."""
     with h5py.File(path, "r") as file:
         keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
-        networks = {
-            name: Network.from_arrays({part: weight[()] for part, weight in group.items()})
-            for name, group in file["networks"].items()
-        }
+        networks = {name: _network(group) for name, group in file["networks"].items()}
         fold_ids = {name: ids[()] for name, ids in file.get("fold_ids", {}).items()}
+        sources = json.loads(file.attrs["sources"]) if "sources" in file.attrs else format_3.SOURCES
     if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
         raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
-    return Paths(
-        index_rules(keys, support, pairs, asking_pairs, directed_count), networks, fold_ids
-    )
+    if any(own.arrays["step_vectors"].shape[1] != directed_count for own in networks.values()):
+        raise ValueError("its networks were fitted for another number of relations")
+
+    offered = {source.name for source in SOURCES}.union(*(own.names for own in FEATURE_GROUPS))
+    if lacking := set(sources).union(*(own.features for own in networks.values())) - offered:
+        raise ValueError(f"it uses {min(lacking)!r}, which this version of kbfactor lacks")
+    rules = index_rules(keys, support, pairs, asking_pairs, directed_count)
+    return RerankerWeights(rules, networks, fold_ids, sources)
+
+
+def _network(group: h5py.Group) -> Network:
+    arrays = {part: weight[()] for part, weight in group.items()}
+    if "features" in group.attrs:
+        return Network(json.loads(group.attrs["features"]), arrays)
+    return Network(format_3.FEATURES[: len(arrays["centres"])], arrays)

@@ -1,11 +1,14 @@
-"""The files of a run. docs/runs.md describes the format; a change needs a new version."""
+"""Writing and reading the files of a run.
+
+docs/runs.md describes the format. Any change to it needs a new version, and new fixtures.
+"""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
@@ -14,71 +17,68 @@ import pandas as pd
 from kbfactor import __version__
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
+from kbfactor.data.reading.header import COLUMNS
 from kbfactor.errors import InputError
-from kbfactor.inference.summary import TrainingSummary
+from kbfactor.inference.embeddings.model import FORMS, scorer_configs
+from kbfactor.inference.state import RunState, TrainingSummary
 from kbfactor.outputs import new_hdf5
+from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.settings import Settings, split_sum
+from kbfactor.store import integrity
 from kbfactor.store.checkpoint import read_notes
-from kbfactor.store.folder import FORMAT_NAME, MANIFEST, PATHS_FILE, is_run
+from kbfactor.store.folder import (
+    FORMAT_NAME,
+    HISTORY_FILE,
+    LABELS_FILE,
+    MANIFEST,
+    MODEL_FILE,
+    PATHS_FILE,
+    SPLITS_FILE,
+    is_run,
+)
+from kbfactor.store.model_file import read_arrays, read_config
+from kbfactor.store.paths_file import read_paths, write_paths
 
-if TYPE_CHECKING:
-    from kbfactor.model import Model
-    from kbfactor.store.paths_file import Paths
+FORMAT_VERSION = 4  # earlier ones lack some keys, whose defaults are what they did
 
-FORMAT_VERSION = 3  # earlier ones lack some keys, whose defaults are what they did
-_MODEL, _LABELS, _SPLITS, _HISTORY = "model.keras", "labels.json", "splits.h5", "history.json"
-
-
-class RunState(NamedTuple):
-    model: "Model"
-    data: Dataset
-    settings: Settings
-    record: TrainingSummary
-    paths: "Paths | None" = None
-
-    @property
-    def source(self) -> str:
-        """What gives the run's scores, as `Predictor` names it."""
-        if not (self.record.paths and self.record.paths["used"]):
-            return "embeddings"
-        return "joint" if self.settings.learns else "paths"
+# Opens a model that has a plugin's scorer. It is also given the module of each scorer, by name.
+PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
 
 
-def write(folder: Path, contents: RunState) -> None:
-    from kbfactor.store.paths_file import write_paths
-
-    model, data, settings, record, paths = contents
-    model.save(folder / _MODEL)
+def write(folder: Path, state: RunState, model: Any) -> None:
+    """`model` is the Keras model of the state's embeddings."""
+    _, data, settings, summary, paths = state
+    model.save(folder / MODEL_FILE)
     if paths:
         write_paths(folder / PATHS_FILE, paths)
-    with new_hdf5(folder / _SPLITS) as file:
-        for split in SPLITS:
-            file.create_dataset(split, data=data.ids[split], fletcher32=True)
-        if len(data.retired):
-            file.create_dataset("retired", data=data.retired, fletcher32=True)
-    training = asdict(record)
-    documents = {
-        _LABELS: {
-            "entities": data.entities.tolist(),
-            "relations": data.relations.tolist(),
-            "names": asdict(data.names),
-        },
-        _HISTORY: training.pop("history"),
-        MANIFEST: {
-            "format": FORMAT_NAME,
-            "format_version": FORMAT_VERSION,
-            "kbfactor_version": __version__,
-            "data": {"name": data.name, "duplicates": dict(data.duplicates)},
-            "scorer_module": "+".join(type(part).__module__ for part in model.scorers),
-            "settings": asdict(settings),
-            "training": training,
-        },
+    with new_hdf5(folder / SPLITS_FILE) as file:
+        extras = {"retired": data.retired, "negatives": data.negatives}
+        for name, rows in {**data.ids, **{k: v for k, v in extras.items() if len(v)}}.items():
+            file.create_dataset(name, data=rows, fletcher32=True)
+    labels = {
+        "entities": data.entities.tolist(),
+        "relations": data.relations.tolist(),
+        "names": asdict(data.names),
     }
-    for name, document in documents.items():
-        (folder / name).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    if data.unmatched_negatives is not None:
+        labels["unmatched_negatives"] = data.unmatched_negatives.to_numpy().tolist()
+    training = asdict(summary)
+    _write_json(folder / LABELS_FILE, labels)
+    _write_json(folder / HISTORY_FILE, training.pop("history"))
+    manifest = {
+        "format": FORMAT_NAME,
+        "format_version": FORMAT_VERSION,
+        "kbfactor_version": __version__,
+        "data": {"name": data.name, "duplicates": dict(data.duplicates)},
+        "scorer_module": "+".join(type(part).__module__ for part in model.scorers),
+        "settings": asdict(settings),
+        "training": training,
+        "checksums": {path.name: integrity.checksum(path) for path in sorted(folder.iterdir())},
+    }
+    _write_json(folder / MANIFEST, manifest)
 
 
-def read(folder: Path) -> RunState:
+def read(folder: Path, load_plugins: PluginLoader) -> RunState:
     if not is_run(folder) and read_notes(folder):
         raise InputError(
             f"{folder} is an unfinished run. Wait for its training, or go on with `train --resume`."
@@ -90,44 +90,47 @@ def read(folder: Path) -> RunState:
         manifest = _read_json(path)
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
-        settings, about = Settings(**manifest["settings"]), manifest["data"]
+        settings, checksums = Settings(**manifest["settings"]), dict(manifest.get("checksums", {}))
         modules = dict(zip(settings.scorers, split_sum(manifest["scorer_module"]), strict=True))
-    with _reading(folder / _HISTORY) as path:
-        record = TrainingSummary(**manifest["training"], history=_read_json(path))
-    with _reading(folder / _SPLITS) as path, h5py.File(path, "r") as file:
+    for name in (HISTORY_FILE, LABELS_FILE, MODEL_FILE, PATHS_FILE, SPLITS_FILE):
+        if name in checksums:
+            with _reading(folder / name) as path:
+                integrity.require_checksum(path, checksums[name])
+    with _reading(folder / HISTORY_FILE) as path:
+        summary = TrainingSummary(**manifest["training"], history=_read_json(path))
+    data = _read_data(folder, manifest)
+
+    with _reading(folder / MODEL_FILE) as path:
+        config, facts = read_config(path), data.training_facts()
+        if not checksums:
+            integrity.require_model_fits(folder, config, facts, settings)
+        is_built_in = scorer_configs(config).keys() <= FORMS.keys()
+        embeddings = read_arrays(path, config) if is_built_in else load_plugins(path, modules)
+    with _reading(folder / PATHS_FILE) as path:
+        paths = read_paths(path, 2 * facts.relation_count) if settings.has_paths else None
+    return RunState(embeddings, data, settings, summary, paths)
+
+
+def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:
+    with _reading(folder / SPLITS_FILE) as path, h5py.File(path, "r") as file:
         ids = {split: file[split][()] for split in SPLITS}
         retired = np.asarray(file.get("retired", ()), np.int64)
-    with _reading(folder / _LABELS) as path:
-        labels = _read_json(path)
+        negatives = np.asarray(file.get("negatives", ()), np.int32).reshape(-1, 3)
+    with _reading(folder / LABELS_FILE) as path:
+        labels, about = _read_json(path), manifest["data"]
         entities, relations = (pd.Index(labels[k], dtype=object) for k in ("entities", "relations"))
         data = Dataset(about["name"], entities, relations, ids, about["duplicates"])
-        data = replace(data, names=Names(**labels.get("names", {})), retired=retired)
-        triples, counts = (
-            data.known(),
-            (len(data.entities), len(data.relations), len(data.entities)),
-        )
-        if ((triples < 0) | (triples >= counts)).any():  # the compiled loops trust their ids
-            raise ValueError("the splits hold an id that has no label")
+        data = replace(data, names=Names(**labels.get("names", {})))
+        if unmatched := labels.get("unmatched_negatives"):
+            rows = pd.DataFrame(unmatched, columns=COLUMNS, dtype=object)
+            data = replace(data, unmatched_negatives=rows)
+        data = replace(data, retired=retired, negatives=negatives)
+        integrity.require_labels_fit(folder, data)
+    return data
 
-    import keras
 
-    from kbfactor.scorers.base import SCORERS
-    from kbfactor.scorers.vectors import undrawn_tables
-    from kbfactor.store.paths_file import read_paths
-
-    for part, module in modules.items():
-        if part not in SCORERS:
-            # Never imported unasked: opening a run must not execute code that the run names.
-            raise InputError(
-                f"{folder} uses the scorer {part!r} from {module}. Pass --plugin with that "
-                "module, or in Python import it first."
-            )
-    with _reading(folder / _MODEL) as path, undrawn_tables():
-        model = keras.saving.load_model(path.resolve(), compile=False)
-    with _reading(folder / PATHS_FILE) as path:
-        directed_count = 2 * data.training_facts().relation_count
-        paths = read_paths(path, directed_count) if settings.has_paths else None
-    return RunState(model, data, settings, record, paths)
+def _write_json(path: Path, document: Any) -> None:
+    path.write_bytes(json.dumps(document, indent=1).encode() + b"\n")
 
 
 def _read_json(path: Path) -> Any:
@@ -138,7 +141,7 @@ def _read_json(path: Path) -> Any:
 def _reading(path: Path) -> Iterator[Path]:
     try:
         yield path
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # zip, HDF5, JSON and Keras each fail in their own ways
         cause = str(error).partition("\n")[0][:200]

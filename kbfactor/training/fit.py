@@ -11,9 +11,9 @@ import numpy as np
 from kbfactor import backend
 from kbfactor.backend import buffers
 from kbfactor.budget import never
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.errors import InputError
-from kbfactor.inference.summary import TrainingSummary
+from kbfactor.inference.state import TrainingSummary
 from kbfactor.model import Model
 from kbfactor.settings import Settings
 from kbfactor.store.checkpoint import Checkpoint
@@ -49,9 +49,13 @@ def fit(
     name: str = "fit",
     earlier: Earlier | None = None,
     chief: Chief | None = None,
+    facts: Facts | None = None,
 ) -> tuple[Model, TrainingSummary]:
-    """`data` comes without its test split. The `checkpoint` keeps this fit under its `name`."""
-    facts = data.training_facts()
+    """Train embeddings on the training split of `data`, or on other `facts` with the same ids.
+
+    `data` comes without its test split. The `checkpoint` keeps this fit under its `name`.
+    """
+    facts = facts or data.training_facts()
     model = build_model(facts, settings)
     if not model.corrupts:
         return model, TrainingSummary()

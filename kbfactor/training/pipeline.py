@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from kbfactor import backend
+from kbfactor.adapter import as_embeddings, as_keras
 from kbfactor.budget import Budget, never
 from kbfactor.data.dataset import Dataset
 from kbfactor.graph.index import PathIndex
+from kbfactor.inference.context import Context
 from kbfactor.inference.discovery.discoverer import Discoverer
-from kbfactor.inference.predictor import Predictor
-from kbfactor.inference.summary import TrainingSummary, Trials
+from kbfactor.inference.state import RunState, TrainingSummary, Trials
 from kbfactor.model import Model
 from kbfactor.ranking import calibration
+from kbfactor.rerank.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.settings import Settings
 from kbfactor.store.checkpoint import Checkpoint
-from kbfactor.store.paths_file import Paths
-from kbfactor.store.run_files import RunState
 from kbfactor.text import say
 from kbfactor.training.configure.inheriting import changed_share, keeps_reranker, warm_epochs
 from kbfactor.training.configure.request import settle
@@ -48,7 +48,9 @@ class Pipeline:
         start = None
         if earlier:
             given = warm_epochs(earlier, data) | dict(given)
-            start = Earlier(earlier.model, earlier.data, earlier.record.fresh_epochs)
+            start = Earlier(
+                as_keras(earlier.embeddings), earlier.data, earlier.summary.fresh_epochs
+            )
         data, settings = settle(data, given, may_hold_out=not earlier)
         if settings.learns:
             self._say(f"Training {settings.model} on the {backend.device()}.")
@@ -56,45 +58,41 @@ class Pipeline:
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         watch = self.callbacks, self.progress, self.budget.until(end)
-        model, record = fit(
+        model, summary = fit(
             visible, settings, *watch, self.checkpoint, "held-out", start, self.chief
         )
         if settings.has_paths:
-            paths, record = self._paths(visible, model, settings, record, earlier)
-        record = _calibrated(visible, model, settings, record)
+            paths, summary = self._paths(visible, model, settings, summary, earlier)
+        summary = _calibrated(visible, model, settings, summary)
         if self.budget.ran_out:
             logger.warning(
                 "--minutes %g cut training short; the best so far is kept.", settings.minutes
             )
-        record = replace(record, penalty_trials=trials, out_of_time=self.budget.ran_out)
+        summary = replace(summary, penalty_trials=trials, out_of_time=self.budget.ran_out)
         if earlier:
-            record = replace(record, from_run=True, first_epochs=earlier.record.fresh_epochs)
-        return RunState(model, data, settings, record, paths)
+            summary = replace(summary, from_run=True, first_epochs=earlier.summary.fresh_epochs)
+        return RunState(as_embeddings(model), data, settings, summary, paths)
 
     def fit_all_facts(self, data: Dataset, given: Mapping[str, Any], found: RunState) -> RunState:
         """From scratch, for as many epochs as `found` kept: its re-ranker expects such vectors."""
-        given = {"epochs": max(1, found.record.fresh_epochs), **given, "check_every": 0}
+        given = {"epochs": max(1, found.summary.fresh_epochs), **given, "check_every": 0}
         data, settings = settle(data.merged(), given, may_hold_out=False)
         self._say(f"Training on all {len(data.ids['train']):,} facts.")
         watch = self.callbacks, self.progress, never
-        model, record = fit(data, settings, *watch, self.checkpoint, "all-facts", chief=self.chief)
-        paths, report = None, found.record.paths
+        model, summary = fit(data, settings, *watch, self.checkpoint, "all-facts", chief=self.chief)
+        paths, report = None, found.summary.paths
         if found.paths and report:
             self._say("Mining rules.")
             rules = PathIndex.mined(data.training_facts(), settings, never).rules
             paths = replace(remap_ids(found.paths, found.data, data), rules=rules)
             report = report | {"rules": len(rules.keys)}
         kept = ("calibrations", "penalty_trials", "out_of_time")
-        record = replace(record, **{name: asdict(found.record)[name] for name in kept})
-        record = replace(record, paths=report, all_facts=True, discovery=self._discovery(found))
-        return RunState(model, data, settings, record, paths)
-
-    def _discovery(self, found: RunState) -> dict[str, Any] | None:
-        if not len(found.data.ids["valid"]):
-            return found.record.discovery
-        self._say("Calibrating discover on the run that has a validation split.")
-        discoverer = Discoverer(Predictor(found, found.source, found.data), None)
-        return discoverer.curve_to_store(found.settings.target, self._say)
+        summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
+        if len(found.data.ids["valid"]):
+            self._say("Calibrating discover on the run that has a validation split.")
+        curve = Discoverer(Context(found)).curve_to_store(settings.target, self._say)
+        summary = replace(summary, paths=report, all_facts=True, discovery=curve)
+        return RunState(as_embeddings(model), data, settings, summary, paths)
 
     def _penalty(self, data: Dataset, settings: Settings, end: float) -> tuple[Settings, Trials]:
         if self.checkpoint and "penalty" in self.checkpoint.notes:
@@ -110,22 +108,22 @@ class Pipeline:
         data: Dataset,
         model: Model,
         settings: Settings,
-        record: TrainingSummary,
+        summary: TrainingSummary,
         earlier: RunState | None,
-    ) -> tuple[Paths, TrainingSummary]:
-        if earlier and earlier.paths and (report := earlier.record.paths):
+    ) -> tuple[RerankerWeights, TrainingSummary]:
+        if earlier and earlier.paths and (report := earlier.summary.paths):
             change = report.get("change", 0) + changed_share(earlier.data, data)
             if keeps_reranker(earlier, settings, change):
                 paths = remap_ids(earlier.paths, earlier.data, data)
                 curves = {
-                    k: v for k, v in earlier.record.calibrations.items() if settings.calibrate
+                    k: v for k, v in earlier.summary.calibrations.items() if settings.calibrate
                 }
-                record = replace(record, paths=report | {"change": change}, calibrations=curves)
-                return recheck_paths(data, model, settings, record, paths, self.budget, self._say)
+                summary = replace(summary, paths=report | {"change": change}, calibrations=curves)
+                return recheck_paths(data, model, settings, summary, paths, self.budget, self._say)
         # A rehearsal starts from nothing, so its epochs are a share of a fresh fit's.
-        epochs = earlier.record.fresh_epochs if earlier else record.best_epoch
+        epochs = earlier.summary.fresh_epochs if earlier else summary.best_epoch
         return fit_paths(
-            data, model, replace(settings, epochs=epochs), record, self.budget, self._say
+            data, model, replace(settings, epochs=epochs), summary, self.budget, self._say
         )
 
     def _say(self, line: str) -> None:
@@ -133,14 +131,14 @@ class Pipeline:
 
 
 def _calibrated(
-    data: Dataset, model: Model, settings: Settings, record: TrainingSummary
+    data: Dataset, model: Model, settings: Settings, summary: TrainingSummary
 ) -> TrainingSummary:
     """With the calibration of embeddings that rank alone."""
-    if not (settings.calibrate and model.corrupts) or (record.paths and record.paths["used"]):
-        return record
+    if not (settings.calibrate and model.corrupts) or summary.uses_reranker:
+        return summary
     if len(data.ids["valid"]) < (needed := calibration.MIN_FACTS):
-        if "embeddings" not in record.calibrations:
+        if EMBEDDINGS not in summary.calibrations:
             logger.warning("The run gives no probabilities: they need %d validation facts.", needed)
-        return record
+        return summary
     curve = calibrate_model(model, data, settings.seed)._asdict()
-    return replace(record, calibrations=record.calibrations | {"embeddings": curve})
+    return replace(summary, calibrations=summary.calibrations | {EMBEDDINGS: curve})

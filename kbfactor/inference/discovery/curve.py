@@ -1,4 +1,4 @@
-"""From both sides' words on a fact to the chance that it is missing, fitted on validation."""
+"""The chance that a fact is missing, as a logistic curve on its two queries' estimates."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ from scipy.special import expit
 
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 _FLOOR = 1e-9
-# By the side with the fewer known answers, then by the other: the logs of its demand, of its share
-# and of the rest, and whether it has no answer. Then a constant. These make the odds the geometric
-# mean of the two sides' expected counts.
+# The curve has four weights for the query with fewer known answers, four for the other, and a
+# constant. The four are for the logs of its demand, of its share and of one minus its share, and
+# for whether it has no answer. With these defaults, the odds are the geometric mean of the two
+# queries' demand times share.
 _DEFAULTS = np.array([0.5, 0.5, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0])
 _PULL, _OFFSET_PULL = 4.0, 2.0  # to the defaults, and of each relation's offset to 0
 
@@ -25,7 +26,7 @@ class Curve(NamedTuple):
 
 
 def fit_curve(pool: pd.DataFrame, relation_count: int, missing_per_valid: float) -> Curve:
-    """By maximum likelihood.
+    """Fit the curve to the pool's validation facts, by maximum likelihood.
 
     With k missing facts for each of validation, a candidate that is missing with the chance q,
     given that it is not in validation, is in validation with the chance q / (k + q).

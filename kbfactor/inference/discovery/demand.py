@@ -1,4 +1,4 @@
-"""How many answers a query is likely to lack, from the cardinality and domain of its step.
+"""How many answers a query is likely to lack, which we call its demand.
 
 This is the Good-Turing estimate: hide one fact at random, and a query with n + 1 answers is left
 with n. So the queries that have n answers lack, between them, about (n + 1) N(n + 1) times the odds
@@ -28,7 +28,7 @@ class Demand:
         self._per_answer = _rates_by_octave(counts)
         takes = counts.sign()
         self._profiles = sparse.diags_array(1 / np.maximum(takes.sum(axis=1), 1)) @ takes
-        # Row a and column b: among those who take the step a, the rate of a first answer to b.
+        # Row a and column b: among the entities that have a, the rate of a first answer to b.
         takers, both = takes.sum(axis=0), (takes.T @ takes).tocoo()
         once = (takes.T @ (counts == 1)).tocsr()[both.row, both.col]
         floors = np.log(_UNSEEN / (takers + 1))
@@ -37,69 +37,66 @@ class Demand:
         self._gains = sparse.csr_array((rates - floors[both.row], both.coords), both.shape)
         self._gains_by_relation = self._gains.T.tocsr()
 
-    def known_counts(self, entities: np.ndarray, directed_relations: np.ndarray) -> np.ndarray:
-        return self._known[entities, directed_relations].astype(np.int64)
+    def known_counts(self, entities: np.ndarray, directed: np.ndarray) -> np.ndarray:
+        return self._known[entities, directed].astype(np.int64)
 
-    def of(
-        self, entities: np.ndarray, directed_relations: np.ndarray, counts: np.ndarray
-    ) -> np.ndarray:
-        """For queries with `counts` known answers. It is 0 outside a step's domain."""
-        gains = (self._profiles[entities] * self._gains_by_relation[directed_relations]).sum(axis=1)
-        return self._expected(gains, self._floors[entities], directed_relations, counts)
+    def of(self, entities: np.ndarray, directed: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """For queries with `counts` known answers. It is 0 outside a relation's domain."""
+        gains = (self._profiles[entities] * self._gains_by_relation[directed]).sum(axis=1)
+        return self._expected(gains, self._floors[entities], directed, counts)
 
-    def highest(self, directed_relations: np.ndarray, may_ask: np.ndarray, most: int) -> np.ndarray:
-        """Rows of entity and step. `may_ask` has a row of entities for each direction."""
+    def highest(self, directed: np.ndarray, may_ask: np.ndarray, most: int) -> np.ndarray:
+        """The `most` queries with the highest demand, as rows of entity and directed relation.
+
+        `may_ask` has a row of flags for each direction, with a column for each entity.
+        """
         best, values = np.empty((0, 2), np.int32), np.empty(0)
-        for entities, expected in self._blocks(directed_relations):
+        for entities, expected in self._blocks(directed):
             floor = values.min() if len(values) >= most else 0
-            rows, columns = np.nonzero(
-                (expected > floor) & may_ask[:, entities][directed_relations % 2].T
-            )
-            best = np.vstack([best, np.column_stack([entities[rows], directed_relations[columns]])])
+            rows, columns = np.nonzero((expected > floor) & may_ask[:, entities][directed % 2].T)
+            best = np.vstack([best, np.column_stack([entities[rows], directed[columns]])])
             values = np.append(values, expected[rows, columns])
             kept = np.sort(np.argsort(-values, kind="stable")[:most])
             best, values = best[kept], values[kept]
         return best.astype(np.int32)
 
-    def _blocks(self, directed_relations: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _blocks(self, directed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         gains, known, count = (
-            self._gains[:, directed_relations],
-            self._known[:, directed_relations],
+            self._gains[:, directed],
+            self._known[:, directed],
             len(self._floors),
         )
-        for own in np.array_split(
-            np.arange(count), -(-count * len(directed_relations) // _BLOCK_CELLS)
-        ):
+        for own in np.array_split(np.arange(count), -(-count * len(directed) // _BLOCK_CELLS)):
             block, counts = (self._profiles[own] @ gains).toarray(), known[own].toarray()
-            yield own, self._expected(block, self._floors[own, None], directed_relations, counts)
+            yield own, self._expected(block, self._floors[own, None], directed, counts)
 
     def _expected(
         self,
         gains: np.ndarray,
         floors: np.ndarray,
-        directed_relations: np.ndarray,
+        directed: np.ndarray,
         counts: np.ndarray,
     ) -> np.ndarray:
-        """A first answer's rate is the geometric mean over the steps that the entity takes."""
-        further = counts * self._per_answer[directed_relations, _octave(counts)]
+        """A first answer's rate is the geometric mean over the entity's relations."""
+        further = counts * self._per_answer[directed, _octave(counts)]
         return MISSING_ODDS * np.where(counts > 0, further, (gains > 0) * np.exp(floors + gains))
 
 
 def _answer_counts(triples: np.ndarray, train: Facts) -> sparse.csr_array:
-    """A row for each entity of training, and a column for each of its steps."""
+    """A row for each entity of training, and a column for each directed relation."""
     entities = np.append(triples[:, HEAD], triples[:, TAIL])
-    directed_relations = np.append(2 * triples[:, RELATION], 2 * triples[:, RELATION] + 1)
+    directed = np.append(2 * triples[:, RELATION], 2 * triples[:, RELATION] + 1)
     shape = train.entity_count, 2 * train.relation_count
-    own = (entities < shape[0]) & (directed_relations < shape[1])
-    return sparse.csr_array((np.ones(own.sum()), (entities[own], directed_relations[own])), shape)
+    own = (entities < shape[0]) & (directed < shape[1])
+    return sparse.csr_array((np.ones(own.sum()), (entities[own], directed[own])), shape)
 
 
 def _rates_by_octave(counts: sparse.csr_array) -> np.ndarray:
-    """For each step, and counts of 1, 2 to 3, 4 to 7 and so on: missing answers per known one."""
-    directed_relations, sizes = counts.indices, counts.data
+    """Missing answers per known one, by directed relation and by count: 1, 2 to 3, 4 to 7..."""
+    directed, sizes = counts.indices, counts.data
     have, had = np.zeros((2, counts.shape[1], _OCTAVES))
-    np.add.at(have, (directed_relations, _octave(sizes)), sizes)
-    np.add.at(had, (directed_relations, _octave(sizes - 1)), sizes * (sizes > 1))
+    np.add.at(have, (directed, _octave(sizes)), sizes)
+    np.add.at(had, (directed, _octave(sizes - 1)), sizes * (sizes > 1))
     overall = (had.sum(axis=1) + _UNSEEN) / (have.sum(axis=1) + 1)
     return (had + _PRIOR_FACTS * overall[:, None]) / (have + _PRIOR_FACTS)
 

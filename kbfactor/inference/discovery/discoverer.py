@@ -1,8 +1,8 @@
-"""`Run.discover`: search, calibrate, choose."""
+"""Finding missing facts: search for a pool of them, fit their probabilities, and take the best."""
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,13 @@ import pandas as pd
 from kbfactor.data.candidates import allowed_entities, narrows
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.errors import InputError
+from kbfactor.inference.context import Context
 from kbfactor.inference.discovery.curve import Curve, fit_curve
 from kbfactor.inference.discovery.demand import MISSING_ODDS
 from kbfactor.inference.discovery.novelty import Mirrors
 from kbfactor.inference.discovery.query_scores import QueryScores
 from kbfactor.inference.discovery.search import SERVED, Scope, Scorers, Search
 from kbfactor.ranking.calibration import MIN_FACTS
-
-if TYPE_CHECKING:
-    from kbfactor.inference.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +25,14 @@ _SPARE_EFFORT = 1.25  # the standard pool also serves a list this much longer th
 
 
 class Discoverer:
-    """`stored` is the curve of a run that has no validation split, as `curve_to_store` gave it."""
+    """Remembers each relation's pool, so that a second search is quick."""
 
-    def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None) -> None:
-        self._predictor, self._data, self._stored = predictor, predictor.data, stored
-        self._query_scores, self._mirrors = QueryScores(self._data), Mirrors(self._data)
+    def __init__(self, context: Context) -> None:
+        self._predictor, self._data, self._run = context.predictor, context.data, context.run
+        self._query_scores, self._mirrors = (
+            QueryScores(self._data, context.trained),
+            Mirrors(self._data),
+        )
         self._standard: dict[str | None, tuple[pd.DataFrame, Curve | None]] = {}
 
     def scope(self, relation: str | None) -> Scope:
@@ -53,15 +54,31 @@ class Discoverer:
         runs_short = scope.per_entity and len(found[0]) < top
         if narrows(scope.allowed) or scope.exhaustive or scope.effort > _SPARE_EFFORT or runs_short:
             found = self._chosen(self._pool(scope, say), curve, scope, top)
-        if len(found[0]) and (pool.empty or (not self._stored and pool["valid"].sum() < MIN_FACTS)):
+        if len(found[0]) and self._is_rough(relation, pool):
             logger.warning("Too few validation facts back these probabilities: they are rough.")
         return found
 
     def curve_to_store(self, relation: str | None, say: Say) -> dict[str, Any] | None:
-        if (curve := self._calibrated(relation, say)[1]) is None:
+        """The curve for a later run that trains on all facts, and so cannot fit its own."""
+        if not len(self._data.ids["valid"]):
+            return self._stored(relation)
+        pool, curve = self._calibrated(relation, say)
+        if curve is None:
             return None
         offsets = dict(zip(self._data.relations, curve.offsets.tolist(), strict=True))
-        return {"weights": curve.weights.tolist(), "offsets": offsets}
+        about = {"relation": relation, "rough": self._is_rough(relation, pool)}
+        return {"weights": curve.weights.tolist(), "offsets": offsets, **about}
+
+    def _stored(self, relation: str | None) -> dict[str, Any] | None:
+        """The run's stored curve, unless it was fitted on another relation alone."""
+        stored = self._run.summary.discovery
+        fitted_on = stored and stored.get("relation", self._run.settings.target)
+        return stored if fitted_on in (None, relation) else None
+
+    def _is_rough(self, relation: str | None, pool: pd.DataFrame) -> bool:
+        if stored := self._stored(relation):
+            return pool.empty or stored.get("rough", False)
+        return pool.empty or bool(pool["valid"].sum() < MIN_FACTS)
 
     def _calibrated(self, relation: str | None, say: Say) -> tuple[pd.DataFrame, Curve | None]:
         """The pool without controls, so that no control changes a fact's probability."""
@@ -71,9 +88,9 @@ class Discoverer:
         return self._standard[relation]
 
     def _curve(self, pool: pd.DataFrame, relation: str | None) -> Curve:
-        if self._stored:
-            offsets = [self._stored["offsets"].get(label, 0) for label in self._data.relations]
-            return Curve(np.array(self._stored["weights"]), np.array(offsets))
+        if stored := self._stored(relation):
+            offsets = [stored["offsets"].get(label, 0) for label in self._data.relations]
+            return Curve(np.array(stored["weights"]), np.array(offsets))
         own = self._data.only(relation)
         valid_count = len(own.ids["valid"])
         missing_per_valid = MISSING_ODDS * len(own.known()) / max(1, valid_count)

@@ -1,6 +1,8 @@
-"""One side's word on a fact: the answers that its query lacks, and the fact's share of them.
+"""What one of a fact's two queries says of it.
 
-A validation fact is judged as a missing one is: given every known fact but itself.
+It gives two estimates. The *demand* is the number of answers that the query is likely to lack, and
+the *share* is the fact's part of the query's probability. A validation fact is judged as a missing
+one would be, given every known fact but itself.
 """
 
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ import pandas as pd
 
 from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import Dataset, distinct
+from kbfactor.data.dataset import Dataset, Facts, distinct
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, pack
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.graph.adjacency import directed_relations_of
@@ -27,41 +29,48 @@ _NOBODY = np.float32(-1e30)
 class _Block(NamedTuple):
     queries: Queries
     scores: np.ndarray  # for the entities of training
-    leaders: np.ndarray  # the best allowed candidates that no split gives, or -1
+    top: np.ndarray  # the best allowed candidates that no split gives, or -1
     totals: np.ndarray  # log-sum-exp over all candidates that no split gives
 
 
 class QueryScores:
-    """Its frames have ids as `head`, `relation` and `tail`, and `demand`, `share` and `known`."""
+    """Its methods give frames of `head`, `relation` and `tail` ids, with `demand` and `share`.
 
-    def __init__(self, data: Dataset) -> None:
-        self.data, self.facts = data, data.training_facts()
+    The column `known` counts the query's known answers. `facts` are the training facts.
+    """
+
+    def __init__(self, data: Dataset, facts: Facts) -> None:
+        self.data, self.facts = data, facts
         known = distinct(data.known())
         self.demand = Demand(self.facts, known)
         self._known, self._valid = answers_by_side(known), answers_by_side(data.ids["valid"])
 
-    def leaders(
+    def top_answers(
         self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int
     ) -> Iterator[pd.DataFrame]:
-        """The best new answers to rows of entity and step, and validation's that are as good."""
+        """For rows of entity and directed relation: the `count` best new answers.
+
+        Validation answers that score as highly come too, so that probabilities can be fitted.
+        """
         for side in SIDE_COLUMNS:
             own = asked[asked[:, 1] % 2 == (side == "head")]
             triples = np.column_stack([own[:, 0], own[:, 1] // 2, own[:, 0]])
             for _, _, queries, scores in scored_blocks(self.data, score, triples, side):
                 block = self._block(queries, scores, allowed[side], count)
-                rows, places = np.nonzero(block.leaders >= 0)
+                rows, places = np.nonzero(block.top >= 0)
                 held_rows, held = self._valid[side].entries(queries.keys)
-                last = block.leaders[held_rows, -1]
+                last = block.top[held_rows, -1]
                 good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
                 good &= allowed[side][held] & (held < self.facts.entity_count)
-                candidates = np.append(block.leaders[rows, places], held[good])
-                yield self._word(block, np.append(rows, held_rows[good]), candidates)
+                candidates = np.append(block.top[rows, places], held[good])
+                yield self._estimates(block, np.append(rows, held_rows[good]), candidates)
 
     def about(self, score: ScoreBlock, triples: np.ndarray, side: str) -> Iterator[pd.DataFrame]:
+        """The estimates for these triples, from their queries for this side."""
         everyone = np.ones(len(self.data.entities), bool)
         for places, rows, queries, scores in scored_blocks(self.data, score, triples, side):
             block = self._block(queries, scores, everyone, 1)
-            yield self._word(block, rows, triples[places, SIDE_COLUMNS[side][1]])
+            yield self._estimates(block, rows, triples[places, SIDE_COLUMNS[side][1]])
 
     def _block(
         self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
@@ -69,30 +78,25 @@ class QueryScores:
         known, width = self._known[queries.side], self.facts.entity_count
         starts, stops = known.spans(queries.keys)
         scores = np.require(scores, np.float32, ["C", "W"])
-        leaders = np.empty((len(scores), min(count, width)), np.int32)
+        top = np.empty((len(scores), min(count, width)), np.int32)
         totals, barred = np.empty(len(scores)), np.flatnonzero(~allowed[:width])
 
-        def lead(own: slice) -> None:
+        def find(own: slice) -> None:
             spans = known.values, starts[own], stops[own]
-            _lead(scores[own], width, *spans, barred, leaders[own], totals[own])
+            _find_top(scores[own], width, *spans, barred, top[own], totals[own])
 
-        in_parallel(lead, shares(len(scores)))
+        in_parallel(find, shares(len(scores)))
         require_finite(totals)
-        return _Block(queries, scores, leaders, totals)
+        return _Block(queries, scores, top, totals)
 
-    def _word(self, block: _Block, rows: np.ndarray, candidates: np.ndarray) -> pd.DataFrame:
+    def _estimates(self, block: _Block, rows: np.ndarray, candidates: np.ndarray) -> pd.DataFrame:
         queries, side = block.queries, block.queries.side
-        entities, directed_relations = (
-            queries.entity_ids,
-            directed_relations_of(queries.relation_ids, side),
-        )
+        entities, directed = queries.entity_ids, directed_relations_of(queries.relation_ids, side)
         held = np.isin(pack(rows, candidates), pack(*self._valid[side].entries(queries.keys)))
         scores, totals = block.scores[rows, candidates], block.totals[rows]
         totals = np.where(held, np.logaddexp(totals, scores), totals)
-        counts = self.demand.known_counts(entities, directed_relations)
-        demands = np.array(
-            [self.demand.of(entities, directed_relations, counts - own) for own in (0, 1)]
-        )
+        counts = self.demand.known_counts(entities, directed)
+        demands = np.array([self.demand.of(entities, directed, counts - own) for own in (0, 1)])
         triples = np.empty((len(rows), 3), np.int32)
         triples[:, SIDE_COLUMNS[side]] = np.column_stack([entities[rows], candidates])
         triples[:, RELATION] = queries.relation_ids[rows]
@@ -105,14 +109,14 @@ class QueryScores:
 
 
 @compiled
-def _lead(
+def _find_top(
     scores: np.ndarray,
     width: int,
     known: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     barred: np.ndarray,
-    leaders: np.ndarray,
+    top: np.ndarray,
     totals: np.ndarray,
 ) -> None:
     row = np.empty(width, np.float32)
@@ -122,13 +126,13 @@ def _lead(
         for answer in known[starts[query] : stops[query]]:
             if answer < width:
                 row[answer] = _NOBODY
-        best = leaders[query]
+        best = top[query]
         take_best(row, best)
-        top, total = row[best[0]], 0.0
+        highest, total = row[best[0]], 0.0
         for value in row:
-            if not value < top - _NEGLIGIBLE:  # a NaN goes in, and is refused
-                total += np.exp(value - top)
-        totals[query] = top + np.log(total)
+            if not value < highest - _NEGLIGIBLE:  # a NaN goes in, and is refused
+                total += np.exp(value - highest)
+        totals[query] = highest + np.log(total)
         if len(barred):
             row[barred] = _NOBODY
             take_best(row, best)

@@ -1,4 +1,9 @@
-"""Three sieves from all queries to a bounded pool of facts: demand, plain scores, the re-ranker."""
+"""Narrowing all possible queries down to a pool of likely facts, in three stages.
+
+1. Keep the queries that are most likely to lack an answer.
+2. Of those, keep the ones where the quick scores favour some candidate.
+3. Rank their candidates in full, and then ask about the best facts from the other end too.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -20,19 +25,21 @@ _PLAIN_SCORES = 1_500_000_000
 _MIN_PLAIN, _MAX_PLAIN = 20_000, 120_000  # queries
 _MIN_RANKED, _MAX_RANKED = 2000, 12_000  # queries; between these, one for each training fact
 _POOL = 8000
-_LEADERS = 48  # of a query
+_TOP_ANSWERS = 48  # of a query
 _DOUBT = 0.05  # added to a plain share, since paths may be sure where the embeddings are not
 _CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
 
 
 class Scorers(NamedTuple):
-    """Each gives logits."""
+    """Both give logits. The `plain` ones are quick, and the `full` ones use any re-ranker."""
 
     plain: ScoreBlock
     full: ScoreBlock
 
 
 class Scope(NamedTuple):
+    """What to search. The pool and the work grow in proportion to `effort`."""
+
     relations: np.ndarray
     allowed: Allowed
     excluded: np.ndarray  # triples
@@ -50,14 +57,14 @@ class Search:
     say: Callable[[str], None]
 
     def pool(self) -> pd.DataFrame:
-        """A row for each fact, with both sides' words, and whether it is `valid`'s or else new."""
+        """A row for each fact, with both queries' estimates. `valid` marks a validation fact."""
         asked = self._queries()
         self.say(f"Ranking the answers to {len(asked):,} queries.")
         size = round(_POOL * self.scope.effort)
-        words = self.query_scores.leaders(
-            self.scorers.full, asked, self.scope.allowed, self._leader_count
+        estimates = self.query_scores.top_answers(
+            self.scorers.full, asked, self.scope.allowed, self._answer_count
         )
-        found = self._best(words, 4 * size)
+        found = self._best(estimates, 4 * size)
         if found.empty:
             return found
         triples = found.drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
@@ -68,10 +75,10 @@ class Search:
         return self._from_both_sides(triples[:size], found)
 
     @property
-    def _leader_count(self) -> int:
+    def _answer_count(self) -> int:
         """Few queries must each give more, to fill a list."""
         fewest = min(mask.sum() for mask in self.scope.allowed.values())
-        return round(max(_LEADERS, SERVED / fewest) * self.scope.effort)
+        return round(max(_TOP_ANSWERS, SERVED / fewest) * self.scope.effort)
 
     def _queries(self) -> np.ndarray:
         scope, facts = self.scope, self.query_scores.facts
@@ -89,17 +96,19 @@ class Search:
         if len(asked) <= ranked:
             return asked
         self.say(f"Sifting the {len(asked):,} queries that most likely lack an answer.")
-        words = pd.concat(self.query_scores.leaders(self.scorers.plain, asked, scope.allowed, 1))
-        entities = np.where(words["backward"], words["tail"], words["head"])
-        keys = pack(entities, (2 * words["relation"] + words["backward"]).to_numpy())
-        promise = (words["demand"] * (words["share"] + _DOUBT)).groupby(keys).max()
+        estimates = pd.concat(
+            self.query_scores.top_answers(self.scorers.plain, asked, scope.allowed, 1)
+        )
+        entities = np.where(estimates["backward"], estimates["tail"], estimates["head"])
+        keys = pack(entities, (2 * estimates["relation"] + estimates["backward"]).to_numpy())
+        promise = (estimates["demand"] * (estimates["share"] + _DOUBT)).groupby(keys).max()
         keys = promise.nlargest(ranked).index.to_numpy()
         return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
 
-    def _best(self, words: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:
-        """The `most` words with the highest expected count, on facts that are worth listing."""
+    def _best(self, estimates: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:
+        """The `most` estimates with the highest expected count, on facts that are worth listing."""
         kept: list[pd.DataFrame] = []
-        for block in words:
+        for block in estimates:
             kept.append(block.assign(expected=block["demand"] * block["share"]))
             if sum(map(len, kept)) > 8 * most:
                 kept = [self._worthwhile(pd.concat(kept)).nlargest(most, "expected")]
@@ -107,15 +116,16 @@ class Search:
             return pd.DataFrame()
         return self._worthwhile(pd.concat(kept)).nlargest(most, "expected")
 
-    def _worthwhile(self, words: pd.DataFrame) -> pd.DataFrame:
-        triples, ids = words[COLUMNS].to_numpy(), self.query_scores.data.ids
+    def _worthwhile(self, estimates: pd.DataFrame) -> pd.DataFrame:
+        data = self.query_scores.data
+        triples, ids = estimates[COLUMNS].to_numpy(), data.ids
         stale = self.mirrors.stated(
-            triples, np.vstack([ids["train"], ids["test"], self.scope.excluded])
+            triples, np.vstack([ids["train"], ids["test"], data.negatives, self.scope.excluded])
         )
         stale |= self.mirrors.stated(triples, ids["valid"]) & (
             find_triples(triples, ids["valid"]) < 0
         )
-        return words[~stale & ~self.mirrors.absurd(triples)]
+        return estimates[~stale & ~self.mirrors.absurd(triples)]
 
     def _from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
         pool = pd.DataFrame(triples, columns=COLUMNS)
@@ -123,7 +133,7 @@ class Search:
             own = found[found["backward"] == (side == "head")]
             unasked = triples[find_triples(triples, own[COLUMNS].to_numpy()) < 0]
             own = pd.concat([own, *self.query_scores.about(self.scorers.full, unasked, side)])
-            words = own.set_index(COLUMNS)[["demand", "share", "known"]].add_prefix(f"{side}_")
-            pool = pool.join(words, on=COLUMNS)
+            estimates = own.set_index(COLUMNS)[["demand", "share", "known"]].add_prefix(f"{side}_")
+            pool = pool.join(estimates, on=COLUMNS)
         pool["valid"] = find_triples(triples, self.query_scores.data.ids["valid"]) >= 0
         return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]

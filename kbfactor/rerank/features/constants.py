@@ -1,6 +1,7 @@
-"""Rules with a constant: "whoever takes this step to c also takes that step to t".
+"""Evidence from rules with a constant, such as "whoever uses the euro is in Europe".
 
-They are too many to keep, so each query counts its own, on even samples of any long list.
+There are too many such rules to keep, so each query counts its own. A long list of facts is sampled
+at even gaps, which bounds the cost of a hub.
 """
 
 import numpy as np
@@ -9,8 +10,9 @@ from kbfactor.compiled import compiled
 from kbfactor.graph.adjacency import Graph, answers_of, edges_of, stride
 from kbfactor.graph.rules import SMOOTHING
 from kbfactor.rerank.features.paths import keep_best_three
+from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
 
-GIVEN_FEATURES = (
+_FROM_GIVEN = (
     "first confidence from the given entity's facts",
     "second confidence from the given entity's facts",
     "third confidence from the given entity's facts",
@@ -18,7 +20,7 @@ GIVEN_FEATURES = (
     "sum of squared confidences from the given entity's facts",
     "sum of confidences from the known answers",
 )
-CANDIDATE_FEATURES = (
+_FROM_CANDIDATE = (
     "first confidence from the candidate's facts",
     "second confidence from the candidate's facts",
     "third confidence from the candidate's facts",
@@ -28,11 +30,32 @@ CANDIDATE_FEATURES = (
 )
 _MAX_FACTS, _MAX_PEERS, _MAX_ANSWERS = 128, 256, 128
 _MAX_WORK = 2_000  # answers counted for one fact
+_SUM_OF_SQUARES = _FROM_GIVEN.index("sum of squared confidences from the given entity's facts")
+
+
+def _from_given(query: Query) -> np.ndarray:
+    table = np.zeros((query.index.entity_count, len(_FROM_GIVEN)), np.float32)
+    rules_from_given(query.index.graph, query.entity, query.directed_relation, table)
+    return table
+
+
+def _votes(query: Query) -> np.ndarray:
+    return query.once(_from_given)[:, _SUM_OF_SQUARES].copy()
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    out[:, : len(_FROM_GIVEN)] = query.once(_from_given)[candidates]
+    asked = query.entity, query.directed_relation
+    rules_from_candidates(query.index.graph, *asked, candidates, out[:, len(_FROM_GIVEN) :])
+
+
+SOURCE = CandidateSource("rules with a constant", 0.15, _votes)
+FEATURES = FeatureGroup((*_FROM_GIVEN, *_FROM_CANDIDATE), _describe)
 
 
 @compiled
 def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.ndarray) -> None:
-    """`GIVEN_FEATURES` for all entities: what answers those who share a fact with this one."""
+    """`_FROM_GIVEN` for all entities, from the answers of those who share a fact with this one."""
     counts, reached = np.zeros(len(out), np.float32), np.zeros(len(out), np.int32)
     first, stop = edges_of(graph, entity)
     for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
@@ -67,7 +90,7 @@ def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.
 def rules_from_candidates(
     graph: Graph, entity: int, directed_relation: int, candidates: np.ndarray, out: np.ndarray
 ) -> None:
-    """`CANDIDATE_FEATURES`: how many of those who share a candidate's facts are known answers."""
+    """`_FROM_CANDIDATE`: how many of those who share a candidate's facts are known answers."""
     begin, end = answers_of(graph, entity, directed_relation)
     if begin == end:
         return

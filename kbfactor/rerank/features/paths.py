@@ -1,15 +1,20 @@
-"""What the paths from a query's entity say of its candidates."""
+"""Evidence from path rules: what the paths from a query's entity say of the entities they reach.
+
+A rule's *strength* is its odds of being right among entities that have the relation at all. It is
+adjusted for each query, by how well the rule finds that query's known answers.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from kbfactor.compiled import compiled
 from kbfactor.graph.adjacency import Graph, edges_of
 from kbfactor.graph.rules import SMOOTHING, Rules, find_rule
-from kbfactor.graph.walk import Walk
+from kbfactor.graph.walk import Walk, walk_from
+from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
 
-# A rule's strength is its odds among entities that ask, drawn towards how it fares on this
-# query's own known answers.
-PATH_FEATURES = (
+_NAMES = (
     "first strength",
     "second strength",
     "third strength",
@@ -33,27 +38,53 @@ PATH_FEATURES = (
     "random walk beyond",
     "paths",
 )
-_PRIOR_ENDS = 10  # the weight of a rule's odds against one query's ends
+_PRIOR_ENDS = 10  # a rule's own odds count for as much as this many of one query's ends
+
+
+class _Walked(NamedTuple):
+    metapath_count: int
+    rules: np.ndarray  # each metapath's rule for the query's relation, or -1
+    weights: np.ndarray  # each metapath's strength, and the number of entities that it reaches
+    votes: np.ndarray  # for every entity
+
+
+def _walk(query: Query) -> _Walked:
+    index, walk = query.index, query.walk
+    count, known = walk_from(index.graph, query.entity, walk), np.zeros(index.entity_count, bool)
+    known[query.answers] = True
+    votes = np.zeros(index.entity_count, np.float32)
+    found = _Walked(count, np.empty(count, np.int32), np.empty((count, 2)), votes)
+    _weigh_metapaths(index.rules, walk, query.directed_relation, known, *found)
+    return found
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    index, places = query.index, np.full(query.index.entity_count, -1, np.int32)
+    places[candidates] = np.arange(len(candidates))
+    _describe_paths(index.graph, index.rules, query.walk, *query.once(_walk)[:3], places, out)
+
+
+SOURCE = CandidateSource("path rules", 0.4, lambda query: query.once(_walk).votes)
+FEATURES = FeatureGroup(_NAMES, _describe)
 
 
 @compiled
-def weigh_metapaths(
+def _weigh_metapaths(
     rules: Rules,
     walk: Walk,
-    metapath_count: int,
     directed_relation: int,
     known: np.ndarray,
+    metapath_count: int,
     metapath_rules: np.ndarray,
     metapath_weights: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Find each shape's rule, with its strength and count of ends; and add up each end's votes."""
+    """Find and weigh each metapath's rule, and add its votes to the entities that it reaches."""
     visits = np.zeros(len(known), np.int32)
     for metapath in range(1, metapath_count):
         paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
-        rule = (
-            find_rule(rules, walk.metapath_keys[metapath], directed_relation) if len(paths) else -1
-        )
+        key = walk.metapath_keys[metapath]
+        rule = find_rule(rules, key, directed_relation) if len(paths) else -1
         metapath_rules[metapath] = rule
         if rule < 0:
             continue
@@ -75,7 +106,7 @@ def weigh_metapaths(
 
 
 @compiled
-def describe_paths(
+def _describe_paths(
     graph: Graph,
     rules: Rules,
     walk: Walk,
@@ -85,7 +116,7 @@ def describe_paths(
     places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`PATH_FEATURES` for each entity that has a place, a row of `out`."""
+    """Write the features. `places` gives each entity's row of `out`, or -1."""
     repeats, reached = np.zeros(len(out), np.int32), np.zeros(len(out), np.int32)
     chances = np.zeros(len(walk.ends), np.float32)  # that a random walk takes each path's next edge
     for metapath in range(metapath_count):
@@ -133,6 +164,7 @@ def describe_paths(
 
 @compiled
 def keep_best_three(table: np.ndarray, row: int, first: int, value: float) -> None:
+    """Keep the three highest values met so far, in order, from the column `first` on."""
     if value > table[row, first + 2]:
         table[row, first + 2] = min(value, table[row, first + 1])
         table[row, first + 1] = min(max(value, table[row, first + 1]), table[row, first])

@@ -1,11 +1,16 @@
-"""What the embeddings say of a query's candidates."""
+"""Evidence from the embeddings: their scores, and how alike the entities' vectors are.
+
+The *converse score* of a candidate is the score of the same fact when it is asked from the
+candidate's end.
+"""
 
 import numpy as np
 
 from kbfactor.compiled import compiled, compiled_sum
 from kbfactor.graph.adjacency import Graph, answers_of, stride
+from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
 
-VECTOR_FEATURES = (
+_NAMES = (
     "score",
     "score less the shortlist's best",
     "log of the rank by score",
@@ -23,8 +28,25 @@ VECTOR_FEATURES = (
 _MAX_ANSWERS, _MAX_ASKERS = 24, 256
 
 
+def _votes(query: Query) -> np.ndarray:
+    logits = query.signals.scores.copy()
+    logits[query.answers] = -np.inf
+    logits -= logits.max()
+    # Clipped, since denormal numbers are slow.
+    return np.exp(np.maximum(logits, -40, out=logits), out=logits)
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    asked = query.entity, query.directed_relation
+    _describe_vectors(query.index.graph, *asked, candidates, *query.signals, out)
+
+
+SOURCE = CandidateSource("embeddings", 0.4, _votes, needs_embeddings=True)
+FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs_embeddings=True)
+
+
 @compiled
-def describe_vectors(
+def _describe_vectors(
     graph: Graph,
     entity: int,
     directed_relation: int,

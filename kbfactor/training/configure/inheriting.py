@@ -7,8 +7,8 @@ from typing import Any
 
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.errors import InputError
+from kbfactor.inference.state import RunState
 from kbfactor.settings import Settings, split_sum
-from kbfactor.store.run_files import RunState
 
 _FIXED = ("preset", "model", "dim", "reciprocal", "shared_negatives")  # they shape the weights
 _RERANKER_SETTINGS = ("target", "path_length", "shortlist", "link_feature")
@@ -37,7 +37,7 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
 
 def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
     """More, as more of the training facts are new."""
-    full = max(1, earlier.record.fresh_epochs)
+    full = max(1, earlier.summary.fresh_epochs)
     share = min(1, _MIN_SHARE + 2 * changed_share(earlier.data, data))
     epochs = max(min(2, full), math.ceil(share * full))
     checks = {"check_every": math.ceil(epochs / 3)} if earlier.settings.preset == "fast" else {}

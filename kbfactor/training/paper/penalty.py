@@ -8,7 +8,7 @@ from kbfactor.backend import Tensor
 from kbfactor.budget import never
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
-from kbfactor.inference.summary import Trials
+from kbfactor.inference.state import Trials
 from kbfactor.model import Model
 from kbfactor.settings import Settings
 from kbfactor.text import say

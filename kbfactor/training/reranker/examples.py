@@ -18,17 +18,17 @@ class Examples(NamedTuple):
 
     features: np.ndarray
     log_weights: np.ndarray
-    steps: np.ndarray
+    directed_relations: np.ndarray
     folds: np.ndarray
 
 
 def join(parts: list[Examples]) -> Examples:
     """`parts` is emptied on the way, so that the examples are never in memory twice."""
-    count = sum(len(part.steps) for part in parts)
+    count = sum(len(part.folds) for part in parts)
     whole = Examples(*(np.empty((count, *own.shape[1:]), own.dtype) for own in parts[0]))
     while parts:
         part = parts.pop()
-        count -= len(part.steps)
+        count -= len(part.folds)
         for column, own in zip(whole, part, strict=True):
             column[count : count + len(own)] = own
     return whole

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from kbfactor.adapter import KerasEmbeddings
 from kbfactor.budget import Budget
 from kbfactor.data.dataset import Dataset
 from kbfactor.graph.index import PathIndex
-from kbfactor.inference.summary import TrainingSummary
+from kbfactor.inference.state import TrainingSummary
 from kbfactor.model import Model
 from kbfactor.ranking import calibration
 from kbfactor.ranking.calibration import Calibration, TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks, held_out_blocks
 from kbfactor.ranking.options import SIDES
-from kbfactor.rerank.embedding_scorer import EmbeddingScorer
+from kbfactor.rerank.network import Network
 from kbfactor.rerank.reranker import Reranker, with_columns
-from kbfactor.rerank.shortlists import FEATURES, Shortlists
+from kbfactor.rerank.shortlists import Shortlists
+from kbfactor.rerank.weights import HEDGED, PATHS, RerankerWeights, network_name
 from kbfactor.settings import Settings
-from kbfactor.store.paths_file import Paths
 from kbfactor.training.reranker.examples import Examples, examples_of, join
 from kbfactor.training.reranker.learning import fit_network
-from kbfactor.training.reranker.network import Network
 from kbfactor.training.reranker.rehearsal import rehearse
 
 logger = logging.getLogger(__name__)
@@ -64,11 +64,11 @@ def fit_paths(
     data: Dataset,
     model: Model,
     settings: Settings,
-    record: TrainingSummary,
+    summary: TrainingSummary,
     budget: Budget,
     say: Callable[[str], None],
-) -> tuple[Paths, TrainingSummary]:
-    """`data` comes without its test split. The record gains `paths`, and their calibrations.
+) -> tuple[RerankerWeights, TrainingSummary]:
+    """`data` comes without its test split. The summary gains `paths`, and their calibrations.
 
     The epochs of the `settings` are those that a fit from scratch kept.
     """
@@ -83,38 +83,33 @@ def fit_paths(
             f"{len(data.ids['valid'])}, so {instead}."
         )
         logger.warning(report["note"])
-        return Paths(index.rules), replace(record, paths=report)
+        return RerankerWeights(index.rules), replace(summary, paths=report)
 
     epochs = math.ceil(_REHEARSED_EPOCHS * settings.epochs)
     trainer = _Trainer(data, replace(settings, epochs=epochs), budget, say)
     blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _MAX_QUERIES)
-    alone = Reranker(index.shortlister)
-    embedding_scorer = (
-        EmbeddingScorer(model, index.shortlister.entity_count) if model.corrupts else None
-    )
-    reranker, few = (
-        replace(alone, embedding_scorer=embedding_scorer),
-        first_blocks(blocks, _SPARE_QUERIES),
-    )
+    embeddings = KerasEmbeddings(model) if model.corrupts else None
+    unfitted, few = RerankerWeights(index.rules), first_blocks(blocks, _SPARE_QUERIES)
+    reranker, alone = (unfitted.reranker(index, settings.shortlist, e) for e in (embeddings, None))
     main = spare = trainer.fit(reranker, blocks, settings.rehearsals)
     main = trainer.judge(main, reranker, blocks)
-    if embedding_scorer:
+    if embeddings:
         say("Fitting the re-ranker for new entities.")
         spare = trainer.fit(alone, few, None)
         # A target's few queries can seldom prove a gain, so there only a loss counts.
         used = main.gains(-1 if settings.target else 1)
         report |= {"used": used, "valid_mrr_without": main.mrr(main.before, settings.sides)}
-    fits = {"hedged": trainer.judge(spare, replace(alone, hedged=True), few)}
-    networks = {"paths": spare.network}
+    fits = {HEDGED: trainer.judge(spare, replace(alone, hedged=True), few)}
+    networks = {PATHS: spare.network}
     if report["used"]:
-        source = "joint" if embedding_scorer else "paths"
-        fits[source], networks[source] = main, main.network
+        name = network_name(embeddings)
+        fits[name], networks[name] = main, main.network
     report |= {
         "rehearsals": main.rehearsals,
         "valid_mrr_with": main.mrr(main.after, settings.sides),
     }
     if report["used"]:
-        record = replace(record, valid_mrr=report["valid_mrr_with"])
+        summary = replace(summary, valid_mrr=report["valid_mrr_with"])
     else:
         report["note"] = (
             f"Paths give no clear gain on validation (MRR {report['valid_mrr_with']:.4f} with them "
@@ -123,43 +118,38 @@ def fit_paths(
         logger.warning(report["note"])
     kept = {name: network for name, network in networks.items() if network}
     curves = {name: fit.calibration._asdict() for name, fit in fits.items() if fit.calibration}
-    return Paths(index.rules, kept), replace(record, paths=report, calibrations=curves)
+    return RerankerWeights(index.rules, kept), replace(summary, paths=report, calibrations=curves)
 
 
 def recheck_paths(
     data: Dataset,
     model: Model,
     settings: Settings,
-    record: TrainingSummary,
-    paths: Paths,
+    summary: TrainingSummary,
+    paths: RerankerWeights,
     budget: Budget,
     say: Callable[[str], None],
-) -> tuple[Paths, TrainingSummary]:
+) -> tuple[RerankerWeights, TrainingSummary]:
     """Keep an earlier run's re-rankers and its verdict. The rules and the calibration are new."""
     say("Mining rules.")
     index = PathIndex.mined(data.training_facts(), settings, budget.until(_RULES_END))
-    report = (record.paths or {}) | {"rules": len(index.rules.keys), "rehearsals": 0}
+    report = (summary.paths or {}) | {"rules": len(index.rules.keys), "rehearsals": 0}
     report |= {"valid_mrr_with": None, "valid_mrr_without": None}
     if report["used"] and len(data.ids["valid"]) >= _least_facts(settings):
         say("Checking the earlier run's re-ranker.")
-        embedding_scorer = (
-            EmbeddingScorer(model, index.shortlister.entity_count) if model.corrupts else None
-        )
-        source = "joint" if embedding_scorer else "paths"
-        reranker = Reranker(index.shortlister, embedding_scorer, fold_ids=paths.fold_ids)
+        embeddings = KerasEmbeddings(model) if model.corrupts else None
+        reranker = paths.reranker(index, settings.shortlist, embeddings)
         blocks = held_out_blocks(data, data.ids["valid"], settings.seed, _SPARE_QUERIES)
         lists = [reranker.shortlist(block.queries)[1] for block in blocks]
-        fit = _Fit(paths.networks.get(source), 0, lists)
+        fit = _Fit(reranker.network, 0, lists)
         fit = _Trainer(data, settings, budget, say).judge(fit, reranker, blocks)
         report["valid_mrr_with"] = fit.mrr(fit.after, settings.sides)
-        report["valid_mrr_without"] = (
-            fit.mrr(fit.before, settings.sides) if embedding_scorer else None
-        )
-        curve = {source: fit.calibration._asdict()} if fit.calibration else {}
-        record = replace(record, calibrations=record.calibrations | curve)
+        report["valid_mrr_without"] = fit.mrr(fit.before, settings.sides) if embeddings else None
+        curve = {network_name(embeddings): fit.calibration._asdict()} if fit.calibration else {}
+        summary = replace(summary, calibrations=summary.calibrations | curve)
     if report["used"]:
-        record = replace(record, valid_mrr=report["valid_mrr_with"])
-    return replace(paths, rules=index.rules), replace(record, paths=report)
+        summary = replace(summary, valid_mrr=report["valid_mrr_with"])
+    return replace(paths, rules=index.rules), replace(summary, paths=report)
 
 
 def _least_facts(settings: Settings) -> int:
@@ -189,9 +179,9 @@ class _Trainer:
                 break
         done = self._rehearse(rehearsals or 0, found, lists_late)
 
-        ignored = [] if settings.link_feature else [*map(FEATURES.index, _LINK_FEATURES)]
-        examples, directed_count = join(found), 2 * facts.relation_count
-        network = fit_network(examples, directed_count, ignored, settings.seed, network_late)
+        ignored = () if settings.link_feature else _LINK_FEATURES
+        inputs = shortlists[0].names, ignored, 2 * facts.relation_count
+        network = fit_network(join(found), *inputs, settings.seed, network_late)
         return _Fit(network, done, shortlists)
 
     def judge(self, fit: _Fit, reranker: Reranker, blocks: list[Block]) -> _Fit:

@@ -1,12 +1,14 @@
 """Training the network on examples."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import keras
 import numpy as np
 
+from kbfactor.rerank.features.counts import PRIOR
+from kbfactor.rerank.network import FOLDS, Network
 from kbfactor.training.reranker.examples import Examples
-from kbfactor.training.reranker.network import FOLDS, Network
+from kbfactor.training.reranker.network import KerasNetwork
 
 _BATCH = 64
 _STEPS_PER_ROOT = 9.0  # of the count of examples: with few, a long fit only learns them by heart
@@ -17,25 +19,29 @@ _MIN_SPREAD = 1e-3  # a feature with less is constant, and is left out
 
 def fit_network(
     examples: Examples,
-    step_count: int,
-    ignored: Collection[int],
+    names: Sequence[str],
+    ignored: Collection[str],
+    directed_count: int,
     seed: int,
     out_of_time: Callable[[], bool],
 ) -> Network | None:
-    """Each fold's network learns from the other folds. None, if one has nothing to learn."""
+    """Fit each fold's network on the other folds. Returns None if one has nothing to learn from.
+
+    `names` are those of the examples' features. The `ignored` ones get a scale of zero.
+    """
     pools = [np.flatnonzero(examples.folds != fold) for fold in range(FOLDS)]
     if not all(map(len, pools)):
         return None
     random, feature_count = np.random.default_rng(seed), examples.features.shape[-1]
-    sample = examples.features[random.integers(len(examples.steps), size=2000)]
+    sample = examples.features[random.integers(len(examples.folds), size=2000)]
     sample = sample.reshape(-1, feature_count).astype(np.float64)
     spreads = sample.std(axis=0)
-    spreads[list(ignored)] = 0
-    network = Network(feature_count, step_count, seed)
+    spreads[[name in ignored for name in names]] = 0
+    network = KerasNetwork(feature_count, names.index(PRIOR), directed_count, seed)
     network.centres.assign(sample.mean(axis=0))
     network.scales.assign((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1))
 
-    steps = round(_STEPS_PER_ROOT * len(examples.steps) ** 0.5)
+    steps = round(_STEPS_PER_ROOT * len(examples.folds) ** 0.5)
     rate = keras.optimizers.schedules.PolynomialDecay(_LEARNING_RATE, steps, 0.0)
     network.compile(keras.optimizers.AdamW(rate, _WEIGHT_DECAY), jit_compile=True)
     for _ in range(steps):
@@ -44,9 +50,9 @@ def fit_network(
             {
                 "features": examples.features[drawn],
                 "log_weights": examples.log_weights[drawn],
-                "steps": examples.steps[drawn],
+                "relations": examples.directed_relations[drawn],
             }
         )
         if out_of_time():
             break
-    return Network.from_arrays(network.arrays())  # without the optimizer and the compiled step
+    return Network(names, network.arrays())

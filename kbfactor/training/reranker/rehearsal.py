@@ -1,7 +1,7 @@
-"""More examples for the re-ranker, from a fit in which some training facts are hidden.
+"""Rehearsals: more examples for the re-ranker, from a fit in which some training facts are hidden.
 
-A fact that the embeddings and the rules have met looks nothing like a new one, so training facts
-cannot serve as they are.
+Training facts cannot serve as examples as they are. The embeddings and the rules have already seen
+them, so their features look nothing like those of a new fact.
 """
 
 from collections.abc import Callable
@@ -9,16 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from kbfactor.adapter import KerasEmbeddings
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 from kbfactor.graph.index import PathIndex
 from kbfactor.ranking.held_out import held_out_blocks
-from kbfactor.rerank.embedding_scorer import EmbeddingScorer
-from kbfactor.rerank.reranker import Reranker
-from kbfactor.rerank.shortlists import FEATURES
+from kbfactor.rerank.features.counts import IN_REHEARSAL
+from kbfactor.rerank.weights import RerankerWeights
 from kbfactor.settings import Settings
-from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks.monitors import Deadline, WeightAverage
+from kbfactor.training.fit import fit
 from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of
 
 HIDDEN_SHARE = 0.1
@@ -31,24 +30,19 @@ def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool])
     """`settings` have this rehearsal's own seed and epochs."""
     random = np.random.default_rng(settings.seed)
     facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
-    model, embedding_scorer = build_model(facts, settings), None
-    if model.corrupts:
-        batches = build_batches(facts, model.corrupts, settings)
-        callbacks = [
-            Deadline(out_of_time),
-            *([WeightAverage()] if settings.average_weights else []),
-        ]
-        model.fit(batches, epochs=settings.epochs, verbose=0, callbacks=callbacks)
-        model.average_oov(facts)
-        embedding_scorer = EmbeddingScorer(model, facts.entity_count + 1)
-    reranker = Reranker(PathIndex.mined(facts, settings, out_of_time).shortlister, embedding_scorer)
+    embeddings = None
+    if settings.learns:
+        unchecked = replace(settings, check_every=0)
+        embeddings = KerasEmbeddings(fit(data, unchecked, out_of_time=out_of_time, facts=facts)[0])
+    index = PathIndex.mined(facts, settings, out_of_time)
+    reranker = RerankerWeights(index.rules).reranker(index, settings.shortlist, embeddings)
 
     found = []
     for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
         if out_of_time():
             break
         lists = reranker.shortlist(block.queries)[1]
-        lists.features[:, FEATURES.index("in a rehearsal")] = 0
+        lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
         found.append(examples_of(block, lists, np.full(len(block.queries), NO_FOLD), random))
     return found
 

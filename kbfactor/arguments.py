@@ -1,0 +1,37 @@
+"""Checks on the arguments of public functions, whose errors name the function that was called."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import fields
+from numbers import Integral
+from typing import Any
+
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.errors import InputError
+
+
+def read_options(function: str, given: Mapping[str, Any]) -> ReadOptions:
+    """The keywords that say how to read a file."""
+    require_keywords(function, given, [option.name for option in fields(ReadOptions)])
+    return ReadOptions(**given)
+
+
+def require_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+
+
+def require_labels(function: str, **labels: Any) -> None:
+    """Each value is one label, or None."""
+    for name, value in labels.items():
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+            remedy = " Run.predict_many takes many questions." * (function == "Run.predict")
+            kind = type(value).__name__
+            raise InputError(f"{function}() takes one label as {name}, not a {kind}.{remedy}")
+
+
+def require_count(name: str, value: Any, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be at least 1, and a whole number, not {value!r}.")
+    if most and int(value) > most:
+        raise InputError(f"{name} must be at most {most:,}, not {value:,}.")

@@ -1,0 +1,1 @@
+"""The tables that `predict` and `score` give. The rest of the package calls `tables`."""

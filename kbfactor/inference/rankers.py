@@ -1,0 +1,124 @@
+"""The two ways in which a run ranks answers: by its embeddings alone, or with its re-ranker."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kbfactor.data.candidates import Allowed, narrows
+from kbfactor.data.dataset import Facts
+from kbfactor.data.index import Groups
+from kbfactor.graph.adjacency import directed_relations_of
+from kbfactor.graph.evidence import Evidence, find_evidence
+from kbfactor.graph.index import PathIndex
+from kbfactor.inference.state import RunState
+from kbfactor.ranking.calibration import Calibration
+from kbfactor.ranking.ranks import Queries, ScoreBlock
+from kbfactor.rerank.embeddings import Embeddings
+from kbfactor.rerank.reranker import Reranker, with_columns
+from kbfactor.rerank.weights import EMBEDDINGS, HEDGED, RerankerWeights, network_name
+
+_UNCOUNTED = 1e-3  # stands for a baseline's count of 0, so that it has a log
+
+
+@dataclass(frozen=True)
+class EmbeddingRanker:
+    """Ranks by the scoring function alone. That of a baseline gives counts, and has no vectors."""
+
+    embeddings: Embeddings
+    has_vectors: bool
+    calibration: Calibration | None
+
+    def block_scorer(
+        self, entity_count: int, out_of_fold: bool = False, allowed: Allowed | None = None
+    ) -> ScoreBlock:
+        return self.embeddings.block_scorer(entity_count)
+
+    def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
+        """Scores that a softmax turns into shares: quick ones, and the best ones."""
+        score = self.block_scorer(entity_count)
+        sharpness = np.float32(self.calibration.sharpness if self.calibration else 1)
+
+        def logits(queries: Queries) -> np.ndarray:
+            own = np.asarray(score(queries))
+            return sharpness * own if self.has_vectors else np.log(own + np.float32(_UNCOUNTED))
+
+        return logits, logits
+
+    def evidence(
+        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+    ) -> list[list[Evidence]]:
+        return [[] for _ in rows]
+
+
+@dataclass(frozen=True)
+class PathRanker:
+    """Ranks with a re-ranker, and can show the rules behind an answer."""
+
+    reranker: Reranker
+    calibration: Calibration | None
+
+    @property
+    def has_vectors(self) -> bool:
+        return self.reranker.embedding_scorer is not None
+
+    def block_scorer(
+        self, entity_count: int, out_of_fold: bool = False, allowed: Allowed | None = None
+    ) -> ScoreBlock:
+        """The `allowed` entities have the first claim on a shortlist. All still get a score."""
+        reranker = replace(self.reranker, allowed=allowed if allowed and narrows(allowed) else None)
+        return _padded(partial(reranker, out_of_fold=out_of_fold), entity_count)
+
+    def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
+        """Scores that a softmax turns into shares: quick ones, and the best ones, out of fold."""
+        quick = _padded(self.reranker.plain_scores, entity_count)
+        return quick, self.block_scorer(entity_count, True, allowed)
+
+    def evidence(
+        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+    ) -> list[list[Evidence]]:
+        """The rules behind some candidates, each of which answers the query that `rows` gives."""
+        index, by_row = self.reranker.index, Groups(rows, np.arange(len(rows)))
+        relations = directed_relations_of(queries.relation_ids, queries.side)
+        unseen, found = index.entity_count - 1, list[list[Evidence]]([] for _ in rows)
+        for row in np.unique(rows[relations[rows] < index.directed_count]):
+            places = by_row.entries(np.array([row]))[1]
+            asked = min(int(queries.entity_ids[row]), unseen), int(relations[row])
+            own = find_evidence(index, *asked, candidates[places].clip(max=unseen).tolist())
+            for place, items in zip(places, own, strict=True):
+                found[place] = items
+        return found
+
+
+Ranker = EmbeddingRanker | PathRanker
+
+
+def usual_ranker(run: RunState, facts: Facts) -> Ranker:
+    """The way of ranking that training chose. `facts` are the graph to walk."""
+    if not (run.paths and run.summary.uses_reranker):
+        return EmbeddingRanker(run.embeddings, run.settings.learns, _calibration(run, EMBEDDINGS))
+    embeddings = run.embeddings if run.settings.learns else None
+    reranker = _reranker(run, run.paths, facts, embeddings)
+    return PathRanker(reranker, _calibration(run, network_name(embeddings)))
+
+
+def newcomer_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
+    """Ranks by the graph alone, for questions about an entity that has no vector."""
+    reranker = replace(_reranker(run, paths, facts, None), hedged=True)
+    return PathRanker(reranker, _calibration(run, HEDGED))
+
+
+def _reranker(
+    run: RunState, paths: RerankerWeights, facts: Facts, embeddings: Embeddings | None
+) -> Reranker:
+    index = PathIndex(facts, run.settings, paths.rules)
+    return paths.reranker(index, run.settings.shortlist, embeddings)
+
+
+def _calibration(run: RunState, name: str) -> Calibration | None:
+    curve = run.summary.calibrations.get(name)
+    return Calibration(**curve) if curve else None
+
+
+def _padded(score: ScoreBlock, entity_count: int) -> ScoreBlock:
+    return lambda queries: with_columns(score(queries), entity_count)

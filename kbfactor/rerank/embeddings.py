@@ -1,0 +1,72 @@
+"""What the re-ranker asks of embeddings, whether NumPy or Keras computes them."""
+
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from kbfactor.ranking.ranks import Queries, ScoreBlock
+
+
+class VectorTable(NamedTuple):
+    """A vector for each id of training, and one out-of-vocabulary (OOV) vector for all others."""
+
+    rows: np.ndarray
+    oov: np.ndarray
+
+    def lookup(self, ids: np.ndarray) -> np.ndarray:
+        found = self.rows.take(ids, axis=0, mode="clip")
+        found[ids >= len(self.rows)] = self.oov
+        return found
+
+
+class Embeddings(Protocol):
+    """A trained scoring function, or a sum of several."""
+
+    def block_scorer(self, entity_count: int) -> ScoreBlock:
+        """A function that scores a block of queries against the first `entity_count` entities."""
+
+    def converse_scorer(self, entity_count: int) -> ScoreBlock:
+        """The same facts' scores when each candidate asks the opposite query."""
+
+    def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
+        """For the old protocol: the scores if F gave each pair a random vector of its own."""
+
+    def vectors(self, member: str) -> list[VectorTable]:
+        """The `entities`, `relations` or `reciprocals` of each part that has them."""
+
+
+class EmbeddingSignals(NamedTuple):
+    """What embeddings say of each entity: one row for a query, or a matrix for a block."""
+
+    scores: np.ndarray
+    converse: np.ndarray
+    cosines: np.ndarray  # with the query's own entity
+    directions: np.ndarray  # each entity's unit vector, which is the same for every query
+
+    def row(self, query: int) -> "EmbeddingSignals":
+        own = self.scores[query], self.converse[query], self.cosines[query]
+        return EmbeddingSignals(*own, self.directions)
+
+
+class EmbeddingScorer:
+    """Computes the signals for the first `entity_count` entities."""
+
+    def __init__(self, embeddings: Embeddings, entity_count: int) -> None:
+        self._score = embeddings.block_scorer(entity_count)
+        self._converse = embeddings.converse_scorer(entity_count)
+        self._tables, self._entity_count = embeddings.vectors("entities"), entity_count
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        return np.asarray(self._score(queries))
+
+    def signals(self, queries: Queries) -> EmbeddingSignals:
+        directions, converse = self._directions, np.asarray(self._converse(queries))
+        cosines = directions.take(queries.entity_ids, axis=0, mode="clip") @ directions.T
+        return EmbeddingSignals(self.scores(queries), converse, cosines, directions)
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        vectors = np.hstack([table.lookup(np.arange(self._entity_count)) for table in self._tables])
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+        return vectors

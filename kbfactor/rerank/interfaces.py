@@ -1,0 +1,58 @@
+"""The two things that a kind of evidence can offer: votes for candidates, and features of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from kbfactor.graph.index import PathIndex
+from kbfactor.graph.walk import Walk
+from kbfactor.rerank.embeddings import EmbeddingSignals
+
+Result = TypeVar("Result")
+
+
+class Query:
+    """One query, (entity, directed relation, ?), while its shortlist is being made."""
+
+    prior: np.ndarray  # for every entity; it is set once all sources have voted
+    signals: EmbeddingSignals  # it is set only where there are embeddings
+
+    def __init__(self, index: PathIndex, entity: int, directed_relation: int, walk: Walk) -> None:
+        self.index, self.entity, self.directed_relation = index, entity, directed_relation
+        self.walk = walk  # empty arrays to walk in, which the next query uses again
+        self.answers = index.answers(entity, directed_relation)
+        self._results: dict[Callable[..., Any], Any] = {}
+
+    def once(self, compute: Callable[["Query"], Result]) -> Result:
+        """`compute(self)`, remembered, so that a source and a feature group can share the work."""
+        if compute not in self._results:
+            self._results[compute] = compute(self)
+        return self._results[compute]
+
+
+class CandidateSource(NamedTuple):
+    """Proposes answers.
+
+    `votes(query)` gives a float32 vote of at least 0 for every entity. The votes are scaled to sum
+    to `weight`, and those of the known answers are set to 0 in place.
+    """
+
+    name: str
+    weight: float
+    votes: Callable[[Query], np.ndarray]
+    needs_embeddings: bool = False
+
+
+class FeatureGroup(NamedTuple):
+    """Describes candidates to the network.
+
+    `describe(query, candidates, out)` fills `out`, which starts as zeros and has a row for each
+    candidate and a column for each name. With `as_logs`, the network is given the values' logs.
+    Saved runs find a feature by its name, so a name must never change its meaning.
+    """
+
+    names: tuple[str, ...]
+    describe: Callable[[Query, np.ndarray, np.ndarray], None]
+    as_logs: bool = True
+    needs_embeddings: bool = False
