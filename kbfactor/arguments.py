@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.formats.table import cell_text
 from kbfactor.errors import InputError
 
 
@@ -21,13 +22,13 @@ def require_keywords(function: str, given: Iterable[str], known: Collection[str]
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
 
 
-def require_labels(function: str, **labels: Any) -> None:
-    """Each value is one label, or None."""
-    for name, value in labels.items():
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-            remedy = " Run.predict_many takes many questions." * (function == "Run.predict")
-            kind = type(value).__name__
-            raise InputError(f"{function}() takes one label as {name}, not a {kind}.{remedy}")
+def one_label(function: str, name: str, value: Any) -> str | None:
+    """An argument as a label. A number stands for its text, as it does in a file."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        remedy = " Run.predict_many takes many questions." * (function == "Run.predict")
+        kind = type(value).__name__
+        raise InputError(f"{function}() takes one label as {name}, not a {kind}.{remedy}")
+    return None if value is None else cell_text(value)
 
 
 def require_count(name: str, value: Any, most: int | None = None) -> None:

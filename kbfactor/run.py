@@ -127,7 +127,7 @@ class Run:
             print(run.evaluate().mrr)
             ```
         """
-        arguments.require_labels("Run.evaluate", relation=relation)
+        relation = arguments.one_label("Run.evaluate", "relation", relation)
         choices = {"protocol": protocol, "ties": ties, "sample": sample}
         return evaluate(self._ranking_context(), split, sides, relation, heads, tails, **choices)
 
@@ -174,7 +174,7 @@ class Run:
             ```
         """
         asked = {"head": head, "relation": relation, "tail": tail}
-        arguments.require_labels("Run.predict", **asked)
+        asked = {name: arguments.one_label("Run.predict", name, own) for name, own in asked.items()}
         if sum(label is None for label in asked.values()) != 1:
             raise InputError(
                 "predict needs two of head, relation and tail, and predicts the third. Give a "
@@ -308,7 +308,7 @@ class Run:
         """
         from kbfactor.inference.discovery.leads import Request, find_leads
 
-        arguments.require_labels("Run.discover", relation=relation)
+        relation = arguments.one_label("Run.discover", "relation", relation)
         options = arguments.read_options("Run.discover", reading)
         relation = self.data.relation_label(relation) or self._ready.run.settings.target
         self._warn_off_target([relation or ""])

@@ -2,6 +2,7 @@ import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,10 @@ quiet_tensorflow()
 gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+FIXTURES = Path(__file__).with_name("fixtures")
+# The default model on `families()`, for the tests that only ask questions.
+FAMILY_RUN = FIXTURES / "format-4/complex+paths"
 
 
 def frame(*facts):

@@ -30,7 +30,7 @@ def tf_configs(count):
         ]
         chief, *workers = (f"127.0.0.1:{own.getsockname()[1]}" for own in sockets)
     tasks = [("chief", 0), *(("worker", n) for n in range(count - 1))]
-    cluster = {"worker": workers, "chief": [chief]}
+    cluster = {"worker": workers, "chief": {"0": chief}}  # TensorFlow takes both forms
     return [json.dumps({"cluster": cluster, "task": {"type": t, "index": n}}) for t, n in tasks]
 
 
@@ -108,6 +108,12 @@ def test_a_worker_that_never_comes(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", tf_configs(2)[0])
     with pytest.raises(kbfactor.InputError, match=r"worker 0 at 127.0.0.1:\d+ did not come"):
         kbfactor.train("geo")
+
+
+@pytest.mark.parametrize("config", ['{"environment": "cloud"}', '{"cluster": null, "task": {}}'])
+def test_a_config_without_a_cluster_trains_on_this_machine(data, monkeypatch, config):
+    monkeypatch.setenv("TF_CONFIG", config)
+    assert kbfactor.train(data, model="mfreq-entity").summary["cluster"] is None
 
 
 @pytest.mark.parametrize(

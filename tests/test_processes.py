@@ -9,24 +9,43 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from conftest import python
+from conftest import FAMILY_RUN, FIXTURES, python
 
 import kbfactor
+from kbfactor.cli import main
 
 ROOT = Path(__file__).parent.parent
 
 
-def test_help_stats_split_and_ranking_do_not_import_tensorflow(tmp_path):
+def test_only_training_imports_keras(tmp_path):
     script = """
-import sys, numpy, kbfactor
+import io, pathlib, sys, numpy, kbfactor
 from kbfactor.cli import main
-for command in (["--help"], ["train", "--help"], ["stats", "geo"], ["split", "geo", "--out=o"]):
-    main(command, standalone_mode=False)
+fixtures = pathlib.Path(sys.argv[1])
+pathlib.Path("asked.csv").write_text("child1,parent,?\\nchild1,?,town1\\n")
+pathlib.Path("new.csv").write_text("Ada,parent,mother1\\n")
+commands = ["--help", "train --help", "stats geo", "split geo --out=o", "evaluate RUN"]
+commands += ["predict RUN --queries asked.csv --explain", "score RUN new.csv --facts new.csv"]
+commands += ["discover RUN --out new.xlsx", "report RUN --out page.html", "export RUN --out=e"]
+for command in [*commands, "compare RUN RUN"]:
+    words = [sys.argv[2] if word == "RUN" else word for word in command.split()]
+    main(words, standalone_mode=False)
+for folder in fixtures.glob("format-[12]/*/"):
+    run = kbfactor.load(folder)
+    run.evaluate(protocol="old" if run.settings["model"].endswith("f") else "kbi")
 data = kbfactor.load_dataset("geo")
 kbfactor.rank(data, lambda queries: numpy.zeros((len(queries), len(data.entities))))
 print({"tensorflow", "keras"} & set(sys.modules))
 """
-    assert python("-c", script, cwd=tmp_path).endswith("set()\n")
+    # With no PATH there is no nvidia-smi, so this also holds on a machine with a GPU.
+    assert python("-c", script, FIXTURES, FAMILY_RUN, cwd=tmp_path, PATH="").endswith("set()\n")
+
+
+def test_a_closed_standard_output_is_no_error(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "stdout", None)  # as Python leaves it after `>&-`
+    main(["split", "geo", "--out", str(tmp_path)], standalone_mode=False)
+    sys.stdout.close()
+    assert list(tmp_path.glob("train.*"))
 
 
 def test_every_public_name_exists():

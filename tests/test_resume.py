@@ -6,6 +6,7 @@ import sys
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import contents, quick_train, random_splits, write_splits
 
@@ -143,7 +144,23 @@ def test_a_full_disk_harms_no_earlier_run_and_loses_no_training(
     assert_same(resumed, quick_train(data, **FAST))
 
 
-def test_a_model_past_the_machines_memory_is_refused(data, monkeypatch):
-    monkeypatch.setattr("os.sysconf", lambda name: 1000)
-    with pytest.raises(InputError, match="Lower --dim"):
-        quick_train(data, dim=2048)
+def test_resume_tells_a_finished_run_from_another_request(cli, data, tmp_path, caplog):
+    facts, names = data.train, pd.DataFrame({"id": ["e1"], "name": ["One"]})
+    first, other = (kbfactor.train(own, model="mfreq-entity") for own in (facts, facts[1:]))
+    options = {"model": "mfreq-entity", "resume": True, "out": tmp_path / "run"}
+    kbfactor.train(facts, from_run=first, names=names, **options)
+    kbfactor.train(facts, from_run=first, names=names, **options)
+    kbfactor.train(facts, **options | {"out": tmp_path / "plain"})
+    for changes, difference in [
+        ({"from_run": other}, "--from"),
+        ({"names": names.assign(name="Uno")}, "names"),
+        ({"out": tmp_path / "plain", "from_run": first}, "--from"),
+        ({"out": tmp_path / "plain", "names": names}, "names"),
+        ({"out": tmp_path / "plain", "split_seed": 1}, "splits"),
+        ({"out": tmp_path / "plain", "data": {"train": facts[9:], "test": facts[:9]}}, "splits"),
+    ]:
+        with pytest.raises(InputError, match=f"differs in its {difference},"):
+            kbfactor.train(**{"data": facts, **options, **changes})
+    caplog.clear()
+    result = cli("train", "--out", tmp_path / "run", "--resume")
+    assert (result.exit_code, "already finished" in caplog.text) == (0, True)

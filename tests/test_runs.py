@@ -1,16 +1,13 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import contents, frame, quick_train, random_splits, write_splits
+from conftest import FAMILY_RUN, FIXTURES, contents, frame, quick_train, random_splits, write_splits
 
 import kbfactor
 from kbfactor.store import folder, run_files
-
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +41,7 @@ def test_runs_of_every_released_format_open(saved):
     else:
         assert run.evaluate().mrr == pytest.approx(expected["mrr"])
     assert len(run.history) == run.summary["epochs"] == expected["epochs"]
+    assert run.data.negative_labels().to_numpy().tolist() == expected.get("negatives", [])
 
 
 def test_a_label_that_an_earlier_format_kept_raw_is_still_found(tmp_path):
@@ -204,3 +202,45 @@ def test_odd_labels_survive_a_save(tmp_path):
     facts = pd.DataFrame({"head": labels, "relation": "r", "tail": labels[::-1]})
     quick_train({"train": facts}, model="mfreq-entity", out=tmp_path)
     assert kbfactor.load(tmp_path).score(facts)["score"].tolist() == [1] * len(labels)
+
+
+@pytest.mark.parametrize("file", ["model.keras", "splits.h5", "labels.json", "paths.h5"])
+def test_a_file_from_another_run_is_refused(tmp_path, file):
+    # Both runs are on the same graph, so their sizes alone would not tell their files apart.
+    run = shutil.copytree(FAMILY_RUN, tmp_path / "run")
+    shutil.copy(FIXTURES / "format-3/complex+paths" / file, run)
+    with pytest.raises(kbfactor.InputError, match=f"{file} is not the file that this run saved"):
+        kbfactor.load(run)
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "file"),
+    [
+        *(
+            ("3/from-target", "3/complex+paths", f)
+            for f in ("model.keras", "splits.h5", "labels.json")
+        ),
+        ("3/complex+paths", "3/from-target", "splits.h5"),
+        ("1/distmult", "1/transe", "model.keras"),
+    ],
+)
+def test_an_older_run_is_refused_if_its_files_do_not_fit(tmp_path, own, other, file):
+    run = shutil.copytree(FIXTURES / f"format-{own}", tmp_path / "run")
+    shutil.copy(FIXTURES / f"format-{other}" / file, run)
+    with pytest.raises(kbfactor.InputError, match=f"{file}.* comes from another run"):
+        kbfactor.load(run)
+
+
+def test_a_run_with_a_truncated_manifest_can_be_overwritten(run, tmp_path):
+    run.save(tmp_path)
+    (tmp_path / "run.json").write_text('{"format": "kbf')
+    with pytest.raises(kbfactor.InputError, match="--overwrite"):
+        run.save(tmp_path)
+    run.save(tmp_path, overwrite=True)
+    assert kbfactor.load(tmp_path).summary == run.summary
+
+
+def test_the_model_can_be_touched_after_the_folder_is_gone(saved_run, run, tmp_path):
+    opened = kbfactor.load(shutil.copytree(saved_run, tmp_path / "run"))
+    shutil.rmtree(tmp_path / "run")
+    np.testing.assert_equal(opened.model.get_weights(), run.model.get_weights())

@@ -122,3 +122,37 @@ def test_all_facts_alone_first_finds_the_epochs(data):
     assert run.summary["epochs"] == found.summary["best_epoch"] < 20
     plain = quick_train(data.merged(), epochs=found.summary["best_epoch"], check_every=0)
     assert run.entity_vectors().equals(plain.entity_vectors())
+
+
+def test_a_start_from_a_run_that_ran_out_of_time_takes_a_whole_fits_epochs(data):
+    options = {"model": "complex", "dim": 4, "patience": 0, "progress": False}
+    cut = kbfactor.train(data, minutes=1e-4, **options)
+    planned = kbfactor.train(data, **options).summary["epochs"]
+    assert cut.summary["epochs"] == 1 < planned
+    assert kbfactor.train(from_run=cut, progress=False).summary["epochs"] == planned
+    assert kbfactor.train(from_run=cut, all_facts=True, progress=False).summary["epochs"] > 1
+
+
+def test_all_facts_keeps_the_warning_that_probabilities_are_rough(caplog):
+    facts = families(12)["valid"]
+    first = kbfactor.train({"train": facts[4:], "valid": facts[:4]}, model="mfreq-relation")
+    for run in (first, kbfactor.train(from_run=first, all_facts=True)):
+        caplog.clear()
+        run.discover(top=3)
+        assert "they are rough" in caplog.text
+
+
+def test_all_facts_never_takes_another_targets_curve(caplog):
+    facts, options = pd.concat(families().values()), {"all_facts": True, "progress": False}
+    first = kbfactor.train(facts, model="mfreq-relation", target="parent")
+    changed = kbfactor.train(from_run=first, target="lives_in", **options)
+    direct = kbfactor.train(facts, model="mfreq-relation", target="lives_in", **options)
+    assert changed.discover(top=5).equals(direct.discover(top=5))
+    assert "rough" not in caplog.text
+    changed.discover(relation="parent", top=5)
+    assert "they are rough" in caplog.text
+
+
+def test_a_target_may_be_a_number():
+    facts = pd.DataFrame({"head": range(60), "relation": [1, 2] * 30, "tail": [0, 1, 2] * 20})
+    assert kbfactor.train(facts, model="mfreq-relation", target=1).settings["target"] == "1"

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.arguments import one_label
 from kbfactor.errors import InputError, require_known
 from kbfactor.inference.evaluation import require_held_out
 from kbfactor.ranking.bootstrap import CONFIDENCE, RESAMPLES, paired_difference
@@ -27,10 +28,28 @@ def compare(
     seed: int = 0,
     sample: int | None = None,
 ) -> dict[str, Any]:
-    """Each metric of two runs, and `second` minus `first` with its interval, ready for JSON.
+    """Tell whether one run is better than another, beyond the luck of the split.
 
-    `sides` defaults to the runs' own, or to both if theirs differ.
+    Args:
+        first: A run, or its folder.
+        second: Another run with the same held-out facts.
+        split: `test` or `valid`.
+        sides: `tail`, `head` or `both`. The default is the runs' own, or both if theirs differ.
+        relation: Rank only this relation's facts.
+        ties: `expected` or `mean-rank`.
+        seed: The seed of the bootstrap that gives the intervals.
+        sample: As in `Run.evaluate`.
+
+    Returns:
+        For each metric, its value in the `first` run and in the `second`, their `difference`
+            (second minus first), and the `low` and `high` ends of its 95% interval.
+
+    Example:
+        ```python
+        print(kbfactor.compare("runs/distmult", "runs/complex")["mrr"])
+        ```
     """
+    relation = one_label("compare", "relation", relation)
     require_known("split", split, RANKED_SPLITS)
     runs = [run if isinstance(run, Run) else open_run(run) for run in (first, second)]
     for run in runs:

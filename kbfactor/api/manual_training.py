@@ -4,6 +4,7 @@ from typing import Any
 
 from kbfactor import backend
 from kbfactor.adapter import as_embeddings
+from kbfactor.arguments import one_label
 from kbfactor.data.sources import Source, load_dataset
 from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError
@@ -16,14 +17,30 @@ from kbfactor.training.paper.penalty import pick_penalty
 
 
 class Training:
-    """A compiled Keras `model` and its `batches`, from the data and settings that `train` takes.
+    """A compiled Keras model and its batches, for those who want to call `Model.fit` themselves.
 
-    Call `model.fit(batches, epochs=...)`, then `run()`. The epochs and the stopping are yours.
-    The preset is `paper` unless another is given.
+    The epochs and the stopping are then yours. The preset is `paper` unless another is given.
+
+    Args:
+        data: The facts, in any form that `train` takes.
+        progress: Show progress on standard error, if a penalty has to be picked.
+        **settings: The settings of `train`.
+
+    Attributes:
+        model: The `keras.Model` to fit.
+        batches: The training data to fit it on.
+
+    Example:
+        ```python
+        training = kbfactor.Training("geo", model="distmult")
+        training.model.fit(training.batches, epochs=10)
+        print(training.run().evaluate().mrr)
+        ```
     """
 
     def __init__(self, data: Source, *, progress: bool = True, **settings: Any) -> None:
         given = settings | {"preset": settings.get("preset") or "paper"}
+        given["target"] = one_label("Training", "target", given.get("target"))
         given |= {"calibrate": False, "average_weights": False}  # both belong to `train`'s own fit
         if given["preset"] == "fast":
             given["model"] = given.get("model") or "complex"

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any, cast
 
 from kbfactor import __version__
+from kbfactor.arguments import one_label
 from kbfactor.budget import Budget
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.sources import Source, read_source
@@ -17,9 +18,10 @@ from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.errors import InputError
 from kbfactor.inference.state import RunState
-from kbfactor.run import Run, load, open_run
+from kbfactor.run import Run, open_run
 from kbfactor.store import folder, run_files
 from kbfactor.text import say
+from kbfactor.training import finished
 from kbfactor.training import resume as resuming
 from kbfactor.training.configure.inheriting import inherited_settings
 from kbfactor.training.configure.presets import resolve_settings
@@ -40,12 +42,31 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> Run:
-    """Train a model, and save the run in the folder `out` if one is given.
+    """Train a model on some facts.
 
-    `options` are those of `kbfactor train --help`, with underscores: `model`, `target`, `epochs`,
-    `seed`, `names`, `columns` and the rest. `callbacks` go to Keras's `Model.fit`. Under
-    `TF_CONFIG`, the chief alone saves and returns the run, and other workers return None.
+    Args:
+        data: A file of triples, a folder of splits, the name of a data set such as `geo`, a
+            DataFrame, or a `Dataset`. It may be left out with `resume` or `from_run`.
+        out: The folder to save the run in. Without it, nothing is saved.
+        overwrite: Replace the run that this folder holds.
+        resume: Go on with the unfinished run in this folder.
+        from_run: Start from this run, and keep its splits.
+        all_facts: End by training on every split. Such a run is for use, and cannot be evaluated.
+        callbacks: Keras callbacks, which go to `Model.fit`.
+        progress: Show progress on standard error.
+        **options: The other options of `kbfactor train --help`, with underscores: `model`,
+            `target`, `epochs`, `seed`, `names`, `columns` and the rest.
+
+    Returns:
+        The trained run. Under `TF_CONFIG`, only the chief saves and returns it, and the other
+            workers return None.
+
+    Example:
+        ```python
+        run = kbfactor.train("geo", out="runs/geo")
+        ```
     """
+    options["target"] = one_label("train", "target", options.get("target"))
     place = None if out is None else Path(out).expanduser()
     options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None}
     for flag in ("skip_bad_rows", "accept_terms"):
@@ -67,14 +88,21 @@ def train(
             from kbfactor.training.distributed.cluster import Follower, joined
 
             member = stack.enter_context(joined(task, partial(say, progress)))
-        dataset, settings["target"] = _dataset(request, earlier, settings.get("target"))
+        done = None
+        if place and resume and not overwrite and finished.is_finished(place):
+            done = open_run(place)
+            settings.setdefault("target", done.settings["target"])
+        fallback = earlier.data if earlier else done.data if done else None
+        source = request.get("data", fallback)
+        dataset, settings["target"] = _dataset(source, request, earlier, settings.get("target"))
         if member:
             own = asdict(resolved) | {"all_facts": bool(request.get("all_facts"))}
             member.agree(own | {"data": resuming.fingerprint(dataset), "version": __version__})
             if isinstance(member, Follower):
                 return cast(Run, member.follow())
-        if place and resume and not overwrite and resuming.is_finished(place):
-            return resuming.finished_run(load(place), place, dataset, request, settings)
+        if place and done:
+            finished.require_same_request(done._state, place, request, settings, dataset, earlier)
+            return done
 
         staging = checkpoint = None
         if place:
@@ -86,13 +114,9 @@ def train(
         from kbfactor.training.pipeline import Pipeline
 
         pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
-        if not request.get("all_facts"):
-            state = pipeline.fit_held_out(dataset, settings, earlier)
-        elif earlier:
-            state = pipeline.fit_all_facts(dataset, settings, earlier)
-        else:
-            found = pipeline.fit_held_out(dataset, settings, None)
-            state = pipeline.fit_all_facts(dataset, inherited_settings(found, {}), found)
+        state = pipeline.run(dataset, settings, earlier, bool(request.get("all_facts")))
+        summary = replace(state.summary, started_from=finished.digest(earlier))
+        state = state._replace(summary=summary)
         if staging:
             run_files.write(staging, state, as_keras(state.embeddings))
     return Run(state)
@@ -108,19 +132,18 @@ def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunS
 
 
 def _dataset(
-    request: dict[str, Any], earlier: RunState | None, target: str | None
+    source: Source | None, request: dict[str, Any], earlier: RunState | None, target: str | None
 ) -> tuple[Dataset, str | None]:
     """The facts in their splits, and the label of the target."""
-    source = request.get("data", earlier and earlier.data)
     if source is None:
         raise InputError("Give DATA: a file of triples, a folder of splits, or a name such as geo.")
     data = read_source(source, **{name: request[name] for name in _READING if name in request})
     if earlier:
         data = updated(data, earlier.data)
     target = data.relation_label(target)
+    if earlier and not request.get("all_facts"):
+        data = carry_splits(data, earlier.data, target)
     if earlier:
-        return data if request.get("all_facts") else carry_splits(
-            data, earlier.data, target
-        ), target
+        return data, target
     is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
     return data if is_split else divide(data, target), target

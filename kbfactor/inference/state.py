@@ -27,7 +27,7 @@ class TrainingSummary:
     penalty_trials: Trials = field(default_factory=list)
     out_of_time: bool = False
     from_run: bool = False
-    started_from: str | None = None  # a digest of the run that `--from` named
+    started_from: str | None = None  # a digest of the run that `--from` named, or ""
     first_epochs: int | None = None  # of the fit from scratch, if this one went on from it
     all_facts: bool = False
     paths: dict[str, Any] | None = None  # the re-ranker's figures, and whether it is `used`

@@ -8,7 +8,8 @@ from typing import Any
 from kbfactor import backend
 from kbfactor.adapter import as_embeddings, as_keras
 from kbfactor.budget import Budget, never
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import Dataset, SplitPlan
+from kbfactor.data.splits.splitting import divide
 from kbfactor.graph.index import PathIndex
 from kbfactor.inference.context import Context
 from kbfactor.inference.discovery.discoverer import Discoverer
@@ -19,7 +20,14 @@ from kbfactor.rerank.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.settings import Settings
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.text import say
-from kbfactor.training.configure.inheriting import changed_share, keeps_reranker, warm_epochs
+from kbfactor.training.configure.inheriting import (
+    changed_share,
+    inherited_settings,
+    keeps_reranker,
+    serves_all_facts,
+    warm_epochs,
+    was_cut_short,
+)
 from kbfactor.training.configure.request import settle
 from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.fit import fit
@@ -42,7 +50,24 @@ class Pipeline:
     checkpoint: Checkpoint | None
     chief: Chief | None = None
 
-    def fit_held_out(
+    def run(
+        self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None, all_facts: bool
+    ) -> RunState:
+        """Train a run, perhaps from an `earlier` one. `given` are the settings already decided."""
+        if not all_facts:
+            return self._fit_held_out(data, given, earlier)
+        if earlier and serves_all_facts(earlier, given["target"]):
+            return self._fit_all_facts(data, given, earlier)
+        if earlier:
+            logger.warning(
+                "The earlier run aimed at another relation or ran out of time, so a new fit with "
+                "held-out facts comes first."
+            )
+            data = divide(replace(data.merged(), plan=SplitPlan()), given["target"])
+        found = self._fit_held_out(data, given, None)
+        return self._fit_all_facts(data, inherited_settings(found, {}), found)
+
+    def _fit_held_out(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None
     ) -> RunState:
         start = None
@@ -61,6 +86,9 @@ class Pipeline:
         model, summary = fit(
             visible, settings, *watch, self.checkpoint, "held-out", start, self.chief
         )
+        if earlier:
+            first_epochs = None if was_cut_short(earlier) else earlier.summary.fresh_epochs
+            summary = replace(summary, from_run=True, first_epochs=first_epochs)
         if settings.has_paths:
             paths, summary = self._paths(visible, model, settings, summary, earlier)
         summary = _calibrated(visible, model, settings, summary)
@@ -69,11 +97,9 @@ class Pipeline:
                 "--minutes %g cut training short; the best so far is kept.", settings.minutes
             )
         summary = replace(summary, penalty_trials=trials, out_of_time=self.budget.ran_out)
-        if earlier:
-            summary = replace(summary, from_run=True, first_epochs=earlier.summary.fresh_epochs)
         return RunState(as_embeddings(model), data, settings, summary, paths)
 
-    def fit_all_facts(self, data: Dataset, given: Mapping[str, Any], found: RunState) -> RunState:
+    def _fit_all_facts(self, data: Dataset, given: Mapping[str, Any], found: RunState) -> RunState:
         """From scratch, for as many epochs as `found` kept: its re-ranker expects such vectors."""
         given = {"epochs": max(1, found.summary.fresh_epochs), **given, "check_every": 0}
         data, settings = settle(data.merged(), given, may_hold_out=False)
@@ -121,10 +147,8 @@ class Pipeline:
                 summary = replace(summary, paths=report | {"change": change}, calibrations=curves)
                 return recheck_paths(data, model, settings, summary, paths, self.budget, self._say)
         # A rehearsal starts from nothing, so its epochs are a share of a fresh fit's.
-        epochs = earlier.summary.fresh_epochs if earlier else summary.best_epoch
-        return fit_paths(
-            data, model, replace(settings, epochs=epochs), summary, self.budget, self._say
-        )
+        settings = replace(settings, epochs=summary.fresh_epochs)
+        return fit_paths(data, model, settings, summary, self.budget, self._say)
 
     def _say(self, line: str) -> None:
         say(self.progress, line)

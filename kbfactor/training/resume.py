@@ -1,4 +1,4 @@
-"""A run on its way: what `--resume` takes from it, and when it is kept or dropped."""
+"""An unfinished run: what `--resume` takes from it, and when it is kept or dropped."""
 
 import json
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,7 @@ from kbfactor.budget import Budget
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.index import in_order
 from kbfactor.errors import InputError
-from kbfactor.settings import split_sum
 from kbfactor.store.checkpoint import Checkpoint, discard, has_progress, read_notes
-from kbfactor.store.folder import is_run
-
-if TYPE_CHECKING:
-    from kbfactor.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -50,28 +45,6 @@ def resumed_request(place: Path | None, request: dict[str, Any]) -> dict[str, An
             f"The run in {place} began with a Python object as {lacking[0]}. Give it again."
         )
     return began | request
-
-
-def is_finished(place: Path) -> bool:
-    return is_run(place) and read_notes(place) is None
-
-
-def finished_run(
-    run: "Run", place: Path, data: Dataset, request: dict[str, Any], settings: dict[str, Any]
-) -> "Run":
-    """The run, if it is what was asked for: a job may be started again after it has ended."""
-    asked = {name: settings[name] for name in request if name in settings}
-    if "model" in asked:
-        asked["model"] = "+".join(split_sum(asked["model"]))
-    same = all(value in (run.settings[name], "auto") for name, value in asked.items())
-    same &= run.summary["all_facts"] == bool(request.get("all_facts"))
-    if not same or fingerprint(run.data.merged()) != fingerprint(data.merged()):
-        raise InputError(
-            f"{place} holds a finished run of other data or options, so there is nothing to "
-            "resume. Start from it with --from, or replace it with --overwrite."
-        )
-    logger.warning("%s is already finished.", place)
-    return run
 
 
 @contextmanager
@@ -123,4 +96,5 @@ def fingerprint(data: Dataset) -> str:
     digest = sha256(json.dumps([data.entities.tolist(), data.relations.tolist()]).encode())
     for split in SPLITS:
         digest.update(split.encode() + in_order(data.ids[split]).tobytes())
+    digest.update(in_order(data.negatives).tobytes())
     return digest.hexdigest()

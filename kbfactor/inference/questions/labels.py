@@ -4,7 +4,7 @@ import pandas as pd
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource, cell_text
+from kbfactor.data.formats.table import TableSource
 from kbfactor.data.reading.triples import read_questions, read_triples
 from kbfactor.errors import InputError
 
@@ -17,7 +17,7 @@ def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:
             return data.names.known_label("relation", text, data.relations)
         return data.names.known_label("entity", text, data.entities)
 
-    row = {name: "" if own is None else label(name, cell_text(own)) for name, own in asked.items()}
+    row = {name: "" if own is None else label(name, own) for name, own in asked.items()}
     return pd.DataFrame([row], dtype=object)
 
 

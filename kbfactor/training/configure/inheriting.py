@@ -27,7 +27,9 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
                 f"--from keeps the earlier run's {name}, which is {old[name]}. Leave "
                 f"--{name.replace('_', '-')} out, or train without --from."
             )
-    del old["minutes"], old["epochs"]
+    if old.pop("minutes"):  # such a run plans more rehearsals than it means to finish
+        del old["rehearsals"]
+    del old["epochs"]
     if earlier.settings.preset == "fast":
         del old["check_every"]
         if old["oov"] == "average":  # the new graph may have nothing to average
@@ -35,8 +37,22 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
     return old | given
 
 
+def was_cut_short(earlier: RunState) -> bool:
+    """Whether `--minutes` ended its epochs, which then say nothing of how many a fit needs."""
+    summary = earlier.summary
+    is_short = summary.all_facts or summary.epochs < earlier.settings.epochs
+    return summary.out_of_time and earlier.settings.learns and is_short
+
+
+def serves_all_facts(earlier: RunState, target: str | None) -> bool:
+    """Whether a fit on all facts can take its epochs, re-ranker and calibrations from `earlier`."""
+    return earlier.settings.target in (None, target) and not was_cut_short(earlier)
+
+
 def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
-    """More, as more of the training facts are new."""
+    """The epochs of a fit that starts from `earlier`: more, as more of the facts are new."""
+    if was_cut_short(earlier):
+        return {}
     full = max(1, earlier.summary.fresh_epochs)
     share = min(1, _MIN_SHARE + 2 * changed_share(earlier.data, data))
     epochs = max(min(2, full), math.ceil(share * full))
@@ -54,4 +70,5 @@ def changed_share(earlier: Dataset, data: Dataset) -> float:
 def keeps_reranker(earlier: RunState, settings: Settings, change: float) -> bool:
     """`change` is the `changed_share` since the re-ranker was fitted."""
     same = all(getattr(settings, n) == getattr(earlier.settings, n) for n in _RERANKER_SETTINGS)
-    return bool(earlier.paths and earlier.paths.networks and same and change <= _MAX_CHANGE)
+    has_networks = bool(earlier.paths and earlier.paths.networks)
+    return has_networks and same and change <= _MAX_CHANGE and not was_cut_short(earlier)

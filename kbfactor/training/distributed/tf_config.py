@@ -23,11 +23,9 @@ def cluster_task(settings: Settings) -> Membership | None:
         config = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
     except ValueError as error:
         _refuse(f"is not JSON ({error})")
-    if config == {}:
-        return None
-    if not (isinstance(config, dict) and isinstance(config.get("cluster"), dict)):
+    if not (isinstance(config, dict) and isinstance(config.get("cluster") or {}, dict)):
         _refuse("has no `cluster`")
-    if not (tasks := _tasks(config["cluster"])):
+    if not (tasks := _tasks(config.get("cluster") or {})):
         return None
     own = config.get("task")
     names = [task[:2] for task in tasks]
@@ -45,19 +43,28 @@ def cluster_task(settings: Settings) -> Membership | None:
 
 
 def _tasks(cluster: dict[str, Any]) -> list[tuple[str, int, str]]:
-    for job, addresses in cluster.items():
-        if job not in _JOBS and addresses:
-            _refuse(f"has the job {job!r}, and kbfactor takes only a chief and workers")
-        if not isinstance(addresses, list):
-            _refuse(f"gives {job!r} no list of addresses")
-        for address in addresses:
-            match = isinstance(address, str) and re.fullmatch(r"[\w.:\[\]-]+:([0-9]{1,5})", address)
-            if not (match and 0 < int(match[1]) < 2**16):
-                _refuse(f"has the address {address!r}, which is not HOST:PORT")
-    tasks = [(job, *own) for job in _JOBS for own in enumerate(cluster.get(job, ()))]
+    by_job = {job: _addresses(job, given) for job, given in cluster.items()}
+    tasks = [(job, *own) for job in _JOBS for own in sorted(by_job.get(job, {}).items())]
     if len({address for _, _, address in tasks}) < len(tasks):
         _refuse("gives two tasks one address")
     return tasks
+
+
+def _addresses(job: str, given: Any) -> dict[int, str]:
+    """Each task's address by its index. TensorFlow takes either a list or such a map."""
+    if job not in _JOBS and given:
+        _refuse(f"has the job {job!r}, and kbfactor takes only a chief and workers")
+    if isinstance(given, dict) and all(map(str.isdecimal, given)):
+        addresses = {int(index): address for index, address in given.items()}
+    elif isinstance(given, list):
+        addresses = dict(enumerate(given))
+    else:
+        _refuse(f"gives {job!r} no list of addresses")
+    for address in addresses.values():
+        match = isinstance(address, str) and re.fullmatch(r"[\w.:\[\]-]+:([0-9]{1,5})", address)
+        if not (match and 0 < int(match[1]) < 2**16):
+            _refuse(f"has the address {address!r}, which is not HOST:PORT")
+    return addresses
 
 
 def _index(task: dict[str, Any]) -> Any:

@@ -131,7 +131,9 @@ class _Queue:
 @cache
 def _server(tasks: tuple[Task, ...], own: Task) -> tf.distribute.Server:
     """One for the life of the process, since a server cannot be stopped."""
-    cluster = {task.job: [x.address for x in tasks if x.job == task.job] for task in tasks}
+    cluster = {
+        task.job: {x.position: x.address for x in tasks if x.job == task.job} for task in tasks
+    }
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     try:
         return tf.distribute.Server(cluster, own.job, own.position, "grpc", config)

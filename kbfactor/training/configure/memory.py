@@ -1,0 +1,70 @@
+"""Refusing a model that cannot fit in memory, before the system kills the process for making it."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.errors import InputError
+from kbfactor.scorers.base import SCORERS
+from kbfactor.settings import Settings
+
+# Of a table while it trains: itself, AdaGrad's sums, the best so far, and working copies of those.
+_COPIES = 10
+_PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
+
+
+def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
+    """`list_count` is the number of lists of negatives that each triple has."""
+    memory, source = min(_limits(), default=(math.inf, ""))
+    available = f"{source} {memory / 1e9:.1f}"
+    triple_count, rows = len(data.ids["train"]), 0
+    for part in map(SCORERS.__getitem__, settings.scorers):
+        rows += getattr(part, "entity_parts", 0) * len(data.entities)
+        rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
+        rows += triple_count * ("pair" in part.corrupts)
+    if (needed := _COPIES * 4 * rows * settings.dim) > memory:
+        raise InputError(
+            f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
+            f"{len(data.entities):,} entities, and {available}. Lower --dim."
+        )
+    # Four floats for each negative of the batch in hand.
+    per_negative, count = 16 * min(triple_count, settings.batch_size), settings.negatives
+    if settings.shared_negatives:
+        count = min(count, len(data.entities))
+    if (needed := list_count * count * per_negative) > memory:
+        raise InputError(
+            f"{settings.negatives:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
+            f"{available}. Lower --negatives or --batch-size."
+        )
+
+
+def _limits() -> Iterator[tuple[float, str]]:
+    """Each limit in bytes, with the words that name it."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    yield page * os.sysconf("SC_PHYS_PAGES"), "this machine has"
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        with suppress(OSError):  # TensorFlow's libraries have already taken gigabytes of it
+            limit -= page * int((_PROCESS / "statm").read_text().split()[0])
+        yield limit, "ulimit -v leaves"
+    for file in _cgroup_files():
+        with suppress(OSError, ValueError):  # it may be absent, or say "max"
+            yield int(file.read_text()), "this container or job may use"
+
+
+def _cgroup_files() -> Iterator[Path]:
+    """The memory limits of this process's control group and of all above it, in both versions."""
+    with suppress(OSError):
+        for line in (_PROCESS / "cgroup").read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            file = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            group = Path(name.lstrip("/"))
+            if file:
+                yield from (_CGROUPS / controller / own / file for own in (group, *group.parents))
