@@ -2,19 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
+.PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
 .PHONY: reproduce-nlfm bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
 
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
 test: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
+
+test-quick: $(INSTALLED)
+	$(PYTEST) -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 bench: $(INSTALLED)
 	$(BIN)/python experiments/bench.py
