@@ -68,6 +68,7 @@ def _either_reader(request, monkeypatch):
         ("Source,Target,Type,Id,Label,timeset\n", "{h},{t},Undirected,{n},{r},"),
         ("edge_id,source,target,label\n", "e{n},{h},{t},{r}"),
         ("~id,~from,~to,~label\n", "{n},{h},{t},{r}"),
+        ("_start,_end,_type,label\n", "{h},{t},{r},x"),
         ("0,1,2\n", "{h},{r},{t}"),
         (",0,1,2\n", "{n},{h},{r},{t}"),
         ('"V1" "V2" "V3"\n', '"{h}" "{r}" "{t}"'),
@@ -250,6 +251,10 @@ def test_rows_marked_false_are_negatives(tmp_path, top, true, false):
     data = load(tmp_path, top + rows(true) + false)
     assert facts_of(data) == set(FACTS)
     assert as_set(data.decode(data.negatives)) == {("Oslo", "near", "Gent")}
+
+
+def test_a_label_between_the_ends_is_the_relation(tmp_path):
+    assert list(load(tmp_path, "from,label,to\n" + rows("{h},{R},{t}")).relations) == ["0", "1"]
 
 
 def test_labelled_pairs(tmp_path):

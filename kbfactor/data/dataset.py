@@ -54,10 +54,18 @@ class SplitPlan:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Made by `load_dataset`. docs/runs.md lists the members that are public.
+    """A knowledge base in its three splits, as `load_dataset` returns it.
+
+    `train`, `valid` and `test` are DataFrames with the columns `head`, `relation` and `tail`.
+    `entities` and `relations` list the labels. docs/runs.md lists the members that are public.
 
     An id is a position in `entities` or `relations`. Labels seen in training come first, then
     those new in validation, then those new in test, so no id depends on a later split.
+
+    Example:
+        >>> data = kbfactor.load_dataset("geo")
+        >>> len(data.train), len(data.entities)
+        (3703, 2226)
     """
 
     name: str
@@ -68,13 +76,13 @@ class Dataset:
     source: Path | None = None
     plan: SplitPlan | None = None  # None if the splits are the user's own
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
-    attributes: pd.DataFrame | None = None  # RDF's literals: entity, attribute, value
+    attributes: pd.DataFrame | None = None  # literals, as rows of entity, attribute, value
     names: Names = field(default_factory=Names)
     other_sources: tuple[Path, ...] = ()  # further files of facts, and files of names
     # Until the data is split by time: the first date of each fact in `ids["train"]`.
     times: pd.Categorical | None = None
     is_chronological: bool = False  # it was split by time, so no held-out fact may move to training
-    # Marks of the facts that an earlier run trained on, and that the graph has since lost.
+    # Hashes of the facts that an earlier run trained on, and that the graph has since lost.
     retired: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     # Known negatives: the triples that the data marks as false, as int32 rows like those of `ids`.
     negatives: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
@@ -102,14 +110,17 @@ class Dataset:
 
     @property
     def train(self) -> pd.DataFrame:
+        """The facts to learn from."""
         return self.decode(self.ids["train"])
 
     @property
     def valid(self) -> pd.DataFrame:
+        """The facts on which training checks itself."""
         return self.decode(self.ids["valid"])
 
     @property
     def test(self) -> pd.DataFrame:
+        """The facts on which the finished model is measured."""
         return self.decode(self.ids["test"])
 
     @property
@@ -117,7 +128,7 @@ class Dataset:
         return [path for path in (self.source, *self.other_sources) if path]
 
     def relation_label(self, text: str | None) -> str | None:
-        """From a relation's label or name."""
+        """The label of the relation that has this label or name."""
         if text is None:
             return None
         return self.names.known_label("relation", str(text).strip(), self.relations)
@@ -245,7 +256,7 @@ class Dataset:
 
 
 def distinct(triples: np.ndarray) -> np.ndarray:
-    """The first of each, in order."""
+    """The triples without repeats, in the order in which they first occur."""
     return triples[~pd.DataFrame(triples).duplicated().to_numpy()]
 
 
@@ -256,7 +267,11 @@ def find_triples(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
-    """A label may also come as it is printed, or `tidy` where a run of format 1 or 2 has it raw."""
+    """Each wanted label's id, or -1.
+
+    A label is also found by its printed form, and by its `tidy` form, which runs of format 1 and
+    2 did not store.
+    """
     ids = labels.get_indexer(wanted)
     if (lacking := ids < 0).any():
         odd = [(n, x) for n, x in enumerate(labels) if not (x.isascii() and x.isprintable())]

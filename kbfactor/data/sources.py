@@ -248,15 +248,12 @@ def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]], data:
     for _, part, reading in parts:
         rows = reading.triples
         if len(rows) and (_is_path(part) or reading.is_pairs):
-            entities, relations = data.entities, data.relations
+            sizes = len(data.ids["train"]), len(data.entities), len(data.relations)
             if len(parts) > 1:
                 entities = {*rows["head"].tolist(), *rows["tail"].tolist()}
-                relations = set(rows["relation"].tolist())
-            counts = (
-                _counted(len(rows), "fact", "facts"),
-                _counted(len(entities), "entity", "entities"),
-                _counted(len(relations), "relation", "relations"),
-            )
+                sizes = len(rows.drop_duplicates()), len(entities), len(set(rows["relation"]))
+            nouns = ("fact", "facts"), ("entity", "entities"), ("relation", "relations")
+            counts = (f"{n:,} {noun[n != 1]}" for n, noun in zip(sizes, nouns, strict=True))
             logger.warning(
                 "%s: read %s. It has %s, %s and %s. The first fact is %s.",
                 *(reading.name, reading.how, *counts, [label[:200] for label in rows.iloc[0]]),
@@ -269,10 +266,6 @@ def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]], data:
             "%s also holds %s%s, from which no facts were read. Names come from --names.",
             *(source.paths[0], unread[:_MAX_FILES_LISTED], more),
         )
-
-
-def _counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
 
 
 def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:

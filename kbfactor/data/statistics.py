@@ -19,10 +19,20 @@ _MIRRORED_TO_WARN = 0.01
 
 
 def stats(data: Source, **options: Any) -> dict[str, Any]:
-    """Counts, OOV rates, duplicates, overlap of splits and inverse relations, ready for JSON.
+    """Count what a knowledge base holds, and check whether its test split is a fair test.
 
-    The rates are shares of the test triples, and None when there are none. The `options` are
-    those of `load_dataset`.
+    Args:
+        data: Anything that `load_dataset` takes.
+        **options: Those of `load_dataset`.
+
+    Returns:
+        A dict that is ready for JSON, with the counts, the rates of unseen pairs and entities,
+        the overlap of the splits, and the inverse relations. docs/data.md explains each key. The
+        rates are shares of the test triples, and None if there are none.
+
+    Example:
+        >>> kbfactor.stats("geo")["triples"]
+        {'train': 3703, 'valid': 464, 'test': 463}
     """
     data = load_dataset(data, **options)
     train, test = data.training_facts(), data.ids["test"]

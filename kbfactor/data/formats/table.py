@@ -141,7 +141,7 @@ def _frame_of(rows: Any) -> pd.DataFrame:
     if isinstance(rows, np.ndarray) and (rows.ndim == 2 or rows.dtype.names):
         return pd.DataFrame(rows)
     is_iterable = np.iterable(rows) and not isinstance(rows, Mapping)
-    listed = list(rows) if is_iterable else [None]
+    listed: list[Any] = list(rows) if is_iterable else [None]
     are_tuples = all(isinstance(row, tuple | list | np.ndarray) for row in listed)
     if not (are_tuples or all(isinstance(row, dict) for row in listed)):
         raise InputError(

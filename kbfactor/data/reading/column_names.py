@@ -130,7 +130,7 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
     if word in _USUAL[1]:
         return True
     is_row_id = word.endswith(("id", "key")) and len(set(cells)) == len(cells) >= 10
-    is_truth = word in TRUTH_COLUMNS and values.are_truths(cells)
+    is_truth = word in TRUTH_COLUMNS and values.are_truths(cells) and not is_between
     if is_row_id or is_truth or is_measure(name, cells):
         return False
     is_suggested = _RARER[1].fullmatch(word) or re.search("rel|pred|typ|kind", word)

@@ -26,7 +26,9 @@ logger = logging.getLogger(__name__)
 def numbered_layout(path: Path, table: Table) -> Numbered | None:
     """The tool that wrote this file of ids, judged by its name and its first line."""
     first = table.opening[0][1] if table.opening else []
-    has_count = len(first) == 1 and first[0].isdecimal()
+    if not all(map(str.isdecimal, first)):
+        return None
+    has_count = len(first) == 1
     for tool in NUMBERED.values():
         if re.fullmatch(tool.file_name, _plain_name(path)) and has_count == tool.has_count:
             return tool

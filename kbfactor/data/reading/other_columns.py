@@ -32,7 +32,7 @@ def other_columns(
     """The place of each such column that the table has, by what it holds."""
     header = [cell.casefold() for cell in layout.header or ()]
     found = {VERDICT: layout.column(VERDICT)}
-    if export := export_of(header):
+    if (export := export_of(header)) and set(export.nodes.get("id", ())) & set(header):
         for part, names in export.nodes.items():
             found[f"node {part}"] = next((header.index(x) for x in names if x in header), None)
     if not as_questions:

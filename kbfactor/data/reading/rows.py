@@ -59,7 +59,7 @@ def read_by_rows(
     least, most = max(places.values()) + 1, len(header or ()) or layout.width or sys.maxsize
     pick, shared = itemgetter(*places.values()), _Labels().__getitem__
     rows: Iterable[Row] = chain(table.opening[layout.start :], table.rest)
-    if is_kgtk(layout):
+    if is_kgtk(layout) and not isinstance(layout.title(places["head"]), Quoted):
         rows = (_with_string_quoted(row, places["head"], places["tail"]) for row in rows)
     numbers, found = [], []
     for number, cells in rows:

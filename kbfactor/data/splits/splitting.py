@@ -18,7 +18,10 @@ _VALID_FRACTION = 0.05  # of training, when the user's own splits have no valida
 
 
 def divide(data: Dataset, target: str | None = None) -> Dataset:
-    """Split data that has a `plan`, and leave a user's own splits. A `target` then narrows them."""
+    """Split data that has a `plan`, and keep a user's own splits.
+
+    With a `target`, the held-out facts of other relations then move to training.
+    """
     data = split_by_time(data)
     if data.is_chronological and not data.plan:
         return data

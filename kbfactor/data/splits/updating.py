@@ -30,7 +30,7 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
     else:
         news = f"is taken as the whole graph: {lacking.sum():,} of the earlier facts are gone"
         gone = lacking
-    retired = np.union1d(earlier.retired, _marks(old_labels[gone & (old_places != TEST)]))
+    retired = np.union1d(earlier.retired, _hashes(old_labels[gone & (old_places != TEST)]))
     logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
     if denied.any():
         logger.warning("It marks %s of the earlier facts as false.", f"{denied.sum():,}")
@@ -39,7 +39,7 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
 
 
 def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset:
-    """Earlier facts keep their splits. New ones go by those of the `updated` data, or its plan."""
+    """Keep each earlier fact in its split. A new fact goes where the `updated` data puts it."""
     triples, given = with_places(data)
     if data.plan:
         triples, given = in_order(triples), np.full(len(triples), FREE)
@@ -47,13 +47,13 @@ def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset
     found = find_triples(triples, data.encode(earlier.decode(old)))
     places, new = np.where(found < 0, given, old_places[found]), np.flatnonzero(found < 0)
     if len(data.retired):
-        places[new[np.isin(_marks(data.decode(triples[new])), data.retired)]] = TRAIN
+        places[new[np.isin(_hashes(data.decode(triples[new])), data.retired)]] = TRAIN
     if moved := ((given == TEST) & (places != TEST)).sum():
         logger.warning("%s test facts were trained on before, and are not tested.", f"{moved:,}")
     return replace(place_facts(data, triples, places, data.plan, target), plan=None)
 
 
-def _marks(facts: pd.DataFrame) -> np.ndarray:
-    """Eight bytes that stand for a fact after its labels have gone."""
+def _hashes(facts: pd.DataFrame) -> np.ndarray:
+    """A hash of each fact, by which it is recognised after its labels have left the graph."""
     texts = ("\0".join(fact).encode(errors="replace") for fact in facts.to_numpy())
     return np.frombuffer(b"".join(blake2b(t, digest_size=8).digest() for t in texts), "<i8")
