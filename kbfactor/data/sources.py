@@ -1,27 +1,27 @@
 """From whatever names some data (paths, a name, a Python object) to a `Dataset`."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.data import dates, folders, named, nyt
-from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, find_triples
+from kbfactor.data import dates
+from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats import archives
-from kbfactor.data.formats.files import ReadOptions, files_in, is_data_file, is_file, the_file
-from kbfactor.data.formats.table import EdgeSource, TableSource, is_graph
+from kbfactor.data.formats.files import ReadOptions, is_data_file, the_file
+from kbfactor.data.formats.table import EdgeSource, TableSource
+from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
 from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
 from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError
 from kbfactor.data.reading.triples import Reading, read_graph
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError, require_known, unknown_name
+from kbfactor.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -78,8 +78,8 @@ def read_source(
     if split_by_time is not None and split_seed is not None:
         raise InputError("--split-by-time draws nothing at random, so leave out --split-seed.")
     tables = _name_tables(names, replace(options, columns=names_columns, sheet=None))
-    found = data if isinstance(data, Dataset) else _located(data, accept_terms)
-    if isinstance(found, _Parts):
+    found = data if isinstance(data, Dataset) else locate(data, accept_terms)
+    if isinstance(found, Parts):
         found = _read(found, options, tables)
     elif split_by_time is not None:
         raise InputError(
@@ -99,81 +99,7 @@ def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Datas
     return _named(data, _name_tables(names, options))
 
 
-@dataclass
-class _Parts:
-    """The files or objects that make up some data, before any is read."""
-
-    name: str
-    parts: list[tuple[str, EdgeSource]]  # each with its split
-    has_splits: bool = False
-    paths: list[Path] = field(default_factory=list)  # as the user gave them
-    beside: list[Path] = field(default_factory=list)  # all the files of a folder
-    is_quiet: bool = False  # a named data set is known to read right
-
-
-def _located(data: Any, accept_terms: bool) -> "_Parts | Dataset":
-    if isinstance(data, Mapping):
-        for split in data:
-            require_known("split", split, SPLITS)
-        if "train" not in data:
-            raise InputError("The dict of splits needs a 'train' entry.")
-        # An empty DataFrame stands for a split that is not there, as in a Dataset's own.
-        given = [(s, own) for s, own in data.items() if s == "train" or not _is_empty(own)]
-        return _Parts("DataFrame", given, has_splits=True)
-    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
-        return _of_list(data) if len(data) > 1 else _located(data[0], accept_terms)
-    if not _is_path(data):
-        kind = (
-            "DataFrame" if isinstance(data, pd.DataFrame) else "graph" if is_graph(data) else "list"
-        )
-        return _Parts(kind, [("train", data)])
-
-    path, name = Path(data).expanduser(), os.fspath(data).lower()
-    # An archive of one data file is that file. One of several, or a folder in one, is a folder.
-    if archives.is_archive(path) and sum(map(is_data_file, files := files_in(path))) > 1:
-        return _of_folder(path, files, path.name)
-    if archives.archive_around(path) and (files := files_in(path)):
-        return _of_folder(path, files, path.name)
-    if is_file(path):
-        return _Parts(path.name, [("train", path)], paths=[path])
-    # A folder that only shares a data set's name, such as a run, does not hide the data set.
-    if path.is_dir() and (name not in named.NAMES or folders.split_files(files_in(path), path)):
-        return _of_folder(path, files_in(path), path.resolve().name)
-    if name not in named.NAMES:
-        raise InputError(f"No file or folder {path}. {unknown_name('data set', name, named.NAMES)}")
-    folder = named.locate(name, accept_terms)
-    if name == nyt.NAME and (folder / nyt.ARCHIVE).exists():
-        return Dataset.from_frames(nyt.read_splits(folder / nyt.ARCHIVE), name, folder.resolve())
-    return replace(_of_folder(folder, files_in(folder), name), is_quiet=True)
-
-
-def _of_folder(folder: Path, files: list[Path], name: str) -> _Parts:
-    splits = folders.split_files(files, folder)
-    parts: list[tuple[str, EdgeSource]] = [*splits.items()]
-    if not splits:
-        parts = [("train", path) for path in folders.edge_files(files)]
-    if "train" not in dict(parts):
-        raise InputError(
-            f"{folder} has no training split. Add train.txt, train.tsv or train.csv, or give the "
-            "path of one file of triples."
-        )
-    parts += [("train", path) for path in files if splits and path.name == folders.NEGATIVES]
-    return _Parts(name, parts, bool(splits), [folder], files)
-
-
-def _of_list(given: Sequence[Any]) -> _Parts:
-    """Files named like splits are the splits. Otherwise they are parts of one graph."""
-    paths = list(dict.fromkeys(Path(own).expanduser() for own in given))
-    for path in paths:
-        if not is_file(path):
-            raise InputError(f"No file {path}. Give one folder or name, or any number of files.")
-    splits = {path: split for split, path in folders.split_files(paths, "The list").items()}
-    has_splits = "train" in splits.values()
-    parts = [(splits.get(path, "train") if has_splits else "train", path) for path in paths]
-    return _Parts(f"{paths[0].name} and {len(paths) - 1} more", [*parts], has_splits, paths)
-
-
-def _read(source: _Parts, options: ReadOptions, tables: list[NameTable]) -> Dataset:
+def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Dataset:
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
     separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
@@ -212,15 +138,15 @@ def _read(source: _Parts, options: ReadOptions, tables: list[NameTable]) -> Data
     )
 
 
-def _readings(source: _Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, Reading]]:
+def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, Reading]]:
     found = []
     for split, part in source.parts:
         own, relation = options, _UNNAMED_RELATION
         if isinstance(part, Path) and source.paths:
             # The pairs in all the splits have one relation, so the folder names it.
             whole = (source.paths[0] if source.beside else source.paths[0].parent).resolve()
-            relation = folders.stem_of(whole if source.has_splits else the_file(part)) or relation
-            own = ReadOptions() if part.name == folders.NEGATIVES else options
+            relation = stem_of(whole if source.has_splits else the_file(part)) or relation
+            own = ReadOptions() if part.name == NEGATIVES else options
         try:
             found.append((split, part, read_graph(part, own, relation, split == "train")))
         except NodeTableError:
@@ -244,10 +170,10 @@ def _readings(source: _Parts, options: ReadOptions) -> list[tuple[str, EdgeSourc
     return found
 
 
-def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]], data: Dataset) -> None:
+def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, Reading]], data: Dataset) -> None:
     for _, part, reading in parts:
         rows = reading.triples
-        if len(rows) and (_is_path(part) or reading.is_pairs):
+        if len(rows) and (is_path(part) or reading.is_pairs):
             sizes = len(data.ids["train"]), len(data.entities), len(data.relations)
             if len(parts) > 1:
                 entities = {*rows["head"].tolist(), *rows["tail"].tolist()}
@@ -258,7 +184,7 @@ def _say_how(source: _Parts, parts: list[tuple[str, EdgeSource, Reading]], data:
                 "%s: read %s. It has %s, %s and %s. The first fact is %s.",
                 *(reading.name, reading.how, *counts, [label[:200] for label in rows.iloc[0]]),
             )
-    used = {path for _, part, own in parts for path in (part, *own.id_tables) if _is_path(path)}
+    used = {path for _, part, own in parts for path in (part, *own.id_tables) if is_path(path)}
     unread = [path.name for path in source.beside if is_data_file(path) and path not in used]
     if unread:
         more = f" and {len(unread) - _MAX_FILES_LISTED:,} more" * (len(unread) > _MAX_FILES_LISTED)
@@ -296,11 +222,3 @@ def _named(data: Dataset, tables: list[NameTable]) -> Dataset:
     own = matched_names(tables, data.entities, data.relations)
     paths = tuple(table.path for table in tables if table.path)
     return replace(data, names=data.names | own, other_sources=data.other_sources + paths)
-
-
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _is_empty(source: Any) -> bool:
-    return isinstance(source, pd.DataFrame | np.ndarray | list) and not len(source)

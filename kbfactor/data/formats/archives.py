@@ -14,8 +14,7 @@ from typing import IO, cast
 from kbfactor.errors import InputError
 
 ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
-# zipfile raises the last two for an encrypted file and for an unknown compression method.
-ERRORS = (tarfile.TarError, zipfile.BadZipFile, RuntimeError, NotImplementedError)
+ERRORS = (tarfile.TarError, zipfile.BadZipFile)
 
 
 def is_archive(path: Path) -> bool:
@@ -45,7 +44,11 @@ def open_member(archive: Path, path: Path) -> Iterator[IO[bytes]]:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             name = next(name for name in zipped.namelist() if _path(archive, name) == path)
-            with zipped.open(name) as file:
+            try:
+                file = zipped.open(name)
+            except RuntimeError as error:  # it is encrypted, or packed by an unknown method
+                raise zipfile.BadZipFile(error) from None
+            with file:
                 yield file
     else:
         with tarfile.open(archive) as tarred:

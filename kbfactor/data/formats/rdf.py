@@ -83,7 +83,9 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
     def label(term: Any) -> str:
         text = term.value
         if isinstance(term, NamedNode):
-            return tidy(_BASE_PART.sub("", text) if text.startswith("kbfactor:") else text) or "<>"
+            return (
+                tidy(_BASE_PART.sub("", text) if text.startswith("kbfactor://") else text) or "<>"
+            )
         if ending not in _BY_LINES and _DRAWN_ID.fullmatch(text):
             return f"_:[{blanks.setdefault(text, len(blanks) + 1)}]"
         return f"_:{text}"

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from kbfactor.data import folders
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
 from kbfactor.data.formats.delimited import unquote
 from kbfactor.data.formats.files import files_in
+from kbfactor.data.locating import NEGATIVES, split_files
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.sanity_checks import needs_header
 from kbfactor.data.sources import Source, read_source
@@ -67,10 +67,10 @@ def split(
 def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     extras = {_ATTRIBUTES: data.attributes, _NAMES: _names_table(data) if data.names else None}
     if len(negatives := data.negative_labels()):
-        extras[folders.NEGATIVES] = negatives.assign(negated="true")
+        extras[NEGATIVES] = negatives.assign(negated="true")
     tables = {name: table for name, table in extras.items() if table is not None}
     own = [split + ending for split in SPLITS for ending in (".tsv", ".csv")]
-    for path in folders.split_files(files_in(folder), folder).values() if folder.is_dir() else ():
+    for path in split_files(files_in(folder), folder).values() if folder.is_dir() else ():
         if path.name not in own:
             raise InputError(f"{folder} holds another split, {path.name}. Choose another folder.")
     labels = data.entities.tolist() + data.relations.tolist()
@@ -78,7 +78,7 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     is_quoted = '"' in text and any(unquote(label) != label for label in labels)
     fits_tabs = not (is_quoted or "\t" in text or "\n" in text or "\r" in text)
 
-    with new_files(folder, [*own, folders.NEGATIVES, *tables], overwrite, data.inputs) as staging:
+    with new_files(folder, [*own, NEGATIVES, *tables], overwrite, data.inputs) as staging:
         for name, table in tables.items():
             table.to_csv(staging / name, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
         ends, middles = (
