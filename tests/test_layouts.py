@@ -36,7 +36,7 @@ def rows(template, facts=FACTS):
 
 
 def load(folder, text, name="edges.txt", **options):
-    (folder / name).write_text(text)
+    (folder / name).write_text(text, "utf-8")
     return kbfactor.load_dataset(folder / name, **options).merged()
 
 
@@ -215,6 +215,14 @@ def test_what_is_not_data_is_refused(tmp_path, text, message):
 @pytest.mark.parametrize("separator", "\t,")
 def test_facts_that_resemble_something_else_stay_facts(tmp_path, facts, separator):
     assert facts_of(load(tmp_path, "\n".join(map(separator.join, facts)))) == set(facts)
+
+
+@pytest.mark.parametrize("slip", ["OSLO", "Oslo.", "\uff2fslo"])
+def test_labels_that_nearly_match_stay_apart_with_a_note(tmp_path, caplog, slip):
+    load(tmp_path, rows("{h},{r},{t}"))
+    assert "kept apart" not in caplog.text
+    assert slip in load(tmp_path, rows("{h},{r},{t}") + f"{slip},near,Gent").entities
+    assert re.search(f"{slip!r}.* kept apart", caplog.text)
 
 
 def test_tabs_in_a_file_named_csv(tmp_path):

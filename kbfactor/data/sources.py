@@ -18,7 +18,7 @@ from kbfactor.data.formats.table import EdgeSource, TableSource
 from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
 from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
 from kbfactor.data.reading.numbering import separate_id_spaces
-from kbfactor.data.reading.sanity_checks import NodeTableError
+from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import Reading, read_graph
 from kbfactor.data.splits.splitting import divide
 from kbfactor.errors import InputError
@@ -116,6 +116,8 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)
     if not source.is_quiet:
         _say_how(source, parts, data)
+        check_spellings(data.name, "entities", data.entities)
+        check_spellings(data.name, "relations", data.relations)
     data = _with_negatives(data, pd.concat([reading.negatives for reading in readings]))
     if by_time:
         times = dates.in_time_order([time for reading in readings for time in reading.times])

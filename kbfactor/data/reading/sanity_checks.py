@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _MIN_ROWS = 10  # fewer show no pattern
 _SAMPLE = 50_000
+_MAX_SPELLINGS = 200_000  # comparing more labels would slow the reading of a large graph
 _COLUMN_NAME = re.compile(r"#?[^\W\d][\w .()-]{0,39}")
 
 
@@ -126,6 +128,21 @@ def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
         )
     if len(triples) >= _MIN_ROWS and not (is_named and first):
         _check_order(triples, table.name, first + 1)
+
+
+def check_spellings(name: str, what: str, labels: pd.Index) -> None:
+    """Labels are compared exactly, so say if some differ only as a slip of typing would."""
+    seen, alike = dict[str, str](), []
+    for label in labels.tolist() if len(labels) <= _MAX_SPELLINGS else ():
+        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
+        if (first := seen.setdefault(key, label)) != label:
+            alike.append((first[:80], label[:80]))
+    if alike:
+        logger.warning(
+            "%s: the %s %r and %r are kept apart, though they differ only in letter case or the "
+            "like%s. If they are one, spell them alike.",
+            *(name, what, *alike[0], f", as do {len(alike) - 1:,} more pairs" * (len(alike) > 1)),
+        )
 
 
 def needs_header(triples: pd.DataFrame) -> bool:
