@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
-.PHONY: reproduce-nlfm bench-tables bench-peers bench-scale bench-gpu
+.PHONY: reproduce-nlfm bench-answers bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -40,6 +40,9 @@ reproduce-nlfm: $(INSTALLED)
 
 bench-peers: $(INSTALLED)
 	@$(BIN)/python experiments/side_by_side.py $(OPTIONS)
+
+bench-answers: $(INSTALLED)
+	@$(BIN)/python experiments/answering.py $(OPTIONS)
 
 bench-scale bench-gpu: bench-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py $(OPTIONS)
