@@ -26,6 +26,7 @@ nav:
       - docs/scale.md
       - docs/plugins.md
   - Use a run:
+      - docs/questions.md
       - docs/discovery.md
       - docs/evaluation.md
       - docs/runs.md
@@ -36,6 +37,7 @@ nav:
       - docs/nlfm.md
       - docs/reproducing.md
   - Develop:
+      - CONTRIBUTING.md
       - docs/design.md
 
 validation:
