@@ -33,9 +33,12 @@ def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
     return register
 
 
-def get_loss(name: str, margin: float) -> Loss:
+def get_loss(name: str, margin: float, lists: int = 1) -> Loss:
+    """The loss with its settings bound. `lists` counts the lists that it gets for each triple."""
     require_known("loss", name, LOSSES)
     loss = LOSSES[name]
+    if loss is mean_logistic:
+        return partial(loss, lists=lists)
     return partial(loss, margin=margin) if "margin" in inspect.signature(loss).parameters else loss
 
 
@@ -53,3 +56,10 @@ def max_margin(true: Tensor, negatives: Tensor, margin: float = 1.0) -> Tensor:
 @register_loss("logistic")
 def logistic(true: Tensor, negatives: Tensor) -> Tensor:
     return ops.softplus(-true) + ops.sum(ops.softplus(negatives), axis=-1)
+
+
+@register_loss("mean-logistic")
+def mean_logistic(true: Tensor, negatives: Tensor, lists: int = 1) -> Tensor:
+    """Summed over a triple's `lists`, this is the mean over the triple and all its negatives."""
+    total = ops.softplus(-true) / lists + ops.sum(ops.softplus(negatives), axis=-1)
+    return total / (1 + lists * negatives.shape[-1])

@@ -12,8 +12,8 @@ from keras import ops
 
 from kbfactor import backend
 from kbfactor.backend import Tensor
+from kbfactor.backend.loops import Loop
 from kbfactor.data.dataset import Facts
-from kbfactor.errors import InputError
 from kbfactor.inference.embeddings.model import summed
 from kbfactor.losses import Loss, log_likelihood
 from kbfactor.objective import Batch, Objective
@@ -21,11 +21,14 @@ from kbfactor.ranking.ranks import Queries
 from kbfactor.scorers.base import Scorer
 from kbfactor.scorers.f import F
 from kbfactor.scorers.vectors import undrawn_tables
+from kbfactor.steps import Step, choose_step, loop_for
 
 
 @keras.saving.register_keras_serializable("kbfactor")
 class Model(backend.Trainer):
     """Takes rows of (head, relation, tail) ids, and gives a score for each."""
+
+    shares_negatives = False
 
     def __init__(self, scorers: Sequence[Scorer], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -73,18 +76,16 @@ class Model(backend.Trainer):
         if loss:
             self.objective = replace(self.objective, losses=[loss] * len(self.scorers))
         self.kernel_choice = kernel = kernel or self.kernel_choice
-        self.tuned = self._takes_tuned_step(optimizer, kernel)
+        self.step = choose_step(self, optimizer, kernel, kwargs.get("steps_per_execution", 1))
         super().compile(optimizer, **{"jit_compile": not self.tuned, **kwargs})
         self.optimizer.build(self.trainable_weights)
 
-    def _takes_tuned_step(self, optimizer: Any, kernel: str) -> bool:
-        possible = bool(backend.TUNED) and all(part.takes_kernel for part in self.scorers)
-        if kernel == "tuned" and not possible:
-            raise InputError(
-                "The tuned kernel needs Keras's TensorFlow backend and a QueryScorer or F. "
-                "Use --kernel portable."
-            )
-        return possible and (not backend.off_cpu() if kernel == "auto" else kernel == "tuned")
+    @property
+    def tuned(self) -> bool:
+        return self.step is not Step.PORTABLE
+
+    def loop_for(self, batches: keras.utils.PyDataset, callbacks: Sequence[Any]) -> Loop | None:
+        return loop_for(self, batches, callbacks)
 
     def compute_loss(
         self,

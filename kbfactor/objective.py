@@ -9,9 +9,11 @@ from typing import Any
 from keras import ops
 
 from kbfactor.backend import Kernel, Tensor
+from kbfactor.data.index import RELATION
 from kbfactor.losses import Loss
 from kbfactor.scorers.base import Scorer
 from kbfactor.scorers.f import F
+from kbfactor.scorers.vectors import Vectors
 
 # `triples`, and for each kind of negative its `answers`, `negatives` and `usable`.
 Batch = Mapping[str, Any]
@@ -20,9 +22,13 @@ Terms = list[tuple[Scorer, str]]  # scorers whose scores add up, each with its k
 
 @dataclass(frozen=True)
 class Objective:
+    """The last three fields are the settings of the same names."""
+
     losses: Sequence[Loss]  # one for each scorer
     additive_score: bool = False
-    penalty: float = 0.0
+    penalty: float | None = None
+    batch_penalty: bool = False
+    l2: float = 0.0
 
     def lists(self, scorers: Sequence[Scorer]) -> list[tuple[Loss, Terms]]:
         """Each list of negatives that has a loss."""
@@ -38,21 +44,57 @@ class Objective:
             products: list[Tensor] = []
             for part, kind in terms:
                 unseen = part.oov_kind == "trained" or (self.additive_score and kind == "pair")
-                products += part.contrast(batch["triples"], kind, batch[kind], kernel, unseen)
+                products.append(part.contrast(batch["triples"], kind, batch[kind], kernel, unseen))
+                total += self._l2_of_list(part, batch, kind)
             list_loss = kernel.fuse(partial(_list_loss, loss, [part for part, _ in terms]))
             total += batch[kind]["usable"] * list_loss(*products)
         return total
 
     def penalty_on(self, scorers: Sequence[Scorer]) -> Tensor:
-        tables = [w for part in scorers if isinstance(part, F) for w in part.trainable_weights]
-        squares = (ops.sum(ops.square(table)) for table in tables if self.penalty)
-        return self.penalty * sum(squares, ops.zeros(()))
+        """The part of the loss that does not depend on the batch."""
+        terms = (
+            self.table_penalty(part) * ops.sum(ops.square(table))
+            for part in filter(self.table_penalty, scorers)
+            for table in part.trainable_weights
+        )
+        return sum(terms, ops.zeros(()))
+
+    def table_penalty(self, part: Scorer) -> float:
+        """The weight of the squared norm of the part's whole tables."""
+        return (self.penalty or 0.0) if isinstance(part, F) and not self.batch_penalty else 0.0
+
+    def batch_penalties(self, part: Scorer) -> tuple[float, float]:
+        """For each of its lists: the weights of its mean squared norm, and of the relation's."""
+        if not part.corrupts:
+            return 0.0, 0.0
+        weight = self.l2
+        if isinstance(part, F) and self.batch_penalty and self.penalty is not None:
+            weight = self.penalty
+        weight /= part.dim
+        return weight, weight / list_count(part, self.additive_score)
+
+    def _l2_of_list(self, part: Any, batch: Batch, kind: str) -> Tensor:
+        for_list, for_relation = self.batch_penalties(part)
+        if not for_list:
+            return 0.0
+        norms = ops.sum(ops.square(candidate_vectors(part).rows(with_oov=True)), axis=1)
+        negatives = ops.cast(batch[kind]["negatives"], "int32")
+        members = ops.concatenate([batch[kind]["answers"][:, None], negatives], axis=1)
+        relations = part.relations.trained(batch["triples"][:, RELATION])
+        of_relations = ops.sum(ops.square(relations), axis=1)
+        return for_list * ops.mean(ops.take(norms, members), axis=1) + for_relation * of_relations
+
+
+def list_count(part: Scorer, additive_score: bool) -> int:
+    """The lists of negatives in which a triple meets this part."""
+    return 1 if additive_score else len(part.corrupts)
+
+
+def candidate_vectors(part: Any) -> Vectors:
+    """The table from which the part's negatives come."""
+    return part.pair_vectors if isinstance(part, F) else part.entities
 
 
 def _list_loss(loss: Loss, parts: Sequence[Scorer], *products: Tensor) -> Tensor:
-    """`products` holds each part's true products, then its negatives'."""
-    true, negatives = (
-        reduce(add, (part.link(x) for part, x in zip(parts, products[first::2], strict=True)))
-        for first in (0, 1)
-    )
-    return loss(true, negatives)
+    scores = reduce(add, (part.link(own) for part, own in zip(parts, products, strict=True)))
+    return loss(scores[:, 0], scores[:, 1:])

@@ -19,8 +19,9 @@ class Settings:
 
     preset: str = _setting(
         "paper",
-        "The set of defaults. It is fast, unless the model or an option needs paper.",
-        choices=("fast", "paper"),
+        "The set of defaults. It is fast, unless the model or an option needs paper. ijcai is the "
+        "recipe of the paper's later version.",
+        choices=("fast", "paper", "ijcai"),
     )
     model: str = _setting(
         "distmult",
@@ -44,6 +45,9 @@ class Settings:
     penalty: float | None = _setting(
         None, "The weight of ral's penalty. By default it is picked on validation.", least=0
     )
+    batch_penalty: bool = _setting(
+        False, "Apply ral's penalty to F as --l2 is applied, and not to F's whole tables."
+    )
     trial_epochs: int = _setting(10, "Epochs in the trial of each penalty.", least=1)
     oov: str = _setting(
         "random",
@@ -52,10 +56,13 @@ class Settings:
     )
     loss: str = _setting(
         "auto",
-        "ll (log-likelihood), mm (max-margin), logistic or a plugin's; auto is mm for TransE, "
-        "else ll. A sum may name one for each part, as in mm+ll.",
+        "ll (log-likelihood), mm (max-margin), logistic, mean-logistic or a plugin's; auto is mm "
+        "for TransE, else ll. A sum may name one for each part, as in mm+ll.",
     )
     margin: float = _setting(1.0, "Margin of the mm loss.", least=0)
+    l2: float = _setting(
+        0.0, "The weight of the mean square of a batch's vectors, negatives included.", least=0
+    )
     dim: int = _setting(
         100, "Dimensions of a vector; complex ones for ComplEx.", least=1, most=2048
     )
@@ -64,9 +71,15 @@ class Settings:
     epochs: int = _setting(200, "The most passes over the training facts.", least=1)
     batch_size: int = _setting(20_000, "Triples in a batch.", least=1)
     shuffle: bool = _setting(True, "Draw a new order of the triples for each epoch.")
+    replacement: bool = _setting(
+        False, "Draw each batch with replacement, so that a triple may repeat within an epoch."
+    )
     negatives: int = _setting(200, "Negatives in each list.", least=1, most=100_000)
     fresh_negatives: bool = _setting(False, "Draw the negatives in each epoch, and not once.")
     filter_negatives: bool = _setting(True, "Never corrupt a triple into a training fact.")
+    aligned_negatives: bool = _setting(
+        True, "Under --joint as, F scores the pairs of the corrupted tails, and not random pairs."
+    )
     shared_negatives: bool = _setting(
         False, "A whole batch shares one list of negatives, and a step touches only its rows."
     )
@@ -81,6 +94,9 @@ class Settings:
     learning_rate: float = _setting(0.5, "AdaGrad's learning rate.", above=0)
     initial_accumulator: float = _setting(0.0, "Where AdaGrad's sums of squares start.", least=0)
     epsilon: float = _setting(1e-8, "Added to the root in AdaGrad's step.", above=0)
+    clip_norm: float | None = _setting(
+        None, "Scale a step's gradient down to this norm. It takes a slower step.", above=0
+    )
     check_every: int = _setting(
         5, "Epochs between checks on validation; 0 makes none, and keeps the last epoch.", least=0
     )

@@ -51,7 +51,8 @@ def test_a_small_kbs_loss_is_the_full_softmax(data, model):
     assert float(training.model.compute_loss(batch)) == pytest.approx(np.mean(losses), rel=1e-4)
 
 
-@pytest.mark.parametrize("model", ["complex", "distmult", "transe+distmult"])
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["complex+distmult", "transe+distmult"])
 def test_the_row_step_equals_the_dense_one(model):
     data = kbfactor.load_dataset(random_splits(entities=90, sizes=(300, 5, 5)))
     options = {"negatives": 20, "batch_size": 130, "initial_accumulator": 1e-4, **SMALL, **WEIGHTS}
@@ -105,6 +106,7 @@ def test_a_run_keeps_a_mean_of_weights_that_train_as_they_would_without_it(data,
     np.testing.assert_allclose(run.entity_vectors(), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_plugins_own_weight_trains(data):
     training = kbfactor.Training(data, model="gated", **SMALL)
     before = training.model.scorers[0].gate.numpy()

@@ -28,7 +28,7 @@ def ll(true, false):
     return np.mean(logsumexp(false, axis=1) - true[:, 0])
 
 
-@pytest.mark.parametrize("kernel", ["tuned", "portable"])
+@pytest.mark.parametrize("kernel", [pytest.param("tuned", marks=pytest.mark.slow), "portable"])
 @pytest.mark.parametrize(
     ("model", "oov"),
     [("distmult+f", "random"), ("f+transe+e", "trained"), ("complex+mfreq-relation", "random")],
@@ -48,7 +48,7 @@ def test_as_is_one_tail_side_loss_on_the_summed_score(data, model, oov, kernel):
 
 @pytest.mark.parametrize("model", ["distmult", "e", "manhattan", "f"])
 def test_a_trained_oov_row_is_in_every_list(data, model):
-    options = {"oov": "trained", "loss": "ll", "init_std": 0.5}
+    options = {"oov": "trained", "loss": "ll", "init_std": 0.5, "kernel": "portable"}
     training = kbfactor.Training(data, model=model, **options, **SMALL)
     (batch,), unseen = training.batches[0], 99
     h, r, t = batch["triples"].T[:, :, None]
@@ -78,6 +78,7 @@ def test_under_al_each_part_trains_as_it_would_alone_but_pairs_keep_no_unit_norm
     np.testing.assert_allclose(joint.history["loss"], losses, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["tuned", "portable"])
 def test_ral_with_a_trained_oov_row_matches_the_recipe_in_plain_numpy(data, kernel):
     options = {"model": "distmult+f", "oov": "trained", "kernel": kernel, **SMALL}
@@ -112,6 +113,7 @@ def test_ral_with_a_trained_oov_row_matches_the_recipe_in_plain_numpy(data, kern
     assert abs(np.linalg.norm(tensor.entities.oov) - 1) > 0.1
 
 
+@pytest.mark.slow
 def test_the_penalty_is_picked_on_validation_and_recorded(tmp_path):
     splits = random_splits()
     run = quick_train(splits, model="distmult+f", out=tmp_path)

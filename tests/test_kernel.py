@@ -1,61 +1,159 @@
-"""The tuned kernels, against NumPy and against the portable path."""
+"""The compiled steps and kernels, against NumPy and against the portable path."""
 
+import keras
 import numpy as np
 import plugin_example  # noqa: F401
 import pytest
+from conftest import random_splits
+from scipy.special import expit, logsumexp, softmax
 
+import kbfactor
 from kbfactor.backend import buffers
 from kbfactor.backend import tensorflow as tf_backend
-from kbfactor.backend.paper import grid_kernel, kernel, pair_kernel
-from kbfactor.scorers.base import SCORERS
+from kbfactor.backend.paper import list_losses, products
 from kbfactor.settings import Settings
+from kbfactor.steps import Step
 from kbfactor.training.build import build_batches, build_model
 
 
-@pytest.mark.parametrize("loops", [kernel, pair_kernel, grid_kernel])
 @pytest.mark.parametrize(
     ("triples", "rows", "width", "dtype"),
     [
         (1, 1, 6, np.uint16),
-        (300, 40, 6, np.uint16),  # aligned by a copy
-        (1000, 601, 100, np.uint16),  # common queries on a grid, and rare ones apart
-        (70, 9000, 100, np.uint16),  # several tiles
-        (50, 70_000, 32, np.int32),
+        (300, 40, 6, np.uint16),
+        (700, 9000, 100, np.uint16),  # several tiles
+        (50, 70_000, 16, np.int32),  # too few negatives for tiles
+        (2 * products.MAX_BLOCK + 1, 3000, 1, np.uint16),
     ],
 )
-def test_products_and_gradients_match_numpy(loops, triples, rows, width, dtype):
-    random, shared = np.random.default_rng(0), loops is not kernel
-    skewed = random.geometric(0.2, triples).astype(np.int32)
-    query_ids = skewed if shared else np.arange(triples)
-    queries = random.standard_normal((query_ids.max() + 1, width), np.float32)
+def test_products_and_gradients_match_numpy(triples, rows, width, dtype):
+    random = np.random.default_rng(0)
+    queries = random.standard_normal((triples, width), np.float32)
     table = random.standard_normal((rows, width), np.float32)
     answers = random.integers(rows, size=triples, dtype=np.int32)
     negatives = np.sort(random.integers(rows, size=(triples, 33), dtype=dtype))
     negatives[0, 0], negatives[-1, -1] = 0, rows - 1
     weights = random.standard_normal((triples, 34), np.float32)
     weights[random.random(weights.shape) < 0.3] = 0
-    arguments = (queries, table, *([query_ids] if shared else []), answers, negatives)
+    arguments = queries, table, answers, negatives
 
     ids = np.column_stack([answers, negatives])
-    products = np.einsum("bd,bkd->bk", queries[query_ids], table[ids])
-    np.testing.assert_allclose(np.column_stack(loops.dots(*arguments)), products, atol=1e-4)
+    expected = np.einsum("bd,bkd->bk", queries, table[ids])
+    np.testing.assert_allclose(products.dots(*arguments), expected, atol=1e-4)
 
-    expected = np.zeros(queries.shape), np.zeros(table.shape)
-    np.add.at(expected[0], query_ids, np.einsum("bk,bkd->bd", weights, table[ids]))
-    np.add.at(expected[1], ids, weights[:, :, None] * queries[query_ids][:, None])
-    actual = loops.gradients(*arguments, weights[:, 0].copy(), weights[:, 1:].copy())
-    for ours, truth in zip(actual, expected, strict=True):
+    of_table = np.zeros(table.shape)
+    np.add.at(of_table, ids, weights[:, :, None] * queries[:, None])
+    expected = np.einsum("bk,bkd->bd", weights, table[ids]), of_table
+    for ours, truth in zip(products.gradients(*arguments, weights), expected, strict=True):
         np.testing.assert_allclose(ours, truth, atol=5e-4)
 
 
-def test_only_queries_that_meet_much_of_the_table_go_on_the_grid():
-    query_ids = np.repeat([3, 0, 2], [500, 2, 40])
-    common, _, rest = grid_kernel._split(query_ids, list_size=200, row_count=4000)
-    assert (common.tolist(), rest.tolist()) == ([2, 3], [500, 501])
-    assert not len(grid_kernel._split(query_ids, list_size=200, row_count=400_000)[0])
+@pytest.mark.parametrize("spread", [0.1, 5, 300])
+def test_the_compiled_losses_hold_for_small_and_huge_scores(spread):
+    scores = np.random.default_rng(0).normal(0, spread, (20, 1200)).astype(np.float32)
+    true, false = scores[:, :1].astype(float), scores[:, 1:].astype(float)
+    truths = {
+        list_losses.log_likelihood: (
+            logsumexp(false, axis=1) - true[:, 0],
+            np.column_stack([-np.ones(20), softmax(false, axis=1)]),
+        ),
+        list_losses.logistic: (
+            np.logaddexp(0, np.column_stack([-true, false])).sum(axis=1),
+            np.column_stack([-expit(-true), expit(false)]),
+        ),
+    }
+    for loss, (values, slopes) in truths.items():
+        found, losses = scores.copy(), np.zeros(20, np.float32)
+        loss(found, np.full(20, 2, np.float32), losses)
+        np.testing.assert_allclose(losses, 2 * values, rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(found, 2 * slopes, rtol=1e-5, atol=2**-22)
+
+
+SMALL = {"dim": 6, "init_std": 0.5, "initial_accumulator": 1e-4, "progress": False}
+
+
+def fitted(data, step, **options):
+    """The losses, the weights and AdaGrad's sums after two epochs."""
+    kernel = "portable" if step is Step.PORTABLE else "tuned"
+    training = kbfactor.Training(data, kernel=kernel, **SMALL | options)
+    assert training.model.step is step
+    losses = training.model.fit(training.batches, epochs=2, verbose=0).history["loss"]
+    state = [*training.model.trainable_weights, *training.model.optimizer.variables]
+    return [losses, *(variable.numpy() for variable in state)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        # Under an additive loss no part feels another, so one sum tests five models.
+        {"model": "distmult+complex+transe+e+f", "loss": "mm+ll+mm+logistic+ll", "penalty": 0.01},
+        {"model": "complex+transe+e+f", "joint": "as", "loss": "logistic", "l2": 0.1},
+        {"preset": "ijcai", "model": "complex+e+f", "l2": 0.3, "penalty": 2},
+        {"preset": "ijcai", "model": "distmult+f", "joint": "as", "unit_norm": True},
+    ],
+    ids=["paper ral", "paper as", "ijcai ral", "ijcai as"],
+)
+def test_the_compiled_step_equals_the_portable_one(options):
+    # Most rows are missing from any one batch.
+    data = kbfactor.load_dataset(random_splits(entities=300, sizes=(120, 5, 5)))
+    options = options | {"batch_size": 30, "negatives": 3}
+    compiled, portable = (fitted(data, s, **options) for s in (Step.COMPILED_LISTS, Step.PORTABLE))
+    for ours, theirs in zip(compiled, portable, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-4)
+
+
+@pytest.mark.parametrize("negatives", [2, 40])
+def test_tiles_blocks_and_threads_do_not_change_the_compiled_step(negatives, monkeypatch):
+    data = kbfactor.load_dataset(random_splits(entities=300, sizes=(500, 5, 5)))
+    options = {"model": "complex+f", "penalty": 0.01, "negatives": negatives, "batch_size": 210}
+    whole = fitted(data, Step.COMPILED_LISTS, **options)
+    monkeypatch.setattr(products, "cache_bytes", lambda: 4096)  # 32 rows in a tile
+    tiled = fitted(data, Step.COMPILED_LISTS, **options)
+    for module in ("products", "step", "table"):
+        monkeypatch.setattr(f"kbfactor.backend.paper.{module}.THREADS", 5)
+    threaded = fitted(data, Step.COMPILED_LISTS, **options)
+    for first, second, third in zip(whole, tiled, threaded, strict=True):
+        np.testing.assert_allclose(first, second, rtol=1e-3, atol=2e-4)
+        assert np.array_equal(second, third)
+
+
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [
+        ({}, Step.COMPILED_LISTS),
+        ({"model": "e+mfreq-relation"}, Step.COMPILED_LISTS),
+        ({"model": "e+mfreq-relation", "joint": "as"}, Step.GRAPH_LISTS),
+        ({"model": "gated"}, Step.GRAPH_LISTS),
+        ({"loss": "softplus"}, Step.GRAPH_LISTS),
+        ({"preset": "ijcai", "clip_norm": 1}, Step.GRAPH_LISTS),
+        ({"model": "manhattan"}, Step.PORTABLE),
+        ({"preset": "fast"}, Step.COMPILED_SOFTMAX),
+        ({"preset": "fast", "model": "transe"}, Step.GRAPH_ROWS),
+        ({"preset": "fast", "kernel": "portable"}, Step.PORTABLE),
+    ],
+)
+def test_the_step_follows_from_the_model_and_the_settings(data, options, step):
+    assert kbfactor.Training(data, **SMALL | options).model.step is step
+
+
+def test_a_callback_sees_the_weights_of_each_batch_and_may_change_them(data):
+    seen = []
+
+    class Reset(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            seen.append((logs["loss"], self.model.get_weights()))
+            self.model.set_weights(start)
+
+    training = kbfactor.Training(data, negatives=7, shuffle=False, **SMALL)
+    start = training.model.get_weights()
+    training.model.fit(training.batches, epochs=2, verbose=0, callbacks=[Reset()])
+    assert seen[0][0] == seen[1][0]
+    assert not all(map(np.array_equal, seen[0][1], start))
 
 
 def loss_and_gradients(data, **options):
+    """By TensorFlow's graph, which a plugin or another optimizer takes."""
     settings, facts = Settings(dim=6, negatives=7, init_std=0.5, **options), data.training_facts()
     model = build_model(facts, settings)
     (batch,) = build_batches(facts, model.corrupts, settings)[0]
@@ -70,31 +168,27 @@ def assert_same(first, second):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-6)
 
 
-@pytest.mark.parametrize("loss", ["ll", "mm", "softplus"])
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", [name for name, scorer in SCORERS.items() if scorer.corrupts and scorer.takes_kernel]
+    "options",
+    [
+        {"model": "distmult+complex+transe+e+f+gated", "loss": "ll+mm+mm+softplus+ll+softplus"},
+        {"model": "transe+e+f", "joint": "as", "oov": "random", "loss": "logistic"},
+        {"model": "transe+e+f", "joint": "as", "oov": "trained", "loss": "logistic", "l2": 0.1},
+    ],
 )
-def test_both_paths_give_one_loss_and_gradient(data, model, loss):
-    assert_same(
-        loss_and_gradients(data, model=model, loss=loss, kernel="tuned"),
-        loss_and_gradients(data, model=model, loss=loss, kernel="portable"),
-    )
-
-
-@pytest.mark.parametrize("oov", ["random", "trained"])
-def test_both_paths_agree_on_a_summed_score(data, oov):
-    options = {"model": "transe+e+f", "joint": "as", "oov": oov, "loss": "logistic"}
+def test_the_graph_gets_the_portable_gradients_from_the_kernel(data, options):
     assert_same(
         loss_and_gradients(data, **options, kernel="tuned"),
         loss_and_gradients(data, **options, kernel="portable"),
     )
 
 
-@pytest.mark.parametrize("model", ["distmult", "manhattan"])
-def test_slicing_a_batch_changes_nothing(data, model, monkeypatch):
-    options = {"model": model, "loss": "ll", "kernel": "portable"}
+@pytest.mark.slow
+def test_slicing_a_batch_changes_nothing(data, monkeypatch):
+    options = {"model": "distmult+manhattan", "loss": "ll", "kernel": "portable"}
     whole = loss_and_gradients(data, **options)
-    monkeypatch.setattr(tf_backend, "_SLICE_FLOATS", 2 * 7 * 6 * 16)  # 70 triples as 4 x 16 + 6
+    monkeypatch.setattr(tf_backend, "_SLICE_FLOATS", 4 * 7 * 6 * 16)  # 70 triples as 4 x 16 + 6
     assert_same(loss_and_gradients(data, **options), whole)
 
 

@@ -110,9 +110,8 @@ def test_training_scores(case, data):
     for kind in scorer.corrupts:
         answers, expected = truths[kind]
         candidates = {"answers": answers, "negatives": negatives}
-        true, false = scorer.contrast(train, kind, candidates, PORTABLE, unseen=False)
-        assert_close(scorer.link(true), cube[h, r, t][:, 0])
-        assert_close(scorer.link(false), expected)
+        scores = scorer.link(scorer.contrast(train, kind, candidates, PORTABLE, unseen=False))
+        assert_close(scores, np.column_stack([cube[h, r, t], expected]))
 
 
 def test_keras_saves_and_loads_it(case, tmp_path):

@@ -8,9 +8,9 @@ from scipy.special import expit
 
 import kbfactor
 from kbfactor.backend import Trainer
+from kbfactor.backend.adagrad import Adagrad
 from kbfactor.losses import get_loss
 from kbfactor.scorers.base import SCORERS
-from kbfactor.training.adagrad import Adagrad
 from kbfactor.training.callbacks.monitors import EarlyStopping
 from kbfactor.training.paper.batches import Batches
 from kbfactor.training.paper.negatives import draw_negatives
@@ -50,7 +50,7 @@ def test_adagrad_adds_epsilon_outside_the_root():
     assert weight.numpy() == pytest.approx([-3 / (5 + 1)])
 
 
-@pytest.mark.parametrize("kernel", ["tuned", "portable"])
+@pytest.mark.parametrize("kernel", ["tuned", pytest.param("portable", marks=pytest.mark.slow)])
 def test_a_whole_fit_matches_the_recipe_in_plain_numpy(data, kernel):
     """DistMult and LL, in batches of 32, 32 and 6."""
     facts = data.training_facts()
@@ -111,6 +111,9 @@ def test_fit_sees_every_triple_once_in_a_new_order_each_epoch(base):
                 seen.extend(np.asarray(data[0]["triples"]))
                 return {}
 
+            def loop_for(self, batches, callbacks):
+                return None
+
             def call(self, inputs):
                 return inputs["triples"]
 
@@ -140,6 +143,7 @@ def test_stopping_needs_three_stalled_checks_and_restores_the_best():
     assert (epoch, stopping.best_epoch, model.get_weights()[0].item()) == (30, 25, 25)
 
 
+@pytest.mark.slow
 def test_it_learns_geo_and_keeps_its_best_epoch():
     run = kbfactor.train("geo", preset="paper", progress=False)
     baseline = kbfactor.train("geo", preset="paper", model="mfreq-relation")
@@ -148,7 +152,7 @@ def test_it_learns_geo_and_keeps_its_best_epoch():
     assert run.evaluate(split="valid").mrr == pytest.approx(run.history["valid_mrr"].max())
 
 
-@pytest.mark.parametrize("model", ["complex", "f", "gated"])
+@pytest.mark.parametrize("model", ["complex", "f", pytest.param("gated", marks=pytest.mark.slow)])
 def test_neither_the_test_file_nor_the_order_of_rows_changes_the_weights(model):
     splits = random_splits()
     other = {
@@ -186,6 +190,7 @@ def test_without_a_validation_split_a_little_of_training_is_held_out():
     assert run.summary["valid_mrr"] > 0
 
 
+@pytest.mark.slow
 def test_a_scorer_of_another_shape_takes_the_portable_path(data):
     run = quick_train(data, model="manhattan", epochs=10, check_every=0)
     assert (run.summary["kernel"], run.settings["loss"]) == ("portable", "mm")
@@ -208,6 +213,7 @@ def test_fitting_by_hand_gives_the_run_that_train_gives(data, tmp_path):
         kbfactor.Training(data, model="mfreq-entity")
 
 
+@pytest.mark.slow
 def test_another_optimizer_keeps_the_objective(data):
     training = kbfactor.Training(data, model="transe+f", penalty=0.1, dim=6, negatives=7)
     before = float(training.model.compute_loss(training.batches[0][0]))

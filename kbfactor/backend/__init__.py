@@ -1,4 +1,4 @@
-"""The only home of `tf.*` calls and of the tuned CPU kernel."""
+"""The only home of `tf.*` calls and of the compiled training steps."""
 
 import os
 from functools import partial

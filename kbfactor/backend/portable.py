@@ -16,26 +16,14 @@ Trainer = RowTrainer = keras.Model
 class Kernel(NamedTuple):
     """A way to run the heavy parts of a step."""
 
-    dots: Callable[..., tuple[Tensor, Tensor]]  # as `portable_dots`
+    dots: Callable[..., Tensor]  # as `portable_dots`
     fuse: Callable[[Callable[..., Tensor]], Callable[..., Tensor]]  # same result, in fewer passes
 
 
-def portable_dots(
-    queries: Tensor,
-    table: Tensor,
-    answers: Tensor,
-    negatives: Tensor,
-    query_ids: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Each triple's query times its own rows of `table`: its answer, and its negatives.
-
-    `queries` has a row for each triple, unless `query_ids` picks that row.
-    """
-    if query_ids is not None:
-        queries = ops.take(queries, query_ids, axis=0)
-    true = ops.sum(queries * ops.take(table, answers, axis=0), axis=-1)
-    rows = ops.take(table, ops.cast(negatives, "int32"), axis=0)
-    return true, ops.einsum("bd,bkd->bk", queries, rows)
+def portable_dots(queries: Tensor, table: Tensor, answers: Tensor, negatives: Tensor) -> Tensor:
+    """Each query times its own rows of `table`: first its answer, and then its negatives."""
+    ids = ops.concatenate([answers[:, None], ops.cast(negatives, "int32")], axis=1)
+    return ops.einsum("bd,bkd->bk", queries, ops.take(table, ids, axis=0))
 
 
 def dense(gradient: Tensor) -> Tensor:

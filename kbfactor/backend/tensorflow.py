@@ -5,12 +5,14 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from threadpoolctl import threadpool_limits
 
-from kbfactor.backend.paper import grid_kernel, kernel
+from kbfactor.backend.adagrad import FADED
+from kbfactor.backend.loops import Loop
+from kbfactor.backend.paper import products
 from kbfactor.backend.portable import Kernel, Tensor
 
 _SLICE_FLOATS = 2**25  # in the negatives' rows that the portable path gathers at once
-_FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 
 
 def dense(gradient: Tensor) -> Tensor:
@@ -53,33 +55,25 @@ def _fuse(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda *inputs: fused(*map(tf.convert_to_tensor, inputs))
 
 
-def tuned_dots(
-    queries: Tensor,
-    table: Tensor,
-    answers: Tensor,
-    negatives: Tensor,
-    query_ids: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+def tuned_dots(queries: Tensor, table: Tensor, answers: Tensor, negatives: Tensor) -> Tensor:
     """`portable_dots` on the CPU kernel. Each row of `negatives` must be sorted."""
-    loops: Any = kernel if query_ids is None else grid_kernel
-    ids = [answers, negatives] if query_ids is None else [query_ids, answers, negatives]
 
     @tf.custom_gradient
     def dots(queries: Tensor, table: Tensor) -> Any:
-        def gradients(*weights: Tensor) -> list[Tensor]:
-            return _call(loops.gradients, [queries, table, *ids, *weights], queries, table)
+        inputs = [queries, table, answers, negatives]
 
-        return _call(loops.dots, [queries, table, *ids], answers, negatives), gradients
+        def gradients(weights: Tensor) -> list[Tensor]:
+            return _call(products.gradients, [*inputs, weights], queries.shape, table.shape)
 
-    true, negative = dots(tf.convert_to_tensor(queries), tf.convert_to_tensor(table))
-    return true, negative
+        (found,) = _call(products.dots, inputs, (negatives.shape[0], 1 + negatives.shape[1]))
+        return found, gradients
+
+    return dots(tf.convert_to_tensor(queries), tf.convert_to_tensor(table))
 
 
-def _call(function: Callable[..., Any], inputs: list[Tensor], *like: Tensor) -> list[Tensor]:
-    outputs = tf.numpy_function(function, inputs, [tf.float32] * len(like), stateful=False)
-    for output, model in zip(outputs, like, strict=True):
-        output.set_shape(model.shape)
-    return outputs
+def _call(function: Callable[..., Any], inputs: list[Tensor], *shapes: Any) -> list[Tensor]:
+    outputs = tf.numpy_function(function, inputs, [tf.float32] * len(shapes), stateful=False)
+    return list(map(tf.ensure_shape, tf.nest.flatten(outputs), shapes))
 
 
 TUNED: Kernel | None = Kernel(tuned_dots, _fuse)
@@ -93,10 +87,6 @@ def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
-
-
-def counting(count: int) -> tf.data.Dataset:
-    return _untuned(tf.data.Dataset.range(count))
 
 
 def _pipeline(batches: keras.utils.PyDataset) -> tf.data.Dataset:
@@ -117,19 +107,43 @@ def _pipeline(batches: keras.utils.PyDataset) -> tf.data.Dataset:
 class Trainer(keras.Model):
     """A model whose step takes bounded memory.
 
-    `tuned`, `batch_loss`, `penalty` and `gathered_floats` come from `Model`.
+    `tuned`, `loop_for`, `batch_loss`, `penalty` and `gathered_floats` come from `Model`.
     """
 
-    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        if isinstance(x, keras.utils.PyDataset):
-            x, kwargs["shuffle"] = _pipeline(x), False
-        return super().fit(x, *args, **kwargs)
+    loop: Loop | None = None  # during a fit that Python drives
+
+    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> Any:
+        if not isinstance(x, keras.utils.PyDataset):
+            return super().fit(x, *args, callbacks=callbacks, **kwargs)
+        callbacks = tf.nest.flatten(getattr(callbacks, "callbacks", callbacks) or [])
+        kwargs["shuffle"] = False
+        if not (loop := self.loop_for(x, callbacks)):
+            return super().fit(_pipeline(x), *args, callbacks=callbacks, **kwargs)
+        self.loop = loop
+        self.train_function: Any = loop.step
+        indices = _untuned(tf.data.Dataset.range(len(x)))
+        try:
+            # The compiled steps have threads of their own, which BLAS's would spin against.
+            with threadpool_limits(1, "blas"):
+                return super().fit(indices, *args, callbacks=[loop, *callbacks], **kwargs)
+        finally:
+            loop.give_back()  # so that an interrupted fit keeps what it has learned
+            self.loop = self.train_function = None
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        return self.loop.logs if self.loop and self.loop.logs else super().get_metrics_result()
 
     def train_step(self, data: Any) -> dict[str, Tensor]:
         batch = keras.utils.unpack_x_y_sample_weight(data)[0]
         loss, gradients = self.loss_and_gradients(batch)
         loss += (self._fused_update if self.tuned else self._update)(gradients)
-        self._loss_tracker.update_state(loss, sample_weight=tf.shape(batch["triples"])[0])
+        return self.log_loss(loss, batch)
+
+    def log_loss(self, loss: Tensor, batch: Any) -> dict[str, Tensor]:
+        """Add the batch's loss to the epoch's mean, and return the logs."""
+        for metric in self.metrics:
+            if metric.name == "loss":
+                metric.update_state(loss, sample_weight=tf.shape(batch["triples"])[0])
         return self.get_metrics_result()
 
     def make_train_function(self, force: bool = False) -> None:
@@ -145,7 +159,7 @@ class Trainer(keras.Model):
         self.optimizer.apply(sums, self.trainable_weights)
         for weight, pull in zip(self.trainable_weights, pulls, strict=True):
             if pull is not None:
-                weight.assign(tf.where(tf.abs(weight.value) < _FADED, 0.0, weight.value))
+                weight.assign(tf.where(tf.abs(weight.value) < FADED, 0.0, weight.value))
         return penalty
 
     def loss_and_gradients(self, batch: Any) -> tuple[Tensor, list[Tensor]]:

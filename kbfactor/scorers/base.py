@@ -63,16 +63,18 @@ class Scorer(keras.layers.Layer):
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
-    ) -> tuple[Tensor, Tensor]:
-        """For training: each triple's own score and its negatives', both still to be linked.
+    ) -> Tensor:
+        """For training: a row for each triple, with its own score and then its negatives'.
 
-        With `unseen`, a negative may be the OOV row, whose id is the first past the table. This
-        plain form is for a baseline in a summed score, which meets corrupted tails.
+        The scores are still to be linked. With `unseen`, a negative may be the OOV row, whose id is
+        the first past the table. This plain form is for a baseline in a summed score, which meets
+        corrupted tails.
         """
-        tails = ops.cast(candidates["negatives"], "int32")
+        negatives = ops.cast(candidates["negatives"], "int32")
+        tails = ops.concatenate([candidates["answers"][:, None], negatives], axis=1)
         given = (triples[:, column, None] + ops.zeros_like(tails) for column in (HEAD, RELATION))
         corrupted = ops.reshape(ops.stack([*given, tails], axis=-1), (-1, 3))
-        return self(triples), ops.reshape(self(corrupted), (-1, tails.shape[1]))
+        return ops.reshape(self(corrupted), (-1, tails.shape[1]))
 
     def link(self, products: Tensor) -> Tensor:
         """The elementwise step from what `contrast` gives to scores."""

@@ -29,10 +29,10 @@ class F(PairScorer):
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
-    ) -> tuple[Tensor, Tensor]:
-        lists = candidates["answers"], candidates["negatives"]
+    ) -> Tensor:
+        queries = self.relations.trained(triples[:, RELATION])
         table = self.pair_vectors.rows(unseen)
-        return kernel.dots(self.relations.table, table, *lists, triples[:, RELATION])
+        return kernel.dots(queries, table, candidates["answers"], candidates["negatives"])
 
     def average_oov(self, facts: Facts) -> None:
         self.pair_vectors.average_oov(self.pairs.counts.numpy())

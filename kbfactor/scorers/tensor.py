@@ -44,12 +44,11 @@ class TensorScorer(Scorer):
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Tensor:
         negatives = ops.cast(candidates["negatives"], "int32")
         ids = ops.concatenate([candidates["answers"][:, None], negatives], axis=1)
         given = self._given(triples, kind)
-        scores = self._score_lists(kind, *given, self.entities.lookup(ids))
-        return scores[:, 0], scores[:, 1:]
+        return self._score_lists(kind, *given, self.entities.lookup(ids))
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
         everyone = self.entities.lookup(ops.arange(candidate_count))[None]
@@ -133,7 +132,7 @@ class QueryScorer(TensorScorer):
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Tensor:
         queries = kernel.fuse(lambda rows: self.queries(kind, *self._given(rows, kind)))(triples)
         table = self.candidates(self.entities.rows(unseen))
         return kernel.dots(queries, table, candidates["answers"], candidates["negatives"])

@@ -5,24 +5,22 @@ from typing import Any
 
 import keras
 
+from kbfactor.backend.adagrad import Adagrad
 from kbfactor.data.dataset import Facts
 from kbfactor.losses import get_loss
 from kbfactor.model import Model
-from kbfactor.objective import Objective
+from kbfactor.objective import Objective, list_count
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
-from kbfactor.training.adagrad import Adagrad
 from kbfactor.training.configure.parts import part_losses
 from kbfactor.training.fast.batches import SampledSoftmaxBatches
 from kbfactor.training.fast.model import SampledSoftmaxModel
 from kbfactor.training.paper.additive_negatives import draw_additive_negatives
-from kbfactor.training.paper.batches import Batches, Negatives
+from kbfactor.training.paper.batches import Batches
 from kbfactor.training.paper.negatives import draw_negatives
 
 
-def build_model(
-    facts: Facts, settings: Settings, only: Collection[str] | None = None, kind: type[Model] = Model
-) -> Model:
+def build_model(facts: Facts, settings: Settings, only: Collection[str] | None = None) -> Model:
     """An untrained model, compiled if it has anything to train. `only` picks parts of a sum."""
     keras.utils.set_random_seed(settings.seed)  # for weights that a plugin adds
     losses = dict(zip(settings.scorers, part_losses(settings), strict=True))
@@ -45,15 +43,18 @@ def build_model(
         weights = settings.regularization, settings.relation_weight
         model: Model = SampledSoftmaxModel(scorers, *weights, name="kbfactor")
     else:
-        model = kind(scorers, name="kbfactor")
+        model = Model(scorers, name="kbfactor")
+    additive = settings.joint == "as"
+    own_losses = [
+        get_loss(losses[part], settings.margin, list_count(scorer, additive))
+        for part, scorer in zip(parts, scorers, strict=True)
+    ]
     model.objective = Objective(
-        [get_loss(losses[part], settings.margin) for part in parts],
-        additive_score=settings.joint == "as",
-        penalty=settings.penalty or 0.0,
+        own_losses, additive, settings.penalty, settings.batch_penalty, settings.l2
     )
     if model.corrupts:
-        optimizer = Adagrad(settings.learning_rate, settings.initial_accumulator, settings.epsilon)
-        model.compile(optimizer, kernel=settings.kernel)
+        adagrad = settings.learning_rate, settings.initial_accumulator, settings.epsilon
+        model.compile(Adagrad(*adagrad, global_clipnorm=settings.clip_norm), kernel=settings.kernel)
     return model
 
 
@@ -62,12 +63,11 @@ def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> ker
     if settings.shared_negatives:
         return SampledSoftmaxBatches(facts, settings.negatives, *order)
 
-    def draw(epoch: int) -> Negatives:
-        with_oov = settings.oov == "trained"
-        how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, epoch
-        if settings.joint == "as":
-            shared = draw_additive_negatives(facts, *how)
-            return {kind: shared[kind] for kind in kinds}
-        return {kind: draw_negatives(facts, kind, *how) for kind in kinds}
-
-    return Batches(facts.triples, draw(0), *order, draw if settings.fresh_negatives else None)
+    with_oov, fresh = settings.oov == "trained", settings.fresh_negatives
+    how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, fresh
+    if settings.joint == "as" and settings.aligned_negatives:
+        aligned = draw_additive_negatives(facts, *how)
+        lists = {kind: aligned[kind] for kind in kinds}
+    else:
+        lists = {kind: draw_negatives(facts, kind, *how) for kind in kinds}
+    return Batches(facts.triples, lists, *order, fresh, settings.replacement)

@@ -61,9 +61,7 @@ def fit(
         return model, TrainingSummary()
 
     batches = build_batches(facts, model.corrupts, settings)
-    batch_size = min(settings.batch_size, len(facts.triples))
-    per_epoch = len(batches) * batch_size if settings.shared_negatives else len(facts.triples)
-    stopwatch = Stopwatch(per_epoch, batch_size)
+    stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
     average = WeightAverage() if settings.average_weights else None
     stopping = _early_stopping(model, data, settings, average)
     watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]

@@ -5,40 +5,23 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from threadpoolctl import threadpool_limits
 
-from kbfactor.backend.fast.loops import CpuKernelLoop, DeviceLoop, Loop
 from kbfactor.backend.fast.row_update import RowGradients
-from kbfactor.backend.portable import Tensor, takes_gpu_path
-from kbfactor.backend.tensorflow import Trainer, counting, dense, device, under_xla
+from kbfactor.backend.portable import Tensor
+from kbfactor.backend.tensorflow import Trainer, dense, under_xla
 
 
 class RowTrainer(Trainer):
-    """`tuned`, `tables`, `loss_of_rows` and `kernel_steps` come from `SampledSoftmaxModel`.
+    """`tuned`, `tables` and `loss_of_rows` come from `SampledSoftmaxModel`.
 
     In a cluster, `exchange` turns this worker's gradients into those of the whole batch.
     """
 
     exchange: Callable[[RowGradients], RowGradients] | None = None
-    _loop: Loop | None = None
 
-    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> Any:
-        takes_kernel = self.tuned and not takes_gpu_path(device()) and self.steps_per_execution == 1
-        steps = self.kernel_steps() if takes_kernel else []
-        if not ((steps or self.exchange) and isinstance(x, keras.utils.PyDataset)):
-            return super().fit(x, *args, callbacks=callbacks, **kwargs)
-        self._loop = CpuKernelLoop(x, steps) if steps else DeviceLoop(x)
-        self.train_function: Any = self._loop.step
-        kwargs |= {"callbacks": [self._loop, *(callbacks or ())], "shuffle": False}
-        try:
-            # The kernel has threads of its own, which BLAS's would spin against.
-            with threadpool_limits(1, "blas"):
-                return super().fit(counting(len(x)), *args, **kwargs)
-        finally:
-            self._loop = self.train_function = None
-
-    def get_metrics_result(self) -> dict[str, Any]:
-        return self._loop.logs if self._loop and self._loop.logs else super().get_metrics_result()
+    def traced_halves(self) -> list[Callable[..., Any]]:
+        """`row_gradients` and `apply_to_rows` as graphs, for a loop to call."""
+        return [tf.function(f, autograph=False) for f in (self.row_gradients, self.apply_to_rows)]
 
     def make_train_function(self, force: bool = False) -> None:
         self._fused_gradients = under_xla(self._gradients)
@@ -57,8 +40,7 @@ class RowTrainer(Trainer):
         batch = keras.utils.unpack_x_y_sample_weight(data)[0]
         loss, of_rows, of_others = self.row_gradients(batch)
         self.apply_to_rows(batch["entities"], of_rows, of_others)
-        self._loss_tracker.update_state(loss)
-        return self.get_metrics_result()
+        return self.log_loss(loss, batch)
 
     def row_gradients(self, batch: Any) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         """The loss, and the gradients of the batch's `entities` and of the `others`."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from kbfactor.backend.arithmetic import add_product, add_scaled, dot
 from kbfactor.backend.fast.row_update import RowGradients
 from kbfactor.backend.fast.softmax import NO_RIVAL, Softmax
 from kbfactor.compiled import compiled_sum, in_parallel, shares
@@ -72,34 +73,6 @@ class TrilinearStep:
 
 
 @compiled_sum
-def _add_product(parts: int, x: np.ndarray, y: np.ndarray, sign: float, out: np.ndarray) -> None:
-    """`out += x * y`, with the conjugate of `y` if `sign` is -1."""
-    if parts == 1:
-        for i in range(len(out)):
-            out[i] += x[i] * y[i]
-        return
-    half, flip = len(out) // 2, np.float32(sign)
-    a, b, c, d, real, imaginary = x[:half], x[half:], y[:half], y[half:], out[:half], out[half:]
-    for i in range(half):
-        real[i] += a[i] * c[i] - flip * b[i] * d[i]
-        imaginary[i] += flip * a[i] * d[i] + b[i] * c[i]
-
-
-@compiled_sum
-def _dot(x: np.ndarray, y: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
-
-
-@compiled_sum
-def _add_scaled(weight: float, x: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(x)):
-        out[i] += weight * x[i]
-
-
-@compiled_sum
 def _cubes(parts: int, x: np.ndarray, weight: float, out: np.ndarray) -> np.float32:
     """N3: the sum of the cubed moduli. `out` becomes the gradient of `weight` times that."""
     total, half, triple = np.float32(0), len(x) // 2, np.float32(3 * weight)
@@ -136,14 +109,14 @@ def _queries(
         head, tail = entities[ends[n]], entities[ends[len(relation_ids) + n]]
         for i in range(len(head)):
             queries[2 * n, i] = queries[2 * n + 1, i] = pairs[n, i] = 0
-        _add_product(parts, head, relations[relation_ids[n]], 1.0, queries[2 * n])
-        _add_product(parts, tail, reciprocals[relation_ids[n]], 1.0, queries[2 * n + 1])
-        _add_product(parts, tail, head, -1.0, pairs[n])
-        own[2 * n, 0] = own_of_pairs[n, 0] = _dot(queries[2 * n], tail)
-        own[2 * n + 1, 0] = _dot(queries[2 * n + 1], head)
+        add_product(parts, head, relations[relation_ids[n]], 1.0, queries[2 * n])
+        add_product(parts, tail, reciprocals[relation_ids[n]], 1.0, queries[2 * n + 1])
+        add_product(parts, tail, head, -1.0, pairs[n])
+        own[2 * n, 0] = own_of_pairs[n, 0] = dot(queries[2 * n], tail)
+        own[2 * n + 1, 0] = dot(queries[2 * n + 1], head)
         is_loop = ends[n] == ends[len(relation_ids) + n]
-        own[2 * n, 1] = NO_RIVAL if is_loop else _dot(queries[2 * n], head)
-        own[2 * n + 1, 1] = NO_RIVAL if is_loop else _dot(queries[2 * n + 1], tail)
+        own[2 * n, 1] = NO_RIVAL if is_loop else dot(queries[2 * n], head)
+        own[2 * n + 1, 1] = NO_RIVAL if is_loop else dot(queries[2 * n + 1], tail)
         own_of_pairs[n, 1] = NO_RIVAL
 
 
@@ -175,8 +148,8 @@ def _pull_back(
         of_head, of_tail = of_entities[n], of_entities[size + n]
         sizes[n] = _cubes(parts, head, regularization, of_head)
         sizes[n] += _cubes(parts, tail, regularization, of_tail)
-        _add_product(parts, tail, of_pairs[n], -1.0, of_head)
-        _add_product(parts, head, of_pairs[n], 1.0, of_tail)
+        add_product(parts, tail, of_pairs[n], -1.0, of_head)
+        add_product(parts, head, of_pairs[n], 1.0, of_tail)
         for side in range(2):
             given, answer = (tail, head) if side else (head, tail)
             of_given, of_answer = (of_tail, of_head) if side else (of_head, of_tail)
@@ -186,9 +159,9 @@ def _pull_back(
             # The tail query's true score is the relation softmax's too.
             weight = of_own[2 * n + 1, 0] if side else of_own[2 * n, 0] + of_own_pairs[n, 0]
             of_query = of_queries[2 * n + side]
-            _add_scaled(weight, answer, of_query)
-            _add_scaled(of_own[2 * n + side, 1], given, of_query)
-            _add_product(parts, of_query, relation, -1.0, of_given)
-            _add_product(parts, of_query, given, -1.0, of_relation)
-            _add_scaled(weight, queries[2 * n + side], of_answer)
-            _add_scaled(of_own[2 * n + side, 1], queries[2 * n + side], of_given)
+            add_scaled(weight, answer, of_query)
+            add_scaled(of_own[2 * n + side, 1], given, of_query)
+            add_product(parts, of_query, relation, -1.0, of_given)
+            add_product(parts, of_query, given, -1.0, of_relation)
+            add_scaled(weight, queries[2 * n + side], of_answer)
+            add_scaled(of_own[2 * n + side, 1], queries[2 * n + side], of_given)

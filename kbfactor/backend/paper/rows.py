@@ -13,43 +13,39 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from kbfactor.compiled import compiled_sum
+
 LANES = 16  # floats in the widest vector, and in a cache line
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_PIECE, _MASK = ir.VectorType(_FLOAT, LANES), ir.VectorType(ir.IntType(1), LANES)
+_PIECE = ir.VectorType(_FLOAT, LANES)
 
 
 def width_tag(width: int) -> np.ndarray:
-    """An empty array whose type carries `width` to the compiler."""
+    """An empty array whose type carries `width`, a multiple of `LANES`, to the compiler."""
     return np.empty(0, f"S{width}")
 
 
 class Row(types.Type):
     def __init__(self, width: int) -> None:
         super().__init__(f"Row({width})")
-        # LLVM handles a vector of 100 floats one float at a time, so cut it into pieces.
-        self.masks = [
-            _MASK([start + lane < width for lane in range(LANES)])
-            for start in range(0, width, LANES)
-        ]
+        # LLVM handles a vector of 112 floats one float at a time, so cut it into pieces.
+        self.piece_count = width // LANES
 
 
 @register_model(Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, ir.ArrayType(_PIECE, len(row.masks)))
+        super().__init__(manager, row, ir.ArrayType(_PIECE, row.piece_count))
 
 
 @intrinsic
 def load_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
-    """`table[index, :width]`, with zeros in the lanes past its end."""
+    """`table[index]`"""
     row = Row(tag.dtype.count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, table, *values[:2])
-        pieces = [
-            _call(builder, "masked.load.v16f32.p0", _PIECE, *place, _PIECE(None))
-            for place in _places(builder, start, row)
-        ]
+        pieces = [builder.load(place, align=4) for place in _places(builder, start, row)]
         return cgutils.pack_array(builder, pieces)
 
     return row(table, types.intp, tag), emit
@@ -57,12 +53,12 @@ def load_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
 
 @intrinsic
 def store_row(typing: Any, table: Any, index: Any, row: Any) -> Any:
-    """`table[index, :width] = row`"""
+    """`table[index] = row`"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         places = _places(builder, _address(context, builder, table, *values[:2]), row)
         for piece, place in zip(cgutils.unpack_tuple(builder, values[2]), places, strict=True):
-            _call(builder, "masked.store.v16f32.p0", ir.VoidType(), piece, *place)
+            builder.store(piece, place, align=4)
 
     return types.none(table, types.intp, row), emit
 
@@ -110,16 +106,22 @@ def prefetch(typing: Any, table: Any, index: Any, column: Any) -> Any:
     return types.none(table, types.intp, types.intp), emit
 
 
+@compiled_sum
+def prefetch_row(table: np.ndarray, index: int) -> None:
+    for column in range(0, table.shape[1], LANES):
+        prefetch(table, index, column)
+
+
 def _address(context: Any, builder: Any, table_type: Any, table: Any, index: Any) -> Any:
     """Where a row of a C-contiguous table starts."""
     array = context.make_array(table_type)(context, builder, table)
     return builder.gep(array.data, [builder.mul(index, builder.extract_value(array.shape, 1))])
 
 
-def _places(builder: Any, start: Any, row: Row) -> list[tuple[Any, Any, Any]]:
-    """Each piece's address, alignment and mask."""
+def _places(builder: Any, start: Any, row: Row) -> list[Any]:
+    """Each piece's address."""
     first = builder.bitcast(start, _PIECE.as_pointer())
-    return [(builder.gep(first, [_INT(i)]), _INT(4), mask) for i, mask in enumerate(row.masks)]
+    return [builder.gep(first, [_INT(i)]) for i in range(row.piece_count)]
 
 
 def _piece_pairs(builder: Any, *rows: Any) -> Any:

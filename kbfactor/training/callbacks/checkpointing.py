@@ -7,13 +7,14 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor.backend.loops import Watcher
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.training.callbacks.monitors import Logs
 
 _TRAINING_PER_SAVE = 50  # an epoch is not saved if saving would then take over 2% of the time
 
 
-class Resumable(keras.callbacks.Callback):
+class Resumable(Watcher):
     """It comes after the `watchers`, each of which names its state in `saved`."""
 
     def __init__(
@@ -49,6 +50,7 @@ class Resumable(keras.callbacks.Callback):
         done = self.params["epochs"] if self.model.stop_training else epoch + 1
         if (started := perf_counter()) < self._next_save and done < self.params["epochs"]:
             return
+        self.sync_weights()
         state = {key: getattr(*place) for key, place in self._places.items()}
         variables = [np.asarray(variable.value) for variable in state_variables(self.model)]
         self._checkpoint.save(self._name, state | {"done": done, "variables": variables})

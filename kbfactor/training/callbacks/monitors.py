@@ -9,15 +9,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
-import keras
 import numpy as np
 
+from kbfactor.backend.loops import Watcher
 from kbfactor.errors import InputError
 
 Logs = dict[str, Any]
 
 
-class WeightAverage(keras.callbacks.Callback):
+class WeightAverage(Watcher):
     """Ends the fit on a mean of the epochs' weights, which evens out the noise of sampling.
 
     An epoch counts by the cube of its number, so that the first ones fade.
@@ -30,6 +30,7 @@ class WeightAverage(keras.callbacks.Callback):
         self._total = 0
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.sync_weights()
         mass = (epoch + 1) ** 3
         self._total += mass
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
@@ -51,7 +52,7 @@ class WeightAverage(keras.callbacks.Callback):
             weight.assign(mean.copy())  # or TensorFlow may share the array
 
 
-class EarlyStopping(keras.callbacks.Callback):
+class EarlyStopping(Watcher):
     """Logs `valid_mrr` at each check, stops when it stalls, and restores the best weights.
 
     The weights are those that the model has within `view`. Under `least_mrr`, learning has not
@@ -84,6 +85,7 @@ class EarlyStopping(keras.callbacks.Callback):
             and not self.model.stop_training
         ):
             return
+        self.sync_weights()
         with self._view():
             logs["valid_mrr"] = mrr = self._valid_mrr()
             if mrr > max(self._checks, default=-1):
@@ -98,7 +100,7 @@ class EarlyStopping(keras.callbacks.Callback):
             self.model.set_weights(self._best_weights)
 
 
-class Deadline(keras.callbacks.Callback):
+class Deadline(Watcher):
     """Ends the fit after the batch in which time runs out."""
 
     def __init__(self, out_of_time: Callable[[], bool]) -> None:
@@ -109,7 +111,7 @@ class Deadline(keras.callbacks.Callback):
         self.model.stop_training |= self._out_of_time()
 
 
-class FiniteLoss(keras.callbacks.Callback):
+class FiniteLoss(Watcher):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch + 1
 
@@ -121,7 +123,7 @@ class FiniteLoss(keras.callbacks.Callback):
             )
 
 
-class Stopwatch(keras.callbacks.Callback):
+class Stopwatch(Watcher):
     """Times the training steps alone, and logs each epoch's as `seconds`."""
 
     saved = ("_firsts", "_others")
@@ -157,7 +159,7 @@ class Stopwatch(keras.callbacks.Callback):
         return triples / seconds
 
 
-class History(keras.callbacks.Callback):
+class History(Watcher):
     """A row for each epoch. Keras's own history loses which epochs had a check."""
 
     saved = ("rows",)

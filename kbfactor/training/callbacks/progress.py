@@ -3,16 +3,16 @@
 from datetime import timedelta
 from typing import Any
 
-import keras
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from kbfactor.backend.loops import Watcher
 from kbfactor.training.callbacks.monitors import Logs
 
 _EPOCHS_BETWEEN_LINES = 5  # when there are no checks
 
 
-class ProgressBar(keras.callbacks.Callback):
+class ProgressBar(Watcher):
     """Use it in a `with` block, which gives the terminal back however the fit ends."""
 
     def __init__(self, has_checks: bool) -> None:

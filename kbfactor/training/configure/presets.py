@@ -12,6 +12,20 @@ from kbfactor.settings import BASELINES, PATHS, Settings, split_sum, value_type
 # Each preset's departures from the defaults of `Settings`. `sizing` sets fast's `FROM_DATA`.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
+    "ijcai": {
+        "loss": "mean-logistic",
+        "l2": 0.01,
+        "batch_penalty": True,
+        "unit_norm": False,
+        "oov": "trained",
+        "epochs": 100,
+        "batch_size": 2000,
+        "replacement": True,
+        "negatives": 9,  # the trained OOV row is the tenth
+        "fresh_negatives": True,
+        "filter_negatives": False,
+        "aligned_negatives": False,
+    },
     "fast": {
         "model": "complex+paths",
         "dim": 200,
@@ -26,6 +40,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "sides": "both",
         "calibrate": True,
     },
+}
+# The authors' later version trains E and TransE with the first version's losses and unit norm.
+_IJCAI_EXCEPTIONS = {
+    "e": {"loss": "ll", "l2": 0.0, "unit_norm": True},
+    "transe": {"loss": "mm", "l2": 0.0, "unit_norm": True},
 }
 FROM_DATA = (
     "dim",
@@ -51,6 +70,11 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
     "unit_norm": (False,),
     "fresh_negatives": (True,),
     "filter_negatives": (False,),
+    "l2": (0.0,),
+    "batch_penalty": (False,),
+    "replacement": (False,),
+    "aligned_negatives": (True,),
+    "clip_norm": (None,),
 }
 _SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight", "average_weights")
 _PATH_OPTIONS = ("path_length", "path_budget", "shortlist", "link_feature", "rehearsals")
@@ -67,10 +91,24 @@ def resolve_settings(**given: Any) -> Settings:
                 name, value, value_type(by_name[name]), **by_name[name].metadata
             )
     values.setdefault("preset", "paper" if _needs_paper(values) else "fast")
-    settings = Settings(**PRESETS[values["preset"]] | values)
+    settings = Settings(**_defaults(values) | values)
     _require_joint_fits(settings)
     _require_options_apply(settings)
     return settings
+
+
+def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    if given["preset"] != "ijcai":
+        return PRESETS[given["preset"]]
+    parts = Settings(model=given.get("model", Settings.model)).scorers
+    if len(parts) == 1:
+        return PRESETS["ijcai"] | _IJCAI_EXCEPTIONS.get(parts[0], {})
+    if "transe" in parts and "loss" not in given:
+        raise InputError(
+            "The ijcai preset trains a sum with a logistic loss, which does not suit transe: its "
+            "scores are never above zero. Name a --loss, or use --preset paper."
+        )
+    return PRESETS["ijcai"]
 
 
 def _needs_paper(given: Mapping[str, Any]) -> bool:
@@ -96,6 +134,8 @@ def _require_options_apply(settings: Settings) -> None:
     else:
         for name in changed(_SHARED_OPTIONS):
             refuse(name, "needs shared negatives. Use --preset fast.")
+    if settings.replacement and not settings.shuffle:
+        refuse("shuffle", "does not go with batches drawn at random. Add --no-replacement.")
     if not settings.has_paths:
         for name in changed(_PATH_OPTIONS):
             refuse(name, f"is for a model with paths, such as {settings.model}+paths.")

@@ -27,6 +27,7 @@ class SampledSoftmaxBatches(keras.utils.PyDataset):
         self._seed, self._shuffle, self.epochs_begun = seed, shuffle, 0
         self._batch_size = min(batch_size, len(facts.triples))
         self._own = slice(None)
+        self.triple_count = -(-len(facts.triples) // self._batch_size) * self._batch_size
         self._order = np.arange(len(facts.triples))
         self._ends = facts.triples[:, [HEAD, TAIL]].ravel()
         self._by_degree = candidate_count // 2
@@ -36,7 +37,7 @@ class SampledSoftmaxBatches(keras.utils.PyDataset):
         self._log_expected = np.log(expected, dtype=np.float32) * (not self._takes_all)
 
     def __len__(self) -> int:
-        return -(-len(self._order) // self._batch_size)
+        return self.triple_count // self._batch_size
 
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
         places = index * self._batch_size + np.arange(self._batch_size)

@@ -9,19 +9,16 @@ from keras import ops
 from kbfactor import backend
 from kbfactor.backend import Tensor
 from kbfactor.backend.fast.softmax import NO_RIVAL
-from kbfactor.backend.fast.trilinear_step import TrilinearStep
 from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.errors import InputError
 from kbfactor.model import Model
 from kbfactor.objective import Batch
-from kbfactor.scorers.complex import ComplEx
-from kbfactor.scorers.distmult import DistMult
 from kbfactor.scorers.tensor import QueryScorer
-from kbfactor.training.adagrad import Adagrad
 
 
 class SampledSoftmaxModel(Model, backend.RowTrainer):
     """Trains on `SampledSoftmaxBatches`. The parts of a sum add their losses."""
+
+    shares_negatives = True
 
     def __init__(
         self,
@@ -36,27 +33,6 @@ class SampledSoftmaxModel(Model, backend.RowTrainer):
     @property
     def tables(self) -> list[keras.Variable]:
         return [part.entities.table for part in self.scorers]
-
-    def kernel_steps(self) -> list[tuple[TrilinearStep, list[keras.Variable]]]:
-        """Each part's step on the CPU kernel, with its weights; none unless every part has one."""
-        if not all(type(part) in (ComplEx, DistMult) and part.reciprocal for part in self.scorers):
-            return []
-        return [
-            (
-                TrilinearStep(part.entity_parts, self.regularization, self.relation_weight),
-                [part.entities.table, part.relations.table, part.reciprocals.table],
-            )
-            for part in self.scorers
-        ]
-
-    def _takes_tuned_step(self, optimizer: Any, kernel: str) -> bool:
-        possible = bool(backend.TUNED) and isinstance(optimizer, Adagrad)
-        if kernel == "tuned" and not possible:
-            raise InputError(
-                "The tuned step needs Keras's TensorFlow backend and kbfactor's AdaGrad. Use "
-                "--kernel portable."
-            )
-        return possible and kernel != "portable"
 
     def batch_loss(self, batch: Batch, weights: Tensor | None) -> Tensor:
         rows = [part.entities.trained(batch["entities"]) for part in self.scorers]

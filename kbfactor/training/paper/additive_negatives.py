@@ -21,7 +21,7 @@ def draw_additive_negatives(
     seed: int,
     filtered: bool = True,
     with_oov: bool = False,
-    epoch: int = 0,
+    fresh: bool = False,
 ) -> dict[str, Lists]:
     """The same negatives twice: as sorted `tail` ids, and as the `pair` of each with its head.
 
@@ -38,21 +38,21 @@ def draw_additive_negatives(
     answers = Groups(queries, true_pairs)
     spans = np.stack([*partners.spans(triples[:, HEAD]), *answers.spans(queries)], axis=1)
 
-    stream = random_stream(seed, "shared", epoch)
-    given = partners.values, answers.values, facts.entity_count, count, stream
-
-    def draw(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def draw(rows: np.ndarray, places: np.ndarray, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        stream = random_stream(seed, "shared", epoch)
+        given = partners.values, answers.values, facts.entity_count, count, stream
         shape = len(rows), count + with_oov
         tails = np.full(shape, facts.entity_count, id_type(facts.entity_count + 1))
         pairs = np.full(shape, pair_count, id_type(pair_count + 1))
         in_parallel(
-            lambda own: _fill(tails[own], pairs[own], spans[rows[own]], rows[own], *given),
+            lambda own: _fill(tails[own], pairs[own], spans[rows[own]], places[own], *given),
             shares(len(rows)),
         )
         return tails, pairs
 
-    redrawn = (lambda rows: draw(rows)[0]), (lambda rows: draw(rows)[1])
-    tails, pairs = draw(np.arange(len(triples))) if is_held(len(triples), count) else redrawn
+    everyone = np.arange(len(triples))
+    by_batch = (lambda *batch: draw(*batch)[0]), (lambda *batch: draw(*batch)[1])
+    tails, pairs = draw(everyone, everyone, 0) if is_held(len(triples), count, fresh) else by_batch
     usable = (spans[:, 3] - spans[:, 2] < facts.entity_count).astype(np.float32)
     return {
         "tail": {"answers": triples[:, TAIL].copy(), "negatives": tails, "usable": usable},
@@ -65,7 +65,7 @@ def _fill(
     tails: np.ndarray,
     pairs: np.ndarray,
     spans: np.ndarray,
-    rows: np.ndarray,
+    places: np.ndarray,
     partners: np.ndarray,
     answer_pairs: np.ndarray,
     entity_count: int,
@@ -75,7 +75,7 @@ def _fill(
     taken = np.zeros(entity_count, np.bool_)
     for row in range(len(tails)):
         start, stop, answer_start, answer_stop = spans[row]
-        answers, place = answer_pairs[answer_start:answer_stop], rows[row] * count
+        answers, place = answer_pairs[answer_start:answer_stop], places[row] * count
         rivals, strangers = stop - start - len(answers), entity_count - (stop - start)
         if not rivals and not strangers:
             tails[row, :count] = 0  # any row will do: the list is not usable

@@ -1,6 +1,6 @@
 """Training triples with their negatives, as `Model.fit` takes them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -9,47 +9,57 @@ import numpy as np
 from kbfactor.backend import buffers
 from kbfactor.training.paper.negatives import Lists
 
-Negatives = Mapping[str, Lists]  # by kind
-
 
 class Batches(keras.utils.PyDataset):
-    """Batches in an order that depends on the seed and the epoch. The short last one is kept."""
+    """Batches in an order that depends on the seed and the epoch. The short last one is kept.
+
+    With `replacement`, an epoch is as many whole batches as the triples would fill.
+    """
 
     def __init__(
         self,
         triples: np.ndarray,
-        negatives: Negatives,
+        lists: Mapping[str, Lists],
         batch_size: int,
         seed: int,
         shuffle: bool = True,
-        redraw: Callable[[int], Negatives] | None = None,
+        fresh_negatives: bool = False,
+        replacement: bool = False,
     ) -> None:
-        """`redraw` gives new negatives for each epoch after the first."""
         super().__init__()
-        self._arrays = {"triples": triples, **negatives}
-        self._batch_size, self._seed, self._shuffle = batch_size, seed, shuffle
-        self._order = np.arange(len(triples))
-        self._redraw, self.epochs_begun = redraw, 0
+        self._triples, self._lists = triples, lists
+        self._batch_size, self._seed, self._shuffle = min(batch_size, len(triples)), seed, shuffle
+        self._fresh, self._replacement = fresh_negatives, replacement
+        self.triple_count = len(triples) - replacement * (len(triples) % self._batch_size)
+        self._order = np.arange(self.triple_count)
+        self.epochs_begun = 0
 
     def __len__(self) -> int:
-        return -(-len(self._order) // self._batch_size)
+        return -(-self.triple_count // self._batch_size)
 
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
-        rows = self._order[index * self._batch_size : (index + 1) * self._batch_size]
-        return (keras.tree.map_structure(lambda array: _take(array, rows), self._arrays),)
+        start = index * self._batch_size
+        places = rows = self._order[start : start + self._batch_size]
+        if self._fresh and self._replacement:  # a triple that repeats gets other negatives
+            places = start + np.arange(len(rows))
+        epoch = max(0, self.epochs_begun - 1) if self._fresh else 0
+        batch: dict[str, Any] = {"triples": _take(self._triples, rows)}
+        for kind, lists in self._lists.items():
+            batch[kind] = {
+                name: source(rows, places, epoch) if callable(source) else _take(source, rows)
+                for name, source in lists.items()
+            }
+        return (batch,)
 
     def on_epoch_begin(self) -> None:
-        if self._shuffle:
-            random = np.random.default_rng([self._seed, self.epochs_begun])
-            self._order = random.permutation(len(self._order))
-        if self._redraw and self.epochs_begun:
-            self._arrays = {"triples": self._arrays["triples"]}  # frees the old ones first
-            self._arrays.update(self._redraw(self.epochs_begun))
+        random = np.random.default_rng([self._seed, self.epochs_begun])
+        if self._replacement:
+            self._order = random.integers(len(self._triples), size=self.triple_count)
+        elif self._shuffle:
+            self._order = random.permutation(self.triple_count)
         self.epochs_begun += 1
 
 
-def _take(array: np.ndarray | Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-    if callable(array):
-        return array(rows)
+def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     out = buffers.empty((len(rows), *array.shape[1:]), array.dtype)
     return array.take(rows, axis=0, out=out, mode="clip")  # the default mode copies twice

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kbfactor.compiled import compiled, in_parallel, shares
+from kbfactor.compiled import THREADS, compiled, in_parallel, shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, Groups, pair_keys, query_keys
 
 _KINDS = ("tail", "head", "pair", "shared")
 _MAX_HELD = 250_000_000  # ids of one kind: up to a gigabyte
-# `answers`, `negatives` and `usable`, with a row for each triple. Negatives that are too many to
-# hold are a function from the triples' positions to their rows.
+_MIN_TO_SHARE = 100_000  # ids; fewer are drawn before a second thread has woken
+# `answers`, `negatives` and `usable`, with a row for each triple. Negatives that are fresh in each
+# epoch, or too many to hold, are a function `draw(rows, places, epoch)`. `rows` picks the triples,
+# and `places` their positions in the epoch's stream of random numbers.
 Lists = dict[str, Any]
 
 
@@ -23,7 +25,7 @@ def draw_negatives(
     seed: int,
     filtered: bool = True,
     with_oov: bool = False,
-    epoch: int = 0,
+    fresh: bool = False,
 ) -> Lists:
     """For each triple: its true entity or pair in `answers`, and `count` sorted `negatives`.
 
@@ -44,32 +46,35 @@ def draw_negatives(
     usable = stops - starts < pool
     stops = np.where(usable, stops, starts)
 
-    stream, limits = random_stream(seed, kind, epoch), pool - (stops - starts)
+    limits = pool - (stops - starts)
 
-    def draw(rows: np.ndarray) -> np.ndarray:
+    def draw(rows: np.ndarray, places: np.ndarray, epoch: int) -> np.ndarray:
+        stream = random_stream(seed, kind, epoch)
         negatives = np.empty((len(rows), count + with_oov), id_type(pool + with_oov))
         if with_oov:
             negatives[:, -1] = pool
 
         def fill(share: slice) -> None:
             own, lists = rows[share], negatives[share]
-            _draw_uniform(lists, count, limits[own], stream, own)
+            _draw_uniform(lists, count, limits[own], stream, places[share])
             lists.sort(axis=1)
-            _step_over_known(lists, count, known, starts[own], stops[own])
+            if len(known):
+                _step_over_known(lists, count, known, starts[own], stops[own])
 
-        in_parallel(fill, shares(len(rows)))
+        in_parallel(fill, shares(len(rows), 1 if negatives.size < _MIN_TO_SHARE else THREADS))
         return negatives
 
+    everyone = np.arange(len(triples))
     return {
         "answers": answers.astype(np.int32),
-        "negatives": draw(np.arange(len(triples))) if is_held(len(triples), count) else draw,
+        "negatives": draw(everyone, everyone, 0) if is_held(len(triples), count, fresh) else draw,
         "usable": usable.astype(np.float32),
     }
 
 
-def is_held(triple_count: int, count: int) -> bool:
-    """Otherwise each batch's lists are drawn again from the seed, and are the same."""
-    return triple_count * count <= _MAX_HELD
+def is_held(triple_count: int, count: int, fresh: bool) -> bool:
+    """Whether all lists are drawn at once. Otherwise each batch draws its own from the seed."""
+    return not fresh and triple_count * count <= _MAX_HELD
 
 
 def id_type(id_count: int) -> DTypeLike:
@@ -101,11 +106,11 @@ def step_over(draws: np.ndarray, known: np.ndarray) -> None:
 
 @compiled
 def _draw_uniform(
-    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, rows: np.ndarray
+    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, places: np.ndarray
 ) -> None:
     for row in range(len(draws)):
         for column in range(count):
-            place = rows[row] * count + column
+            place = places[row] * count + column
             draws[row, column] = random_below(limits[row], stream, place)
 
 

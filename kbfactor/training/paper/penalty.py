@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from kbfactor.backend import Tensor
+import keras
+
 from kbfactor.budget import never
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
@@ -17,17 +17,8 @@ from kbfactor.training.callbacks.monitors import Deadline, FiniteLoss
 from kbfactor.training.validation import valid_mrr
 
 _PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+_BATCH_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # these weigh means, and not sums
 _SAME_MRR = 1e-4
-
-
-class _Trial(Model):
-    """Its penalty is a weight, so that one compiled step serves every trial."""
-
-    def build(self, input_shape: Any) -> None:
-        self.penalty_scale = self.add_weight((), "ones", trainable=False)
-
-    def penalty(self) -> Tensor:
-        return self.penalty_scale * super().penalty()
 
 
 def pick_penalty(
@@ -47,28 +38,26 @@ def pick_penalty(
         )
     facts, epochs = data.training_facts(), min(settings.epochs, settings.trial_epochs)
 
+    batches: dict[tuple[str, ...], keras.utils.PyDataset] = {}
+
     def train(model: Model) -> None:
-        if model.corrupts:
-            batches = build_batches(facts, model.corrupts, settings)
+        if kinds := model.corrupts:
+            if kinds not in batches:  # every trial of F has the same negatives
+                batches.clear()
+                batches[kinds] = build_batches(facts, kinds, settings)
+            batches[kinds].epochs_begun = 0
             watchers = [FiniteLoss(), Deadline(out_of_time)]
-            model.fit(batches, epochs=epochs, shuffle=False, verbose=0, callbacks=watchers)
+            model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=watchers)
 
     say(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
     others = build_model(facts, settings, set(settings.scorers) - {"f"})
     train(others)
     without_f = valid_mrr(others, data, settings)
-    f = build_model(facts, replace(settings, penalty=1.0), ["f"], _Trial)
-    joint = Model([*others.scorers, *f.scorers])
-    start = [
-        (variable, variable.numpy()) for variable in (*f.trainable_weights, *f.optimizer.variables)
-    ]
     trials = []
-    for penalty in _PENALTIES:
-        for variable, value in start:
-            variable.assign(value)
-        f.penalty_scale.assign(penalty)
+    for penalty in _BATCH_PENALTIES if settings.batch_penalty else _PENALTIES:
+        f = build_model(facts, replace(settings, penalty=penalty), ["f"])
         train(f)
-        mrr = valid_mrr(joint, data, settings)
+        mrr = valid_mrr(Model([*others.scorers, *f.scorers]), data, settings)
         trials.append({"penalty": penalty, "valid_mrr": mrr})
         say(progress, f"penalty {penalty:g}  valid MRR {mrr:.4f}")
         if abs(mrr - without_f) < _SAME_MRR or out_of_time():

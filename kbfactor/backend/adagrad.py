@@ -5,7 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from kbfactor.backend import Tensor, dense
+from kbfactor import backend
+from kbfactor.backend.portable import Tensor
+
+FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 
 
 class Adagrad(keras.optimizers.Optimizer):
@@ -35,7 +38,7 @@ class Adagrad(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         accumulator = self.accumulator(variable)
-        squares, step = self.changes(dense(gradient), accumulator, learning_rate)
+        squares, step = self.changes(backend.dense(gradient), accumulator, learning_rate)
         self.assign(accumulator, squares)
         self.assign_sub(variable, step)
 
