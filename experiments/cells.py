@@ -4,13 +4,16 @@ import hashlib
 import json
 import math
 import multiprocessing
+import os
 import resource
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
+from unittest.mock import patch
 
 import click
 import pandas as pd
@@ -21,7 +24,9 @@ from kbfactor.settings import Settings, split_sum
 from kbfactor.training.configure.presets import resolve_settings
 
 BASELINES = ("mfreq-relation", "mfreq-entity")
+PRESETS = ("paper", "ijcai")
 _RESULT = "cell.json"
+_THREAD_COUNTS = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,14 @@ class Cell:
     settings: Settings
 
     def __str__(self) -> str:
-        usual = asdict(Settings(model=self.settings.model, loss="ll"))
-        own = [f"{k} {v}" for k, v in asdict(self.settings).items() if v != usual[k]]
-        return ", ".join([f"{self.settings.model} on {self.dataset}", *own])
+        model, preset = self.settings.model, self.settings.preset
+        loss = "ll" if preset == "paper" else None
+        own = _changes(self.settings, resolve_settings(preset=preset, model=model, loss=loss))
+        return ", ".join([f"{model} on {self.dataset}", preset, *own])
+
+
+def _changes(settings: Settings, usual: Settings) -> list[str]:
+    return [f"{k} {v}" for k, v in asdict(settings).items() if v != getattr(usual, k)]
 
 
 def paper_loss(model: str, dataset: str) -> str:
@@ -52,45 +62,43 @@ class Job:
     options: Mapping[str, Any]  # of `kbfactor train`, for every cell
     folder: Path
     both_losses: bool = False
+    processes: int = 1  # cells that train at once
+    kept_only: bool = False  # train nothing
     problems: list[str] = field(default_factory=list)
     failed: bool = False
 
-    def cells(self, dataset: str, model: str, **own: Any) -> list[Cell]:
+    @property
+    def presets(self) -> Sequence[str]:
+        return [self.options["preset"]] if "preset" in self.options else PRESETS
+
+    def cells(self, dataset: str, model: str, preset: str, **own: Any) -> list[Cell]:
         """One for each seed and loss."""
-        given = {"preset": "paper", "loss": paper_loss(model, dataset), **self.options, **own}
+        given = {"loss": paper_loss(model, dataset) if preset == "paper" else None}
+        given |= {**self.options, "preset": preset, **own}
         # An option that is given for all cells applies to those that can take it.
         parts = split_sum(model)
         if len(parts) == 1:
             given["joint"] = None
         if len(parts) == 1 or "f" not in parts or given.get("joint") in ("as", "al"):
             given["penalty"] = None
-        if given.get("joint") == "as":
+        if given.get("joint") == "as" and given["loss"]:
             given["loss"] = split_sum(given["loss"])[0]
-        losses = ("ll", "mm") if self.both_losses and model not in BASELINES else [given["loss"]]
+        tries_both = self.both_losses and preset == "paper" and model not in BASELINES
         return [
             Cell(dataset, resolve_settings(**given | {"model": model, "loss": loss, "seed": seed}))
-            for loss in losses
+            for loss in (("ll", "mm") if tries_both else [given["loss"]])
             for seed in self.seeds
         ]
 
     def results(self, cells: Iterable[Cell]) -> pd.DataFrame:
         """A row for each cell and protocol, after training the cells that are not yet kept."""
-        places = {cell: self._place(cell) for cell in cells}
+        places = {cell: self.place(cell) for cell in cells}
         waiting = [cell for cell, place in places.items() if not (place / _RESULT).exists()]
         _say(f"{len(places) - len(waiting)} of {len(places)} cells are kept in {self.folder}.")
-        started = perf_counter()
-        for done, cell in enumerate(waiting):
-            left = ""
-            if work_done := self._work(waiting[:done]):
-                seconds = (perf_counter() - started) * self._work(waiting[done:]) / work_done
-                left = f" About {math.ceil(seconds / 60)} min left."
-            _say(f"[{done + 1}/{len(waiting)}] {cell}.{left}")
-            if cause := _train_apart(self.data[cell.dataset], cell.settings, places[cell]):
-                self.failed = True
-                self.problems.append(f"{cell} failed: {cause}")
-                _say(self.problems[-1])
+        if not self.kept_only:
+            self._train_all(waiting)
         rows = pd.DataFrame(
-            row | {"dataset": cell.dataset, "most_epochs": cell.settings.epochs}
+            row | {"dataset": cell.dataset, "most_epochs": cell.settings.epochs, "cell": cell}
             for cell, place in places.items()
             if (place / _RESULT).exists()
             for row in json.loads((place / _RESULT).read_bytes())
@@ -98,12 +106,42 @@ class Job:
         if rows.empty:
             raise click.ClickException(" ".join(["No cell was made.", *self.problems]))
         rows.loc[rows["model"].isin(BASELINES), "loss"] = ""
-        return _with_best_loss(rows.fillna({"joint": ""}).astype({"valid_mrr": float}))
+        rows = rows.fillna({"joint": ""}).astype({"valid_mrr": float})
+        return _with_best_loss(rows) if self.both_losses else rows
 
-    def _place(self, cell: Cell) -> Path:
+    def _train_all(self, waiting: Sequence[Cell]) -> None:
+        """Cells side by side use the cores better than one cell's threads do.
+
+        The longest go first, so that the processes end at about the same time.
+        """
+        started, done = perf_counter(), list[Cell]()
+
+        def train(cell: Cell) -> None:
+            left = ""
+            if work_done := self._work(done):
+                seconds = (perf_counter() - started) * (self._work(waiting) / work_done - 1)
+                left = f" About {math.ceil(seconds / 60)} min left."
+            _say(f"[{waiting.index(cell) + 1}/{len(waiting)}] {cell}.{left}")
+            if cause := _train_apart(self.data[cell.dataset], cell.settings, self.place(cell)):
+                self.failed = True
+                self.problems.append(f"{cell} failed: {cause}")
+                _say(self.problems[-1])
+            done.append(cell)
+
+        waiting = sorted(waiting, key=lambda cell: -self._work([cell]))
+        processes = max(1, min(self.processes, len(waiting)))
+        threads = str(max(1, (os.cpu_count() or 1) // processes))
+        limits = {name: os.environ.get(name, threads) for name in _THREAD_COUNTS}
+        with patch.dict(os.environ, limits), ThreadPoolExecutor(processes) as pool:
+            list(pool.map(train, waiting))
+        if waiting:
+            _say(f"Training took {(perf_counter() - started) / 60:.1f} minutes.")
+
+    def place(self, cell: Cell) -> Path:
         """A folder named for all that decides the result, so other settings cannot find it."""
         data = self.data[cell.dataset]
-        key = hashlib.sha256(repr((kbfactor.__version__, cell.settings)).encode())
+        changes = _changes(cell.settings, Settings())  # a new setting leaves old cells valid
+        key = hashlib.sha256(repr((kbfactor.__version__, changes)).encode())
         for split, triples in data.ids.items():
             key.update(split.encode() + triples.tobytes())
         return self.folder / f"{data.name}-{cell.settings.model}-{key.hexdigest()[:12]}"
@@ -119,7 +157,7 @@ class Job:
 
 def _with_best_loss(rows: pd.DataFrame) -> pd.DataFrame:
     """Where a model was trained with several losses, the one that did best on validation."""
-    alike = ["dataset", "model", "joint", "oov"]
+    alike = ["preset", "dataset", "model", "joint", "oov"]
     means = rows.groupby([*alike, "loss"], as_index=False)["valid_mrr"].mean()
     best = means.sort_values("valid_mrr", ascending=False, kind="stable").drop_duplicates(alike)
     return rows.merge(best[[*alike, "loss"]])
@@ -148,25 +186,28 @@ def _try(causes: Any, *arguments: Any) -> None:
 
 def _train(data: kbfactor.Dataset, settings: Settings, place: Path) -> None:
     quiet_tensorflow()
-    started = perf_counter()
-    run = kbfactor.train(data, **asdict(settings))
+    started = process_time()
+    run = kbfactor.train(data, **asdict(settings), progress=False)
+    valid_mrr = run.summary["valid_mrr"]
+    if valid_mrr is None and len(run.data.ids["valid"]):
+        valid_mrr = run.evaluate(split="valid").mrr
     shared = {
         **run.settings,
         "epochs": run.summary["epochs"],
         "best_epoch": run.summary["best_epoch"],
         "penalty_trials": run.summary["penalty_trials"],
-        "valid_mrr": run.evaluate(split="valid").mrr if len(run.data.ids["valid"]) else None,
+        "valid_mrr": valid_mrr,
     }
     protocols = ("kbi", "old") if settings.model == "f" else ("kbi",)
     tests = [run.evaluate(sides="tail", protocol=protocol) for protocol in protocols]
     run.save(place, overwrite=True)
-    shared |= {"seconds": perf_counter() - started, "peak_gb": peak_gb()}
+    shared |= {"seconds": process_time() - started, "peak_gb": peak_gb()}
     rows = [
         shared | {"protocol": test.protocol, "mrr": test.mrr, "hits@10": test.hits[10]}
         for test in tests
     ]
     write_whole(place / _RESULT, json.dumps(rows, indent=1))
-    _say(f"test MRR {tests[0].mrr:.4f} in {shared['seconds']:.0f} s")
+    _say(f"{settings.model} on {data.name}: test MRR {tests[0].mrr:.4f}")
 
 
 def peak_gb(usage: resource.struct_rusage | None = None) -> float:

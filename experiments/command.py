@@ -1,6 +1,7 @@
 """What the experiments' command lines share."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from cells import BASELINES, Job, write_whole
 
 import kbfactor
 from kbfactor.cli import options
+from kbfactor.cli.train import _settings as setting_options
 from kbfactor.data import named, nyt
 from kbfactor.errors import InputError, require_known
 from kbfactor.settings import split_sum
@@ -22,7 +24,7 @@ DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")
 _PARTS = ("e", "transe", "distmult", "complex", "f", *BASELINES)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
-# From the job and the models asked for, if any, to the rows of a CSV file and a Markdown page.
+# From the job and the models asked for, if any, to rows indexed by preset and a Markdown page.
 Experiment = Callable[[Job, Sequence[str]], tuple[pd.DataFrame, str]]
 
 
@@ -40,7 +42,15 @@ def command(name: str, experiment: Experiment) -> click.Command:
     @options.accept_terms
     @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For tables.")
     @click.option("--cells", type=FOLDER, default=ROOT / "runs/cells", help="For finished cells.")
-    @options.settings
+    @click.option(
+        "--processes",
+        type=click.IntRange(min=1),
+        default=min(2, os.cpu_count() or 1),
+        show_default=True,
+        help="Cells that train at once. Each takes up to 5 GB.",
+    )
+    @click.option("--kept-only", is_flag=True, help="Train nothing, and show the finished cells.")
+    @setting_options
     def main(
         datasets: str,
         models: str,
@@ -49,22 +59,26 @@ def command(name: str, experiment: Experiment) -> click.Command:
         accept_terms: bool,
         out: Path,
         cells: Path,
+        processes: int,
+        kept_only: bool,
         **settings: Any,
     ) -> None:
         given = {setting: value for setting, value in settings.items() if value is not None}
         try:
             _require_sound(listed(models), listed(seeds), losses, given)
             seed_list = [int(seed) for seed in listed(seeds)] or [0]
-            job = Job({}, seed_list, given, cells, both_losses=losses == "both")
+            job = Job({}, seed_list, given, cells, losses == "both", processes, kept_only)
             _load(job, listed(datasets) or DATASETS, accept_terms)
             out.mkdir(parents=True, exist_ok=True)
             rows, page = experiment(job, ["+".join(split_sum(m)) for m in listed(models)])
         except (InputError, OSError) as error:
             raise click.UsageError(printable(str(error))) from None
-        write_whole(out / f"{name}.csv", rows.to_csv(index=False, lineterminator="\n"))
+        for preset, own in rows.groupby(level="preset"):
+            file = f"{name}.csv" if preset == "paper" else f"{name}-{preset}.csv"
+            write_whole(out / file, own.to_csv(index=False, lineterminator="\n"))
         write_whole(out / f"{name}.md", page)
         click.echo(page)
-        click.echo(f"Saved {name}.csv and {name}.md in {out}.", err=True)
+        click.echo(f"Saved {name}.md and its CSV files in {out}.", err=True)
         if job.failed:
             raise click.ClickException("The table is not whole; its last section says why.")
 

@@ -1,19 +1,21 @@
 """`make reproduce-joint`: how often pairs are unseen, F's OOV vectors, and the joint models."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import pages
 import pandas as pd
-from cells import Job
+from cells import Cell, Job
 from command import command
 
 import kbfactor
 from kbfactor.settings import split_sum
 
 OOV_KINDS = ("random", "average", "trained")
-# The authors' AS collapsed on FB15K. On FB15K-237 no test pair is seen, so F has nothing to add.
+# The authors' later table has ComplEx+F, and their AS collapsed on FB15K. On FB15K-237 no test pair
+# is seen, so F has nothing to add.
 SUMS: dict[str, list[str]] = {"fb15k": ["complex+f"], "fb15k-237": []}
-USUAL_SUMS = ["distmult+f"]
+USUAL_SUMS = {"paper": ["distmult+f"], "ijcai": ["complex+f"]}
 COLUMNS = ["model", "dataset", "joint", "penalty", "oov", "loss", "seed"]
 COLUMNS += ["mrr", "hits@10", "epochs", "seconds"]
 
@@ -21,44 +23,46 @@ COLUMNS += ["mrr", "hits@10", "epochs", "seconds"]
 def joint(job: Job, models: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """Compare F's OOV vectors, and joint models with their parts. --models takes sums."""
     wanted = [
-        (name, *variant)
+        (name, preset, *variant)
         for name in job.data
-        for model in models or SUMS.get(name, USUAL_SUMS)
+        for preset in job.presets
+        for model in models or SUMS.get(name, USUAL_SUMS.get(preset, []))
         for variant in _variants(model)
     ]
-    wanted = list(dict.fromkeys(wanted))
-    cells = [c for name in job.data for oov in OOV_KINDS for c in job.cells(name, "f", oov=oov)]
-    cells += [c for name, model, how in wanted for c in job.cells(name, model, joint=how or None)]
-    rows = job.results(cells)
+    cells = {
+        (name, preset, model, how): job.cells(name, model, preset, joint=how or None)
+        for name, preset, model, how in wanted
+    }
+    by_oov = {
+        oov: [job.cells(name, "f", job.presets[0], oov=oov) for name in job.data]
+        for oov in OOV_KINDS
+    }
+    groups = [*chain(*by_oov.values()), *cells.values()]
+    rows = job.results(chain(*groups))
     rows = rows[rows["protocol"] == "kbi"]
 
-    def find(dataset: str, model: str, how: str, oov: str) -> pd.DataFrame:
-        keys = rows[["dataset", "model", "joint", "oov"]]
-        return rows[(keys == [dataset, model, how, oov]).all(axis=1)]
+    def find(own: Sequence[Cell]) -> pd.DataFrame:
+        return rows[rows["cell"].isin(own)]
 
-    by_oov = [
-        [oov, *(pages.metrics(find(name, "f", "", oov)) for name in job.data)] for oov in OOV_KINDS
-    ]
-    by_oov.append([pages.AUTHORS_LABEL, *(pages.published(name, "f") for name in job.data)])
+    oov_lines = [[oov, *(pages.metrics(find(c)) for c in own)] for oov, own in by_oov.items()]
+    oov_lines.append([pages.AUTHORS_LABEL, *(pages.published(name, "f") for name in job.data)])
     sums = []
-    for key in wanted:
-        own = find(*key, job.options.get("oov", "random"))
+    for (name, preset, model, how), own in ((key, find(c)) for key, c in cells.items()):
         penalties = ", ".join(f"{penalty:g}" for penalty in own["penalty"].dropna())
-        sums.append(
-            [*key, penalties, pages.metrics(own), pages.published(*key), pages.training(own)]
-        )
-    header = ["data", "model", "joint", "λ picked", "ours", pages.AUTHORS_LABEL]
+        figures = pages.metrics(own), pages.published(name, model, how), pages.training(own)
+        sums.append([name, preset, model, how, penalties, *figures])
+    header = ["data", "recipe", "model", "joint", "λ picked", "ours", pages.AUTHORS_LABEL]
     sections = [
         "## The data sets",
         _statistics(job),
-        "## F with each OOV vector",
-        pages.table(["OOV vector", *job.data], by_oov),
+        f"## F with each OOV vector, under `{job.presets[0]}`",
+        pages.table(["OOV vector", *job.data], oov_lines),
         "## Joint models beside their parts",
-        pages.table([*header, "loss, epochs (kept), time"], sums, labels=3),
+        pages.table([*header, "loss, epochs (kept), processor time"], sums, labels=4),
         pages.AUTHORS,
     ]
     page = pages.page("OOV vectors and joint models", "reproduce-joint", job, rows, sections)
-    return rows[COLUMNS].round({"mrr": 6, "hits@10": 6, "seconds": 1}), page
+    return pages.for_csv(rows, COLUMNS), page
 
 
 def _variants(model: str) -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Results as Markdown, with the authors' figures beside ours."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 
@@ -20,10 +19,11 @@ _PUBLISHED = {
 AUTHORS_LABEL = "authors, IJCAI 2018"
 AUTHORS = (
     "The authors' figures are from kbi-keras/README.md in github.com/dair-iitd/KBI. They belong to "
-    "the later IJCAI 2018 version of the paper, which trains DistMult, ComplEx and F with the "
-    "logistic loss, fresh negatives and no unit norm. They are not the arXiv version's Table 2, of "
-    "which we have no copy. They leave out FB15K-237, and their split of NYT+FB is not ours."
+    "the later IJCAI 2018 version of the paper, whose recipe is the `ijcai` preset. They are not "
+    "the arXiv version's Table 2, of which we have no copy. They leave out FB15K-237, and their "
+    "split of NYT+FB is not ours."
 )
+NOT_RUN = "not run"
 
 
 def published(dataset: str, model: str, joint: str = "") -> str:
@@ -34,7 +34,7 @@ def published(dataset: str, model: str, joint: str = "") -> str:
 def metrics(rows: pd.DataFrame) -> str:
     """MRR / HITS@10 in percent. `rows` has one row for each seed."""
     if rows.empty:
-        return "missing"
+        return NOT_RUN
     spread = " ± {:.2f}" if len(rows) > 1 else ""
     columns = (100 * rows[name] for name in ("mrr", "hits@10"))
     text = " / ".join(f"{x.mean():.2f}{spread.format(x.std())}" for x in columns)
@@ -45,10 +45,14 @@ def metrics(rows: pd.DataFrame) -> str:
 def training(rows: pd.DataFrame) -> str:
     """The loss, and the mean epochs run, epoch kept and seconds."""
     if rows.empty:
-        return "missing"
+        return NOT_RUN
     epochs, kept, seconds = rows[["epochs", "best_epoch", "seconds"]].mean()
     steps = f"{rows['loss'].iloc[0]}, {epochs:.0f} ({kept:.0f}), " if epochs else ""
     return f"{steps}{seconds:,.0f} s"
+
+
+def for_csv(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    return rows.set_index("preset")[list(columns)].round({"mrr": 6, "hits@10": 6, "seconds": 1})
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
@@ -61,20 +65,27 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1)
 def page(title: str, target: str, job: Job, rows: pd.DataFrame, sections: Sequence[str]) -> str:
     """`sections`, between what every table needs said before and after it."""
     seeds = ", ".join(map(str, job.seeds))
-    spread = "means ± standard deviations over the seeds" if len(job.seeds) > 1 else "seed"
     changed = ", ".join(f"{name} {value}" for name, value in job.options.items())
     lead = (
-        f"Made by `make {target}`, under the `paper` preset{changed and f' with {changed}'}. "
-        f"Filtered MRR / HITS@10 in percent, on the test split's tail queries; {spread} {seeds}."
+        f"Made by `make {target}`{changed and f' with {changed}'}. A figure is the filtered MRR / "
+        "HITS@10 in percent, on the test split's tail queries. "
+    )
+    lead += (
+        f"With ± it is the mean and standard deviation over the seeds {seeds}. Without, it is from "
+        "one seed."
+        if len(job.seeds) > 1
+        else f"The seed is {seeds}."
     )
     if job.both_losses:
-        lead += " Each loss is the better of ll and mm on validation."
+        lead += " Under `paper`, each loss is the better of ll and mm on validation."
     if any("†" in section for section in sections):
         lead += " † marks a run whose best epoch was the last allowed, so it may still be rising."
     once = rows[rows["protocol"] == "kbi"]
+    minutes = once.groupby("preset", sort=False)["seconds"].sum() / 60
+    each = " and ".join(f"{own:.0f} under `{preset}`" for preset, own in minutes.items())
     cost = (
-        f"These runs took {once['seconds'].sum() / 60:.0f} minutes on {os.cpu_count()} cores, and "
-        f"at most {once['peak_gb'].max():.1f} GB."
+        f"In minutes of processor time, these runs took {each}. The largest took "
+        f"{once['peak_gb'].max():.1f} GB."
     )
     missing = ["## Missing", "\n".join(f"- {_as_text(problem)}" for problem in job.problems)]
     return "\n\n".join([f"# {title}", lead, *sections, cost, *missing * bool(job.problems)]) + "\n"

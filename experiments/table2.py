@@ -1,43 +1,59 @@
 """`make reproduce-table2`: the paper's single models and baselines on its four data sets."""
 
 from collections.abc import Sequence
+from itertools import groupby, product
+from operator import itemgetter
 
 import pages
 import pandas as pd
 from cells import BASELINES, Job
 from command import command
 
-MODELS = ("e", "transe", "distmult", "f", *BASELINES)
+# ComplEx joined the table in the paper's later version, and the baselines have no recipe.
+MODELS = {
+    "paper": ("e", "transe", "distmult", "f", *BASELINES),
+    "ijcai": ("e", "transe", "distmult", "complex", "f"),
+}
+_ORDER = ("e", "transe", "distmult", "complex", "f", *BASELINES)
 COLUMNS = ["model", "dataset", "protocol", "loss", "seed", "mrr", "hits@10", "epochs", "seconds"]
 
 
 def table2(job: Job, models: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """Rebuild the paper's Table 2. Options of `kbfactor train` apply to every cell."""
-    models = models or MODELS
-    rows = job.results(c for model in models for name in job.data for c in job.cells(name, model))
+    """Rebuild the paper's Table 2 under both of its recipes, or under one `--preset`.
 
-    def across(model: str, protocol: str) -> list[pd.DataFrame]:
-        own = rows[(rows["model"] == model) & (rows["protocol"] == protocol)]
-        return [own[own["dataset"] == name] for name in job.data]
+    Options of `kbfactor train` apply to every cell.
+    """
+    wanted = [
+        (model, preset)
+        for model in models or _ORDER
+        for preset in (job.presets[:1] if model in BASELINES else job.presets)
+        if models or model in MODELS.get(preset, _ORDER)
+    ]
+    rows = job.results(c for key in wanted for name in job.data for c in job.cells(name, *key))
+
+    def across(model: str, preset: str, protocol: str = "kbi") -> list[pd.DataFrame]:
+        keys = rows[["model", "preset", "protocol", "dataset"]]
+        return [rows[(keys == [model, preset, protocol, name]).all(axis=1)] for name in job.data]
 
     lines = []
-    for model in models:
-        if model == "f":
-            lines.append(["f", "old protocol", *map(pages.metrics, across(model, "old"))])
-        label = "KBI protocol" if model == "f" else ""
-        lines.append([model, label, *map(pages.metrics, across(model, "kbi"))])
+    for model, keys in groupby(wanted, itemgetter(0)):
+        presets = [preset for _, preset in keys]
+        labels = {"old": "f, old protocol", "kbi": "f, KBI protocol"} if model == "f" else {}
+        for (protocol, label), preset in product((labels or {"kbi": model}).items(), presets):
+            figures = map(pages.metrics, across(model, preset, protocol))
+            lines.append([label, "" if model in BASELINES else preset, *figures])
         if any(theirs := [pages.published(name, model) for name in job.data]):
-            lines.append(["", pages.AUTHORS_LABEL, *theirs])
-    costs = ([model, *map(pages.training, across(model, "kbi"))] for model in models)
+            lines.append([label, pages.AUTHORS_LABEL, *theirs])
+    costs = ([*key, *map(pages.training, across(*key))] for key in wanted)
     sections = [
-        pages.table(["model", "", *job.data], lines, labels=2),
+        pages.table(["model", "recipe", *job.data], lines, labels=2),
         pages.AUTHORS,
         "## Training",
-        "The loss, the epochs run (and the one kept), and the time with evaluation.",
-        pages.table(["model", *job.data], costs),
+        "The loss, the epochs run (and the one kept), and the processor time with evaluation.",
+        pages.table(["model", "recipe", *job.data], costs, labels=2),
     ]
     page = pages.page("Table 2", "reproduce-table2", job, rows, sections)
-    return rows[COLUMNS].round({"mrr": 6, "hits@10": 6, "seconds": 1}), page
+    return pages.for_csv(rows, COLUMNS), page
 
 
 if __name__ == "__main__":

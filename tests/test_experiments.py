@@ -16,7 +16,7 @@ from conftest import random_splits, write_splits
 import kbfactor
 
 ROOT = Path(__file__).parent.parent
-SMALL = ["--epochs", "2", "--dim", "6", "--negatives", "7"]
+SMALL = ["--preset", "paper", "--epochs", "2", "--dim", "6", "--negatives", "7"]
 
 
 @pytest.fixture
@@ -42,16 +42,19 @@ def trained(monkeypatch):
 
 @pytest.fixture
 def reproduce(source, tmp_path):
-    def invoke(*arguments, experiment=table2.table2, datasets=f"{source},"):
+    def invoke(*arguments, experiment=table2.table2, datasets=f"{source},", options=SMALL):
         places = ["--datasets", datasets, "--out", tmp_path, "--cells", tmp_path / "cells"]
-        arguments = list(map(str, [*places, *SMALL, *arguments]))
+        places += ["--processes", 1]  # Keras's layers cannot be built on two threads at once
+        arguments = list(map(str, [*places, *options, *arguments]))
         return CliRunner().invoke(command("table", experiment), arguments)
 
     return invoke
 
 
+@pytest.mark.slow
 def test_make_writes_the_table_and_a_failed_cell_loses_no_other(source, tmp_path):
-    options = f"--out {tmp_path} --cells {tmp_path}/cells --oov average " + " ".join(SMALL)
+    places = f"--out {tmp_path} --cells {tmp_path}/cells"
+    options = " ".join([places, "--oov average --processes 1", *SMALL])
     variables = [f"DATASETS={source},", "MODELS=e f", f"OPTIONS={options}"]
     here = f"BIN={Path(sys.executable).parent}", "INSTALLED="
     done = subprocess.run(
@@ -95,13 +98,27 @@ def test_both_losses_are_trained_and_validation_picks(reproduce, trained, tmp_pa
     best = made.groupby("loss")["valid"].mean().idxmax()
     assert set(pd.read_csv(tmp_path / "table.csv")["loss"]) == {best}
     tests = 100 * made[made["loss"] == best]["test"]
-    assert f"| KBI protocol | {tests.mean():.2f} ± {tests.std():.2f} / " in result.stdout
+    assert f"| f, KBI protocol | paper | {tests.mean():.2f} ± {tests.std():.2f} / " in result.stdout
     assert "my \\| kb" in result.stdout
+
+
+def test_both_recipes_stand_in_one_table_and_in_a_file_each(reproduce, trained, source, tmp_path):
+    result = reproduce("--models", "distmult,mfreq-entity", options=SMALL[2:])
+    assert len(trained) == 3  # a baseline has no recipe
+    for preset, file in (("paper", "table.csv"), ("ijcai", "table-ijcai.csv")):
+        run = kbfactor.train(source, preset=preset, epochs=2, dim=6, negatives=7, progress=False)
+        mrr = run.evaluate().mrr
+        assert pd.read_csv(tmp_path / file)["mrr"][0] == pytest.approx(mrr, abs=1e-6)
+        assert f"| distmult | {preset} | {100 * mrr:.2f} / " in result.stdout
+
+    kept = reproduce("--models", "distmult,e", "--kept-only", options=SMALL[2:])
+    assert (len(trained), kept.exit_code) == (3, 0)
+    assert "| e | ijcai | not run |" in kept.stdout
 
 
 def test_the_test_split_has_no_say_in_the_loss():
     rows = pd.DataFrame({"loss": ["ll", "mm"], "valid_mrr": [0.2, 0.3], "mrr": [0.9, 0.1]})
-    rows = rows.assign(dataset="kb", model="e", joint="", oov="random")
+    rows = rows.assign(preset="paper", dataset="kb", model="e", joint="", oov="random")
     assert cells._with_best_loss(rows)["loss"].tolist() == ["mm"]
 
 
@@ -124,12 +141,13 @@ def test_the_losses_are_the_papers_picks():
     assert cells.paper_loss("distmult+f", "wn18") == "mm+ll"
 
 
+@pytest.mark.slow
 def test_the_joint_table_has_each_oov_vector_and_each_sum_beside_its_parts(
     reproduce, trained, tmp_path
 ):
     result = reproduce("--models", "mfreq-relation+f", experiment=joint.joint)
     assert result.exit_code == 0
-    assert "missing" not in result.stdout
+    assert "not run" not in result.stdout
     rows = pd.read_csv(tmp_path / "table.csv").fillna({"joint": ""})
     assert rows[["model", "joint", "oov"]].to_numpy().tolist() == [
         *(["f", "", oov] for oov in ("random", "average", "trained")),
