@@ -24,11 +24,12 @@ from kbfactor import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 # In this order and in one folder, since the later pages use the tutorial's runs.
-PAGES = [ROOT / f"docs/{name}.md" for name in ("tutorial", "evaluation", "discovery", "runs")]
+_NAMES = ("tutorial", "questions", "evaluation", "discovery", "runs")
+PAGES = [ROOT / f"docs/{name}.md" for name in _NAMES]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 _BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```)|(?<=^```pycon\n).*?(?=^```)", re.M | re.S)
-_PROMPT = re.compile(r"^((?:\$|>>>) .*)\n", re.M)
+_PROMPT = re.compile(r"^((?:\$|>>>) .*(?:\n\.\.\. .*)*)\n", re.M)
 _DECIMAL = re.compile(r"[-+]?[\d,]*\d\.\d+(?:e[-+]\d+)?")
 # A speed, an epoch at which validation happened to peak, and a DataFrame's row number.
 _INCIDENTAL = re.compile(r"[\d,]+(?= triples a second| epochs)|(?<=epoch )\d+|^\d+(?=  )")
@@ -52,7 +53,7 @@ class Session:
     def enter(self, line):
         """What a line that starts with `$ ` or `>>> ` prints: its notes and results."""
         self.entered.append(line)
-        prompt, command = line.split(" ", 1)
+        prompt, command = line.replace("\n... ", "\n").split(" ", 1)
         screen = _Terminal(io.BytesIO(), encoding="utf-8", write_through=True)
         notes, logger = logging.StreamHandler(screen), logging.getLogger("kbfactor")
         logger.addHandler(notes)
