@@ -17,7 +17,7 @@ nav:
       - docs/data.md
       - Splits: docs/splitting.md
       - datasets/README.md
-      - docs/tables.md
+      - Tables: docs/tables.md
   - Train:
       - docs/training.md
       - The fast preset: docs/fast.md
@@ -34,11 +34,13 @@ nav:
   - Results and papers:
       - docs/results.md
       - docs/claims.md
+      - The later recipe: docs/ijcai.md
       - docs/nlfm.md
       - docs/reproducing.md
   - Develop:
       - CONTRIBUTING.md
       - docs/design.md
+      - docs/kernels.md
 
 validation:
   links:

@@ -19,13 +19,13 @@ _TOPICS = {
     "split_seed split_by_time accept_terms",
     "Resuming and updating a run": "resume from_run all_facts",
     "The embeddings": "dim init_std oov plugins",
-    "The training steps": "epochs batch_size negatives shuffle learning_rate initial_accumulator "
-    "epsilon kernel",
+    "The training steps": "epochs batch_size negatives shuffle replacement learning_rate "
+    "initial_accumulator epsilon clip_norm kernel",
     "Validation and early stopping": "check_every patience min_gain valid_sample sides calibrate",
     "The preset fast": "regularization relation_weight reciprocal shared_negatives average_weights",
     "Paths and the re-ranker": "path_length path_budget shortlist rehearsals link_feature",
-    "The papers' presets": "loss margin unit_norm fresh_negatives filter_negatives",
-    "Sums of models": "joint penalty trial_epochs",
+    "The papers' presets": "loss margin l2 unit_norm fresh_negatives filter_negatives",
+    "Sums of models": "joint penalty trial_epochs batch_penalty aligned_negatives",
 }
 
 
@@ -67,9 +67,9 @@ def _defaults(setting: Field[Any]) -> str:
     if setting.default is None or setting.name == "preset":
         return ""
     fast = "from the data" if setting.name in FROM_DATA else PRESETS["fast"].get(setting.name)
-    if fast is None:
-        return f"  [default: {setting.default}]"
-    return f"  [fast: {fast}; paper: {setting.default}]"
+    shown = {"fast": fast, "default" if fast is None else "paper": setting.default}
+    shown["ijcai"] = PRESETS["ijcai"].get(setting.name)
+    return f"  [{'; '.join(f'{name}: {own}' for name, own in shown.items() if own is not None)}]"
 
 
 @click.command(cls=_GroupedHelp)
