@@ -73,8 +73,8 @@ def quick_train(data, **options):
     return kbfactor.train(data, **quick | options)
 
 
-def python(*arguments, cwd=None, **environment):
-    """Standard output of a fresh interpreter, which must succeed."""
+def python(*arguments, cwd=None, is_quiet=False, **environment):
+    """Standard output of a fresh interpreter, which must succeed, and perhaps print no notice."""
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
@@ -82,7 +82,7 @@ def python(*arguments, cwd=None, **environment):
         capture_output=True,
         encoding="utf-8",
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and not (is_quiet and done.stderr), done.stderr
     return done.stdout
 
 
@@ -92,6 +92,15 @@ def no_user_data(monkeypatch, tmp_path):
     monkeypatch.delenv("KBFACTOR_DATA", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
+
+
+@pytest.fixture
+def brief_network_fit(monkeypatch):
+    """The re-ranker takes a few uncompiled steps, for tests that do not need it to be accurate."""
+    from kbfactor.training.reranker.network import KerasNetwork
+
+    monkeypatch.setattr("kbfactor.training.reranker.learning._STEPS_PER_ROOT", 0.2)
+    monkeypatch.setattr(KerasNetwork, "run_eagerly", property(lambda _: True, lambda *_: None))
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """Real worker processes, on loopback."""
 
 import json
-import os
 import socket
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
+import forked
 import numpy as np
 import pytest
 
@@ -43,24 +41,14 @@ def start(tmp_path):
         for number, config in enumerate(tf_configs(len(requests))):
             options = (OPTIONS | requests[number]).items()
             flags = [f"--{k.replace('_', '-')}" + f"={v}" * (v is not True) for k, v in options]
-            command = [sys.executable, "-m", "kbfactor", "train", "geo", "--json", *flags]
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            command = ["-m", "kbfactor", "train", "geo", "--json", *flags]
             command += ["--out", tmp_path / str(number)]
-            started.append(
-                subprocess.Popen(command, env=os.environ | {"TF_CONFIG": config}, **pipes)
-            )
+            started.append(forked.Python(*command, TF_CONFIG=config))
         return started[-len(requests) :]
 
     yield start_all
     for process in started:
         process.kill()
-        process.communicate()
-
-
-def ended(process, status):
-    out, errors = process.communicate(timeout=120)
-    assert process.returncode == status and "Traceback" not in errors, errors
-    return out, errors
 
 
 def assert_as_on_one_worker(folder, options):
@@ -72,7 +60,7 @@ def assert_as_on_one_worker(folder, options):
 
 def test_two_workers_on_the_row_step_stop_early_with_one_workers_weights(start, tmp_path):
     options = {"model": "e", "epochs": 9, "patience": 1, "min_gain": 1}
-    (out, _), _ = (ended(process, 0) for process in start(options, options))
+    (out, _), _ = (process.ended() for process in start(options, options))
     summary = json.loads(out)
     assert summary["epochs"] == 2 and summary["cluster"]["workers"] == 2
     assert not (tmp_path / "1").exists()
@@ -83,14 +71,14 @@ def test_a_killed_worker_stops_the_chief_and_resume_ends_as_one_worker_would(sta
     options = {"model": "complex", "epochs": 12, "patience": 0}
     chief, worker = start(options, options)
     while not checkpoint.has_progress(tmp_path / "0"):
-        assert chief.poll() is None, chief.stderr.read()
+        assert chief.process.is_alive(), chief.errors
         time.sleep(0.05)
     worker.kill()
-    errors = ended(chief, 2)[1]
+    errors = chief.ended(2)[1]
     assert "worker 0 at 127.0.0.1" in errors and "is gone" in errors and "--resume" in errors
 
     resumed = start(*[options | {"resume": True}] * 2)
-    (out, later), _ = (ended(process, 0) for process in resumed)
+    (out, later), _ = (process.ended() for process in resumed)
     assert f"Resuming with {12 - errors.count('valid MRR')} of 12 epochs left" in later
     # At most a step's rows, once each way: 501 heads and tails, 50 candidates, and the relations.
     assert json.loads(out)["cluster"]["bytes_per_step"] < 2 * 1100 * (16 * 4 + 4)
@@ -99,7 +87,7 @@ def test_a_killed_worker_stops_the_chief_and_resume_ends_as_one_worker_would(sta
 
 def test_workers_with_other_settings_both_stop(start, tmp_path):
     for process in start({"model": "complex"}, {"model": "complex", "seed": 1}):
-        assert "differs from the chief in its seed" in ended(process, 2)[1]
+        assert "differs from the chief in its seed" in process.ended(2)[1]
     assert not list(tmp_path.iterdir())
 
 

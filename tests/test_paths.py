@@ -6,26 +6,22 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import families, frame, random_splits
+from conftest import FAMILY_RUN, families, frame, random_splits
 
 import kbfactor
 
 SMALL = {"dim": 8, "epochs": 4, "rehearsals": 0, "progress": False}
+GRANDPARENT_RULE = "(H, parent, A) and (A, parent, T) => (H, grandparent, T)"
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("families")
-    kbfactor.train(families(), out=folder, **SMALL | {"rehearsals": 1})
-    return folder
+def run():
+    return kbfactor.load(FAMILY_RUN)
 
 
-@pytest.fixture(scope="module")
-def run(folder):
-    return kbfactor.load(folder)
-
-
-def test_the_default_uses_paths_and_reports_figures_out_of_fold(run):
+def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
+    kbfactor.train(families(), out=tmp_path, **SMALL | {"rehearsals": 1})
+    run = kbfactor.load(tmp_path)
     paths = run.summary["paths"]
     assert (run.settings["model"], paths["used"], paths["rehearsals"]) == ("complex+paths", True, 1)
     assert run.evaluate().mrr > paths["valid_mrr_without"] + 0.3
@@ -66,8 +62,9 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     assert run.evaluate().mrr < 0.1
 
 
-def test_another_test_file_moves_no_score(run):
-    splits = families()
+def test_another_test_file_moves_no_score(brief_network_fit):
+    run = kbfactor.train(splits := families(), **SMALL | {"rehearsals": 1})
+    assert run.summary["paths"]["used"]
     other = splits | {"test": frame("A a_relation B", "child1 parent C", "child2 parent mother3")}
     again = kbfactor.train(other | {"train": splits["train"][::-1]}, **run.settings)
     asked = pd.concat([splits["valid"], splits["train"][:20], splits["test"]], ignore_index=True)
@@ -98,9 +95,13 @@ def test_every_path_shown_is_in_the_data_and_joins_its_fact(run):
     shown = [run.score(run.data.decode(run.data.known()), explain=True)]
     for _, relation, tail in run.data.test.to_numpy()[:20]:
         shown.append(run.predict(tail=tail, relation=relation, explain=True))
-    rules = set()
+    explained = 0
     for row in pd.concat(shown).to_dict("records"):
-        assert row["evidence"] or row["reason"] == "Only the embeddings speak for it."
+        assert (row["reason"] == "Only the embeddings speak for it.") == (not row["evidence"])
+        mothers = {b for a, r, b in trained if (a, r) == (row["head"], "parent")}
+        if any((mother, "parent", row["tail"]) in trained for mother in mothers):
+            assert row["relation"] != "grandparent" or GRANDPARENT_RULE in row["reason"]
+            explained += row["relation"] == "grandparent"
         for item in row["evidence"]:
             place = row["head"]
             for head, relation, tail in item["facts"]:
@@ -108,17 +109,16 @@ def test_every_path_shown_is_in_the_data_and_joins_its_fact(run):
                 (place,) = {head, tail} - {place}
             assert place == row["tail"]
             assert item["rule"] in row["reason"]
-            rules.add(item["rule"])
-    assert "(H, parent, A) and (A, parent, T) => (H, grandparent, T)" in rules
+    assert explained > 80
 
 
-def test_a_new_entity_is_answered_from_its_facts(cli, run, folder, tmp_path):
+def test_a_new_entity_is_answered_from_its_facts(cli, run, tmp_path):
     parents = run.data.train.query("relation == 'parent' and head.str.startswith('mother')")
     mother, _, granny = parents.iloc[0]
     file = tmp_path / "new.csv"
     file.write_text(f"subject,predicate,object\nAda,parent,{mother}\n")
     query = "--head", "Ada", "--relation", "grandparent", "--facts", file, "--explain"
-    best = json.loads(cli("predict", folder, *query, "--json").stdout)[0]
+    best = json.loads(cli("predict", FAMILY_RUN, *query, "--json").stdout)[0]
     assert (best["tail"], best["status"]) == (granny, "new head")
     assert best["evidence"][0]["facts"] == [["Ada", "parent", mother], [mother, "parent", granny]]
 
@@ -137,10 +137,14 @@ def test_a_new_entity_is_answered_from_its_facts(cli, run, folder, tmp_path):
         run.predict(head="Ada", relation="parent", facts=frame("Ada parents child1"))
 
 
-def test_score_reads_an_explained_table_and_keeps_unknown_rows(cli, folder, tmp_path):
-    table = cli("predict", folder, "--head", "child1", "--relation", "lives_in", "--explain").stdout
+def test_score_reads_an_explained_table_and_keeps_unknown_rows(cli, tmp_path):
+    table = cli(
+        "predict", FAMILY_RUN, "--head", "child1", "--relation", "lives_in", "--explain"
+    ).stdout
     (tmp_path / "best.tsv").write_text(table + "who\tparent\tchild1\n")
-    *same, unknown = cli("score", folder, tmp_path / "best.tsv", "--explain").stdout.splitlines()
+    *same, unknown = cli(
+        "score", FAMILY_RUN, tmp_path / "best.tsv", "--explain"
+    ).stdout.splitlines()
     assert same == table.splitlines()
     assert unknown.split("\t") == ["who", "parent", "child1", "", "", "unknown head", ""]
 
@@ -200,7 +204,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-def test_an_awkward_graph_trains_and_answers(name, tmp_path):
+def test_an_awkward_graph_trains_and_answers(name, tmp_path, brief_network_fit):
     facts = frame(*AWKWARD[name]).sample(frac=1, random_state=0)
     held = len(facts) // 10
     splits = {"train": facts[held:], "valid": facts[:held]} if held else {"train": facts}
@@ -220,8 +224,8 @@ def test_paths_alone_rank_labels_that_training_lacks(tmp_path):
     assert set(rows["reason"]) == {"Only the counts of answers speak for it."}
 
 
-def test_a_damaged_paths_file_is_named_and_an_overwritten_run_loses_it(folder, data, tmp_path):
-    path = shutil.copytree(folder, tmp_path / "run") / "paths.h5"
+def test_a_damaged_paths_file_is_named_and_an_overwritten_run_loses_it(data, tmp_path):
+    path = shutil.copytree(FAMILY_RUN, tmp_path / "run") / "paths.h5"
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(kbfactor.InputError, match=r"paths\.h5"):
         kbfactor.load(tmp_path / "run")

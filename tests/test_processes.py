@@ -2,11 +2,12 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from zipfile import ZipFile
 
+import demo
+import forked
 import numpy as np
 import pytest
 from conftest import FAMILY_RUN, FIXTURES, python
@@ -61,27 +62,27 @@ import sys, numpy, {imports}
 print(float(keras.saving.load_model(sys.argv[1])(numpy.array([[0, 1, 2]]))[0]))
 """
     expected = kbfactor.load(saved_run).model(np.array([[0, 1, 2]]))[0]
-    assert float(python("-c", script, saved_run / "model.keras")) == pytest.approx(float(expected))
+    command = "-c", script, saved_run / "model.keras"
+    # A forked process has already imported Keras, so it serves only where that comes first.
+    shown = forked.Python(*command).ended()[0] if imports.startswith("keras") else python(*command)
+    assert float(shown) == pytest.approx(float(expected))
 
 
 def test_a_plugin_on_the_command_line(tmp_path):
     shutil.copy(ROOT / "tests/plugin_example.py", tmp_path / "mine.py")
 
-    def command(line):
-        script = Path(sys.executable).with_name("kbfactor")
-        return subprocess.run([script, *line.split()], cwd=tmp_path, capture_output=True, text=True)
+    def command(line, status=0):
+        return forked.Python("-m", "kbfactor", *line.split(), cwd=tmp_path).ended(status)
 
-    trained = command(
+    trained, errors = command(
         "train geo --out run --plugin mine --model gated --loss softplus "
         "--epochs 5 --dim 6 --quiet --json"
     )
-    assert trained.stderr == ""
-    refused = command("evaluate run")
-    assert refused.returncode == 2
-    (message,) = refused.stderr.splitlines()
+    assert errors == ""
+    (message,) = command("evaluate run", status=2)[1].splitlines()
     assert "--plugin" in message
-    metrics = json.loads(command("evaluate run --plugin mine.py --split valid --json").stdout)
-    assert metrics["mrr"] == pytest.approx(json.loads(trained.stdout)["valid_mrr"])
+    metrics = json.loads(command("evaluate run --plugin mine.py --split valid --json")[0])
+    assert metrics["mrr"] == pytest.approx(json.loads(trained)["valid_mrr"])
 
 
 def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp_path):
@@ -101,13 +102,17 @@ def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp
 
     script = """
 import kbfactor
+from kbfactor.cli import main
 print(kbfactor.__file__)
 for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")):
-    kbfactor.train("geo", model=model, preset=preset, epochs=2, dim=6, out=model)
+    options = f"--model={model} --preset={preset} --epochs=2 --dim=6 --out={model} --quiet"
+    main(["train", "geo", *options.split()], standalone_mode=False)
 """
     threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
     places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
-    assert python("-c", script, cwd=tmp_path, **threads, **places).startswith(str(site))
+    places["MPLCONFIGDIR"] = tmp_path  # Keras imports Matplotlib, which would complain of HOME
+    shown = python("-c", script, cwd=tmp_path, is_quiet=True, **threads, **places)
+    assert shown.startswith(str(site))
     assert not list(tmp_path.rglob("*.nbi"))
     for model in ("distmult", "f", "complex"):
         run = kbfactor.load(tmp_path / model)
@@ -116,8 +121,15 @@ for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")
         assert all(np.array_equal(a, b) for a, b in zip(here, there, strict=True))
 
 
-def test_the_demo_marks_the_true_answers(tmp_path):
-    shown = python(ROOT / "experiments/demo.py", cwd=tmp_path)
+def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys, brief_network_fit):
+    def train(data, real=kbfactor.train, **options):
+        small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}
+        return real(data, **options | ({} if "model" in options else small))
+
+    monkeypatch.setattr(kbfactor, "train", train)
+    monkeypatch.chdir(tmp_path)
+    demo.main()
+    shown = capsys.readouterr().out
     assert shown.count("<- true") == shown.count(", ?)") == 5
     assert f"{kbfactor.load(tmp_path / 'runs/demo').evaluate().mrr:.4f}" in shown
     assert " => " in shown.partition("leads to check")[2]
@@ -128,4 +140,5 @@ def test_results_are_utf8_in_any_locale(tmp_path):
     (tmp_path / "train.txt").write_text(
         "".join(f"a{i}\t近\tb{i}\nb{i}\t近\ta{i}\n" for i in range(5)), "utf-8"
     )
-    assert "近" in python("-m", "kbfactor", "stats", tmp_path, PYTHONIOENCODING="ascii")
+    script = Path(sys.executable).with_name("kbfactor")  # the installed command
+    assert "近" in python(script, "stats", tmp_path, PYTHONIOENCODING="ascii")

@@ -53,7 +53,9 @@ def test_new_evidence_changes_no_saved_run(folder, request):
 
 
 @pytest.mark.slow
-def test_a_new_run_learns_from_new_evidence_and_then_needs_it(new_evidence, tmp_path):
+def test_a_new_run_takes_new_evidence_and_stores_its_names(
+    new_evidence, brief_network_fit, tmp_path
+):
     options = {"model": "paths", "path_length": 2, "shortlist": 10, "rehearsals": 0}
     trained = kbfactor.train(families(), out=tmp_path / "run", progress=False, **options)
     paths = kbfactor.load(tmp_path / "run")._state.paths
@@ -62,6 +64,8 @@ def test_a_new_run_learns_from_new_evidence_and_then_needs_it(new_evidence, tmp_
     assert 0.5 < network.arrays["centres"][0] < 1  # the odd ids got more votes
     assert trained.evaluate().mrr > 0.5
 
+
+def test_a_run_that_needs_unknown_evidence_is_refused(tmp_path):
     older = shutil.copytree(FIXTURES / "format-3/complex+paths", tmp_path / "older")
     with h5py.File(older / "paths.h5", "r+") as file:
         file.attrs["sources"] = '{"from the future": 1}'

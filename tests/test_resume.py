@@ -1,9 +1,10 @@
 import errno
+import os
 import shutil
 import signal
-import subprocess
-import sys
+import time
 
+import forked
 import keras
 import numpy as np
 import pandas as pd
@@ -81,12 +82,15 @@ def test_a_killed_process_resumes_from_its_folder_alone(cli, tmp_path):
     source, out = write_splits(tmp_path / "data", **random_splits()), tmp_path / "run"
     options = {"epochs": 60, "dim": 6, "model": "complex", "check_every": 1, "patience": 0}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    command = [sys.executable, "-m", "kbfactor", "train", "data", "--out", "run", *flags]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("epoch 3/"))
-        process.send_signal(signal.SIGSTOP)
+    first = forked.Python("-m", "kbfactor", "train", "data", "--out", "run", *flags, cwd=tmp_path)
+    try:
+        while "epoch 3/" not in first.errors:
+            assert first.process.is_alive(), first.errors
+            time.sleep(0.01)
+        os.kill(first.process.pid, signal.SIGSTOP)
         second = cli("train", source, "--out", out, "--resume")
-        process.kill()
+    finally:
+        first.kill()
     assert "Another process" in second.stderr
     assert "unfinished" in cli("evaluate", out).stderr
     assert "Resuming" in cli("train", "--out", out, "--resume").stderr

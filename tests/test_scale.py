@@ -2,10 +2,11 @@
 
 import json
 
+import forked
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import python, quick_train
+from conftest import families, python, quick_train, write_splits
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -86,28 +87,43 @@ def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
 
 GPU_PATH = """
 import json, sys, kbfactor
-from kbfactor import backend
 from kbfactor.ranking import ranks
-ranks.count_rivals = None  # the CPU's count must not be what ranks
-found = {}
+from kbfactor.training.reranker import learning
+learning._BATCH = 8
+on_cpu, found = ranks.count_rivals, {}
 for name, options in json.loads(sys.argv[1]).items():
-    run = kbfactor.train("geo", **options, out=name, progress=False)
+    # The CPU's count must not be what ranks, except after a re-ranker, whose scores are there.
+    ranks.count_rivals = on_cpu if name == "default" else None
+    run = kbfactor.train(sys.argv[2], **options, out=name, progress=False)
     found[name] = run.evaluate(sides="both").ranks["rank"].tolist(), run.history["loss"].tolist()
+    assert run._held, "Keras did not rank"
 print(json.dumps(found))
 """
 QUICK = {"dim": 8, "negatives": 20, "epochs": 2, "check_every": 0, "initial_accumulator": 1e-6}
 JOBS = {
     "paper": {"preset": "paper", "model": "distmult+f", "joint": "al", **QUICK},
     "fast": {"model": "complex", "calibrate": False, **QUICK},
+    "default": {"rehearsals": 0, **QUICK},
 }
 
 
+@pytest.fixture(scope="module")
+def cpu_losses():
+    """The default model's embeddings are those of `fast`, so its re-ranker need not be fitted."""
+    runs = {n: kbfactor.train(families(), **JOBS[n], progress=False) for n in ("paper", "fast")}
+    return {name: run.history["loss"] for name, run in (runs | {"default": runs["fast"]}).items()}
+
+
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_the_gpu_path_trains_and_ranks_as_the_cpu_kernels_do(tmp_path, backend):
-    environment = {"KERAS_BACKEND": backend, "KBFACTOR_GPU_PATH": 1}
-    found = json.loads(python("-c", GPU_PATH, json.dumps(JOBS), cwd=tmp_path, **environment))
-    for name, (ranks, losses) in found.items():
-        on_cpu = kbfactor.train("geo", **JOBS[name], progress=False)
-        np.testing.assert_allclose(losses, on_cpu.history["loss"], rtol=1e-3)
+def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, cpu_losses, backend):
+    command = "-c", GPU_PATH, json.dumps(JOBS), write_splits(tmp_path / "data", **families())
+    if backend == "jax":
+        shown = python(*command, cwd=tmp_path, KERAS_BACKEND="jax", KBFACTOR_GPU_PATH=1)
+    else:
+        shown, _ = forked.Python(*command, cwd=tmp_path, KBFACTOR_GPU_PATH=1).ended()
+    for name, (ranks, losses) in json.loads(shown).items():
+        np.testing.assert_allclose(losses, cpu_losses[name], rtol=1e-3)
         counted = kbfactor.load(tmp_path / name).evaluate(sides="both").ranks["rank"]
         assert np.mean(counted == ranks) > 0.99  # rounding may swap two near scores
+    default = kbfactor.load(tmp_path / "default")
+    assert default.evaluate().mrr > default.summary["paths"]["valid_mrr_without"] + 0.3

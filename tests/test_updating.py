@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import as_set, families, frame, quick_train
+from conftest import FAMILY_RUN, as_set, families, frame, quick_train
 
 import kbfactor
 from kbfactor import InputError
@@ -19,7 +19,7 @@ NEW = frame("ann parent bea", "bea parent cat", "ann lives_in town1", "cat adore
 @pytest.fixture(scope="module")
 def earlier():
     names = pd.DataFrame({"id": ["mother1", "ann"], "name": ["Mia", "Ann"]})
-    return kbfactor.train(families(), names=names, **SMALL)
+    return kbfactor.load(FAMILY_RUN, names=names)
 
 
 @pytest.fixture(scope="module")
