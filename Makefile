@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph reproduce-table2 reproduce-joint
+.PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
+.PHONY: reproduce-table2 reproduce-joint
 .PHONY: reproduce-nlfm bench-answers bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
@@ -49,6 +50,9 @@ bench-scale bench-gpu: bench-%: $(INSTALLED)
 
 bench-tables: $(INSTALLED)
 	@$(BIN)/python experiments/tables.py $${TABLES:+--tables "$$TABLES"} $(OPTIONS)
+
+time-split: $(INSTALLED)
+	@$(BIN)/python experiments/time_split.py "$$EVENTS" $(OPTIONS)
 
 own-graph: $(INSTALLED)
 	@$(BIN)/python experiments/own_graph.py $${HETIONET:+--hetionet "$$HETIONET"} $(OPTIONS)

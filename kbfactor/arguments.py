@@ -1,25 +1,19 @@
 """Checks on the arguments of public functions, whose errors name the function that was called."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import cell_text
-from kbfactor.errors import InputError
+from kbfactor.errors import InputError, require_keywords
 
 
 def read_options(function: str, given: Mapping[str, Any]) -> ReadOptions:
     """The keywords that say how to read a file."""
     require_keywords(function, given, [option.name for option in fields(ReadOptions)])
     return ReadOptions(**given)
-
-
-def require_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
 
 
 def one_label(function: str, name: str, value: Any) -> str | None:

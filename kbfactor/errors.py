@@ -1,6 +1,6 @@
 """The error that a user can mend, and help in wording it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 _MAX_NAMES_LISTED = 12
@@ -33,3 +33,13 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
 def require_known(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise unknown_name(kind, name, known)
+
+
+def require_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Python's own error for a wrong keyword, naming the public function and not an inner one."""
+    for name in given:
+        if name not in known:
+            raise TypeError(
+                f"{function}() got an unexpected keyword argument {name!r}. Its further options "
+                f"are {', '.join(known)}."
+            )

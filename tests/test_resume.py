@@ -168,3 +168,13 @@ def test_resume_tells_a_finished_run_from_another_request(cli, data, tmp_path, c
     caplog.clear()
     result = cli("train", "--out", tmp_path / "run", "--resume")
     assert (result.exit_code, "already finished" in caplog.text) == (0, True)
+
+
+def test_a_run_on_several_files_resumes_from_its_folder_alone(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data.train.to_csv("a.csv", index=False)
+    data.valid.to_csv("b.csv", index=False)
+    interrupted(["a.csv", "b.csv"], tmp_path / "run", **FAST)
+    monkeypatch.chdir(tmp_path / "run")
+    resumed = kbfactor.train(out=tmp_path / "run", resume=True, progress=False)
+    assert len(resumed.data.known()) == len(data.train) + len(data.valid)

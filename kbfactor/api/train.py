@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
-from inspect import signature
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,7 +12,7 @@ from kbfactor import __version__
 from kbfactor.arguments import one_label
 from kbfactor.budget import Budget
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.sources import Source, read_source
+from kbfactor.data.sources import READING_OPTIONS, Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.errors import InputError
@@ -26,8 +25,6 @@ from kbfactor.training import resume as resuming
 from kbfactor.training.configure.inheriting import inherited_settings
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.distributed.tf_config import cluster_task
-
-_READING = list(signature(read_source).parameters)[1:]
 
 
 def train(
@@ -74,7 +71,7 @@ def train(
     request = {name: value for name, value in options.items() if value is not None}
     if resume:
         request = resuming.resumed_request(place, request)
-    not_settings = ("data", "from_run", "all_facts", *_READING)
+    not_settings = ("data", "from_run", "all_facts", *READING_OPTIONS)
     given = {name: value for name, value in request.items() if name not in not_settings}
 
     earlier = _earlier(request.get("from_run"), place)
@@ -137,7 +134,9 @@ def _dataset(
     """The facts in their splits, and the label of the target."""
     if source is None:
         raise InputError("Give DATA: a file of triples, a folder of splits, or a name such as geo.")
-    data = read_source(source, **{name: request[name] for name in _READING if name in request})
+    data = read_source(
+        source, **{name: request[name] for name in READING_OPTIONS if name in request}
+    )
     if earlier:
         data = updated(data, earlier.data)
     target = data.relation_label(target)

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,7 +22,7 @@ from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import Reading, read_graph
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError
+from kbfactor.errors import InputError, require_keywords
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ def load_dataset(data: Source, **options: Any) -> Dataset:
         >>> kbfactor.load_dataset("geo")
         <Dataset geo: 2,226 entities, 7 relations; 3,703 train, 464 valid, 463 test>
     """
+    require_keywords("load_dataset", options, READING_OPTIONS)
     found = read_source(data, **options)
     is_split = isinstance(data, Dataset) and found.plan == data.plan
     return found if is_split else divide(found)
@@ -93,6 +95,9 @@ def read_source(
             )
         found = replace(found, plan=replace(found.plan, seed=split_seed))
     return _named(found, tables)
+
+
+READING_OPTIONS = list(signature(read_source).parameters)[1:]
 
 
 def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Dataset:

@@ -10,7 +10,8 @@ import pandas as pd
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL, pair_is_seen
 from kbfactor.data.inverses import inverse_relations, twins
-from kbfactor.data.sources import Source, load_dataset
+from kbfactor.data.sources import READING_OPTIONS, Source, load_dataset
+from kbfactor.errors import require_keywords
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ def stats(data: Source, **options: Any) -> dict[str, Any]:
         >>> kbfactor.stats("geo")["triples"]
         {'train': 3703, 'valid': 464, 'test': 463}
     """
+    require_keywords("stats", options, READING_OPTIONS)
     data = load_dataset(data, **options)
     train, test = data.training_facts(), data.ids["test"]
     unseen_entity = (test[:, [HEAD, TAIL]] >= train.entity_count).any(axis=1)

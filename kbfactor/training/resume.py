@@ -22,7 +22,16 @@ logger = logging.getLogger(__name__)
 
 _INPUTS = ("data", "names", "from_run")
 # These may differ on resuming: the facts that they give are compared instead.
-_FREE = (*_INPUTS, "columns", "names_columns", "encoding", "sheet", "skip_bad_rows", "accept_terms")
+_FREE = (
+    *_INPUTS,
+    "columns",
+    "names_columns",
+    "encoding",
+    "sheet",
+    "skip_bad_rows",
+    "accept_terms",
+    "relation_name",
+)
 
 
 def resumed_request(place: Path | None, request: dict[str, Any]) -> dict[str, Any]:
@@ -83,13 +92,24 @@ def kept(
 
 
 def _storable(request: dict[str, Any]) -> dict[str, Any]:
-    objects = [n for n in _INPUTS if not isinstance(request.get(n, ""), str | os.PathLike)]
-    own = {name: value for name, value in request.items() if name not in objects}
-    for name in own.keys() & _INPUTS:
-        path = Path(own[name]).expanduser()
-        own[name] = str(path.absolute() if path.exists() else own[name])
+    """The request as JSON can hold it. An input that is a Python object can only be named."""
+    inputs = {name: _as_paths(request[name]) for name in _INPUTS if name in request}
+    objects = [name for name, paths in inputs.items() if paths is None]
+    own = {name: value for name, value in (request | inputs).items() if name not in objects}
     plain = json.dumps(own, default=lambda value: np.asarray(value).tolist())
     return {"request": json.loads(plain), "objects": objects}
+
+
+def _as_paths(source: Any) -> str | list[Any] | None:
+    """A path or a list of them, made absolute. Anything else gives None."""
+    if isinstance(source, list | tuple):
+        are_paths = all(isinstance(part, str | os.PathLike) for part in source)
+        return [*map(_as_paths, source)] if are_paths else None
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source).expanduser()
+    is_name = len(path.parts) == 1 and not path.exists()  # of a data set
+    return str(source if is_name else path.absolute())
 
 
 def fingerprint(data: Dataset) -> str:

@@ -16,9 +16,9 @@ from kbfactor.data.formats.files import files_in
 from kbfactor.data.locating import NEGATIVES, split_files
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.sanity_checks import needs_header
-from kbfactor.data.sources import Source, read_source
+from kbfactor.data.sources import READING_OPTIONS, Source, read_source
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError
+from kbfactor.errors import InputError, require_keywords
 from kbfactor.outputs import new_files
 
 _NAMES, _ATTRIBUTES = "names.csv", "attributes.csv"
@@ -55,6 +55,7 @@ def split(
         >>> len(data.test)
         232
     """
+    require_keywords("split", options, READING_OPTIONS)
     shares = {name: v for name, v in (("valid", valid), ("test", test)) if v is not None}
     plan = SplitPlan(**shares, seed=seed, most=None if shares else SplitPlan.most)
     whole = replace(read_source(data, **options).merged(), plan=plan)
