@@ -15,6 +15,7 @@ nav:
       - docs/concepts.md
   - Data:
       - docs/data.md
+      - docs/formats.md
       - Splits: docs/splitting.md
       - datasets/README.md
       - Tables: docs/tables.md
