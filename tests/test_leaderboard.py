@@ -47,7 +47,19 @@ def accuracy_by_brute_force(run, false):
 
 
 @pytest.mark.slow
-def test_it_measures_a_real_command_once(tmp_path, monkeypatch):
+def test_it_measures_a_real_command(tmp_path):
+    cost = entries.measured("--version", out=tmp_path / "out")
+    assert kbfactor.__version__ in (tmp_path / "out").read_text()
+    assert 0.005 < cost["peak_gb"] < 0.5 and cost["seconds"] > 0
+
+
+@pytest.mark.slow
+def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli):
+    def in_this_process(*arguments):
+        assert cli(*arguments).exit_code == 0
+        return {"seconds": 90.0, "peak_gb": 1.0}
+
+    monkeypatch.setattr(entries, "measured", in_this_process)
     splits, others = random_splits(), random_splits(seed=1)
     false = {"valid": others["valid"], "test": others["train"][:20]}
     negatives = {f"{split}_negatives": facts for split, facts in false.items()}
