@@ -9,7 +9,8 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
 
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# Two workers share the cores, so the libraries' own threads would only spin against each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 test: $(INSTALLED)
 	$(PYTEST)

@@ -22,7 +22,7 @@ Task = TypeVar("Task")
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """A decorator: compile the function on its first call, and cache the code on disk."""
-    dispatcher = numba.njit(function, nogil=True, **options)
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **options)
     enable_cache(dispatcher)
     return dispatcher
 

@@ -18,7 +18,19 @@ LOSSES: dict[str, Loss] = {}
 def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
     """A decorator that makes `loss(true, negatives)` available as `--loss NAME`.
 
-    A loss with a parameter `margin` is given that setting.
+    `true` has the score of each training triple, and `negatives` has a row of its negatives'
+    scores. The function returns a loss for each triple. If it has a parameter `margin`, it is given
+    that setting.
+
+    Args:
+        name: The name for `--loss`.
+
+    Example:
+        ```python
+        @kbfactor.register_loss("hardest")
+        def hardest(true, negatives, margin):
+            return ops.relu(margin + ops.max(negatives, axis=-1) - true)
+        ```
     """
     if not isinstance(name, str):
         raise InputError('Give the loss a name: @register_loss("name").')

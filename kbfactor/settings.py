@@ -25,8 +25,8 @@ class Settings:
     )
     model: str = _setting(
         "distmult",
-        "e, transe, distmult, complex, f, paths, mfreq-relation, mfreq-entity, a plugin's, or a "
-        "sum such as distmult+f.",
+        "The scoring function: e, transe, distmult, complex, f, paths, the baseline mfreq-relation "
+        "or mfreq-entity, or a plugin's. Join several with +, as in distmult+f.",
     )
     target: str | None = _setting(
         None, "The one relation to predict. Only its facts are held out, and all others train."
@@ -118,7 +118,12 @@ class Settings:
     rehearsals: int = _setting(
         0, "Extra fits with some facts hidden, which give the re-ranker more examples.", least=0
     )
-    seed: int = _setting(0, "One seed gives one result.", least=0, most=2**32 - 1)
+    seed: int = _setting(
+        0,
+        "The seed of training's random draws. The same seed gives the same result.",
+        least=0,
+        most=2**32 - 1,
+    )
     kernel: str = _setting(
         "auto",
         "auto is the tuned kernel on a CPU, and the portable path on a GPU.",

@@ -58,6 +58,7 @@ def assert_as_on_one_worker(folder, options):
     np.testing.assert_allclose(run.history["loss"], alone.history["loss"], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_workers_on_the_row_step_stop_early_with_one_workers_weights(start, tmp_path):
     options = {"model": "e", "epochs": 9, "patience": 1, "min_gain": 1}
     (out, _), _ = (process.ended() for process in start(options, options))
@@ -67,6 +68,7 @@ def test_two_workers_on_the_row_step_stop_early_with_one_workers_weights(start, 
     assert_as_on_one_worker(tmp_path / "0", options)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_stops_the_chief_and_resume_ends_as_one_worker_would(start, tmp_path):
     options = {"model": "complex", "epochs": 12, "patience": 0}
     chief, worker = start(options, options)
@@ -85,12 +87,14 @@ def test_a_killed_worker_stops_the_chief_and_resume_ends_as_one_worker_would(sta
     assert_as_on_one_worker(tmp_path / "0", options)
 
 
+@pytest.mark.slow
 def test_workers_with_other_settings_both_stop(start, tmp_path):
     for process in start({"model": "complex"}, {"model": "complex", "seed": 1}):
         assert "differs from the chief in its seed" in process.ended(2)[1]
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_worker_that_never_comes(monkeypatch):
     monkeypatch.setattr("kbfactor.training.distributed.transport.SECONDS_TO_COME", 1)
     monkeypatch.setenv("TF_CONFIG", tf_configs(2)[0])

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from conftest import python
 
 import kbfactor
@@ -20,6 +21,7 @@ def size():
 SCRIPT = "from kbfactor.loop import size; print(size(), len(size.stats.cache_hits))"
 
 
+@pytest.mark.slow
 def test_the_cache_follows_a_constant_two_imports_away(tmp_path):
     package = tmp_path / "kbfactor"
     package.mkdir()

@@ -85,6 +85,7 @@ def test_the_curve_recovers_a_known_chance_of_being_missing():
     assert np.abs(fitted - chances).mean() < 0.02
 
 
+@pytest.mark.slow
 def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
     run, hidden = village
     found = run.discover(top=60, explain=True)
@@ -100,6 +101,7 @@ def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
     np.testing.assert_allclose(run.score(found)["score"], found["score"], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_no_fact_is_known_or_said_twice(village):
     run, _ = village
     inverse = {"parent": "child", "child": "parent"}
@@ -118,6 +120,7 @@ def test_no_fact_is_known_or_said_twice(village):
         said.add((head, relation, tail))
 
 
+@pytest.mark.slow
 def test_a_pruned_search_finds_what_an_exhaustive_one_does(village, monkeypatch):
     run = kbfactor.Run(village[0]._state)
     monkeypatch.setattr(search, "_MAX_RANKED", 900)
@@ -125,6 +128,7 @@ def test_a_pruned_search_finds_what_an_exhaustive_one_does(village, monkeypatch)
     assert len(pruned & every) >= 19
 
 
+@pytest.mark.slow
 def test_controls_choose_among_facts_and_change_no_probability(village, tmp_path):
     run, _ = village
     (tmp_path / "heads.csv").write_text("\ufeffnote,Name\r\nx, P3 \r\ny,p15\r\nz,nobody\r\n")
@@ -141,6 +145,7 @@ def test_controls_choose_among_facts_and_change_no_probability(village, tmp_path
     assert set(run.discover(relation="friend", top=5)["relation"]) == {"friend"}
 
 
+@pytest.mark.slow
 def test_candidates_are_chosen_before_the_shortlist(village):
     run, _ = village
     query = {"head": "p30", "relation": "friend"}

@@ -57,6 +57,7 @@ def test_bad_tables_of_names(data, tmp_path, text, message):
         kbfactor.load_dataset(data, names=tmp_path / "nodes.csv")
 
 
+@pytest.mark.slow
 def test_queries_take_a_name_or_an_id_and_answers_carry_both(folder):
     run = kbfactor.load(folder)
     by_name = run.predict(head="aspirin", relation="treats", top=99, include_known=True)

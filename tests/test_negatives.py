@@ -13,6 +13,7 @@ from kbfactor.training.paper.additive_negatives import draw_additive_negatives
 from kbfactor.training.paper.negatives import draw_negatives
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.sampled_from(["tail", "head"]))
 def test_negatives_are_exactly_the_completions_unknown_in_training(seed, side):
     data = kbfactor.load_dataset(random_splits(seed, entities=5, relations=2, sizes=(30, 2, 2)))
@@ -59,6 +60,7 @@ def test_ids_do_not_wrap_at_the_edge_of_the_small_type(entity_count):
     assert entity_count - 10 < negatives.max() < entity_count
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.sampled_from([6, 30]), st.sampled_from([1, 3, 40]), st.booleans())
 def test_shared_negatives_are_partners_first_then_strangers(seed, entities, count, with_oov):
     splits = random_splits(seed, entities, relations=3, sizes=(80, 2, 2))

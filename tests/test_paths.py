@@ -19,6 +19,7 @@ def run():
     return kbfactor.load(FAMILY_RUN)
 
 
+@pytest.mark.slow
 def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
     kbfactor.train(families(), out=tmp_path, **SMALL | {"rehearsals": 1})
     run = kbfactor.load(tmp_path)
@@ -29,6 +30,7 @@ def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
     assert run.evaluate(split="valid").mrr == pytest.approx(run.summary["valid_mrr"], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
     from kbfactor.rerank import reranker
@@ -62,6 +64,7 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     assert run.evaluate().mrr < 0.1
 
 
+@pytest.mark.slow
 def test_another_test_file_moves_no_score(brief_network_fit):
     run = kbfactor.train(splits := families(), **SMALL | {"rehearsals": 1})
     assert run.summary["paths"]["used"]
@@ -169,6 +172,7 @@ def test_a_run_without_paths_invents_no_reason(saved_run):
         run.predict(head="x", relation="r0", facts=frame("x r1 e1"))
 
 
+@pytest.mark.slow
 def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
     def backwards(network, lists):
         return np.tile(-lists.features[:, 0], (4, 1))
@@ -183,6 +187,7 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
     assert run.score(run.data.test, explain=True).equals(alone.score(run.data.test, explain=True))
 
 
+@pytest.mark.slow
 def test_it_falls_back_with_too_little_validation_and_still_takes_new_entities(caplog):
     splits = families()
     run = kbfactor.train(splits | {"valid": splits["valid"][:20]}, **SMALL)
@@ -203,6 +208,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AWKWARD)
 def test_an_awkward_graph_trains_and_answers(name, tmp_path, brief_network_fit):
     facts = frame(*AWKWARD[name]).sample(frac=1, random_state=0)

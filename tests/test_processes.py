@@ -18,6 +18,7 @@ from kbfactor.cli import main
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_only_training_imports_keras(tmp_path):
     script = """
 import io, pathlib, sys, numpy, kbfactor
@@ -53,6 +54,7 @@ def test_every_public_name_exists():
     assert all(getattr(kbfactor, name).__name__ == name for name in kbfactor.__all__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imports", ["kbfactor, keras", "keras, kbfactor", "kbfactor, tensorflow, keras"]
 )
@@ -68,6 +70,7 @@ print(float(keras.saving.load_model(sys.argv[1])(numpy.array([[0, 1, 2]]))[0]))
     assert float(shown) == pytest.approx(float(expected))
 
 
+@pytest.mark.slow
 def test_a_plugin_on_the_command_line(tmp_path):
     shutil.copy(ROOT / "tests/plugin_example.py", tmp_path / "mine.py")
 
@@ -85,6 +88,7 @@ def test_a_plugin_on_the_command_line(tmp_path):
     assert metrics["mrr"] == pytest.approx(json.loads(trained)["valid_mrr"])
 
 
+@pytest.mark.slow
 def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
@@ -121,6 +125,7 @@ for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")
         assert all(np.array_equal(a, b) for a, b in zip(here, there, strict=True))
 
 
+@pytest.mark.slow
 def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys, brief_network_fit):
     def train(data, real=kbfactor.train, **options):
         small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}
@@ -136,6 +141,7 @@ def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys, brief_ne
     assert "New facts" in (tmp_path / shown.split()[-1]).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_results_are_utf8_in_any_locale(tmp_path):
     (tmp_path / "train.txt").write_text(
         "".join(f"a{i}\t近\tb{i}\nb{i}\t近\ta{i}\n" for i in range(5)), "utf-8"

@@ -34,6 +34,7 @@ def page_file(run, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_runs_figures_and_labels_as_text(run, page_file):
     text = page_file.read_text("utf-8")
     baseline = kbfactor.train(run.data, model="mfreq-relation").evaluate(sides="both")
@@ -43,6 +44,7 @@ def test_the_page_gives_the_runs_figures_and_labels_as_text(run, page_file):
     assert not re.search("https?:", text)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 def test_the_page_works_in_a_browser(page_file):
     with sync_playwright() as driver:
@@ -63,6 +65,7 @@ def test_the_page_works_in_a_browser(page_file):
         assert seen == [page_file.as_uri()]
 
 
+@pytest.mark.slow
 def test_reliability_counts_what_predict_shows(run):
     test, tops = run.data.test, []
     for given in ("head", "tail"):

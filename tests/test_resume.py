@@ -49,6 +49,7 @@ def assert_same(first, second):
     assert first.summary["best_epoch"] == second.summary["best_epoch"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -69,6 +70,7 @@ def test_a_resumed_run_is_the_unbroken_one(data, tmp_path, options):
     assert not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_run_from_another_resumes_without_starting_again(data, tmp_path):
     earlier = quick_train({"train": data.train[5:], "valid": data.valid}, **FAST)
     options = FAST | {"from_run": earlier, "epochs": 4}
@@ -78,6 +80,7 @@ def test_a_run_from_another_resumes_without_starting_again(data, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_from_its_folder_alone(cli, tmp_path):
     source, out = write_splits(tmp_path / "data", **random_splits()), tmp_path / "run"
     options = {"epochs": 60, "dim": 6, "model": "complex", "check_every": 1, "patience": 0}
@@ -97,6 +100,7 @@ def test_a_killed_process_resumes_from_its_folder_alone(cli, tmp_path):
     assert_same(kbfactor.load(out), kbfactor.train(source, progress=False, **options))
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_is_neither_lost_nor_mixed_with_another(data, tmp_path):
     interrupted(data, tmp_path, **FAST)
     before = contents(tmp_path)
@@ -130,6 +134,7 @@ def test_resume_starts_a_new_run_and_leaves_a_finished_one(data, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_harms_no_earlier_run_and_loses_no_training(
     data, saved_run, tmp_path, monkeypatch
 ):
@@ -170,6 +175,7 @@ def test_resume_tells_a_finished_run_from_another_request(cli, data, tmp_path, c
     assert (result.exit_code, "already finished" in caplog.text) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_run_on_several_files_resumes_from_its_folder_alone(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data.train.to_csv("a.csv", index=False)

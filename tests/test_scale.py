@@ -16,6 +16,7 @@ from kbfactor.data.reading import bulk
 from kbfactor.data.reading.triples import read_triples
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"model": "distmult+f"}, {"model": "e+f", "joint": "as"}])
 def test_negatives_drawn_again_give_the_same_weights(data, monkeypatch, options):
     options |= {
@@ -52,6 +53,7 @@ CELLS = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @given(
     rows=st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=5),
     separator=st.sampled_from(",;\t"),
@@ -114,6 +116,7 @@ def cpu_losses():
     return {name: run.history["loss"] for name, run in (runs | {"default": runs["fast"]}).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, cpu_losses, backend):
     command = "-c", GPU_PATH, json.dumps(JOBS), write_splits(tmp_path / "data", **families())

@@ -39,6 +39,7 @@ small_graphs = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(small_graphs, st.integers(0, 9), st.randoms())
 def test_any_graph_splits_whole_covered_and_in_any_order(facts, seed, random):
     options = {"seed": seed, "valid": 0.2, "test": 0.2, "columns": "1,2,3"}
@@ -73,6 +74,7 @@ labels = st.text(st.sampled_from('a"\t\n\r,; =\\é'), max_size=5).map(
 labels |= st.sampled_from(["head", "relation", "tail", "source", "to", "type", "NA"])
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(labels, labels, labels), min_size=1, max_size=25))
 @settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_the_files_read_back_as_the_split(tmp_path, facts):

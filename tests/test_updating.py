@@ -28,6 +28,7 @@ def later(earlier, tmp_path_factory):
     return kbfactor.load(out)
 
 
+@pytest.mark.slow
 def test_stopping_and_evaluation_aim_at_the_target(cli, data, tmp_path):
     run = quick_train(data, target="r1", check_every=1, out=tmp_path)
     assert set(run.data.valid["relation"]) == set(run.data.test["relation"]) == {"r1"}
@@ -39,6 +40,7 @@ def test_stopping_and_evaluation_aim_at_the_target(cli, data, tmp_path):
         quick_train(data, target="R1")
 
 
+@pytest.mark.slow
 def test_the_inverse_of_a_target_is_held_out_with_it_and_not_ranked():
     facts = [f"p{n % 9} owns x{n % 31}" for n in range(150)]
     facts += ["{2} owned_by {0}".format(*fact.split()) for fact in facts]
@@ -48,6 +50,7 @@ def test_the_inverse_of_a_target_is_held_out_with_it_and_not_ranked():
     assert run.summary["valid_mrr"] == pytest.approx(run.evaluate(split="valid").mrr)
 
 
+@pytest.mark.slow
 def test_a_rare_target_is_re_ranked_and_calibrated():
     run = kbfactor.train(families(), target="grandparent", **SMALL | {"rehearsals": 1})
     assert len(run.data.valid) < 50
@@ -58,6 +61,7 @@ def test_a_rare_target_is_re_ranked_and_calibrated():
     assert rows["probability"][0] > 0.5 > rows["probability"][1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"model": "e+f", "joint": "al"}, {"preset": "fast", "model": "complex"}]
 )
@@ -69,6 +73,7 @@ def test_a_start_from_an_earlier_run_gives_its_scores_by_label(data, options):
     np.testing.assert_allclose(*(r.score(data.train)["score"] for r in (first, second)), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_later_run_is_short_and_keeps_the_splits_the_names_and_the_accuracy(earlier, later):
     assert later.summary["epochs"] < earlier.summary["best_epoch"] / 2
     assert later.data.test.equals(earlier.data.test.sort_values(list(NEW), ignore_index=True))
@@ -78,12 +83,14 @@ def test_a_later_run_is_short_and_keeps_the_splits_the_names_and_the_accuracy(ea
     assert best.evidence[0]["facts"] == NEW[:2].to_numpy().tolist()
 
 
+@pytest.mark.slow
 def test_reasons_use_names_and_their_facts_keep_the_ids(later):
     (best,) = later.score(frame("child1 grandparent granny1"), explain=True).itertuples()
     assert ["child1", "parent", "mother1"] in best.evidence[0]["facts"]
     assert "(child1, parent, Mia)" in best.reason
 
 
+@pytest.mark.slow
 def test_a_query_stays_in_the_fold_whose_network_never_met_it(earlier, later):
     def folds(run):
         ids = run.data.encode(earlier.data.valid)
@@ -101,6 +108,7 @@ def test_from_refuses_another_shape_and_its_own_folder(data, saved_run):
         kbfactor.train(data, from_run=saved_run, out=saved_run, overwrite=True)
 
 
+@pytest.mark.slow
 def test_all_facts_keeps_what_was_found_and_cannot_be_scored(cli, earlier, tmp_path):
     kbfactor.train(from_run=earlier, all_facts=True, out=tmp_path, progress=False)
     run = kbfactor.load(tmp_path)
@@ -116,6 +124,7 @@ def test_all_facts_keeps_what_was_found_and_cannot_be_scored(cli, earlier, tmp_p
         assert (result.exit_code, "--all-facts" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_all_facts_alone_first_finds_the_epochs(data):
     options = {"epochs": 20, "check_every": 1, "patience": 0}
     found, run = quick_train(data, **options), quick_train(data, all_facts=True, **options)
@@ -124,6 +133,7 @@ def test_all_facts_alone_first_finds_the_epochs(data):
     assert run.entity_vectors().equals(plain.entity_vectors())
 
 
+@pytest.mark.slow
 def test_a_start_from_a_run_that_ran_out_of_time_takes_a_whole_fits_epochs(data):
     options = {"model": "complex", "dim": 4, "patience": 0, "progress": False}
     cut = kbfactor.train(data, minutes=1e-4, **options)

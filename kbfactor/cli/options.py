@@ -23,7 +23,9 @@ def one_or_list(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
 encoding = click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]")
-sheet = click.option("--sheet", help="Of a workbook.  [default: the first]")
+sheet = click.option(
+    "--sheet", help="The sheet to read, if the file is a workbook.  [default: the first]"
+)
 quiet = click.option("--quiet", is_flag=True, help="Show no progress.")
 overwrite_file = click.option("--overwrite", is_flag=True, help="Replace that file.")
 accept_terms = click.option(

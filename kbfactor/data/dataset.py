@@ -57,7 +57,7 @@ class Dataset:
     """A knowledge base in its three splits, as `load_dataset` returns it.
 
     `train`, `valid` and `test` are DataFrames with the columns `head`, `relation` and `tail`.
-    `entities` and `relations` list the labels. docs/runs.md lists the members that are public.
+    `entities` and `relations` list the labels. The Python reference shows the public members.
 
     An id is a position in `entities` or `relations`. Labels seen in training come first, then
     those new in validation, then those new in test, so no id depends on a later split.

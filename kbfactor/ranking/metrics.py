@@ -32,7 +32,18 @@ def query_metrics(above: np.ndarray, tied: np.ndarray, ties: str) -> dict[str, n
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Metrics as fractions; `ranks` has one row for each query."""
+    """The result of `Run.evaluate` or `rank`. Its metrics are fractions from 0 to 1.
+
+    Attributes:
+        ranks: A row for each query, with its fact, its `side`, and the `rank` of its answer.
+
+    Example:
+        ```python
+        result = run.evaluate()
+        print(result.mrr, result.hits[10])
+        print(result.by_relation)
+        ```
+    """
 
     ranks: pd.DataFrame
     split: str
@@ -45,11 +56,12 @@ class Evaluation:
 
     @property
     def mrr(self) -> float:
+        """The mean of one over the rank."""
         return float(self.ranks["reciprocal_rank"].mean())
 
     @property
     def mrr_interval(self) -> tuple[float, float]:
-        """95%, by the normal approximation. A fact's two queries count as one draw."""
+        """A 95% interval, by the normal approximation. A fact's two queries count as one draw."""
         by_fact = (
             self.ranks["reciprocal_rank"]
             .to_numpy()
@@ -78,6 +90,7 @@ class Evaluation:
 
     @property
     def by_relation(self) -> pd.DataFrame:
+        """The metrics, with a row for each relation."""
         return self._by(self.ranks["relation"])
 
     @property

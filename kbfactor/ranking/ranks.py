@@ -36,9 +36,14 @@ _MIN_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
 @dataclass(frozen=True)
 class Queries:
-    """A block of questions: (entity, relation, ?) if `side` is "tail", else (?, relation, entity).
+    """A block of queries, as `rank` hands them to a scoring function.
 
-    The ids are positions in the data set's `entities` and `relations`.
+    `entities` and `relations` give them by label, and `len` counts them.
+
+    Attributes:
+        side: "tail" if each query is (entity, relation, ?), or "head" for (?, relation, entity).
+        entity_ids: Each query's entity, as a position in the data set's `entities`.
+        relation_ids: Each query's relation, as a position in the data set's `relations`.
     """
 
     side: str
@@ -79,13 +84,31 @@ def rank(
     sample: int | None = None,
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Evaluation:
-    """Filtered ranks and metrics for any model, over a split or one `relation` of it.
+    """Measure any model, such as another library's, in the same way as `Run.evaluate` does.
 
-    `score(queries)` returns an array with a row for each query and a column for each of
-    `data.entities`; higher is better. Under the old protocol, `unseen_pair_score(triples)` may
-    give its own scores to the true triples (rows of ids) whose pair is unseen in training.
-    With `heads` or `tails`, only facts between those entities are ranked, and only among them.
-    `sample` is the most facts to rank: 0 is all, and by default only a very large job has one.
+    Args:
+        data: The data set whose held-out facts are ranked.
+        score: A function from `Queries` to an array, with a row for each query and a column for
+            each of `data.entities`. A higher score is better.
+        split: `test` or `valid`.
+        sides: `tail`, `head` or `both`: the end of each fact that is asked for.
+        protocol: `kbi` or `old`.
+        ties: `expected` or `mean-rank`.
+        relation: Rank only this relation's facts.
+        heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
+        tails: The same for tails.
+        sample: The most facts to rank, or 0 for all. By default only a very large job is sampled.
+        unseen_pair_score: Under the old protocol, a function that gives its own scores to the true
+            triples whose pair is unseen in training. It takes them as rows of ids.
+
+    Returns:
+        The metrics, with the rank of each query's answer.
+
+    Example:
+        ```python
+        data = kbfactor.load_dataset("geo")
+        result = kbfactor.rank(data, lambda queries: np.zeros((len(queries), len(data.entities))))
+        ```
     """
     require_known("split", split, RANKED_SPLITS)
     require_known("sides", sides, SIDES)

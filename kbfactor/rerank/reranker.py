@@ -15,6 +15,7 @@ from kbfactor.rerank.network import FOLDS, Network, score_candidates
 from kbfactor.rerank.shortlists import Shortlister, Shortlists
 
 _GAP = 0.1  # between the last score of a shortlist and the first of the rest
+_BEST_NEW = -1e-7  # a share that rounds to 1 must not tie with a training answer
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Reranker:
             own_row = scores[row]
             own_row[known] = own_row[candidates] = own_row.min()
             own_row += shares.min(initial=0) - _GAP - own_row.max()
-            own_row[known], own_row[candidates] = 0, shares
+            own_row[known], own_row[candidates] = 0, np.minimum(shares, _BEST_NEW)
         return scores
 
     def folds(self, queries: Queries) -> np.ndarray:

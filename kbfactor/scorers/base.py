@@ -102,7 +102,13 @@ ScorerClass = TypeVar("ScorerClass", bound=type[Scorer])
 
 
 def register_scorer(name: str) -> Callable[[ScorerClass], ScorerClass]:
-    """A class decorator that makes a scorer available as `--model NAME`, and loadable."""
+    """A class decorator that makes a scorer available as `--model NAME`.
+
+    It also lets Keras save and load the scorer. `TensorScorer` and `QueryScorer` have examples.
+
+    Args:
+        name: The name for `--model`, in lower-case letters, digits, `-` and `_`.
+    """
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise InputError(f"Name a scorer in lower-case letters, digits, - and _, not {name!r}.")
     if name == "paths" or (name in SCORERS and SCORERS[name].__module__.startswith("kbfactor.")):

@@ -17,7 +17,18 @@ _BROADCAST_FLOATS = 2**22  # in one argument of `score`, when ranking
 
 
 class TensorScorer(Scorer):
-    """Subclass this and write `score`. Any formula works; it trains on the portable path."""
+    """The base of a scorer with any formula on the vectors of a head, a relation and a tail.
+
+    Subclass it, and write `score` with `keras.ops`. It trains more slowly than a `QueryScorer`.
+
+    Example:
+        ```python
+        @kbfactor.register_scorer("transe-l1")
+        class TransEL1(kbfactor.TensorScorer):
+            def score(self, head, relation, tail):
+                return -ops.sum(ops.abs(head + relation - tail), axis=-1)
+        ```
+    """
 
     corrupts = ("tail", "head")
     takes_kernel: ClassVar[bool] = False
@@ -93,10 +104,22 @@ class TensorScorer(Scorer):
 
 
 class QueryScorer(TensorScorer):
-    """A score of the form `link(query . candidate)`, which trains on the tuned kernel.
+    """The base of a scorer whose score is the dot product of a query and a candidate's vector.
 
-    Subclass this and write `tail_query` and `head_query`. A term that depends on the query alone
-    or on the candidate alone is one more column of both.
+    Subclass it, and write `tail_query` and `head_query`. This form lets it train on the CPU kernel.
+    A term that depends only on the query, or only on the candidate, is one more column of both.
+    `link` may then apply a function to the product.
+
+    Example:
+        ```python
+        @kbfactor.register_scorer("my-distmult")
+        class MyDistMult(kbfactor.QueryScorer):
+            def tail_query(self, head, relation):
+                return head * relation
+
+            def head_query(self, relation, tail):
+                return relation * tail
+        ```
     """
 
     takes_kernel = True

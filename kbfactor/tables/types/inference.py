@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.formats.table import TableSource
-from kbfactor.errors import InputError, require_known
+from kbfactor.errors import InputError, require_keywords, require_known
 from kbfactor.outputs import new_file, require_free
 from kbfactor.tables.choices import TYPE_METHODS
 from kbfactor.tables.models import nlfm
@@ -122,12 +122,7 @@ def infer_types(
 def require_known_options(function: str, options: dict[str, Any]) -> None:
     """Raise the TypeError that Python would if the public `function` listed its options."""
     known = [*signature(open_source).parameters][1:] + [own.name for own in fields(nlfm.Schedule)]
-    for name in options:
-        if name not in known:
-            raise TypeError(
-                f"{function}() got an unexpected keyword argument {name!r}. Its options for "
-                f"reading and sampling are {', '.join(known)}."
-            )
+    require_keywords(function, options, known)
 
 
 def take_schedule(options: dict[str, Any]) -> nlfm.Schedule:
