@@ -94,6 +94,11 @@ def test_e_and_transe_keep_the_first_versions_losses(model, loss, unit_norm, l2)
     assert (settings.batch_size, settings.sides) == (2000, "tail")
 
 
+def test_of_the_joint_models_only_ral_is_penalised():
+    sums = (resolve_settings(preset="ijcai", model="e+f", joint=how) for how in ("as", "al", "ral"))
+    assert [settings.l2 for settings in sums] == [0, 0, 0.01]
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

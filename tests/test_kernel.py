@@ -90,7 +90,7 @@ def fitted(data, step, **options):
         {"model": "distmult+complex+transe+e+f", "loss": "mm+ll+mm+logistic+ll", "penalty": 0.01},
         {"model": "complex+transe+e+f", "joint": "as", "loss": "logistic", "l2": 0.1},
         {"preset": "ijcai", "model": "complex+e+f", "l2": 0.3, "penalty": 2},
-        {"preset": "ijcai", "model": "distmult+f", "joint": "as", "unit_norm": True},
+        {"preset": "ijcai", "model": "distmult+f", "joint": "as", "unit_norm": True, "l2": 0.1},
     ],
     ids=["paper ral", "paper as", "ijcai ral", "ijcai as"],
 )

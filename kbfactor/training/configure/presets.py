@@ -108,7 +108,8 @@ def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
             "The ijcai preset trains a sum with a logistic loss, which does not suit transe: its "
             "scores are never above zero. Name a --loss, or use --preset paper."
         )
-    return PRESETS["ijcai"]
+    # Of the authors' joint models, only RAL has penalties.
+    return PRESETS["ijcai"] | ({"l2": 0.0} if given.get("joint") in ("as", "al") else {})
 
 
 def _needs_paper(given: Mapping[str, Any]) -> bool:
