@@ -22,6 +22,7 @@ import kbfactor
 from kbfactor.cli import quiet_tensorflow
 from kbfactor.settings import Settings, split_sum
 from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.training.paper.sizing import ijcai_settings_for
 
 BASELINES = ("mfreq-relation", "mfreq-entity")
 PRESETS = ("paper", "ijcai")
@@ -73,7 +74,9 @@ class Job:
 
     def cells(self, dataset: str, model: str, preset: str, **own: Any) -> list[Cell]:
         """One for each seed and loss."""
-        given = {"loss": paper_loss(model, dataset) if preset == "paper" else None}
+        given: dict[str, Any] = {"loss": paper_loss(model, dataset) if preset == "paper" else None}
+        if preset == "ijcai":  # a cell's settings are all decided before it trains
+            given |= ijcai_settings_for(self.data[dataset].training_facts())
         given |= {**self.options, "preset": preset, **own}
         # An option that is given for all cells applies to those that can take it.
         parts = split_sum(model)

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from conftest import random_splits
 from scipy.stats import chisquare
 
 import kbfactor
 from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.training.configure.request import settle
 from kbfactor.training.paper.batches import Batches
 
-SMALL = {"preset": "ijcai", "dim": 6, "init_std": 0.5, "progress": False}
+SMALL = {"preset": "ijcai", "dim": 6, "negatives": 9, "init_std": 0.5, "progress": False}
 
 
 def softplus(x):
@@ -94,6 +96,12 @@ def test_e_and_transe_keep_the_first_versions_losses(model, loss, unit_norm, l2)
     assert (settings.batch_size, settings.sides) == (2000, "tail")
 
 
+@pytest.mark.parametrize(("facts", "negatives"), [(119, 199), (120, 9)])
+def test_a_sparse_graph_gets_more_negatives(facts, negatives):
+    splits = random_splits(entities=12, sizes=(facts, 5, 5))
+    assert settle(kbfactor.load_dataset(splits), {"preset": "ijcai"})[1].negatives == negatives
+
+
 def test_of_the_joint_models_only_ral_is_penalised():
     sums = (resolve_settings(preset="ijcai", model="e+f", joint=how) for how in ("as", "al", "ral"))
     assert [settings.l2 for settings in sums] == [0, 0, 0.01]
@@ -147,6 +155,6 @@ def test_clipping_scales_the_whole_gradient_to_its_limit(data):
 
 @pytest.mark.slow
 def test_it_learns_geo():
-    run = kbfactor.train("geo", preset="ijcai", batch_size=100, progress=False)
+    run = kbfactor.train("geo", preset="ijcai", batch_size=100, epochs=30, progress=False)
     baseline = kbfactor.train("geo", preset="ijcai", model="mfreq-relation")
     assert run.evaluate().mrr > baseline.evaluate().mrr

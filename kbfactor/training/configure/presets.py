@@ -9,7 +9,8 @@ from typing import Any
 from kbfactor.errors import InputError, require_known
 from kbfactor.settings import BASELINES, PATHS, Settings, split_sum, value_type
 
-# Each preset's departures from the defaults of `Settings`. `sizing` sets fast's `FROM_DATA`.
+# Each preset's departures from the defaults of `Settings`. The two `sizing` modules set
+# fast's `FROM_DATA`, and ijcai's negatives.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "ijcai": {
@@ -21,7 +22,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 100,
         "batch_size": 2000,
         "replacement": True,
-        "negatives": 9,  # the trained OOV row is the tenth
         "fresh_negatives": True,
         "filter_negatives": False,
         "aligned_negatives": False,

@@ -14,6 +14,7 @@ from kbfactor.training.configure.memory import require_memory
 from kbfactor.training.configure.parts import require_rows_to_average, resolve_parts
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.sizing import settings_for
+from kbfactor.training.paper.sizing import ijcai_settings_for
 
 
 def settle(
@@ -28,8 +29,10 @@ def settle(
     lacks_valid = not len(data.only(settings.target).ids["valid"])
     if may_hold_out and lacks_valid and (settings.has_paths or (kinds and validates)):
         data = with_validation(data, settings.target)
-    if settings.preset == "fast":
-        sized = settings_for(data.training_facts(), settings)
+    if settings.preset != "paper":
+        facts = data.training_facts()
+        is_fast = settings.preset == "fast"
+        sized = settings_for(facts, settings) if is_fast else ijcai_settings_for(facts)
         settings = replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
     if kinds:
         require_memory(data, settings, len(kinds))
