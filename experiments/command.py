@@ -28,9 +28,13 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 Experiment = Callable[[Job, Sequence[str]], tuple[pd.DataFrame, str]]
 
 
-def command(name: str, experiment: Experiment) -> click.Command:
+def command(
+    name: str, experiment: Experiment, usual_data: Sequence[str] = DATASETS
+) -> click.Command:
     @click.command(help=experiment.__doc__)
-    @click.option("--datasets", default="", help="Names or paths.  [default: the paper's four]")
+    @click.option(
+        "--datasets", default="", help=f"Names or paths.  [default: {' '.join(usual_data)}]"
+    )
     @click.option("--models", default="", help="As for `kbfactor train`.  [default: the table's]")
     @click.option("--seeds", default="", help="A list such as 0,1,2.  [default: 0]")
     @click.option(
@@ -68,7 +72,7 @@ def command(name: str, experiment: Experiment) -> click.Command:
             _require_sound(listed(models), listed(seeds), losses, given)
             seed_list = [int(seed) for seed in listed(seeds)] or [0]
             job = Job({}, seed_list, given, cells, losses == "both", processes, kept_only)
-            _load(job, listed(datasets) or DATASETS, accept_terms)
+            _load(job, listed(datasets) or usual_data, accept_terms)
             out.mkdir(parents=True, exist_ok=True)
             rows, page = experiment(job, ["+".join(split_sum(m)) for m in listed(models)])
         except (InputError, OSError) as error:

@@ -11,6 +11,7 @@ from kbfactor.cli import quiet_tensorflow
 
 _JOBS: dict[str, dict[str, Any]] = {
     "paper, distmult": {"preset": "paper"},
+    "ijcai, complex": {"preset": "ijcai", "model": "complex"},
     "fast, complex": {"model": "complex", "calibrate": False},
 }
 

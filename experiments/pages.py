@@ -24,6 +24,7 @@ AUTHORS = (
     "split of NYT+FB is not ours."
 )
 NOT_RUN = "not run"
+_DIGITS = {"valid_mrr": 6, "mrr": 6, "hits@10": 6, "seconds": 1}
 
 
 def published(dataset: str, model: str, joint: str = "") -> str:
@@ -52,7 +53,7 @@ def training(rows: pd.DataFrame) -> str:
 
 
 def for_csv(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    return rows.set_index("preset")[list(columns)].round({"mrr": 6, "hits@10": 6, "seconds": 1})
+    return rows.set_index("preset")[list(columns)].round(_DIGITS)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:

@@ -32,7 +32,7 @@ SYSTEMS = {
 _SAMPLE = 1000
 _JOBS = {
     "paper": "Triples a second for DistMult of 100 dimensions, with AdaGrad and 400 negatives for "
-    "each triple. A peer gets the faster of two batch sizes that fit in memory.",
+    "each triple. Each system gets the fastest of its batch sizes, which the next table lists.",
     "shared": "Triples a second for ComplEx of 200 dimensions, with 500 shared negatives.",
     "ranking": "Filtered queries a second for DistMult of 100 dimensions, over both sides.",
 }
@@ -94,6 +94,19 @@ def speed_section(job: str, rows: pd.DataFrame) -> str:
     )
 
 
+def batch_section(rows: pd.DataFrame) -> str:
+    """The paper's job at equal batch sizes."""
+    speeds = pd.DataFrame(list(rows["by_batch"]), rows["system"])
+    lines = [
+        [system, *("" if pd.isna(speed) else f"{speed:,.0f}" for speed in own)]
+        for system, own in speeds.iterrows()
+    ]
+    leads = (speeds.iloc[0] / speeds.iloc[1:].max()).dropna()
+    lines.append(["lead over the faster peer", *(f"{lead:.1f}" for lead in leads), ""])
+    header = ["system", *(f"batches of {int(size):,}" for size in speeds)]
+    return "Triples a second at each batch size:\n\n" + table(header, lines)
+
+
 def curve_section(rows: pd.DataFrame, picture: Path) -> str:
     figure, lines = Figure((7, 4), layout="constrained"), []
     axes = figure.subplots()
@@ -140,7 +153,9 @@ def main(seconds: float, skip: tuple[str, ...], out: Path, runs: Path) -> None:
         "Peak memory is that of a job's largest process."
         + f" Not run: {', '.join(skip)}."
         * bool(skip),
-        *(speed_section(job, rows[rows["job"] == job]) for job in _JOBS),
+        speed_section("paper", rows[rows["job"] == "paper"]),
+        batch_section(rows[rows["job"] == "paper"]),
+        *(speed_section(job, rows[rows["job"] == job]) for job in ("shared", "ranking")),
         curve_section(rows[rows["job"] == "curve"], out / "peers.png"),
         "## One set of embeddings, two evaluators",
         "kbfactor's DistMult on the sample, under `--ties mean-rank` and PyKEEN's realistic rank.",

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import cells
@@ -9,9 +10,10 @@ import joint
 import pandas as pd
 import pytest
 import table2
+import walk
 from click.testing import CliRunner
 from command import command
-from conftest import random_splits, write_splits
+from conftest import as_set, frame, random_splits, write_splits
 
 import kbfactor
 
@@ -156,6 +158,28 @@ def test_the_joint_table_has_each_oov_vector_and_each_sum_beside_its_parts(
     ]
     ral = rows.iloc[-1]
     assert f"| ral | {ral['penalty']:g} | {100 * ral['mrr']:.2f} / " in result.stdout
+
+
+@pytest.mark.slow
+def test_the_walk_changes_one_setting_at_a_time_and_counts_own_entities(
+    reproduce, trained, tmp_path
+):
+    assert reproduce(experiment=walk.walk, options=SMALL[2:]).exit_code == 0
+    for before, after in pairwise(trained[:-1]):
+        assert len(cells._changes(after, before)) == 1
+    assert trained[-1].preset == "ijcai"
+
+    folders = (tmp_path / "cells").iterdir()
+    run = next(run for run in map(kbfactor.load, folders) if run.settings["preset"] == "ijcai")
+    known, firsts = as_set(run.data.train) | as_set(run.data.valid), []
+    for fact in as_set(run.data.valid):
+        rivals = [(*fact[:2], tail) for tail in run.data.entities]
+        rivals = [rival for rival in rivals if rival == fact or rival not in known]
+        scores = run.score(frame(*map(" ".join, rivals)))["score"]
+        firsts.append(rivals[scores.argmax()][2] == fact[0])
+    assert pd.read_csv(tmp_path / "table.csv")["own_first"].iloc[-1] == pytest.approx(
+        sum(firsts) / len(firsts)
+    )
 
 
 @pytest.mark.parametrize(

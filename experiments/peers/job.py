@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 DIM, NEGATIVES, RATE = 100, 200, 0.5  # the paper's job: DistMult, with that many for each side
+# Of the paper's job. The paper's own 20,000 would take a peer over 10 GB.
+BATCH_SIZES = (100, 2000)
 SECONDS_TO_TIME = 12
 _MARKS = (0.2, 0.5, 1.0)  # shares of a curve's time
 
@@ -41,6 +43,12 @@ class Speed:
 
     def per_second(self, batch_size: int) -> float:
         return batch_size * (len(self._times) - 2) / (self._times[-1] - self._times[1])
+
+
+def fastest(speeds: Mapping[int, float], note: str = "") -> Result:
+    """The result of the paper's job, from its speed at each batch size."""
+    best = max(speeds, key=speeds.__getitem__)
+    return {"per_second": speeds[best], "by_batch": speeds, "note": f"batches of {best:,}{note}"}
 
 
 class Curve:

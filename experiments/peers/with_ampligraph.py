@@ -39,12 +39,10 @@ def distmult(negatives: int) -> Any:
 
 def paper(data: Path, work: Path, seconds: float) -> Result:
     facts, speeds = load(data)["train"], {}
-    for size in (100, 2000):
+    for size in job.BATCH_SIZES:
         train(distmult(2 * job.NEGATIVES), facts, size, (speed := job.Speed()).step)
         speeds[size] = speed.per_second(size)
-    best = max(speeds, key=speeds.__getitem__)
-    note = f"batches of {best}; 400 fresh negatives in one list; no unit norm"
-    return {"per_second": speeds[best], "note": note}
+    return job.fastest(speeds, "; 400 fresh negatives in one list; no unit norm")
 
 
 def ranking(data: Path, work: Path, seconds: float) -> Result:

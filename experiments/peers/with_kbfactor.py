@@ -38,7 +38,12 @@ def best_seconds(*products: tuple[int, int, int]) -> float:
 
 
 def paper(data: Path, work: Path, seconds: float) -> Result:
-    run = kbfactor.train(load(data), preset="paper", epochs=5, out=data / "run", overwrite=True)
+    facts, speeds = load(data), {}
+    for size in job.BATCH_SIZES:
+        run = kbfactor.train(facts, preset="paper", epochs=1, batch_size=size, check_every=0)
+        speeds[size] = run.summary["triples_per_second"]
+    run = kbfactor.train(facts, preset="paper", epochs=5, out=data / "run", overwrite=True)
+    speeds[run.settings["batch_size"]] = run.summary["triples_per_second"]
     relations = run.model.scorers[0].relations.table.numpy()
     tables = {
         "entities": run.entity_vectors(),
@@ -48,7 +53,7 @@ def paper(data: Path, work: Path, seconds: float) -> Result:
         name: own.rename(index=int).sort_index().to_numpy() for name, own in tables.items()
     }
     np.savez(data / "embeddings.npz", **by_id)
-    return {"per_second": run.summary["triples_per_second"], "note": "batches of 20,000"}
+    return job.fastest(speeds)
 
 
 def shared(data: Path, work: Path, seconds: float) -> Result:

@@ -53,7 +53,7 @@ def evaluate(model: Any, splits: dict[str, Any], batch_size: int) -> Any:
 
 def paper(data: Path, work: Path, seconds: float) -> Result:
     facts, speeds = load(data)[1], {}
-    for size in (100, 2000):
+    for size in job.BATCH_SIZES:
         model = DistMult(
             triples_factory=facts,
             embedding_dim=job.DIM,
@@ -64,11 +64,7 @@ def paper(data: Path, work: Path, seconds: float) -> Result:
         speed, how = job.Speed(), {"optimizer": "adagrad", "optimizer_kwargs": {"lr": job.RATE}}
         train(model, facts, 2 * job.NEGATIVES, size, speed.step, **how)
         speeds[size] = speed.per_second(size)
-    best = max(speeds, key=speeds.__getitem__)
-    return {
-        "per_second": speeds[best],
-        "note": f"batches of {best}; 400 fresh negatives in one list",
-    }
+    return job.fastest(speeds, "; 400 fresh negatives in one list")
 
 
 def ranking(data: Path, work: Path, seconds: float) -> Result:
