@@ -96,7 +96,7 @@ def test_e_and_transe_keep_the_first_versions_losses(model, loss, unit_norm, l2)
     assert (settings.batch_size, settings.sides) == (2000, "tail")
 
 
-@pytest.mark.parametrize(("facts", "negatives"), [(119, 199), (120, 9)])
+@pytest.mark.parametrize(("facts", "negatives"), [(119, 49), (120, 9)])
 def test_a_sparse_graph_gets_more_negatives(facts, negatives):
     splits = random_splits(entities=12, sizes=(facts, 5, 5))
     assert settle(kbfactor.load_dataset(splits), {"preset": "ijcai"})[1].negatives == negatives

@@ -6,8 +6,8 @@ _SPARSE = 10  # training facts for each entity
 
 
 def ijcai_settings_for(facts: Facts) -> dict[str, int]:
-    """Lists of 10 negatives, or of 200 for a sparse graph. The trained OOV row is one of them.
+    """Lists of 10 negatives, or of 50 for a sparse graph. The trained OOV row is one of them.
 
-    The authors' script has 10, and a comment that gives 200 for WN18, which is sparse.
+    The authors' script has 10, and notes that WN18 had more. docs/ijcai.md gives the evidence.
     """
-    return {"negatives": 199 if len(facts.triples) < _SPARSE * facts.entity_count else 9}
+    return {"negatives": 49 if len(facts.triples) < _SPARSE * facts.entity_count else 9}
