@@ -2,6 +2,7 @@ import gc
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from kbfactor.cli import main, quiet_tensorflow
 
 # Before TensorFlow loads, so that this process and its children agree whichever test comes first.
 quiet_tensorflow()
+# The tests' models are tiny, so optimising their compiled steps takes longer than running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Each full search for garbage walks all of TensorFlow's objects.
 gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -92,6 +95,21 @@ def no_user_data(monkeypatch, tmp_path):
     monkeypatch.delenv("KBFACTOR_DATA", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made will never be garbage
+
+
+@contextmanager
+def light_network_fit():
+    """The re-ranker takes all its steps, on small batches and without the wait for XLA."""
+    from kbfactor.training.reranker.network import KerasNetwork
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kbfactor.training.reranker.learning._BATCH", 16)
+        patch.setattr(KerasNetwork, "jit_compile", property(lambda _: False, lambda *_: None))
+        yield
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from conftest import as_set, contents, frame, quick_train
+from conftest import as_set, contents, frame, light_network_fit, quick_train
 from scipy.special import expit
 
 import kbfactor
@@ -49,7 +49,8 @@ def village():
     kinds = ["Town" if label.startswith("town") else "Person;Agent" for label in labels]
     names = pd.DataFrame({"id": labels, "name": [x.upper() for x in labels], "kind": kinds})
     options = {"model": "paths", "shortlist": 8, "path_length": 2, "rehearsals": 0}
-    run = kbfactor.train(facts.drop(hidden.index), names=names, progress=False, **options)
+    with light_network_fit():
+        run = kbfactor.train(facts.drop(hidden.index), names=names, progress=False, **options)
     return run, as_set(hidden)
 
 

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, families, frame, random_splits
+from conftest import FAMILY_RUN, families, frame, light_network_fit, random_splits
 
 import kbfactor
 
@@ -21,7 +21,8 @@ def run():
 
 @pytest.mark.slow
 def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
-    kbfactor.train(families(), out=tmp_path, **SMALL | {"rehearsals": 1})
+    with light_network_fit():
+        kbfactor.train(families(), out=tmp_path, **SMALL | {"rehearsals": 1})
     run = kbfactor.load(tmp_path)
     paths = run.summary["paths"]
     assert (run.settings["model"], paths["used"], paths["rehearsals"]) == ("complex+paths", True, 1)
@@ -202,7 +203,7 @@ AWKWARD = {
     "only self-loops": [f"e{n} r e{n}" for n in range(100)],
     "one relation and no cycle": [f"e{n} r e{n // 2}" for n in range(1, 800)],
     "a hub with thousands of answers": [
-        fact for n in range(3000) for fact in (f"hub has e{n}", f"e{n} next e{(n * 7 + 1) % 3000}")
+        fact for n in range(2000) for fact in (f"hub has e{n}", f"e{n} next e{(n * 7 + 1) % 2000}")
     ],
     "every fact there can be": [f"e{a} r e{b}" for a in range(25) for b in range(25)],
 }

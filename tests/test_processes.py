@@ -55,10 +55,9 @@ def test_every_public_name_exists():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "imports", ["kbfactor, keras", "keras, kbfactor", "kbfactor, tensorflow, keras"]
-)
+@pytest.mark.parametrize("imports", ["kbfactor, keras", "keras, kbfactor"])
 def test_keras_opens_a_runs_model(saved_run, imports):
+    """The test of the wheel imports TensorFlow between the two."""
     script = f"""
 import sys, numpy, {imports}
 print(float(keras.saving.load_model(sys.argv[1])(numpy.array([[0, 1, 2]]))[0]))
@@ -105,9 +104,12 @@ def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp
     blocked = site / "kbfactor/__pycache__/home"
 
     script = """
-import kbfactor
-from kbfactor.cli import main
+import sys, kbfactor
+from kbfactor.cli import main, quiet_tensorflow
 print(kbfactor.__file__)
+quiet_tensorflow()
+import tensorflow, keras
+assert keras.saving.load_model(sys.argv[1]).scorers[0].name == "complex"
 for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")):
     options = f"--model={model} --preset={preset} --epochs=2 --dim=6 --out={model} --quiet"
     main(["train", "geo", *options.split()], standalone_mode=False)
@@ -115,7 +117,9 @@ for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")
     threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
     places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
     places["MPLCONFIGDIR"] = tmp_path  # Keras imports Matplotlib, which would complain of HOME
-    shown = python("-c", script, cwd=tmp_path, is_quiet=True, **threads, **places)
+    shown = python(
+        "-c", script, FAMILY_RUN / "model.keras", cwd=tmp_path, is_quiet=True, **threads, **places
+    )
     assert shown.startswith(str(site))
     assert not list(tmp_path.rglob("*.nbi"))
     for model in ("distmult", "f", "complex"):

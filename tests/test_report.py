@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import families
+from conftest import families, light_network_fit
 from playwright.sync_api import sync_playwright
 
 import kbfactor
@@ -25,7 +25,8 @@ def run():
     }
     splits["train"] = splits["train"].drop(splits["train"].index[:20])
     options = {"model": "paths", "shortlist": 10, "path_length": 2, "rehearsals": 0}
-    return kbfactor.train(splits, progress=False, **options)
+    with light_network_fit():
+        return kbfactor.train(splits, progress=False, **options)
 
 
 @pytest.fixture(scope="module")

@@ -92,41 +92,42 @@ import json, sys, kbfactor
 from kbfactor.ranking import ranks
 from kbfactor.training.reranker import learning
 learning._BATCH = 8
-on_cpu, found = ranks.count_rivals, {}
-for name, options in json.loads(sys.argv[1]).items():
-    # The CPU's count must not be what ranks, except after a re-ranker, whose scores are there.
-    ranks.count_rivals = on_cpu if name == "default" else None
-    run = kbfactor.train(sys.argv[2], **options, out=name, progress=False)
-    found[name] = run.evaluate(sides="both").ranks["rank"].tolist(), run.history["loss"].tolist()
-    assert run._held, "Keras did not rank"
-print(json.dumps(found))
+runs = {
+    name: kbfactor.train(sys.argv[2], **options, out=name, progress=False)
+    for name, options in json.loads(sys.argv[1]).items()
+}
+found = {"default": runs["default"].evaluate()}
+assert runs["default"]._held, "Keras did not score"
+ranks.count_rivals = None  # without a re-ranker, the CPU's count must not be what ranks
+found["paper"] = runs["paper"].evaluate(sides="both")
+data = runs["default"].data
+found["fast"] = kbfactor.rank(data, runs["default"].model.block_scorer(len(data.entities)))
+print(json.dumps({name: result.ranks["rank"].tolist() for name, result in found.items()}))
 """
-QUICK = {"dim": 8, "negatives": 20, "epochs": 2, "check_every": 0, "initial_accumulator": 1e-6}
+QUICK = {"dim": 6, "negatives": 20, "epochs": 2, "check_every": 0, "initial_accumulator": 1e-6}
 JOBS = {
     "paper": {"preset": "paper", "model": "distmult+f", "joint": "al", **QUICK},
-    "fast": {"model": "complex", "calibrate": False, **QUICK},
     "default": {"rehearsals": 0, **QUICK},
 }
 
 
-@pytest.fixture(scope="module")
-def cpu_losses():
-    """The default model's embeddings are those of `fast`, so its re-ranker need not be fitted."""
-    runs = {n: kbfactor.train(families(), **JOBS[n], progress=False) for n in ("paper", "fast")}
-    return {name: run.history["loss"] for name, run in (runs | {"default": runs["fast"]}).items()}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, cpu_losses, backend):
+def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, backend):
     command = "-c", GPU_PATH, json.dumps(JOBS), write_splits(tmp_path / "data", **families())
     if backend == "jax":
         shown = python(*command, cwd=tmp_path, KERAS_BACKEND="jax", KBFACTOR_GPU_PATH=1)
     else:
         shown, _ = forked.Python(*command, cwd=tmp_path, KBFACTOR_GPU_PATH=1).ended()
-    for name, (ranks, losses) in json.loads(shown).items():
-        np.testing.assert_allclose(losses, cpu_losses[name], rtol=1e-3)
-        counted = kbfactor.load(tmp_path / name).evaluate(sides="both").ranks["rank"]
-        assert np.mean(counted == ranks) > 0.99  # rounding may swap two near scores
-    default = kbfactor.load(tmp_path / "default")
-    assert default.evaluate().mrr > default.summary["paths"]["valid_mrr_without"] + 0.3
+    paper, default = (kbfactor.load(tmp_path / name) for name in JOBS)
+    # The default model's embeddings are those of complex alone.
+    for run, options in ((paper, JOBS["paper"]), (default, {"model": "complex", **QUICK})):
+        on_cpu = kbfactor.train(families(), **options, calibrate=False, progress=False)
+        np.testing.assert_allclose(run.history["loss"], on_cpu.history["loss"], rtol=1e-3)
+
+    embeddings = default._state.embeddings.block_scorer(len(default.data.entities))
+    results = {"paper": paper.evaluate(sides="both"), "default": default.evaluate()}
+    results["fast"] = kbfactor.rank(default.data, embeddings)
+    for name, ranks in json.loads(shown).items():
+        assert np.mean(results[name].ranks["rank"] == ranks) > 0.99  # rounding may swap two scores
+    assert results["default"].mrr > results["fast"].mrr + 0.3

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, as_set, families, frame, quick_train
+from conftest import FAMILY_RUN, as_set, families, frame, light_network_fit, quick_train
 
 import kbfactor
 from kbfactor import InputError
@@ -52,7 +52,8 @@ def test_the_inverse_of_a_target_is_held_out_with_it_and_not_ranked():
 
 @pytest.mark.slow
 def test_a_rare_target_is_re_ranked_and_calibrated():
-    run = kbfactor.train(families(), target="grandparent", **SMALL | {"rehearsals": 1})
+    with light_network_fit():
+        run = kbfactor.train(families(), target="grandparent", **SMALL | {"rehearsals": 1})
     assert len(run.data.valid) < 50
     assert run.evaluate().mrr > 0.9
     child, _, granny = run.data.test.iloc[0]
@@ -134,10 +135,11 @@ def test_all_facts_alone_first_finds_the_epochs(data):
 
 
 @pytest.mark.slow
-def test_a_start_from_a_run_that_ran_out_of_time_takes_a_whole_fits_epochs(data):
+def test_a_start_from_a_run_that_ran_out_of_time_takes_a_whole_fits_epochs(data, monkeypatch):
+    monkeypatch.setattr("kbfactor.training.fast.sizing._MIN_STEPS", 0)
     options = {"model": "complex", "dim": 4, "patience": 0, "progress": False}
     cut = kbfactor.train(data, minutes=1e-4, **options)
-    planned = kbfactor.train(data, **options).summary["epochs"]
+    planned = cut.settings["epochs"]
     assert cut.summary["epochs"] == 1 < planned
     assert kbfactor.train(from_run=cut, progress=False).summary["epochs"] == planned
     assert kbfactor.train(from_run=cut, all_facts=True, progress=False).summary["epochs"] > 1

@@ -44,6 +44,7 @@ def fit_network(
     steps = round(_STEPS_PER_ROOT * len(examples.folds) ** 0.5)
     rate = keras.optimizers.schedules.PolynomialDecay(_LEARNING_RATE, steps, 0.0)
     network.compile(keras.optimizers.AdamW(rate, _WEIGHT_DECAY), jit_compile=True)
+    network.optimizer.build(network.trainable_weights)  # or the step would be traced twice
     for _ in range(steps):
         drawn = np.stack([random.choice(pool, _BATCH) for pool in pools])
         network.train_on_batch(
