@@ -102,12 +102,12 @@ def pytest_collection_finish():
 
 
 @contextmanager
-def light_network_fit():
-    """The re-ranker takes all its steps, on small batches and without the wait for XLA."""
+def light_network_fit(batch_size=16):
+    """The re-ranker takes all its steps, but without XLA, and by default on small batches."""
     from kbfactor.training.reranker.network import KerasNetwork
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kbfactor.training.reranker.learning._BATCH", 16)
+        patch.setattr("kbfactor.training.reranker.learning._BATCH", batch_size)
         patch.setattr(KerasNetwork, "jit_compile", property(lambda _: False, lambda *_: None))
         yield
 

@@ -10,13 +10,14 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import as_set, quick_train
+from conftest import as_set, light_network_fit, quick_train
 
 import kbfactor
 from kbfactor.cli.train import train
 from kbfactor.losses import LOSSES
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
+from kbfactor.training.reranker import learning
 
 ROOT = doc_examples.ROOT
 
@@ -49,6 +50,7 @@ def test_the_plugins_train(data):
 
 
 @pytest.mark.slow
+@light_network_fit(learning._BATCH)  # unoptimised, XLA would be slower than no XLA
 def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, capsys):
     """One test, so that the default model trains once."""
     monkeypatch.chdir(tmp_path)
