@@ -20,16 +20,19 @@ _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _PIECE = ir.VectorType(_FLOAT, LANES)
 
 
-def width_tag(width: int) -> np.ndarray:
-    """An empty array whose type carries `width`, a multiple of `LANES`, to the compiler."""
-    return np.empty(0, f"S{width}")
+def width_tag(width: int) -> tuple[int, ...]:
+    """A tuple whose type carries `width`, a multiple of `LANES`, to the compiler.
+
+    numba finds a tuple's type in C. For rarer kinds of argument it calls Python, on every call.
+    """
+    return (0,) * (width // LANES)
 
 
 class Row(types.Type):
-    def __init__(self, width: int) -> None:
-        super().__init__(f"Row({width})")
+    def __init__(self, piece_count: int) -> None:
+        super().__init__(f"Row({piece_count})")
         # LLVM handles a vector of 112 floats one float at a time, so cut it into pieces.
-        self.piece_count = width // LANES
+        self.piece_count = piece_count
 
 
 @register_model(Row)
@@ -41,7 +44,7 @@ class _RowModel(models.PrimitiveModel):
 @intrinsic
 def load_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
     """`table[index]`"""
-    row = Row(tag.dtype.count)
+    row = Row(len(tag))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, table, *values[:2])
