@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
-.PHONY: reproduce-table2 reproduce-joint
+.PHONY: reproduce-table2 reproduce-joint reproduce-walk
 .PHONY: reproduce-nlfm bench-answers bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
@@ -58,7 +58,7 @@ time-split: $(INSTALLED)
 own-graph: $(INSTALLED)
 	@$(BIN)/python experiments/own_graph.py $${HETIONET:+--hetionet "$$HETIONET"} $(OPTIONS)
 
-reproduce-table2 reproduce-joint: reproduce-%: $(INSTALLED)
+reproduce-table2 reproduce-joint reproduce-walk: reproduce-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py --datasets "$$DATASETS" --models "$$MODELS" --seeds "$$SEEDS" \
 		--losses "$${LOSSES:-paper}" $(if $(filter 1,$(ACCEPT_NYT)),--accept-terms) $(OPTIONS)
 

@@ -113,8 +113,8 @@ def _list_step(model: Any) -> ListStep:
         tables[part] = [Table(v, model.optimizer, objective.table_penalty(part)) for v in own]
 
     def term(part: Any, kind: str) -> Term:
-        penalties = objective.batch_penalties(part)
-        return Term(_FORMULAS[type(part)], kind, *tables[part], *penalties)
+        (candidates, relations), penalties = tables[part], objective.batch_penalties(part)
+        return Term(_FORMULAS[type(part)], kind, candidates, relations, *penalties)
 
     lists: list[Any] = [
         (_compiled_loss(loss), [term(*pair) for pair in terms])

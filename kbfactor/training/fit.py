@@ -64,7 +64,7 @@ def fit(
     stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
     average = WeightAverage() if settings.average_weights else None
     stopping = _early_stopping(model, data, settings, average)
-    watchers = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
+    watchers: list[keras.callbacks.Callback] = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
     watchers += filter(None, [average, stopping])
     log = History()
     resumable = checkpoint and Resumable(

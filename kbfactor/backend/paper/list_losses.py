@@ -61,8 +61,8 @@ def logistic(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, lists: 
             for k in range(len(negatives)):
                 score = negatives[k]
                 small = _exp(-abs(score))
-                total += np.float32(0) if score < 0 else score
-                product *= one + small
+                total += 0.0 if score < 0 else score
+                product *= float(one + small)
                 negatives[k] = scale * (small if score < 0 else one) / (one + small)
             total += np.log(product)
         small = _exp(-abs(true))
@@ -80,7 +80,7 @@ def _highest(values: np.ndarray) -> np.float32:
 
 
 @partial(compiled, fastmath={"contract"}, forceinline=True)
-def _exp(x: float) -> float:
+def _exp(x: np.float32) -> np.float32:
     """exp(x) for x <= 0, as 2^n exp(rest) by Taylor's series. Unlike numba's, it is vectorised."""
     x = _MIN_EXPONENT if x < _MIN_EXPONENT else x
     n = np.rint(x * np.float32(1 / np.log(2)))

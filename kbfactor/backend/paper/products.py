@@ -212,9 +212,9 @@ def _sort_by_tile(
     for row in negatives.ravel():
         stops[np.uintp(row >> shift)] += 1
     total = 0
-    for tile in range(len(starts)):
-        starts[tile], total = total, total + stops[tile]
-        stops[tile] = starts[tile]
+    for index in range(len(starts)):
+        starts[index], total = total, total + stops[index]
+        stops[index] = starts[index]
     for query in range(len(answers)):
         for k in range(weights.shape[1]):
             row = negatives[query, np.uintp(k - 1)] if k else answers[query]

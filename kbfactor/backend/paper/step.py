@@ -60,7 +60,12 @@ class ListStep:
             given = loss, scorings, batch, columns, scales, self._losses[index]
             tasks += [(*given, block) for block in range(-(-size // scorings[0].block))]
         waiting = iter(tasks)  # shared, since a pool takes longer over a task than a short block
-        in_parallel(lambda _: [_learn(*task) for task in waiting], range(THREADS))
+
+        def work(thread: int) -> None:
+            for task in waiting:
+                _learn(*task)
+
+        in_parallel(work, range(THREADS))
         penalty = sum(table.update(sources, rate) for table, sources in self._sources.items())
         return float(self._losses.sum(dtype=float)) + penalty
 

@@ -105,8 +105,8 @@ def _adagrad(
     size = min(len(gradients), len(table) - first)
     totals = np.full(size, all_rows, np.int32)
     for source in range(len(uses)):
-        for index in range(size):
-            totals[index] += uses[source, index]
+        for i in range(size):
+            totals[i] += uses[source, i]
     used, penalty = np.flatnonzero(totals), 0.0
     for place, index in enumerate(used):
         soon = first + used[min(place + _LOOK_AHEAD, len(used) - 1)]
