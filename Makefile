@@ -4,6 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
 .PHONY: reproduce-table2 reproduce-joint reproduce-walk
+.PHONY: pretrain inductive
 .PHONY: reproduce-nlfm bench-answers bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
@@ -42,6 +43,9 @@ reproduce-nlfm: $(INSTALLED)
 
 bench-peers: $(INSTALLED)
 	@$(BIN)/python experiments/side_by_side.py $(OPTIONS)
+
+pretrain inductive: $(INSTALLED)
+	@$(BIN)/python experiments/$@.py $(OPTIONS)
 
 bench-answers: $(INSTALLED)
 	@$(BIN)/python experiments/answering.py $(OPTIONS)

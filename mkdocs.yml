@@ -12,6 +12,7 @@ nav:
   - Learn:
       - docs/index.md
       - Tutorial: docs/tutorial.md
+      - docs/instant.md
       - docs/concepts.md
   - Data:
       - docs/data.md

@@ -11,6 +11,7 @@ from kbfactor import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
+    from kbfactor.api.instant import discover, predict
     from kbfactor.api.manual_training import Training
     from kbfactor.api.train import train
     from kbfactor.data.dataset import Dataset
@@ -40,10 +41,12 @@ __all__ = [
     "TensorScorer",
     "Training",
     "compare",
+    "discover",
     "impute",
     "infer_types",
     "load",
     "load_dataset",
+    "predict",
     "rank",
     "register_loss",
     "register_scorer",
@@ -63,10 +66,12 @@ _MODULES = {
     "TensorScorer": "scorers.tensor",
     "Training": "api.manual_training",
     "compare": "api.compare",
+    "discover": "api.instant",
     "impute": "tables.imputation.impute",
     "infer_types": "tables.types.inference",
     "load": "run",
     "load_dataset": "data.sources",
+    "predict": "api.instant",
     "rank": "ranking.ranks",
     "register_loss": "losses",
     "register_scorer": "scorers.base",

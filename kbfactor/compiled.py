@@ -5,6 +5,7 @@ its fallback threading layer aborts the process when TensorFlow calls it from tw
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -12,8 +13,10 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 from kbfactor.compiled_cache import enable_cache
+from kbfactor.text import say
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 
@@ -30,6 +33,25 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 # For a sum that may be added up in any order, which lets it use vector registers. It is inlined:
 # a call would reach one version of it when just compiled, and another when loaded from the cache.
 compiled_sum = partial(compiled, fastmath={"reassoc", "contract"}, forceinline=True)
+
+
+class _CompileNotice(event.Listener):
+    """Tells someone at a terminal why the first command after an install takes longer."""
+
+    is_due = True
+
+    def on_start(self, event: Any) -> None:
+        if self.is_due and event.data["dispatcher"].__module__.startswith("kbfactor."):
+            self.is_due = False
+            is_watched = bool(sys.stderr and sys.stderr.isatty())
+            say(
+                is_watched, "Compiling for this machine. That is needed only once after an install."
+            )
+
+    def on_end(self, event: Any) -> None: ...
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def shares(size: int, count: int = THREADS) -> list[slice]:

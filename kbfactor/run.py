@@ -20,6 +20,7 @@ from kbfactor.errors import InputError
 from kbfactor.inference import exporting
 from kbfactor.inference.context import Context
 from kbfactor.inference.evaluation import evaluate
+from kbfactor.inference.new_graph import evaluate_file
 from kbfactor.inference.questions import labels, tables
 from kbfactor.inference.questions.entities import Wishes
 from kbfactor.inference.state import RunState
@@ -65,8 +66,6 @@ class Run:
         so a change to its weights changes the run's answers.
         """
         if not self._held:
-            from kbfactor.adapter import as_keras
-
             self.model = as_keras(self._ready.run.embeddings)
         assert self._held
         return self._held.model
@@ -103,6 +102,9 @@ class Run:
         heads: Choice = None,
         tails: Choice = None,
         sample: int | None = None,
+        facts: TableSource | None = None,
+        test: TableSource | None = None,
+        **reading: Any,
     ) -> Evaluation:
         """Measure how highly the run ranks the facts that were held out of training.
 
@@ -112,12 +114,16 @@ class Run:
             sides: `tail`, `head` or `both`: the end of each fact that is asked for. The default is
                 the run's setting.
             protocol: `kbi`, or `old` for a model with F.
-            ties: `expected` or `mean-rank`.
+            ties: `expected`, `mean-rank` or `worst`.
             relation: Rank only this relation's facts. The default is the run's target, if any.
             heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
             tails: The same for tails.
             sample: The most facts to rank, or 0 for all. By default only a very large job is
                 sampled.
+            facts: A file or DataFrame of triples that join the graph, as in `predict`. They may be
+                a whole new graph with the same relations.
+            test: A file or DataFrame of facts to rank, in place of the run's own test split.
+            **reading: How to read those files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             The metrics, with the rank of each query's answer.
@@ -128,8 +134,21 @@ class Run:
             ```
         """
         relation = arguments.one_label("Run.evaluate", "relation", relation)
-        choices = {"protocol": protocol, "ties": ties, "sample": sample}
-        return evaluate(self._ranking_context(), split, sides, relation, heads, tails, **choices)
+        choices: dict[str, Any] = {"protocol": protocol, "ties": ties, "sample": sample}
+        options = arguments.read_options("Run.evaluate", reading)
+        if facts is None and test is None:
+            return evaluate(
+                self._ranking_context(), split, sides, relation, heads, tails, **choices
+            )
+        if test is None or split != "test" or protocol != "kbi":
+            raise InputError(
+                "--facts needs --test, the facts to rank. Both go only with the test split and the "
+                "protocol kbi."
+            )
+        context = self._context_with(facts, options)
+        choices |= {"sides": sides or self.settings["sides"], "relation": relation}
+        asked = labels.triples(context.data, test, options, as_questions=False)
+        return evaluate_file(context, asked, heads=heads, tails=tails, **choices)
 
     def predict(
         self,
@@ -354,12 +373,10 @@ class Run:
             out: A new or empty folder.
             overwrite: Replace the run that the folder holds, if it holds one.
         """
-        from kbfactor.adapter import as_keras
-
         place, state = Path(out).expanduser(), self._state
         with folder.claimed(place, overwrite, self.data.inputs):
             with folder.staged(place) as staging:
-                run_files.write(staging, state, as_keras(state.embeddings))
+                run_files.write(staging, state, as_keras)
             checkpoint.discard(place)
 
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -455,6 +472,13 @@ def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> R
 
         state = state._replace(data=with_names(state.data, names, ReadOptions()))
     return Run(state)
+
+
+def as_keras(embeddings: Embeddings) -> Any:
+    """`adapter.as_keras`, which is imported only if it is needed."""
+    from kbfactor import adapter
+
+    return adapter.as_keras(embeddings)
 
 
 def _load_with_plugins(path: Path, modules: dict[str, str]) -> Embeddings:

@@ -20,8 +20,8 @@ class Settings:
     preset: str = _setting(
         "paper",
         "The set of defaults. It is fast, unless the model or an option needs paper. ijcai is the "
-        "recipe of the paper's later version.",
-        choices=("fast", "paper", "ijcai"),
+        "recipe of the paper's later version. instant trains nothing, and takes seconds.",
+        choices=("fast", "instant", "paper", "ijcai"),
     )
     model: str = _setting(
         "distmult",

@@ -1,1 +1,1 @@
-"""The public functions that make or compare runs: `train`, `Training` and `compare`."""
+"""The public functions above `Run`: `train`, `Training`, `compare`, `predict` and `discover`."""

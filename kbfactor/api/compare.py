@@ -36,7 +36,7 @@ def compare(
         split: `test` or `valid`.
         sides: `tail`, `head` or `both`. The default is the runs' own, or both if theirs differ.
         relation: Rank only this relation's facts.
-        ties: `expected` or `mean-rank`.
+        ties: `expected`, `mean-rank` or `worst`.
         seed: The seed of the bootstrap that gives the intervals.
         sample: As in `Run.evaluate`.
 

@@ -17,7 +17,7 @@ from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.errors import InputError
 from kbfactor.inference.state import RunState
-from kbfactor.run import Run, open_run
+from kbfactor.run import Run, as_keras, open_run
 from kbfactor.store import folder, run_files
 from kbfactor.text import say
 from kbfactor.training import finished
@@ -106,16 +106,22 @@ def train(
             stack.enter_context(folder.claimed(place, overwrite, dataset.inputs, resume))
             checkpoint = stack.enter_context(resuming.kept(place, request, dataset, budget, resume))
             staging = stack.enter_context(folder.staged(place))
+        all_facts = bool(request.get("all_facts"))
         # Imported this late so that a mistake above is reported without the wait for TensorFlow.
-        from kbfactor.adapter import as_keras
-        from kbfactor.training.pipeline import Pipeline
+        if resolved.preset == "instant":
+            from kbfactor.training.instant import instant_run
 
-        pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
-        state = pipeline.run(dataset, settings, earlier, bool(request.get("all_facts")))
+            resolved = resolve_settings(**settings)  # with the target's label
+            state = instant_run(dataset, resolved, all_facts, budget, partial(say, progress))
+        else:
+            from kbfactor.training.pipeline import Pipeline
+
+            pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
+            state = pipeline.run(dataset, settings, earlier, all_facts)
         summary = replace(state.summary, started_from=finished.digest(earlier))
         state = state._replace(summary=summary)
         if staging:
-            run_files.write(staging, state, as_keras(state.embeddings))
+            run_files.write(staging, state, as_keras)
     return Run(state)
 
 
@@ -145,4 +151,6 @@ def _dataset(
     if earlier:
         return data, target
     is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
+    # An instant run fits nothing, so it needs no held-out facts before it takes them all.
+    is_split |= request.get("preset") == "instant" and bool(request.get("all_facts"))
     return data if is_split else divide(data, target), target

@@ -52,7 +52,8 @@ ties = click.option(
     type=click.Choice(TIES),
     default="expected",
     show_default=True,
-    help="Average over every order of a tie, or take its mean rank as other libraries do.",
+    help="Average over every order of a tie, take its mean rank as other libraries do, or count "
+    "it against the answer.",
 )
 sample = click.option(
     "--sample",

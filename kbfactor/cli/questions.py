@@ -1,9 +1,11 @@
 """The commands that ask a run for facts: `predict`, `score` and `discover`."""
 
+import sys
 from typing import Any
 
 import click
 
+import kbfactor
 from kbfactor.cli import options
 from kbfactor.cli.opening import opened
 
@@ -13,7 +15,7 @@ _facts = click.option(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", metavar="RUN|DATA")
 @click.option("--head", help="The entity that the fact starts from.")
 @click.option("--relation", help="The relation to ask about.")
 @click.option("--tail", help="The entity that the fact ends at.")
@@ -29,28 +31,21 @@ _facts = click.option(
 @options.names
 @options.plugins
 @options.as_json
-def predict(
-    run: str,
-    queries: str | None,
-    names: str | None,
-    plugins: tuple[str, ...],
-    as_json: bool,
-    **choices: Any,
-) -> None:
+def predict(run: str, plugins: tuple[str, ...], as_json: bool, **choices: Any) -> None:
     """List the likeliest new answers to a question.
 
     Give two of --head, --relation and --tail, and the third is predicted. Or give --queries.
+    With DATA in place of a run, a pretrained model answers from all of its facts.
     """
     from kbfactor.cli import output
 
     asked = {name: choices.pop(name) for name in ("head", "relation", "tail")}
-    if queries is None:
-        rows = opened(run, names, plugins).predict(**asked, **choices)
+    if choices["queries"] is None:
+        choices |= asked
     elif any(label is not None for label in asked.values()):
         raise click.UsageError("Give either --queries, or two of --head, --relation and --tail.")
-    else:
-        rows = opened(run, names, plugins).predict_many(queries, **choices)
-    output.print_facts(rows, as_json)
+    options.import_plugins(plugins)
+    output.print_facts(kbfactor.predict(run, progress=sys.stderr.isatty(), **choices), as_json)
 
 
 @click.command()
@@ -72,7 +67,7 @@ def score(
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", metavar="RUN|DATA")
 @click.option("--relation", help="Search only this one.  [default: the run's target, or all]")
 @click.option("--top", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @options.candidates
@@ -88,17 +83,16 @@ def score(
 @options.quiet
 @options.as_json
 def discover(
-    run: str,
-    names: str | None,
-    plugins: tuple[str, ...],
-    quiet: bool,
-    as_json: bool,
-    **choices: Any,
+    run: str, plugins: tuple[str, ...], quiet: bool, as_json: bool, **choices: Any
 ) -> None:
-    """List the likeliest missing facts of RUN's whole knowledge base."""
+    """List the likeliest missing facts of a whole knowledge base.
+
+    With DATA in place of a run, a pretrained model answers from all of its facts.
+    """
     from kbfactor.cli import output
 
-    facts = opened(run, names, plugins).discover(progress=not quiet, **choices)
+    options.import_plugins(plugins)
+    facts = kbfactor.discover(run, progress=not quiet, **choices)
     if as_json or (len(facts) and not choices["out"]):
         output.print_facts(facts, as_json)
     elif len(facts):

@@ -12,12 +12,13 @@ from kbfactor.graph.adjacency import answers_of, build_graph
 from kbfactor.graph.mining import mine_rules
 from kbfactor.graph.rules import Rules, no_rules
 from kbfactor.graph.walk import allocate_walk
+from kbfactor.remembering import Remembering
 from kbfactor.settings import Settings
 
 _MAX_STARTS = 60_000  # entities from which rules are counted
 
 
-class PathIndex:
+class PathIndex(Remembering):
     """Everything that is needed to walk from an entity and to weigh the paths found.
 
     The graph has one more entity than the facts do. That last entity has no edge, and stands for
@@ -37,14 +38,21 @@ class PathIndex:
         self.isolated = np.flatnonzero(np.diff(graph.entity_groups) == 0)
         self._groups_by_relation = np.argsort(graph.group_relations, kind="stable")
         self._relation_starts = np.append(0, np.cumsum(groups))
-        self._owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
+        # For each group of edges, the entity that they leave.
+        self.owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
 
     @classmethod
-    def mined(cls, facts: Facts, settings: Settings, out_of_time: Callable[[], bool]) -> Self:
-        """An index whose rules are found from the facts."""
+    def mined(
+        cls,
+        facts: Facts,
+        settings: Settings,
+        out_of_time: Callable[[], bool],
+        max_starts: int = _MAX_STARTS,
+    ) -> Self:
+        """An index whose rules are found by walking from at most `max_starts` entities."""
         index = cls(facts, settings)
         order = np.random.default_rng(settings.seed).permutation(facts.entity_count)
-        starts = order[:_MAX_STARTS].astype(np.int32)
+        starts = order[:max_starts].astype(np.int32)
         index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time)
         return index
 
@@ -61,7 +69,7 @@ class PathIndex:
         """For each entity, the number of facts in which it answers this directed relation."""
         groups = self._groups_of(directed_relation ^ 1)
         edges, counts = self.graph.group_edges, np.zeros(self.entity_count, np.float32)
-        counts[self._owners[groups]] = edges[groups + 1] - edges[groups]
+        counts[self.owners[groups]] = edges[groups + 1] - edges[groups]
         return counts
 
     def _groups_of(self, directed_relation: int) -> np.ndarray:

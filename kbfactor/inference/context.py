@@ -1,8 +1,8 @@
 """A run that is ready to answer, perhaps with some more facts in its graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,7 @@ from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.rankers import newcomer_ranker, usual_ranker
 from kbfactor.inference.state import RunState
 from kbfactor.ranking.ranks import Queries, scored_blocks
-
-Result = TypeVar("Result")
+from kbfactor.remembering import Remembering
 
 
 class ScoredBlock(NamedTuple):
@@ -28,7 +27,7 @@ class ScoredBlock(NamedTuple):
     predictor: Predictor
 
 
-class Context:
+class Context(Remembering):
     """Holds what takes time to prepare, such as the graph, from one question to the next.
 
     `facts` are labelled triples that join the training graph, with no training. Their new entities
@@ -39,7 +38,6 @@ class Context:
         self.run, self.data, self._has_facts = run, run.data, facts is not None
         self.trained = run.data.training_facts()
         self.known = dict(run.data.ids)  # facts, by the name that the column `known` shows
-        self._results: dict[Callable[..., Any], Any] = {}
         if facts is not None:
             self._require_usable(facts)
             self.data = run.data.with_facts(facts)
@@ -48,12 +46,6 @@ class Context:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.run, usual_ranker(self.run, self.data.training_facts()), self.data)
-
-    def once(self, prepare: Callable[["Context"], Result]) -> Result:
-        """`prepare(self)`, remembered for later questions."""
-        if prepare not in self._results:
-            self._results[prepare] = prepare(self)
-        return self._results[prepare]
 
     def predictors(self, entities: np.ndarray) -> Iterator[tuple[Predictor, np.ndarray]]:
         """For questions about these entities: each predictor, with the positions that it suits."""

@@ -16,7 +16,7 @@ from kbfactor.ranking.calibration import Calibration
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.rerank.reranker import Reranker, with_columns
-from kbfactor.rerank.weights import EMBEDDINGS, HEDGED, RerankerWeights, network_name
+from kbfactor.rerank.weights import EMBEDDINGS, HEDGED, PATHS, RerankerWeights, network_name
 
 _UNCOUNTED = 1e-3  # stands for a baseline's count of 0, so that it has a log
 
@@ -104,8 +104,10 @@ def usual_ranker(run: RunState, facts: Facts) -> Ranker:
 
 def newcomer_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
     """Ranks by the graph alone, for questions about an entity that has no vector."""
-    reranker = replace(_reranker(run, paths, facts, None), hedged=True)
-    return PathRanker(reranker, _calibration(run, HEDGED))
+    reranker = _reranker(run, paths, facts, None)
+    if run.settings.preset == "instant":  # to the pretrained network, every entity is new
+        return PathRanker(reranker, _calibration(run, PATHS))
+    return PathRanker(replace(reranker, hedged=True), _calibration(run, HEDGED))
 
 
 def _reranker(

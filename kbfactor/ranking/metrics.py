@@ -1,4 +1,4 @@
-"""From counts of rivals to metrics, under either rule for ties."""
+"""From counts of rivals to metrics, under any rule for ties."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +19,8 @@ METRIC_OF_COLUMN = {
 
 def query_metrics(above: np.ndarray, tied: np.ndarray, ties: str) -> dict[str, np.ndarray]:
     """Each query's metrics, from the rivals that score above its answer and equal to it."""
-    rank = 1 + above + tied / 2
-    if ties == "mean-rank":
+    rank = 1 + above + tied / (1 if ties == "worst" else 2)
+    if ties != "expected":
         reciprocal = 1 / rank
         hits = {n: (rank <= n).astype(float) for n in _HITS_AT}
     else:  # the mean over every order of the tie

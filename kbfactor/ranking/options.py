@@ -3,4 +3,4 @@
 RANKED_SPLITS = ("test", "valid")
 SIDES = {"tail": ("tail",), "head": ("head",), "both": ("tail", "head")}
 PROTOCOLS = ("kbi", "old")
-TIES = ("expected", "mean-rank")
+TIES = ("expected", "mean-rank", "worst")

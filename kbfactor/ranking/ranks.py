@@ -93,7 +93,7 @@ def rank(
         split: `test` or `valid`.
         sides: `tail`, `head` or `both`: the end of each fact that is asked for.
         protocol: `kbi` or `old`.
-        ties: `expected` or `mean-rank`.
+        ties: `expected`, `mean-rank` or `worst`.
         relation: Rank only this relation's facts.
         heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
         tails: The same for tails.

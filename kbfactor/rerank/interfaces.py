@@ -1,19 +1,21 @@
 """The two things that a kind of evidence can offer: votes for candidates, and features of them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from kbfactor.graph.index import PathIndex
 from kbfactor.graph.walk import Walk
+from kbfactor.remembering import Remembering
 from kbfactor.rerank.embeddings import EmbeddingSignals
 
-Result = TypeVar("Result")
 
+class Query(Remembering):
+    """One query, (entity, directed relation, ?), while its shortlist is being made.
 
-class Query:
-    """One query, (entity, directed relation, ?), while its shortlist is being made."""
+    A source and a feature group can share some work through `query.once`, or `query.index.once`.
+    """
 
     prior: np.ndarray  # for every entity; it is set once all sources have voted
     signals: EmbeddingSignals  # it is set only where there are embeddings
@@ -22,13 +24,6 @@ class Query:
         self.index, self.entity, self.directed_relation = index, entity, directed_relation
         self.walk = walk  # empty arrays to walk in, which the next query uses again
         self.answers = index.answers(entity, directed_relation)
-        self._results: dict[Callable[..., Any], Any] = {}
-
-    def once(self, compute: Callable[["Query"], Result]) -> Result:
-        """`compute(self)`, remembered, so that a source and a feature group can share the work."""
-        if compute not in self._results:
-            self._results[compute] = compute(self)
-        return self._results[compute]
 
 
 class CandidateSource(NamedTuple):
@@ -42,6 +37,7 @@ class CandidateSource(NamedTuple):
     weight: float
     votes: Callable[[Query], np.ndarray]
     needs_embeddings: bool = False
+    only_pretrained: bool = False  # a re-ranker that is fitted on one graph leaves it out
 
 
 class FeatureGroup(NamedTuple):
@@ -56,3 +52,4 @@ class FeatureGroup(NamedTuple):
     describe: Callable[[Query, np.ndarray, np.ndarray], None]
     as_logs: bool = True
     needs_embeddings: bool = False
+    only_pretrained: bool = False

@@ -56,7 +56,8 @@ class Reranker:
     def plain_scores(self, queries: Queries) -> np.ndarray:
         if self.embedding_scorer:
             return self.embedding_scorer.scores(queries)
-        return np.log1p([self.index.frequencies(own) for own in self._asked(queries)[1]])
+        relations, rows = np.unique(self._asked(queries)[1], return_inverse=True)
+        return np.log1p([self.index.frequencies(own) for own in relations])[rows]
 
     def rerank(
         self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool

@@ -39,14 +39,15 @@ class Shortlists(NamedTuple):
 
 def default_sources() -> dict[str, float]:
     """The weight of each candidate source in a new run, by name."""
-    return {source.name: source.weight for source in SOURCES}
+    return {source.name: source.weight for source in SOURCES if not source.only_pretrained}
 
 
 class Shortlister:
     """Makes shortlists of about `size` candidates.
 
     `sources` gives the weight of each candidate source by name. `features` names those that are
-    wanted, and by default all are. Without embeddings, whatever needs them is left out.
+    wanted. By default all are, except those that only the pretrained network uses. Without
+    embeddings, whatever needs them is left out.
     """
 
     def __init__(
@@ -65,7 +66,11 @@ class Shortlister:
             group
             for group in FEATURE_GROUPS
             if (has_embeddings or not group.needs_embeddings)
-            and (features is None or not {PRIOR, *features}.isdisjoint(group.names))
+            and (
+                not group.only_pretrained
+                if features is None
+                else {PRIOR, *features} & {*group.names}
+            )
         ]
         self._names = [*chain(*(group.names for group in groups))]
         ends = pairwise(accumulate((len(group.names) for group in groups), initial=0))

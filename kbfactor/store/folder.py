@@ -79,6 +79,11 @@ def staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def may_be_run(path: Path) -> bool:
+    """Whether it is a run, however damaged or unfinished, rather than data."""
+    return any((path / name).exists() for name in (MANIFEST, MODEL_FILE, checkpoint.FOLDER))
+
+
 def _holds_run(folder: Path) -> bool:
     """A run whose manifest is damaged is still told by its other files."""
     names = MANIFEST, MODEL_FILE, LABELS_FILE, SPLITS_FILE, HISTORY_FILE

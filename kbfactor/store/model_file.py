@@ -1,6 +1,7 @@
-"""Reading `model.keras` without Keras. It is a zip archive of a JSON config and HDF5 weights."""
+"""`model.keras` without Keras. It is a zip archive of a JSON config and HDF5 weights."""
 
 import json
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,23 @@ def read_arrays(path: Path, config: dict[str, Any]) -> ArrayModel:
         layers = scorer_configs(config).items()
         weights = [_members(file["layers"][_GROUPS[name]], own) for name, own in layers]
     return ArrayModel(config, weights)
+
+
+def write_counts(path: Path, model: ArrayModel) -> None:
+    """Write a model of baselines as Keras would, so that an instant run is saved without it."""
+    weights = BytesIO()
+    with h5py.File(weights, "w") as file:
+        file.create_group("vars")
+        for name, members in zip(scorer_configs(model.config), model.weights, strict=True):
+            layer = file.create_group(f"layers/{_GROUPS[name]}")
+            layer.create_group("vars")
+            for member, arrays in members.items():
+                for place, array in enumerate(arrays):
+                    layer[f"{member}/vars/{place}"] = array
+    with ZipFile(path, "w") as archive:
+        archive.writestr("metadata.json", json.dumps({"keras_version": version("keras")}))
+        archive.writestr("config.json", json.dumps(model.config))
+        archive.writestr("model.weights.h5", weights.getvalue())
 
 
 def _members(layer: h5py.Group, config: dict[str, Any]) -> Members:

@@ -19,7 +19,7 @@ from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.errors import InputError
-from kbfactor.inference.embeddings.model import FORMS, scorer_configs
+from kbfactor.inference.embeddings.model import FORMS, ArrayModel, scorer_configs
 from kbfactor.inference.state import RunState, TrainingSummary
 from kbfactor.outputs import new_hdf5
 from kbfactor.rerank.embeddings import Embeddings
@@ -36,7 +36,7 @@ from kbfactor.store.folder import (
     SPLITS_FILE,
     is_run,
 )
-from kbfactor.store.model_file import read_arrays, read_config
+from kbfactor.store.model_file import read_arrays, read_config, write_counts
 from kbfactor.store.paths_file import read_paths, write_paths
 
 FORMAT_VERSION = 4  # earlier ones lack some keys, whose defaults are what they did
@@ -45,10 +45,14 @@ FORMAT_VERSION = 4  # earlier ones lack some keys, whose defaults are what they 
 PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
 
 
-def write(folder: Path, state: RunState, model: Any) -> None:
-    """`model` is the Keras model of the state's embeddings."""
-    _, data, settings, summary, paths = state
-    model.save(folder / MODEL_FILE)
+def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) -> None:
+    """`as_keras` gives the Keras model of some embeddings. Counts alone are written without it."""
+    embeddings, data, settings, summary, paths = state
+    if isinstance(embeddings, ArrayModel) and not settings.learns:
+        write_counts(folder / MODEL_FILE, embeddings)
+    else:
+        as_keras(embeddings).save(folder / MODEL_FILE)
+    layers = read_config(folder / MODEL_FILE)["config"]["scorers"]
     if paths:
         write_paths(folder / PATHS_FILE, paths)
     with new_hdf5(folder / SPLITS_FILE) as file:
@@ -70,7 +74,7 @@ def write(folder: Path, state: RunState, model: Any) -> None:
         "format_version": FORMAT_VERSION,
         "kbfactor_version": __version__,
         "data": {"name": data.name, "duplicates": dict(data.duplicates)},
-        "scorer_module": "+".join(type(part).__module__ for part in model.scorers),
+        "scorer_module": "+".join(layer["module"] for layer in layers),
         "settings": asdict(settings),
         "training": training,
         "checksums": {path.name: integrity.checksum(path) for path in sorted(folder.iterdir())},

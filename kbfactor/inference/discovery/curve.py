@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 from scipy.special import expit
 
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
@@ -25,12 +24,16 @@ class Curve(NamedTuple):
         return expit(_features(pool) @ self.weights + self.offsets[pool["relation"]])
 
 
-def fit_curve(pool: pd.DataFrame, relation_count: int, missing_per_valid: float) -> Curve:
+def fit_curve(
+    pool: pd.DataFrame, relation_count: int, missing_per_valid: float | np.ndarray
+) -> Curve:
     """Fit the curve to the pool's validation facts, by maximum likelihood.
 
     With k missing facts for each of validation, a candidate that is missing with the chance q,
     given that it is not in validation, is in validation with the chance q / (k + q).
     """
+    from scipy.optimize import minimize  # too slow to import for a run that has its curve
+
     features, relations = _features(pool), pool["relation"].to_numpy()
     is_valid, count = pool["valid"].to_numpy(), len(_DEFAULTS)
     start = np.append(_DEFAULTS, np.zeros(relation_count))

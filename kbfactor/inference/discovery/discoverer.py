@@ -21,6 +21,7 @@ from kbfactor.ranking.calibration import MIN_FACTS
 logger = logging.getLogger(__name__)
 
 Say = Callable[[str], None]
+LEAST_EFFORT = 0.2  # for an instant run
 _SPARE_EFFORT = 1.25  # the standard pool also serves a list this much longer than it is for
 
 
@@ -48,12 +49,18 @@ class Discoverer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """New triples and their probabilities, the likeliest first. `controls` are a `Scope`'s."""
         scope = self.scope(relation)._replace(**controls)
-        scope = scope._replace(effort=max(1, (top + len(scope.excluded)) / SERVED))
+        effort = (top + len(scope.excluded)) / SERVED
+        if self._run.settings.preset == "instant" and self._stored(relation):
+            # No curve has to be fitted, so a short list needs only a small pool.
+            scope = scope._replace(effort=max(LEAST_EFFORT, effort))
+            pool = self.pool(scope, say)
+            return self._chosen(pool, self._curve(pool, relation), scope, top)
+        scope = scope._replace(effort=max(1, effort))
         pool, curve = self._calibrated(relation, say)
         found = self._chosen(pool, curve, scope, top)
         runs_short = scope.per_entity and len(found[0]) < top
         if narrows(scope.allowed) or scope.exhaustive or scope.effort > _SPARE_EFFORT or runs_short:
-            found = self._chosen(self._pool(scope, say), curve, scope, top)
+            found = self._chosen(self.pool(scope, say), curve, scope, top)
         if len(found[0]) and self._is_rough(relation, pool):
             logger.warning("Too few validation facts back these probabilities: they are rough.")
         return found
@@ -83,7 +90,7 @@ class Discoverer:
     def _calibrated(self, relation: str | None, say: Say) -> tuple[pd.DataFrame, Curve | None]:
         """The pool without controls, so that no control changes a fact's probability."""
         if relation not in self._standard:
-            pool = self._pool(self.scope(relation), say)
+            pool = self.pool(self.scope(relation), say)
             self._standard[relation] = pool, None if pool.empty else self._curve(pool, relation)
         return self._standard[relation]
 
@@ -97,7 +104,8 @@ class Discoverer:
         seen = pool if valid_count else pool[:0]
         return fit_curve(seen, len(self._data.relations), missing_per_valid)
 
-    def _pool(self, scope: Scope, say: Say) -> pd.DataFrame:
+    def pool(self, scope: Scope, say: Say) -> pd.DataFrame:
+        """The likeliest facts in scope, with what a curve needs to know of each."""
         scorers = Scorers(*self._predictor.logit_scorers(scope.allowed))
         return Search(self._query_scores, self._mirrors, scorers, scope, say).pool()
 

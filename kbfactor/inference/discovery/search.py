@@ -78,7 +78,7 @@ class Search:
     def _answer_count(self) -> int:
         """Few queries must each give more, to fill a list."""
         fewest = min(mask.sum() for mask in self.scope.allowed.values())
-        return round(max(_TOP_ANSWERS, SERVED / fewest) * self.scope.effort)
+        return round(max(_TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.effort))
 
     def _queries(self) -> np.ndarray:
         scope, facts = self.scope, self.query_scores.facts
@@ -89,6 +89,7 @@ class Search:
                 directed_relations, may_ask, facts.entity_count * len(directed_relations)
             )
         plain = np.clip(_PLAIN_SCORES // facts.entity_count, _MIN_PLAIN, _MAX_PLAIN)
+        plain = round(plain * min(1, scope.effort))
         ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.effort)
         asked = self.query_scores.demand.highest(
             directed_relations, may_ask, max(plain, 2 * ranked)

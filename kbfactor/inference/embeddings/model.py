@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from kbfactor.data.dataset import Facts
 from kbfactor.inference.embeddings import pairs, tensor
 from kbfactor.inference.embeddings.pairs import PairCounts
 from kbfactor.ranking.ranks import ScoreBlock
 from kbfactor.rerank.embeddings import VectorTable
+from kbfactor.settings import Settings
 
 # A scorer's weights, by the attribute of its Keras layer that holds them.
 Members = Mapping[str, VectorTable | PairCounts]
@@ -46,6 +48,22 @@ class ArrayModel:
     def vectors(self, member: str) -> list[VectorTable]:
         tables = (members.get(member) for members in self.weights if "entities" in members)
         return [table for table in tables if isinstance(table, VectorTable)]
+
+
+def frequency_model(facts: Facts, settings: Settings) -> ArrayModel:
+    """The baseline `mfreq-relation`, with the config that Keras would give it."""
+    members = pairs.RelationFrequency.count(facts)
+    own = {"name": "mfreq-relation", "dim": settings.dim, "seed": settings.seed}
+    own |= {"entity_count": facts.entity_count, "relation_count": facts.relation_count}
+    own |= {f"{end}_count": len(members[f"{end}s"].counts) for end in ("head", "tail")}
+
+    def layer(module: str, class_name: str, name: str, config: dict[str, Any]) -> dict[str, Any]:
+        names = {"module": module, "class_name": class_name, "registered_name": f"kbfactor>{name}"}
+        return {**names, "config": config, "build_config": {"input_shape": [None, 3]}}
+
+    scorer = layer("kbfactor.scorers.mfreq", "RelationFrequency", "mfreq-relation", own)
+    config = layer("kbfactor.model", "Model", "Model", {"name": "kbfactor", "scorers": [scorer]})
+    return ArrayModel(config, [members])
 
 
 def scorer_configs(config: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from kbfactor.settings import BASELINES, PATHS, Settings, split_sum, value_type
 # fast's `FROM_DATA`, and ijcai's negatives.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
+    "instant": {"model": PATHS, "sides": "both", "calibrate": True},
     "ijcai": {
         "loss": "mean-logistic",
         "l2": 0.01,
@@ -78,6 +79,17 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
 }
 _SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight", "average_weights")
 _PATH_OPTIONS = ("path_length", "path_budget", "shortlist", "link_feature", "rehearsals")
+_INSTANT_OPTIONS = (
+    "preset",
+    "target",
+    "minutes",
+    "seed",
+    "sides",
+    "calibrate",
+    "path_length",
+    "path_budget",
+    "shortlist",
+)
 
 
 def resolve_settings(**given: Any) -> Settings:
@@ -128,6 +140,12 @@ def _require_options_apply(settings: Settings) -> None:
     def changed(names: tuple[str, ...]) -> list[str]:
         return [name for name in names if getattr(settings, name) != getattr(Settings, name)]
 
+    if settings.preset == "instant":
+        for name, usual in asdict(Settings(**PRESETS["instant"])).items():
+            if name not in _INSTANT_OPTIONS and getattr(settings, name) != usual:
+                refuse(
+                    name, "does not go with --preset instant, which trains nothing. Leave it out."
+                )
     if settings.shared_negatives:
         for name, allowed in (_PAPER_OPTIONS | {"oov": ("random", "average")}).items():
             if getattr(settings, name) not in allowed:

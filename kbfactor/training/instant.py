@@ -1,0 +1,48 @@
+"""The preset `instant`: mine the graph's rules, and apply the pretrained re-ranker. No Keras."""
+
+import logging
+from collections.abc import Callable
+
+from kbfactor.budget import Budget
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.statistics import check_leaks
+from kbfactor.graph.index import PathIndex
+from kbfactor.inference.embeddings.model import frequency_model
+from kbfactor.inference.state import RunState, TrainingSummary
+from kbfactor.rerank.weights import RerankerWeights
+from kbfactor.settings import Settings
+from kbfactor.store.pretrained import pretrained_curves, pretrained_weights
+
+logger = logging.getLogger(__name__)
+
+_MAX_STARTS = 20_000  # entities to mine from, which takes up to about half a minute on two cores
+_RULES_END = 0.9  # of `--minutes`
+
+
+def instant_run(
+    data: Dataset, settings: Settings, all_facts: bool, budget: Budget, say: Callable[[str], None]
+) -> RunState:
+    data = data.merged() if all_facts else data
+    check_leaks(data)
+    facts, note = data.training_facts(), None
+    sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
+    say(f"Mining rules{sample * (facts.entity_count > _MAX_STARTS)}.")
+    index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS)
+    if len(index.rules.keys):
+        weights = pretrained_weights(index)
+        curves = pretrained_curves() if settings.calibrate else {}
+    else:
+        weights, curves = RerankerWeights(index.rules), {}
+        note = (
+            "The graph has no rule, since no kind of path runs beside two of its facts. Its "
+            "answers rest mostly on how frequent they are."
+        )
+        logger.warning(note)
+    if len(data.ids["valid"]):
+        curves.pop("discovery", None)  # `discover` then fits its curve to this graph
+    report = {"rules": len(index.rules.keys), "rehearsals": 0, "note": note, "used": True}
+    report |= {"valid_mrr_without": None, "valid_mrr_with": None}
+    summary = TrainingSummary(
+        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **curves
+    )
+    return RunState(frequency_model(facts, settings), data, settings, summary, weights)
