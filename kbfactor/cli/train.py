@@ -68,7 +68,8 @@ def _defaults(setting: Field[Any]) -> str:
         return ""
     fast = "from the data" if setting.name in FROM_DATA else PRESETS["fast"].get(setting.name)
     shown = {"fast": fast, "default" if fast is None else "paper": setting.default}
-    shown["ijcai"] = PRESETS["ijcai"].get(setting.name)
+    is_sized = setting.name == "negatives"
+    shown["ijcai"] = "from the data" if is_sized else PRESETS["ijcai"].get(setting.name)
     return f"  [{'; '.join(f'{name}: {own}' for name, own in shown.items() if own is not None)}]"
 
 
