@@ -84,7 +84,7 @@ def test_rals_penalty_replaces_fs_l2_and_leaves_the_other_part_alone(data):
     ("model", "loss", "unit_norm", "l2"),
     [
         ("distmult", "mean-logistic", False, 0.01),
-        ("f", "mean-logistic", False, 0.01),
+        ("f", "mean-logistic", False, 0),
         ("e+f", "mean-logistic", False, 0.01),
         ("e", "ll", True, 0),
         ("transe+paths", "mm", True, 0),

@@ -43,9 +43,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # The authors' later version trains E and TransE with the first version's losses and unit norm.
-_IJCAI_EXCEPTIONS = {
+# F's penalty is not on record, and it does better on validation without one.
+_IJCAI_EXCEPTIONS: dict[str, dict[str, Any]] = {
     "e": {"loss": "ll", "l2": 0.0, "unit_norm": True},
     "transe": {"loss": "mm", "l2": 0.0, "unit_norm": True},
+    "f": {"l2": 0.0},
 }
 FROM_DATA = (
     "dim",

@@ -17,7 +17,7 @@ from kbfactor.training.callbacks.monitors import Deadline, FiniteLoss
 from kbfactor.training.validation import valid_mrr
 
 _PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-_BATCH_PENALTIES = (0.01, 0.1, 1.0, 10.0)  # these weigh means, and not sums
+_BATCH_PENALTIES = (0.0, 0.01, 0.1, 1.0, 10.0)  # these weigh means, and not sums
 _SAME_MRR = 1e-4
 
 
