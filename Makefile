@@ -29,7 +29,7 @@ docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict
 
 bench: $(INSTALLED)
-	$(BIN)/python experiments/bench.py
+	$(BIN)/python experiments/bench.py $(OPTIONS)
 
 # docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
 leaderboard: $(INSTALLED)
