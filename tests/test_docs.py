@@ -28,8 +28,8 @@ def execute(code):
     return names
 
 
-def example(page, language="python"):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
+def example(page):
+    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
 
 
 def test_another_librarys_random_vectors_rank_at_chance():
@@ -64,9 +64,7 @@ def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, ca
     assert {head for head, _, _ in after - before} == {"Austria", "Bolivia", "Munich"}
     assert not facts_of("review.xlsx") & facts_of("review2.xlsx")
 
-    install, *commands = example("README.md", "sh").splitlines()
-    assert install == "pip install ."
-    for command in commands:
+    for command in readme_commands()[1]:
         if (line := f"$ {command.partition('#')[0].strip()}") not in session.entered:
             session.enter(line)
     assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("missing.xlsx")
@@ -74,6 +72,20 @@ def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, ca
     with pd.option_context("display.max_columns", None):
         execute(example("README.md"))
     assert re.search(r"^0 +Bolivia +continent +South America", capsys.readouterr().out, re.M)
+
+
+def test_the_readme_opens_with_answers_from_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session, (install, *commands) = doc_examples.Session(), readme_commands()[0]
+    assert install == "pip install ."
+    printed = [session.enter(f"$ {command}") for command in commands]
+    assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("review.xlsx")
+    assert re.search(r"^Bolivia +continent +South America", printed[-1], re.M)
+
+
+def readme_commands():
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
+    return [block.splitlines() for block in blocks]
 
 
 def facts_of(sheet):
