@@ -13,7 +13,7 @@ from cells import BASELINES, Job, write_whole
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.cli.train import _settings as setting_options
+from kbfactor.cli.train import setting_options
 from kbfactor.data import named, nyt
 from kbfactor.errors import InputError, require_known
 from kbfactor.settings import split_sum

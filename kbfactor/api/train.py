@@ -71,6 +71,7 @@ def train(
     request = {name: value for name, value in options.items() if value is not None}
     if resume:
         request = resuming.resumed_request(place, request)
+    all_facts = bool(request.get("all_facts"))  # a resumed run may have asked for it
     not_settings = ("data", "from_run", "all_facts", *READING_OPTIONS)
     given = {name: value for name, value in request.items() if name not in not_settings}
 
@@ -93,7 +94,7 @@ def train(
         source = request.get("data", fallback)
         dataset, settings["target"] = _dataset(source, request, earlier, settings.get("target"))
         if member:
-            own = asdict(resolved) | {"all_facts": bool(request.get("all_facts"))}
+            own = asdict(resolved) | {"all_facts": all_facts}
             member.agree(own | {"data": resuming.fingerprint(dataset), "version": __version__})
             if isinstance(member, Follower):
                 return cast(Run, member.follow())
@@ -106,14 +107,13 @@ def train(
             stack.enter_context(folder.claimed(place, overwrite, dataset.inputs, resume))
             checkpoint = stack.enter_context(resuming.kept(place, request, dataset, budget, resume))
             staging = stack.enter_context(folder.staged(place))
-        all_facts = bool(request.get("all_facts"))
-        # Imported this late so that a mistake above is reported without the wait for TensorFlow.
         if resolved.preset == "instant":
             from kbfactor.training.instant import instant_run
 
             resolved = resolve_settings(**settings)  # with the target's label
             state = instant_run(dataset, resolved, all_facts, budget, partial(say, progress))
         else:
+            # Imported this late so that a mistake above does not have to wait for TensorFlow.
             from kbfactor.training.pipeline import Pipeline
 
             pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)

@@ -55,6 +55,9 @@ ties = click.option(
     help="Average over every order of a tie, take its mean rank as other libraries do, or count "
     "it against the answer.",
 )
+facts = click.option(
+    "--facts", metavar="FILE", help="More triples for this command only, as about new entities."
+)
 sample = click.option(
     "--sample",
     type=click.IntRange(min=0),

@@ -9,10 +9,6 @@ import kbfactor
 from kbfactor.cli import options
 from kbfactor.cli.opening import opened
 
-_facts = click.option(
-    "--facts", metavar="FILE", help="More triples for this command only, as about a new entity."
-)
-
 
 @click.command()
 @click.argument("run", metavar="RUN|DATA")
@@ -26,7 +22,7 @@ _facts = click.option(
 @click.option("--include-known", is_flag=True, help="Keep facts of the data, marked by split.")
 @options.candidates
 @options.explain
-@_facts
+@options.facts
 @options.reading
 @options.names
 @options.plugins
@@ -52,7 +48,7 @@ def predict(run: str, plugins: tuple[str, ...], as_json: bool, **choices: Any) -
 @click.argument("run")
 @click.argument("file")
 @options.explain
-@_facts
+@options.facts
 @options.reading
 @options.names
 @options.plugins

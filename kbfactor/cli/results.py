@@ -26,9 +26,7 @@ from kbfactor.ranking.options import PROTOCOLS
 )
 @options.ties
 @options.sample
-@click.option(
-    "--facts", metavar="FILE", help="More triples, or a new graph, for this command only."
-)
+@options.facts
 @click.option("--test", metavar="FILE", help="The facts to rank, in place of the run's test split.")
 @options.reading
 @click.option("--by-relation", is_flag=True, help="Add a row for each relation.")

@@ -48,7 +48,7 @@ class _GroupedHelp(click.Command):
                     formatter.write_dl(records)
 
 
-def _settings(command: Callable[..., Any]) -> Callable[..., Any]:
+def setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """An option for each setting. One that is not given stays None, for the preset to fill."""
     for setting in reversed(fields(Settings)):
         flag = setting.name.replace("_", "-")
@@ -66,10 +66,11 @@ def _settings(command: Callable[..., Any]) -> Callable[..., Any]:
 def _defaults(setting: Field[Any]) -> str:
     if setting.default is None or setting.name == "preset":
         return ""
-    fast = "from the data" if setting.name in FROM_DATA else PRESETS["fast"].get(setting.name)
-    shown = {"fast": fast, "default" if fast is None else "paper": setting.default}
-    is_sized = setting.name == "negatives"
-    shown["ijcai"] = "from the data" if is_sized else PRESETS["ijcai"].get(setting.name)
+    fast, ijcai = (
+        "from the data" if setting.name in FROM_DATA[preset] else PRESETS[preset].get(setting.name)
+        for preset in ("fast", "ijcai")
+    )
+    shown = {"fast": fast, "default" if fast is None else "paper": setting.default, "ijcai": ijcai}
     return f"  [{'; '.join(f'{name}: {own}' for name, own in shown.items() if own is not None)}]"
 
 
@@ -91,7 +92,7 @@ def _defaults(setting: Field[Any]) -> str:
 )
 @options.data
 @options.split_seed
-@_settings
+@setting_options
 @options.plugins
 @options.quiet
 @options.as_json
@@ -126,13 +127,9 @@ def train(
         out = f"runs/{name.partition('.')[0]}-{model}"
     options.import_plugins(plugins)
     run = kbfactor.train(data, out=out, progress=not quiet, **choices)
-    if run is None:  # a cluster's chief has it
-        (
-            output.print_json({"out": None})
-            if as_json
-            else output.print_line("The chief saves the run")
-        )
-    elif as_json:
-        output.print_json({"out": out, **run.summary})
+    if as_json:
+        output.print_json({"out": None} if run is None else {"out": out, **run.summary})
+    elif run is None:  # a cluster's chief has it
+        output.print_line("The chief saves the run")
     else:
         output.print_training(run.summary, out)

@@ -10,7 +10,7 @@ from kbfactor.errors import InputError, require_known
 from kbfactor.settings import BASELINES, PATHS, Settings, split_sum, value_type
 
 # Each preset's departures from the defaults of `Settings`. The two `sizing` modules set
-# fast's `FROM_DATA`, and ijcai's negatives.
+# those that `FROM_DATA` names.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "instant": {"model": PATHS, "sides": "both", "calibrate": True},
@@ -49,19 +49,22 @@ _IJCAI_EXCEPTIONS: dict[str, dict[str, Any]] = {
     "transe": {"loss": "mm", "l2": 0.0, "unit_norm": True},
     "f": {"l2": 0.0},
 }
-FROM_DATA = (
-    "dim",
-    "epochs",
-    "batch_size",
-    "check_every",
-    "oov",
-    "regularization",
-    "relation_weight",
-    "average_weights",
-    "learning_rate",
-    "path_budget",
-    "rehearsals",
-)
+FROM_DATA = {
+    "ijcai": ("negatives",),
+    "fast": (
+        "dim",
+        "epochs",
+        "batch_size",
+        "check_every",
+        "oov",
+        "regularization",
+        "relation_weight",
+        "average_weights",
+        "learning_rate",
+        "path_budget",
+        "rehearsals",
+    ),
+}
 _FAST_PARTS = {"e", "transe", "distmult", "complex", PATHS}
 # The options of the paper's step, with the values that shared negatives can honour.
 _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
