@@ -11,7 +11,7 @@ from kbfactor import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
-    from kbfactor.api.instant import discover, predict
+    from kbfactor.api.instant import audit, discover, duplicates, predict
     from kbfactor.api.manual_training import Training
     from kbfactor.api.train import train
     from kbfactor.data.dataset import Dataset
@@ -40,8 +40,10 @@ __all__ = [
     "Run",
     "TensorScorer",
     "Training",
+    "audit",
     "compare",
     "discover",
+    "duplicates",
     "impute",
     "infer_types",
     "load",
@@ -65,8 +67,10 @@ _MODULES = {
     "Run": "run",
     "TensorScorer": "scorers.tensor",
     "Training": "api.manual_training",
+    "audit": "api.instant",
     "compare": "api.compare",
     "discover": "api.instant",
+    "duplicates": "api.instant",
     "impute": "tables.imputation.impute",
     "infer_types": "tables.types.inference",
     "load": "run",

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor import backend
 from kbfactor.errors import InputError
 from kbfactor.inference.embeddings.model import FORMS, ArrayModel, scorer_configs, summed
 from kbfactor.model import Model
@@ -50,6 +51,11 @@ def as_embeddings(model: Model) -> Embeddings:
     if not scorer_configs(config).keys() <= FORMS.keys():
         return KerasEmbeddings(model)
     return ArrayModel(config, [part.arrays() for part in model.scorers])
+
+
+def for_scoring(model: Model) -> Embeddings:
+    """The form that scores many queries soonest: Keras on a GPU, and otherwise NumPy."""
+    return KerasEmbeddings(model) if backend.off_cpu() else as_embeddings(model)
 
 
 def as_keras(embeddings: Embeddings) -> Model:

@@ -3,7 +3,8 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from kbfactor import arguments
 from kbfactor.data.candidates import Choice, allowed_entities
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource
+from kbfactor.data.formats.table import TableSource, listed
 from kbfactor.errors import InputError
 from kbfactor.inference import exporting
 from kbfactor.inference.context import Context
@@ -23,10 +24,13 @@ from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.new_graph import evaluate_file
 from kbfactor.inference.questions import labels, tables
 from kbfactor.inference.questions.entities import Wishes
+from kbfactor.inference.reasons.explaining import Labels, path_choice
 from kbfactor.inference.state import RunState
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.store import checkpoint, folder, run_files
+from kbfactor.store.pretrained import pretrained_network
+from kbfactor.store.verdicts_file import write_verdicts
 from kbfactor.text import say
 
 if TYPE_CHECKING:
@@ -48,8 +52,9 @@ class Run:
         ```
     """
 
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, place: Path | None = None) -> None:
         self._ready = Context(state)
+        self._place = place and place.resolve()  # its folder, to which `review` writes
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._checksum: int | None = None  # of its weights when `_ready` was made
 
@@ -146,7 +151,10 @@ class Run:
                 "protocol kbi."
             )
         context = self._context_with(facts, options)
-        choices |= {"sides": sides or self.settings["sides"], "relation": relation}
+        choices |= {
+            "sides": sides or self.settings["sides"],
+            "relation": relation or self.settings["target"],
+        }
         asked = labels.triples(context.data, test, options, as_questions=False)
         return evaluate_file(context, asked, heads=heads, tails=tails, **choices)
 
@@ -162,6 +170,10 @@ class Run:
         facts: TableSource | None = None,
         heads: Choice = None,
         tails: Choice = None,
+        nodes: TableSource | None = None,
+        attributes: TableSource | None = None,
+        via: Labels = None,
+        avoid: Labels = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """List the likeliest new answers to one question.
@@ -180,6 +192,11 @@ class Run:
                 may be about an entity that only they have.
             heads: Allow only these entities as heads: a kind, a file or a list.
             tails: The same for tails.
+            nodes: A table that describes entities, with the columns that training had. It may add
+                entities that have no fact.
+            attributes: The same, as rows of entity, attribute and value.
+            via: List only answers that a path reaches through one of these kinds or relations.
+            avoid: List only answers that a path reaches without these relations.
             **reading: How to read a file: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
@@ -200,11 +217,12 @@ class Run:
                 "relation with either a head or a tail, or give a head and a tail."
             )
         options = arguments.read_options("Run.predict", reading)
-        context = self._context_with(facts, options)
-        wishes = self._wishes(context, top, include_known, explain, heads, tails, options)
+        context = self._context_with(facts, options, nodes, attributes)
+        wishes = _wishes(context, top, include_known, explain, heads, tails, options, via, avoid)
         rows = self._predictions(context, labels.one_question(context.data, asked), wishes)
         if rows["score"].isna().all():
-            logger.warning("Every candidate is a known answer. --include-known lists them.")
+            known = "Every candidate is a known answer. --include-known lists them."
+            logger.warning("No likely answer has such a path." if wishes.paths else known)
             rows = rows[:0]
         return rows.drop(columns="query")
 
@@ -218,6 +236,10 @@ class Run:
         facts: TableSource | None = None,
         heads: Choice = None,
         tails: Choice = None,
+        nodes: TableSource | None = None,
+        attributes: TableSource | None = None,
+        via: Labels = None,
+        avoid: Labels = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Answer many questions at once, which is much faster than a loop over `predict`.
@@ -231,6 +253,10 @@ class Run:
             facts: As in `predict`.
             heads: As in `predict`.
             tails: As in `predict`.
+            nodes: As in `predict`.
+            attributes: As in `predict`.
+            via: As in `predict`.
+            avoid: As in `predict`.
             **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
@@ -243,8 +269,8 @@ class Run:
             ```
         """
         options = arguments.read_options("Run.predict_many", reading)
-        context = self._context_with(facts, options)
-        wishes = self._wishes(context, top, include_known, explain, heads, tails, options)
+        context = self._context_with(facts, options, nodes, attributes)
+        wishes = _wishes(context, top, include_known, explain, heads, tails, options, via, avoid)
         rows = self._predictions(context, labels.questions(context.data, queries, options), wishes)
         if unanswered := rows["score"].isna().sum():
             counts = unanswered, rows["query"].max()
@@ -257,6 +283,8 @@ class Run:
         *,
         explain: bool = False,
         facts: TableSource | None = None,
+        nodes: TableSource | None = None,
+        attributes: TableSource | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Score some triples. A triple's score is that of its tail, given its head and relation.
@@ -265,6 +293,8 @@ class Run:
             triples: A file or DataFrame of (head, relation, tail) rows.
             explain: Add the columns `evidence` and `reason`, with the rules behind each triple.
             facts: As in `predict`.
+            nodes: As in `predict`.
+            attributes: As in `predict`.
             **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
@@ -277,10 +307,11 @@ class Run:
             ```
         """
         options = arguments.read_options("Run.score", reading)
-        context = self._context_with(facts, options)
+        context = self._context_with(facts, options, nodes, attributes)
         asked = labels.triples(context.data, triples, options, as_questions=True)
         self._warn_off_target(asked["relation"])
         rows = tables.scored(context, asked, explain)
+        tables.note_stated_facts(context, rows)
         if unknown := rows["score"].isna().sum():
             logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(rows))
         return rows
@@ -296,6 +327,10 @@ class Run:
         max_per_entity: int | None = None,
         exclude: TableSource | Iterable[TableSource] | None = None,
         exhaustive: bool = False,
+        missing_share: float | None = None,
+        novel: bool = False,
+        via: Labels = None,
+        avoid: Labels = None,
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         progress: bool = False,
@@ -312,6 +347,11 @@ class Run:
             max_per_entity: The most facts about any one entity.
             exclude: One or more reviewed sheets, whose facts are left out.
             exhaustive: Ask every query. This is only quick on a small graph.
+            missing_share: The share of its true facts that the graph is taken to lack, until
+                verdicts say otherwise. The default is 0.1.
+            novel: Favour facts about entities that have no known answer for the relation.
+            via: List only facts that have a path through one of these kinds or relations.
+            avoid: List only facts that have a path without these relations.
             out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
             overwrite: Replace that file if it exists.
             progress: Report each stage on standard error.
@@ -331,16 +371,137 @@ class Run:
         options = arguments.read_options("Run.discover", reading)
         relation = self.data.relation_label(relation) or self._ready.run.settings.target
         self._warn_off_target([relation or ""])
-        request = Request(relation, top, explain, heads, tails, max_per_entity, exclude, exhaustive)
+        request = Request(
+            relation,
+            top,
+            explain,
+            heads,
+            tails,
+            max_per_entity,
+            exclude,
+            exhaustive,
+            missing_share,
+            novel,
+            via,
+            avoid,
+        )
         place = None if out is None else Path(out).expanduser()
         context = self._ranking_context()
         return find_leads(context, request, options, place, overwrite, partial(say, progress))
+
+    def audit(
+        self,
+        *,
+        relation: str | None = None,
+        top: int = 100,
+        explain: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        progress: bool = False,
+    ) -> pd.DataFrame:
+        """Find the stated facts that are most likely to be wrong, in all splits.
+
+        Each is judged by the rest of the graph, without itself and its mirror.
+
+        Args:
+            relation: List only this relation's facts.
+            top: The number of facts.
+            explain: Add the column `reason`, with what speaks against each fact.
+            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
+            overwrite: Replace that file if it exists.
+            progress: Report each stage on standard error.
+
+        Returns:
+            A row for each fact, the most doubtful first, with `head`, `relation`, `tail` and
+                `doubt`. `new_head` or `new_tail` holds a likely replacement, if there is one.
+
+        Example:
+            ```python
+            run.audit(top=50, out="doubts.xlsx")
+            ```
+        """
+        from kbfactor.inference.audit.doubts import find_doubts
+
+        relation = self.data.relation_label(arguments.one_label("Run.audit", "relation", relation))
+        asked = relation, top, explain or bool(out), pretrained_network, partial(say, progress)
+        return self._sheet(partial(find_doubts, self._context(), *asked), top, out, overwrite)
+
+    def duplicates(
+        self,
+        *,
+        top: int = 100,
+        explain: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """Find pairs of entities that are likely one, by their names, surroundings and attributes.
+
+        Args:
+            top: The number of pairs.
+            explain: Add the column `reason`.
+            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
+            overwrite: Replace that file if it exists.
+
+        Returns:
+            A row for each pair, the likeliest first, with `first`, `second` and a `score` from 0
+                to 1.
+
+        Example:
+            ```python
+            run.duplicates(top=20, explain=True)
+            ```
+        """
+        from kbfactor.inference.duplicates.finder import Finder
+
+        find = partial(self._context().once(Finder).best, top, explain or bool(out))
+        return self._sheet(find, top, out, overwrite)
+
+    def review(
+        self, *sheets: TableSource | Iterable[TableSource], **reading: Any
+    ) -> dict[str, int]:
+        """Store the verdicts of some sheets in the run, whose answers then follow them.
+
+        A run that has a folder saves them there at once. They never change `evaluate`.
+
+        Args:
+            *sheets: Files or DataFrames with yes, no or unsure in the column `verdict`. Where
+                verdicts conflict, the later one counts.
+            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+
+        Returns:
+            How many rows of the sheets are `accepted`, `rejected` and `unsure`, how many verdicts
+                that `changed`, and how many the run has `stored`.
+
+        Example:
+            ```python
+            run.review("review.xlsx")
+            ```
+        """
+        from kbfactor.inference.review.reviewing import review
+
+        options, context, place = (
+            arguments.read_options("Run.review", reading),
+            self._context(),
+            self._place,
+        )
+        if not (sources := [source for own in sheets for source in listed(own)]):
+            raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
+        if place and not folder.is_run(place):
+            raise InputError(f"{place} no longer holds this run. Save it first, or load it again.")
+        with folder.claimed(place, True, ()) if place else nullcontext():
+            earlier = run_files.stored_verdicts(place) if place else context.run.verdicts
+            verdicts, counts = review(context, earlier, sources, options)
+            if place and verdicts != earlier:
+                write_verdicts(place / folder.VERDICTS_FILE, verdicts)
+        context.take_verdicts(verdicts)
+        return counts
 
     def report(
         self,
         out: str | os.PathLike[str],
         *,
         top: int = 20,
+        missing_share: float | None = None,
         overwrite: bool = False,
         progress: bool = False,
     ) -> None:
@@ -348,14 +509,17 @@ class Run:
 
         Args:
             out: The page's file. Its name ends in `.html`.
-            top: The number of new facts to show.
+            top: The number of new facts to show, and the most doubts and duplicates.
+            missing_share: As in `discover`.
             overwrite: Replace that file if it exists.
             progress: Report each stage on standard error.
         """
         from kbfactor.report.page import write_report
 
         place = Path(out).expanduser()
-        write_report(self._ranking_context(), place, top, overwrite, partial(say, progress))
+        write_report(
+            self._ranking_context(), place, top, missing_share, overwrite, partial(say, progress)
+        )
 
     def entity_vectors(self) -> pd.DataFrame:
         """The embeddings of the entities of training.
@@ -378,6 +542,7 @@ class Run:
             with folder.staged(place) as staging:
                 run_files.write(staging, state, as_keras)
             checkpoint.discard(place)
+        self._place = self._place if self._place and folder.is_run(self._place) else place.resolve()
 
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the embeddings as HDF5, and as TSV for the Embedding Projector.
@@ -413,24 +578,31 @@ class Run:
                 self.model = self.model
         return self._context()
 
-    def _context_with(self, facts: TableSource | None, options: ReadOptions) -> Context:
-        if facts is None:
-            return self._context()
-        return Context(self._state, labels.triples(self.data, facts, options, as_questions=False))
-
-    @staticmethod
-    def _wishes(
-        context: Context,
-        top: int,
-        include_known: bool,
-        explain: bool,
-        heads: Choice,
-        tails: Choice,
+    def _context_with(
+        self,
+        facts: TableSource | None,
         options: ReadOptions,
-    ) -> Wishes:
+        nodes: Any = None,
+        attributes: Any = None,
+    ) -> Context:
+        if facts is None and nodes is None and attributes is None:
+            return self._context()
+        data = labels.described(self._state, nodes, attributes, options)
+        added = None if facts is None else labels.triples(data, facts, options, as_questions=False)
+        return Context(self._state, added, data)
+
+    def _sheet(
+        self, find: Callable[[], pd.DataFrame], top: int, out: Any, overwrite: bool
+    ) -> pd.DataFrame:
+        from kbfactor.inference.review import sheet
+
         arguments.require_count("top", top)
-        allowed = allowed_entities(context.data, heads, tails, options.encoding)
-        return Wishes(top, include_known, explain, allowed)
+        place = None if out is None else Path(out).expanduser()
+        sheet.require_place(place, overwrite, self.data.inputs)
+        if (rows := find()).empty:
+            logger.warning("Nothing is left to list.%s", f" {out} is not written." if out else "")
+        sheet.save(rows, place, overwrite)
+        return rows
 
     def _predictions(self, context: Context, asked: pd.DataFrame, wishes: Wishes) -> pd.DataFrame:
         self._warn_off_target(asked["relation"])
@@ -441,6 +613,23 @@ class Run:
     def _warn_off_target(self, relations: Iterable[str]) -> None:
         if (target := self._ready.run.settings.target) and set(relations) != {target}:
             logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
+
+
+def _wishes(
+    context: Context,
+    top: int,
+    include_known: bool,
+    explain: bool,
+    heads: Choice,
+    tails: Choice,
+    options: ReadOptions,
+    via: Labels,
+    avoid: Labels,
+) -> Wishes:
+    arguments.require_count("top", top)
+    allowed = allowed_entities(context.data, heads, tails, options.encoding)
+    paths = path_choice(context.data, context.predictor.ranker, via, avoid)
+    return Wishes(top, include_known, explain, allowed, paths)
 
 
 def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Run:
@@ -471,7 +660,7 @@ def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> R
         from kbfactor.data.sources import with_names
 
         state = state._replace(data=with_names(state.data, names, ReadOptions()))
-    return Run(state)
+    return Run(state, Path(run).expanduser())
 
 
 def as_keras(embeddings: Embeddings) -> Any:

@@ -118,6 +118,14 @@ class Settings:
     rehearsals: int = _setting(
         0, "Extra fits with some facts hidden, which give the re-ranker more examples.", least=0
     )
+    node_data: bool = _setting(
+        True, "Use the entities' names, text and attributes as evidence, if the data has any."
+    )
+    text_model: str = _setting(
+        "builtin",
+        "How text becomes vectors: builtin, which downloads nothing; minilm; or the Hugging Face "
+        "name or the folder of another ONNX sentence encoder.",
+    )
     seed: int = _setting(
         0,
         "The seed of training's random draws. The same seed gives the same result.",

@@ -25,7 +25,8 @@ settings.load_profile("seeded")
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # The default model on `families()`, for the tests that only ask questions.
-FAMILY_RUN = FIXTURES / "format-4/complex+paths"
+FAMILY_RUN = FIXTURES / "format-5/complex+paths"
+TOWN_RUN = FIXTURES / "format-5/nodes"  # on `towns()`, with a verdict
 
 
 def frame(*facts):
@@ -71,6 +72,34 @@ def families(count=150):
     return {"train": rows[160:], "valid": rows[:100], "test": rows[100:160]}
 
 
+def towns(count=240, seed=0):
+    """Facts that only node data can predict, and that table of nodes.
+
+    A town is in the region that its description names, and is twinned with a town near it.
+    """
+    random, letters = np.random.default_rng(seed), list("abcdefghiklmnoprstuvw")
+    names = ["".join(random.choice(letters, 7)).title() for _ in range(count + 20)]
+    regions, places = random.integers(20, size=count), random.uniform(-60, 60, (count // 2, 2))
+    places = places.repeat(2, axis=0) + random.normal(0, 0.2, (count, 2))
+    nodes = pd.DataFrame({"id": [f"t{n}" for n in range(count)], "name": names[:count]})
+    nodes["about"] = [
+        f"a town of {random.integers(9999)} people in {names[count + own]}" for own in regions
+    ]
+    nodes[["north", "east"]] = places.round(4)
+    nodes = pd.concat(
+        [nodes, pd.DataFrame({"id": [f"r{n}" for n in range(20)], "name": names[count:]})]
+    )
+    facts = [f"t{n} region r{own}" for n, own in enumerate(regions)]
+    facts += [f"t{n} twin t{n + 1}" for n in range(0, count, 2)]
+    rows = frame(*facts).sample(frac=1, random_state=0)
+    known = frame(*(f"t{n} kind town" for n in range(count)))
+    return {
+        "train": pd.concat([rows[120:], known]),
+        "valid": rows[:60],
+        "test": rows[60:120],
+    }, nodes
+
+
 def quick_train(data, **options):
     quick = {"preset": "paper", "epochs": 3, "dim": 6, "negatives": 7, "progress": False}
     return kbfactor.train(data, **quick | options)
@@ -102,23 +131,19 @@ def pytest_collection_finish():
 
 
 @contextmanager
-def light_network_fit(batch_size=16):
-    """The re-ranker takes all its steps, but without XLA, and by default on small batches."""
-    from kbfactor.training.reranker.network import KerasNetwork
-
+def light_network_fit():
+    """The re-ranker takes all its steps, but on small batches."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kbfactor.training.reranker.learning._BATCH", batch_size)
-        patch.setattr(KerasNetwork, "jit_compile", property(lambda _: False, lambda *_: None))
+        patch.setattr("kbfactor.training.reranker.learning._BATCH", 16)
+        patch.setattr("kbfactor.training.reranker.learning._MIN_PASSES", 0)
         yield
 
 
 @pytest.fixture
 def brief_network_fit(monkeypatch):
-    """The re-ranker takes a few uncompiled steps, for tests that do not need it to be accurate."""
-    from kbfactor.training.reranker.network import KerasNetwork
-
+    """The re-ranker takes a few steps, for tests that do not need it to be accurate."""
     monkeypatch.setattr("kbfactor.training.reranker.learning._STEPS_PER_ROOT", 0.2)
-    monkeypatch.setattr(KerasNetwork, "run_eagerly", property(lambda _: True, lambda *_: None))
+    monkeypatch.setattr("kbfactor.training.reranker.learning._MIN_PASSES", 0)
 
 
 @pytest.fixture

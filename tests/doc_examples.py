@@ -24,7 +24,16 @@ from kbfactor import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 # In this order and in one folder, since the later pages use the tutorial's runs.
-_NAMES = ("tutorial", "questions", "evaluation", "discovery", "runs", "instant")
+_NAMES = (
+    "tutorial",
+    "questions",
+    "evaluation",
+    "discovery",
+    "curating",
+    "nodes",
+    "runs",
+    "instant",
+)
 PAGES = [ROOT / f"docs/{name}.md" for name in _NAMES]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 

@@ -82,7 +82,7 @@ def test_the_curve_recovers_a_known_chance_of_being_missing():
     pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
     chances = expit(2 * np.log(shares) + 1)
     pool = pool.assign(relation=0, valid=random.random(count) < chances / (per_valid + chances))
-    fitted = curve.fit_curve(pool, 1, per_valid).probabilities(pool)
+    fitted = expit(curve.fit_curve(pool, 1, per_valid).logits(pool))
     assert np.abs(fitted - chances).mean() < 0.02
 
 
@@ -98,7 +98,8 @@ def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
         as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.train)
         for item in found["evidence"][0]
     )
-    assert "=> (H, born_in, T)" in found["reason"][0]
+    assert found["evidence"][0][0]["rule"].endswith("=> (H, born_in, T)")
+    assert "such pairs, the first is born in the last." in found["reason"][0]
     np.testing.assert_allclose(run.score(found)["score"], found["score"], atol=1e-5)
 
 

@@ -10,14 +10,13 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import as_set, light_network_fit, quick_train
+from conftest import as_set, quick_train
 
 import kbfactor
 from kbfactor.cli.train import train
 from kbfactor.losses import LOSSES
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
-from kbfactor.training.reranker import learning
 
 ROOT = doc_examples.ROOT
 
@@ -50,7 +49,6 @@ def test_the_plugins_train(data):
 
 
 @pytest.mark.slow
-@light_network_fit(learning._BATCH)  # unoptimised, XLA would be slower than no XLA
 def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, capsys):
     """One test, so that the default model trains once."""
     monkeypatch.chdir(tmp_path)
@@ -61,7 +59,8 @@ def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, ca
                 stale.append(f"{page.name}: {line}\nshows\n{shown}but prints\n{printed}")
     assert not stale, "\n".join([*stale, "If that is right, run `python tests/doc_examples.py`."])
     before, after = (as_set(kbfactor.load(f"runs/{x}").data.train) for x in ("mine", "reviewed"))
-    assert {head for head, _, _ in after - before} == {"Austria", "Bolivia", "Munich"}
+    accepted = pd.read_excel("review.xlsx").query("verdict == 'yes'")
+    assert after - before == as_set(accepted[["head", "relation", "tail"]]) and len(accepted) >= 3
     assert not facts_of("review.xlsx") & facts_of("review2.xlsx")
 
     for command in readme_commands()[1]:

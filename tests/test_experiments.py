@@ -1,5 +1,6 @@
 """`make reproduce-table2` and `make reproduce-joint`, on a tiny knowledge base."""
 
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -88,6 +89,17 @@ def test_a_cell_is_reused_only_for_the_same_settings_and_facts(reproduce, traine
     assert newly_trained("--models", "mfreq-entity", "--dim", 7) == [("mfreq-entity", 0)]
     write_splits(source, test=random_splits()["test"][1:])
     assert newly_trained("--models", "mfreq-entity") == [("mfreq-entity", 0)]
+
+
+def test_a_recorded_cell_is_shown_without_training_only_if_asked(reproduce, trained, tmp_path):
+    first = reproduce("--models", "f").stdout
+    for flags, count in ((["--use-recorded"], 1), ([], 2)):
+        shutil.rmtree(tmp_path / "cells", ignore_errors=True)
+        again = reproduce("--models", "f", *flags).stdout
+        assert (len(trained), again.split("## Training")[0]) == (
+            count,
+            first.split("## Training")[0],
+        )
 
 
 def test_both_losses_are_trained_and_validation_picks(reproduce, trained, tmp_path):

@@ -77,5 +77,5 @@ def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli):
 
     monkeypatch.delattr(entries, "measured")
     shown = CliRunner().invoke(leaderboard.main, arguments).stdout
-    assert f"default (paths not used) | {row['mrr']:.3f}" in shown
+    assert f"default | {row['mrr']:.3f}" in shown
     assert "≤" not in shown

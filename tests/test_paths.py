@@ -1,7 +1,9 @@
 """The default model, on families whose facts follow from rules."""
 
 import json
+import re
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -35,12 +37,16 @@ def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
 def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
     from kbfactor.rerank import reranker
-    from kbfactor.training.reranker import fitting, network
+    from kbfactor.training.reranker import fitting, learning
 
-    met = []
+    met = defaultdict(set)
 
-    def train_on_batch(self, batch):
-        met.append(batch["features"][:, :, 0, 0])
+    def minimise(weights, of_a_batch, *_):
+        for _ in range(20):
+            of_a_batch()
+
+    def gradients(weights, standard, offsets, relations):
+        met[id(weights)].update(offsets[:, 0])
 
     def examples_of(block, lists, folds, random, real=fitting.examples_of):
         examples = real(block, lists, folds, random)
@@ -48,19 +54,19 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
         return examples
 
     def score_candidates(_, lists):
-        own = (
-            np.arange(network.FOLDS)[:, None]
-            == lists.directed_relations[lists.rows] % network.FOLDS
-        )
+        own = np.arange(4)[:, None] == lists.directed_relations[lists.rows] % 4
         return np.where(own, 1, -1) * lists.features[:, 0]
 
-    monkeypatch.setattr(network.KerasNetwork, "train_on_batch", train_on_batch)
+    monkeypatch.setattr(learning, "minimise", minimise)
+    monkeypatch.setattr(learning, "gradients", gradients)
+    monkeypatch.setattr(learning, "in_parallel", lambda work, folds: [*map(work, folds)])
     monkeypatch.setattr(fitting, "examples_of", examples_of)
     monkeypatch.setattr(reranker, "score_candidates", score_candidates)
     monkeypatch.setattr(reranker.Reranker, "folds", lambda self, q: self._asked(q)[1] % 4)
     run = kbfactor.train(families(), model="paths", **SMALL)
-    for fold, folds_met in enumerate(np.hstack(met)):
-        assert set(folds_met) == {0, 1, 2, 3} - {fold}
+    for fold, folds_met in enumerate(met.values()):
+        assert folds_met == {0, 1, 2, 3} - {fold}
+    assert len(met) == 4
     assert min(run.summary["valid_mrr"], run.evaluate(split="valid").mrr) > 0.4
     assert run.evaluate().mrr < 0.1
 
@@ -102,9 +108,10 @@ def test_every_path_shown_is_in_the_data_and_joins_its_fact(run):
     explained = 0
     for row in pd.concat(shown).to_dict("records"):
         assert (row["reason"] == "Only the embeddings speak for it.") == (not row["evidence"])
+        rules = [item["rule"] for item in row["evidence"]]
         mothers = {b for a, r, b in trained if (a, r) == (row["head"], "parent")}
         if any((mother, "parent", row["tail"]) in trained for mother in mothers):
-            assert row["relation"] != "grandparent" or GRANDPARENT_RULE in row["reason"]
+            assert row["relation"] != "grandparent" or GRANDPARENT_RULE in rules
             explained += row["relation"] == "grandparent"
         for item in row["evidence"]:
             place = row["head"]
@@ -112,7 +119,7 @@ def test_every_path_shown_is_in_the_data_and_joins_its_fact(run):
                 assert (head, relation, tail) in trained - {tuple(row.values())[:3]}
                 (place,) = {head, tail} - {place}
             assert place == row["tail"]
-            assert item["rule"] in row["reason"]
+            assert item["sentence"] in row["reason"].split("\n")
     assert explained > 80
 
 
@@ -160,7 +167,7 @@ def test_a_terminal_shows_each_rule_under_its_fact(run, capsys, monkeypatch):
     asked = frame("child1 lives_in town1", "child1 parent town7", "who parent child1")
     print_facts(run.score(asked, explain=True), as_json=False)
     lines = capsys.readouterr().out.splitlines()
-    assert "=> (H, lives_in, T)  [confidence 0." in lines[2]
+    assert re.fullmatch(r"    child1 .* town1\. In \d+ of \d+ such .* lives in .*", lines[2])
     assert lines[-2] == "    Only the embeddings speak for it."
 
 
@@ -179,9 +186,7 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
         return np.tile(-lists.features[:, 0], (4, 1))
 
     monkeypatch.setattr("kbfactor.rerank.reranker.score_candidates", backwards)
-    monkeypatch.setattr(
-        "kbfactor.training.reranker.network.KerasNetwork.train_on_batch", lambda *batch: None
-    )
+    monkeypatch.setattr("kbfactor.training.reranker.learning.minimise", lambda *_: None)
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text
@@ -189,11 +194,12 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
 
 
 @pytest.mark.slow
-def test_it_falls_back_with_too_little_validation_and_still_takes_new_entities(caplog):
+@pytest.mark.parametrize("valid_count", [3, 20])
+def test_little_validation_still_gives_a_reranker_and_takes_new_entities(valid_count):
     splits = families()
-    run = kbfactor.train(splits | {"valid": splits["valid"][:20]}, **SMALL)
-    assert "needs 50 validation facts and there are 20" in caplog.text
-    assert not run.summary["paths"]["used"]
+    run = kbfactor.train(splits | {"valid": splits["valid"][:valid_count]}, **SMALL)
+    assert run.summary["paths"]["used"]
+    assert run.evaluate().mrr > 0.6
     facts = frame("Ada parent Bea", "Bea parent Cy")
     assert run.predict(head="Ada", relation="grandparent", facts=facts)["tail"][0] == "Cy"
 

@@ -28,6 +28,7 @@ pathlib.Path("asked.csv").write_text("child1,parent,?\\nchild1,?,town1\\n")
 pathlib.Path("new.csv").write_text("Ada,parent,mother1\\n")
 commands = ["--help", "train --help", "stats geo", "split geo --out=o", "evaluate RUN"]
 commands += ["predict RUN --queries asked.csv --explain", "score RUN new.csv --facts new.csv"]
+commands += ["audit RUN --out doubts.csv", "duplicates RUN"]
 commands += ["discover RUN --out new.xlsx", "report RUN --out page.html", "export RUN --out=e"]
 for command in [*commands, "compare RUN RUN"]:
     words = [sys.argv[2] if word == "RUN" else word for word in command.split()]
@@ -141,7 +142,8 @@ def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys, brief_ne
     shown = capsys.readouterr().out
     assert shown.count("<- true") == shown.count(", ?)") == 5
     assert f"{kbfactor.load(tmp_path / 'runs/demo').evaluate().mrr:.4f}" in shown
-    assert " => " in shown.partition("leads to check")[2]
+    leads, doubts = shown.partition("leads to check")[2].split("likely to be wrong")
+    assert "<- hidden" in leads and " such " in leads and doubts.count("<- planted") >= 4
     assert "New facts" in (tmp_path / shown.split()[-1]).read_text("utf-8")
 
 

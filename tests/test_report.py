@@ -56,6 +56,7 @@ def test_the_page_works_in_a_browser(page_file):
         page.on("request", lambda request: seen.append(request.url))
         page.goto(page_file.as_uri())
         assert page.locator(".fact").count() == 8
+        page.locator(".fact summary").first.click()
         assert page.locator("svg.path").first.bounding_box()["width"] > 200
         assert "<script>window.broken=1</script>" in page.inner_text(".sortable")
         for descending in (False, True):

@@ -5,14 +5,25 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from conftest import FAMILY_RUN, FIXTURES, families
+from conftest import FAMILY_RUN, FIXTURES, families, random_splits
+from scipy.special import logsumexp
 
 import kbfactor
+from kbfactor.graph.index import PathIndex
 from kbfactor.rerank import features
-from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup
+from kbfactor.rerank.features import expected_counts
+from kbfactor.rerank.features.nearness import page_rank
+from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
 from kbfactor.rerank.network import FOLDS, Network, score_candidates
 from kbfactor.rerank.shortlists import Shortlists
-from kbfactor.training.reranker.network import KerasNetwork
+from kbfactor.settings import Settings
+from kbfactor.store.pretrained import pretrained_network
+from kbfactor.training.reranker.network import (
+    RELATION_PENALTY,
+    carried_weights,
+    first_weights,
+    gradients,
+)
 
 
 @pytest.fixture
@@ -31,18 +42,82 @@ def new_evidence():
     del features.FEATURE_GROUPS[0], features.SOURCES[0]
 
 
-def test_the_numpy_network_equals_the_keras_one(monkeypatch):
-    monkeypatch.setattr("kbfactor.rerank.network._ROWS_AT_ONCE", 5)
-    random, layer = np.random.default_rng(0), KerasNetwork(3, prior=1, directed_count=6)
-    for weight in layer.weights:
-        weight.assign(random.normal(0, 0.5, weight.shape))
-    values, relations = random.normal(size=(4, 7, 3)).astype(np.float32), np.int32([5, 0, 2, 5])
-    inputs = {"features": np.stack([values] * FOLDS), "relations": np.stack([relations] * FOLDS)}
+def random_network(random, features):
+    own = [first_weights(len(features), 6, random) for _ in range(FOLDS)]
+    arrays = {name: random.normal(0, 0.3, (FOLDS, *array.shape)) for name, array in own[0].items()}
+    arrays |= {
+        "centres": random.normal(size=len(features)),
+        "scales": 1 + random.random(len(features)),
+    }
+    return Network(features, arrays, {})
 
-    shuffled = np.column_stack([values.reshape(-1, 3)[:, [1, 2, 0]], np.ones(28, np.float32)])
-    lists = Shortlists(7 * np.arange(5), np.arange(28), shuffled, relations, ["prior", *"bac"])
-    found = score_candidates(Network(["a", "prior", "b"], layer.arrays()), lists)
-    np.testing.assert_allclose(found, np.reshape(layer.call(inputs), (FOLDS, -1)), atol=1e-3)
+
+def lists_of(values, relations, names):
+    starts = values.shape[1] * np.arange(len(values) + 1)
+    return Shortlists(
+        starts, np.arange(starts[-1]), values.reshape(starts[-1], -1), relations, names
+    )
+
+
+def test_the_gradients_are_those_of_the_forward_pass(monkeypatch):
+    """By finite differences, with the lists' columns in another order than the network's."""
+    monkeypatch.setattr("kbfactor.rerank.network._ROWS_AT_ONCE", 5)
+    random = np.random.default_rng(0)
+    network, relations = random_network(random, ["a", "prior", "b"]), np.int32([5, 0, 2, 5])
+    arrays, values = network.arrays, random.normal(size=(4, 7, 3))
+    lists = lists_of(values[..., [1, 2, 0]], relations, ["prior", "b", "a"])
+
+    def loss():
+        scores = score_candidates(network, lists)[0].reshape(4, 7)
+        penalty = RELATION_PENALTY * np.sum(arrays["step_vectors"][0] ** 2)
+        return np.mean(logsumexp(scores, axis=1) - scores[:, 0]) + penalty
+
+    weights = {name: own[0] for name, own in arrays.items() if own.ndim > 1}
+    standard = (values - arrays["centres"]) * arrays["scales"]
+    found = gradients(weights, standard, values[..., 1], relations)
+    assert found.keys() == weights.keys()
+    for name, weight in weights.items():
+        step, before = 1e-7 * random.normal(size=weight.shape), loss()
+        weight += step
+        assert loss() - before == pytest.approx(np.sum(found[name] * step), rel=1e-3)
+
+
+def test_the_carried_weights_score_as_the_pretrained_ones_do():
+    random, pretrained = np.random.default_rng(0), pretrained_network(6)
+    names = ["new", *reversed(pretrained.features)]
+    arrays = random_network(random, names).arrays | {"step_vectors": np.zeros((FOLDS, 6, 16))}
+    own = [
+        carried_weights(pretrained, n, names, arrays["centres"], arrays["scales"])
+        for n in range(FOLDS)
+    ]
+    arrays |= {name: np.stack([each[name] for each in own]) for name in own[0]}
+    lists = lists_of(random.normal(size=(1, 9, len(names))), np.int32([3]), names)
+    old, new = (score_candidates(each, lists) for each in (pretrained, Network(names, arrays, {})))
+    np.testing.assert_allclose(np.diff(new), np.diff(old), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def index():
+    data = kbfactor.load_dataset(random_splits(entities=40, sizes=(150, 1, 1)))
+    return PathIndex(data.training_facts(), Settings())
+
+
+def test_nearness_is_personalised_pagerank_for_each_edge(index):
+    links = np.zeros((index.entity_count,) * 2)
+    np.add.at(links, (np.repeat(np.arange(len(links)), index.degrees), index.graph.targets), 1)
+    degrees = np.maximum(index.degrees, 1)
+    visits = np.linalg.inv(np.eye(len(links)) - 0.85 * links / degrees[:, None])[3]
+    found = page_rank(index.graph, index.degrees, 3)
+    np.testing.assert_allclose(found, 100 * visits / degrees, atol=0.03)
+
+
+def test_the_expected_count_is_a_ridge_regression_on_the_other_counts(index):
+    counts = np.log1p([index.frequencies(own ^ 1) for own in range(index.directed_count)]).T[:-1]
+    others = np.column_stack([np.delete(counts, 3, axis=1), np.ones(len(counts))])
+    expected = others @ np.linalg.solve(others.T @ others + 3 * np.eye(6), others.T @ counts[:, 3])
+    out = np.zeros((len(counts), 2), np.float32)
+    expected_counts.FEATURES.describe(Query(index, 0, 2, None), np.arange(len(counts)), out)
+    np.testing.assert_allclose(out.T, [expected, expected - counts[:, 3]], atol=1e-5)
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "format-3/complex+paths", FAMILY_RUN])
@@ -60,7 +135,7 @@ def test_a_new_run_takes_new_evidence_and_stores_its_names(
     trained = kbfactor.train(families(), out=tmp_path / "run", progress=False, **options)
     paths = kbfactor.load(tmp_path / "run")._state.paths
     network = paths.networks["paths"]
-    assert (network.features[0], paths.sources["odd ids"]) == ("is odd", 0.1)
+    assert (network.features[0], network.sources["odd ids"]) == ("is odd", 0.1)
     assert 0.5 < network.arrays["centres"][0] < 1  # the odd ids got more votes
     assert trained.evaluate().mrr > 0.5
 

@@ -74,8 +74,8 @@ def test_evidence_is_a_real_path_with_true_counts(directed_relation):
             find_evidence(index, entity, directed_relation, range(14))
         ):
             head, tail = (candidate, entity) if directed_relation % 2 else (entity, candidate)
-            assert [i.confidence for i in items] == sorted(i.confidence for i in items)[::-1]
-            for confidence, support, path, directed_relations, constant in items:
+            assert [i.lower_bound for i in items] == sorted(i.lower_bound for i in items)[::-1]
+            for support, count, path, directed_relations, constant in items:
                 assert (path[0], path[-1], len(set(path))) == (head, tail, len(path))
                 links = set(zip(path, directed_relations, path[1:], strict=False))
                 assert links <= edges - {(head, forward, tail)}
@@ -92,7 +92,7 @@ def test_evidence_is_a_real_path_with_true_counts(directed_relation):
                 else:
                     body = pairs[tuple(directed_relations)]
                 assert support == sum((a, forward, b) in edges for a, b in body)
-                assert confidence == support / (len(body) + 5)
+                assert count == len(body)
                 kinds.add(constant)
     assert kinds == {None, 1, 2}
 

@@ -88,7 +88,7 @@ def test_a_later_run_is_short_and_keeps_the_splits_the_names_and_the_accuracy(ea
 def test_reasons_use_names_and_their_facts_keep_the_ids(later):
     (best,) = later.score(frame("child1 grandparent granny1"), explain=True).itertuples()
     assert ["child1", "parent", "mother1"] in best.evidence[0]["facts"]
-    assert "(child1, parent, Mia)" in best.reason
+    assert "child1 has the parent Mia, which" in best.reason
 
 
 @pytest.mark.slow

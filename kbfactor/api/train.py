@@ -1,9 +1,10 @@
 """`kbfactor.train`: check the request, fit, and save."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -12,10 +13,15 @@ from kbfactor import __version__
 from kbfactor.arguments import one_label
 from kbfactor.budget import Budget
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.locating import is_path
+from kbfactor.data.reading.verdict_sheets import accepts_any, is_sheet
 from kbfactor.data.sources import READING_OPTIONS, Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
+from kbfactor.data.verdicts import Verdicts, with_verdicts
 from kbfactor.errors import InputError
+from kbfactor.inference.context import Context
 from kbfactor.inference.state import RunState
 from kbfactor.run import Run, as_keras, open_run
 from kbfactor.store import folder, run_files
@@ -25,6 +31,8 @@ from kbfactor.training import resume as resuming
 from kbfactor.training.configure.inheriting import inherited_settings
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.distributed.tf_config import cluster_task
+
+logger = logging.getLogger(__name__)
 
 
 def train(
@@ -78,6 +86,13 @@ def train(
     earlier = _earlier(request.get("from_run"), place)
     settings = inherited_settings(earlier, given) if earlier else given
     resolved = resolve_settings(**settings)
+    if request.keys() & {"nodes", "attributes"} and (
+        resolved.preset == "instant" or not resolved.has_paths
+    ):
+        logger.warning(
+            "Only a trained model with paths, such as the default, uses node data as evidence. "
+            "This run takes the names and kinds from it."
+        )
     budget, task = Budget(resolved.minutes), cluster_task(resolved)
 
     with ExitStack() as stack:
@@ -92,7 +107,9 @@ def train(
             settings.setdefault("target", done.settings["target"])
         fallback = earlier.data if earlier else done.data if done else None
         source = request.get("data", fallback)
+        source, verdicts = _reviewed(source, request, earlier)
         dataset, settings["target"] = _dataset(source, request, earlier, settings.get("target"))
+        dataset = with_verdicts(dataset, verdicts)
         if member:
             own = asdict(resolved) | {"all_facts": all_facts}
             member.agree(own | {"data": resuming.fingerprint(dataset), "version": __version__})
@@ -111,7 +128,7 @@ def train(
             from kbfactor.training.instant import instant_run
 
             resolved = resolve_settings(**settings)  # with the target's label
-            state = instant_run(dataset, resolved, all_facts, budget, partial(say, progress))
+            state = instant_run(dataset, resolved, all_facts, budget, progress)
         else:
             # Imported this late so that a mistake above does not have to wait for TensorFlow.
             from kbfactor.training.pipeline import Pipeline
@@ -119,10 +136,10 @@ def train(
             pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
             state = pipeline.run(dataset, settings, earlier, all_facts)
         summary = replace(state.summary, started_from=finished.digest(earlier))
-        state = state._replace(summary=summary)
+        state = state._replace(summary=summary, verdicts=verdicts)
         if staging:
             run_files.write(staging, state, as_keras)
-    return Run(state)
+    return Run(state, place)
 
 
 def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunState | None:
@@ -132,6 +149,28 @@ def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunS
     if out and out.resolve() == path.resolve():
         raise InputError(f"{out} is the input of --from. Choose another folder for the new run.")
     return open_run(path)._state
+
+
+def _reviewed(
+    source: Any, request: dict[str, Any], earlier: RunState | None
+) -> tuple[Any, Verdicts]:
+    """The source of the facts, and the earlier run's verdicts with those of any sheet in it."""
+    if not earlier:
+        return source, Verdicts()
+    options = ReadOptions(
+        **{own.name: request[own.name] for own in fields(ReadOptions) if own.name in request}
+    )
+    parts = source if isinstance(source, list) and source and is_path(source[0]) else [source]
+    if not (sheets := [own for own in parts if is_sheet(own, options)]):
+        return source, earlier.verdicts
+    from kbfactor.inference.review.reviewing import review
+
+    verdicts, counts = review(
+        Context(earlier), earlier.verdicts, sheets, options, skips_unknown=True
+    )
+    # A sheet that only rejects has no fact of its own to read.
+    is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, options)
+    return earlier.data if is_empty else source, verdicts
 
 
 def _dataset(

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import data, questions, results, table, train
+from kbfactor.cli import curating, data, questions, results, table, train
 from kbfactor.errors import InputError
 from kbfactor.text import printable
 
@@ -76,6 +76,9 @@ for command in (
     questions.predict,
     questions.score,
     questions.discover,
+    curating.audit,
+    curating.duplicates,
+    curating.review,
     results.report,
     results.compare,
     results.export,

@@ -21,7 +21,7 @@ def one_or_list(
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-explain = click.option("--explain", is_flag=True, help="Add the rules and paths behind each fact.")
+explain = click.option("--explain", is_flag=True, help="Add the reasons for each row.")
 encoding = click.option("--encoding", help="Of text files, such as cp1252.  [default: utf-8]")
 sheet = click.option(
     "--sheet", help="The sheet to read, if the file is a workbook.  [default: the first]"
@@ -37,6 +37,21 @@ names = click.option(
     multiple=True,
     callback=one_or_list,
     help="A table of id, name and perhaps kind. Repeat it for several tables.",
+)
+nodes = click.option(
+    "--nodes",
+    metavar="FILE",
+    multiple=True,
+    callback=one_or_list,
+    help="A table with an id column. Its other columns are names, kinds, text, numbers, dates or "
+    "levels. Repeat it for several tables.",
+)
+attributes = click.option(
+    "--attributes",
+    metavar="FILE",
+    multiple=True,
+    callback=one_or_list,
+    help="The same, as rows of entity, attribute and value.",
 )
 split_seed = click.option(
     "--split-seed", type=int, help="The seed with which one file is split.  [default: 0]"
@@ -82,6 +97,29 @@ candidates = together(
     click.option("--heads", metavar="FILE|KIND", help="Allow only these entities as heads."),
     click.option("--tails", metavar="FILE|KIND", help="Allow only these entities as tails."),
 )
+paths = together(
+    click.option(
+        "--via",
+        metavar="KIND|RELATION",
+        multiple=True,
+        help="List only facts with a path through this, and show that path. It may be repeated.",
+    ),
+    click.option(
+        "--avoid",
+        metavar="RELATION",
+        multiple=True,
+        help="List only facts with a path that does without this relation. It may be repeated.",
+    ),
+)
+missing_share = click.option(
+    "--missing-share",
+    type=float,
+    help="The share of its true facts that the graph is taken to lack.  [default: 0.1]",
+)
+review_sheet = together(
+    click.option("--out", metavar="FILE", help="Write a sheet to review: .csv, .tsv or .xlsx."),
+    overwrite_file,
+)
 reading = together(
     click.option(
         "--columns",
@@ -107,6 +145,11 @@ data = together(
     ),
     names,
     click.option("--names-columns", metavar="ID,NAME[,KIND]", help="The columns of --names."),
+    nodes,
+    attributes,
+    click.option(
+        "--skip-columns", metavar="NAME,...", help="Columns or attributes of nodes to leave out."
+    ),
     accept_terms,
 )
 

@@ -9,7 +9,6 @@ import click
 import pandas as pd
 from rich.cells import cell_len
 
-from kbfactor.inference.reasons import path_in_words
 from kbfactor.outputs import records
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.text import drives_terminal, printable
@@ -51,6 +50,8 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
         _print_for_people(facts)
     else:
         flat = facts.drop(columns="evidence", errors="ignore")  # `reason` says it in words
+        if "reason" in flat:  # a row stays on one line
+            flat["reason"] = [x and x.replace("\n", " | ") for x in flat["reason"].fillna("")]
         # A pipe often ends on a terminal. Quotes keep tabs and line breaks, but not escapes.
         flat = flat.map(
             lambda x: printable(x) if isinstance(x, str) and drives_terminal(x) else x
@@ -60,7 +61,9 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
 
 def _print_for_people(facts: pd.DataFrame) -> None:
     cells = facts.drop(columns=["evidence", "reason"], errors="ignore")
-    numbers = cells.filter(["score", "probability"]).map("{:.4f}".format, na_action="ignore")
+    numbers = cells.filter(["score", "probability", "doubt"]).map(
+        "{:.4f}".format, na_action="ignore"
+    )
     align = "".join("r" if column in numbers else "l" for column in cells)
     cells = cells.assign(**numbers).astype(object).fillna("").astype(str)
     header, *lines = _table_lines([list(cells), *cells.to_numpy()], align)
@@ -71,12 +74,15 @@ def _print_for_people(facts: pd.DataFrame) -> None:
 
 
 def print_reasons(fact: dict[str, Any]) -> None:
-    for item in fact.get("evidence", ()):
-        figures = f"confidence {item['confidence']:.2f}, support {item['support']:,}"
-        click.echo(printable(f"    {item['rule']}  [{figures}]"))
-        click.echo(printable(f"      {path_in_words(item)}"))
-    if not fact.get("evidence") and isinstance(fact.get("reason"), str):
-        click.echo(f"    {fact['reason']}")
+    for line in fact["reason"].split("\n") if isinstance(fact.get("reason"), str) else ():
+        print_line(f"    {line}")
+
+
+def print_or_saved(rows: pd.DataFrame, noun: str, out: str | None, as_json: bool) -> None:
+    if as_json or (len(rows) and not out):
+        print_facts(rows, as_json)
+    elif len(rows):
+        print_line(f"Saved {len(rows):,} {noun} in {out}")
 
 
 def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:

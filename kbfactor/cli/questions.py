@@ -22,7 +22,10 @@ from kbfactor.cli.opening import opened
 @click.option("--include-known", is_flag=True, help="Keep facts of the data, marked by split.")
 @options.candidates
 @options.explain
+@options.paths
 @options.facts
+@options.nodes
+@options.attributes
 @options.reading
 @options.names
 @options.plugins
@@ -49,6 +52,8 @@ def predict(run: str, plugins: tuple[str, ...], as_json: bool, **choices: Any) -
 @click.argument("file")
 @options.explain
 @options.facts
+@options.nodes
+@options.attributes
 @options.reading
 @options.names
 @options.plugins
@@ -70,9 +75,11 @@ def score(
 @click.option("--max-per-entity", type=click.IntRange(min=1), help="Facts about any one entity.")
 @click.option("--exclude", metavar="FILE", multiple=True, help="A reviewed sheet; may be repeated.")
 @click.option("--exhaustive", is_flag=True, help="Ask every query. For small graphs.")
+@options.missing_share
+@click.option("--novel", is_flag=True, help="Favour entities that have no known answer.")
 @options.explain
-@click.option("--out", metavar="FILE", help="Write a sheet to review: .csv, .tsv or .xlsx.")
-@options.overwrite_file
+@options.paths
+@options.review_sheet
 @options.reading
 @options.names
 @options.plugins
@@ -89,7 +96,4 @@ def discover(
 
     options.import_plugins(plugins)
     facts = kbfactor.discover(run, progress=not quiet, **choices)
-    if as_json or (len(facts) and not choices["out"]):
-        output.print_facts(facts, as_json)
-    elif len(facts):
-        output.print_line(f"Saved {len(facts):,} facts in {choices['out']}")
+    output.print_or_saved(facts, "facts", choices["out"], as_json)

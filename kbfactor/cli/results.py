@@ -57,6 +57,7 @@ def evaluate(
 @click.option(
     "--top", type=click.IntRange(0, 1000), default=20, show_default=True, help="New facts shown."
 )
+@options.missing_share
 @options.names
 @options.plugins
 @options.quiet

@@ -17,6 +17,7 @@ _TOPICS = {
     "Common options": "out overwrite target minutes names model preset seed quiet as_json",
     "Reading the data": "columns sheet encoding skip_bad_rows names_columns relation_name "
     "split_seed split_by_time accept_terms",
+    "Names, text and attributes as evidence": "nodes attributes skip_columns text_model node_data",
     "Resuming and updating a run": "resume from_run all_facts",
     "The embeddings": "dim init_std oov plugins",
     "The training steps": "epochs batch_size negatives shuffle replacement learning_rate "

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -63,22 +64,33 @@ def _is_file(text: str) -> bool:
     return os.path.exists(path) and not path.is_dir()
 
 
+def kinds_of(data: Dataset) -> dict[str, set[str]]:
+    """Each kind, with the cells that hold it. Neo4j and KGX write several kinds in one cell."""
+    cells = defaultdict(set)
+    for cell in sorted(set(data.names.kinds.values())):
+        for kind in (cell, *re.split(" *[;|] *", cell)):
+            cells[kind].add(cell)
+    return dict(cells)
+
+
+def entities_of_kind(data: Dataset, wanted: str) -> np.ndarray | None:
+    """A flag for each entity, or None if there is no such kind in any letter case."""
+    kinds = kinds_of(data)
+    same = {wanted} & {*kinds} or {kind for kind in kinds if kind.casefold() == wanted.casefold()}
+    cells = {cell for kind in same for cell in kinds[kind]}
+    return np.array([data.names.kinds.get(own) in cells for own in data.entities]) if same else None
+
+
 def _of_kind(data: Dataset, wanted: str, option: str) -> np.ndarray:
-    """Neo4j and KGX give an entity several kinds in one cell."""
-    parts = {kind: [kind, *re.split(" *[;|] *", kind)] for kind in set(data.names.kinds.values())}
-    if not parts:
+    if not data.names.kinds:
         raise InputError(
             f"{option} takes a file or a kind. There is no file {wanted}, and the run has no "
             "kinds: those come from the third column of --names."
         )
-    known = sorted(set(chain(*parts.values())))
-    same = {wanted} & set(known) or {kind for kind in known if kind.casefold() == wanted.casefold()}
-    if not same:
-        raise InputError(
-            f"{option}: there is no file {wanted}. {unknown_name('kind', wanted, known)}"
-        )
-    matching = {kind for kind, own in parts.items() if same.intersection(own)}
-    return np.array([data.names.kinds.get(label) in matching for label in data.entities])
+    if (found := entities_of_kind(data, wanted)) is None:
+        unknown = unknown_name("kind", wanted, sorted(kinds_of(data)))
+        raise InputError(f"{option}: there is no file {wanted}. {unknown}")
+    return found
 
 
 def _listed(

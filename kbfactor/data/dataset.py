@@ -18,6 +18,7 @@ from kbfactor.text import printable, tidy
 logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "valid", "test")
+MAX_TEXT = 2000  # characters in an attribute's value, and in all the text of one entity
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Dataset:
     source: Path | None = None
     plan: SplitPlan | None = None  # None if the splits are the user's own
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
-    attributes: pd.DataFrame | None = None  # literals, as rows of entity, attribute, value
+    attributes: pd.DataFrame | None = None  # node data, as rows of entity, attribute, value
     names: Names = field(default_factory=Names)
     other_sources: tuple[Path, ...] = ()  # further files of facts, and files of names
     # Until the data is split by time: the first date of each fact in `ids["train"]`.
@@ -208,6 +209,29 @@ class Dataset:
         )
         train = distinct(np.concatenate([self.ids["train"], data.encode(facts)]))
         return replace(data, ids={**self.ids, "train": train}).with_negatives(facts[:0])
+
+    def with_attributes(self, rows: pd.DataFrame | None) -> Self:
+        """With more node data, which replaces what an entity had for the same attribute."""
+        if rows is None or rows.empty:
+            return self
+        if cut := sum(len(value) > MAX_TEXT for value in rows["value"]):
+            logger.warning(
+                "Cut %s values of the node data to %s characters.", f"{cut:,}", f"{MAX_TEXT:,}"
+            )
+        values = [tidy(value[:MAX_TEXT].strip()) for value in rows["value"]]
+        rows = rows[["entity", "attribute"]].assign(value=values).astype(object)
+        rows = rows[rows["value"] != ""].drop_duplicates()
+        if (old := self.attributes) is not None:
+            keys = [pd.MultiIndex.from_frame(own[["entity", "attribute"]]) for own in (old, rows)]
+            rows = pd.concat([old[~keys[0].isin(keys[1])], rows])
+        return replace(self, attributes=rows.reset_index(drop=True) if len(rows) else None)
+
+    def with_described(self) -> Self:
+        """With ids for the entities that have node data and no fact. No other id changes."""
+        if self.attributes is None:
+            return self
+        described = pd.Index(self.attributes["entity"].unique(), object)
+        return replace(self, entities=self.entities.append(described.difference(self.entities)))
 
     def negative_labels(self) -> pd.DataFrame:
         """Every known negative by its labels, whether or not it has ids."""

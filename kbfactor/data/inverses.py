@@ -39,6 +39,17 @@ def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) 
     return found[(found["share"] >= _MIN_SHARE) & (found["n"] >= _MIN_FACTS)].drop(columns="n")
 
 
+def with_twins(triples: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The triples, and what they imply through the inverse relations among the `known` facts."""
+    first, second = inverse_relations(known)[["relation", "inverse"]].to_numpy(int).T
+    rows, relations = Groups(np.r_[first, second], np.r_[second, first]).entries(
+        triples[:, RELATION]
+    )
+    return np.vstack(
+        [triples, np.column_stack([triples[rows, TAIL], relations, triples[rows, HEAD]])]
+    )
+
+
 def twins(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray:
     """Pairs of positions, both ways round, whose facts say the same from opposite ends.
 

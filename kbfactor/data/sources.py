@@ -15,9 +15,10 @@ from kbfactor.data import dates
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats import archives
 from kbfactor.data.formats.files import ReadOptions, is_data_file, the_file
-from kbfactor.data.formats.table import EdgeSource, TableSource
+from kbfactor.data.formats.table import EdgeSource, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
 from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
+from kbfactor.data.node_tables import kgx_node_files, with_node_data, without_columns
 from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import Reading, read_graph
@@ -41,8 +42,9 @@ def load_dataset(data: Source, **options: Any) -> Dataset:
             `"geo"`. It may also be a DataFrame, a list of tuples, a NumPy array, a NetworkX
             graph, or a dict of those with the keys `train`, `valid` and `test`.
         **options: How to read it: `columns`, `relation_name`, `encoding`, `sheet`,
-            `skip_bad_rows`, `names`, `names_columns`, `split_seed`, `split_by_time` and
-            `accept_terms`. Each is the option of `kbfactor stats` with that name.
+            `skip_bad_rows`, `names`, `names_columns`, `nodes`, `attributes`, `skip_columns`,
+            `split_seed`, `split_by_time` and `accept_terms`. Each is the option of
+            `kbfactor stats` with that name.
 
     Returns:
         The facts in their splits, as the DataFrames `train`, `valid` and `test`.
@@ -67,6 +69,9 @@ def read_source(
     skip_bad_rows: bool = False,
     names: NamesSource | None = None,
     names_columns: str | Sequence[Any] | None = None,
+    nodes: NamesSource | None = None,
+    attributes: NamesSource | None = None,
+    skip_columns: str | Sequence[str] | None = None,
     split_seed: int | None = None,
     split_by_time: str | int | None = None,
     accept_terms: bool = False,
@@ -82,6 +87,7 @@ def read_source(
     tables = _name_tables(names, replace(options, columns=names_columns, sheet=None))
     found = data if isinstance(data, Dataset) else locate(data, accept_terms)
     if isinstance(found, Parts):
+        nodes = kgx_node_files(found.beside, options) if nodes is None else nodes
         found = _read(found, options, tables)
     elif split_by_time is not None:
         raise InputError(
@@ -94,7 +100,10 @@ def read_source(
                 "or draw new ones with `kbfactor split`."
             )
         found = replace(found, plan=replace(found.plan, seed=split_seed))
-    return _named(found, tables)
+    found = with_node_data(
+        found, nodes, attributes, ReadOptions(None, encoding, None, skip_bad_rows)
+    )
+    return _named(without_columns(found, skip_columns), tables)
 
 
 READING_OPTIONS = list(signature(read_source).parameters)[1:]
@@ -136,10 +145,9 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     # What a curator accepted is to be learned, so a sheet is not split.
     is_whole = not source.has_splits and not all(own.is_sheet for own in readings)
     return replace(
-        data,
+        data.with_attributes(pd.concat(attributes) if attributes else None),
         plan=SplitPlan() if is_whole or by_time else None,
         set_aside=sum((own.set_aside for own in readings), Counter[str]()),
-        attributes=pd.concat(attributes, ignore_index=True) if attributes else None,
         names=names_for(names, kinds, data.entities, data.relations),
         other_sources=tuple(paths[1:]),
     )
@@ -196,7 +204,8 @@ def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, Reading]], data: 
     if unread:
         more = f" and {len(unread) - _MAX_FILES_LISTED:,} more" * (len(unread) > _MAX_FILES_LISTED)
         logger.warning(
-            "%s also holds %s%s, from which no facts were read. Names come from --names.",
+            "%s also holds %s%s, from which no facts were read. For a table of nodes, pass "
+            "--nodes or --names.",
             *(source.paths[0], unread[:_MAX_FILES_LISTED], more),
         )
 
@@ -219,8 +228,7 @@ def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:
 
 
 def _name_tables(names: NamesSource | None, options: ReadOptions) -> list[NameTable]:
-    listed = names if isinstance(names, list | tuple) else [] if names is None else [names]
-    return [read_name_table(source, options) for source in listed]
+    return [read_name_table(source, options) for source in listed(names)]
 
 
 def _named(data: Dataset, tables: list[NameTable]) -> Dataset:

@@ -54,7 +54,7 @@ def stats(data: Source, **options: Any) -> dict[str, Any]:
         "entity_oov_rate": float(unseen_entity.mean()) if len(test) else None,
         "duplicates": {split: data.duplicates.get(split, 0) for split in SPLITS},
         "set_aside": {cause: data.set_aside.get(cause, 0) for cause in _SET_ASIDE},
-        "named_entities": len(data.names.entities),
+        "named_entities": int(data.entities.isin(data.names.entities.keys()).sum()),
         "kinds": dict(Counter(data.names.kinds.values()).most_common()),
         **check_leaks(data),
         "inverse_relations": [

@@ -11,9 +11,22 @@ from kbfactor.graph.index import PathIndex
 from kbfactor.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, find_rule
 from kbfactor.graph.walk import Walk, walk_from
 
-_SHOWN = 3
+_SHOWN, _CONSIDERED = 3, 24
 _MIN_CONFIDENCE = 0.01
 _MAX_FACTS = 256  # of an entity, tried as the premise of a rule with a constant
+_DOUBT = 1.645  # standard errors, for a bound that holds 19 times in 20
+# In choosing what to show, a path counts for less for each step past two, and for each path already
+# chosen that has the same relations.
+_OF_A_STEP, _OF_A_REPEAT = 0.7, 0.1
+
+
+class PathChoice(NamedTuple):
+    """Flags by entity and by relation. With `has_via`, a path must pass one that is flagged."""
+
+    has_via: bool
+    via_entities: np.ndarray
+    via_relations: np.ndarray
+    avoided: np.ndarray  # relations
 
 
 class Evidence(NamedTuple):
@@ -24,11 +37,19 @@ class Evidence(NamedTuple):
     that entity's answer. It may also be that path reversed.
     """
 
-    confidence: float
     support: int
+    pairs: int  # that the rule applies to
     entities: list[int]
     directed_relations: list[int]
     constant: int | None = None  # its place in `entities`
+
+    @property
+    def confidence(self) -> float:
+        return self.support / (self.pairs + SMOOTHING)
+
+    @property
+    def lower_bound(self) -> float:
+        return lower_bound(self.support, self.pairs)
 
     def reversed(self) -> "Evidence":
         return self._replace(
@@ -39,34 +60,70 @@ class Evidence(NamedTuple):
 
 
 def find_evidence(
-    index: PathIndex, entity: int, directed_relation: int, candidates: Sequence[int]
+    index: PathIndex,
+    entity: int,
+    directed_relation: int,
+    candidates: Sequence[int],
+    choice: PathChoice | None = None,
 ) -> list[list[Evidence]]:
-    """For each candidate of one query, the best first. The best path rule is always among them."""
+    """For each candidate of one query, the surest first. The best path rule is always among them.
+
+    With `--via`, a path is shown even if it has a weak rule, or none.
+    """
     graph, rules, walk = index.graph, index.rules, index.new_walk()
     metapath_count = walk_from(graph, entity, walk)
     starts, found = walk.metapath_starts[:metapath_count], []
+    flags = (np.zeros(size, bool) for size in (index.entity_count, *[index.directed_count] * 2))
+    choice = choice or PathChoice(False, *flags)
     for candidate in candidates:
         items = []
-        for rule, path in _best_paths(rules, walk, metapath_count, directed_relation, candidate):
+        asked = directed_relation, candidate, choice
+        for support, pairs, path in _best_paths(rules, walk, metapath_count, *asked):
             paths = [path]
             while paths[0]:
                 paths.insert(0, walk.parents[paths[0]])
             relations = walk.last_relations[np.searchsorted(starts, paths[1:], "right") - 1]
-            support, entities = int(rules.support[rule]), walk.ends[paths].tolist()
-            confidence = support / (int(rules.pairs[rule]) + SMOOTHING)
-            items.append(Evidence(confidence, support, entities, relations.tolist()))
+            items.append(Evidence(support, pairs, walk.ends[paths].tolist(), relations.tolist()))
         from_candidate = _with_constant(index, candidate, directed_relation ^ 1, entity)
         others = _with_constant(index, entity, directed_relation, candidate)
-        others += [item.reversed() for item in from_candidate]
-        items = [*items[:1], *_best_first(items[1:] + others)][:_SHOWN]
+        others = [own for own in others if _suits(own, choice)]
+        others += [own.reversed() for own in from_candidate if _suits(own, choice)]
         found.append(
-            [item.reversed() if directed_relation % 2 else item for item in _best_first(items)]
+            [own.reversed() if directed_relation % 2 else own for own in _varied(items, others)]
         )
     return found
 
 
-def _best_first(items: list[Evidence]) -> list[Evidence]:
-    return sorted(items, key=lambda item: -item.confidence)
+@compiled
+def lower_bound(support: int, pairs: int) -> float:
+    """The low end of Wilson's interval for a rule's share of true pairs. 2 of 2 gives only 0.42."""
+    square = _DOUBT**2
+    spread = _DOUBT * np.sqrt(support * (pairs - support) / max(1, pairs) + square / 4)
+    return max(0.0, (support + square / 2 - spread) / (pairs + square))
+
+
+def _varied(paths: list[Evidence], others: list[Evidence]) -> list[Evidence]:
+    """Up to `_SHOWN`, of different kinds where there is a choice. The first is a path if any is."""
+
+    def kind(item: Evidence) -> set[int]:
+        return {-1} if item.constant else {own // 2 for own in item.directed_relations}
+
+    def worth(item: Evidence) -> float:
+        repeats = sum(len(kind(item) & kind(own)) / len(kind(item) | kind(own)) for own in chosen)
+        steps = 0 if item.constant else max(0, len(item.directed_relations) - 2)
+        return (item.lower_bound + 1e-6) * _OF_A_STEP**steps * _OF_A_REPEAT**repeats
+
+    chosen: list[Evidence] = []
+    while len(chosen) < _SHOWN and (left := [own for own in paths + others if own not in chosen]):
+        chosen.append(max(left if chosen or not paths else paths, key=worth))
+    return sorted(chosen, key=lambda item: -item.lower_bound)
+
+
+def _suits(item: Evidence, choice: PathChoice) -> bool:
+    """For a rule with a constant, whose premise is the first fact."""
+    premise = item.directed_relations[0] // 2
+    is_via = choice.via_relations[premise] or choice.via_entities[item.entities[1]]
+    return not choice.avoided[premise] and (is_via or not choice.has_via)
 
 
 def _with_constant(
@@ -83,33 +140,45 @@ def _with_constant(
     if confidence <= max(guess, _MIN_CONFIDENCE):
         return []
     path = [entity, constant, example, answer], [premise, premise ^ 1, directed_relation]
-    return [Evidence(confidence, support, *path, constant=1)]
+    return [Evidence(support, peers, *path, constant=1)]
 
 
 @compiled
 def _best_paths(
-    rules: Rules, walk: Walk, metapath_count: int, directed_relation: int, end: int
-) -> list[tuple[int, int]]:
-    """The most confident rules that reach `end`, each with one of its paths."""
-    found = []
+    rules: Rules,
+    walk: Walk,
+    metapath_count: int,
+    directed_relation: int,
+    end: int,
+    choice: PathChoice,
+) -> list[tuple[int, int, int]]:
+    """The surest rules that reach `end`: each one's support and pairs, and one of its paths."""
+    bounds, found = np.full(_CONSIDERED, -1.0), [(0, 0, 0)] * _CONSIDERED
+    # For each path: 0 if it takes an avoided relation, 2 if it has passed a `via`, and else 1.
+    states = np.ones(len(walk.ends), np.int8)
     for metapath in range(1, metapath_count):
+        relation, is_met = walk.last_relations[metapath], False
         for path in range(walk.metapath_starts[metapath], walk.metapath_stops[metapath]):
-            if walk.ends[path] == end:
-                rule = find_rule(rules, walk.metapath_keys[metapath], directed_relation)
-                if rule >= 0:
-                    found.append(
-                        (rules.support[rule] / (rules.pairs[rule] + SMOOTHING), rule, path)
-                    )
-                break
-    best = []
-    for _ in range(_SHOWN):
-        first = -1
-        for place in range(len(found)):
-            if found[place][0] > (_MIN_CONFIDENCE if first < 0 else found[first][0]):
-                first = place
-        if first >= 0:
-            best.append(found.pop(first)[1:])
-    return best
+            parent = walk.parents[path]
+            is_via = choice.via_relations[relation // 2] or (
+                parent and choice.via_entities[walk.ends[parent]]
+            )
+            is_barred = choice.avoided[relation // 2] or states[parent] == 0
+            states[path] = 0 if is_barred else 2 if is_via else states[parent]
+            is_itself = parent == 0 and relation == directed_relation
+            if walk.ends[path] != end or states[path] <= choice.has_via or is_met or is_itself:
+                continue
+            is_met, rule = True, find_rule(rules, walk.metapath_keys[metapath], directed_relation)
+            support, pairs = (rules.support[rule], rules.pairs[rule]) if rule >= 0 else (0, 0)
+            bound = lower_bound(support, pairs) * _OF_A_STEP ** max(
+                0, walk.metapath_lengths[metapath] - 2
+            )
+            weakest = bounds.argmin()
+            if bound > bounds[weakest] and (
+                choice.has_via or support / (pairs + SMOOTHING) > _MIN_CONFIDENCE
+            ):
+                bounds[weakest], found[weakest] = bound, (support, pairs, path)
+    return [own for own in found if own[2]]
 
 
 @compiled

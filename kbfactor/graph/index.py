@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 
 from kbfactor.data.dataset import Facts
+from kbfactor.data.index import HEAD, TAIL
 from kbfactor.graph.adjacency import answers_of, build_graph
 from kbfactor.graph.mining import mine_rules
 from kbfactor.graph.rules import Rules, no_rules
 from kbfactor.graph.walk import allocate_walk
+from kbfactor.progress import progress_bar
 from kbfactor.remembering import Remembering
 from kbfactor.settings import Settings
 
@@ -35,7 +37,7 @@ class PathIndex(Remembering):
         groups = np.bincount(graph.group_relations, minlength=self.directed_count)
         edges = np.bincount(graph.group_relations, np.diff(graph.group_edges), self.directed_count)
         self.mean_answers = edges / np.maximum(groups, 1)  # for each directed relation
-        self.isolated = np.flatnonzero(np.diff(graph.entity_groups) == 0)
+        self.degrees = np.diff(graph.group_edges[graph.entity_groups])
         self._groups_by_relation = np.argsort(graph.group_relations, kind="stable")
         self._relation_starts = np.append(0, np.cumsum(groups))
         # For each group of edges, the entity that they leave.
@@ -48,12 +50,16 @@ class PathIndex(Remembering):
         settings: Settings,
         out_of_time: Callable[[], bool],
         max_starts: int = _MAX_STARTS,
+        progress: bool = False,
     ) -> Self:
         """An index whose rules are found by walking from at most `max_starts` entities."""
         index = cls(facts, settings)
-        order = np.random.default_rng(settings.seed).permutation(facts.entity_count)
+        order = np.random.default_rng(settings.seed).permutation(
+            facts.triples[:, [HEAD, TAIL]].max() + 1
+        )
         starts = order[:max_starts].astype(np.int32)
-        index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time)
+        with progress_bar("Mining rules", 2 * len(starts), progress) as advance:
+            index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time, advance)
         return index
 
     def answers(self, entity: int, directed_relation: int) -> np.ndarray:
@@ -71,6 +77,13 @@ class PathIndex(Remembering):
         edges, counts = self.graph.group_edges, np.zeros(self.entity_count, np.float32)
         counts[self.owners[groups]] = edges[groups + 1] - edges[groups]
         return counts
+
+    def edges(self, directed_relation: int) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends of each fact with this directed relation."""
+        groups, starts = self._groups_of(directed_relation), self.graph.group_edges
+        sizes = starts[groups + 1] - starts[groups]
+        edges = np.arange(sizes.sum()) + np.repeat(starts[groups + 1] - np.cumsum(sizes), sizes)
+        return np.repeat(self.owners[groups], sizes), self.graph.targets[edges]
 
     def _groups_of(self, directed_relation: int) -> np.ndarray:
         span = self._relation_starts.take([directed_relation, directed_relation + 1], mode="clip")

@@ -25,8 +25,12 @@ def mine_rules(
     new_walk: Callable[[], Walk],
     starts: np.ndarray,
     out_of_time: Callable[[], bool],
+    advance: Callable[[int], object] = lambda count: None,
 ) -> Rules:
-    """The rules that hold on paths from `starts`, or from as many of the first as limits allow."""
+    """The rules that hold on paths from `starts`, or from as many of the first as limits allow.
+
+    `advance` is told of each few walks.
+    """
     directed_count = len(new_walk().relation_sizes)
     found: list[np.ndarray] = []
 
@@ -43,6 +47,7 @@ def mine_rules(
         entities = starts[walked : walked + _ROUND]
         in_parallel(find_hits, [entities[share] for share in shares(len(entities))])
         walked += len(entities)
+        advance(len(entities))
         if sum(map(len, found)) > _MAX_HITS or out_of_time():
             break
     keys, support = _commonest(found)
@@ -51,8 +56,14 @@ def mine_rules(
         pairs, asking_pairs = np.zeros((2, len(keys)), np.int64)
         return index_rules(keys, support, pairs, asking_pairs, directed_count)
 
-    parts = [(blank(), starts[share]) for share in shares(walked)]
-    in_parallel(lambda part: _count_pairs(graph, new_walk(), part[1], part[0]), parts)
+    def count_pairs(part: tuple[Rules, slice]) -> None:
+        own, walk = starts[part[1]], new_walk()
+        for some in np.array_split(own, 1 + len(own) // (4 * _ROUND)):
+            _count_pairs(graph, walk, some, part[0])
+            advance(len(some))
+
+    parts = [(blank(), share) for share in shares(walked)]
+    in_parallel(count_pairs, parts)
     counted = [rules for rules, _ in parts]
     return counted[0]._replace(
         pairs=np.sum([rules.pairs for rules in counted], axis=0),

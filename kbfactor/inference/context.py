@@ -1,20 +1,27 @@
 """A run that is ready to answer, perhaps with some more facts in its graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.index import SIDE_COLUMNS
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import HEAD, SIDE_COLUMNS, TAIL
+from kbfactor.data.verdicts import Verdicts
 from kbfactor.errors import InputError, unknown_name
 from kbfactor.inference.predictor import Predictor
-from kbfactor.inference.rankers import newcomer_ranker, usual_ranker
+from kbfactor.inference.rankers import Ranker, newcomer_ranker, usual_ranker
+from kbfactor.inference.review.reviewed import Reviewed
 from kbfactor.inference.state import RunState
 from kbfactor.ranking.ranks import Queries, scored_blocks
 from kbfactor.remembering import Remembering
+
+if TYPE_CHECKING:
+    from kbfactor.nodes.index import NodeIndex
 
 
 class ScoredBlock(NamedTuple):
@@ -30,26 +37,57 @@ class ScoredBlock(NamedTuple):
 class Context(Remembering):
     """Holds what takes time to prepare, such as the graph, from one question to the next.
 
-    `facts` are labelled triples that join the training graph, with no training. Their new entities
-    get ids after all others, so no id of the run changes.
+    `facts` are labelled triples that join the training graph, with no training. `described` is the
+    run's data with more node data. New entities get ids after all others, so no id of the run
+    changes.
     """
 
-    def __init__(self, run: RunState, facts: pd.DataFrame | None = None) -> None:
-        self.run, self.data, self._has_facts = run, run.data, facts is not None
+    def __init__(
+        self, run: RunState, facts: pd.DataFrame | None = None, described: Dataset | None = None
+    ) -> None:
+        self.run, self.data, self._has_facts = run, described or run.data, facts is not None
         self.trained = run.data.training_facts()
         self.known = dict(run.data.ids)  # facts, by the name that the column `known` shows
         if facts is not None:
             self._require_usable(facts)
-            self.data = run.data.with_facts(facts)
+            self.data = self.data.with_facts(facts)
             self.known["facts"] = self.data.encode(facts)
+        self.graph = self.data.training_facts()
+        if run.node_model:
+            self.data = self.data.with_described()
+            self.graph = replace(self.graph, entity_count=len(self.data.entities))
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.run, usual_ranker(self.run, self.data.training_facts()), self.data)
+        return self.predictor_of(usual_ranker(self.run, self.graph, self.nodes))
+
+    @cached_property
+    def nodes(self) -> "NodeIndex | None":
+        if not (model := self.run.node_model):
+            return None
+        from kbfactor.nodes.index import NodeIndex  # its sparse matrices are slow to import
+
+        return NodeIndex(model, self.data)
+
+    @cached_property
+    def reviewed(self) -> Reviewed:
+        return Reviewed(self.data, self.run.verdicts)
+
+    def take_verdicts(self, verdicts: Verdicts) -> None:
+        """Nothing else that has been prepared depends on them."""
+        self.run, self.reviewed = (
+            self.run._replace(verdicts=verdicts),
+            Reviewed(self.data, verdicts),
+        )
+
+    def predictor_of(self, ranker: Ranker) -> Predictor:
+        return Predictor(self.run, ranker, self.data, self.graph)
 
     def predictors(self, entities: np.ndarray) -> Iterator[tuple[Predictor, np.ndarray]]:
         """For questions about these entities: each predictor, with the positions that it suits."""
         is_new = entities >= self.trained.entity_count
+        if self._has_facts and self.run.node_model:  # with no fact, node data must answer
+            is_new &= np.isin(entities, self.known["facts"][:, [HEAD, TAIL]])
         # Embeddings that rank alone cannot see the added facts, so the graph answers for them too.
         by_graph = self._has_facts & (is_new | (not self.run.summary.uses_reranker))
         for uses_graph in np.unique(by_graph):
@@ -69,8 +107,7 @@ class Context(Remembering):
     @cached_property
     def _newcomer_predictor(self) -> Predictor:
         assert self.run.paths
-        ranker = newcomer_ranker(self.run, self.run.paths, self.data.training_facts())
-        return Predictor(self.run, ranker, self.data)
+        return self.predictor_of(newcomer_ranker(self.run, self.run.paths, self.graph))
 
     def _require_usable(self, facts: pd.DataFrame) -> None:
         if not self.run.paths:

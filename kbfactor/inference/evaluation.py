@@ -5,6 +5,7 @@ from typing import Any
 from kbfactor.data.candidates import Choice, allowed_entities
 from kbfactor.errors import InputError
 from kbfactor.inference.context import Context
+from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.state import RunState
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.ranking.ranks import rank
@@ -17,6 +18,7 @@ def evaluate(
     relation: str | None = None,
     heads: Choice = None,
     tails: Choice = None,
+    predictor: Predictor | None = None,
     **choices: Any,
 ) -> Evaluation:
     """`choices` go to `rank`. The run's own settings stand in for `sides` and `relation`."""
@@ -30,7 +32,7 @@ def evaluate(
     allowed = allowed_entities(data, heads, tails)
     return rank(
         data,
-        context.predictor.block_scorer(split == "valid", allowed),
+        (predictor or context.predictor).block_scorer(split == "valid", allowed),
         heads=None if heads is None else data.entities[allowed["head"]],
         tails=None if tails is None else data.entities[allowed["tail"]],
         split=split,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.dataset import distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL
 from kbfactor.errors import InputError
@@ -37,7 +38,10 @@ def evaluate_file(context: Context, test: pd.DataFrame, **choices: Any) -> Evalu
     # The run's own held-out facts are true too, so they are still filtered out.
     held_out = np.vstack([data.ids["valid"], data.ids["test"]])
     data = replace(data, ids={**data.ids, "valid": held_out, "test": distinct(triples)})
-    added = context.known.get("facts")
+    allowed, added = (
+        allowed_entities(data, choices["heads"], choices["tails"]),
+        context.known.get("facts"),
+    )
     if (
         added is not None
         and min(own[:, [HEAD, TAIL]].min() for own in (added, triples)) >= own_count
@@ -52,7 +56,7 @@ def evaluate_file(context: Context, test: pd.DataFrame, **choices: Any) -> Evalu
         scores = np.empty((len(queries), len(data.entities)), np.float32)
         for predictor, own in context.predictors(queries.entity_ids):
             ids = {"entity_ids": queries.entity_ids[own], "relation_ids": queries.relation_ids[own]}
-            scores[own] = predictor.block_scorer()(replace(queries, **ids))
+            scores[own] = predictor.block_scorer(allowed=allowed)(replace(queries, **ids))
         return scores
 
     return rank(data, score, **choices)

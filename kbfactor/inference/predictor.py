@@ -1,27 +1,31 @@
 """A run's scores for a block of queries, with their probabilities and their reasons."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import pack
+from kbfactor.data.cardinality import takes_one
+from kbfactor.data.dataset import Dataset, Facts
+from kbfactor.data.index import RELATION, pack
+from kbfactor.graph.evidence import PathChoice
 from kbfactor.inference.rankers import Ranker
-from kbfactor.inference.reasons import describe, in_words
+from kbfactor.inference.reasons.explaining import Explainer
 from kbfactor.inference.state import RunState
-from kbfactor.ranking.calibration import TopCandidates, given_not_in_valid
+from kbfactor.ranking.calibration import Calibration, TopCandidates, given_not_in_valid
 from kbfactor.ranking.held_out import answers_to
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 
 Columns = dict[str, np.ndarray]
 
+_MAY_PASS_ONE = 0.8  # if a query's best candidates have this much, all of them may have over 1
+
 
 class Predictor:
     """A ranker on some data: the run's own, or that with the facts of `--facts` added."""
 
-    def __init__(self, run: RunState, ranker: Ranker, data: Dataset) -> None:
-        self.ranker, self.data, self.facts = ranker, data, data.training_facts()
+    def __init__(self, run: RunState, ranker: Ranker, data: Dataset, facts: Facts) -> None:
+        self.ranker, self.data, self.facts = ranker, data, facts
         held = run.data.only(run.settings.target).ids
         self._valid_share = len(held["valid"]) / len(held["train"])
 
@@ -38,29 +42,48 @@ class Predictor:
         rows: np.ndarray,
         candidates: np.ndarray,
         explain: bool,
+        choice: PathChoice | None = None,
     ) -> Columns:
         """What is shown of some candidates. `rows` gives each one's query and row of `scores`."""
         columns: Columns = {"score": scores[rows, candidates]}
         if calibration := self.ranker.calibration:
-            answers = answers_to(queries, self.facts.triples)
-            trained = scores[:, : self.facts.entity_count]
-            top = TopCandidates.of(queries, trained, {queries.side: answers})
-            chances = calibration.probabilities(top, rows, columns["score"])
-            chances = given_not_in_valid(chances, self._valid_share * top.known_counts[rows])
-            is_known = np.isin(pack(rows, candidates), pack(*answers.entries(queries.keys)))
-            columns["probability"] = np.where(is_known, 1, chances)
-        return columns | (self.reasons(queries, rows, candidates) if explain else {})
+            columns["probability"] = self._probabilities(
+                calibration, queries, scores, rows, candidates
+            )
+        return columns | (
+            self.explainer.columns(queries, rows, candidates, choice) if explain else {}
+        )
 
-    def reasons(self, queries: Queries, rows: np.ndarray, candidates: np.ndarray) -> Columns:
-        """The columns `evidence` and `reason`."""
-        found = self.ranker.evidence(queries, rows, candidates)
-        evidence: list[list[dict[str, Any]]] = [
-            [describe(item, relation, self.data) for item in items]
-            for items, relation in zip(found, queries.relation_ids[rows], strict=True)
-        ]
-        basis = "embeddings" if self.ranker.has_vectors else "counts of answers"
-        reasons = [in_words(items) or f"Only the {basis} speak for it." for items in evidence]
-        return {
-            "evidence": np.fromiter(evidence, object, len(rows)),
-            "reason": np.array(reasons, object),
-        }
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.ranker, self.data)
+
+    def _probabilities(
+        self,
+        calibration: Calibration,
+        queries: Queries,
+        scores: np.ndarray,
+        rows: np.ndarray,
+        candidates: np.ndarray,
+    ) -> np.ndarray:
+        """A training fact has 1. Under a one-answer relation, a query's others sum to at most 1."""
+        triples, trained = self.facts.triples, scores[:, : self.facts.entity_count]
+        answers = answers_to(queries, triples)
+        top, known = (
+            TopCandidates.of(queries, trained, {queries.side: answers}),
+            answers.entries(queries.keys),
+        )
+
+        def chances(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+            own = calibration.probabilities(top, rows, scores)
+            return given_not_in_valid(own, self._valid_share * top.known_counts[rows])
+
+        totals = np.ones(len(queries))
+        asked = triples[np.isin(triples[:, RELATION], queries.relation_ids)]
+        is_single = takes_one(asked, queries.side, len(self.data.relations))[queries.relation_ids]
+        may_pass = chances(np.arange(len(queries))[:, None], top.scores).sum(axis=1) > _MAY_PASS_ONE
+        for row in np.flatnonzero(is_single & may_pass):
+            new = np.delete(trained[row], known[1][known[0] == row])
+            totals[row] = max(1, chances(np.full(len(new), row), new).sum())
+        is_known = np.isin(pack(rows, candidates), pack(*known))
+        return np.where(is_known, 1, chances(rows, scores[rows, candidates]) / totals[rows])

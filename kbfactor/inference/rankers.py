@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,14 +10,25 @@ from kbfactor.data.candidates import Allowed, narrows
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import Groups
 from kbfactor.graph.adjacency import directed_relations_of
-from kbfactor.graph.evidence import Evidence, find_evidence
+from kbfactor.graph.evidence import Evidence, PathChoice, find_evidence
 from kbfactor.graph.index import PathIndex
 from kbfactor.inference.state import RunState
 from kbfactor.ranking.calibration import Calibration
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.rerank.reranker import Reranker, with_columns
-from kbfactor.rerank.weights import EMBEDDINGS, HEDGED, PATHS, RerankerWeights, network_name
+from kbfactor.rerank.weights import (
+    EMBEDDINGS,
+    HEDGED,
+    PATHS,
+    PRETRAINED,
+    WITHOUT_NODES,
+    RerankerWeights,
+    network_name,
+)
+
+if TYPE_CHECKING:
+    from kbfactor.nodes.index import NodeIndex
 
 _UNCOUNTED = 1e-3  # stands for a baseline's count of 0, so that it has a log
 
@@ -46,7 +58,7 @@ class EmbeddingRanker:
         return logits, logits
 
     def evidence(
-        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None
     ) -> list[list[Evidence]]:
         return [[] for _ in rows]
 
@@ -75,7 +87,7 @@ class PathRanker:
         return quick, self.block_scorer(entity_count, True, allowed)
 
     def evidence(
-        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+        self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None
     ) -> list[list[Evidence]]:
         """The rules behind some candidates, each of which answers the query that `rows` gives."""
         index, by_row = self.reranker.index, Groups(rows, np.arange(len(rows)))
@@ -84,7 +96,7 @@ class PathRanker:
         for row in np.unique(rows[relations[rows] < index.directed_count]):
             places = by_row.entries(np.array([row]))[1]
             asked = min(int(queries.entity_ids[row]), unseen), int(relations[row])
-            own = find_evidence(index, *asked, candidates[places].clip(max=unseen).tolist())
+            own = find_evidence(index, *asked, candidates[places].clip(max=unseen).tolist(), choice)
             for place, items in zip(places, own, strict=True):
                 found[place] = items
         return found
@@ -93,28 +105,43 @@ class PathRanker:
 Ranker = EmbeddingRanker | PathRanker
 
 
-def usual_ranker(run: RunState, facts: Facts) -> Ranker:
+def usual_ranker(run: RunState, facts: Facts, nodes: "NodeIndex | None") -> Ranker:
     """The way of ranking that training chose. `facts` are the graph to walk."""
     if not (run.paths and run.summary.uses_reranker):
         return EmbeddingRanker(run.embeddings, run.settings.learns, _calibration(run, EMBEDDINGS))
-    embeddings = run.embeddings if run.settings.learns else None
-    reranker = _reranker(run, run.paths, facts, embeddings)
-    return PathRanker(reranker, _calibration(run, network_name(embeddings)))
+    return _path_ranker(run, facts, network_name(_embeddings(run)), _embeddings(run), nodes)
+
+
+def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
+    """How a run with node data would rank without it."""
+    return _path_ranker(run, facts, WITHOUT_NODES, _embeddings(run))
 
 
 def newcomer_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
     """Ranks by the graph alone, for questions about an entity that has no vector."""
-    reranker = _reranker(run, paths, facts, None)
-    if run.settings.preset == "instant":  # to the pretrained network, every entity is new
-        return PathRanker(reranker, _calibration(run, PATHS))
+    if run.settings.preset == "instant":  # its one network is the pretrained one
+        return _path_ranker(run, facts, PATHS)
+    if PRETRAINED in paths.networks:
+        return _path_ranker(run, facts, PRETRAINED)
+    reranker = _path_ranker(run, facts, PATHS).reranker
     return PathRanker(replace(reranker, hedged=True), _calibration(run, HEDGED))
 
 
-def _reranker(
-    run: RunState, paths: RerankerWeights, facts: Facts, embeddings: Embeddings | None
-) -> Reranker:
-    index = PathIndex(facts, run.settings, paths.rules)
-    return paths.reranker(index, run.settings.shortlist, embeddings)
+def _embeddings(run: RunState) -> Embeddings | None:
+    return run.embeddings if run.settings.learns else None
+
+
+def _path_ranker(
+    run: RunState,
+    facts: Facts,
+    name: str,
+    embeddings: Embeddings | None = None,
+    nodes: "NodeIndex | None" = None,
+) -> PathRanker:
+    assert run.paths
+    index = PathIndex(facts, run.settings, run.paths.rules)
+    reranker = run.paths.reranker(index, run.settings.shortlist, embeddings, nodes, name)
+    return PathRanker(reranker, _calibration(run, name))
 
 
 def _calibration(run: RunState, name: str) -> Calibration | None:

@@ -1,14 +1,18 @@
 """Everything that a finished run holds."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.verdicts import Verdicts
 from kbfactor.rerank.embeddings import Embeddings
 from kbfactor.rerank.weights import RerankerWeights
 from kbfactor.settings import Settings
+
+if TYPE_CHECKING:
+    from kbfactor.nodes.model import NodeModel
 
 Trials = list[dict[str, float]]  # each with a `penalty` and its `valid_mrr`
 _UNSHOWN = ("history", "calibrations", "discovery", "started_from")
@@ -31,6 +35,7 @@ class TrainingSummary:
     first_epochs: int | None = None  # of the fit from scratch, if this one went on from it
     all_facts: bool = False
     paths: dict[str, Any] | None = None  # the re-ranker's figures, and whether it is `used`
+    node_columns: list[dict[str, Any]] = field(default_factory=list)  # how each is used
     calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by way of ranking
     cluster: dict[str, float] | None = None  # its `workers`, and `bytes_per_step` at the chief
     discovery: dict[str, Any] | None = None  # `discover`'s curve, if no split is left to fit it on
@@ -55,6 +60,12 @@ class RunState(NamedTuple):
     settings: Settings
     summary: TrainingSummary
     paths: RerankerWeights | None = None
+    verdicts: Verdicts = Verdicts()
+
+    @property
+    def node_model(self) -> "NodeModel | None":
+        """What the run has learned of its node data, if its answers use that."""
+        return self.paths.nodes if self.paths and self.summary.uses_reranker else None
 
     def overview(self) -> dict[str, Any]:
         """What `kbfactor train --json` prints."""

@@ -63,6 +63,11 @@ class Queries:
     def keys(self) -> np.ndarray:
         return pack(self.entity_ids, self.relation_ids)
 
+    def triples(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """The facts, as ids, in which each candidate answers the query that `rows` gives."""
+        triples = np.column_stack([self.entity_ids[rows], self.relation_ids[rows], candidates])
+        return np.ascontiguousarray(triples[:, :: 1 if self.side == "tail" else -1], np.int32)
+
     def __len__(self) -> int:
         return len(self.entity_ids)
 

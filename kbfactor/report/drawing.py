@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from rich.cells import cell_len
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 404, 12, 222  # of a plot's frame
 _TICKS = 5
 _CHARACTER, _PADDING = 7.0, 24  # widths in pixels
-_LONGEST_NODE, _LONGEST_EDGE = 26, 24
 
 
 class Axis(NamedTuple):
@@ -37,26 +37,17 @@ def path(head: str, item: dict[str, Any]) -> dict[str, Any]:
     edges, here, x = [], head, 2.0
 
     def add_node(name: str) -> float:
-        text = _shortened(name, _LONGEST_NODE)
-        width = _PADDING + _CHARACTER * len(text)
-        nodes.append({"x": x, "width": width, "middle": x + width / 2, "text": text, "full": name})
+        width = _PADDING + _CHARACTER * cell_len(name)
+        nodes.append({"x": x, "width": width, "middle": x + width / 2, "text": name})
         return x + width
 
     for fact, named in zip(item["facts"], item.get("named_facts", item["facts"]), strict=True):
         forward = fact[0] == here
         start, relation, end = named if forward else named[::-1]
         x = x if nodes else add_node(start)
-        text = _shortened(relation, _LONGEST_EDGE)
-        ends = x + 3, x + 1.5 * _PADDING + _CHARACTER * len(text)
+        ends = x + 3, x + 1.5 * _PADDING + _CHARACTER * cell_len(relation)
         tail, tip = ends if forward else ends[::-1]
-        edges.append({"from": tail, "to": tip, "text": text, "full": relation})
+        edges.append({"from": tail, "to": tip, "text": relation})
         x = ends[1] + 3
         x, here = add_node(end), fact[2 if forward else 0]
     return {"nodes": nodes, "edges": edges, "width": x + 2}
-
-
-def _shortened(text: str, most: int) -> str:
-    """An IRI or a Freebase relation differs from its like at the end."""
-    if len(text) <= most:
-        return text
-    return "…" + text[1 - most :] if "/" in text else text[: most - 1] + "…"

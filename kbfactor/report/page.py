@@ -13,17 +13,24 @@ from kbfactor import __version__
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.statistics import stats
 from kbfactor.errors import InputError
+from kbfactor.inference.audit.doubts import find_doubts
 from kbfactor.inference.context import Context
-from kbfactor.inference.discovery.leads import Request, find_leads
+from kbfactor.inference.discovery.leads import Request, basis_of_probabilities, find_leads
+from kbfactor.inference.duplicates.finder import Finder
 from kbfactor.inference.embeddings.model import FORMS, summed
 from kbfactor.inference.evaluation import evaluate
+from kbfactor.inference.rankers import ranker_without_nodes
+from kbfactor.inference.reasons.wording import verb_of
 from kbfactor.outputs import new_file, records, require_free
 from kbfactor.ranking.bootstrap import paired_difference
 from kbfactor.ranking.ranks import rank
 from kbfactor.report import drawing
-from kbfactor.report.reliability import TOP, reliability
+from kbfactor.report.reliability import TOP, lead_reliability, reliability
+from kbfactor.rerank.weights import WITHOUT_NODES
+from kbfactor.store.pretrained import pretrained_network
 from kbfactor.text import printable
 
+_MIN_SCORE = 0.1  # of the duplicates that are shown
 _BASELINES = {
     "mfreq-relation": "each relation's commonest answers",
     "mfreq-entity": "each entity's commonest partners",
@@ -31,7 +38,12 @@ _BASELINES = {
 
 
 def write_report(
-    context: Context, out: Path, top: int, overwrite: bool, say: Callable[[str], None]
+    context: Context,
+    out: Path,
+    top: int,
+    missing_share: float | None,
+    overwrite: bool,
+    say: Callable[[str], None],
 ) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(
@@ -41,21 +53,34 @@ def write_report(
     require_free(out, overwrite, run.data.inputs)
     held = run.data.only(run.settings.target).ids
     split = next((name for name in ("test", "valid") if len(held[name])), None)
-    page: dict[str, Any] = {"run": run.overview(), "audit": stats(run.data), "split": split}
+    page: dict[str, Any] = {"run": run.overview(), "stats": stats(run.data), "split": split}
     if split:
         say(f"Ranking the {split} split, beside the baselines.")
         page |= _accuracy(context, split)
+    checks = {}
     if split == "test" and context.predictor.ranker.calibration:
-        page["reliability"] = _reliability(reliability(context.predictor, held["test"]))
+        checks["predict"] = reliability(context.predictor, held["test"])
     if top:
         say("Searching for new facts.")
-        request = Request(run.settings.target, top, explain=True)
+        request = Request(
+            run.settings.target, top, True, missing_share=missing_share, is_silent=True
+        )
         leads = find_leads(context, request, ReadOptions(), None, False, lambda line: None)
-        page["facts"] = records(leads)
+        page |= {
+            "facts": records(leads),
+            "basis": basis_of_probabilities(context, leads.attrs["missing_share"]),
+        }
+        if split == "test":
+            say("Checking their probabilities, with the test facts hidden.")
+            checks = {"discover": lead_reliability(context), **checks}
+        page |= _flaws(context, top, say)
+    page["checks"] = {name: _reliability(bins) for name, bins in checks.items() if len(bins)}
+    page["reviewed"] = _reviewed(context)
     text = _template().render(
         **page,
         curves=_curves(run.summary.history_table()),
         relation_names=run.data.names.relations,
+        verb_of=verb_of,
         draw_path=drawing.path,
         version=__version__,
     )
@@ -82,14 +107,38 @@ def _accuracy(context: Context, split: str) -> dict[str, Any]:
         baseline = FORMS[name](FORMS[name].count(context.trained))
         baselines[name] = ranked(summed([baseline.block_scorer], len(data.entities)))
     best = max(baselines, key=lambda name: baselines[name].mrr)
+    without = None
+    if context.run.paths and WITHOUT_NODES in context.run.paths.networks:
+        plain = context.predictor_of(ranker_without_nodes(context.run, context.graph))
+        without = evaluate(context, split, predictor=plain).to_dict()
     return {
         "metrics": own.to_dict(),
+        "without_nodes": without,
         "baselines": {name: result.to_dict() for name, result in baselines.items()},
         "baseline_words": _BASELINES,
         "best_baseline": best,
         "gain": paired_difference(baselines[best].ranks, own.ranks, 0).loc["mrr"].to_dict(),
         "trained": data.train["relation"].value_counts().to_dict(),
     }
+
+
+def _flaws(context: Context, top: int, say: Callable[[str], None]) -> dict[str, Any]:
+    pairs = context.once(Finder).best(top, explain=True)
+    found: dict[str, Any] = {"duplicates": records(pairs[pairs["score"] >= _MIN_SCORE])}
+    try:
+        doubts = find_doubts(
+            context, context.run.settings.target, top, True, pretrained_network, say
+        )
+    except InputError as error:  # the graph is too small
+        return found | {"doubts": [], "no_doubts": str(error)}
+    return found | {"doubts": records(doubts), "no_doubts": "Every fact has been reviewed."}
+
+
+def _reviewed(context: Context) -> list[dict[str, Any]]:
+    """The reviewed leads by relation, with their count and how many were accepted."""
+    if (leads := context.run.verdicts.leads()).empty:
+        return []
+    return records(leads.groupby("relation")["is_true"].agg(["size", "sum"]).reset_index())
 
 
 def _reliability(bins: pd.DataFrame) -> dict[str, Any]:

@@ -12,13 +12,13 @@ _OF_ITSELF = 1e-3  # the given entity's own prior, since no path leads back to i
 _OPEN_PART = 4  # a quarter of a list stays open to entities that the user did not allow
 
 
-def blend(query: Query, sources: Sequence[CandidateSource]) -> np.ndarray:
-    """A rough chance that each entity is the next answer, or -1 where it is no candidate."""
+def blend(query: Query, sources: Sequence[CandidateSource], absent: np.ndarray) -> np.ndarray:
+    """A rough chance that each entity is the next answer, or -1 for a known or `absent` one."""
     prior = np.zeros(query.index.entity_count, np.float32)
     for source in sources:
         _add_shares(prior, source.votes(query), source.weight, query.answers)
     prior[query.entity] += _OF_ITSELF
-    prior[query.answers] = prior[query.index.isolated] = -1
+    prior[query.answers] = prior[absent] = -1
     return prior
 
 

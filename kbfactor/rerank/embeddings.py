@@ -1,5 +1,6 @@
 """What the re-ranker asks of embeddings, whether NumPy or Keras computes them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -42,11 +43,14 @@ class EmbeddingSignals(NamedTuple):
     scores: np.ndarray
     converse: np.ndarray
     cosines: np.ndarray  # with the query's own entity
-    directions: np.ndarray  # each entity's unit vector, which is the same for every query
+    # The rest are the same for every query.
+    directions: np.ndarray  # each entity's unit vector
+    lengths: np.ndarray  # of the vectors
+    score_facts: Callable[[np.ndarray], np.ndarray]  # from rows of head, relation and tail
 
     def row(self, query: int) -> "EmbeddingSignals":
         own = self.scores[query], self.converse[query], self.cosines[query]
-        return EmbeddingSignals(*own, self.directions)
+        return EmbeddingSignals(*own, self.directions, self.lengths, self.score_facts)
 
 
 class EmbeddingScorer:
@@ -55,18 +59,21 @@ class EmbeddingScorer:
     def __init__(self, embeddings: Embeddings, entity_count: int) -> None:
         self._score = embeddings.block_scorer(entity_count)
         self._converse = embeddings.converse_scorer(entity_count)
+        self._score_facts = embeddings.score_with_random_pairs  # a model with paths has no pairs
         self._tables, self._entity_count = embeddings.vectors("entities"), entity_count
 
     def scores(self, queries: Queries) -> np.ndarray:
         return np.asarray(self._score(queries))
 
     def signals(self, queries: Queries) -> EmbeddingSignals:
-        directions, converse = self._directions, np.asarray(self._converse(queries))
+        (directions, lengths), converse = self._vectors, np.asarray(self._converse(queries))
         cosines = directions.take(queries.entity_ids, axis=0, mode="clip") @ directions.T
-        return EmbeddingSignals(self.scores(queries), converse, cosines, directions)
+        own = self.scores(queries), converse, cosines
+        return EmbeddingSignals(*own, directions, lengths, self._score_facts)
 
     @cached_property
-    def _directions(self) -> np.ndarray:
+    def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
         vectors = np.hstack([table.lookup(np.arange(self._entity_count)) for table in self._tables])
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
-        return vectors
+        lengths = np.linalg.norm(vectors, axis=1)
+        vectors /= lengths[:, None] + 1e-12
+        return vectors, lengths

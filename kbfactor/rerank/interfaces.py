@@ -1,7 +1,7 @@
 """The two things that a kind of evidence can offer: votes for candidates, and features of them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,13 @@ from kbfactor.graph.index import PathIndex
 from kbfactor.graph.walk import Walk
 from kbfactor.remembering import Remembering
 from kbfactor.rerank.embeddings import EmbeddingSignals
+
+if TYPE_CHECKING:
+    from kbfactor.nodes.index import NodeIndex
+    from kbfactor.nodes.tower import TextSignals
+
+# What a source or a feature group may need beside the graph. A run without it leaves them out.
+EMBEDDINGS, TEXT, ATTRIBUTES = "embeddings", "text", "attributes"
 
 
 class Query(Remembering):
@@ -18,7 +25,10 @@ class Query(Remembering):
     """
 
     prior: np.ndarray  # for every entity; it is set once all sources have voted
-    signals: EmbeddingSignals  # it is set only where there are embeddings
+    # Each of these is set only where the run has what it needs.
+    signals: EmbeddingSignals
+    nodes: "NodeIndex"
+    text: "TextSignals"
 
     def __init__(self, index: PathIndex, entity: int, directed_relation: int, walk: Walk) -> None:
         self.index, self.entity, self.directed_relation = index, entity, directed_relation
@@ -36,8 +46,7 @@ class CandidateSource(NamedTuple):
     name: str
     weight: float
     votes: Callable[[Query], np.ndarray]
-    needs_embeddings: bool = False
-    only_pretrained: bool = False  # a re-ranker that is fitted on one graph leaves it out
+    needs: str | None = None
 
 
 class FeatureGroup(NamedTuple):
@@ -51,5 +60,4 @@ class FeatureGroup(NamedTuple):
     names: tuple[str, ...]
     describe: Callable[[Query, np.ndarray, np.ndarray], None]
     as_logs: bool = True
-    needs_embeddings: bool = False
-    only_pretrained: bool = False
+    needs: str | None = None

@@ -1,7 +1,6 @@
 """The small network that scores a candidate from its features, as NumPy arrays.
 
-`training/reranker/network.py` is the same network in Keras, which fits these weights. A test holds
-the two equal.
+`training/reranker/network.py` has its gradients, with which these weights are fitted.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,6 +25,7 @@ class Network(NamedTuple):
 
     features: Sequence[str]  # the names of its inputs, in order
     arrays: Mapping[str, np.ndarray]  # by the names under which a run saves them
+    sources: Mapping[str, float]  # of the lists that it was fitted on, each with its weight
 
 
 def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:

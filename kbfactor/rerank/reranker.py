@@ -26,8 +26,8 @@ class Reranker:
     ordered by their *plain scores*: those of the embeddings, or else their frequency as answers.
 
     If `hedged` is true, the result is the mean of the network's and the prior's probabilities. That
-    is for a new entity: the network is trained on questions about known entities, so it can be
-    overconfident about new ones.
+    is how a run of format 3 or 4 answers for a new entity, about which its network can be
+    overconfident.
     """
 
     shortlister: Shortlister

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from kbfactor.rerank.candidates import blend, choose
 from kbfactor.rerank.embeddings import EmbeddingSignals
 from kbfactor.rerank.features import FEATURE_GROUPS, SOURCES
 from kbfactor.rerank.features.counts import PRIOR
-from kbfactor.rerank.interfaces import Query
+from kbfactor.rerank.interfaces import EMBEDDINGS, Query
+
+if TYPE_CHECKING:
+    from kbfactor.nodes.index import NodeIndex
 
 _FLOOR = np.float32(1e-5)  # added before a log
 _MAX_GROWTH = 3  # a shortlist gains a place for each known answer, up to this many times its size
@@ -39,15 +42,15 @@ class Shortlists(NamedTuple):
 
 def default_sources() -> dict[str, float]:
     """The weight of each candidate source in a new run, by name."""
-    return {source.name: source.weight for source in SOURCES if not source.only_pretrained}
+    return {source.name: source.weight for source in SOURCES}
 
 
 class Shortlister:
     """Makes shortlists of about `size` candidates.
 
     `sources` gives the weight of each candidate source by name. `features` names those that are
-    wanted. By default all are, except those that only the pretrained network uses. Without
-    embeddings, whatever needs them is left out.
+    wanted, which by default is all. Whatever needs embeddings or `nodes` is left out without them.
+    An entity with no fact is a candidate only if `nodes` describes it.
     """
 
     def __init__(
@@ -57,22 +60,21 @@ class Shortlister:
         has_embeddings: bool,
         sources: Mapping[str, float],
         features: Collection[str] | None = None,
+        nodes: "NodeIndex | None" = None,
     ) -> None:
-        self.index, self._size = index, size
+        self.index, self.nodes, self._size = index, nodes, size
+        offered = {None, *[EMBEDDINGS] * has_embeddings, *(nodes.offers if nodes else ())}
         known = {source.name: source for source in SOURCES}
-        weighted = (known[name]._replace(weight=weight) for name, weight in sources.items())
-        self._sources = [own for own in weighted if has_embeddings or not own.needs_embeddings]
+        self.sources = {name: own for name, own in sources.items() if known[name].needs in offered}
+        self._sources = [known[name]._replace(weight=own) for name, own in self.sources.items()]
         groups = [
             group
             for group in FEATURE_GROUPS
-            if (has_embeddings or not group.needs_embeddings)
-            and (
-                not group.only_pretrained
-                if features is None
-                else {PRIOR, *features} & {*group.names}
-            )
+            if group.needs in offered and (features is None or {PRIOR, *features} & {*group.names})
         ]
-        self._names = [*chain(*(group.names for group in groups))]
+        is_described = nodes.is_described if nodes else np.zeros(index.entity_count, bool)
+        self._absent = np.flatnonzero((index.degrees == 0) & ~is_described)
+        self.names = [*chain(*(group.names for group in groups))]
         ends = pairwise(accumulate((len(group.names) for group in groups), initial=0))
         self._groups = [(group, slice(*own)) for group, own in zip(groups, ends, strict=True)]
 
@@ -86,7 +88,8 @@ class Shortlister:
         asked = list(zip(entities.tolist(), directed_relations.tolist(), strict=True))
         starts = np.append(0, np.cumsum([self._list_size(*query) for query in asked]))
         candidates = np.zeros(starts[-1], np.int32)
-        features = np.zeros((starts[-1], len(self._names)), np.float32)
+        features = np.zeros((starts[-1], len(self.names)), np.float32)
+        text = self.nodes.text_signals(entities, directed_relations) if self.nodes else None
 
         def fill(share: slice) -> None:
             walk = self.index.new_walk()
@@ -94,11 +97,19 @@ class Shortlister:
                 if starts[row] == starts[row + 1]:
                     continue
                 query, own = Query(self.index, *asked[row], walk), slice(*starts[row : row + 2])
+                sources, groups = self._sources, self._groups
                 if signals:
                     query.signals = signals.row(row)
-                query.prior = blend(query, self._sources)
+                if text:
+                    query.text = text.row(row)
+                if self.nodes:
+                    query.nodes = self.nodes
+                    if not self.index.degrees[query.entity]:  # it has no vector of its own
+                        sources = [source for source in sources if source.needs != EMBEDDINGS]
+                        groups = [pair for pair in groups if pair[0].needs != EMBEDDINGS]
+                query.prior = blend(query, sources, self._absent)
                 choose(query.prior, allowed, candidates[own])
-                for group, columns in self._groups:
+                for group, columns in groups:
                     group.describe(query, candidates[own], features[own, columns])
             done = features[starts[share.start] : starts[share.stop]]
             for group, columns in self._groups:
@@ -106,7 +117,7 @@ class Shortlister:
                     done[:, columns] = np.log(done[:, columns] + _FLOOR)
 
         in_parallel(fill, shares(len(asked), min(len(asked), 8 * THREADS)))
-        return Shortlists(starts, candidates, features, directed_relations, self._names)
+        return Shortlists(starts, candidates, features, directed_relations, self.names)
 
     def _list_size(self, entity: int, directed_relation: int) -> int:
         index = self.index
@@ -114,4 +125,4 @@ class Shortlister:
             return 0
         known = len(index.answers(entity, directed_relation))
         size = self._size + min(known, _MAX_GROWTH * self._size)
-        return min(size, index.entity_count - len(index.isolated) - known)
+        return min(size, index.entity_count - len(self._absent) - known)

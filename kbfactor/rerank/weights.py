@@ -1,6 +1,7 @@
 """What a run keeps for re-ranking."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,16 +12,24 @@ from kbfactor.rerank.network import Network
 from kbfactor.rerank.reranker import Reranker
 from kbfactor.rerank.shortlists import Shortlister, default_sources
 
+if TYPE_CHECKING:
+    from kbfactor.nodes.index import NodeIndex
+    from kbfactor.nodes.model import NodeModel
+
 # The names under which a run saves a way of ranking: its network, and its calibration.
 EMBEDDINGS = "embeddings"  # the embeddings alone, with no network
 JOINT = "joint"  # a network that sees both the embeddings and the graph
-PATHS = "paths"  # a network that sees only the graph
-HEDGED = "hedged"  # the network `PATHS`, averaged with the prior
+PATHS = "paths"  # a network that sees no embeddings
+PRETRAINED = "pretrained"  # a copy of the package's network, for new entities
+WITHOUT_NODES = "without node data"  # in a run that has some, to measure what it adds
+HEDGED = "hedged"  # the network `PATHS` averaged with the prior, for new entities before format 5
 
 
 @dataclass(frozen=True)
 class RerankerWeights:
-    """A graph's rules, the networks fitted on them, and the candidate sources that they expect.
+    """A graph's rules, the networks fitted on them, and what was learned of its node data.
+
+    `sources` choose the candidates where there is no network.
 
     Networks that come from an earlier run knew other ids. `fold_ids` then holds those ids, for the
     `entities` and for the directed relations (`steps`), so that each query stays in its fold.
@@ -30,12 +39,20 @@ class RerankerWeights:
     networks: dict[str, Network] = field(default_factory=dict)
     fold_ids: dict[str, np.ndarray] = field(default_factory=dict)
     sources: dict[str, float] = field(default_factory=default_sources)
+    nodes: "NodeModel | None" = None
 
-    def reranker(self, index: PathIndex, size: int, embeddings: Embeddings | None) -> Reranker:
-        """A re-ranker with lists of about `size`. It uses the network that suits it, if any."""
-        network = self.networks.get(network_name(embeddings))
-        features = network.features if network else None
-        shortlister = Shortlister(index, size, bool(embeddings), self.sources, features)
+    def reranker(
+        self,
+        index: PathIndex,
+        size: int,
+        embeddings: Embeddings | None,
+        nodes: "NodeIndex | None" = None,
+        name: str | None = None,
+    ) -> Reranker:
+        """A re-ranker with lists of about `size`, and the network of this name or the usual one."""
+        network = self.networks.get(name or network_name(embeddings))
+        sources, features = (network.sources, network.features) if network else (self.sources, None)
+        shortlister = Shortlister(index, size, bool(embeddings), sources, features, nodes)
         scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
         return Reranker(shortlister, scorer, network, fold_ids=self.fold_ids)
 

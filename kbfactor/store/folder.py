@@ -1,9 +1,11 @@
 """Claiming a folder for a run, and moving a finished run into it."""
 
 import json
+import logging
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,8 +14,11 @@ from kbfactor.errors import InputError
 from kbfactor.outputs import made
 from kbfactor.store import checkpoint
 
+logger = logging.getLogger(__name__)
+
 MANIFEST, MODEL_FILE, PATHS_FILE = "run.json", "model.keras", "paths.h5"
 LABELS_FILE, SPLITS_FILE, HISTORY_FILE = "labels.json", "splits.h5", "history.json"
+NODES_FILE, VERDICTS_FILE = "nodes.h5", "verdicts.json"
 FORMAT_NAME = "kbfactor run"
 _LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
 _IGNORED = {_LOCK, _STAGING, checkpoint.FOLDER, ".DS_Store"}
@@ -71,12 +76,22 @@ def staged(folder: Path) -> Iterator[Path]:
         staging.mkdir()
         yield staging
         # The manifest goes first and comes last, so two runs' files never open as one.
-        for name in (MANIFEST, PATHS_FILE):
+        for name in (MANIFEST, PATHS_FILE, NODES_FILE):
             (folder / name).unlink(missing_ok=True)
+        _set_verdicts_aside(folder, staging)
         for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
             path.replace(folder / path.name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _set_verdicts_aside(folder: Path, staging: Path) -> None:
+    """A curator's work outlasts the run that is replaced."""
+    old, new = folder / VERDICTS_FILE, staging / VERDICTS_FILE
+    if old.exists() and not (new.exists() and new.read_bytes() == old.read_bytes()):
+        places = (folder / f"earlier-verdicts-{n}.json" for n in count(1))
+        kept = old.rename(next(path for path in places if not path.exists()))
+        logger.warning("The replaced run's verdicts are in %s, which `review` can read.", kept)
 
 
 def may_be_run(path: Path) -> bool:

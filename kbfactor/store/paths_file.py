@@ -27,6 +27,7 @@ def write_paths(path: Path, paths: RerankerWeights) -> None:
         for name, network in paths.networks.items():
             group = networks.create_group(name)
             group.attrs["features"] = json.dumps(network.features)
+            group.attrs["sources"] = json.dumps(network.sources)
             for part, weight in network.arrays.items():
                 group.create_dataset(part, data=weight, fletcher32=True)
 
@@ -35,23 +36,25 @@ def read_paths(path: Path, directed_count: int) -> RerankerWeights:
     """`directed_count` is twice the number of relations in the run's training split."""
     with h5py.File(path, "r") as file:
         keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
-        networks = {name: _network(group) for name, group in file["networks"].items()}
         fold_ids = {name: ids[()] for name, ids in file.get("fold_ids", {}).items()}
         sources = json.loads(file.attrs["sources"]) if "sources" in file.attrs else format_3.SOURCES
+        networks = {name: _network(group, sources) for name, group in file["networks"].items()}
     if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
         raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
     if any(own.arrays["step_vectors"].shape[1] != directed_count for own in networks.values()):
         raise ValueError("its networks were fitted for another number of relations")
 
     offered = {source.name for source in SOURCES}.union(*(own.names for own in FEATURE_GROUPS))
-    if lacking := set(sources).union(*(own.features for own in networks.values())) - offered:
+    used = set(sources).union(*({*own.features, *own.sources} for own in networks.values()))
+    if lacking := used - offered:
         raise ValueError(f"it uses {min(lacking)!r}, which this version of kbfactor lacks")
     rules = index_rules(keys, support, pairs, asking_pairs, directed_count)
     return RerankerWeights(rules, networks, fold_ids, sources)
 
 
-def _network(group: h5py.Group) -> Network:
+def _network(group: h5py.Group, sources: dict[str, float]) -> Network:
+    """An earlier format lacks its `sources`, or its `features` too."""
     arrays = {part: weight[()] for part, weight in group.items()}
-    if "features" in group.attrs:
-        return Network(json.loads(group.attrs["features"]), arrays)
-    return Network(format_3.FEATURES[: len(arrays["centres"])], arrays)
+    own = {name: json.loads(value) for name, value in group.attrs.items()}
+    features = own.get("features", format_3.FEATURES[: len(arrays["centres"])])
+    return Network(features, arrays, own.get("sources", sources))

@@ -18,6 +18,7 @@ from kbfactor import __version__
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
 from kbfactor.data.reading.header import COLUMNS
+from kbfactor.data.verdicts import Verdicts
 from kbfactor.errors import InputError
 from kbfactor.inference.embeddings.model import FORMS, ArrayModel, scorer_configs
 from kbfactor.inference.state import RunState, TrainingSummary
@@ -32,14 +33,18 @@ from kbfactor.store.folder import (
     LABELS_FILE,
     MANIFEST,
     MODEL_FILE,
+    NODES_FILE,
     PATHS_FILE,
     SPLITS_FILE,
+    VERDICTS_FILE,
     is_run,
 )
 from kbfactor.store.model_file import read_arrays, read_config, write_counts
+from kbfactor.store.nodes_file import read_nodes, write_nodes
 from kbfactor.store.paths_file import read_paths, write_paths
+from kbfactor.store.verdicts_file import read_verdicts, write_verdicts
 
-FORMAT_VERSION = 4  # earlier ones lack some keys, whose defaults are what they did
+FORMAT_VERSION = 5  # earlier ones lack some keys, whose defaults are what they did
 
 # Opens a model that has a plugin's scorer. It is also given the module of each scorer, by name.
 PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
@@ -47,7 +52,7 @@ PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
 
 def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) -> None:
     """`as_keras` gives the Keras model of some embeddings. Counts alone are written without it."""
-    embeddings, data, settings, summary, paths = state
+    embeddings, data, settings, summary, paths, verdicts = state
     if isinstance(embeddings, ArrayModel) and not settings.learns:
         write_counts(folder / MODEL_FILE, embeddings)
     else:
@@ -55,6 +60,8 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
     layers = read_config(folder / MODEL_FILE)["config"]["scorers"]
     if paths:
         write_paths(folder / PATHS_FILE, paths)
+    if data.attributes is not None:
+        write_nodes(folder / NODES_FILE, data.attributes, paths.nodes if paths else None)
     with new_hdf5(folder / SPLITS_FILE) as file:
         extras = {"retired": data.retired, "negatives": data.negatives}
         for name, rows in {**data.ids, **{k: v for k, v in extras.items() if len(v)}}.items():
@@ -79,6 +86,8 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
         "training": training,
         "checksums": {path.name: integrity.checksum(path) for path in sorted(folder.iterdir())},
     }
+    if verdicts:
+        write_verdicts(folder / VERDICTS_FILE, verdicts)
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -96,7 +105,7 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
             raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
         settings, checksums = Settings(**manifest["settings"]), dict(manifest.get("checksums", {}))
         modules = dict(zip(settings.scorers, split_sum(manifest["scorer_module"]), strict=True))
-    for name in (HISTORY_FILE, LABELS_FILE, MODEL_FILE, PATHS_FILE, SPLITS_FILE):
+    for name in (HISTORY_FILE, LABELS_FILE, MODEL_FILE, NODES_FILE, PATHS_FILE, SPLITS_FILE):
         if name in checksums:
             with _reading(folder / name) as path:
                 integrity.require_checksum(path, checksums[name])
@@ -112,7 +121,16 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
         embeddings = read_arrays(path, config) if is_built_in else load_plugins(path, modules)
     with _reading(folder / PATHS_FILE) as path:
         paths = read_paths(path, 2 * facts.relation_count) if settings.has_paths else None
-    return RunState(embeddings, data, settings, summary, paths)
+    if NODES_FILE in checksums:
+        with _reading(folder / NODES_FILE) as path:
+            attributes, nodes = read_nodes(path)
+        data, paths = replace(data, attributes=attributes), paths and replace(paths, nodes=nodes)
+    return RunState(embeddings, data, settings, summary, paths, stored_verdicts(folder))
+
+
+def stored_verdicts(folder: Path) -> Verdicts:
+    with _reading(folder / VERDICTS_FILE) as path:
+        return read_verdicts(path)
 
 
 def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:

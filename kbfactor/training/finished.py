@@ -71,6 +71,10 @@ def _other_options(
             yield "--from"
 
 
+def _node_data(data: Dataset) -> set[tuple[str, ...]]:
+    return set() if data.attributes is None else set(data.attributes.itertuples(index=False))
+
+
 def _other_data(run: RunState, request: Mapping[str, Any], data: Dataset) -> Iterator[str]:
     own = run.data
     if fingerprint(own.merged()) != fingerprint(data.merged()):
@@ -78,6 +82,8 @@ def _other_data(run: RunState, request: Mapping[str, Any], data: Dataset) -> Ite
         return
     if (data.names if "names" in request else own.names | data.names) != own.names:
         yield "names"
+    if request.keys() & {"nodes", "attributes"} and _node_data(data) != _node_data(own):
+        yield "node data"
     splits_are_given = not data.plan or any(name.startswith("split_") for name in request)
     if splits_are_given and not run.summary.all_facts:
         # Training holds out its own validation facts where the data has none.

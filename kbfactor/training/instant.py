@@ -1,7 +1,6 @@
 """The preset `instant`: mine the graph's rules, and apply the pretrained re-ranker. No Keras."""
 
 import logging
-from collections.abc import Callable
 
 from kbfactor.budget import Budget
 from kbfactor.data.dataset import Dataset
@@ -9,9 +8,10 @@ from kbfactor.data.statistics import check_leaks
 from kbfactor.graph.index import PathIndex
 from kbfactor.inference.embeddings.model import frequency_model
 from kbfactor.inference.state import RunState, TrainingSummary
-from kbfactor.rerank.weights import RerankerWeights
+from kbfactor.rerank.weights import PATHS, RerankerWeights
 from kbfactor.settings import Settings
-from kbfactor.store.pretrained import pretrained_curves, pretrained_weights
+from kbfactor.store.pretrained import pretrained_curves, pretrained_network
+from kbfactor.text import say
 
 logger = logging.getLogger(__name__)
 
@@ -20,16 +20,16 @@ _RULES_END = 0.9  # of `--minutes`
 
 
 def instant_run(
-    data: Dataset, settings: Settings, all_facts: bool, budget: Budget, say: Callable[[str], None]
+    data: Dataset, settings: Settings, all_facts: bool, budget: Budget, progress: bool
 ) -> RunState:
     data = data.merged() if all_facts else data
     check_leaks(data)
     facts, note = data.training_facts(), None
     sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
-    say(f"Mining rules{sample * (facts.entity_count > _MAX_STARTS)}.")
-    index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS)
+    say(progress, f"Mining rules{sample * (facts.entity_count > _MAX_STARTS)}.")
+    index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
     if len(index.rules.keys):
-        weights = pretrained_weights(index)
+        weights = RerankerWeights(index.rules, {PATHS: pretrained_network(index.directed_count)})
         curves = pretrained_curves() if settings.calibrate else {}
     else:
         weights, curves = RerankerWeights(index.rules), {}

@@ -10,11 +10,11 @@ from kbfactor.adapter import as_embeddings, as_keras
 from kbfactor.budget import Budget, never
 from kbfactor.data.dataset import Dataset, SplitPlan
 from kbfactor.data.splits.splitting import divide
-from kbfactor.graph.index import PathIndex
 from kbfactor.inference.context import Context
 from kbfactor.inference.discovery.discoverer import Discoverer
 from kbfactor.inference.state import RunState, TrainingSummary, Trials
 from kbfactor.model import Model
+from kbfactor.nodes.index import NodeIndex
 from kbfactor.ranking import calibration
 from kbfactor.rerank.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.settings import Settings
@@ -31,8 +31,10 @@ from kbfactor.training.configure.inheriting import (
 from kbfactor.training.configure.request import settle
 from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.fit import fit
+from kbfactor.training.nodes.prepare import column_report, prepare_nodes
 from kbfactor.training.paper.penalty import pick_penalty
-from kbfactor.training.reranker.fitting import EMBEDDINGS_END, fit_paths, recheck_paths
+from kbfactor.training.reranker.fitted import Fitted
+from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer
 from kbfactor.training.reranker.remap_ids import remap_ids
 from kbfactor.training.validation import calibrate_model
 from kbfactor.training.warm_start import Earlier
@@ -56,12 +58,16 @@ class Pipeline:
         """Train a run, perhaps from an `earlier` one. `given` are the settings already decided."""
         if not all_facts:
             return self._fit_held_out(data, given, earlier)
-        if earlier and serves_all_facts(earlier, given["target"]):
+        if (
+            earlier
+            and serves_all_facts(earlier, given["target"])
+            and not _has_other_nodes(earlier, data, given)
+        ):
             return self._fit_all_facts(data, given, earlier)
         if earlier:
             logger.warning(
-                "The earlier run aimed at another relation or ran out of time, so a new fit with "
-                "held-out facts comes first."
+                "The earlier run aimed at another relation, ran out of time or had other node "
+                "data, so a new fit with held-out facts comes first."
             )
             data = divide(replace(data.merged(), plan=SplitPlan()), given["target"])
         found = self._fit_held_out(data, given, None)
@@ -80,6 +86,7 @@ class Pipeline:
         if settings.learns:
             self._say(f"Training {settings.model} on the {backend.device()}.")
         visible, paths = data.for_fitting(settings.target), None
+        nodes = prepare_nodes(visible, settings, self.progress)
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         watch = self.callbacks, self.progress, self.budget.until(end)
@@ -90,12 +97,13 @@ class Pipeline:
             first_epochs = None if was_cut_short(earlier) else earlier.summary.fresh_epochs
             summary = replace(summary, from_run=True, first_epochs=first_epochs)
         if settings.has_paths:
-            paths, summary = self._paths(visible, model, settings, summary, earlier)
+            paths, summary = self._paths(visible, model, settings, summary, earlier, nodes)
         summary = _calibrated(visible, model, settings, summary)
         if self.budget.ran_out:
             logger.warning(
                 "--minutes %g cut training short; the best so far is kept.", settings.minutes
             )
+        summary = replace(summary, node_columns=column_report(nodes.model if nodes else None))
         summary = replace(summary, penalty_trials=trials, out_of_time=self.budget.ran_out)
         return RunState(as_embeddings(model), data, settings, summary, paths)
 
@@ -103,16 +111,21 @@ class Pipeline:
         """From scratch, for as many epochs as `found` kept: its re-ranker expects such vectors."""
         given = {"epochs": max(1, found.summary.fresh_epochs), **given, "check_every": 0}
         data, settings = settle(data.merged(), given, may_hold_out=False)
+        nodes = (
+            NodeIndex(found.paths.nodes, data.with_described())
+            if found.paths and found.paths.nodes
+            else None
+        )
         self._say(f"Training on all {len(data.ids['train']):,} facts.")
         watch = self.callbacks, self.progress, never
         model, summary = fit(data, settings, *watch, self.checkpoint, "all-facts", chief=self.chief)
         paths, report = None, found.summary.paths
         if found.paths and report:
             self._say("Mining rules.")
-            rules = PathIndex.mined(data.training_facts(), settings, never).rules
-            paths = replace(remap_ids(found.paths, found.data, data), rules=rules)
-            report = report | {"rules": len(rules.keys)}
-        kept = ("calibrations", "penalty_trials", "out_of_time")
+            fitted = Fitted.of(data.training_facts(), settings, None, nodes, never, self.progress)
+            paths = replace(remap_ids(found.paths, found.data, data), **fitted.learned)
+            report = report | {"rules": len(paths.rules.keys)}
+        kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
         if len(found.data.ids["valid"]):
             self._say("Calibrating discover on the run that has a validation split.")
@@ -136,22 +149,39 @@ class Pipeline:
         settings: Settings,
         summary: TrainingSummary,
         earlier: RunState | None,
+        nodes: NodeIndex | None,
     ) -> tuple[RerankerWeights, TrainingSummary]:
-        if earlier and earlier.paths and (report := earlier.summary.paths):
+        paths = earlier and earlier.paths
+        # New node data may change what a feature means, so the re-ranker is then fitted afresh.
+        if earlier and paths and not (nodes or paths.nodes) and (report := earlier.summary.paths):
             change = report.get("change", 0) + changed_share(earlier.data, data)
             if keeps_reranker(earlier, settings, change):
-                paths = remap_ids(earlier.paths, earlier.data, data)
+                paths = remap_ids(paths, earlier.data, data)
                 curves = {
                     k: v for k, v in earlier.summary.calibrations.items() if settings.calibrate
                 }
                 summary = replace(summary, paths=report | {"change": change}, calibrations=curves)
-                return recheck_paths(data, model, settings, summary, paths, self.budget, self._say)
+                return Trainer(data, settings, self.budget, self.progress).recheck(
+                    model, summary, paths
+                )
         # A rehearsal starts from nothing, so its epochs are a share of a fresh fit's.
         settings = replace(settings, epochs=summary.fresh_epochs)
-        return fit_paths(data, model, settings, summary, self.budget, self._say)
+        return Trainer(data, settings, self.budget, self.progress).fit(model, summary, nodes)
 
     def _say(self, line: str) -> None:
         say(self.progress, line)
+
+
+def _has_other_nodes(earlier: RunState, data: Dataset, given: Mapping[str, Any]) -> bool:
+    """Whether the earlier re-ranker was fitted for other columns, or for another text model."""
+    if not earlier.paths or earlier.settings.preset == "instant":
+        return False
+    old, new = (
+        set() if own is None else {*own["attribute"]}
+        for own in (earlier.data.attributes, data.attributes)
+    )
+    names = "node_data", "text_model"
+    return old != new or any(given[name] != getattr(earlier.settings, name) for name in names)
 
 
 def _calibrated(

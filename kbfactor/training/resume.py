@@ -20,7 +20,7 @@ from kbfactor.store.checkpoint import Checkpoint, discard, has_progress, read_no
 
 logger = logging.getLogger(__name__)
 
-_INPUTS = ("data", "names", "from_run")
+_INPUTS = ("data", "names", "nodes", "attributes", "from_run")
 # These may differ on resuming: the facts that they give are compared instead.
 _FREE = (
     *_INPUTS,

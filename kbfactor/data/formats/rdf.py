@@ -106,6 +106,11 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
     return found
 
 
+def last_part(label: str) -> str:
+    """What follows the last slash or hash of an IRI, or else the whole label."""
+    return re.split("[/#]", label.strip("<>").rstrip("/#"))[-1] or label
+
+
 def best_names(names: Iterable[tuple[str, str, str | None]]) -> dict[str, str]:
     """From rows of entity, name and language, one name for each entity, in English if possible."""
     ranked = (

@@ -57,6 +57,12 @@ def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
     return table._replace(opening=[*table.opening, *islice(table.rest, _SAMPLE_ROWS)])
 
 
+def listed(sources: Any) -> list[TableSource]:
+    """None, one table or several, as a list."""
+    is_one = isinstance(sources, str | os.PathLike | pd.DataFrame)
+    return [sources] if is_one else list(sources or ())
+
+
 def is_graph(source: Any) -> bool:
     """Whether it is a NetworkX graph. Nobody has one without having imported NetworkX."""
     return isinstance(source, getattr(sys.modules.get("networkx"), "Graph", ()))

@@ -78,7 +78,7 @@ def write_workbook(
     yes, no and unsure.
     """
     from openpyxl import Workbook
-    from openpyxl.styles import Font
+    from openpyxl.styles import Alignment, Font
     from openpyxl.worksheet.datavalidation import DataValidation
 
     rows = list(rows)
@@ -87,7 +87,9 @@ def write_workbook(
     sheet = book.active
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
-            put(sheet.cell(number, column), value)
+            put(cell := sheet.cell(number, column), value)
+            if verdict:
+                cell.alignment = Alignment(vertical="top", wrap_text="\n" in str(value))
     sheet.freeze_panes = "A2"
     for cell, width in zip(sheet[1], widths, strict=False):
         cell.font, letter = Font(bold=True), cell.column_letter

@@ -17,12 +17,14 @@ from kbfactor.data.reading.column_names import (
     relation_columns,
 )
 from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
+from kbfactor.data.reading.long_tables import ROLES
 from kbfactor.data.reading.tools import NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT
 from kbfactor.errors import InputError
 from kbfactor.text import tidy
 
 _PARTS = {"name": ("name", "label"), "kind": ("type", "category", "kind")}
+_PROPERTY = "node property "
 _PASSED_OVER = "not a relation"
 
 
@@ -35,6 +37,12 @@ def other_columns(
     if (export := export_of(header)) and set(export.nodes.get("id", ())) & set(header):
         for part, names in export.nodes.items():
             found[f"node {part}"] = next((header.index(x) for x in names if x in header), None)
+        for place, name in enumerate(header):
+            is_property = name.startswith("properties.") or export.columns[0].startswith("_")
+            if place not in (*layout.positions, found["node id"]) and (
+                is_property or place == found["node kind"]
+            ):
+                found[_PROPERTY + layout.title(place).removeprefix("properties.")] = place
     if not as_questions:
         found |= {"negated": layout.column(*NEGATION_COLUMNS), "truth": _truth(table, layout)}
     if not as_questions and found[VERDICT] is None:
@@ -90,6 +98,24 @@ def node_names(rows: pd.DataFrame, table: Table) -> tuple[dict[str, str], dict[s
     # APOC writes :Person:Actor where Neo4j's import has Person;Actor.
     kinds = {k: v[1:].replace(":", ";") if v.startswith(":") else v for k, v in kinds.items()}
     return names, kinds, nodes - {""}
+
+
+def node_properties(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """What the file says of the nodes that it lists, as rows of entity, attribute and value."""
+    found = []
+    for record in table.nodes:
+        fields = {field: cell_text(value) for field, value in flattened(record)}
+        ids = [field for field in fields if as_word(field) == "id"]
+        found += [
+            (tidy(fields[ids[-1]]), *own) for own in fields.items() if ids and own[0] not in ids
+        ]
+    nodes = rows[rows["head"] == ""] if "node id" in rows else rows[:0]
+    for column in (name for name in rows if name.startswith(_PROPERTY)):
+        name = column.removeprefix(_PROPERTY)
+        found += [
+            (node, name, own) for node, own in zip(nodes["node id"], nodes[column], strict=True)
+        ]
+    return pd.DataFrame([own for own in found if all(own)], columns=ROLES, dtype=object)
 
 
 def _truth(table: Table, layout: Layout) -> int | None:

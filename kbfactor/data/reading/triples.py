@@ -17,9 +17,14 @@ from kbfactor.data.reading import literals, numbering, sanity_checks, values
 from kbfactor.data.reading.bulk import read_in_bulk
 from kbfactor.data.reading.column_names import COLUMNS, id_space
 from kbfactor.data.reading.header import ABSENT, Layout, find_layout, question_layout, width_of
-from kbfactor.data.reading.other_columns import node_names, other_columns, require_one_relation
+from kbfactor.data.reading.other_columns import (
+    node_names,
+    node_properties,
+    other_columns,
+    require_one_relation,
+)
 from kbfactor.data.reading.rows import BadRows, read_by_rows
-from kbfactor.data.reading.verdicts import ACCEPTS, VERDICT, unguarded
+from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
 from kbfactor.errors import InputError
 from kbfactor.text import tidy
 
@@ -197,10 +202,12 @@ class _Reader:
         return layout._replace(width=3) if is_sif and layout.width else layout
 
     def _without_nodes(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
-        """Takes the names and kinds that the file gives, and leaves the rows that are edges."""
+        """Takes what the file says of its nodes, and leaves the rows that are edges."""
         found = self._found
         names, found.kinds, nodes = node_names(rows, table)
         found.names |= names
+        if len(properties := node_properties(rows, table)):
+            found.attributes = pd.concat([found.attributes, properties])
         if "node id" in rows:
             rows = rows[rows["head"] != ""]
         if nodes:
@@ -255,12 +262,12 @@ class _Reader:
         rows = rows.assign(**{role: rows[role].map(unguarded).astype(object) for role in COLUMNS})
         if self._as_questions:
             return rows
-        words = {word: ACCEPTS.get(word.casefold().rstrip(".!")) for word in set(rows[VERDICT])}
-        unknown = [word for word, meaning in words.items() if meaning is None]
+        words = {word: as_verdict(word) for word in set(rows[VERDICT])}
+        unknown = [word for word in words if words[word] not in MEANINGS]
         rows = self._refuse(
             rows, VERDICT, unknown, table, "the verdict %r is not yes, no or unsure"
         )
-        accepted = rows[rows[VERDICT].isin([word for word in words if words[word]])]
+        accepted = rows[rows[VERDICT].isin([word for word in words if MEANINGS.get(words[word])])]
         found.set_aside["unaccepted"] = len(rows) - len(accepted)
         return accepted
 

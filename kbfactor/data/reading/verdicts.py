@@ -4,12 +4,19 @@ import re
 
 VERDICT = "verdict"
 _ACCEPTING = "yes y accept accepted approve approved true t 1 ok correct right confirmed ✓ ✔"
-_OTHERS = "no n reject rejected false f 0 wrong incorrect ✗ ✘ ? unsure maybe skip"
-ACCEPTS = dict.fromkeys(_ACCEPTING.split(), True) | dict.fromkeys(["", *_OTHERS.split()], False)
+_REJECTING = "no n reject rejected false f 0 wrong incorrect ✗ ✘"
+# Whether a verdict says that the row is true. None is no decision.
+MEANINGS: dict[str, bool | None] = dict.fromkeys(["", "?", "unsure", "maybe", "skip"])
+MEANINGS |= dict.fromkeys(_ACCEPTING.split(), True) | dict.fromkeys(_REJECTING.split(), False)
 
 # A spreadsheet runs a CSV cell that begins with one of these. An apostrophe before it stops that,
 # and a label that has such apostrophes of its own gains one more, so that reading can undo it.
 _FORMULA = re.compile("('*)[=+\\-@\t\r]")
+
+
+def as_verdict(text: str) -> str:
+    """A cell in the spelling of `MEANINGS`."""
+    return text.casefold().rstrip(".!")
 
 
 def guarded(text: str, is_typed: bool) -> str:

@@ -34,7 +34,11 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
     logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
     if denied.any():
         logger.warning("It marks %s of the earlier facts as false.", f"{denied.sum():,}")
-    names = earlier.names.within(data.entities, data.relations) | data.names
+    if earlier.attributes is not None:
+        # An entity that has left the graph takes its node data with it.
+        left = earlier.attributes["entity"].isin(earlier.entities.difference(data.entities))
+        data = replace(data, attributes=earlier.attributes[~left]).with_attributes(data.attributes)
+    names = earlier.names.within(data.with_described().entities, data.relations) | data.names
     return replace(data, names=names, retired=retired).with_negatives(earlier.negative_labels())
 
 

@@ -20,8 +20,12 @@ class Curve(NamedTuple):
     weights: np.ndarray
     offsets: np.ndarray  # by relation
 
-    def probabilities(self, pool: pd.DataFrame) -> np.ndarray:
-        return expit(_features(pool) @ self.weights + self.offsets[pool["relation"]])
+    def logits(self, pool: pd.DataFrame) -> np.ndarray:
+        return _features(pool) @ self.weights + self.offsets[pool["relation"]]
+
+
+def default_curve(relation_count: int) -> Curve:
+    return Curve(_DEFAULTS, np.zeros(relation_count))
 
 
 def fit_curve(
@@ -63,5 +67,9 @@ def _features(pool: pd.DataFrame) -> np.ndarray:
 
 def _of_side(pool: pd.DataFrame, side: str) -> np.ndarray:
     demand, share, known = (pool[f"{side}_{name}"] for name in ("demand", "share", "known"))
-    logs = np.log(demand), np.log(share + _FLOOR), -np.log(1 + _SURE - share)
+    logs = (
+        np.log(np.where(demand > 0, demand, _SURE)),
+        np.log(share + _FLOOR),
+        -np.log(1 + _SURE - share),
+    )
     return np.column_stack([*logs, known == 0])

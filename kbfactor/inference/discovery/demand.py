@@ -13,7 +13,8 @@ from scipy import sparse
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
 
-MISSING_ODDS = 1 / 9  # of missing facts to known ones; no KB can tell its own
+MISSING_SHARE = 0.1  # of the true facts; no KB can tell its own
+MISSING_ODDS = MISSING_SHARE / (1 - MISSING_SHARE)
 _OCTAVES = 32
 _PRIOR_FACTS = 2.0
 _UNSEEN = 0.05  # stands for a count of zero
@@ -45,13 +46,16 @@ class Demand:
         gains = (self._profiles[entities] * self._gains_by_relation[directed]).sum(axis=1)
         return self._expected(gains, self._floors[entities], directed, counts)
 
-    def highest(self, directed: np.ndarray, may_ask: np.ndarray, most: int) -> np.ndarray:
+    def highest(
+        self, directed: np.ndarray, may_ask: np.ndarray, most: int, unanswered: bool = False
+    ) -> np.ndarray:
         """The `most` queries with the highest demand, as rows of entity and directed relation.
 
-        `may_ask` has a row of flags for each direction, with a column for each entity.
+        `may_ask` has a row of flags for each direction, with a column for each entity. With
+        `unanswered`, only queries that have no known answer count.
         """
         best, values = np.empty((0, 2), np.int32), np.empty(0)
-        for entities, expected in self._blocks(directed):
+        for entities, expected in self._blocks(directed, unanswered):
             floor = values.min() if len(values) >= most else 0
             rows, columns = np.nonzero((expected > floor) & may_ask[:, entities][directed % 2].T)
             best = np.vstack([best, np.column_stack([entities[rows], directed[columns]])])
@@ -60,7 +64,9 @@ class Demand:
             best, values = best[kept], values[kept]
         return best.astype(np.int32)
 
-    def _blocks(self, directed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _blocks(
+        self, directed: np.ndarray, unanswered: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         gains, known, count = (
             self._gains[:, directed],
             self._known[:, directed],
@@ -68,7 +74,8 @@ class Demand:
         )
         for own in np.array_split(np.arange(count), -(-count * len(directed) // _BLOCK_CELLS)):
             block, counts = (self._profiles[own] @ gains).toarray(), known[own].toarray()
-            yield own, self._expected(block, self._floors[own, None], directed, counts)
+            expected = self._expected(block, self._floors[own, None], directed, counts)
+            yield own, expected * (counts == 0) if unanswered else expected
 
     def _expected(
         self,

@@ -11,6 +11,7 @@ from kbfactor.data.candidates import allowed_entities, narrows
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.errors import InputError
 from kbfactor.inference.context import Context
+from kbfactor.inference.discovery.choosing import Leads, Wishes, choose
 from kbfactor.inference.discovery.curve import Curve, fit_curve
 from kbfactor.inference.discovery.demand import MISSING_ODDS
 from kbfactor.inference.discovery.novelty import Mirrors
@@ -45,25 +46,33 @@ class Discoverer:
         return Scope(relations, allowed_entities(self._data), np.empty((0, 3), np.int32))
 
     def best(
-        self, relation: str | None, top: int, say: Say, **controls: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, relation: str | None, top: int, say: Say, wishes: Wishes, **controls: Any
+    ) -> Leads:
         """New triples and their probabilities, the likeliest first. `controls` are a `Scope`'s."""
         scope = self.scope(relation)._replace(**controls)
-        effort = (top + len(scope.excluded)) / SERVED
-        if self._run.settings.preset == "instant" and self._stored(relation):
-            # No curve has to be fitted, so a short list needs only a small pool.
-            scope = scope._replace(effort=max(LEAST_EFFORT, effort))
-            pool = self.pool(scope, say)
-            return self._chosen(pool, self._curve(pool, relation), scope, top)
-        scope = scope._replace(effort=max(1, effort))
-        pool, curve = self._calibrated(relation, say)
-        found = self._chosen(pool, curve, scope, top)
-        runs_short = scope.per_entity and len(found[0]) < top
-        if narrows(scope.allowed) or scope.exhaustive or scope.effort > _SPARE_EFFORT or runs_short:
-            found = self._chosen(self.pool(scope, say), curve, scope, top)
-        if len(found[0]) and self._is_rough(relation, pool):
+        effort = (top + len(scope.excluded) + len(wishes.reviewed.leads)) / SERVED
+        scope = scope._replace(effort=max(self._least_effort(relation), effort))
+        standard, curve = self._calibrated(relation, say)
+        pools = [standard]
+
+        def chosen() -> Leads:
+            return choose(pools, curve, self._mirrors, self._data, scope, wishes, top)
+
+        if wishes.novel:
+            pools.append(self.pool(scope._replace(unanswered=True), say))
+        found = chosen()
+        is_wider = scope.exhaustive or scope.effort > _SPARE_EFFORT * self._least_effort(relation)
+        if narrows(scope.allowed) or is_wider or (scope.per_entity and len(found.triples) < top):
+            pools.append(self.pool(scope, say))
+            found = chosen()
+        if len(found.triples) and self._is_rough(relation, standard):
             logger.warning("Too few validation facts back these probabilities: they are rough.")
         return found
+
+    def estimates(self, triples: np.ndarray) -> pd.DataFrame:
+        """These facts as a pool."""
+        nothing = pd.DataFrame(columns=[*COLUMNS, "backward"], dtype=np.int32)
+        return self._search(self.scope(None), lambda line: None).from_both_sides(triples, nothing)
 
     def curve_to_store(self, relation: str | None, say: Say) -> dict[str, Any] | None:
         """The curve for a later run that trains on all facts, and so cannot fit its own."""
@@ -75,6 +84,11 @@ class Discoverer:
         offsets = dict(zip(self._data.relations, curve.offsets.tolist(), strict=True))
         about = {"relation": relation, "rough": self._is_rough(relation, pool)}
         return {"weights": curve.weights.tolist(), "offsets": offsets, **about}
+
+    def _least_effort(self, relation: str | None) -> float:
+        """An instant run has no curve to fit, so a short list needs only a small pool."""
+        is_instant = self._run.settings.preset == "instant" and self._stored(relation)
+        return LEAST_EFFORT if is_instant else 1
 
     def _stored(self, relation: str | None) -> dict[str, Any] | None:
         """The run's stored curve, unless it was fitted on another relation alone."""
@@ -90,8 +104,11 @@ class Discoverer:
     def _calibrated(self, relation: str | None, say: Say) -> tuple[pd.DataFrame, Curve | None]:
         """The pool without controls, so that no control changes a fact's probability."""
         if relation not in self._standard:
-            pool = self.pool(self.scope(relation), say)
-            self._standard[relation] = pool, None if pool.empty else self._curve(pool, relation)
+            pool = self.pool(
+                self.scope(relation)._replace(effort=self._least_effort(relation)), say
+            )
+            is_known = len(pool) or self._stored(relation)
+            self._standard[relation] = pool, self._curve(pool, relation) if is_known else None
         return self._standard[relation]
 
     def _curve(self, pool: pd.DataFrame, relation: str | None) -> Curve:
@@ -106,17 +123,8 @@ class Discoverer:
 
     def pool(self, scope: Scope, say: Say) -> pd.DataFrame:
         """The likeliest facts in scope, with what a curve needs to know of each."""
-        scorers = Scorers(*self._predictor.logit_scorers(scope.allowed))
-        return Search(self._query_scores, self._mirrors, scorers, scope, say).pool()
+        return self._search(scope, say).pool()
 
-    def _chosen(
-        self, pool: pd.DataFrame, curve: Curve | None, scope: Scope, top: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if pool.empty or curve is None:
-            return np.empty((0, 3), np.int32), np.empty(0)
-        pool = pool[~pool["valid"]].sort_values(COLUMNS)
-        triples, chances = pool[COLUMNS].to_numpy(np.int32), curve.probabilities(pool)
-        order = np.argsort(-chances, kind="stable")
-        order = order[~self._mirrors.stated(triples[order], scope.excluded)]
-        order = order[self._mirrors.first_distinct(triples[order], top, scope.per_entity)]
-        return triples[order], chances[order]
+    def _search(self, scope: Scope, say: Say) -> Search:
+        scorers = Scorers(*self._predictor.logit_scorers(scope.allowed))
+        return Search(self._query_scores, self._mirrors, scorers, scope, say)

@@ -1,22 +1,31 @@
 """`discover` from start to end: check the request, search, and write the sheet."""
 
 import logging
-import os
 from collections.abc import Iterable
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from kbfactor.arguments import require_count
 from kbfactor.data.candidates import Choice, allowed_entities
 from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource
+from kbfactor.data.formats.table import TableSource, listed
+from kbfactor.data.index import HEAD, RELATION, TAIL, query_keys
+from kbfactor.errors import InputError
+from kbfactor.graph.evidence import PathChoice
 from kbfactor.inference.context import Context
-from kbfactor.inference.discovery import sheet
+from kbfactor.inference.discovery.choosing import Wishes
+from kbfactor.inference.discovery.demand import MISSING_SHARE
 from kbfactor.inference.discovery.discoverer import Discoverer, Say
+from kbfactor.inference.duplicates.finder import Finder
 from kbfactor.inference.questions.tables import in_order, score_columns
-from kbfactor.outputs import new_file, require_free
+from kbfactor.inference.reasons.explaining import Labels, path_choice
+from kbfactor.inference.review import sheet
+from kbfactor.ranking.ranks import Queries
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +43,11 @@ class Request(NamedTuple):
     max_per_entity: int | None = None
     exclude: TableSource | Iterable[TableSource] | None = None
     exhaustive: bool = False
+    missing_share: float | None = None
+    novel: bool = False
+    via: Labels = None
+    avoid: Labels = None
+    is_silent: bool = False  # about the basis of the probabilities, which the caller then states
 
 
 def find_leads(
@@ -44,28 +58,35 @@ def find_leads(
     overwrite: bool,
     say: Say,
 ) -> pd.DataFrame:
-    data, sheets = context.data, sheet.listed(request.exclude)
+    data, sheets = context.data, listed(request.exclude)
     require_count("top", request.top, MAX_LEADS)
     if request.max_per_entity is not None:
         require_count("max_per_entity", request.max_per_entity)
-    if out:
-        sheet.require_sheet_name(out)
-        inputs = (*sheets, request.heads, request.tails)
-        files = [Path(own) for own in inputs if isinstance(own, str | os.PathLike)]
-        require_free(out, overwrite, [*data.inputs, *files])
+    share = MISSING_SHARE if request.missing_share is None else request.missing_share
+    if not (isinstance(share, Real) and 0 < share < 1):
+        raise InputError(
+            f"--missing-share is a share between 0 and 1, such as 0.02, not {share!r}."
+        )
+    sheet.require_place(out, overwrite, [*data.inputs, *sheets, request.heads, request.tails])
+    choice = path_choice(data, context.predictor.ranker, request.via, request.avoid)
+    qualifies = partial(_have_paths, context, choice) if choice else None
 
-    triples, chances = context.once(Discoverer).best(
+    triples, chances, implied_share = context.once(Discoverer).best(
         request.relation,
         request.top,
         say,
+        Wishes(context.reviewed, share, request.novel, qualifies),
         allowed=allowed_entities(data, request.heads, request.tails, options.encoding),
         excluded=sheet.reviewed(sheets, data, options),
         per_entity=request.max_per_entity,
         exhaustive=request.exhaustive,
     )
-    columns = score_columns(context, triples, request.explain or bool(out))
+    columns = score_columns(context, triples, request.explain or bool(out), choice)
     rows = data.decode(triples).assign(**columns | {"probability": chances}, status="ok")
-    facts = in_order(rows, data.names)
+    facts = in_order(_with_duplicates(context, triples, rows), data.names)
+    facts.attrs["missing_share"] = float(implied_share)
+    if len(facts) and not request.is_silent:
+        logger.warning(basis_of_probabilities(context, implied_share))
     if facts.empty:
         logger.warning(
             "Nothing is left to find: every fact that fits the relations' domains and these "
@@ -74,7 +95,36 @@ def find_leads(
         )
     elif len(facts) < request.top:
         logger.warning("The search found only %s new facts.", f"{len(facts):,}")
-    if out and len(facts):
-        with new_file(out, overwrite) as staged:
-            sheet.write_sheet(facts, staged)
+    sheet.save(facts, out, overwrite)
     return facts
+
+
+def basis_of_probabilities(context: Context, share: float) -> str:
+    """One sentence. `share` is that of the true facts which the graph lacks."""
+    percent, leads = f"{100 * share:.2g}%", context.reviewed.leads
+    if len(leads):
+        counts = f"{len(leads):,} verdicts, of which {leads['is_true'].sum():,} are yes"
+        return (
+            f"The probabilities are refitted to {counts}. They suggest that the graph lacks about "
+            f"{percent} of its facts."
+        )
+    return (
+        f"The probabilities assume that the graph lacks {percent} of its facts. --missing-share "
+        "sets that share, and `review` learns it."
+    )
+
+
+def _have_paths(context: Context, choice: PathChoice, triples: np.ndarray) -> np.ndarray:
+    _, first, rows = np.unique(query_keys(triples, "tail"), return_index=True, return_inverse=True)
+    queries = Queries("tail", triples[first, HEAD], triples[first, RELATION], context.data)
+    found = context.predictor.ranker.evidence(queries, rows, triples[:, TAIL], choice)
+    return np.array([bool(items) for items in found], bool)
+
+
+def _with_duplicates(context: Context, triples: np.ndarray, rows: pd.DataFrame) -> pd.DataFrame:
+    for row, (first, second) in context.once(Finder).reflected(triples).items():
+        rows.loc[row, "status"] = f"likely duplicates: {first} and {second}"
+        if "reason" in rows:
+            note = f"This may only reflect that {first} and {second} are one entity."
+            rows.loc[row, "reason"] = f"{note}\n{rows.loc[row, 'reason']}"
+    return rows

@@ -14,7 +14,7 @@ import pandas as pd
 from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.dataset import Dataset, Facts, distinct
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, pack
+from kbfactor.data.index import SIDE_COLUMNS, pack
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.graph.adjacency import directed_relations_of
 from kbfactor.inference.discovery.demand import Demand
@@ -97,10 +97,7 @@ class QueryScores:
         totals = np.where(held, np.logaddexp(totals, scores), totals)
         counts = self.demand.known_counts(entities, directed)
         demands = np.array([self.demand.of(entities, directed, counts - own) for own in (0, 1)])
-        triples = np.empty((len(rows), 3), np.int32)
-        triples[:, SIDE_COLUMNS[side]] = np.column_stack([entities[rows], candidates])
-        triples[:, RELATION] = queries.relation_ids[rows]
-        return pd.DataFrame(triples, columns=COLUMNS).assign(
+        return pd.DataFrame(queries.triples(rows, candidates), columns=COLUMNS).assign(
             backward=side == "head",
             demand=demands[held.astype(int), rows],
             share=np.exp(np.minimum(scores - totals, 0)),

@@ -46,6 +46,7 @@ class Scope(NamedTuple):
     per_entity: int | None = None
     effort: float = 1.0
     exhaustive: bool = False
+    unanswered: bool = False  # ask only the queries that have no known answer
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class Search:
             room = _CAP_ROOM * self.scope.per_entity
             triples = triples[self.mirrors.first_distinct(triples, size, room)]
         self.say(f"Weighing {len(triples[:size]):,} facts from both ends.")
-        return self._from_both_sides(triples[:size], found)
+        pool = self.from_both_sides(triples[:size], found)
+        return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
 
     @property
     def _answer_count(self) -> int:
@@ -86,13 +88,16 @@ class Search:
         may_ask = np.stack([scope.allowed["head"], scope.allowed["tail"]])
         if scope.exhaustive:
             return self.query_scores.demand.highest(
-                directed_relations, may_ask, facts.entity_count * len(directed_relations)
+                directed_relations,
+                may_ask,
+                facts.entity_count * len(directed_relations),
+                scope.unanswered,
             )
         plain = np.clip(_PLAIN_SCORES // facts.entity_count, _MIN_PLAIN, _MAX_PLAIN)
         plain = round(plain * min(1, scope.effort))
         ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.effort)
         asked = self.query_scores.demand.highest(
-            directed_relations, may_ask, max(plain, 2 * ranked)
+            directed_relations, may_ask, max(plain, 2 * ranked), scope.unanswered
         )
         if len(asked) <= ranked:
             return asked
@@ -128,7 +133,8 @@ class Search:
         )
         return estimates[~stale & ~self.mirrors.absurd(triples)]
 
-    def _from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
+    def from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
+        """These facts as a pool. `found` has the estimates that need not be made again."""
         pool = pd.DataFrame(triples, columns=COLUMNS)
         for side in SIDE_COLUMNS:
             own = found[found["backward"] == (side == "head")]
@@ -137,4 +143,4 @@ class Search:
             estimates = own.set_index(COLUMNS)[["demand", "share", "known"]].add_prefix(f"{side}_")
             pool = pool.join(estimates, on=COLUMNS)
         pool["valid"] = find_triples(triples, self.query_scores.data.ids["valid"]) >= 0
-        return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
+        return pool

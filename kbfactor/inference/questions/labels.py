@@ -1,5 +1,9 @@
 """From what a user types or saves to rows of labels. A name may stand for its label."""
 
+import logging
+from dataclasses import replace
+from typing import Any
+
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
@@ -7,6 +11,36 @@ from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.reading.triples import read_questions, read_triples
 from kbfactor.errors import InputError
+from kbfactor.inference.state import RunState
+
+logger = logging.getLogger(__name__)
+
+
+def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) -> Dataset:
+    """The run's data with the node data of `--nodes` and `--attributes`."""
+    if nodes is None and attributes is None:
+        return run.data
+    from kbfactor.data.node_tables import with_node_data
+
+    if not run.node_model:
+        raise InputError(
+            "--nodes and --attributes need a run that uses node data, and this one does not. Train "
+            "the default model with them."
+        )
+    plain = ReadOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
+    new = with_node_data(
+        replace(run.data, attributes=None), nodes, attributes, plain, may_be_new=True
+    )
+    known = [name for column in run.node_model.columns for name in column.attributes]
+    given = [] if new.attributes is None else new.attributes["attribute"].unique().tolist()
+    if not {*given} & {*known}:
+        raise InputError(
+            f"The node data has the columns {given[:10]}, and training had {known[:10]}. Give it "
+            "an id column and those titles."
+        )
+    if others := [name for name in given if name not in known]:
+        logger.warning("Training did not have the columns %s, so they are ignored.", others[:10])
+    return replace(run.data.with_attributes(new.attributes), names=new.names)
 
 
 def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:

@@ -29,7 +29,7 @@ _TRIPLES_AT_ONCE = 200_000
 
 def best_relations(context: Context, questions: np.ndarray, wishes: Wishes) -> Iterator[Answers]:
     """`questions` are rows of ids, in which the relation's column is ignored."""
-    count, hidden = context.trained.relation_count, wishes.hidden(context.data)
+    count, hidden = context.trained.relation_count, wishes.hidden(context)
     step = max(1, _TRIPLES_AT_ONCE // count)
     for predictor, own in context.predictors(questions[:, [HEAD, TAIL]].max(axis=1)):
         for start in range(0, len(own), step):
@@ -40,7 +40,7 @@ def best_relations(context: Context, questions: np.ndarray, wishes: Wishes) -> I
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
             rows, relations = best_places(open_scores.reshape(-1, count), wishes.top)
             chosen = rows * count + relations
-            columns = _columns(predictor, triples[chosen], scores[chosen], wishes.explain)
+            columns = _columns(predictor, triples[chosen], scores[chosen], wishes)
             yield Answers(positions[rows], triples[chosen], columns)
 
 
@@ -75,12 +75,14 @@ def _training_scores(context: Context) -> QueryScores:
 
 
 def _columns(
-    predictor: Predictor, triples: np.ndarray, scores: np.ndarray, explain: bool
+    predictor: Predictor, triples: np.ndarray, scores: np.ndarray, wishes: Wishes
 ) -> Columns:
     columns = {"score": scores}
     if predictor.ranker.calibration:
         columns["probability"] = np.exp(scores, dtype=np.float64)
-    if explain:
+    if wishes.explain:
         queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], predictor.data)
-        columns |= predictor.reasons(queries, np.arange(len(triples)), triples[:, TAIL])
+        columns |= predictor.explainer.columns(
+            queries, np.arange(len(triples)), triples[:, TAIL], wishes.paths
+        )
     return columns

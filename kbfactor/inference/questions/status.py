@@ -2,21 +2,19 @@
 
 import numpy as np
 
+from kbfactor.data.cardinality import takes_one
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, query_keys
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.inference.context import Context
 
 OK, ANSWERED = "ok", "already answered"
-# A relation takes one answer if this share of its queries have exactly one. Real data has errors,
-# so a few exceptions are allowed, and a few queries prove nothing.
-_SINGLE_SHARE, _MIN_QUERIES = 0.95, 10
 
 
 def statuses(context: Context, triples: np.ndarray, side: str) -> list[str]:
     """A status for each row of ids, as an answer for this `side`. An id of -1 is an unknown label.
 
-    A label is `untrained` if only a held-out split has it, and `new` if only `--facts` has it.
+    A label is `untrained` if only a held-out split has it, and `new` if it is in no split.
     """
     trained, own_count = context.trained, len(context.run.data.entities)
     untrained = triples >= [trained.entity_count, trained.relation_count, trained.entity_count]
@@ -27,9 +25,10 @@ def statuses(context: Context, triples: np.ndarray, side: str) -> list[str]:
         notes.setdefault(row, []).append(f"{words[row, column]} {COLUMNS[column]}")
 
     data = context.data
-    if len(data.negatives):
-        for row in np.flatnonzero(find_triples(triples, data.negatives) >= 0).tolist():
-            notes.setdefault(row, []).append("stated false")
+    marked = {"stated false": data.negatives, "rejected": context.reviewed.rejected}
+    for word, facts in (marked | {"accepted": context.reviewed.accepted}).items():
+        for row in np.flatnonzero(find_triples(triples, facts) >= 0).tolist() if len(facts) else ():
+            notes.setdefault(row, []).append(word)
     rivals = _other_single_answers(data.known(), triples, side)
     for row in np.flatnonzero(rivals >= 0).tolist():
         label = data.entities[rivals[row]]
@@ -46,11 +45,10 @@ def _other_single_answers(known: np.ndarray, triples: np.ndarray, side: str) -> 
     keys, first, query_of = np.unique(query_keys(known, side), True, True)
     answers, relations = known[first, asked], known[first, RELATION]
     is_single = np.bincount(query_of, known[:, asked] != answers[query_of]) == 0
-    counts, singles = np.bincount(relations), np.bincount(relations, is_single)
-    takes_one = (counts >= _MIN_QUERIES) & (singles >= _SINGLE_SHARE * counts)
+    is_single &= takes_one(known, side, relations.max() + 1)[relations]
 
     wanted = query_keys(triples, side)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    has_one = (keys[places] == wanted) & is_single[places] & takes_one[relations[places]]
+    has_one = (keys[places] == wanted) & is_single[places]
     differs = has_one & (triples >= 0).all(axis=1) & (answers[places] != triples[:, asked])
     return np.where(differs, answers[places], found)

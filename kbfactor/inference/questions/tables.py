@@ -11,6 +11,7 @@ from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.data.names import Names
 from kbfactor.data.reading.header import COLUMNS
+from kbfactor.graph.evidence import PathChoice
 from kbfactor.inference.context import Context
 from kbfactor.inference.predictor import Columns
 from kbfactor.inference.questions.entities import Answers, Wishes, best_entities
@@ -50,11 +51,15 @@ def scored(context: Context, labels: pd.DataFrame, explain: bool) -> pd.DataFram
     """A row for each triple, with the score of its tail query."""
     triples = context.data.encode(labels)
     columns = score_columns(context, triples, explain)
+    if "probability" in columns:
+        columns["probability"] = context.reviewed.adjusted(triples, columns["probability"])
     rows = labels.assign(**columns, status=statuses(context, triples, "tail"))
     return in_order(rows, context.data.names)
 
 
-def score_columns(context: Context, triples: np.ndarray, explain: bool) -> Columns:
+def score_columns(
+    context: Context, triples: np.ndarray, explain: bool, choice: PathChoice | None = None
+) -> Columns:
     """A triple with an id of -1, which is an unknown label, has no score."""
     columns = _empty_columns(context, len(triples), explain)
     usable = np.flatnonzero((triples >= 0).all(axis=1))
@@ -62,7 +67,7 @@ def score_columns(context: Context, triples: np.ndarray, explain: bool) -> Colum
         places = usable[block.positions]
         shown = block.rows, triples[places, TAIL]
         require_finite(block.scores[shown])
-        found = block.predictor.columns(block.queries, block.scores, *shown, explain)
+        found = block.predictor.columns(block.queries, block.scores, *shown, explain, choice)
         for name, values in found.items():
             columns.setdefault(name, np.full(len(triples), np.nan))[places] = values
     return columns
@@ -78,6 +83,17 @@ def warm_up(context: Context) -> None:
 def in_order(rows: pd.DataFrame, names: Names) -> pd.DataFrame:
     """The columns in their documented order, with names beside the labels."""
     return names.beside(rows[[name for name in _ORDER if name in rows]])
+
+
+def note_stated_facts(context: Context, rows: pd.DataFrame) -> None:
+    """Say on standard error that a probability of 1 is no check of a training fact."""
+    stated = find_triples(context.data.encode(rows), context.graph.triples) >= 0
+    if "probability" in rows and stated.any():
+        logger.warning(
+            "%s of the rows are training facts, which get the probability 1 only because they are "
+            "stated. `kbfactor audit` judges stated facts.",
+            f"{stated.sum():,}",
+        )
 
 
 def note_known_answers(context: Context, questions: pd.DataFrame, rows: pd.DataFrame) -> None:
@@ -122,7 +138,9 @@ def _rows(context: Context, answers: Answers, side: str, wishes: Wishes) -> pd.D
     rows = context.data.decode(answers.triples).assign(**answers.columns)
     if wishes.include_known:
         known = np.full(len(rows), None, object)
-        for name, facts in reversed(context.known.items()):
+        for name, facts in reversed(
+            (context.known | {"accepted": context.reviewed.accepted}).items()
+        ):
             near = facts[np.isin(facts[:, HEAD], answers.triples[:, HEAD])]
             near = near[np.isin(near[:, RELATION], answers.triples[:, RELATION])]
             known[find_triples(answers.triples, near) >= 0] = name

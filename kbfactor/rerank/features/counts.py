@@ -1,11 +1,16 @@
 """Evidence from plain counts: how common an answer is, and how connected both ends are."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 
 from kbfactor.compiled import compiled
 from kbfactor.graph.adjacency import Graph, answers_of, edges_of
+from kbfactor.graph.index import PathIndex
 from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
 
+_CACHED_FLOATS = 8_000_000
 PRIOR, IN_REHEARSAL = "prior", "in a rehearsal"
 _NAMES = (
     PRIOR,
@@ -22,8 +27,12 @@ _NAMES = (
 )
 
 
+def _cached(index: PathIndex) -> Callable[[int], np.ndarray]:
+    return lru_cache(max(1, _CACHED_FLOATS // index.entity_count))(index.frequencies)
+
+
 def _frequencies(query: Query) -> np.ndarray:
-    return query.index.frequencies(query.directed_relation)
+    return query.index.once(_cached)(query.directed_relation).copy()
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:

@@ -1,8 +1,7 @@
 """How well a candidate suits the relation that is asked for, judged by its other relations.
 
 An entity's *fit* under one of its relations is the share of the entities with that relation that
-are also answers to the one that is asked for. It stands in for the entity's type, which the
-pretrained network cannot learn from a vector for each relation.
+are also answers to the one that is asked for. It stands in for the entity's type.
 """
 
 from functools import lru_cache
@@ -48,5 +47,5 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     out[:] = query.index.once(_Fits).of(query.directed_relation)[:, candidates].T
 
 
-SOURCE = CandidateSource("fit to the range", 0.03, _votes, only_pretrained=True)
-FEATURES = FeatureGroup(_NAMES, _describe, only_pretrained=True)
+SOURCE = CandidateSource("fit to the range", 0.03, _votes)
+FEATURES = FeatureGroup(_NAMES, _describe)

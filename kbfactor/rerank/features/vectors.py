@@ -8,7 +8,7 @@ import numpy as np
 
 from kbfactor.compiled import compiled, compiled_sum
 from kbfactor.graph.adjacency import Graph, answers_of, stride
-from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.rerank.interfaces import EMBEDDINGS, CandidateSource, FeatureGroup, Query
 
 _NAMES = (
     "score",
@@ -38,11 +38,12 @@ def _votes(query: Query) -> np.ndarray:
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     asked = query.entity, query.directed_relation
-    _describe_vectors(query.index.graph, *asked, candidates, *query.signals, out)
+    _describe_vectors(query.index.graph, *asked, candidates, *query.signals[:4], out)
+    out[query.index.degrees[candidates] == 0] = 0  # an entity with no fact has no vector
 
 
-SOURCE = CandidateSource("embeddings", 0.4, _votes, needs_embeddings=True)
-FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs_embeddings=True)
+SOURCE = CandidateSource("embeddings", 0.4, _votes, needs=EMBEDDINGS)
+FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=EMBEDDINGS)
 
 
 @compiled

@@ -12,9 +12,10 @@ import pandas as pd
 from kbfactor.data.formats import workbook
 from kbfactor.data.formats.files import ending_of, open_bytes, open_text
 from kbfactor.data.formats.table import cell_text, chosen_sheet
+from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
 from kbfactor.errors import InputError
-from kbfactor.tables.reading.long import ROLES, is_rdf
+from kbfactor.tables.reading.long import ROLES
 from kbfactor.tables.reading.numbers import looks_numeric
 from kbfactor.tables.reading.opening import Opened
 

@@ -9,10 +9,11 @@ from pandas.api.types import is_list_like
 
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource, cell_text
+from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.errors import InputError
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid, read_grid
-from kbfactor.tables.reading.long import Long, is_rdf, read_long
+from kbfactor.tables.reading.long import Long, read_long
 
 
 class Opened(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.errors import InputError
 from kbfactor.inference.state import RunState
+from kbfactor.rerank.weights import PRETRAINED
 from kbfactor.settings import Settings, split_sum
 
 _FIXED = ("preset", "model", "dim", "reciprocal", "shared_negatives")  # they shape the weights
@@ -70,5 +71,5 @@ def changed_share(earlier: Dataset, data: Dataset) -> float:
 def keeps_reranker(earlier: RunState, settings: Settings, change: float) -> bool:
     """`change` is the `changed_share` since the re-ranker was fitted."""
     same = all(getattr(settings, n) == getattr(earlier.settings, n) for n in _RERANKER_SETTINGS)
-    has_networks = bool(earlier.paths and earlier.paths.networks)
-    return has_networks and same and change <= _MAX_CHANGE and not was_cut_short(earlier)
+    fitted = earlier.paths.networks.keys() - {PRETRAINED} if earlier.paths else ()
+    return bool(fitted) and same and change <= _MAX_CHANGE and not was_cut_short(earlier)

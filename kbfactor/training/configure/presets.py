@@ -63,6 +63,7 @@ FROM_DATA = {
         "learning_rate",
         "path_budget",
         "rehearsals",
+        "shortlist",
     ),
 }
 _FAST_PARTS = {"e", "transe", "distmult", "complex", PATHS}
@@ -83,7 +84,14 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
     "clip_norm": (None,),
 }
 _SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight", "average_weights")
-_PATH_OPTIONS = ("path_length", "path_budget", "shortlist", "link_feature", "rehearsals")
+_PATH_OPTIONS = (
+    "path_length",
+    "path_budget",
+    "shortlist",
+    "link_feature",
+    "rehearsals",
+    "text_model",
+)
 _INSTANT_OPTIONS = (
     "preset",
     "target",

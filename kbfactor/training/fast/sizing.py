@@ -15,6 +15,7 @@ _MIN_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
 _MAX_ENTITY_DIMS, _MIN_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds ten
+_SMALL, _SMALL_DIM = 10_000, 100  # a graph with fewer facts cannot fill more dimensions
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _MINED_PATHS = 1e9  # from all entities together
 _MAX_REHEARSALS = 6  # each costs memory too
@@ -46,8 +47,11 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     learning_rate = np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)
     path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
     for_paths = {"rehearsals": rehearsals, "path_budget": int(round(path_budget, -3))}
+    # Among many entities, the answer is more often far down the list.
+    for_paths["shortlist"] = int(np.clip(round(facts.entity_count / 200, -2), 100, 200))
+    widest = settings.dim if count >= _SMALL else _SMALL_DIM
     return {
-        "dim": int(np.clip(_MAX_ENTITY_DIMS / facts.entity_count // 8 * 8, _MIN_DIM, settings.dim)),
+        "dim": int(np.clip(_MAX_ENTITY_DIMS / facts.entity_count // 8 * 8, _MIN_DIM, widest)),
         "epochs": round(epochs),
         "batch_size": batch_size,
         "check_every": max(1, round(epochs / _CHECKS)),

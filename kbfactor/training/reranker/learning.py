@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-import keras
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from kbfactor.compiled import in_parallel
 from kbfactor.rerank.features.counts import PRIOR
 from kbfactor.rerank.network import FOLDS, Network
+from kbfactor.training.adamw import Weights, minimise
 from kbfactor.training.reranker.examples import Examples
-from kbfactor.training.reranker.network import KerasNetwork
+from kbfactor.training.reranker.network import carried_weights, first_weights, gradients
 
 _BATCH = 64
 _STEPS_PER_ROOT = 9.0  # of the count of examples: with few, a long fit only learns them by heart
+_MIN_PASSES = 4  # over the examples
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
 _MIN_SPREAD = 1e-3  # a feature with less is constant, and is left out
+_PRETRAINED_WORTH = 5000  # with this many examples, the start is half pretrained and half random
 
 
 def fit_network(
@@ -24,36 +28,43 @@ def fit_network(
     directed_count: int,
     seed: int,
     out_of_time: Callable[[], bool],
-) -> Network | None:
-    """Fit each fold's network on the other folds. Returns None if one has nothing to learn from.
+    pretrained: Network | None = None,
+) -> dict[str, np.ndarray]:
+    """Fit each fold's network on the other folds. Returns their arrays.
 
     `names` are those of the examples' features. The `ignored` ones get a scale of zero.
     """
-    pools = [np.flatnonzero(examples.folds != fold) for fold in range(FOLDS)]
-    if not all(map(len, pools)):
-        return None
-    random, feature_count = np.random.default_rng(seed), examples.features.shape[-1]
-    sample = examples.features[random.integers(len(examples.folds), size=2000)]
-    sample = sample.reshape(-1, feature_count).astype(np.float64)
+    count = len(examples.folds)
+    sample = examples.features[np.random.default_rng(seed).integers(count, size=2000)]
+    sample = sample.reshape(-1, len(names)).astype(np.float64)
     spreads = sample.std(axis=0)
     spreads[[name in ignored for name in names]] = 0
-    network = KerasNetwork(feature_count, names.index(PRIOR), directed_count, seed)
-    network.centres.assign(sample.mean(axis=0))
-    network.scales.assign((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1))
+    centres = sample.mean(axis=0).astype(np.float32)
+    scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
+    steps = round(max(_STEPS_PER_ROOT * count**0.5, _MIN_PASSES * count / _BATCH))
+    fitted: dict[int, Weights] = {}
 
-    steps = round(_STEPS_PER_ROOT * len(examples.folds) ** 0.5)
-    rate = keras.optimizers.schedules.PolynomialDecay(_LEARNING_RATE, steps, 0.0)
-    network.compile(keras.optimizers.AdamW(rate, _WEIGHT_DECAY), jit_compile=True)
-    network.optimizer.build(network.trainable_weights)  # or the step would be traced twice
-    for _ in range(steps):
-        drawn = np.stack([random.choice(pool, _BATCH) for pool in pools])
-        network.train_on_batch(
-            {
-                "features": examples.features[drawn],
-                "log_weights": examples.log_weights[drawn],
-                "relations": examples.directed_relations[drawn],
-            }
-        )
-        if out_of_time():
-            break
-    return Network(names, network.arrays())
+    def fit_fold(fold: int) -> None:
+        random, pool = np.random.default_rng([seed, fold]), np.flatnonzero(examples.folds != fold)
+        fitted[fold] = weights = first_weights(len(names), directed_count, random)
+        if pretrained:
+            # A network with many examples of its own learns better from a looser start.
+            kept = _PRETRAINED_WORTH / (_PRETRAINED_WORTH + count)
+            for name, old in carried_weights(pretrained, fold, names, centres, scales).items():
+                weights[name][:] = kept * old + (1 - kept**2) ** 0.5 * weights[name]
+
+        def of_a_batch() -> Weights:
+            drawn = random.choice(pool, _BATCH)
+            features = examples.features[drawn].astype(np.float32)
+            offsets = features[..., names.index(PRIOR)] + examples.log_weights[drawn]
+            features -= centres
+            features *= scales
+            return gradients(weights, features, offsets, examples.directed_relations[drawn])
+
+        if len(pool):
+            minimise(weights, of_a_batch, steps, _LEARNING_RATE, _WEIGHT_DECAY, out_of_time)
+
+    with threadpool_limits(1, "blas"):
+        in_parallel(fit_fold, range(FOLDS))
+    stacked = {name: np.stack([fitted[fold][name] for fold in range(FOLDS)]) for name in fitted[0]}
+    return {"centres": centres, "scales": scales, **stacked}

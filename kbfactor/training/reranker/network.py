@@ -1,70 +1,99 @@
-"""The re-ranker's network in Keras, for fitting. `rerank/network.py` applies the fitted weights."""
+"""One fold's network while it is fitted: its first weights, and the gradients of its loss.
 
-from typing import Any
+`rerank/network.py` applies the fitted weights. Tests hold these gradients equal to those that
+automatic differentiation finds for that forward pass.
+"""
 
-import keras
+from collections.abc import Sequence
+
 import numpy as np
-from keras import ops
 
-from kbfactor.backend import Tensor
-from kbfactor.rerank.network import FOLDS, WIDTH
+from kbfactor.rerank.network import WIDTH, Network
+from kbfactor.training.adamw import Weights, softmax_gradients, sums_by_row
 
 _RELATION_WIDTH = 16
 # This keeps a rare relation's vector near zero, where it is ranked like any other relation.
-_RELATION_PENALTY = 0.003
+RELATION_PENALTY = 0.003
 
 
-class KerasNetwork(keras.Model):
-    """`FOLDS` networks side by side, so that one compiled step trains them all.
+def first_weights(feature_count: int, directed_count: int, random: np.random.Generator) -> Weights:
+    """A network that adds nothing to the prior, by the names under which a run saves it."""
+    effect_count = 2 * WIDTH + feature_count
+    shapes_and_spreads = {
+        "step_vectors": ((directed_count, _RELATION_WIDTH), 0),
+        "step_effects": ((_RELATION_WIDTH, effect_count), 0.1),
+        "biases": ((1, effect_count), 0),
+        "first": ((feature_count, WIDTH), feature_count**-0.5),
+        "second": ((WIDTH, WIDTH), WIDTH**-0.5),
+        "second_bias": ((1, WIDTH), 0),
+    }
+    return {
+        name: random.normal(0, spread, shape).astype(np.float32)
+        for name, (shape, spread) in shapes_and_spreads.items()
+    }
 
-    Each adds a correction to the feature in the column `prior`, and starts with no correction. The
-    weights' names are those under which a run saves them.
+
+def carried_weights(
+    pretrained: Network, fold: int, names: Sequence[str], centres: np.ndarray, scales: np.ndarray
+) -> Weights:
+    """The pretrained network's weights, for features that are named and standardised in this way.
+
+    It scores as the pretrained one does. Its one vector for all relations moves into the biases.
     """
+    old, places = pretrained.arrays, [names.index(name) for name in pretrained.features]
+    effects = old["step_vectors"][fold, 0] @ old["step_effects"][fold] + old["biases"][fold, 0]
+    shift, last, direct = np.split(effects, [WIDTH, 2 * WIDTH])
+    factors = np.divide(old["scales"], scales[places], where=scales[places] > 0, out=0 * direct)
+    shift = shift + (centres[places] - old["centres"]) * old["scales"] @ old["first"][fold]
+    first, directs = np.zeros((len(names), WIDTH)), np.zeros(len(names))
+    first[places], directs[places] = factors[:, None] * old["first"][fold], factors * direct
+    own = {"first": first, "biases": np.concatenate([shift, last, directs])[None]}
+    return own | {name: old[name][fold] for name in ("second", "second_bias")}
 
-    def __init__(self, feature_count: int, prior: int, directed_count: int, seed: int = 0) -> None:
-        super().__init__()
-        self.prior, self.directed_count = prior, directed_count
-        random = np.random.default_rng(seed)
 
-        def weight(name: str, *shape: int, spread: float = 0.0) -> keras.Variable:
-            start = random.normal(0, spread, (FOLDS, *shape)).astype(np.float32)
-            return self.add_weight(start.shape, lambda shape, dtype=None: start, name=name)
+def gradients(
+    weights: Weights, standard: np.ndarray, offsets: np.ndarray, relations: np.ndarray
+) -> Weights:
+    """Of a softmax over each list, whose answer comes first.
 
-        self.centres = self.add_weight((feature_count,), "zeros", trainable=False, name="centres")
-        self.scales = self.add_weight((feature_count,), "ones", trainable=False, name="scales")
-        self.relation_vectors = weight("step_vectors", directed_count, _RELATION_WIDTH)
-        effect_count = 2 * WIDTH + feature_count
-        self.relation_effects = weight("step_effects", _RELATION_WIDTH, effect_count, spread=0.1)
-        self.biases = weight("biases", 1, effect_count)
-        self.first = weight("first", feature_count, WIDTH, spread=feature_count**-0.5)
-        self.second = weight("second", WIDTH, WIDTH, spread=WIDTH**-0.5)
-        self.second_bias = weight("second_bias", 1, WIDTH)
-        self.built = True
+    `standard` holds the standardised features by list and candidate. `offsets` are added to the
+    network's scores: the log of each candidate's prior, and of the count that it stands for.
+    """
+    vectors = weights["step_vectors"][relations]
+    effects = vectors @ weights["step_effects"] + weights["biases"]
+    shift, last, direct = np.split(effects[:, None], [WIDTH, 2 * WIDTH], axis=-1)
+    lower = _times(standard, weights["first"])
+    np.maximum(np.add(lower, shift, out=lower), 0, out=lower)
+    upper = _times(lower, weights["second"])
+    np.maximum(np.add(upper, weights["second_bias"], out=upper), 0, out=upper)
+    hidden = lower + upper
+    scores = offsets + (hidden @ last.mT + standard @ direct.mT)[..., 0]
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {weight.name: weight.numpy() for weight in self.weights}
+    of_scores = softmax_gradients(scores, 0)[:, None]
+    of_lower = of_scores.mT * last
+    of_upper = of_lower * (upper > 0)
+    of_lower += _times(of_upper, weights["second"].T)
+    of_lower *= lower > 0
+    ones = np.ones_like(of_scores)
+    of_effects = np.concatenate([ones @ of_lower, of_scores @ hidden, of_scores @ standard], -1)[
+        :, 0
+    ]
+    of_vectors = of_effects @ weights["step_effects"].T
+    return {
+        "step_vectors": sums_by_row(relations, of_vectors, len(weights["step_vectors"]))
+        + 2 * RELATION_PENALTY * weights["step_vectors"],
+        "step_effects": vectors.T @ of_effects,
+        "biases": of_effects.sum(axis=0, keepdims=True),
+        "first": _flat(standard).T @ _flat(of_lower),
+        "second": _flat(lower).T @ _flat(of_upper),
+        "second_bias": (ones @ of_upper).sum(axis=0),
+    }
 
-    def call(self, inputs: dict[str, Tensor]) -> Tensor:
-        """Scores from `features` (fold, list, candidate, feature) and `relations` (fold, list)."""
-        features = ops.cast(inputs["features"], "float32")
-        lists = features.shape[1], features.shape[2]
-        own = inputs["relations"] + self.directed_count * ops.arange(FOLDS)[:, None]
-        vectors = ops.take(ops.reshape(self.relation_vectors, (-1, _RELATION_WIDTH)), own, axis=0)
-        effects = (ops.matmul(vectors, self.relation_effects) + self.biases)[:, :, None]
-        shift, last, direct = ops.split(effects, [WIDTH, 2 * WIDTH], axis=-1)
 
-        def times(rows: Tensor, matrix: Tensor) -> Tensor:
-            flat = ops.reshape(rows, (FOLDS, -1, rows.shape[-1]))
-            return ops.reshape(ops.matmul(flat, matrix), (FOLDS, *lists, WIDTH))
+def _flat(lists: np.ndarray) -> np.ndarray:
+    return lists.reshape(-1, lists.shape[-1])
 
-        standard = (features - self.centres) * self.scales
-        hidden = ops.relu(times(standard, self.first) + shift)
-        hidden += ops.relu(times(hidden, self.second) + self.second_bias[:, None])
-        prior = features[..., self.prior]
-        return prior + ops.sum(hidden * last, -1) + ops.sum(standard * direct, -1)
 
-    def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
-        """A softmax over each list of `Examples`, whose answer comes first."""
-        losses = ops.logsumexp(y_pred + x["log_weights"], axis=-1) - y_pred[..., 0]
-        penalty = _RELATION_PENALTY * ops.sum(ops.square(self.relation_vectors)) / FOLDS
-        return ops.mean(losses) + penalty
+def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """As one large product, which is quicker than one for each list."""
+    return (_flat(lists) @ matrix).reshape(*lists.shape[:-1], -1)

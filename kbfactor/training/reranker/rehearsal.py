@@ -9,42 +9,51 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbfactor.adapter import KerasEmbeddings
+from kbfactor.adapter import for_scoring
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
-from kbfactor.graph.index import PathIndex
-from kbfactor.ranking.held_out import held_out_blocks
-from kbfactor.rerank.features.counts import IN_REHEARSAL
-from kbfactor.rerank.weights import RerankerWeights
+from kbfactor.nodes.index import NodeIndex
+from kbfactor.ranking.calibration import MIN_FACTS
+from kbfactor.ranking.held_out import Block, held_out_blocks
 from kbfactor.settings import Settings
 from kbfactor.training.fit import fit
-from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of
+from kbfactor.training.reranker.fitted import Fitted
 
-HIDDEN_SHARE = 0.1
+HIDDEN_SHARE = 0.2
 _OTHERS_SHARE = 0.05
 _MAX_HIDDEN = 30_000
 _MAX_OF_A_RELATION = 0.25
+_LONE_SHARE, _MAX_LONE_FACTS = 0.1, 10  # of the hidden facts; of an entity that may lose them all
 
 
-def rehearse(data: Dataset, settings: Settings, out_of_time: Callable[[], bool]) -> list[Examples]:
-    """`settings` have this rehearsal's own seed and epochs."""
+def rehearse(
+    data: Dataset, settings: Settings, nodes: NodeIndex | None, out_of_time: Callable[[], bool]
+) -> tuple[Fitted, list[Block]]:
+    """A fit with these `settings`, and the queries for what was hidden from it."""
     random = np.random.default_rng(settings.seed)
     facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
+    if nodes:
+        facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
+        hidden = np.vstack([hidden, lost])
     embeddings = None
     if settings.learns:
         unchecked = replace(settings, check_every=0)
-        embeddings = KerasEmbeddings(fit(data, unchecked, out_of_time=out_of_time, facts=facts)[0])
-    index = PathIndex.mined(facts, settings, out_of_time)
-    reranker = RerankerWeights(index.rules).reranker(index, settings.shortlist, embeddings)
+        embeddings = for_scoring(fit(data, unchecked, out_of_time=out_of_time, facts=facts)[0])
+    fitted = Fitted.of(facts, settings, embeddings, nodes, out_of_time)
+    return fitted, held_out_blocks(data, hidden, settings.seed, 2 * len(hidden))
 
-    found = []
-    for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
-        if out_of_time():
-            break
-        lists = reranker.shortlist(block.queries)[1]
-        lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
-        found.append(examples_of(block, lists, np.full(len(block.queries), NO_FOLD), random))
-    return found
+
+def hide_entities(
+    facts: Facts, is_described: np.ndarray, count: float, random: np.random.Generator
+) -> tuple[Facts, np.ndarray]:
+    """Hide about `count` facts, which are all that some entities have. Node data must find them."""
+    degrees = facts.entity_occurrences
+    few = np.flatnonzero(is_described[: len(degrees)] & (degrees <= _MAX_LONE_FACTS))
+    few = random.permutation(few)
+    gone = np.isin(facts.triples[:, [HEAD, TAIL]], few[np.cumsum(degrees[few]) <= count]).any(
+        axis=1
+    )
+    return replace(facts, triples=facts.triples[~gone]), facts.triples[gone]
 
 
 def hide(
@@ -58,6 +67,8 @@ def hide(
     triples, relations = facts.triples, facts.triples[:, RELATION]
     pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
     has_company, valid_linked = sizes[pair_of] > 1, np.isin(_pairs(valid), pairs)
+    if len(valid) < MIN_FACTS:  # too few to take after
+        valid, valid_linked = triples, np.zeros(len(triples), bool)
     counts = np.bincount(relations, minlength=facts.relation_count)
     scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.rerank.weights import RerankerWeights
+from kbfactor.rerank.weights import PRETRAINED, RerankerWeights
 
 _NEW_ID = 2**30  # past every id that a network met
 
@@ -17,7 +17,8 @@ def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> Rerank
     networks = {}
     for name, network in paths.networks.items():
         # With a vector of zeros, a new relation is ranked like any other.
-        vectors = network.arrays["step_vectors"][:, directed] * (directed >= 0)[:, None]
+        is_kept = (directed >= 0) | (name == PRETRAINED)  # whose vectors are all the same
+        vectors = network.arrays["step_vectors"][:, directed] * is_kept[:, None]
         networks[name] = network._replace(arrays={**network.arrays, "step_vectors": vectors})
 
     unseen = earlier.training_facts().entity_count

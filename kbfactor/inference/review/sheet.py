@@ -1,4 +1,4 @@
-"""Discovered facts as a sheet for a curator, and the reviewed ones that are not to come back."""
+"""Leads, doubts or duplicates as a sheet for a curator, and the rows that `--exclude` takes."""
 
 import logging
 import os
@@ -17,29 +17,46 @@ from kbfactor.data.formats.workbook import write_workbook
 from kbfactor.data.reading.triples import read_triples
 from kbfactor.data.reading.verdicts import VERDICT, guarded
 from kbfactor.errors import InputError
+from kbfactor.outputs import new_file, require_free
 from kbfactor.text import printable
 
 logger = logging.getLogger(__name__)
 
 _ENDINGS = (".csv", ".tsv", ".xlsx")
-_WIDTHS = {"evidence": 120, "probability": 12, "score": 10, VERDICT: 10}
+_WIDTHS = {"evidence": 120, "probability": 12, "score": 10, "doubt": 10, VERDICT: 10}
 _WIDTH = 26
 
 
-def require_sheet_name(path: Path) -> None:
-    if path.suffix.lower() not in _ENDINGS:
-        raise InputError(f"The sheet's name must end in {', '.join(_ENDINGS)}, not {path.name}.")
+def require_place(out: Path | None, overwrite: bool, inputs: Iterable[Any]) -> None:
+    """Ask before the work that fills the sheet. Those of the `inputs` that are paths are safe."""
+    if out is None:
+        return
+    if out.suffix.lower() not in _ENDINGS:
+        raise InputError(f"The sheet's name must end in {', '.join(_ENDINGS)}, not {out.name}.")
+    require_free(
+        out, overwrite, [Path(own) for own in inputs if isinstance(own, str | os.PathLike)]
+    )
+
+
+def save(rows: pd.DataFrame, out: Path | None, overwrite: bool) -> None:
+    if out and len(rows):
+        with new_file(out, overwrite) as staged:
+            write_sheet(rows, staged)
 
 
 def write_sheet(facts: pd.DataFrame, path: Path) -> None:
-    """Ids are written so as to read back. Names and evidence are for the eye, on one line."""
+    """Ids are written so as to read back. Names and evidence are for the eye.
+
+    A workbook has a line for each reason. A text file keeps each row on one line.
+    """
     ending = path.suffix.lower()
-    rows = facts.drop(columns=["status", "evidence", "reason"]).round({"probability": 4})
-    rows = rows.assign(**{VERDICT: "", "evidence": facts["reason"]})
-    for name in rows.columns.difference(["score", "probability"]):
+    rows = facts.drop(columns=["status", "evidence", "reason"], errors="ignore")
+    rows = rows.round({"probability": 4, "doubt": 4}).assign(**{VERDICT: ""})
+    gap = "\n" if ending == ".xlsx" else " | "
+    rows["evidence"] = [gap.join(map(printable, own.split("\n"))) for own in facts["reason"]]
+    for name in rows.columns.difference(["score", "probability", "doubt"]):
         texts = rows[name].fillna("")
-        if name.endswith(("_name", "evidence")):
-            texts = texts.map(printable)
+        texts = texts.map(printable) if name.endswith("_name") else texts
         rows[name] = [guarded(text, ending == ".xlsx") for text in texts]
     if ending == ".xlsx":
         widths = [_WIDTHS.get(name, _WIDTH) for name in rows]
@@ -50,11 +67,6 @@ def write_sheet(facts: pd.DataFrame, path: Path) -> None:
     text = rows.to_csv(sep="\t" if ending == ".tsv" else ",", index=False, lineterminator="\r\n")
     # Excel takes a file for UTF-8 only by its byte-order mark.
     path.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
-
-
-def listed(sources: Any) -> list[TableSource]:
-    is_one = isinstance(sources, str | os.PathLike | pd.DataFrame)
-    return [sources] if is_one else list(sources or ())
 
 
 def reviewed(sources: Iterable[TableSource], data: Dataset, options: ReadOptions) -> np.ndarray:

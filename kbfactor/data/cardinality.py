@@ -1,0 +1,22 @@
+"""Relations that take one answer, such as a country's continent."""
+
+import numpy as np
+
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, query_keys
+
+# Real data has errors, so a few exceptions are allowed, and a few queries prove nothing.
+SINGLE_SHARE, _MIN_QUERIES = 0.95, 10
+
+
+def single_shares(triples: np.ndarray, side: str, relation_count: int) -> np.ndarray:
+    """For each relation, the share of its queries that have exactly one answer, or 0 for a few."""
+    answers = triples[:, SIDE_COLUMNS[side][1]]
+    _, first, query_of = np.unique(query_keys(triples, side), True, True)
+    is_single = np.bincount(query_of, answers != answers[first][query_of], len(first)) == 0
+    counts = np.bincount(triples[first, RELATION], minlength=relation_count)
+    singles = np.bincount(triples[first, RELATION], is_single, relation_count)
+    return singles / np.maximum(counts, 1) * (counts >= _MIN_QUERIES)
+
+
+def takes_one(triples: np.ndarray, side: str, relation_count: int) -> np.ndarray:
+    return single_shares(triples, side, relation_count) >= SINGLE_SHARE

@@ -1,0 +1,94 @@
+"""Reading rows of entity, attribute and value, from a table or from an RDF file's literals."""
+
+import logging
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from kbfactor.data.formats import rdf
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.reading.header import Layout, as_word, chosen_layout, listed_columns
+from kbfactor.errors import InputError
+from kbfactor.text import tidy
+
+logger = logging.getLogger(__name__)
+
+ROLES = ["entity", "attribute", "value"]
+_WORDS = (
+    {"entity", "subject", "head", "id", "node", "item", "source"},
+    {"attribute", "predicate", "relation", "property", "variable", "key", "field"},
+    {"value", "object", "tail", "literal", "number", "target"},
+)
+
+
+class LongTable(NamedTuple):
+    name: str
+    rows: pd.DataFrame  # `ROLES`, and each row's `number` in its table
+    layout: Layout
+    table: Table | None  # RDF has none
+
+
+def is_rdf(source: TableSource) -> bool:
+    return not isinstance(source, pd.DataFrame) and rdf.is_rdf(Path(source))
+
+
+def read_long_table(source: TableSource, options: ReadOptions, header: bool | None) -> LongTable:
+    if not isinstance(source, pd.DataFrame) and is_rdf(source):
+        literals = rdf.read_rdf(Path(source).expanduser(), options, _refuse).attributes
+        rows = pd.DataFrame(literals, columns=ROLES, dtype=object).assign(number=-1)
+        rows["value"] = rows["value"].str.strip()
+        found = LongTable(str(source), rows, Layout([0, 1, 2], ROLES), None)
+    else:
+        table = open_table(source, options, 3)
+        layout = _layout(table, options, header)
+        found = LongTable(table.name, _rows(table, layout), layout, table)
+    if found.rows.empty:
+        raise InputError(
+            f"{found.name} holds no attributes. Give it rows of entity, attribute and value."
+        )
+    return found
+
+
+def _refuse(problem: str) -> None:
+    raise InputError(f"{problem}. Remove it.")
+
+
+def _layout(table: Table, options: ReadOptions, header: bool | None) -> Layout:
+    full = [(row, cells) for row, (_, cells) in enumerate(table.opening) if len(cells) >= 3]
+    row, cells = full[0] if full else (0, [])
+    places = [[n for n, cell in enumerate(cells) if as_word(cell) in words] for words in _WORDS]
+    is_header = table.has_header or (sum(map(bool, places)) >= 2 if header is None else header)
+    if options.columns is not None:
+        wanted = listed_columns(
+            options.columns, "--columns", "an entity, an attribute and a value", (3,)
+        )
+        return chosen_layout(table, wanted, "--columns", row if is_header else None)
+    if is_header and row:
+        logger.warning(
+            "%s: skipped the title above this header.", table.place(table.opening[row][0])
+        )
+    if is_header and all(len(own) == 1 for own in places):
+        return Layout([own[0] for own in places], cells, row + 1)
+    if len(cells) > 3 or (is_header and any(own not in ([], [n]) for n, own in enumerate(places))):
+        raise InputError(
+            f"{table.name} begins {str(cells)[:200]}, which leaves its columns unclear. Title "
+            "them entity, attribute and value, or name those three with `table --columns`."
+        )
+    return Layout([0, 1, 2], cells, row + 1) if is_header else Layout([0, 1, 2])
+
+
+def _rows(table: Table, layout: Layout) -> pd.DataFrame:
+    rows, most = [], max(len(layout.header or ()), max(layout.positions) + 1)
+    unbounded = not layout.header and layout.positions != [0, 1, 2]
+    for number, cells in chain(table.opening[layout.start :], table.rest):
+        entity, attribute, value = (cells[n] if n < len(cells) else "" for n in layout.positions)
+        if not (entity and attribute) or (len(cells) > most and not unbounded):
+            raise InputError(
+                f"{table.place(number)}: an entity, an attribute and a value are needed, but the "
+                f"row holds {str(cells)[:120]}. Correct it."
+            )
+        rows.append((tidy(entity), tidy(attribute), value, number))
+    return pd.DataFrame(rows, columns=[*ROLES, "number"])

@@ -1,0 +1,1 @@
+"""`duplicates`: pairs of entities that are likely one. Start at `finder`."""

@@ -1,0 +1,135 @@
+"""Mentions and attributes as items of `evidence`."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.graph.evidence import lower_bound
+from kbfactor.graph.index import PathIndex
+from kbfactor.graph.rules import MIN_SUPPORT, SMOOTHING
+from kbfactor.inference.reasons.wording import entity_names, outcome, relation_name
+from kbfactor.nodes.comparisons import ANSWERS, ENDS, OWN, Comparison
+from kbfactor.nodes.index import NodeIndex
+from kbfactor.nodes.values import DATE, LEVEL, PLACE
+
+_MENTIONS = (0, 2), (1, 3)  # the measures of `nodes/overlap.py`: of others, and by others
+_MAX_COUNTED = 300  # entities whose mentions are counted
+_MIN_LOG_RATIO = 0.7
+
+Item = dict[str, Any]
+
+
+class NodeReasons:
+    def __init__(self, data: Dataset, index: PathIndex, nodes: NodeIndex) -> None:
+        self._data, self._index, self._nodes = data, index, nodes
+        self._record = cache(self._count_mentions)
+
+    def of(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
+        """The best mention and the most telling attribute, if there are any."""
+        asked = entity, directed_relation, candidate
+        mentions = sorted(self._mentions(*asked), key=lambda item: -item["lower_bound"])
+        return mentions[:1] + self._attribute(*asked)
+
+    def _mentions(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
+        if not self._nodes.model.text or entity == candidate:
+            return
+        names = entity_names(self._data, [entity, candidate])
+        relation = relation_name(self._data, directed_relation // 2)
+        for way in range(2):
+            if self._mentioned(entity, way)[candidate]:
+                support, pairs = self._record(directed_relation, way)
+                order = -1 if way != directed_relation % 2 else 1
+                head, tail = ("the first", "the last")[::order]
+                said = " mentions ".join(names[:: -1 if way else 1])
+                sentence = f"{said}. In {support:,} of {pairs:,} such pairs, "
+                sentence += f"{outcome(head, relation, tail)}."
+                rule = f"{' mentions '.join('HT'[::order])} => (H, {relation}, T)"
+                if support >= MIN_SUPPORT:
+                    yield _item("mention", sentence, rule, support, pairs)
+
+    def _mentioned(self, entity: int, way: int) -> np.ndarray:
+        found = np.zeros(self._index.entity_count, np.float32)
+        for measure in _MENTIONS[way]:
+            self._nodes.overlap.add(np.array([entity], np.int32), measure, found)
+        found[entity] = 0
+        return found > 0
+
+    def _count_mentions(self, directed_relation: int, way: int) -> tuple[int, int]:
+        """Among the entities that have the relation: the mentions that are facts, and all."""
+        askers = np.unique(self._index.edges(directed_relation)[0])
+        support = pairs = 0
+        for entity in askers[:: -(-len(askers) // _MAX_COUNTED) or 1]:
+            found = self._mentioned(entity, way)
+            support += found[self._index.answers(entity, directed_relation)].sum()
+            pairs += found.sum()
+        return int(support), int(pairs)
+
+    def _attribute(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
+        index, found = self._index, []
+        for own in index.once(self._nodes.comparisons).of(directed_relation):
+            measure = own.measure(index.graph, directed_relation, entity, np.array([candidate]))
+            (place,) = own.bins(measure)
+            if (
+                own.role != OWN
+                and np.isfinite(measure[0])
+                and own.log_ratios[place] >= _MIN_LOG_RATIO
+            ):
+                found.append((own.log_ratios[place] + (own.role == ENDS), own, measure[0], place))
+        if not found:
+            return []
+        _, own, measure, place = max(found, key=lambda each: each[0])
+        relation = relation_name(self._data, directed_relation // 2)
+        names = entity_names(self._data, [entity, candidate])
+        # The random pairs in this range stand for all pairs of an asker and a possible answer.
+        rivals = index.source_count(directed_relation ^ 1) / index.mean_answers[directed_relation]
+        support = int(own.true_counts[place])
+        pairs = max(support, round(support * rivals / np.exp(own.log_ratios[place])))
+        rule = f"{own.asked.name} => (H, {relation}, T)"
+        return [_item("attribute", _sentence(own, measure, names, relation), rule, support, pairs)]
+
+
+def _sentence(own: Comparison, measure: float, names: list[str], relation: str) -> str:
+    use, name, (low, high) = own.asked.use, own.asked.name, own.usual
+    linked = f"pairs linked by {relation}"
+    if own.role == ENDS and use == PLACE:
+        return f"They are {measure:,.0f} km apart; {linked} are usually within {_round(high)} km."
+    if own.role == ENDS and use == LEVEL:
+        share = own.true_counts[int(measure)] / own.true_counts[:-1].sum()
+        verb = "differs" if measure else "is the same"
+        return f"Their {name} {verb}, as in {share:.0%} of {linked}."
+    unit = {DATE: " years", PLACE: " km"}.get(use, "")
+    if own.role == ENDS:
+        return (
+            f"The {name} of {names[1]} less the {own.given.name} of {names[0]} is {_round(measure)}"
+            f"{unit}; for {linked} it is usually from {_round(low)} to {_round(high)}."
+        )
+    subject, other = names[:: -1 if own.role == ANSWERS else 1]
+    peers = f"linked to {other} by {relation}"
+    if use == LEVEL:
+        return f"{subject} has the same {name} as {1 - measure:.0%} of those {peers}."
+    what = subject if use == PLACE else f"The {name} of {subject}"
+    usual = f"up to {_round(high)} is usual"
+    return f"{what} is {_round(measure)}{unit} from the nearest one {peers}; {usual}."
+
+
+def _round(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.10g}"
+
+
+def _item(kind: str, sentence: str, rule: str, support: int, pairs: int) -> Item:
+    figures = {
+        "confidence": support / (pairs + SMOOTHING),
+        "lower_bound": lower_bound(support, pairs),
+    }
+    return {
+        "sentence": sentence,
+        "rule": rule,
+        "kind": kind,
+        **figures,
+        "support": support,
+        "pairs": pairs,
+        "facts": [],
+    }

@@ -1,0 +1,88 @@
+"""Facts as English clauses, with names wherever the data has any."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.rdf import last_part
+
+_AUXILIARIES = {"is", "are", "was", "were", "has", "have", "had", "can", "may", "does", "isa"}
+_PREPOSITIONS = {"of", "in", "on", "at", "to", "by", "for", "from", "with", "as", "into", "than"}
+_WORD = re.compile("[a-z]+|[A-Z]?[a-z]{2,}")
+
+
+@lru_cache(4096)
+def verb_of(relation: str) -> str:
+    """What stands between a fact's two ends, judged by the form of the relation's name.
+
+    `borders` stays as it is, `locatedIn` becomes "is located in", and `capital` "has the capital".
+    """
+    plain = re.sub(r"^\w+:(?=\w)", "", last_part(relation))
+    words = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", plain).split()
+    if not words or not _WORD.fullmatch(words[0]):  # a code, or another language
+        return f"is linked by {' '.join(words) or relation} to"
+    words = [word.lower() if word.istitle() else word for word in words]
+    first, text = words[0], " ".join(words)
+    if first in _AUXILIARIES or (first.endswith("s") and not first.endswith(("ss", "us", "is"))):
+        return text
+    if words[-1] in _PREPOSITIONS:
+        return f"is {text}"
+    return text if first.endswith("ed") and len(first) > 5 else f"has the {text}"
+
+
+def clause(head: str, relation: str, tail: str) -> str:
+    return f"{head} {verb_of(relation)} {tail}"
+
+
+def outcome(head: str, relation: str, tail: str) -> str:
+    """A clause whose ends are descriptions, such as "the first", and not names."""
+    verb = verb_of(relation)
+    if verb.startswith("has the "):
+        return f"{tail} is {verb.removeprefix('has ')} of {head}"
+    return f"{head} {verb} {tail}"
+
+
+def chain_of(facts: Sequence[Sequence[str]]) -> str:
+    """One sentence, without its full stop, for the facts along a path."""
+    text, last = clause(*facts[0]), facts[0][2]
+    for before, (head, relation, tail) in pairwise(facts):
+        if [*before[1:]] == [relation, tail]:
+            text, last = (
+                f"{text}, as {'is' if verb_of(relation)[:3] == 'is ' else 'does'} {head}",
+                head,
+            )
+        else:
+            subject = "which" if head == last else f"and {head}"
+            text, last = f"{text}, {clause(subject, relation, tail)}", tail
+    return text
+
+
+def entity_name(data: Dataset, entity: int) -> str:
+    label = data.entities[entity]
+    return data.names.entities.get(label, label)
+
+
+def entity_names(data: Dataset, entities: Sequence[int]) -> list[str]:
+    """Namesakes among them are told apart by their labels."""
+    names = [entity_name(data, entity) for entity in entities]
+    labels = [data.entities[entity] for entity in entities]
+    return [
+        name
+        if names.count(name) == labels.count(label)
+        else label
+        if name in label
+        else f"{name} ({label})"
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
+def relation_name(data: Dataset, relation: int) -> str:
+    label = data.relations[relation]
+    return data.names.relations.get(label, label)
+
+
+def fact_clause(data: Dataset, fact: Sequence[int]) -> str:
+    head, tail = entity_names(data, [fact[0], fact[2]])
+    return clause(head, relation_name(data, fact[1]), tail)

@@ -1,0 +1,117 @@
+"""Text as words and terms, in any script and with no model of a language."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+_STEM = 4  # letters at each end of a word
+
+
+class _Letters(dict[int, str]):
+    """For `str.translate`: lower case, no accents, and a space around each word."""
+
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        if unicodedata.category(letter)[0] in "PSZC":
+            self[code] = " "
+        elif unicodedata.name(letter, "").startswith(_UNSPACED):
+            self[code] = f" {letter} "
+        else:
+            parts = unicodedata.normalize("NFKD", letter).casefold()
+            plain = "".join(part for part in parts if not "\u0300" <= part <= "\u036f")
+            self[code] = unicodedata.normalize("NFC", plain)
+        return self[code]
+
+
+_LETTERS = _Letters()
+
+
+def words_of(text: str) -> list[str]:
+    """In a script that has no spaces, each character is a word."""
+    return text.translate(_LETTERS).split()
+
+
+def term_counts(texts: Sequence[list[str]]) -> tuple[sparse.csr_array, pd.Index]:
+    """A row for each list of words, and a column for each term, in sorted order.
+
+    A word's terms are itself and its two ends, which match its other forms and its compounds. Two
+    neighbouring characters of a script without spaces are a term too.
+    """
+    texts = [
+        own + [a + b for a, b in pairwise(own) if _is_sign(a) and _is_sign(b)] for own in texts
+    ]
+    in_texts, words = count_matrix(texts)
+    ends = [
+        [
+            word,
+            *[f"{word[:_STEM]}-"] * (len(word) >= _STEM),
+            *[f"-{word[-_STEM:]}"] * (len(word) > 5),
+        ]
+        for word in words
+    ]
+    in_words, terms = count_matrix(ends)
+    return in_texts @ in_words, terms
+
+
+def count_matrix(rows: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, pd.Index]:
+    """How often each row has each item, and the items in sorted order."""
+    columns, items = pd.factorize(np.fromiter(chain(*rows), object), sort=True)
+    starts = np.cumsum([0, *map(len, rows)])
+    counts = sparse.csr_array(
+        (np.ones(len(columns), np.float32), columns, starts), (len(rows), len(items))
+    )
+    counts.sum_duplicates()
+    return counts, pd.Index(items, object)
+
+
+def rarities(counts: sparse.csr_array) -> np.ndarray:
+    """Each term's inverse document frequency, among the rows that have any term."""
+    holders = np.bincount(counts.indices, minlength=counts.shape[1])
+    return np.log(
+        (np.count_nonzero(np.diff(counts.indptr)) + 1) / (holders + 0.5), dtype=np.float32
+    )
+
+
+def weighted(counts: sparse.csr_array, weights: np.ndarray, power: int = 2) -> sparse.csr_array:
+    """Rows in which each term that occurs has its weight. Their powers add up to 1."""
+    rows = counts.sign() @ sparse.diags_array(weights)
+    rows.eliminate_zeros()
+    lengths = rows.power(power).sum(axis=1) ** (1 / power)
+    return sparse.csr_array(
+        sparse.diags_array(1 / np.maximum(lengths, 1e-9)) @ rows, dtype=np.float32
+    )
+
+
+def mentions(texts: Sequence[list[str]], names: Mapping[tuple[str, ...], int]) -> sparse.csr_array:
+    """A row for each text and a column for each name. A mention counts for more the earlier it is.
+
+    A name's last word may have one or two more letters in the text, as a plural has.
+    """
+    openings = {name[:length] for name in names for length in range(1, len(name))}
+    found = []
+    for words in texts:
+        own: dict[int, float] = {}
+        for start in range(len(words)):
+            before: tuple[str, ...] = ()
+            for word in words[start:]:
+                name = names.get((*before, word))
+                for cut in (1, 2):
+                    if name is None and len(word) - cut >= 3:
+                        name = names.get((*before, word[:-cut]))
+                if name is not None:
+                    own.setdefault(name, 1 / (1 + start / 8))
+                if (before := (*before, word)) not in openings:
+                    break
+        found.append(own)
+    values = np.fromiter(chain(*(own.values() for own in found)), np.float32)
+    places = np.fromiter(chain(*found), np.int32), np.cumsum([0, *map(len, found)])
+    return sparse.csr_array((values, *places), (len(texts), len(names)))
+
+
+def _is_sign(word: str) -> bool:
+    return len(word) == 1 and not word.isascii()

@@ -1,0 +1,56 @@
+"""What validation says of a re-ranker, each query by the network that was fitted without it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.ranking import calibration
+from kbfactor.ranking.calibration import Calibration, TopCandidates, calibrate
+from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks
+from kbfactor.ranking.options import SIDES
+from kbfactor.rerank.reranker import Reranker, with_columns
+from kbfactor.rerank.shortlists import Shortlists
+
+
+@dataclass
+class Judgement:
+    """The reciprocal ranks of each block, before the re-ranker and after it."""
+
+    before: list[np.ndarray] = field(default_factory=list)
+    after: list[np.ndarray] = field(default_factory=list)
+    sides: list[str] = field(default_factory=list)
+    calibration: Calibration | None = None
+
+    def mrr(self, ranks: list[np.ndarray], sides: str) -> float | None:
+        own = [part for part, side in zip(ranks, self.sides, strict=True) if side in SIDES[sides]]
+        return float(np.concatenate(own).mean()) if own else None
+
+    def gains(self, errors: float) -> bool:
+        """By more than so many standard errors of the gain."""
+        gains = np.concatenate(self.after) - np.concatenate(self.before)
+        return bool(gains.mean() > errors * (gains.std() + 1e-9) / np.sqrt(len(gains)))
+
+
+def judge(
+    data: Dataset,
+    reranker: Reranker,
+    blocks: list[Block],
+    shortlists: Sequence[Shortlists],
+    calibrates: bool,
+) -> Judgement:
+    """`shortlists` are those of the first `blocks`."""
+    found, seen = Judgement(), list[tuple[Block, calibration.TopCandidates]]()
+    known, trained = answers_by_side(data.known()), answers_by_side(data.ids["train"])
+    calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
+    for block, lists in zip(blocks, shortlists, strict=False):
+        plain = reranker.plain_scores(block.queries)
+        scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
+        for ranks, own in ((found.before, plain), (found.after, scores)):
+            ranks.append(block.reciprocal_ranks(with_columns(own, len(data.entities)), known))
+        found.sides.append(block.queries.side)
+        if calibrates and len(seen) < len(first_blocks(blocks, calibration.MAX_QUERIES)):
+            seen.append((block, TopCandidates.of(block.queries, scores[:, :-1], trained)))
+    found.calibration = calibrate(seen) if seen else None
+    return found

@@ -1,0 +1,146 @@
+"""`audit` and `duplicates`, on graphs with planted errors."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import FAMILY_RUN, as_set, frame, random_splits
+from planting import split_entities
+
+import kbfactor
+from kbfactor.budget import never
+from kbfactor.data.dataset import Facts
+from kbfactor.graph.index import PathIndex
+from kbfactor.inference.audit.signals import signals
+from kbfactor.inference.duplicates.finder import Finder
+from kbfactor.settings import Settings
+
+TRIPLE = ["head", "relation", "tail"]
+WRONG = [
+    ("Senegal", "borders", "Mexico"),
+    ("Peru", "borders", "Nepal"),
+    ("Nepal", "borders", "Peru"),
+    ("Chile", "continent", "Asia"),
+    ("Euro", "language", "French"),
+    ("Hamburg", "country", "Kenya"),
+]
+
+
+@pytest.fixture(scope="module")
+def geo():
+    data = kbfactor.load_dataset("geo")
+    return data.decode(data.known())
+
+
+@pytest.fixture(scope="module")
+def spoiled(geo):
+    """The last error takes the place of the true fact."""
+    kept = geo.query("not (head == 'Hamburg' and relation == 'country')")
+    facts = pd.concat([kept, pd.DataFrame(WRONG, columns=TRIPLE)])
+    return kbfactor.train(facts, preset="instant", all_facts=True, progress=False)
+
+
+@pytest.mark.slow
+def test_the_planted_errors_come_first_each_with_its_evidence(spoiled):
+    doubts = spoiled.audit(top=100, explain=True)  # under 2% of the facts
+    assert doubts["doubt"].is_monotonic_decreasing
+    rows = doubts.set_index(TRIPLE).loc[WRONG]
+    assert "one way only" in rows["reason"].iloc[0] and "one way only" not in rows["reason"].iloc[1]
+    assert "Chile has the continent South America" in rows["reason"].iloc[3]
+    assert "Euro seems to be of the wrong kind" in rows["reason"].iloc[4]
+    assert rows["new_tail"].fillna("").tolist() == [*[""] * 5, "Germany"]
+    assert as_set(doubts[TRIPLE][:5]) > {WRONG[0], WRONG[3], WRONG[4]}
+    assert set(spoiled.audit(relation="continent", top=5)["relation"]) == {"continent"}
+
+
+@pytest.mark.slow
+def test_entities_with_few_facts_do_not_fill_the_list(spoiled):
+    facts = spoiled.data.train
+    degrees = Counter([*facts["head"], *facts["tail"]])
+
+    def lone_share(rows):
+        return np.mean(np.minimum(rows["head"].map(degrees), rows["tail"].map(degrees)) == 1)
+
+    assert lone_share(spoiled.audit(top=100)) <= lone_share(facts)
+
+
+@pytest.mark.slow
+def test_a_no_in_its_sheet_removes_the_fact_and_its_mirror_at_the_next_update(spoiled, tmp_path):
+    run = kbfactor.train(from_run=spoiled, all_facts=True, progress=False)
+    run.audit(top=100, out=tmp_path / "doubts.xlsx")
+    sheet = pd.read_excel(tmp_path / "doubts.xlsx")
+    is_wrong = [tuple(row) in (WRONG[0], WRONG[1], WRONG[4]) for row in sheet[TRIPLE].to_numpy()]
+    assert run.review(sheet.assign(verdict=np.where(is_wrong, "no", "")))["rejected"] == 3
+    assert not as_set(run.audit(top=100)[TRIPLE]) & {*WRONG[:3]}
+    later = kbfactor.train(from_run=run, all_facts=True, progress=False)
+    assert as_set(run.data.train) - as_set(later.data.train) == {*WRONG[:3], WRONG[4]}
+
+
+def test_a_stated_fact_has_the_signals_that_it_would_have_outside_the_graph():
+    facts = kbfactor.load_dataset(random_splits(entities=25, sizes=(200, 1, 1))).training_facts()
+    settings, triples = Settings(path_length=2), facts.triples
+    whole = signals(PathIndex.mined(facts, settings, never), triples, np.ones(len(triples)))
+    pairs = Counter(map(frozenset, triples[:, ::2].tolist()))
+    lone = [
+        n
+        for n, own in enumerate(triples[:, ::2].tolist())
+        if pairs[frozenset(own)] == 1 < len({*own})
+    ]
+    names = ["walk of 2", "peers", "mean peers", "shared", "answers", "degree"]
+    columns = [f"{end} {name}" for end in ("head", "tail") for name in names]
+    for place in lone[:10]:
+        rest = Facts(np.delete(triples, place, axis=0), facts.entity_count, facts.relation_count)
+        alone = signals(PathIndex.mined(rest, settings, never), triples[[place]], np.zeros(1))
+        np.testing.assert_allclose(whole.loc[place, columns], alone.loc[0, columns], atol=1e-6)
+
+
+def test_the_commands_print_json_and_refuse_a_tiny_graph(cli, tmp_path):
+    (first,) = json.loads(cli("audit", FAMILY_RUN, "--top", 1, "--json").stdout)
+    assert {*TRIPLE, "doubt"} <= first.keys()
+    (first,) = json.loads(cli("duplicates", FAMILY_RUN, "--top", 1, "--json").stdout)
+    assert first.keys() == {"first", "second", "score"}
+    frame("a r b", "b r c").to_csv(tmp_path / "tiny.csv", index=False)
+    refused = cli("audit", tmp_path / "tiny.csv")
+    assert refused.exit_code == 2 and "needs 50 facts" in refused.stderr
+    assert cli("duplicates", tmp_path / "tiny.csv").exit_code == 0
+
+
+@pytest.mark.slow
+def test_split_entities_are_found_among_a_small_share_of_the_pairs(geo):
+    countries = geo.query("relation not in ('country', 'time_zone', 'capital')")
+    labels = {*countries["head"], *countries["tail"]}
+    facts, names, true = split_entities(countries, dict(zip(labels, labels, strict=True)), 0.03, 5)
+    named = pd.DataFrame(names.items(), columns=["id", "name"])
+    run = kbfactor.train(facts, names=named, preset="instant", all_facts=True, progress=False)
+    found = run.duplicates(top=3 * len(true), explain=True)
+    pairs = {(min(p), max(p)) for p in found[["first", "second"]].to_numpy().tolist()}
+    assert len(pairs & true) > 0.7 * len(true)
+    assert "Their names are" in found["reason"][0]
+    assert len(Finder(run._context()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
+
+
+def test_attributes_tell_which_namesake_is_the_double():
+    facts = frame(*(f"p{n} lives_in town{n // 3}" for n in range(30)))
+    nodes = pd.DataFrame({"id": [f"p{n}" for n in range(30)], "born": range(1950, 1980)})
+    nodes["name"] = ["Ann Lee"] * 3 + [f"{a}{b}ton" for a in "ABCDEFGHI" for b in "aeo"]
+    for double in (1, 2):
+        own = nodes.assign(born=nodes["born"].mask(nodes.index == double, 1950))
+        assert kbfactor.duplicates(facts, nodes=own, top=1)[["first", "second"]].iloc[
+            0
+        ].tolist() == ["p0", f"p{double}"]
+
+
+@pytest.mark.slow
+def test_discover_says_when_a_lead_only_reflects_a_pair_until_that_is_rejected(geo):
+    own = geo[(geo[["head", "tail"]] == "Germany").any(axis=1)]
+    double = own.query("relation in ('borders', 'language')").replace("Germany", "Germanny")
+    run = kbfactor.train(pd.concat([geo, double]), preset="instant", all_facts=True, progress=False)
+    asked = {"heads": ["Germanny"], "relation": "continent", "top": 1}
+    assert run.discover(**asked)["status"].item() == "likely duplicates: Germanny and Germany"
+    pair = run.duplicates(top=1)
+    assert pair[["first", "second"]].iloc[0].tolist() == ["Germanny", "Germany"]
+    run.review(pair.assign(verdict="no"))
+    assert run.discover(**asked)["status"].item() == "ok"
+    assert "Germanny" not in run.duplicates(top=1)["first"].tolist()
