@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
 .PHONY: reproduce-table2 reproduce-joint reproduce-walk
-.PHONY: pretrain inductive
+.PHONY: pretrain inductive audit duplicates verdicts
 .PHONY: reproduce-nlfm bench-answers bench-tables bench-peers bench-scale bench-gpu
 
 demo: $(INSTALLED)
@@ -44,7 +44,7 @@ reproduce-nlfm: $(INSTALLED)
 bench-peers: $(INSTALLED)
 	@$(BIN)/python experiments/side_by_side.py $(OPTIONS)
 
-pretrain inductive: $(INSTALLED)
+pretrain inductive audit duplicates verdicts: $(INSTALLED)
 	@$(BIN)/python experiments/$@.py $(OPTIONS)
 
 bench-answers: $(INSTALLED)

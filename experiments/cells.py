@@ -30,6 +30,9 @@ _RESULT = "cell.json"
 _THREAD_COUNTS = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
+Rows = list[dict[str, Any]]  # a cell's figures, with a row for each protocol
+
+
 @dataclass(frozen=True)
 class Cell:
     dataset: str
@@ -65,6 +68,8 @@ class Job:
     both_losses: bool = False
     processes: int = 1  # cells that train at once
     kept_only: bool = False  # train nothing
+    recorded: dict[str, Rows] = field(default_factory=dict)  # by folder; these need no training
+    made: dict[str, Rows] = field(default_factory=dict)  # every cell that was shown
     problems: list[str] = field(default_factory=list)
     failed: bool = False
 
@@ -96,21 +101,27 @@ class Job:
     def results(self, cells: Iterable[Cell]) -> pd.DataFrame:
         """A row for each cell and protocol, after training the cells that are not yet kept."""
         places = {cell: self.place(cell) for cell in cells}
-        waiting = [cell for cell, place in places.items() if not (place / _RESULT).exists()]
+        waiting = [cell for cell, place in places.items() if not self._rows(place)]
         _say(f"{len(places) - len(waiting)} of {len(places)} cells are kept in {self.folder}.")
         if not self.kept_only:
             self._train_all(waiting)
+        self.made |= {place.name: own for place in places.values() if (own := self._rows(place))}
         rows = pd.DataFrame(
-            row | {"dataset": cell.dataset, "most_epochs": cell.settings.epochs, "cell": cell}
+            asdict(cell.settings)
+            | row
+            | {"dataset": cell.dataset, "most_epochs": cell.settings.epochs, "cell": cell}
             for cell, place in places.items()
-            if (place / _RESULT).exists()
-            for row in json.loads((place / _RESULT).read_bytes())
+            for row in self.made.get(place.name, ())
         )
         if rows.empty:
             raise click.ClickException(" ".join(["No cell was made.", *self.problems]))
         rows.loc[rows["model"].isin(BASELINES), "loss"] = ""
         rows = rows.fillna({"joint": ""}).astype({"valid_mrr": float})
         return _with_best_loss(rows) if self.both_losses else rows
+
+    def _rows(self, place: Path) -> Rows:
+        file = place / _RESULT
+        return json.loads(file.read_bytes()) if file.exists() else self.recorded.get(place.name, [])
 
     def _train_all(self, waiting: Sequence[Cell]) -> None:
         """Cells side by side use the cores better than one cell's threads do.
@@ -195,7 +206,7 @@ def _train(data: kbfactor.Dataset, settings: Settings, place: Path) -> None:
     if valid_mrr is None and len(run.data.ids["valid"]):
         valid_mrr = run.evaluate(split="valid").mrr
     shared = {
-        **run.settings,
+        **{name: run.settings[name] for name in ("loss", "joint", "penalty")},
         "epochs": run.summary["epochs"],
         "best_epoch": run.summary["best_epoch"],
         "penalty_trials": run.summary["penalty_trials"],

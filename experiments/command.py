@@ -22,6 +22,7 @@ from kbfactor.text import printable
 ROOT = Path(__file__).parent.parent
 DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")
 _PARTS = ("e", "transe", "distmult", "complex", "f", *BASELINES)
+_RECORD = "cells.json"  # the figures of every cell that a table has shown
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 # From the job and the models asked for, if any, to rows indexed by preset and a Markdown page.
@@ -54,6 +55,9 @@ def command(
         help="Cells that train at once. Each takes up to 5 GB.",
     )
     @click.option("--kept-only", is_flag=True, help="Train nothing, and show the finished cells.")
+    @click.option(
+        "--use-recorded", is_flag=True, help=f"Do not train the cells that {_RECORD} in --out has."
+    )
     @setting_options
     def main(
         datasets: str,
@@ -65,6 +69,7 @@ def command(
         cells: Path,
         processes: int,
         kept_only: bool,
+        use_recorded: bool,
         **settings: Any,
     ) -> None:
         given = {setting: value for setting, value in settings.items() if value is not None}
@@ -72,6 +77,8 @@ def command(
             _require_sound(listed(models), listed(seeds), losses, given)
             seed_list = [int(seed) for seed in listed(seeds)] or [0]
             job = Job({}, seed_list, given, cells, losses == "both", processes, kept_only)
+            record = json.loads((out / _RECORD).read_bytes()) if (out / _RECORD).exists() else {}
+            job.recorded = record if use_recorded else {}
             _load(job, listed(datasets) or usual_data, accept_terms)
             out.mkdir(parents=True, exist_ok=True)
             rows, page = experiment(job, ["+".join(split_sum(m)) for m in listed(models)])
@@ -80,6 +87,10 @@ def command(
         for preset, own in rows.groupby(level="preset"):
             file = f"{name}.csv" if preset == "paper" else f"{name}-{preset}.csv"
             write_whole(out / file, own.to_csv(index=False, lineterminator="\n"))
+        lines = (
+            f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted((record | job.made).items())
+        )
+        write_whole(out / _RECORD, "{\n" + ",\n".join(lines) + "\n}\n")
         write_whole(out / f"{name}.md", page)
         click.echo(page)
         click.echo(f"Saved {name}.md and its CSV files in {out}.", err=True)
@@ -90,17 +101,24 @@ def command(
 
 
 def write_sections(
-    path: Path, opening: Sequence[str], parts: dict[str, Callable[[Path], str]], runs: Path
+    path: Path,
+    opening: Sequence[str],
+    parts: dict[str, Callable[[Path], str]],
+    runs: Path,
+    gap: str = "\n\n",
 ) -> None:
-    """A page with a section from each part, which works in a folder of its own, and only once."""
-    sections = list(opening)
+    """A page with a section from each part, which works in a folder of its own, and only once.
+
+    With a `gap` of one line break, the parts are the rows of a table that `opening` begins.
+    """
+    sections = ["\n\n".join(opening)]
     for name, part in parts.items():
         (work := runs / name).mkdir(parents=True, exist_ok=True)
         if not (done := work / "section.json").exists():
             write_whole(done, json.dumps(part(work)))
         sections.append(json.loads(done.read_bytes()))
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, page := "\n\n".join(sections) + "\n")
+    write_whole(path, page := gap.join(sections) + "\n")
     click.echo(page)
 
 

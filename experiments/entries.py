@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from csv import QUOTE_NONE
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -35,10 +36,23 @@ def result(entry: Entry, folder: Path) -> dict[str, Any]:
     key = hashlib.sha256(repr((kbfactor.__version__, entry[1:])).encode() + data.known().tobytes())
     place = folder / f"{data.name}-{key.hexdigest()[:12]}"
     if not (place / "entry.json").exists():
-        options = *entry.options.split(), "--seed", entry.seed, "--out", place, "--overwrite"
+        options = *_with_files(entry, folder), "--seed", entry.seed, "--out", place, "--overwrite"
         cost = measured("train", entry.dataset, *options)
         write_whole(place / "entry.json", json.dumps(cost | _measure(place, data), indent=1))
     return entry._asdict() | json.loads((place / "entry.json").read_bytes())
+
+
+def _with_files(entry: Entry, folder: Path) -> list[object]:
+    """The options, with a path for each of the words that stand for a file."""
+    root = Path(os.environ.get("KBFACTOR_DATA", "."))
+    files = {"TEXT": root / "text" / f"{entry.dataset}.tsv.gz", "SHUFFLED": folder / "shuffled.tsv"}
+    files["LITERALS"] = root / entry.dataset / "literals.txt.gz"
+    if "SHUFFLED" in entry.options:
+        folder.mkdir(parents=True, exist_ok=True)
+        rows = pd.read_csv(files["TEXT"], sep="\t", dtype=str, na_filter=False, quoting=QUOTE_NONE)
+        rows["id"] = np.random.default_rng(0).permutation(rows["id"])
+        rows.to_csv(files["SHUFFLED"], sep="\t", index=False)
+    return [files.get(word, word) for word in entry.options.split()]
 
 
 def measured(*arguments: object, out: Path | None = None) -> dict[str, float]:
@@ -71,10 +85,25 @@ def _measure(place: Path, data: kbfactor.Dataset) -> dict[str, Any]:
     test = run.evaluate()
     found |= {"mrr": test.mrr, "hits@1": test.hits[1], "hits@10": test.hits[10]}
     found["mrr_error"] = mrr_standard_error(test.ranks)
+    if run.summary["node_columns"]:
+        found |= _without_facts(run, test.ranks)
     if "probability" in run.predict(**queries[0]):
         found["calibration_error"] = _calibration_error(run, queries)
         found["hard_negatives"] = _hard_negative_accuracy(run, data.source)
     return found
+
+
+def _without_facts(run: kbfactor.Run, ranks: pd.DataFrame) -> dict[str, float]:
+    """On the queries about an entity that has no training fact: the run's MRR, and counting's."""
+    given = ranks["head"].where(ranks["side"] == "tail", ranks["tail"])
+    is_new = ~given.isin(run.data.train[["head", "tail"]].to_numpy().ravel())
+    if not is_new.any():
+        return {}
+    counted = kbfactor.train(run.data, model="mfreq-relation", progress=False).evaluate(
+        sides="both"
+    )
+    mrrs = (own["reciprocal_rank"][is_new].mean() for own in (ranks, counted.ranks))
+    return dict(zip(("new_mrr", "new_counted_mrr"), mrrs, strict=True))
 
 
 def mrr_standard_error(ranks: pd.DataFrame) -> float:

@@ -88,6 +88,8 @@ def page(title: str, target: str, job: Job, rows: pd.DataFrame, sections: Sequen
         f"In minutes of processor time, these runs took {each}. The largest took "
         f"{once['peak_gb'].max():.1f} GB."
     )
+    for note, own in once.groupby("note") if "note" in once else ():
+        cost += f" Of the {len(once)} cells, {len(own)} {note}"
     missing = ["## Missing", "\n".join(f"- {_as_text(problem)}" for problem in job.problems)]
     return "\n\n".join([f"# {title}", lead, *sections, cost, *missing * bool(job.problems)]) + "\n"
 

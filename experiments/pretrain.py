@@ -12,7 +12,6 @@ import pandas as pd
 from cells import write_whole
 
 from kbfactor.budget import Budget, never
-from kbfactor.cli import quiet_tensorflow
 from kbfactor.data.dataset import Dataset
 from kbfactor.graph.index import PathIndex
 from kbfactor.graph.rules import no_rules
@@ -22,9 +21,11 @@ from kbfactor.inference.discovery.demand import MISSING_ODDS
 from kbfactor.inference.discovery.discoverer import LEAST_EFFORT, Discoverer
 from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
-from kbfactor.rerank.features import FEATURE_GROUPS, SOURCES
+from kbfactor.rerank.features import constants, paths, range_fit
+from kbfactor.rerank.features import counts as counting
+from kbfactor.rerank.network import Network
 from kbfactor.rerank.reranker import Reranker
-from kbfactor.rerank.shortlists import Shortlister
+from kbfactor.rerank.shortlists import Shortlister, default_sources
 from kbfactor.rerank.weights import PATHS, RerankerWeights
 from kbfactor.settings import Settings
 from kbfactor.store.paths_file import write_paths
@@ -32,6 +33,7 @@ from kbfactor.store.pretrained import CURVES_FILE, WEIGHTS_FILE
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.instant import instant_run
 from kbfactor.training.reranker.examples import NO_FOLD, examples_of, join
+from kbfactor.training.reranker.learning import fit_network
 
 # How many samples are cut from each graph. None holds anything of Freebase, WordNet or NELL.
 _FITTED_ON = {
@@ -47,6 +49,7 @@ _FITTED_ON = {
 }
 # The curves are fitted on fresh samples, and on a graph that the network has never seen.
 _CALIBRATED_ON = dict.fromkeys(_FITTED_ON, 2) | {"umls": 2}
+_GROUPS = counting, paths, constants, range_fit  # the others would slow a first answer
 _FACTS = 250  # held-out facts that are asked of a sample
 
 
@@ -62,22 +65,21 @@ def samples(counts: dict[str, int], seed: int) -> Iterator[tuple[Dataset, list[B
 
 
 def fitted(counts: dict[str, int]) -> RerankerWeights:
-    from kbfactor.training.reranker.learning import fit_network
-
     parts, random, settings = [], np.random.default_rng(0), Settings()
-    sources = {source.name: source.weight for source in SOURCES}
-    features = [*chain(*(group.names for group in FEATURE_GROUPS))]
+    features = [*chain(*(group.FEATURES.names for group in _GROUPS))]
     for data, blocks in samples(counts, seed=0):
         index = PathIndex.mined(data.training_facts(), settings, never)
-        reranker = Reranker(Shortlister(index, settings.shortlist, False, sources, features))
+        reranker = Reranker(
+            Shortlister(index, settings.shortlist, False, default_sources(), features)
+        )
         for block in blocks:
             lists = reranker.shortlist(block.queries)[1]
             parts.append(examples_of(block, lists, np.full(len(block.queries), NO_FOLD), random))
     examples = join(parts)
     examples.directed_relations[:] = 0  # one vector serves every relation
     click.echo(f"Fitting on {len(examples.folds):,} questions", err=True)
-    network = fit_network(examples, lists.names, (), 1, 0, never)
-    assert network
+    sources = reranker.shortlister.sources
+    network = Network(lists.names, fit_network(examples, lists.names, (), 1, 0, never), sources)
     return RerankerWeights(no_rules(1), {PATHS: network}, sources=sources)
 
 
@@ -86,7 +88,7 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
     seen, pools = [], []
     settings = resolve_settings(preset="instant", calibrate=False)
     for data, blocks in samples(counts, seed=1000):
-        context = Context(instant_run(data, settings, False, Budget(None), lambda _: None))
+        context = Context(instant_run(data, settings, False, Budget(None), False))
         known, score = answers_by_side(context.trained.triples), context.predictor.block_scorer()
         for block in blocks:
             scores = score(block.queries)[:, : context.trained.entity_count]
@@ -105,9 +107,11 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
 
 
 @click.command(help=__doc__)
-def main() -> None:
-    quiet_tensorflow()
-    weights = fitted(_FITTED_ON)
+@click.option(
+    "--without", type=click.Choice(_FITTED_ON), help="Leave a graph out, to measure on it fairly."
+)
+def main(without: str | None) -> None:
+    weights = fitted(_FITTED_ON | ({without: 0} if without else {}))
     WEIGHTS_FILE.unlink(missing_ok=True)
     write_paths(WEIGHTS_FILE, weights)
     write_whole(CURVES_FILE, json.dumps(curves(_CALIBRATED_ON), indent=2) + "\n")

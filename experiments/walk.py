@@ -41,7 +41,12 @@ def walk(job: Job, models: Sequence[str]) -> tuple[pd.DataFrame, str]:
         steps[name, _LAST] = job.cells(name, "distmult", "ijcai")
     rows = job.results(chain(*steps.values()))
     rows["step"] = rows["cell"].map({c: label for (_, label), own in steps.items() for c in own})
-    rows["own_first"] = [own_first(kbfactor.load(job.place(cell))) for cell in rows["cell"]]
+    for place in map(job.place, rows["cell"]):
+        if place.exists():  # a recorded cell has the figure, and no run
+            job.made[place.name][0]["own_first"] = own_first(kbfactor.load(place))
+    rows["own_first"] = [
+        job.made[job.place(cell).name][0].get("own_first") for cell in rows["cell"]
+    ]
 
     lines = []
     for key, cells in steps.items():

@@ -1,0 +1,111 @@
+"""`make verdicts`: what `review` learns from a curator who knows the truth."""
+
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+
+import click
+import numpy as np
+import pandas as pd
+from command import FOLDER, ROOT, write_sections
+from pages import table
+
+import kbfactor
+from kbfactor.cli import quiet_tensorflow
+from kbfactor.data.dataset import find_triples
+from kbfactor.data.inverses import with_twins
+
+_HIDDEN_SHARE = 0.2  # of the chosen relations' facts
+_SHEETS, _ROWS, _NEXT = 5, 20, 100
+_REJECTED = 30
+
+
+def hidden_from_some(data: kbfactor.Dataset, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The facts that stay, and those that a third of the relations lose, with their mirrors."""
+    known, random = data.known(), np.random.default_rng(seed)
+    chosen = random.permutation(len(data.relations))[: len(data.relations) // 3]
+    drawn = known[np.isin(known[:, 1], chosen) & (random.random(len(known)) < _HIDDEN_SHARE)]
+    is_hidden = find_triples(known, with_twins(drawn, known)) >= 0
+    return data.decode(known[~is_hidden]), data.decode(known[is_hidden])
+
+
+def are_among(leads: pd.DataFrame, facts: pd.DataFrame) -> pd.Series:
+    return leads[list(facts)].merge(facts.assign(found=True), how="left")["found"].notna()
+
+
+def some_relations(seed: int, options: dict[str, str]) -> Callable[[Path], str]:
+    def measure(work: Path) -> str:
+        kept, hidden = hidden_from_some(kbfactor.load_dataset("codex-s"), seed)
+        kbfactor.train(kept, out=work / "run", overwrite=True, progress=False, **options)  # type: ignore[arg-type]
+        run, sheets, seconds = kbfactor.load(work / "run"), list[pd.DataFrame](), 0.0
+
+        def answered(leads: pd.DataFrame) -> pd.DataFrame:
+            return leads.assign(verdict=np.where(are_among(leads, hidden), "yes", "no"))
+
+        for _ in range(_SHEETS):
+            sheets.append(answered(run.discover(top=_ROWS, exclude=sheets)))
+        lists = [run.discover(top=_NEXT, exclude=sheets)]
+        for _ in range(_SHEETS):
+            sheet, started = answered(run.discover(top=_ROWS)), perf_counter()
+            run.review(sheet)
+            seconds = max(seconds, perf_counter() - started)
+        lists.append(run.discover(top=_NEXT))
+        figures = [
+            f"{are_among(own, hidden).mean():.2f} ({own['probability'].mean():.2f})"
+            for own in lists
+        ]
+        shares = lists[1].attrs["missing_share"], len(hidden) / (len(hidden) + len(kept))
+        cells = [
+            run.settings["preset"],
+            str(seed),
+            *figures,
+            "{:.1%} ({:.1%})".format(*shares),
+            f"{seconds:.1f}",
+        ]
+        return table(cells, []).splitlines()[0]
+
+    return measure
+
+
+def complete_graph(work: Path) -> str:
+    run = kbfactor.train("geo", progress=False)
+    before = run.discover(top=2 * _REJECTED)
+    run.review(before[:_REJECTED].assign(verdict="no"))
+    after = run.discover(top=_REJECTED)
+    old, new = before["probability"][_REJECTED:].mean(), after["probability"].mean()
+    return (
+        f"\n`geo` is all but complete. With the default model, its leads {_REJECTED + 1} to "
+        f"{2 * _REJECTED} have a mean probability of {old:.2f}. After the first {_REJECTED} are "
+        f"rejected, the next {_REJECTED} have {new:.2f}."
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
+@click.option("--runs", type=FOLDER, default=ROOT / "runs/verdicts", help="For the finished parts.")
+def main(out: Path, runs: Path) -> None:
+    quiet_tensorflow()
+    header = [
+        "preset",
+        "seed",
+        "with `--exclude`",
+        "with `review`",
+        "missing share (true)",
+        "seconds of a review",
+    ]
+    opening = [
+        "# Learning from verdicts",
+        "Made by `make verdicts`. A third of CoDEx-S's relations, drawn by the seed, lose a fifth "
+        f"of their facts. {_SHEETS} sheets of {_ROWS} leads are answered from that truth, so a "
+        "lead that is true in the world but was never in CoDEx-S counts as false. A figure is the "
+        f"share of hidden facts among the next {_NEXT} leads, with their mean probability in "
+        "parentheses.",
+        table(header, [], labels=2),
+    ]
+    parts = {f"instant-{seed}": some_relations(seed, {"preset": "instant"}) for seed in (1, 2)}
+    parts |= {"fast-0": some_relations(0, {}), "geo": complete_graph}
+    write_sections(out / "verdicts.md", opening, parts, runs, gap="\n")
+
+
+if __name__ == "__main__":
+    main()
