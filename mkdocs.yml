@@ -24,12 +24,14 @@ nav:
       - docs/training.md
       - The fast preset: docs/fast.md
       - docs/paths.md
+      - docs/nodes.md
       - docs/updating.md
       - docs/scale.md
       - docs/plugins.md
   - Use a run:
       - docs/questions.md
       - docs/discovery.md
+      - docs/curating.md
       - docs/evaluation.md
       - docs/runs.md
       - docs/reference.md
