@@ -217,6 +217,12 @@ def test_novel_favours_entities_with_no_answer(geo):
     assert usual < novel == 10
 
 
+RECORDS = {
+    "path": "In {support:,} of {pairs:,} such pairs",
+    "constant": "The same holds for {pairs:,} others, and {support:,} of those have this answer.",
+}
+
+
 def test_reasons_come_surest_first_and_of_different_kinds(geo):
     rows = geo.predict(head="Austria", relation="language", explain=True)
     for evidence in rows["evidence"]:
@@ -224,9 +230,7 @@ def test_reasons_come_surest_first_and_of_different_kinds(geo):
         assert bounds == sorted(bounds, reverse=True)
         kinds = [(item["kind"], *sorted({fact[1] for fact in item["facts"]})) for item in evidence]
         assert len(kinds) < 3 or len({*kinds}) > 1
-        assert all(
-            f"In {own['support']:,} of {own['pairs']:,} such" in own["sentence"] for own in evidence
-        )
+        assert all(RECORDS[own["kind"]].format(**own) in own["sentence"] for own in evidence)
 
 
 @pytest.mark.parametrize(("support", "pairs"), [(2, 2), (31, 240), (0, 7)])

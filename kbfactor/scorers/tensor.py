@@ -185,14 +185,17 @@ class QueryScorer(TensorScorer):
         self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
     ) -> BlockScorer:
         entity_rows, relation_rows = self.entities.arrays().lookup, relations.arrays().lookup
-        table = self.entities.rows(with_oov=False)
-        if (unseen := candidate_count - table.shape[0]) > 0:
-            table = ops.concatenate([table, ops.repeat(self.entities.oov, unseen, axis=0)])
+        unseen = candidate_count - self.entity_count
+        table = self.entities.rows(with_oov=unseen > 0)
         columns = ops.transpose(self.candidates(table[:candidate_count]))
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
             given = map(ops.convert_to_tensor, (entity_rows(entities), relation_rows(relations)))
-            return self._linked_product(query(*given), columns)
+            scores = self._linked_product(query(*given), columns)
+            if unseen <= 1:
+                return scores
+            # Unseen entities must tie, and a product can round equal columns differently.
+            return ops.concatenate([scores, ops.repeat(scores[:, -1:], unseen - 1, axis=1)], axis=1)
 
         return score_block
 
