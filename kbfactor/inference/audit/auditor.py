@@ -18,10 +18,11 @@ from kbfactor.settings import Settings
 
 WRONG_SHARE = 0.02  # of the stated facts; no graph can tell its own
 _MIN_EXAMPLES, _MAX_EXAMPLES = 20_000, 120_000  # of each class
+_MADE_FOR_EACH_FACT = 25
 _MIN_FACTS = 50
 # Arbitrary errors stand out, so their share of the facts can be estimated. At this share they are
 # taken to be half of all errors.
-_EVEN_SHARE, _LEAST_SHARE, _RECALL = 0.002, 0.0003, 0.8
+_EVEN_SHARE, _LEAST_SHARE, _RECALL = 0.002, 0.001, 0.8
 _REPLACING = 0.25  # of errors, which take a true fact's place and are not added beside it
 _MIRRORED, _MIN_UNMIRRORED = 0.5, 0.05  # shares of a relation's facts
 _MIRRORED_ERRORS = 0.2  # the share of wrong facts that are taken to be stated both ways
@@ -36,9 +37,8 @@ class Auditor:
         self.facts = facts = self.data.training_facts()
         triples, count = facts.triples, facts.relation_count
         random = np.random.default_rng(settings.seed)
-        made, kept_ends, is_plausible = corrupted(
-            facts, int(np.clip(len(triples), _MIN_EXAMPLES, _MAX_EXAMPLES)), random
-        )
+        wanted = np.clip(_MADE_FOR_EACH_FACT * len(triples), _MIN_EXAMPLES, _MAX_EXAMPLES)
+        made, kept_ends, is_plausible = corrupted(facts, int(wanted), random)
         stated = np.vstack([with_twins(triples, triples), triples[:, ::-1]])
         is_false = (find_triples(made, stated) < 0) & (made[:, HEAD] != made[:, TAIL])
         made, kept_ends, is_plausible = made[is_false], kept_ends[is_false], is_plausible[is_false]
