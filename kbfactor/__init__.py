@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kbfactor.api.compare import compare
     from kbfactor.api.instant import audit, discover, duplicates, predict
     from kbfactor.api.manual_training import Training
+    from kbfactor.api.serve import serve
     from kbfactor.api.train import train
     from kbfactor.data.dataset import Dataset
     from kbfactor.data.sources import load_dataset
@@ -52,6 +53,7 @@ __all__ = [
     "rank",
     "register_loss",
     "register_scorer",
+    "serve",
     "split",
     "stats",
     "train",
@@ -79,6 +81,7 @@ _MODULES = {
     "rank": "ranking.ranks",
     "register_loss": "losses",
     "register_scorer": "scorers.base",
+    "serve": "api.serve",
     "split": "data.splits.writing",
     "stats": "data.statistics",
     "train": "api.train",

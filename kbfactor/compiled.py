@@ -60,7 +60,9 @@ def shares(size: int, count: int = THREADS) -> list[slice]:
 
 
 def in_parallel(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
-    list(_pool(os.getpid()).map(work, tasks))
+    """A lone task runs in this thread, so that one question never queues behind a long job."""
+    tasks = list(tasks)
+    list((map if len(tasks) == 1 else _pool(os.getpid()).map)(work, tasks))
 
 
 @cache

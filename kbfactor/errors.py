@@ -1,6 +1,6 @@
 """The error that a user can mend, and help in wording it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 _MAX_NAMES_LISTED = 12
@@ -14,20 +14,29 @@ class ClusterError(InputError):
     """Another task has stopped. That is no fault of this request, so its progress is kept."""
 
 
-def unknown_name(kind: str, name: str, known: Collection[str]) -> InputError:
+class UnknownName(InputError):
+    """A name that matches nothing. `nearest` lists those that are most like it."""
+
+    nearest: Sequence[str] = ()
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> UnknownName:
     """An error that offers the nearest known names, or all of them when they are few."""
     wanted = str(name).casefold()
     by_folded = {label.casefold(): label for label in known}
     nearest = get_close_matches(wanted, by_folded, n=3)
     nearest += sorted((label for label in by_folded if wanted in label), key=len)[:3]
+    nearest = [by_folded[own] for own in dict.fromkeys(nearest)]
     message = f"Unknown {kind} {name!r}."
     if nearest:
-        message += f" Nearest: {', '.join(repr(by_folded[n]) for n in dict.fromkeys(nearest))}."
+        message += f" Nearest: {', '.join(map(repr, nearest))}."
     if len(known) <= _MAX_NAMES_LISTED:
         message += f" Choose from: {', '.join(map(repr, known))}."
     elif not nearest:
         message += f" No name is near it; they look like {next(iter(known))!r}."
-    return InputError(message)
+    error = UnknownName(message)
+    error.nearest = nearest
+    return error
 
 
 def require_known(kind: str, name: str, known: Collection[str]) -> None:

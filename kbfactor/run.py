@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_REVIEW_WAIT = 10  # seconds, for another reviewer's verdicts to be stored
+
 
 class Run:
     """A trained model with its data. `train` and `load` make one.
@@ -54,7 +56,8 @@ class Run:
 
     def __init__(self, state: RunState, place: Path | None = None) -> None:
         self._ready = Context(state)
-        self._place = place and place.resolve()  # its folder, to which `review` writes
+        self._place = place and place.resolve()  # its folder
+        self._own_verdicts: Path | None = None  # for a run that is served and has no folder
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._checksum: int | None = None  # of its weights when `_ready` was made
 
@@ -331,6 +334,7 @@ class Run:
         novel: bool = False,
         via: Labels = None,
         avoid: Labels = None,
+        entity: str | None = None,
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         progress: bool = False,
@@ -352,7 +356,9 @@ class Run:
             novel: Favour facts about entities that have no known answer for the relation.
             via: List only facts that have a path through one of these kinds or relations.
             avoid: List only facts that have a path without these relations.
-            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
+            entity: List only facts that have this entity at either end.
+            out: Also write a sheet to review, whose name ends in `.csv`, `.tsv` or `.xlsx`. For a
+                store, end it in `.parquet`, `.ttl`, `.nt` or `.neo4j.csv`.
             overwrite: Replace that file if it exists.
             progress: Report each stage on standard error.
             **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
@@ -384,6 +390,7 @@ class Run:
             novel,
             via,
             avoid,
+            self.data.entity_label(arguments.one_label("Run.discover", "entity", entity)),
         )
         place = None if out is None else Path(out).expanduser()
         context = self._ranking_context()
@@ -393,6 +400,7 @@ class Run:
         self,
         *,
         relation: str | None = None,
+        entity: str | None = None,
         top: int = 100,
         explain: bool = False,
         out: str | os.PathLike[str] | None = None,
@@ -405,6 +413,7 @@ class Run:
 
         Args:
             relation: List only this relation's facts.
+            entity: List only facts that have this entity at either end.
             top: The number of facts.
             explain: Add the column `reason`, with what speaks against each fact.
             out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
@@ -423,8 +432,10 @@ class Run:
         from kbfactor.inference.audit.doubts import find_doubts
 
         relation = self.data.relation_label(arguments.one_label("Run.audit", "relation", relation))
+        entity = self.data.entity_label(arguments.one_label("Run.audit", "entity", entity))
         asked = relation, top, explain or bool(out), pretrained_network, partial(say, progress)
-        return self._sheet(partial(find_doubts, self._context(), *asked), top, out, overwrite)
+        find = partial(find_doubts, self._context(), *asked, entity)
+        return self._sheet(find, top, out, overwrite)
 
     def duplicates(
         self,
@@ -479,21 +490,18 @@ class Run:
         """
         from kbfactor.inference.review.reviewing import review
 
-        options, context, place = (
-            arguments.read_options("Run.review", reading),
-            self._context(),
-            self._place,
-        )
+        options, context = arguments.read_options("Run.review", reading), self._context()
+        place, file = self._place, self._verdicts_file
         if not (sources := [source for own in sheets for source in listed(own)]):
             raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
         if place and not folder.is_run(place):
             raise InputError(f"{place} no longer holds this run. Save it first, or load it again.")
-        with folder.claimed(place, True, ()) if place else nullcontext():
-            earlier = run_files.stored_verdicts(place) if place else context.run.verdicts
+        with folder.locked(file.parent, _REVIEW_WAIT) if file else nullcontext():
+            earlier = run_files.stored_verdicts(file) if file else context.run.verdicts
             verdicts, counts = review(context, earlier, sources, options)
-            if place and verdicts != earlier:
-                write_verdicts(place / folder.VERDICTS_FILE, verdicts)
-        context.take_verdicts(verdicts)
+            if file and verdicts != earlier:
+                write_verdicts(file, verdicts)
+            context.take_verdicts(verdicts)
         return counts
 
     def report(
@@ -544,18 +552,45 @@ class Run:
             checkpoint.discard(place)
         self._place = self._place if self._place and folder.is_run(self._place) else place.resolve()
 
-    def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the embeddings as HDF5, and as TSV for the Embedding Projector.
+    def export(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        accepted: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the embeddings, or the facts that a curator has accepted, for other programs.
 
         Args:
-            out: The folder for the files.
-            overwrite: Replace an export that the folder holds.
+            out: A folder for the embeddings, as HDF5 and as TSV for the Embedding Projector.
+            accepted: A file for the accepted facts. Its name ends in `.parquet`, `.ttl`, `.nt`,
+                `.neo4j.csv`, `.csv`, `.tsv` or `.xlsx`. The stated facts that were rejected go to
+                a second file, which has `.removals` before that ending.
+            overwrite: Replace those files if they exist.
+
+        Example:
+            ```python
+            run.export(accepted="accepted.ttl")
+            ```
         """
-        exporting.export(self._state, Path(out).expanduser(), overwrite)
+        from kbfactor.inference.review.write_back import write_back
+
+        if (out is None) == (accepted is None):
+            raise InputError(
+                "Give either --out DIR for the embeddings, or --accepted FILE for accepted facts."
+            )
+        if accepted is not None:
+            write_back(self._state, Path(accepted).expanduser(), overwrite)
+        if out is not None:
+            exporting.export(self._state, Path(out).expanduser(), overwrite)
 
     def __repr__(self) -> str:
         run = self._ready.run
         return f"<Run of {run.settings.model} on {run.data.name}: {run.summary.epochs} epochs>"
+
+    @property
+    def _verdicts_file(self) -> Path | None:
+        return self._place / folder.VERDICTS_FILE if self._place else self._own_verdicts
 
     @property
     def _state(self) -> RunState:

@@ -1,8 +1,11 @@
 """Text as it is compared, and as a terminal shows it."""
 
+import logging
 import re
 import sys
 import unicodedata
+
+PROGRESS = logging.getLogger("kbfactor.progress")  # the server reports its lines
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -24,5 +27,6 @@ def drives_terminal(text: str) -> bool:
 
 
 def say(progress: bool, line: str) -> None:
+    PROGRESS.debug("%s", line)
     if progress:
         print(printable(line), file=sys.stderr, flush=True)

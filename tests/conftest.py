@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 # The default model on `families()`, for the tests that only ask questions.
 FAMILY_RUN = FIXTURES / "format-5/complex+paths"
 TOWN_RUN = FIXTURES / "format-5/nodes"  # on `towns()`, with a verdict
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 
 
 def frame(*facts):

@@ -1,10 +1,9 @@
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import families, light_network_fit
+from conftest import CHROMIUM, families, light_network_fit
 from playwright.sync_api import sync_playwright
 
 import kbfactor
@@ -12,7 +11,6 @@ from kbfactor.report import drawing
 from kbfactor.report.reliability import reliability
 
 ATTACK = "</title></svg><script>window.broken=1</script><img src=x onerror='window.broken=1'>\x1b"
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 
 
 @pytest.fixture(scope="module")

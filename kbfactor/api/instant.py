@@ -58,7 +58,7 @@ def predict(
         kbfactor.predict("facts.csv", head="Bolivia", relation="continent")
         ```
     """
-    run = _run_for(data, names, progress, options)
+    run = run_for(data, names, progress, options)
     return run.predict(**options) if queries is None else run.predict_many(queries, **options)
 
 
@@ -82,7 +82,7 @@ def discover(
         kbfactor.discover("facts.csv", out="review.xlsx")
         ```
     """
-    return _run_for(data, names, progress, options).discover(progress=progress, **options)
+    return run_for(data, names, progress, options).discover(progress=progress, **options)
 
 
 def audit(
@@ -104,7 +104,7 @@ def audit(
         kbfactor.audit("facts.csv", out="doubts.xlsx")
         ```
     """
-    return _run_for(data, names, False, options, reads_more=False).audit(
+    return run_for(data, names, False, options, reads_more=False).audit(
         progress=progress, **options
     )
 
@@ -126,10 +126,10 @@ def duplicates(data: Source, *, names: NamesSource | None = None, **options: Any
         kbfactor.duplicates("facts.csv", nodes="nodes.csv")
         ```
     """
-    return _run_for(data, names, False, options, reads_more=False).duplicates(**options)
+    return run_for(data, names, False, options, reads_more=False).duplicates(**options)
 
 
-def _run_for(
+def run_for(
     data: Source, names: Any, progress: bool, options: dict[str, Any], reads_more: bool = True
 ) -> Run:
     """The run that `data` names, or an instant run of it. This takes its options from `options`.

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import curating, data, questions, results, table, train
+from kbfactor.cli import curating, data, questions, results, serve, table, train
 from kbfactor.errors import InputError
 from kbfactor.text import printable
 
@@ -79,6 +79,7 @@ for command in (
     curating.audit,
     curating.duplicates,
     curating.review,
+    serve.serve,
     results.report,
     results.compare,
     results.export,

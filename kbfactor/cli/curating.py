@@ -14,6 +14,7 @@ _top = click.option("--top", type=click.IntRange(min=1), default=100, show_defau
 @click.command()
 @click.argument("run", metavar="RUN|DATA")
 @click.option("--relation", help="List only this relation's facts.")
+@options.entity
 @_top
 @options.explain
 @options.review_sheet

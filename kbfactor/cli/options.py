@@ -79,6 +79,7 @@ sample = click.option(
     help="The most facts to rank; 0 is all.  [default: all, or 2,000 of a very large job]",
 )
 relation = click.option("--relation", help="Rank only its facts.  [default: the run's target]")
+entity = click.option("--entity", help="List only facts that have this entity at either end.")
 plugins = click.option(
     "--plugin",
     "plugins",

@@ -70,6 +70,7 @@ def score(
 @click.command()
 @click.argument("run", metavar="RUN|DATA")
 @click.option("--relation", help="Search only this one.  [default: the run's target, or all]")
+@options.entity
 @click.option("--top", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @options.candidates
 @click.option("--max-per-entity", type=click.IntRange(min=1), help="Facts about any one entity.")
@@ -79,7 +80,13 @@ def score(
 @click.option("--novel", is_flag=True, help="Favour entities that have no known answer.")
 @options.explain
 @options.paths
-@options.review_sheet
+@click.option(
+    "--out",
+    metavar="FILE",
+    help="Write a sheet to review (.csv, .tsv, .xlsx), or a file for a store (.parquet, .ttl, "
+    ".nt, .neo4j.csv).",
+)
+@options.overwrite_file
 @options.reading
 @options.names
 @options.plugins

@@ -1,5 +1,6 @@
 """The commands that measure or export a run: `evaluate`, `report`, `compare` and `export`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -105,20 +106,35 @@ def compare(
 
 @click.command()
 @click.argument("run")
-@click.option("--out", metavar="DIR", required=True, help="The folder for the files.")
-@click.option("--overwrite", is_flag=True, help="Replace an export that is in that folder.")
+@click.option("--out", metavar="DIR", help="The folder for the embeddings.")
+@click.option(
+    "--accepted",
+    metavar="FILE",
+    help="The file for the accepted facts: .parquet, .ttl, .nt, .neo4j.csv, .csv, .tsv or .xlsx.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export.")
 @options.names
 @options.plugins
 @options.as_json
 def export(
-    run: str, out: str, overwrite: bool, names: str | None, plugins: tuple[str, ...], as_json: bool
+    run: str, names: str | None, plugins: tuple[str, ...], as_json: bool, **choices: Any
 ) -> None:
-    """Write RUN's embeddings as HDF5, and as TSV for the Embedding Projector."""
+    """Write RUN's embeddings, or the facts that were accepted in review.
+
+    The embeddings are written as HDF5, and as TSV for the Embedding Projector. With --accepted,
+    the stated facts that were rejected go to a second file, such as accepted.removals.ttl.
+    """
     from kbfactor.cli import output
     from kbfactor.inference.exporting import FILES
+    from kbfactor.inference.review.write_back import removals_file
 
-    opened(run, names, plugins).export(out, overwrite=overwrite)
+    opened(run, names, plugins).export(**choices)
+    out, files = choices["out"], list(FILES)
+    if out is None:
+        accepted = Path(choices["accepted"]).expanduser()
+        out = str(accepted.parent)
+        files = [own.name for own in (accepted, removals_file(accepted)) if own.exists()]
     if as_json:
-        output.print_json({"out": out, "files": FILES})
+        output.print_json({"out": out, "files": files})
     else:
-        output.print_line(f"Saved in {out}: {', '.join(FILES)}")
+        output.print_line(f"Saved{f' in {out}:' * (out != '.')} {', '.join(files)}")

@@ -134,6 +134,12 @@ class Dataset:
             return None
         return self.names.known_label("relation", str(text).strip(), self.relations)
 
+    def entity_label(self, text: str | None) -> str | None:
+        """The label of the entity that has this label or name."""
+        if text is None:
+            return None
+        return self.names.known_label("entity", str(text).strip(), self.entities)
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Labels to ids, with -1 for an unknown label."""
         columns = [
@@ -297,7 +303,7 @@ def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
     2 did not store.
     """
     ids = labels.get_indexer(wanted)
-    if (lacking := ids < 0).any():
+    if (lacking := (ids < 0) & (wanted.to_numpy() != "")).any():  # "" marks what a question asks
         odd = [(n, x) for n, x in enumerate(labels) if not (x.isascii() and x.isprintable())]
         respelled = {spell(label): n for n, label in odd for spell in (tidy, printable)}
         ids[lacking] = [respelled.get(label, -1) for label in wanted[lacking]]

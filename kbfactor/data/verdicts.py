@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from kbfactor.data.dataset import SPLITS, Dataset, find_triples
+from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.inverses import with_twins
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.errors import InputError
@@ -55,15 +56,27 @@ class Verdicts:
         return pd.DataFrame(keys, columns=columns, dtype=object)
 
 
+def additions(data: Dataset, verdicts: Verdicts) -> pd.DataFrame:
+    """The accepted facts that the data does not state."""
+    accepted = verdicts.facts(True)
+    return accepted[find_triples(data.encode(accepted), data.known()) < 0]
+
+
+def removals(data: Dataset, verdicts: Verdicts) -> np.ndarray:
+    """The stated triples that were rejected, and their mirrors unless those were accepted."""
+    known = data.known()
+    gone = distinct(with_twins(data.encode(verdicts.facts(False)), known))
+    is_accepted = find_triples(gone, data.encode(verdicts.facts(True))) >= 0
+    return gone[(find_triples(gone, known) >= 0) & ~is_accepted]
+
+
 def with_verdicts(data: Dataset, verdicts: Verdicts) -> Dataset:
     """The accepted facts join training. The rejected ones leave every split, with their mirrors."""
     if not verdicts:
         return data
-    accepted, rejected = verdicts.facts(True), verdicts.facts(False)
-    accepted = accepted[find_triples(data.encode(accepted), data.known()) < 0]
+    accepted, rejected = additions(data, verdicts), verdicts.facts(False)
     data = data.with_facts(accepted).renumbered()
-    gone = with_twins(data.encode(rejected), data.known())
-    gone = gone[find_triples(gone, data.encode(verdicts.facts(True))) < 0]
+    gone = removals(data, verdicts)
     kept = {split: data.ids[split][find_triples(data.ids[split], gone) < 0] for split in SPLITS}
     if not len(kept["train"]):
         raise InputError("The verdicts reject every training fact. Change them with `review`.")

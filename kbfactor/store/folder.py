@@ -37,31 +37,33 @@ def claimed(
 ) -> Iterator[None]:
     """Lock `folder`, unless a run in it would harm something."""
     _check_ours(folder, inputs)
-    with made(folder):
-        lock = FileLock(folder / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
+    with made(folder), locked(folder):
+        if not (overwrite or resume) and checkpoint.has_progress(folder):
             raise InputError(
-                f"Another process is writing {folder}. Wait, or choose another."
-            ) from None
-        try:
-            if not (overwrite or resume) and checkpoint.has_progress(folder):
-                raise InputError(
-                    f"{folder} holds an unfinished run. Pass --resume to go on with it, or "
-                    "--overwrite to start again."
-                )
-            if _holds_run(folder) and not (
-                overwrite or (resume and (folder / checkpoint.FOLDER).exists())
-            ):
-                raise InputError(
-                    f"{folder} holds a run. Choose another folder, or pass --overwrite."
-                )
-            yield
-        finally:
-            with suppress(OSError):
-                (folder / _LOCK).unlink()
-            lock.release()
+                f"{folder} holds an unfinished run. Pass --resume to go on with it, or "
+                "--overwrite to start again."
+            )
+        if _holds_run(folder) and not (
+            overwrite or (resume and (folder / checkpoint.FOLDER).exists())
+        ):
+            raise InputError(f"{folder} holds a run. Choose another folder, or pass --overwrite.")
+        yield
+
+
+@contextmanager
+def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
+    """It waits so many `seconds` for another process to finish."""
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=seconds)
+    except Timeout:
+        raise InputError(f"Another process is writing {folder}. Wait, or choose another.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
 
 
 @contextmanager

@@ -125,11 +125,13 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
         with _reading(folder / NODES_FILE) as path:
             attributes, nodes = read_nodes(path)
         data, paths = replace(data, attributes=attributes), paths and replace(paths, nodes=nodes)
-    return RunState(embeddings, data, settings, summary, paths, stored_verdicts(folder))
+    return RunState(
+        embeddings, data, settings, summary, paths, stored_verdicts(folder / VERDICTS_FILE)
+    )
 
 
-def stored_verdicts(folder: Path) -> Verdicts:
-    with _reading(folder / VERDICTS_FILE) as path:
+def stored_verdicts(file: Path) -> Verdicts:
+    with _reading(file) as path:
         return read_verdicts(path)
 
 

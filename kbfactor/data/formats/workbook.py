@@ -95,7 +95,7 @@ def write_workbook(
         cell.font, letter = Font(bold=True), cell.column_letter
         sheet.column_dimensions[letter].width = width
         if cell.value == verdict:
-            cells = f"{letter}2:{letter}{sheet.max_row}"
+            cells = f"{letter}2:{letter}{max(2, sheet.max_row)}"
             sheet.add_data_validation(DataValidation("list", '"yes,no,unsure"', sqref=cells))
     book.save(path)
 

@@ -34,6 +34,7 @@ def find_doubts(
     explain: bool,
     pretrained: Callable[[int], Network],
     say: Callable[[str], None],
+    entity: str | None = None,
 ) -> pd.DataFrame:
     """`pretrained` gives the network that proposes replacements. Reviewed facts are left out."""
     say(f"Judging {len(context.run.data.known()):,} facts, each without itself.")
@@ -43,6 +44,8 @@ def find_doubts(
     is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
     if relation is not None:
         is_open &= data.relations[triples[:, RELATION]] == relation
+    if entity is not None:
+        is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([entity])).any(axis=1)
     order = np.argsort(-auditor.doubts, kind="stable")
     order = order[is_open[order]][:top]
 

@@ -58,6 +58,8 @@ def choose(
     is_answered = wishes.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(axis=1)
     order = np.argsort(-chances * np.where(is_answered, _OF_ANSWERED, 1), kind="stable")
     is_allowed = scope.allowed["head"][triples[:, HEAD]] & scope.allowed["tail"][triples[:, TAIL]]
+    if scope.entity is not None:
+        is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
     order = order[(is_allowed & ~mirrors.stated(triples, scope.excluded))[order]]
     if wishes.qualifies:
         passed = order[:0]

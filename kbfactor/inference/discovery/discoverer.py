@@ -60,6 +60,8 @@ class Discoverer:
 
         if wishes.novel:
             pools.append(self.pool(scope._replace(unanswered=True), say))
+        if scope.entity is not None:
+            pools.append(self.pool(scope._replace(effort=top / SERVED, exhaustive=True), say))
         found = chosen()
         is_wider = scope.exhaustive or scope.effort > _SPARE_EFFORT * self._least_effort(relation)
         if narrows(scope.allowed) or is_wider or (scope.per_entity and len(found.triples) < top):

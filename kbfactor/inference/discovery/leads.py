@@ -47,6 +47,7 @@ class Request(NamedTuple):
     novel: bool = False
     via: Labels = None
     avoid: Labels = None
+    entity: str | None = None  # a label
     is_silent: bool = False  # about the basis of the probabilities, which the caller then states
 
 
@@ -67,7 +68,7 @@ def find_leads(
         raise InputError(
             f"--missing-share is a share between 0 and 1, such as 0.02, not {share!r}."
         )
-    sheet.require_place(out, overwrite, [*data.inputs, *sheets, request.heads, request.tails])
+    sheet.require_place(out, overwrite, [*data.inputs, *sheets, request.heads, request.tails], True)
     choice = path_choice(data, context.predictor.ranker, request.via, request.avoid)
     qualifies = partial(_have_paths, context, choice) if choice else None
 
@@ -80,6 +81,7 @@ def find_leads(
         excluded=sheet.reviewed(sheets, data, options),
         per_entity=request.max_per_entity,
         exhaustive=request.exhaustive,
+        entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
     columns = score_columns(context, triples, request.explain or bool(out), choice)
     rows = data.decode(triples).assign(**columns | {"probability": chances}, status="ok")

@@ -47,6 +47,7 @@ class Scope(NamedTuple):
     effort: float = 1.0
     exhaustive: bool = False
     unanswered: bool = False  # ask only the queries that have no known answer
+    entity: int | None = None  # ask only its queries, and list only facts about it
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class Search:
         scope, facts = self.scope, self.query_scores.facts
         directed_relations = np.sort(np.append(2 * scope.relations, 2 * scope.relations + 1))
         may_ask = np.stack([scope.allowed["head"], scope.allowed["tail"]])
+        if scope.entity is not None:
+            may_ask &= np.arange(may_ask.shape[1]) == scope.entity
         if scope.exhaustive:
             return self.query_scores.demand.highest(
                 directed_relations,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats import writers
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import write_workbook
@@ -22,17 +23,23 @@ from kbfactor.text import printable
 
 logger = logging.getLogger(__name__)
 
-_ENDINGS = (".csv", ".tsv", ".xlsx")
+ENDINGS = (".csv", ".tsv", ".xlsx")
 _WIDTHS = {"evidence": 120, "probability": 12, "score": 10, "doubt": 10, VERDICT: 10}
 _WIDTH = 26
 
 
-def require_place(out: Path | None, overwrite: bool, inputs: Iterable[Any]) -> None:
-    """Ask before the work that fills the sheet. Those of the `inputs` that are paths are safe."""
+def require_place(
+    out: Path | None, overwrite: bool, inputs: Iterable[Any], is_for_store: bool = False
+) -> None:
+    """Ask before the work that fills the sheet. Those of the `inputs` that are paths are safe.
+
+    New facts may also go to a store, in one of its formats.
+    """
     if out is None:
         return
-    if out.suffix.lower() not in _ENDINGS:
-        raise InputError(f"The sheet's name must end in {', '.join(_ENDINGS)}, not {out.name}.")
+    endings = [*ENDINGS, *(writers.WRITERS if is_for_store else ())]
+    if ending_of(out) not in endings:
+        raise InputError(f"The file's name must end in {', '.join(endings)}, not {out.name}.")
     require_free(
         out, overwrite, [Path(own) for own in inputs if isinstance(own, str | os.PathLike)]
     )
@@ -41,19 +48,30 @@ def require_place(out: Path | None, overwrite: bool, inputs: Iterable[Any]) -> N
 def save(rows: pd.DataFrame, out: Path | None, overwrite: bool) -> None:
     if out and len(rows):
         with new_file(out, overwrite) as staged:
-            write_sheet(rows, staged)
+            write(rows, staged)
 
 
-def write_sheet(facts: pd.DataFrame, path: Path) -> None:
+def ending_of(path: Path) -> str:
+    name = path.name.lower()
+    return next((own for own in writers.WRITERS if name.endswith(own)), path.suffix.lower())
+
+
+def write(rows: pd.DataFrame, path: Path) -> None:
+    """In the format that the file's ending names."""
+    writers.WRITERS.get(ending_of(path), _write_sheet)(rows, path)
+
+
+def _write_sheet(facts: pd.DataFrame, path: Path) -> None:
     """Ids are written so as to read back. Names and evidence are for the eye.
 
     A workbook has a line for each reason. A text file keeps each row on one line.
     """
     ending = path.suffix.lower()
     rows = facts.drop(columns=["status", "evidence", "reason"], errors="ignore")
-    rows = rows.round({"probability": 4, "doubt": 4}).assign(**{VERDICT: ""})
-    gap = "\n" if ending == ".xlsx" else " | "
-    rows["evidence"] = [gap.join(map(printable, own.split("\n"))) for own in facts["reason"]]
+    rows = rows.round({"probability": 4, "doubt": 4}).assign(**{VERDICT: facts.get(VERDICT, "")})
+    if "reason" in facts:
+        gap = "\n" if ending == ".xlsx" else " | "
+        rows["evidence"] = [gap.join(map(printable, own.split("\n"))) for own in facts["reason"]]
     for name in rows.columns.difference(["score", "probability", "doubt"]):
         texts = rows[name].fillna("")
         texts = texts.map(printable) if name.endswith("_name") else texts

@@ -19,6 +19,7 @@ _SMALL, _SMALL_DIM = 10_000, 100  # a graph with fewer facts cannot fill more di
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _MINED_PATHS = 1e9  # from all entities together
 _MAX_REHEARSALS = 6  # each costs memory too
+_ENOUGH_FOR_ONE_REHEARSAL = 150_000  # facts, of which one hides as many as it may
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 
 
@@ -30,7 +31,8 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
     epochs = max(epochs, min(100, _MIN_STEPS / steps_per_epoch))
     # For a target, one more stands in for the validation facts of the other relations.
-    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + bool(settings.target)
+    is_short = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + is_short
     if settings.minutes:
         # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
         room = settings.minutes * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)

@@ -1,0 +1,109 @@
+"""Who may ask: the checks that come before any route."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hmac import compare_digest
+from ipaddress import ip_address
+from typing import Self
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kbfactor.errors import InputError
+from kbfactor.server.replies import refusal
+
+_HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d+))?")
+_HEADERS = {
+    b"content-security-policy": b"default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    b"x-content-type-options": b"nosniff",
+    b"referrer-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None
+    names: frozenset[str]  # that a request's `Host` may have
+    is_local: bool  # it listens on loopback alone
+
+    @classmethod
+    def of(cls, host: str, token: str | None, names: str | Iterable[str]) -> Self:
+        names = [names] if isinstance(names, str) else list(names)
+        is_local = host == "localhost" or bool(_is_loopback(host))
+        if not token and (names or not is_local):
+            option = "--allow-host" if is_local else f"--host {host}"
+            raise InputError(
+                f"{option} lets other machines read the graph and give verdicts, so it needs a "
+                "token. Set KBFACTOR_TOKEN to a long secret, or pass --token."
+            )
+        if token and not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
+            raise InputError(
+                "A token goes into an address, so it may hold only letters, digits and . _ ~ -"
+            )
+        return cls(token, frozenset(map(str.lower, ["localhost", host, *names])), is_local)
+
+    def knows(self, name: str) -> bool:
+        """Another site can point a name of its own at this machine, but cannot pose as an IP."""
+        return name in self.names or _is_loopback(name) in (True, self.is_local)
+
+    def admits(self, token: str) -> bool:
+        return not self.token or compare_digest(token.encode(errors="replace"), self.token.encode())
+
+
+def _is_loopback(text: str) -> bool | None:
+    """None if it is no IP address."""
+    try:
+        return ip_address(text).is_loopback
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class Guard:
+    """ASGI middleware that applies an `Access`."""
+
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS.items()]
+            await send(message)
+
+        answer = self._early_reply(Request(scope)) or self.app
+        await answer(scope, receive, with_headers)
+
+    def _early_reply(self, request: Request) -> Response | None:
+        headers, access = request.headers, self.access
+        host = _HOST.fullmatch(headers.get("host", "").lower())
+        if not (host and access.knows(host[1] or host[2])):
+            return refusal(403, "This server does not go by that Host. --allow-host adds a name.")
+        origins = f"http://{host[0]}", f"https://{host[0]}"
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        path = request.scope["path"]
+        if headers.get("origin", origins[0]).lower() not in origins or (is_foreign and path != "/"):
+            return refusal(403, "A page of another site may not use this server.")
+        if not access.token:
+            return None
+        cookie = f"kbfactor-{host[3]}"  # cookies are shared among a machine's ports
+        if path == "/" and access.admits(request.query_params.get("token", "")):
+            onward = RedirectResponse("./", 303)
+            onward.set_cookie(cookie, access.token, httponly=True, samesite="lax")
+            return onward
+        bearer = headers.get("authorization", "").partition(" ")[2]
+        if access.admits(bearer) or access.admits(request.cookies.get(cookie, "")):
+            return None
+        reply = refusal(
+            401,
+            "This server needs its token. Send the header 'Authorization: Bearer TOKEN', or open "
+            "the page as /?token=TOKEN.",
+        )
+        reply.headers["www-authenticate"] = "Bearer"
+        return reply

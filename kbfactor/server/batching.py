@@ -1,0 +1,72 @@
+"""Answering together the questions that wait at the same time.
+
+Most of what one question costs is the same for ten, so this multiplies what a busy server can do.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from kbfactor.data.candidates import allowed_entities
+from kbfactor.inference.questions import tables
+from kbfactor.inference.questions.entities import Wishes
+from kbfactor.inference.questions.status import ANSWERED
+from kbfactor.outputs import records
+from kbfactor.run import Run
+from kbfactor.server.requests import OneQuestion
+
+_MAX_BATCH = 32
+
+
+@dataclass(eq=False)
+class Waiting:
+    labels: dict[str, str]  # with "" for what is asked
+    wishes: tuple[int, bool, bool]
+    rows: list[dict[str, Any]] | None = None
+
+
+class Batcher:
+    """Any thread may `add` a question. Only one at a time may ask for an `answer`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._waiting = run, deque[Waiting]()
+
+    def add(self, asked: OneQuestion) -> Waiting | None:
+        """None if it is not a plain question by labels, and so needs all that `predict` checks."""
+        context, ends = self._run._ready, [own for own in (asked.head, asked.tail) if own]
+        if (
+            any((asked.heads, asked.tails, asked.via, asked.avoid))
+            or len(ends) != 1
+            or ends[0] not in context.data.entities
+            or asked.relation not in context.data.relations
+            or context.run.settings.target not in (None, asked.relation)
+        ):
+            return None
+        labels = {name: getattr(asked, name) or "" for name in ("head", "relation", "tail")}
+        self._waiting.append(
+            own := Waiting(labels, (asked.top, asked.include_known, asked.explain))
+        )
+        return own
+
+    def answer(self, own: Waiting) -> list[dict[str, Any]] | None:
+        """The rows and notes of `Run.predict`, or None if there is no answer."""
+        context = self._run._context()
+        if own.rows is None:
+            alike = [one for one in self._waiting.copy() if one.wishes == own.wishes]
+            batch = [*dict.fromkeys([own, *alike])][:_MAX_BATCH]
+            for one in {*batch} & {*alike}:
+                self._waiting.remove(one)
+            questions = pd.DataFrame([one.labels for one in batch], dtype=object)
+            wishes = Wishes(*own.wishes, allowed_entities(context.data))
+            for row in records(tables.predictions(context, questions, wishes)):
+                one = batch[row.pop("query") - 1]
+                one.rows = one.rows or []
+                one.rows.append(row)
+        if not own.rows or own.rows[0]["score"] is None:
+            return None
+        if any(ANSWERED in row["status"] for row in own.rows):
+            rows = pd.DataFrame(own.rows).assign(query=1)
+            tables.note_known_answers(context, pd.DataFrame([own.labels]), rows)
+        return own.rows

@@ -1,0 +1,82 @@
+"""Looking up what the data states: entities by a part of their name, and an entity's facts."""
+
+from functools import cached_property
+from typing import Any
+from unicodedata import combining, normalize
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.dataset import SPLITS, Dataset, distinct
+from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.errors import unknown_name
+
+
+class Catalogue:
+    def __init__(self, data: Dataset) -> None:
+        self._data, known = data, distinct(data.known())
+        self.fact_count = len(known)
+        self._degrees = np.bincount(known[:, [HEAD, TAIL]].ravel(), minlength=len(data.entities))
+        self._sizes = np.bincount(known[:, RELATION], minlength=len(data.relations))
+
+    def search(self, text: str, top: int) -> list[dict[str, Any]]:
+        """Whole matches come first, then beginnings, and among equals those with the most facts.
+
+        If no label or name holds the text, the nearest ones are taken.
+        """
+        wanted, order = _folded(text.strip()), np.argsort(-self._degrees, kind="stable").tolist()
+        spellings, patterns = self._spellings, (f"\n{wanted}\n", f"\n{wanted}")
+        found = [entity for entity in order if wanted in spellings[entity]]
+        found.sort(key=lambda own: [pattern not in spellings[own] for pattern in patterns])
+        if not found:
+            names = {self._name(entity): entity for entity in reversed(order)}
+            found = [names[name] for name in unknown_name("entity", text, names).nearest]
+        return [self._about(entity) for entity in found[:top]]
+
+    def entity(self, text: str) -> dict[str, Any]:
+        return self._about(self._id(text))
+
+    def facts(self, text: str, relation: str | None, top: int) -> pd.DataFrame:
+        """Those of its rarest relations come first, so that a long list hides no short one."""
+        data, entity = self._data.only(self._data.relation_label(relation)), self._id(text)
+        parts = []
+        for split in SPLITS:
+            own = data.ids[split]
+            own = own[(own[:, HEAD] == entity) | (own[:, TAIL] == entity)]
+            parts.append(data.decode(own).assign(known=split, is_tail=own[:, HEAD] != entity))
+        rows = pd.concat(parts).drop_duplicates(["head", "relation", "tail"])
+        rows["size"] = rows.groupby(["relation", "is_tail"])["head"].transform("size")
+        rows = rows.sort_values(["size", "is_tail", "relation", "head", "tail"])[:top]
+        return data.names.beside(rows.drop(columns=["size", "is_tail"]))
+
+    def relations(self) -> list[dict[str, Any]]:
+        names = self._data.names.relations
+        return [
+            {"relation": label, "name": names.get(label), "facts": size}
+            for label, size in sorted(zip(self._data.relations, self._sizes.tolist(), strict=True))
+        ]
+
+    def _id(self, text: str) -> int:
+        return self._data.entities.get_loc(self._data.entity_label(text))
+
+    def _name(self, entity: int) -> str:
+        label = self._data.entities[entity]
+        return self._data.names.entities.get(label, label)
+
+    def _about(self, entity: int) -> dict[str, Any]:
+        label, names = self._data.entities[entity], self._data.names
+        about = {"name": names.entities.get(label), "kind": names.kinds.get(label)}
+        return {"entity": label, **about, "facts": int(self._degrees[entity])}
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        """Each entity's label and name, on lines of their own."""
+        names = self._data.names.entities
+        return [_folded(f"\n{own}\n{names.get(own, own)}\n") for own in self._data.entities]
+
+
+def _folded(text: str) -> str:
+    """Without letter case or accents."""
+    if text.isascii():
+        return text.lower()
+    return "".join(own for own in normalize("NFKD", text.casefold()) if not combining(own))

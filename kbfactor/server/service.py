@@ -1,0 +1,123 @@
+"""The run behind the routes: its verdicts, and the threads on which its work is done."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from anyio import CapacityLimiter, to_thread
+from starlette.responses import Response
+
+from kbfactor.data.candidates import entities_of_kind
+from kbfactor.data.dataset import find_triples
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.verdicts import VERDICT, guarded
+from kbfactor.data.verdicts import PAIR
+from kbfactor.errors import InputError
+from kbfactor.inference.questions.tables import warm_up
+from kbfactor.inference.review import sheet
+from kbfactor.inference.review.write_back import changes
+from kbfactor.run import Run
+from kbfactor.server.batching import Batcher
+from kbfactor.server.catalogue import Catalogue
+from kbfactor.server.replies import Heard, hearing, reply
+from kbfactor.store.run_files import stored_verdicts
+
+# Each kind of work has a thread and a queue of its own, so a search never holds up a question.
+QUEUES = ("question", "batch", "lookup", "verdicts", "discover", "audit", "duplicates")
+
+
+class Service:
+    def __init__(self, run: Run, verdicts_file: Path | None) -> None:
+        if run._place and verdicts_file:
+            raise InputError("A run's folder keeps its own verdicts. Leave out --verdicts.")
+        if not run._place:
+            run._own_verdicts = _own_file(run, verdicts_file)
+        assert run._verdicts_file
+        self.run, self.data, self.verdicts_file = run, run._context().data, run._verdicts_file
+        self.catalogue, self.batcher = Catalogue(self.data), Batcher(run)
+        self._threads = {name: CapacityLimiter(1) for name in QUEUES}
+        self._working: dict[str, Heard] = {}
+        self._stamp: tuple[int, ...] | None = None  # of the file, when it was last read
+        self._read_verdicts()
+        warm_up(run._context())
+
+    async def do(self, queue: str, work: Callable[[], Any]) -> Response:
+        def answer() -> Response:
+            with hearing() as self._working[queue]:
+                try:
+                    return reply(work(), self._working[queue].notes)
+                finally:
+                    del self._working[queue]
+
+        if self._stamp != self._current_stamp():  # a sheet may have been reviewed meanwhile
+            await to_thread.run_sync(self._read_verdicts, limiter=self._threads["verdicts"])
+        limiter = self._threads[queue]
+        return await to_thread.run_sync(answer, limiter=limiter, abandon_on_cancel=True)
+
+    def stages(self) -> dict[str, str | None]:
+        return {queue: heard.stage for queue, heard in self._working.copy().items()}
+
+    def entities(self, texts: Iterable[str]) -> list[str] | None:
+        """The labels that some kinds and entities stand for. A `Run` opens no list as a file."""
+        labels: list[str] = []
+        for text in texts:
+            of_kind = entities_of_kind(self.data, text)
+            labels += [text] if of_kind is None else self.data.entities[of_kind].tolist()
+        return labels or None
+
+    def verdicts(self) -> list[dict[str, Any]]:
+        """In the order in which they were first given."""
+        given, names = self.run._state.verdicts.given, self.data.names
+        facts = pd.DataFrame([key for key in given if len(key) == 3], None, COLUMNS, object)
+        are_stated = iter(find_triples(self.data.encode(facts), self.data.known()) >= 0)
+        rows = []
+        for key, own in given.items():
+            row: dict[str, Any] = {}
+            for column, label in zip(PAIR if len(key) == 2 else COLUMNS, key, strict=True):
+                known = names.relations if column == "relation" else names.entities
+                row |= {column: label, f"{column}_name": known.get(label)}
+            of = "duplicates" if len(key) == 2 else "audit" if next(are_stated) else "discover"
+            rows.append(row | {VERDICT: "yes" if own.is_true else "no", "list": of})
+        return rows
+
+    def review(self, rows: list[dict[str, str]]) -> dict[str, int]:
+        """They are on disk when this returns."""
+        for row in rows:
+            for column in row.keys() - {VERDICT}:
+                find = self.data.relation_label if column == "relation" else self.data.entity_label
+                row[column] = guarded(find(row[column]) or "", is_typed=True)
+        return self.run.review(pd.DataFrame(rows, columns=[*COLUMNS, *PAIR, VERDICT], dtype=object))
+
+    def download(self, ending: str, are_removals: bool) -> Response:
+        name = f"{'removals' if are_removals else 'accepted'}.{ending}"
+        with TemporaryDirectory() as folder:
+            sheet.write(changes(self.run._state, are_removals), path := Path(folder, name))
+            headers = {"content-disposition": f'attachment; filename="{name}"'}
+            return Response(path.read_bytes(), 200, headers, "application/octet-stream")
+
+    def _current_stamp(self) -> tuple[int, ...] | None:
+        try:
+            found = self.verdicts_file.stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    def _read_verdicts(self) -> None:
+        if (stamp := self._current_stamp()) != self._stamp:
+            if (stored := stored_verdicts(self.verdicts_file)) != self.run._state.verdicts:
+                self.run._context().take_verdicts(stored)
+            self._stamp = stamp
+
+
+def _own_file(run: Run, chosen: Path | None) -> Path:
+    path = (chosen or Path(f"{Path(run.data.name).stem}.verdicts.json")).resolve()
+    if path.suffix != ".json" or not path.parent.is_dir() or path in run.data.inputs:
+        raise InputError(
+            f"Verdicts cannot be kept in {path}. Give --verdicts a name that ends in .json, in a "
+            "folder that exists."
+        )
+    if run._state.verdicts and not run._own_verdicts:
+        raise InputError("This run has verdicts and no folder. Save it first, so that they last.")
+    return path

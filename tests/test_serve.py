@@ -1,0 +1,280 @@
+"""The HTTP service, in a process of its own."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import anyio
+import pandas as pd
+import pytest
+from conftest import TOWN_RUN, as_set, families, random_splits, towns
+from pyoxigraph import RdfFormat, parse
+from serving import Server, copied
+
+import kbfactor
+from kbfactor.outputs import records
+from kbfactor.server import Access, Service
+from kbfactor.server.batching import Batcher
+from kbfactor.server.replies import listening_to_notes
+from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
+from kbfactor.text import say
+
+pytestmark = pytest.mark.slow
+TRIPLE = ["head", "relation", "tail"]
+ASKED = {"head": "child3", "relation": "grandparent"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return copied(tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    """No test gives it a verdict."""
+    with Server(folder, cwd=folder.parent) as started:
+        yield started
+
+
+def fact(text, **more):
+    return dict(zip(TRIPLE, text.split(), strict=True), **more)
+
+
+def assert_same(served, printed):
+    assert served and [[*row] for row in served] == [[*row] for row in printed]
+    pd.testing.assert_frame_equal(pd.DataFrame(served), pd.DataFrame(printed), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("route", "values"),
+    [
+        ("predict", ASKED | {"top": 3, "explain": True}),
+        ("predict", {"head": "child3", "tail": "mother3", "include_known": True}),
+        ("discover", {"relation": "grandparent", "top": 4, "explain": True}),
+        ("discover", {"entity": "town3", "top": 4}),
+        ("audit", {"entity": "child3", "explain": True}),
+        ("duplicates", {"top": 3}),
+    ],
+)
+def test_a_reply_is_the_commands_json_with_its_notes(server, folder, cli, caplog, route, values):
+    flags = [f"--{k.replace('_', '-')}" + f"={v}" * (v is not True) for k, v in values.items()]
+    reply = server.get(route, **values)
+    assert_same(reply.json, json.loads(cli(route, folder, *flags, "--json").stdout))
+    assert reply.notes == caplog.messages
+    assert all(values["entity"] in row.values() for row in reply.json if "entity" in values)
+
+
+def test_questions_that_wait_together_get_the_answers_that_each_would_alone(folder, caplog):
+    batcher = Batcher(run := kbfactor.load(folder))
+    asked = [
+        {end: f"mother{n}", "relation": relation, "top": 2 + n % 2}
+        for n in range(4)
+        for end, relation in (("head", "parent"), ("tail", "parent"), ("head", "lives_in"))
+    ]
+    waiting, noted = [batcher.add(OneQuestion(**own)) for own in asked], 0
+    for question, own in zip(asked, waiting, strict=True):
+        caplog.clear()
+        rows, notes = batcher.answer(own), caplog.messages
+        assert waiting[1].rows is not None
+        assert_same(rows, records(run.predict(**question)))
+        assert caplog.messages == 2 * notes
+        noted += len(notes)
+    assert noted
+
+
+def test_many_questions_and_triples_are_answered_with_new_facts(server, folder, cli, tmp_path):
+    new, asked = [fact("baby parent child3")], [fact("baby grandparent ?"), fact("nobody parent ?")]
+    claims = [fact("baby grandparent mother3"), fact("baby grandparent town1")]
+    for name, rows in {"new": new, "asked": asked, "claims": claims}.items():
+        pd.DataFrame(rows).to_csv(tmp_path / f"{name}.csv", index=False)
+    common = "--facts", tmp_path / "new.csv", "--json"
+    queries = [{"head": row["head"], "relation": row["relation"]} for row in asked]
+    reply = server.post("predict", {"queries": queries, "facts": new, "top": 2})
+    printed = cli("predict", folder, "--queries", tmp_path / "asked.csv", "--top=2", *common)
+    assert_same(reply.json, json.loads(printed.stdout))
+    assert reply.json[0]["tail"] == "mother3" and "1 of 2 questions" in reply.notes[-1]
+    printed = cli("score", folder, tmp_path / "claims.csv", *common)
+    assert_same(
+        server.post("score", {"triples": claims, "facts": new}).json, json.loads(printed.stdout)
+    )
+    assert server.get("predict", head="baby", relation="parent").status == 404
+
+
+def test_node_data_in_a_request_describes_a_new_entity(tmp_path):
+    twin = towns()[1].iloc[0].to_dict() | {"id": "new", "name": "Newtown"}
+    asked = {"head": "new", "relation": "region", "top": 3}
+    expected = kbfactor.load(TOWN_RUN).predict(**asked, nodes=pd.DataFrame([twin]))
+    with Server(copied(tmp_path, TOWN_RUN)) as server:
+        rows = server.post("predict", asked | {"nodes": [twin]}).json
+        assert [row["tail"] for row in rows] == expected["tail"].tolist()
+        name = towns()[1]["name"].iloc[7]
+        assert server.get("search", q=name[1:].upper()).json[0]["entity"] == "t7"
+        assert server.get("entity", entity=name).json["entity"] == "t7"
+
+
+def test_search_and_facts_show_what_the_data_states(server):
+    stated = pd.concat(families().values())
+    own = stated[(stated["head"] == "mother3") | (stated["tail"] == "mother3")]
+    assert as_set(pd.DataFrame(server.get("facts", entity="mother3").json)[TRIPLE]) == as_set(own)
+    found = server.get("search", q="MOTHER3", top=50).json
+    assert found[0] == {"entity": "mother3", "name": None, "kind": None, "facts": len(own)}
+    assert {row["entity"] for row in found[1:]} == {f"mother3{n}" for n in range(10)}
+    assert server.get("search", q="mohter3").json[0]["entity"] == "mother3"
+    sizes = {row["relation"]: row["facts"] for row in server.get("relations").json}
+    assert sizes == stated["relation"].value_counts().to_dict()
+    assert server.get("health").json["facts"] == len(stated)
+
+
+def test_mistakes_get_their_status_and_cause(server):
+    unknown = server.get("predict", head="chlid3", relation="parent")
+    assert (unknown.status, unknown.json["nearest"][0]) == (404, "child3")
+    assert server.post("verdicts", [fact("chlid3 parent mother3", verdict="no")]).status == 404
+    for values, cause in [
+        ({"head": "child3"}, "two of head"),
+        (ASKED | {"top": 0}, "top"),
+        (ASKED | {"tpo": 3}, "tpo"),
+    ]:
+        reply = server.get("predict", **values)
+        assert reply.status == 422 and cause in reply.json["detail"]
+    assert server.post("verdicts", [fact("child3 parent mother3", verdict="perhaps")]).status == 422
+    assert server.post("predict", {"queries": [ASKED] * (MAX_ROWS + 1)}).status == 413
+    assert server.post("predict", {"queries": [ASKED] * 101, "top": 1000}).status == 413
+    assert server.post("verdicts", [{}] * (MAX_ROWS + 1)).status == 413
+    # The first is refused by its stated length alone, and the second states none.
+    assert server.send("POST", "/api/score", None, {"Content-Length": MAX_BODY + 1}).status == 413
+    assert server.send("POST", "/api/score", iter([b" " * MAX_BODY, b" "])).status == 413
+    assert server.get("verdicts").json == []
+
+
+def test_no_text_of_a_request_is_opened_as_a_file(server, folder):
+    (path := folder.parent / "granny3").write_text("town1\n")
+    assert [
+        row["tail"]
+        for row in server.get("predict", head="child4", relation="parent", tails="granny3").json
+    ] == ["granny3"]
+    assert "matches no entity" in server.get("predict", **ASKED, tails=str(path)).json["detail"]
+    for name in ("facts", "nodes", "queries", "tails"):
+        assert server.post("predict", ASKED | {name: str(path)}).status == 422
+    assert server.get("discover", out="leads.csv").status == 422
+    assert server.send("GET", "/page/../app.py").status == 404
+
+
+def test_another_site_can_neither_read_nor_give_a_verdict(server):
+    verdict = [fact("child3 parent mother3", verdict="no")]
+    for headers in [
+        {"Host": f"elsewhere.example:{server.port}"},
+        {"Host": "192.0.2.1"},
+        {"Origin": "http://elsewhere.example"},
+        {"Origin": f"http://127.0.0.1:{server.port + 1}"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ]:
+        assert server.get("health", headers).status == 403
+        assert server.post("verdicts", verdict, headers).status == 403
+    assert server.get("health", {"Origin": server.url[:-1]}).json["verdicts"] == 0
+    assert server.get("health", {"Host": f"localhost:{server.port}"}).status == 200
+
+
+def test_a_token_is_needed_beyond_loopback_and_then_by_every_request(folder, cli):
+    refused = cli("serve", folder, "--host", "192.0.2.1")
+    assert refused.exit_code == 2 and "needs a token" in refused.stderr
+    shared = Access.of("192.0.2.1", "secret", "kb.example")
+    assert [*map(shared.knows, ["192.0.2.7", "kb.example", "other.example"])] == [True, True, False]
+    with Server(folder, "--token", "secret") as server:
+        for path in ("/", "/?token=wrong", "/page/main.js", "/openapi.json", "/api/health"):
+            assert server.send("GET", path).status == 401
+        assert server.get("health", {"Authorization": "Bearer wrong"}).status == 401
+        assert server.get("health", {"Authorization": "Bearer secret"}).status == 200
+        cookie = server.send("GET", "/?token=secret").headers["Set-Cookie"]
+        assert server.get("health", {"Cookie": cookie.partition(";")[0]}).status == 200
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(30) == 0
+
+
+def test_a_port_in_use_and_a_missing_extra_are_named(folder, cli, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused = cli("serve", folder, "--port", taken.getsockname()[1])
+    assert refused.exit_code == 2 and "is in use" in refused.stderr
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    refused = cli("serve", folder, "--port", 0)
+    assert refused.exit_code == 2 and "extra `serve`" in refused.stderr
+
+
+def test_reviewers_and_sheets_at_once_lose_nothing_even_to_a_kill(tmp_path):
+    folder, rows = copied(tmp_path), [fact(f"child{n} parent granny{n}") for n in range(24)]
+    by_sheets = kbfactor.load(folder)
+    with Server(folder) as server:
+
+        def give(n):
+            row = rows[n] | {"verdict": "yes" if n % 2 else "no"}
+            if n % 3:
+                return server.post("verdicts", [row]).json["changed"]
+            return by_sheets.review(pd.DataFrame([row]))["changed"]
+
+        with ThreadPoolExecutor(6) as pool:
+            assert sum(pool.map(give, range(1, 24))) == 23
+        give(0)  # by a sheet, after the server's last
+        assert len(server.get("verdicts").json) == 24
+        assert server.post("verdicts", [rows[1] | {"verdict": "unsure"}]).json["stored"] == 23
+    statuses = kbfactor.load(folder).score(pd.DataFrame(rows))["status"].str[:8].tolist()
+    assert statuses[2:] == ["rejected", "accepted"] * 11 and statuses[1] != "accepted"
+
+
+def test_a_file_is_served_and_its_verdicts_outlast_the_server(tmp_path):
+    facts = "http://example.org/" + families()["train"]
+    facts.to_csv(tmp_path / "family.csv", index=False)
+    with Server("family.csv", cwd=tmp_path) as server:
+        lead, stated = server.get("discover", top=1).json[0], facts.iloc[0].to_dict()
+        server.post("verdicts", [lead | {"verdict": "yes"}, stated | {"verdict": "no"}])
+        server.kill()
+        # The graph may change between two servings.
+        facts[~facts.isin([stated["head"]]).any(axis=1)].to_csv(
+            tmp_path / "family.csv", index=False
+        )
+        server.start()
+        assert [row["verdict"] for row in server.get("verdicts").json] == ["yes", "no"]
+        assert lead["head"] != server.get("discover", top=1).json[0]["head"]
+        (triple,) = parse(server.get("export", format="ttl").body, RdfFormat.TURTLE)
+        assert [term.value for term in triple.triple] == [lead[name] for name in TRIPLE]
+        assert server.get("export", format="nt", removals=True).body == b""
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "family.csv",
+        "family.verdicts.json",
+    ]
+
+
+def test_a_search_shows_its_stage_and_holds_up_no_question(folder):
+    service, started, may_end = Service(kbfactor.load(folder), None), Event(), Event()
+
+    def search():
+        say(False, "Searching.")
+        started.set()
+        assert may_end.wait(30)
+
+    async def both():
+        async with anyio.create_task_group() as group:
+            for _ in range(50):  # more than a default pool has threads
+                group.start_soon(service.do, "discover", search)
+            await anyio.to_thread.run_sync(started.wait)
+            reply = await service.do("question", lambda: service.run.predict(**ASKED, top=2))
+            stages = service.stages()
+            may_end.set()
+        return len(json.loads(reply.body)), stages
+
+    with listening_to_notes():
+        assert anyio.run(both) == (2, {"discover": "Searching."})
+
+
+def test_schemathesis_finds_no_server_error(tmp_path):
+    """Its favourite text is 0, so that is an entity and a relation here."""
+    facts = random_splits(entities=20, sizes=(200, 0, 0))["train"]
+    facts.map(lambda label: label[1:]).to_csv(tmp_path / "digits.csv", index=False)
+    with Server("digits.csv", cwd=tmp_path) as server:
+        options = "--checks=not_a_server_error", "-n10", "--seed=0", "--request-timeout=120"
+        command = sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}openapi.json"
+        done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0 and "Tested: 14" in done.stdout, done.stdout + done.stderr
