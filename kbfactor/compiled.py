@@ -6,6 +6,7 @@ its fallback threading layer aborts the process when TensorFlow calls it from tw
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -60,12 +61,30 @@ def shares(size: int, count: int = THREADS) -> list[slice]:
 
 
 def in_parallel(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
-    """A lone task runs in this thread, so that one question never queues behind a long job."""
-    tasks = list(tasks)
-    list((map if len(tasks) == 1 else _pool(os.getpid()).map)(work, tasks))
+    """This thread takes tasks too, so a short job never waits for another thread's long one."""
+    left = deque(tasks)
+
+    def take_tasks() -> None:
+        try:
+            while True:
+                try:
+                    task = left.popleft()
+                except IndexError:
+                    return
+                work(task)
+        finally:
+            left.clear()  # after an error, the others stop too
+
+    helpers = [_pool(os.getpid()).submit(take_tasks) for _ in range(min(THREADS, len(left)) - 1)]
+    try:
+        take_tasks()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(THREADS, "kbfactor")
+    return ThreadPoolExecutor(max(1, THREADS - 1), "kbfactor")

@@ -20,3 +20,18 @@ def single_shares(triples: np.ndarray, side: str, relation_count: int) -> np.nda
 
 def takes_one(triples: np.ndarray, side: str, relation_count: int) -> np.ndarray:
     return single_shares(triples, side, relation_count) >= SINGLE_SHARE
+
+
+class TakesOne:
+    """`takes_one` for the relations that are asked about. Each is worked out only once."""
+
+    def __init__(self, triples: np.ndarray) -> None:
+        self._triples, self._found = triples, dict[tuple[str, int], bool]()
+
+    def __call__(self, side: str, relations: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(relations, return_inverse=True)
+        if new := [own for own in distinct.tolist() if (side, own) not in self._found]:
+            facts = self._triples[np.isin(self._triples[:, RELATION], new)]
+            flags = takes_one(facts, side, max(new) + 1)
+            self._found |= {(side, own): flags[own] for own in new}
+        return np.array([self._found[side, own] for own in distinct.tolist()], bool)[places]

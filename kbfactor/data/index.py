@@ -23,6 +23,14 @@ def query_keys(triples: np.ndarray, side: str) -> np.ndarray:
     return pack(triples[:, SIDE_COLUMNS[side][0]], triples[:, RELATION])
 
 
+def about(triples: np.ndarray, side: str, entities: np.ndarray) -> np.ndarray:
+    """The triples whose query for this side gives one of the entities. It is faster than `isin`."""
+    is_wanted = np.zeros(entities.max(initial=0) + 3, bool)  # for ids from -1 to past the last
+    is_wanted[entities + 1] = True
+    places = triples[:, SIDE_COLUMNS[side][0]] + np.intp(1)
+    return triples[np.flatnonzero(is_wanted.take(places, mode="clip"))]
+
+
 def in_order(triples: np.ndarray) -> np.ndarray:
     """Sorted by head, relation and tail. As one number each, they sort ten times as fast."""
     sizes = (triples.max(axis=0, initial=0) + 1).tolist()

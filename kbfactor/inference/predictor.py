@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.cardinality import takes_one
+from kbfactor.data.cardinality import TakesOne
 from kbfactor.data.dataset import Dataset, Facts
-from kbfactor.data.index import RELATION, pack
+from kbfactor.data.index import pack
 from kbfactor.graph.evidence import PathChoice
 from kbfactor.inference.rankers import Ranker
 from kbfactor.inference.reasons.explaining import Explainer
@@ -26,6 +26,7 @@ class Predictor:
 
     def __init__(self, run: RunState, ranker: Ranker, data: Dataset, facts: Facts) -> None:
         self.ranker, self.data, self.facts = ranker, data, facts
+        self._takes_one = TakesOne(facts.triples)
         held = run.data.only(run.settings.target).ids
         self._valid_share = len(held["valid"]) / len(held["train"])
 
@@ -79,8 +80,7 @@ class Predictor:
             return given_not_in_valid(own, self._valid_share * top.known_counts[rows])
 
         totals = np.ones(len(queries))
-        asked = triples[np.isin(triples[:, RELATION], queries.relation_ids)]
-        is_single = takes_one(asked, queries.side, len(self.data.relations))[queries.relation_ids]
+        is_single = self._takes_one(queries.side, queries.relation_ids)
         may_pass = chances(np.arange(len(queries))[:, None], top.scores).sum(axis=1) > _MAY_PASS_ONE
         for row in np.flatnonzero(is_single & may_pass):
             new = np.delete(trained[row], known[1][known[0] == row])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, pack, query_keys
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, about, pack, query_keys
 from kbfactor.ranking.counting import count_rivals
 from kbfactor.ranking.metrics import query_metrics
 from kbfactor.ranking.ranks import Queries, block_size
@@ -39,8 +39,7 @@ def answers_by_side(triples: np.ndarray) -> dict[str, Groups]:
 
 def answers_to(queries: Queries, triples: np.ndarray) -> Groups:
     """The answers among `triples`, indexed only for the entities that these queries give."""
-    given = triples[:, SIDE_COLUMNS[queries.side][0]]
-    return Groups.answers(triples[np.isin(given, queries.entity_ids)], queries.side)
+    return Groups.answers(about(triples, queries.side, queries.entity_ids), queries.side)
 
 
 def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) -> list[Block]:

@@ -3,6 +3,7 @@
 Most of what one question costs is the same for ten, so this multiplies what a busy server can do.
 """
 
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from kbfactor.run import Run
 from kbfactor.server.requests import OneQuestion
 
 _MAX_BATCH = 32
+_GATHERING = 0.005  # seconds, in which those who have just been answered can ask again
 
 
 @dataclass(eq=False)
@@ -32,6 +34,7 @@ class Batcher:
 
     def __init__(self, run: Run) -> None:
         self._run, self._waiting = run, deque[Waiting]()
+        self._is_busy = False  # a lone client never waits for company
 
     def add(self, asked: OneQuestion) -> Waiting | None:
         """None if it is not a plain question by labels, and so needs all that `predict` checks."""
@@ -54,8 +57,11 @@ class Batcher:
         """The rows and notes of `Run.predict`, or None if there is no answer."""
         context = self._run._context()
         if own.rows is None:
+            if self._is_busy and len(self._waiting) < _MAX_BATCH:
+                time.sleep(_GATHERING)
             alike = [one for one in self._waiting.copy() if one.wishes == own.wishes]
             batch = [*dict.fromkeys([own, *alike])][:_MAX_BATCH]
+            self._is_busy = len(batch) > 1
             for one in {*batch} & {*alike}:
                 self._waiting.remove(one)
             questions = pd.DataFrame([one.labels for one in batch], dtype=object)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kbfactor.data.cardinality import takes_one
+from kbfactor.data.cardinality import TakesOne
 from kbfactor.data.dataset import find_triples
-from kbfactor.data.index import RELATION, SIDE_COLUMNS, query_keys
+from kbfactor.data.index import RELATION, SIDE_COLUMNS, about, query_keys
 from kbfactor.data.reading.header import COLUMNS
 from kbfactor.inference.context import Context
 
@@ -29,23 +29,28 @@ def statuses(context: Context, triples: np.ndarray, side: str) -> list[str]:
     for word, facts in (marked | {"accepted": context.reviewed.accepted}).items():
         for row in np.flatnonzero(find_triples(triples, facts) >= 0).tolist() if len(facts) else ():
             notes.setdefault(row, []).append(word)
-    rivals = _other_single_answers(data.known(), triples, side)
+    rivals = _other_single_answers(context, triples, side)
     for row in np.flatnonzero(rivals >= 0).tolist():
         label = data.entities[rivals[row]]
         notes.setdefault(row, []).append(f"{ANSWERED}: {data.names.entities.get(label, label)}")
     return [", ".join(notes.get(row, [OK])) for row in range(len(triples))]
 
 
-def _other_single_answers(known: np.ndarray, triples: np.ndarray, side: str) -> np.ndarray:
+def _takes_one(context: Context) -> TakesOne:
+    return TakesOne(context.data.known())
+
+
+def _other_single_answers(context: Context, triples: np.ndarray, side: str) -> np.ndarray:
     """For each triple, the other answer that its query has under a one-answer relation, or -1."""
-    asked, found = SIDE_COLUMNS[side][1], np.full(len(triples), -1)
+    (given, asked), found = SIDE_COLUMNS[side], np.full(len(triples), -1)
+    known = about(context.data.known(), side, triples[:, given])
     known = known[np.isin(known[:, RELATION], triples[:, RELATION])]
     if not len(known):
         return found
     keys, first, query_of = np.unique(query_keys(known, side), True, True)
     answers, relations = known[first, asked], known[first, RELATION]
     is_single = np.bincount(query_of, known[:, asked] != answers[query_of]) == 0
-    is_single &= takes_one(known, side, relations.max() + 1)[relations]
+    is_single &= context.once(_takes_one)(side, relations)
 
     wanted = query_keys(triples, side)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
