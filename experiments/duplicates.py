@@ -80,8 +80,12 @@ def examples() -> Iterator[pd.DataFrame]:
         labels = np.unique(facts[["head", "tail"]].to_numpy())
         is_named = name in ("geo", *_FITTED_ON[:2])
         names = {label: label.replace("_", " ") for label in labels if is_named}
-        for overlap in (0, 0.9):
-            split, own, true = split_entities(facts, names, _SHARE, seed, overlap)
+        # A graph is also given names of one word, so that it has many namesakes.
+        short = {label: (name.split() or [label])[0] for label, name in names.items()}
+        for overlap, given in ((0, names), (0.9, names), *[(0, short)] * (seed == 0)):
+            split, own, true = split_entities(facts, given, _SHARE, seed, overlap)
+            if overlap and own:  # real doubles often keep their name, too
+                own |= {b: own[a] for a, b in sorted(true)[::2] if a in own}
             named = pd.DataFrame(own.items(), columns=["id", "name"]) if own else None
             quick = {"preset": "paper", "model": "mfreq-relation", "progress": False}
             run = kbfactor.train({"train": split}, names=named, **quick)  # type: ignore[arg-type]

@@ -16,24 +16,33 @@ from kbfactor.data.verdicts import PAIR
 from kbfactor.inference.context import Context
 from kbfactor.inference.duplicates import blocking
 from kbfactor.inference.duplicates.profiles import Profiles, directions, products
+from kbfactor.inference.duplicates.spelling import Spellings
 from kbfactor.inference.reasons.wording import entity_names, fact_clause
 
 # `python experiments/duplicates.py --fit` finds these, on graphs in which entities were split.
 WEIGHTS = {
-    "constant": -9.6,
-    "name": 7.6,
-    "close name": 0.9,
-    "no name": 0.9,
-    "log of the namesakes": -2.1,
-    "near": -0.8,
-    "far": 3.6,
-    "shared facts by their number": 1.0,
-    "shared facts": -1.6,
+    "constant": -9.4,
+    "name": 2.7,
+    "close name": 0.8,
+    "no name": 1.4,
+    "log of the namesakes": -1.5,
+    "same name": 7.8,
+    "same name, among namesakes": -1.6,
+    "words in another order": 5.9,
+    "words dropped": 2.0,
+    "word shortened": 8.5,
+    "few edits": 2.6,
+    "few edits, to a word of its own": 4.7,
+    "few edits, to an odd spelling": 3.2,
+    "near": -1.0,
+    "far": 3.4,
+    "shared facts": -3.2,
+    "shared facts that are rare": 8.3,
     "roles": 1.2,
-    "log of the likely roles": 0.9,
-    "linked": -2.7,
-    "conflicts": -1.5,
-    "log of the fewer facts": 1.1,
+    "log of the likely roles": 0.7,
+    "linked": -1.9,
+    "conflicts": -1.4,
+    "log of the fewer facts": 0.8,
 }
 # Those graphs have no attributes, so these two are set by hand: the weight, and the neutral value.
 _OF_ATTRIBUTES, _USUAL_ATTRIBUTES = 5.0, 0.4
@@ -109,10 +118,10 @@ class Finder:
         name, is_named = self._likeness(pairs), np.diff(own.names.indptr) > 0
         alike = {key: products(vectors, pairs) for key, vectors in own.surroundings.items()}
         for trained in self._trained:
-            both = (alike["far"] + products(trained, pairs)) / 2
+            both = np.maximum(alike["far"], products(trained, pairs))
             alike["far"] = np.where(second < self._context.trained.entity_count, both, alike["far"])
         shared, fewer = products(own.facts, pairs), np.log(own.degrees[pairs].min(axis=1))
-        by_name, likeness = self._namesakes
+        rarity, (by_name, likeness) = products(own.rarities, pairs), self._namesakes
         crowds = np.bincount(by_name.ravel(), np.repeat(likeness**4, 2), own.count)
         roles = np.diff(own.roles.indptr)
         has_attributes = np.diff(own.attributes.indptr)[pairs].min(axis=1) > 0
@@ -125,14 +134,16 @@ class Finder:
                 "log of the namesakes": np.log1p(
                     np.maximum(crowds[pairs].mean(axis=1) - name**4, 0)
                 ),
+                **self._spellings.features(pairs),
                 **alike,
                 "shared facts": shared,
-                "shared facts by their number": shared**2 * np.minimum(fewer, 3),
+                # Siblings share their common facts, but seldom those that few others have.
+                "shared facts that are rare": shared**2 * np.minimum(np.log1p(rarity), 1),
                 "roles": products(own.roles, pairs) / np.sqrt(roles[first] * roles[second]),
                 "log of the likely roles": np.log(products(own.likely_roles, pairs) + 0.02),
                 "linked": own.links[first, second] > 0 if len(pairs) else [],
                 "conflicts": np.minimum(self._conflicts(pairs), 2),
-                "log of the fewer facts": fewer,
+                "log of the fewer facts": np.minimum(fewer, np.log(3)),
                 "attributes": np.where(has_attributes, products(own.attributes, pairs), np.nan),
             },
             dtype=np.float32,
@@ -143,6 +154,10 @@ class Finder:
         return products(self.profiles.names, pairs) * np.where(
             numbers[:, 0] == numbers[:, 1], 1, 0.6
         )
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.profiles)
 
     @cached_property
     def _namesakes(self) -> tuple[np.ndarray, np.ndarray]:

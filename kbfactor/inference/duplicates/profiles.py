@@ -1,5 +1,6 @@
 """Each entity as several vectors, whose products say how alike two entities are."""
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from kbfactor.nodes.words import count_matrix, rarities, weighted, words_of
 _WIDTH, _MAX_ROLES = 160, 256
 _NEAR_STEPS, _FAR_STEPS = 2, 8
 _PAIRS_AT_ONCE = 20_000
+_NUMBER = re.compile(r"\d|(?<= )[ivx]{1,5}\b")  # Roman too, unless it may be an initial
 
 
 class Profiles:
@@ -55,14 +57,19 @@ class Profiles:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """A code for the digits of each name, since "Apollo 11" is not "Apollo 12"."""
-        return pd.factorize(
-            np.array(["".join(filter(str.isdigit, "".join(own))) for own in self.words], object)
-        )[0]
+        """A code for the numbers in each name, since "Apollo 11" is not "Apollo 12"."""
+        found = ["".join(_NUMBER.findall(" ".join(own))) for own in self.words]
+        return pd.factorize(np.array(found, object))[0]
 
     @cached_property
     def facts(self) -> sparse.csr_array:
         return _by_rarity(self._matrix(pd.factorize(pack(self._relations, self._targets))[0]))
+
+    @cached_property
+    def rarities(self) -> sparse.csr_array:
+        """Like `facts`, but a product is the sum of 1 / holders over the shared facts."""
+        held = self.facts.sign()
+        return held @ sparse.diags_array(held.sum(axis=0) ** -0.5)
 
     @cached_property
     def roles(self) -> sparse.csr_array:
