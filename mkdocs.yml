@@ -32,6 +32,8 @@ nav:
       - docs/questions.md
       - docs/discovery.md
       - docs/curating.md
+      - docs/serving.md
+      - docs/write-back.md
       - docs/evaluation.md
       - docs/runs.md
       - docs/reference.md

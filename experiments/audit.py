@@ -63,7 +63,7 @@ def main(seed: int, out: Path, runs: Path) -> None:
         "The labelled facts are CoDEx-S's `test_negatives`, which its authors labelled false. The "
         "raw score lists the lowest scores of a small ComplEx (50 dimensions, 4 epochs) that "
         "trained on the same mixture.",
-        table(["data", "noise", "`audit`", "raw score", "seconds of `audit`"], [], labels=2),
+        table(["data", "noise", "audit", "raw score", "seconds of audit"], [], labels=2),
     ]
     parts = {
         f"{name}-{noise}-{seed}": partial(measure, name, noise, seed) for name, noise in _CASES

@@ -81,7 +81,7 @@ def main(folder: Path, data: str, requests: int, out: Path, machine: str) -> Non
             with ThreadPoolExecutor(1) as pool:
                 search = pool.submit(_timed_get, HTTPConnection("127.0.0.1", port), "/api/discover")
                 meanwhile = takewhile(lambda _: not search.done(), asked)
-                rows.append(["while `discover` runs", *_load(port, meanwhile, megabytes)])
+                rows.append(["while discover runs", *_load(port, meanwhile, megabytes)])
         finally:
             server.kill()
     header = ["", "requests", "a second", "median ms", "95% under, ms", "MB at the end"]

@@ -88,8 +88,8 @@ def main(out: Path, runs: Path) -> None:
     header = [
         "preset",
         "seed",
-        "with `--exclude`",
-        "with `review`",
+        "with --exclude",
+        "with review",
         "missing share (true)",
         "seconds of a review",
     ]

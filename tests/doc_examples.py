@@ -30,6 +30,7 @@ _NAMES = (
     "evaluation",
     "discovery",
     "curating",
+    "write-back",
     "nodes",
     "runs",
     "instant",

@@ -230,6 +230,8 @@ def test_reasons_come_surest_first_and_of_different_kinds(geo):
         assert bounds == sorted(bounds, reverse=True)
         kinds = [(item["kind"], *sorted({fact[1] for fact in item["facts"]})) for item in evidence]
         assert len(kinds) < 3 or len({*kinds}) > 1
+        paths = [str([item["kind"], *map(sorted, item["facts"])]) for item in evidence]
+        assert len({*paths}) == len(paths)  # borders is stated both ways
         assert all(RECORDS[own["kind"]].format(**own) in own["sentence"] for own in evidence)
 
 

@@ -113,9 +113,11 @@ def _varied(paths: list[Evidence], others: list[Evidence]) -> list[Evidence]:
         steps = 0 if item.constant else max(0, len(item.directed_relations) - 2)
         return (item.lower_bound + 1e-6) * _OF_A_STEP**steps * _OF_A_REPEAT**repeats
 
-    chosen: list[Evidence] = []
-    while len(chosen) < _SHOWN and (left := [own for own in paths + others if own not in chosen]):
-        chosen.append(max(left if chosen or not paths else paths, key=worth))
+    chosen, left = list[Evidence](), paths + others
+    while len(chosen) < _SHOWN and left:
+        chosen.append(best := max(left if chosen or not paths else paths, key=worth))
+        # Facts that are stated both ways would give one reason twice.
+        left = [own for own in left if (own.entities, kind(own)) != (best.entities, kind(best))]
     return sorted(chosen, key=lambda item: -item.lower_bound)
 
 

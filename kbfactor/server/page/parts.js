@@ -57,8 +57,9 @@ function reasons(row) {
 }
 
 export function headline(row) {
-  const [key, title] = "doubt" in row ? ["doubt", "doubt"] : row.first ? ["score", "score"] : ["probability", "probability"];
-  return [el("b", { class: "figure", title }, percent(row[key])), el("span", {}, statement(row))];
+  const title = "doubt" in row ? "doubt" : row.first ? "score" : "probability";
+  const figure = title === "score" ? row.score.toFixed(2) : percent(row[title]); // a score is no probability
+  return [el("b", { class: "figure", title }, figure), el("span", {}, statement(row))];
 }
 
 export function card(row, ...more) {
