@@ -11,12 +11,13 @@ from time import perf_counter
 import click
 import numpy as np
 import pages
+import pandas as pd
 from entries import cost_of, measured
 
 import kbfactor
 
 ROOT = Path(__file__).parent.parent
-_QUESTIONS, _PAIRS, _REPEATS = 1000, 500, 3
+_QUESTIONS, _PAIRS, _REPEATS, _SMALL = 1000, 500, 3, 10_000
 
 
 @click.command()
@@ -44,7 +45,17 @@ def main(folder: Path, data: str, out: Path, machine: str) -> None:
             f"kbfactor predict --queries, {len(questions):,} questions": [
                 measured("predict", folder, "--queries", file) for _ in range(_REPEATS)
             ],
+            "kbfactor predict DATA, one question with no training": [
+                measured("predict", data, *one[2:]) for _ in range(_REPEATS)
+            ],
         }
+        small = _dense_part(run.data.train)
+        small.to_csv(file, index=False)
+        for command in ("discover", "audit"):
+            given = command, file, "--out", Path(scratch, "sheet.xlsx"), "--overwrite"
+            costs[f"kbfactor {command} FILE --out, on {len(small):,} of its facts"] = [
+                measured(*given) for _ in range(_REPEATS)
+            ]
     rows = [
         [name, f"{median(x['seconds'] for x in own):.1f}", f"{1000 * own[-1]['peak_gb']:,.0f}"]
         for name, own in costs.items()
@@ -62,6 +73,13 @@ def main(folder: Path, data: str, out: Path, machine: str) -> None:
     )
     out.write_text(text, encoding="utf-8")
     click.echo(text)
+
+
+def _dense_part(facts: pd.DataFrame) -> pd.DataFrame:
+    """The facts among some random entities. A sample of facts would have hardly any paths."""
+    ends, labels = pd.factorize(facts[["head", "tail"]].to_numpy().ravel())
+    turns = np.random.default_rng(0).permutation(len(labels))[ends].reshape(-1, 2)
+    return facts.iloc[np.argsort(turns.max(axis=1), kind="stable")[:_SMALL]]
 
 
 def _relations(run: kbfactor.Run) -> str:

@@ -14,7 +14,7 @@ from scipy.special import expit
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 
 # The prior standard deviations of the weights, in log-odds.
-_OF_ALL, _OF_SLOPE, _OF_RELATION, _OF_QUESTION, _OF_ENTITY = 1.5, 0.25, 1.5, 0.8, 0.5
+_OF_ALL, _OF_SLOPE, _OF_RELATION, _OF_QUESTION, _OF_ENTITY = 1.5, 0.25, 2.5, 0.8, 0.5
 _MIN_SLOPE = -0.8  # the model's order must still count
 
 
