@@ -20,10 +20,7 @@ _UNLINKED = "fb15k-237"  # built so that training links no test pair
 _COMPLEX, _NO_LINK, _LONG = "--model complex", "--no-link-feature", "--minutes 30"
 _BASELINES = ("--model mfreq-relation", "--model mfreq-entity")
 _WITH_NODES = {
-    "fb15k-237": (
-        "--nodes TEXT --attributes LITERALS --text-model minilm --skip-columns summary",
-        "--nodes TEXT --attributes LITERALS --text-model minilm",
-    ),
+    "fb15k-237": ("--nodes TEXT --attributes LITERALS --text-model minilm --skip-columns summary",),
     "wn18rr": ("--nodes TEXT --text-model minilm", "--nodes TEXT", "--nodes SHUFFLED"),
     "geo": ("--nodes geo",),
 }
@@ -123,7 +120,7 @@ def page(rows: pd.DataFrame) -> str:
         "TEXT is `$KBFACTOR_DATA/text/DATA.tsv.gz`, with names and descriptions, and SHUFFLED is "
         "that table with its ids shuffled. LITERALS is `literals.txt.gz` in the data's folder. "
         "FB15K-237's column `summary` was written by a language model, and may hold that model's "
-        "own knowledge. The last column is for the test queries about an entity that has no "
+        "own knowledge, so it is left out. The last column is for the test queries about an entity that has no "
         "training fact. The re-ranker can see that a candidate has no fact, which a benchmark "
         "rewards.",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED_WITH_TEXT, labels=5),

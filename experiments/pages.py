@@ -84,9 +84,9 @@ def page(title: str, target: str, job: Job, rows: pd.DataFrame, sections: Sequen
     once = rows[rows["protocol"] == "kbi"]
     minutes = once.groupby("preset", sort=False)["seconds"].sum() / 60
     each = " and ".join(f"{own:.0f} under `{preset}`" for preset, own in minutes.items())
-    cost = (
-        f"In minutes of processor time, these runs took {each}. The largest took "
-        f"{once['peak_gb'].max():.1f} GB."
+    peak = once["peak_gb"].max()  # a recorded cell may lack it
+    cost = f"In minutes of processor time, these runs took {each}." + (
+        f" The largest took {peak:.1f} GB." if pd.notna(peak) else ""
     )
     for note, own in once.groupby("note") if "note" in once else ():
         cost += f" Of the {len(once)} cells, {len(own)} {note}"

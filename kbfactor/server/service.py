@@ -9,7 +9,7 @@ import pandas as pd
 from anyio import CapacityLimiter, to_thread
 from starlette.responses import Response
 
-from kbfactor.data.candidates import entities_of_kind
+from kbfactor.data.candidates import entities_of_kind, kinds_of
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT, guarded
@@ -37,6 +37,7 @@ class Service:
         assert run._verdicts_file
         self.run, self.data, self.verdicts_file = run, run._context().data, run._verdicts_file
         self.catalogue, self.batcher = Catalogue(self.data), Batcher(run)
+        self._kinds = {kind.casefold() for kind in kinds_of(self.data)}
         self._threads = {name: CapacityLimiter(1) for name in QUEUES}
         self._working: dict[str, Heard] = {}
         self._stamp: tuple[int, ...] | None = None  # of the file, when it was last read
@@ -62,8 +63,8 @@ class Service:
     def entities(self, texts: Iterable[str]) -> list[str] | None:
         """The labels that some kinds and entities stand for. A `Run` opens no list as a file."""
         labels: list[str] = []
-        for text in texts:
-            of_kind = entities_of_kind(self.data, text)
+        for text in dict.fromkeys(texts):
+            of_kind = entities_of_kind(self.data, text) if text.casefold() in self._kinds else None
             labels += [text] if of_kind is None else self.data.entities[of_kind].tolist()
         return labels or None
 
