@@ -309,3 +309,9 @@ def test_minilm_knows_meanings_and_its_vectors_are_cached(tmp_path, monkeypatch,
     assert kbfactor.load(tmp_path / "run").evaluate().queries == 120
     with pytest.raises(kbfactor.InputError, match="Cannot load the text model"):
         kbfactor.load(tmp_path / "run").predict(**new)
+
+
+def test_a_long_table_without_values_is_refused(tmp_path):
+    (path := tmp_path / "attributes.csv").write_text("entity,attribute\nt0,area\nt1,area\n")
+    with pytest.raises(kbfactor.InputError, match="holds no attributes"):
+        kbfactor.load_dataset(towns()[0], attributes=path)

@@ -45,7 +45,7 @@ def read_long_table(source: TableSource, options: ReadOptions, header: bool | No
         table = open_table(source, options, 3)
         layout = _layout(table, options, header)
         found = LongTable(table.name, _rows(table, layout), layout, table)
-    if found.rows.empty:
+    if found.rows["value"].eq("").all():
         raise InputError(
             f"{found.name} holds no attributes. Give it rows of entity, attribute and value."
         )
