@@ -106,7 +106,7 @@ def page(rows: pd.DataFrame) -> str:
         + _BOUND_NOTE * bool(rows["mrr_error"].isna().any()),
         f"`{_COMPLEX}` is the embeddings alone. FB15K-237 was built so that training links no "
         f"test pair, and `{_NO_LINK}` hides the two features that tell the re-ranker of such a "
-        "link directly. Rules of one step still reveal it through other features.",
+        "link directly. Other features still reveal it, so that row is no figure without its help.",
         "These are published MRRs of other systems that use only the graph:",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED, labels=5),
         "On the same two graphs, NBFNet's hits@10 is .599 and .666, and AdaProp's is .585 and "
@@ -120,9 +120,9 @@ def page(rows: pd.DataFrame) -> str:
         "TEXT is `$KBFACTOR_DATA/text/DATA.tsv.gz`, with names and descriptions, and SHUFFLED is "
         "that table with its ids shuffled. LITERALS is `literals.txt.gz` in the data's folder. "
         "FB15K-237's column `summary` was written by a language model, and may hold that model's "
-        "own knowledge, so it is left out. The last column is for the test queries about an entity that has no "
-        "training fact. The re-ranker can see that a candidate has no fact, which a benchmark "
-        "rewards.",
+        "own knowledge, so it is left out. The last column is for the test queries about an "
+        "entity that has no training fact. The re-ranker can see that a candidate has no fact, "
+        "which a benchmark rewards.",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED_WITH_TEXT, labels=5),
         "## Probabilities and reasons",
         table(
