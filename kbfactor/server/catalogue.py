@@ -10,6 +10,7 @@ import pandas as pd
 from kbfactor.data.dataset import SPLITS, Dataset, distinct
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.errors import unknown_name
+from kbfactor.inference.reasons.wording import entity_name
 
 
 class Catalogue:
@@ -24,12 +25,12 @@ class Catalogue:
 
         If no label or name holds the text, the nearest ones are taken.
         """
-        wanted, order = _folded(text.strip()), np.argsort(-self._degrees, kind="stable").tolist()
+        wanted, order = _folded(text.strip()), self._by_degree
         spellings, patterns = self._spellings, (f"\n{wanted}\n", f"\n{wanted}")
         found = [entity for entity in order if wanted in spellings[entity]]
         found.sort(key=lambda own: [pattern not in spellings[own] for pattern in patterns])
         if not found:
-            names = {self._name(entity): entity for entity in reversed(order)}
+            names = {entity_name(self._data, entity): entity for entity in reversed(order)}
             found = [names[name] for name in unknown_name("entity", text, names).nearest]
         return [self._about(entity) for entity in found[:top]]
 
@@ -59,14 +60,14 @@ class Catalogue:
     def _id(self, text: str) -> int:
         return self._data.entities.get_loc(self._data.entity_label(text))
 
-    def _name(self, entity: int) -> str:
-        label = self._data.entities[entity]
-        return self._data.names.entities.get(label, label)
-
     def _about(self, entity: int) -> dict[str, Any]:
         label, names = self._data.entities[entity], self._data.names
         about = {"name": names.entities.get(label), "kind": names.kinds.get(label)}
         return {"entity": label, **about, "facts": int(self._degrees[entity])}
+
+    @cached_property
+    def _by_degree(self) -> list[int]:
+        return np.argsort(-self._degrees, kind="stable").tolist()
 
     @cached_property
     def _spellings(self) -> list[str]:

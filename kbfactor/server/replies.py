@@ -71,7 +71,7 @@ def reply(result: Any, notes: Sequence[str] = (), status: int = 200) -> Response
         kept.pop()
     if left := len(notes) - len(kept):
         kept.append(f"{left:,} more notes do not fit in this reply.")
-    result.headers[NOTES_HEADER] = json.dumps(kept).replace("\x7f", "\\u007f")
+    result.headers[NOTES_HEADER] = json.dumps(kept)
     return result
 
 

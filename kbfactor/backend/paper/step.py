@@ -17,7 +17,7 @@ from kbfactor.backend.buffers import empty
 from kbfactor.backend.paper import formulas, products
 from kbfactor.backend.paper.products import Entries, padded_zeros
 from kbfactor.backend.paper.table import Table
-from kbfactor.compiled import THREADS, in_parallel
+from kbfactor.compiled import in_parallel
 from kbfactor.data.index import HEAD, RELATION, TAIL
 
 Batch = Mapping[str, Any]
@@ -59,13 +59,7 @@ class ListStep:
             scorings, scales = self._scorings[index], batch[terms[-1].kind]["usable"] / size
             given = loss, scorings, batch, columns, scales, self._losses[index]
             tasks += [(*given, block) for block in range(-(-size // scorings[0].block))]
-        waiting = iter(tasks)  # shared, since a pool takes longer over a task than a short block
-
-        def work(thread: int) -> None:
-            for task in waiting:
-                _learn(*task)
-
-        in_parallel(work, range(THREADS))
+        in_parallel(lambda task: _learn(*task), tasks)
         penalty = sum(table.update(sources, rate) for table, sources in self._sources.items())
         return float(self._losses.sum(dtype=float)) + penalty
 

@@ -45,13 +45,8 @@ def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) 
 
 def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:
     """One row, with "" for the part that is None. An unknown label is an error."""
-
-    def label(column: str, text: str) -> str:
-        if column == "relation":
-            return data.names.known_label("relation", text, data.relations)
-        return data.names.known_label("entity", text, data.entities)
-
-    row = {name: "" if own is None else label(name, own) for name, own in asked.items()}
+    find = {"head": data.entity_label, "relation": data.relation_label, "tail": data.entity_label}
+    row = {name: find[name](own) or "" for name, own in asked.items()}
     return pd.DataFrame([row], dtype=object)
 
 

@@ -23,7 +23,7 @@ from kbfactor.text import printable
 
 logger = logging.getLogger(__name__)
 
-ENDINGS = (".csv", ".tsv", ".xlsx")
+_ENDINGS = (".csv", ".tsv", ".xlsx")
 _WIDTHS = {"evidence": 120, "probability": 12, "score": 10, "doubt": 10, VERDICT: 10}
 _WIDTH = 26
 
@@ -37,7 +37,7 @@ def require_place(
     """
     if out is None:
         return
-    endings = [*ENDINGS, *(writers.WRITERS if is_for_store else ())]
+    endings = [*_ENDINGS, *(writers.WRITERS if is_for_store else ())]
     if ending_of(out) not in endings:
         raise InputError(f"The file's name must end in {', '.join(endings)}, not {out.name}.")
     require_free(

@@ -30,9 +30,9 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     # Embeddings that rank alone have the time to themselves.
     epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
     epochs = max(epochs, min(100, _MIN_STEPS / steps_per_epoch))
-    # For a target, one more stands in for the validation facts of the other relations.
-    is_short = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
-    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + is_short
+    # One rehearsal gives too few examples for a target, or on a graph of middling size.
+    needs_more = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + needs_more
     if settings.minutes:
         # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
         room = settings.minutes * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
