@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
 .PHONY: reproduce-table2 reproduce-joint reproduce-walk
 .PHONY: pretrain inductive audit duplicates verdicts
-.PHONY: reproduce-nlfm bench-answers bench-serve bench-tables bench-peers bench-scale bench-gpu
+.PHONY: reproduce-nlfm bench-answers bench-serve bench-tables bench-peers bench-scale bench-gpu bench-ray
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -49,6 +49,9 @@ pretrain inductive audit duplicates verdicts: $(INSTALLED)
 
 bench-answers: $(INSTALLED)
 	@$(BIN)/python experiments/answering.py $(OPTIONS)
+
+bench-ray: $(INSTALLED)
+	@$(BIN)/python experiments/partitions.py $(OPTIONS)
 
 bench-scale bench-gpu bench-serve: bench-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py $(OPTIONS)

@@ -27,6 +27,7 @@ nav:
       - docs/nodes.md
       - docs/updating.md
       - docs/scale.md
+      - Ray: docs/ray.md
       - docs/plugins.md
   - Use a run:
       - docs/questions.md

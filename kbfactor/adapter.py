@@ -15,6 +15,7 @@ from kbfactor.ranking.ranks import ScoreBlock
 from kbfactor.rerank.embeddings import Embeddings, VectorTable
 from kbfactor.scorers.base import SCORERS
 from kbfactor.scorers.vectors import undrawn_tables
+from kbfactor.workers import current_workers
 
 
 class KerasEmbeddings:
@@ -55,7 +56,8 @@ def as_embeddings(model: Model) -> Embeddings:
 
 def for_scoring(model: Model) -> Embeddings:
     """The form that scores many queries soonest: Keras on a GPU, and otherwise NumPy."""
-    return KerasEmbeddings(model) if backend.off_cpu() else as_embeddings(model)
+    uses_gpu = backend.off_cpu() and not current_workers().nodes
+    return KerasEmbeddings(model) if uses_gpu else as_embeddings(model)
 
 
 def as_keras(embeddings: Embeddings) -> Model:

@@ -55,8 +55,9 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-def shares(size: int, count: int = THREADS) -> list[slice]:
-    """Cut `range(size)` into `count` even slices."""
+def shares(size: int, count: int | None = None) -> list[slice]:
+    """Cut `range(size)` into `count` even slices, or into one for each thread."""
+    count = THREADS if count is None else count
     return [slice(*ends) for ends in pairwise(size * i // count for i in range(count + 1))]
 
 

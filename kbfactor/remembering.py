@@ -13,3 +13,7 @@ class Remembering:
         if compute not in results:
             results[compute] = compute(self)
         return results[compute]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process starts with nothing remembered."""
+        return {name: value for name, value in vars(self).items() if name != "_results"}

@@ -20,6 +20,7 @@ from kbfactor.data.formats.table import TableSource, listed
 from kbfactor.errors import InputError
 from kbfactor.inference import exporting
 from kbfactor.inference.context import Context
+from kbfactor.inference.embeddings.model import ArrayModel
 from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.new_graph import evaluate_file
 from kbfactor.inference.questions import labels, tables
@@ -32,6 +33,7 @@ from kbfactor.store import checkpoint, folder, run_files
 from kbfactor.store.pretrained import pretrained_network
 from kbfactor.store.verdicts_file import write_verdicts
 from kbfactor.text import say
+from kbfactor.workers import current_workers, on_ray
 
 if TYPE_CHECKING:
     from kbfactor.adapter import KerasEmbeddings
@@ -112,6 +114,7 @@ class Run:
         sample: int | None = None,
         facts: TableSource | None = None,
         test: TableSource | None = None,
+        ray: str | None = None,
         **reading: Any,
     ) -> Evaluation:
         """Measure how highly the run ranks the facts that were held out of training.
@@ -131,6 +134,8 @@ class Run:
             facts: A file or DataFrame of triples that join the graph, as in `predict`. They may be
                 a whole new graph with the same relations.
             test: A file or DataFrame of facts to rank, in place of the run's own test split.
+            ray: Share the work out on Ray: `local`, or a cluster's `HOST:PORT`. The result is the
+                same.
             **reading: How to read those files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
@@ -145,9 +150,9 @@ class Run:
         choices: dict[str, Any] = {"protocol": protocol, "ties": ties, "sample": sample}
         options = arguments.read_options("Run.evaluate", reading)
         if facts is None and test is None:
-            return evaluate(
-                self._ranking_context(), split, sides, relation, heads, tails, **choices
-            )
+            with on_ray(ray):
+                context = self._ranking_context()
+                return evaluate(context, split, sides, relation, heads, tails, **choices)
         if test is None or split != "test" or protocol != "kbi":
             raise InputError(
                 "--facts needs --test, the facts to rank. Both go only with the test split and the "
@@ -159,7 +164,9 @@ class Run:
             "relation": relation or self.settings["target"],
         }
         asked = labels.triples(context.data, test, options, as_questions=False)
-        return evaluate_file(context, asked, heads=heads, tails=tails, **choices)
+        with on_ray(ray):
+            _require_spreadable(context)
+            return evaluate_file(context, asked, heads=heads, tails=tails, **choices)
 
     def predict(
         self,
@@ -338,6 +345,7 @@ class Run:
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         progress: bool = False,
+        ray: str | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Search the whole knowledge base for its likeliest missing facts.
@@ -361,6 +369,7 @@ class Run:
                 store, end it in `.parquet`, `.ttl`, `.nt` or `.neo4j.csv`.
             overwrite: Replace that file if it exists.
             progress: Report each stage on standard error.
+            ray: As in `evaluate`.
             **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
@@ -393,8 +402,9 @@ class Run:
             self.data.entity_label(arguments.one_label("Run.discover", "entity", entity)),
         )
         place = None if out is None else Path(out).expanduser()
-        context = self._ranking_context()
-        return find_leads(context, request, options, place, overwrite, partial(say, progress))
+        with on_ray(ray):
+            context = self._ranking_context()
+            return find_leads(context, request, options, place, overwrite, partial(say, progress))
 
     def audit(
         self,
@@ -406,6 +416,7 @@ class Run:
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         progress: bool = False,
+        ray: str | None = None,
     ) -> pd.DataFrame:
         """Find the stated facts that are most likely to be wrong, in all splits.
 
@@ -419,6 +430,7 @@ class Run:
             out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
             overwrite: Replace that file if it exists.
             progress: Report each stage on standard error.
+            ray: As in `evaluate`.
 
         Returns:
             A row for each fact, the most doubtful first, with `head`, `relation`, `tail` and
@@ -435,7 +447,8 @@ class Run:
         entity = self.data.entity_label(arguments.one_label("Run.audit", "entity", entity))
         asked = relation, top, explain or bool(out), pretrained_network, partial(say, progress)
         find = partial(find_doubts, self._context(), *asked, entity)
-        return self._sheet(find, top, out, overwrite)
+        with on_ray(ray):
+            return self._sheet(find, top, out, overwrite)
 
     def duplicates(
         self,
@@ -606,12 +619,12 @@ class Run:
     def _ranking_context(self) -> Context:
         """A job of many queries is worth the wait for Keras, if that can then use a GPU."""
         may_have_gpu = shutil.which("nvidia-smi") or os.environ.get("KBFACTOR_GPU_PATH") == "1"
-        if may_have_gpu and not self._held:
+        if may_have_gpu and not self._held and not current_workers().nodes:
             from kbfactor.backend import off_cpu
 
             if off_cpu():
                 self.model = self.model
-        return self._context()
+        return _require_spreadable(self._context())
 
     def _context_with(
         self,
@@ -648,6 +661,15 @@ class Run:
     def _warn_off_target(self, relations: Iterable[str]) -> None:
         if (target := self._ready.run.settings.target) and set(relations) != {target}:
             logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
+
+
+def _require_spreadable(context: Context) -> Context:
+    if current_workers().nodes and not isinstance(context.run.embeddings, ArrayModel):
+        raise InputError(
+            "Ray's workers score without Keras, so they cannot use a plugin's scorer, or a model "
+            "that was taken through `run.model`. Leave --ray out, or load the run again."
+        )
+    return context
 
 
 def _wishes(

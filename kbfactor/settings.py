@@ -137,6 +137,13 @@ class Settings:
         "auto is the tuned kernel on a CPU, and the portable path on a GPU.",
         choices=("auto", "tuned", "portable"),
     )
+    partitions: int | None = _setting(
+        None,
+        "Train with the entities cut into this many parts, of which a task holds two. With --ray, "
+        "the default follows from the nodes' memory and cores.",
+        least=1,
+        most=1024,
+    )
 
     @property
     def lacks_penalty(self) -> bool:

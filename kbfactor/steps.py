@@ -9,12 +9,12 @@ import keras
 
 from kbfactor import backend, losses
 from kbfactor.backend.adagrad import Adagrad
-from kbfactor.backend.fast.trilinear_step import TrilinearStep
 from kbfactor.backend.loops import CpuKernelLoop, DeviceLoop, ListLoop, Loop
 from kbfactor.backend.paper import formulas, list_losses
 from kbfactor.backend.paper.step import ListLoss, ListStep, Term
 from kbfactor.backend.paper.table import Table
 from kbfactor.errors import InputError
+from kbfactor.kernels.trilinear_step import TrilinearStep
 from kbfactor.objective import candidate_vectors
 from kbfactor.scorers.complex import ComplEx
 from kbfactor.scorers.distmult import DistMult

@@ -11,7 +11,7 @@ from test_training import same_weights
 import kbfactor
 from kbfactor.data.dataset import Facts
 from kbfactor.training.configure.presets import resolve_settings
-from kbfactor.training.fast.batches import SampledSoftmaxBatches
+from kbfactor.training.fast.model import SampledSoftmaxBatches
 from kbfactor.training.fast.sizing import settings_for
 
 SMALL = {"preset": "fast", "dim": 6, "init_std": 0.5, "progress": False}

@@ -8,7 +8,7 @@ from conftest import frame
 import kbfactor
 from kbfactor.training.configure import memory
 
-STAR = {"train": frame(*(f"hub has e{n}" for n in range(5000)))}  # 82 MB a copy at --dim 2048
+STAR = {"train": frame(*(f"hub has e{n}" for n in range(12_500)))}  # 205 MB a copy at --dim 2048
 
 
 def assert_refused(words):

@@ -1,12 +1,14 @@
 """What only a large graph or a GPU brings into play, made to act on small ones."""
 
 import json
+import mmap
 
 import forked
+import keras
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import families, python, quick_train, write_splits
+from conftest import FIXTURES, contents, families, python, quick_train, write_splits
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,6 +47,31 @@ def test_a_large_evaluation_samples_and_says_so(cli, tmp_path, monkeypatch):
     assert "A sample of the" in cli("evaluate", tmp_path).stdout
     assert run.evaluate(sample=0).queries == whole.queries
     assert kbfactor.compare(run, run)["queries"] == 300
+
+
+@pytest.mark.parametrize("model", ["complex", "distmult+f"])
+def test_a_large_runs_vectors_are_mapped_and_keras_still_opens_them(
+    data, tmp_path, monkeypatch, model
+):
+    monkeypatch.setattr("kbfactor.store.model_file.MIN_MAPPED", 0)
+    trained = quick_train(data, model=model, epochs=1, trial_epochs=1, out=tmp_path)
+    run, before = kbfactor.load(tmp_path), contents(tmp_path)
+    owner = rows = run._state.embeddings.vectors("entities")[0].rows
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    assert isinstance(owner, mmap.mmap)
+    assert run.evaluate().ranks.equals(trained.evaluate().ranks)
+    in_keras = keras.saving.load_model(tmp_path / "model.keras", compile=False)
+    np.testing.assert_array_equal(in_keras.scorers[0].entities.table, rows)
+    rows[:] = 0
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-3/*/run.json")))
+def test_a_large_run_from_before_the_memory_map_opens(monkeypatch, folder):
+    read = kbfactor.load(folder.parent).evaluate().ranks
+    monkeypatch.setattr("kbfactor.store.model_file.MIN_MAPPED", 0)
+    assert kbfactor.load(folder.parent).evaluate().ranks.equals(read)
 
 
 CELLS = st.sampled_from(

@@ -13,6 +13,7 @@ from kbfactor.data.formats.table import TableSource
 from kbfactor.errors import InputError
 from kbfactor.run import Run, open_run
 from kbfactor.store.folder import may_be_run
+from kbfactor.workers import on_ray
 
 if TYPE_CHECKING:
     from kbfactor.data.sources import NamesSource, Source
@@ -82,7 +83,8 @@ def discover(
         kbfactor.discover("facts.csv", out="review.xlsx")
         ```
     """
-    return run_for(data, names, progress, options).discover(progress=progress, **options)
+    with on_ray(options.pop("ray", None)):
+        return run_for(data, names, progress, options).discover(progress=progress, **options)
 
 
 def audit(
@@ -104,9 +106,9 @@ def audit(
         kbfactor.audit("facts.csv", out="doubts.xlsx")
         ```
     """
-    return run_for(data, names, False, options, reads_more=False).audit(
-        progress=progress, **options
-    )
+    with on_ray(options.pop("ray", None)):
+        run = run_for(data, names, False, options, reads_more=False)
+        return run.audit(progress=progress, **options)
 
 
 def duplicates(data: Source, *, names: NamesSource | None = None, **options: Any) -> pd.DataFrame:

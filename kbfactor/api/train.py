@@ -31,6 +31,7 @@ from kbfactor.training import resume as resuming
 from kbfactor.training.configure.inheriting import inherited_settings
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.distributed.tf_config import cluster_task
+from kbfactor.workers import on_ray
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ def train(
     resume: bool = False,
     from_run: Run | str | os.PathLike[str] | None = None,
     all_facts: bool = False,
+    ray: str | None = None,
     callbacks: Sequence[Any] = (),
     progress: bool = True,
     **options: Any,
@@ -57,6 +59,8 @@ def train(
         resume: Go on with the unfinished run in this folder.
         from_run: Start from this run, and keep its splits.
         all_facts: End by training on every split. Such a run is for use, and cannot be evaluated.
+        ray: Run the work on Ray: `local` starts it on this machine, and `HOST:PORT` joins a
+            cluster. The embeddings then train in `partitions`.
         callbacks: Keras callbacks, which go to `Model.fit`.
         progress: Show progress on standard error.
         **options: The other options of `kbfactor train --help`, with underscores: `model`,
@@ -73,14 +77,14 @@ def train(
     """
     options["target"] = one_label("train", "target", options.get("target"))
     place = None if out is None else Path(out).expanduser()
-    options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None}
+    options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None, "ray": ray}
     for flag in ("skip_bad_rows", "accept_terms"):
         options[flag] = options.get(flag) or None
     request = {name: value for name, value in options.items() if value is not None}
     if resume:
         request = resuming.resumed_request(place, request)
     all_facts = bool(request.get("all_facts"))  # a resumed run may have asked for it
-    not_settings = ("data", "from_run", "all_facts", *READING_OPTIONS)
+    not_settings = ("data", "from_run", "all_facts", "ray", *READING_OPTIONS)
     given = {name: value for name, value in request.items() if name not in not_settings}
 
     earlier = _earlier(request.get("from_run"), place)
@@ -93,7 +97,7 @@ def train(
             "Only a trained model with paths, such as the default, uses node data as evidence. "
             "This run takes the names and kinds from it."
         )
-    budget, task = Budget(resolved.minutes), cluster_task(resolved)
+    budget, task = Budget(resolved.minutes), cluster_task(resolved, "ray" in request)
 
     with ExitStack() as stack:
         member: Any = None
@@ -105,6 +109,8 @@ def train(
         if place and resume and not overwrite and finished.is_finished(place):
             done = open_run(place)
             settings.setdefault("target", done.settings["target"])
+        if not done:
+            stack.enter_context(on_ray(request.get("ray")))
         fallback = earlier.data if earlier else done.data if done else None
         source = request.get("data", fallback)
         source, verdicts = _reviewed(source, request, earlier)

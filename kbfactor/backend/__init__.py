@@ -16,7 +16,7 @@ os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
-    from kbfactor.backend.fast.row_trainer import RowTrainer
+    from kbfactor.backend.row_trainer import RowTrainer
     from kbfactor.backend.tensorflow import TUNED, Trainer, dense, device, under_xla
 else:
     from kbfactor.backend.portable import TUNED, RowTrainer, Trainer, dense, device, under_xla

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from kbfactor import backend
+from kbfactor.backend.buffers import aligned_zeros
 from kbfactor.backend.portable import Tensor
 
 FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
@@ -33,8 +34,14 @@ class Adagrad(keras.optimizers.Optimizer):
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
-            start = keras.initializers.Constant(self.initial_accumulator)
-            self._accumulators = self.add_optimizer_variables(variables, "accumulator", start)
+            self._accumulators = self.add_optimizer_variables(variables, "accumulator", self._start)
+
+    def _start(self, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        """In NumPy's memory, since TensorFlow never gives its own back."""
+        sums = aligned_zeros(tuple(shape), dtype)
+        if self.initial_accumulator:
+            sums += self.initial_accumulator
+        return sums
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         accumulator = self.accumulator(variable)

@@ -1,7 +1,7 @@
 """Steps that Python drives, while Keras's loop only counts the batches and calls the callbacks.
 
-A compiled step works on copies of the weights in NumPy. Its loop borrows them for its first batch,
-and gives them back whenever a callback might look at them.
+A compiled step works on the weights in NumPy. Its loop borrows them for its first batch, and gives
+them back whenever a callback might look at them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +11,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from kbfactor.backend.fast.row_update import RowGradients, update_rows
-from kbfactor.backend.fast.trilinear_step import TrilinearStep
+from kbfactor.backend.buffers import aligned_copy
 from kbfactor.backend.paper.step import ListStep
 from kbfactor.backend.portable import Tensor
+from kbfactor.kernels.row_update import RowGradients, update_rows
+from kbfactor.kernels.trilinear_step import TrilinearStep
 
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 
@@ -28,6 +29,25 @@ class Watcher(keras.callbacks.Callback):
     def sync_weights(self) -> None:
         if loop := getattr(self.model, "loop", None):
             loop.give_back()
+
+
+class InPlace:
+    """A variable's values as an array that a step may write to. On a CPU the two share memory."""
+
+    def __init__(self, variable: keras.Variable) -> None:
+        self._variable, self._array = variable, np.empty(0)
+
+    def borrow(self, as_new: bool = False) -> np.ndarray:
+        """Memory that came from elsewhere is copied first, since another variable may share it."""
+        values = np.asarray(self._variable.value)
+        if as_new or not np.may_share_memory(values, self._array):
+            del self._array
+            self._array = aligned_copy(values)
+            self.give_back()
+        return self._array
+
+    def give_back(self) -> None:
+        self._variable.assign(self._array)
 
 
 class Loop(keras.callbacks.Callback):
@@ -143,19 +163,23 @@ class CpuKernelLoop(RowLoop):
         super().__init__(batches, callbacks)
         self._steps = steps
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        sums = self.model.optimizer.accumulator
+        self._variables = [
+            [*map(InPlace, weights), *(InPlace(sums(weight)) for weight in weights)]
+            for _, weights in self._steps
+        ]
+
     def _borrow(self) -> None:
-        for step, weights in self._steps:
-            step.tables = [np.asarray(weight.value).copy() for weight in weights]
-            step.squares = [
-                np.asarray(self.model.optimizer.accumulator(w).value).copy() for w in weights
-            ]
+        for (step, weights), variables in zip(self._steps, self._variables, strict=True):
+            # A user's callback may have kept the last epoch's tensor, which must not change.
+            arrays = [own.borrow(as_new=bool(self._onlookers)) for own in variables]
+            step.tables, step.squares = arrays[: len(weights)], arrays[len(weights) :]
 
     def _give_back(self, steps: int) -> None:
         _count_steps(self.model.optimizer, steps)
-        for step, weights in self._steps:
-            for weight in weights:  # each copy goes at once, to leave room for a check
-                weight.assign(step.tables.pop(0))
-                self.model.optimizer.accumulator(weight).assign(step.squares.pop(0))
+        for variable in chain(*self._variables):
+            variable.give_back()
 
     def _gradients(self, batch: Any) -> RowGradients:
         losses, ids, rows = zip(*(step.gradients(batch) for step, _ in self._steps), strict=True)

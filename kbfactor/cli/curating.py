@@ -20,6 +20,7 @@ _top = click.option("--top", type=click.IntRange(min=1), default=100, show_defau
 @options.review_sheet
 @options.reading
 @options.names
+@options.ray
 @options.plugins
 @options.quiet
 @options.as_json

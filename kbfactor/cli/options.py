@@ -78,6 +78,11 @@ sample = click.option(
     type=click.IntRange(min=0),
     help="The most facts to rank; 0 is all.  [default: all, or 2,000 of a very large job]",
 )
+ray = click.option(
+    "--ray",
+    metavar="local|ADDRESS",
+    help="Run the work on Ray: on this machine's cores, or on the cluster at HOST:PORT.",
+)
 relation = click.option("--relation", help="Rank only its facts.  [default: the run's target]")
 entity = click.option("--entity", help="List only facts that have this entity at either end.")
 plugins = click.option(

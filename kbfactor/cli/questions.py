@@ -89,6 +89,7 @@ def score(
 @options.overwrite_file
 @options.reading
 @options.names
+@options.ray
 @options.plugins
 @options.quiet
 @options.as_json

@@ -31,6 +31,7 @@ from kbfactor.ranking.options import PROTOCOLS
 @click.option("--test", metavar="FILE", help="The facts to rank, in place of the run's test split.")
 @options.reading
 @click.option("--by-relation", is_flag=True, help="Add a row for each relation.")
+@options.ray
 @options.plugins
 @options.as_json
 def evaluate(

@@ -19,6 +19,7 @@ _TOPICS = {
     "split_seed split_by_time accept_terms",
     "Names, text and attributes as evidence": "nodes attributes skip_columns text_model node_data",
     "Resuming and updating a run": "resume from_run all_facts",
+    "Large graphs": "ray partitions",
     "The embeddings": "dim init_std oov plugins",
     "The training steps": "epochs batch_size negatives shuffle replacement learning_rate "
     "initial_accumulator epsilon clip_norm kernel",
@@ -91,6 +92,7 @@ def _defaults(setting: Field[Any]) -> str:
     is_flag=True,
     help="Train on the held-out facts too. Such a run is for real use, and cannot be evaluated.",
 )
+@options.ray
 @options.data
 @options.split_seed
 @setting_options

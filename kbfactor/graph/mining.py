@@ -6,6 +6,7 @@ rule's metapath joins.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.graph.adjacency import Graph, edges_of
 from kbfactor.graph.rules import MIN_SUPPORT, Rules, first_rule, index_rules, rule_key
 from kbfactor.graph.walk import Walk, walk_from
+from kbfactor.workers import spread
 
 _MAX_RULES = 3_000_000
 _MAX_HITS = 60_000_000  # 8 bytes each; past this, no more entities are walked
 _HITS_PER_PATH = 32  # room for one walk's hits, for each path of its budget
 _ROUND = 256  # entities between looks at the limits
+_SHARD = 4096  # entities in a task of the second walk
 
 
 def mine_rules(
@@ -31,44 +34,58 @@ def mine_rules(
 
     `advance` is told of each few walks.
     """
-    directed_count = len(new_walk().relation_sizes)
     found: list[np.ndarray] = []
-
-    def find_hits(some: np.ndarray) -> None:
-        walk = new_walk()
-        hits = np.empty(2 * _HITS_PER_PATH * len(walk.ends), np.int64)
-        while len(some):
-            done, count = _hits(graph, walk, some, directed_count.bit_length(), hits)
-            found.append(hits[:count].copy())
-            some = some[done:]
-
-    walked = 0
-    while walked < len(starts):
-        entities = starts[walked : walked + _ROUND]
-        in_parallel(find_hits, [entities[share] for share in shares(len(entities))])
+    walked, rounds = 0, _cut(starts, _ROUND)
+    for entities, hits in zip(
+        rounds, spread(partial(_find_hits, graph, new_walk), rounds), strict=True
+    ):
+        found += hits
         walked += len(entities)
         advance(len(entities))
         if sum(map(len, found)) > _MAX_HITS or out_of_time():
             break
     keys, support = _commonest(found)
 
-    def blank() -> Rules:
-        pairs, asking_pairs = np.zeros((2, len(keys)), np.int64)
-        return index_rules(keys, support, pairs, asking_pairs, directed_count)
+    counts, shards = np.zeros((2, len(keys)), np.int64), _cut(starts[:walked], _SHARD)
+    rules = index_rules(keys, support, *counts, len(new_walk().relation_sizes))
+    counted = spread(partial(_pair_counts, graph, new_walk, rules), shards)
+    for entities, own in zip(shards, counted, strict=True):
+        counts = counts + own
+        advance(len(entities))
+    return rules._replace(pairs=counts[0], asking_pairs=counts[1])
 
-    def count_pairs(part: tuple[Rules, slice]) -> None:
-        own, walk = starts[part[1]], new_walk()
-        for some in np.array_split(own, 1 + len(own) // (4 * _ROUND)):
-            _count_pairs(graph, walk, some, part[0])
-            advance(len(some))
 
-    parts = [(blank(), share) for share in shares(walked)]
-    in_parallel(count_pairs, parts)
-    counted = [rules for rules, _ in parts]
-    return counted[0]._replace(
-        pairs=np.sum([rules.pairs for rules in counted], axis=0),
-        asking_pairs=np.sum([rules.asking_pairs for rules in counted], axis=0),
-    )
+def _cut(entities: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(entities, range(size, len(entities), size))
+
+
+def _find_hits(graph: Graph, new_walk: Callable[[], Walk], starts: np.ndarray) -> list[np.ndarray]:
+    found: list[np.ndarray] = []
+
+    def find(some: np.ndarray) -> None:
+        walk = new_walk()
+        hits = np.empty(2 * _HITS_PER_PATH * len(walk.ends), np.int64)
+        while len(some):
+            done, count = _hits(graph, walk, some, len(walk.relation_sizes).bit_length(), hits)
+            found.append(hits[:count].copy())
+            some = some[done:]
+
+    in_parallel(find, [starts[share] for share in shares(len(starts))])
+    return found
+
+
+def _pair_counts(
+    graph: Graph, new_walk: Callable[[], Walk], rules: Rules, starts: np.ndarray
+) -> np.ndarray:
+    """Two rows: each rule's `pairs` and `asking_pairs`, from these starts alone."""
+    found: list[np.ndarray] = []
+
+    def count(some: np.ndarray) -> None:
+        found.append(own := np.zeros((2, len(rules.keys)), np.int64))
+        _count_pairs(graph, new_walk(), some, rules._replace(pairs=own[0], asking_pairs=own[1]))
+
+    in_parallel(count, [starts[share] for share in shares(len(starts))])
+    return sum(found[1:], found[0])
 
 
 def _commonest(found: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,8 @@
 """Held-out facts as blocks of queries, for what is fitted on them."""
 
+from dataclasses import replace
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +21,10 @@ class Block(NamedTuple):
     queries: Queries
     rows: np.ndarray
     answers: np.ndarray
+
+    def without_labels(self) -> "Block":
+        """For a task, which need not be sent the data set with each block."""
+        return self._replace(queries=replace(self.queries, _data=cast(Dataset, None)))
 
     def holds(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         return np.isin(pack(rows, candidates), pack(self.rows, self.answers))

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from kbfactor.data.index import (
     SIDE_COLUMNS,
     TAIL,
     Groups,
+    about,
     pack,
     pair_is_seen,
     query_keys,
@@ -25,6 +27,7 @@ from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
+from kbfactor.workers import Result, spread
 
 logger = logging.getLogger(__name__)
 
@@ -173,38 +176,70 @@ def rank_triples(
     counter, frames = None if protocol == "old" else getattr(score, "count_rivals", None), []
     for side in SIDES[sides]:
         answers = triples[:, SIDE_COLUMNS[side][1]]
-        known = Groups.answers(visible.known(), side)
-        starts, stops = known.spans(query_keys(triples, side))
+        known = Groups.answers(
+            about(visible.known(), side, triples[:, SIDE_COLUMNS[side][0]]), side
+        )
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
+        rivals = _Rivals(len(visible.entities), known, answers, partners, own_scores, counter)
         counts = np.empty((len(triples), 3), np.int64)
-        blocks = scored_blocks(data, score, triples, side, not (partners or counter), bool(counter))
-        for block, rows, _, scores in blocks:
-            if partners:
-                trained_pairs = partners.entries(triples[block, SIDE_COLUMNS[side][0]])
-                scores = _old_protocol(scores, trained_pairs, answers[block], own_scores[block])
-            spans = starts[block], stops[block]
-            counts[block] = (counter or count_rivals)(
-                scores, len(visible.entities), rows, answers[block], known.values, *spans
-            )
-            if counts[block, 2].any():
-                require_finite(np.asarray(scores))
+        how = not (partners or counter), bool(counter)
+        for positions, own in reduced_blocks(data, score, triples, side, rivals.count, *how):
+            counts[positions] = own
         metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
         frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
     return pd.concat(frames, ignore_index=True)
 
 
+class _Rivals(NamedTuple):
+    """Counts the rivals of each triple's answer. `partners` are given under the old protocol."""
+
+    candidate_count: int
+    known: Groups
+    answers: np.ndarray
+    partners: Groups | None
+    own_scores: np.ndarray
+    counter: Callable[..., np.ndarray] | None
+
+    def count(
+        self, positions: np.ndarray, rows: np.ndarray, queries: Queries, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        answers = self.answers[positions]
+        if self.partners:
+            trained_pairs = self.partners.entries(queries.entity_ids)
+            scores = _old_protocol(scores, trained_pairs, answers, self.own_scores[positions])
+        known = self.known.values, *self.known.spans(queries.keys[rows])
+        counts = (self.counter or count_rivals)(scores, self.candidate_count, rows, answers, *known)
+        if np.asarray(counts)[:, 2].any():
+            require_finite(np.asarray(scores))
+        return positions, counts
+
+
 def scored_blocks(
+    data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str
+) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
+    """Blocks of bounded size: some triples' positions, each one's row, the queries, the scores."""
+    work = partial(_score_block, data, score, side, False, lambda *block: block)
+    return map(work, _blocks(data, triples, side, merge_repeats=True))
+
+
+def reduced_blocks(
     data: Dataset,
     score: ScoreBlock,
     triples: np.ndarray,
     side: str,
+    reduce: Callable[..., Result],
     merge_repeats: bool = True,
     on_device: bool = False,
-) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
-    """Blocks of bounded size: some triples' positions, each one's row, the queries, the scores.
+) -> Iterator[Result]:
+    """`reduce` of each of the `scored_blocks`. Each is a task, so only its result has to travel."""
+    work = partial(_score_block, data, score, side, on_device, reduce)
+    return spread(work, _blocks(data, triples, side, merge_repeats))
 
-    Triples that ask the same query share a row, unless `merge_repeats` is off.
-    """
+
+def _blocks(
+    data: Dataset, triples: np.ndarray, side: str, merge_repeats: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Triples that ask the same query share a row, unless `merge_repeats` is off."""
     keys = query_keys(triples, side) if merge_repeats else np.arange(len(triples))
     _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
     by_query = Groups(query_of, np.arange(len(triples)))
@@ -212,11 +247,21 @@ def scored_blocks(
     for start in range(0, len(first), size):
         asked = triples[first[start : start + size]]
         rows, positions = by_query.entries(start + np.arange(len(asked)))
-        queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
-        scores = score(queries)
-        if on_device:
-            yield positions, rows, queries, scores
-            continue
+        yield positions, rows, asked
+
+
+def _score_block(
+    data: Dataset,
+    score: ScoreBlock,
+    side: str,
+    on_device: bool,
+    reduce: Callable[..., Result],
+    block: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> Result:
+    positions, rows, asked = block
+    queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
+    scores = score(queries)
+    if not on_device:
         if (scores := np.asarray(scores)).shape != (len(queries), len(data.entities)):
             raise InputError(
                 f"The scores have shape {scores.shape}. Give a row for each query and a column "
@@ -224,7 +269,8 @@ def scored_blocks(
             )
         # Never narrowed: rounding would make ties.
         dtype = np.float32 if scores.dtype == np.float32 else np.float64
-        yield positions, rows, queries, np.ascontiguousarray(scores, dtype)
+        scores = np.ascontiguousarray(scores, dtype)
+    return reduce(positions, rows, queries, scores)
 
 
 def block_size(data: Dataset) -> int:

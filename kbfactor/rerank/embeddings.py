@@ -73,7 +73,8 @@ class EmbeddingScorer:
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
-        vectors = np.hstack([table.lookup(np.arange(self._entity_count)) for table in self._tables])
-        lengths = np.linalg.norm(vectors, axis=1)
+        parts = [table.lookup(np.arange(self._entity_count)) for table in self._tables]
+        vectors = parts[0] if len(parts) == 1 else np.hstack(parts)  # which would copy one part too
+        lengths = np.sqrt(np.vecdot(vectors, vectors))
         vectors /= lengths[:, None] + 1e-12
         return vectors, lengths

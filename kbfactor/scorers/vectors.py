@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 from kbfactor.backend import Tensor
+from kbfactor.backend.buffers import aligned_zeros
 from kbfactor.inference.embeddings.pairs import random_unit_rows
 from kbfactor.rerank.embeddings import VectorTable
 from kbfactor.scorers.base import Scorer
@@ -43,9 +44,11 @@ class Vectors(keras.layers.Layer):
         relations = name in ("relations", "reciprocals")
 
         def normal(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
-            if not _draws.get():
-                return np.zeros(shape, np.float32)
-            return random.standard_normal(shape, np.float32) * np.float32(scorer.init_std)
+            rows = aligned_zeros(shape)
+            if _draws.get():
+                random.standard_normal(dtype=np.float32, out=rows)
+                rows *= np.float32(scorer.init_std)
+            return rows
 
         def oov_row(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
             return np.zeros(shape, np.float32) if relations else random_unit_rows(random, *shape)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -39,7 +39,8 @@ class Checkpoint:
             np.savez(file, rest=np.frombuffer(rest.encode(), np.uint8), **arrays)
         self.note()
 
-    def load(self, fit: str) -> dict[str, Any] | None:
+    def load(self, fit: str, convert: Callable[..., Any] = np.asarray) -> dict[str, Any] | None:
+        """Each array goes through `convert` as it is read."""
         path = self._folder / f"{fit}.npz"
         if not path.exists():
             return None
@@ -47,7 +48,7 @@ class Checkpoint:
             state = json.loads(arrays["rest"].tobytes())
             for key in arrays.files:
                 if key != "rest":
-                    state.setdefault(key.rpartition(" ")[0], []).append(arrays[key])
+                    state.setdefault(key.rpartition(" ")[0], []).append(convert(arrays[key]))
         return state
 
 

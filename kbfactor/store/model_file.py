@@ -1,13 +1,18 @@
 """`model.keras` without Keras. It is a zip archive of a JSON config and HDF5 weights."""
 
 import json
+import shutil
+import struct
+from collections.abc import Callable
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import h5py
+import numpy as np
+import pyarrow as pa
 
 from kbfactor.inference.embeddings.model import ArrayModel, Members, scorer_configs
 from kbfactor.inference.embeddings.pairs import PairCounts
@@ -24,6 +29,10 @@ _GROUPS = {
     "mfreq-relation": "relation_frequency",
 }
 _PAIR_MEMBERS = ("pairs", "heads", "tails")
+_WEIGHTS = "model.weights.h5"
+MIN_MAPPED = 100_000_000  # bytes of weights
+_HEADER = 30  # bytes before a member's name
+_PADDING_ID = 0xD935  # of the extra field that zip archives use for alignment
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -32,11 +41,48 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_arrays(path: Path, config: dict[str, Any]) -> ArrayModel:
-    """Every scorer in the `config` must be built in."""
-    with ZipFile(path) as archive, h5py.File(BytesIO(archive.read("model.weights.h5"))) as file:
+    """Every scorer in the `config` must be built in. A large table stays on disk until used."""
+    mapped = _mapped_weights(path)
+    with ZipFile(path) as archive:
+        content = BytesIO(archive.read(_WEIGHTS)) if mapped is None else pa.BufferReader(mapped)
+
+    def read(saved: h5py.Dataset) -> np.ndarray:
+        if mapped is None or (start := saved.id.get_offset()) is None:
+            return saved[()]
+        array = mapped[start : start + saved.nbytes].view(saved.dtype).reshape(saved.shape)
+        return np.require(array, requirements="A")  # this copies, in a run from before `align`
+
+    with h5py.File(content) as file:
         layers = scorer_configs(config).items()
-        weights = [_members(file["layers"][_GROUPS[name]], own) for name, own in layers]
+        weights = [_members(file["layers"][_GROUPS[name]], own, read) for name, own in layers]
     return ArrayModel(config, weights)
+
+
+def align(path: Path) -> None:
+    """Rewrite a large file so that its arrays start on multiples of eight bytes, to be mapped."""
+    if _mapped_weights(path) is None:
+        return
+    # As the first member, the weights follow a header of 30 bytes, their name, and 20 for ZIP64.
+    first = ZipInfo(_WEIGHTS)
+    first.extra = struct.pack("<HHH", _PADDING_ID, 2, 0)
+    with ZipFile(path) as old, ZipFile(partial := path.with_suffix(".partial"), "w") as new:
+        with old.open(_WEIGHTS) as source, new.open(first, "w", force_zip64=True) as target:
+            shutil.copyfileobj(source, target, 2**24)
+        for name in sorted({*old.namelist()} - {_WEIGHTS}):
+            new.writestr(name, old.read(name))
+    partial.replace(path)
+
+
+def _mapped_weights(path: Path) -> np.ndarray | None:
+    """The bytes of the HDF5 file, if it is large and the archive holds it uncompressed."""
+    with ZipFile(path) as archive:
+        member = archive.getinfo(_WEIGHTS)
+    if member.file_size < MIN_MAPPED or member.compress_type != ZIP_STORED:
+        return None
+    whole = np.asarray(np.memmap(path, mode="c"))[member.header_offset :]
+    # The member's header ends in the lengths of its name and of its extra field.
+    start = _HEADER + sum(struct.unpack_from("<HH", whole.data, _HEADER - 4))
+    return whole[start : start + member.file_size]
 
 
 def write_counts(path: Path, model: ArrayModel) -> None:
@@ -53,14 +99,14 @@ def write_counts(path: Path, model: ArrayModel) -> None:
     with ZipFile(path, "w") as archive:
         archive.writestr("metadata.json", json.dumps({"keras_version": version("keras")}))
         archive.writestr("config.json", json.dumps(model.config))
-        archive.writestr("model.weights.h5", weights.getvalue())
+        archive.writestr(_WEIGHTS, weights.getvalue())
 
 
-def _members(layer: h5py.Group, config: dict[str, Any]) -> Members:
+def _members(layer: h5py.Group, config: dict[str, Any], read: Callable[..., Any]) -> Members:
     members: dict[str, Any] = {}
     for name in layer.keys() - {"vars"}:
         saved = layer[name]["vars"]
-        arrays = [saved[str(place)][()] for place in range(len(saved))]
+        arrays = [read(saved[str(place)]) for place in range(len(saved))]
         if name in _PAIR_MEMBERS:
             members[name] = PairCounts(*arrays)
         else:

@@ -39,7 +39,7 @@ from kbfactor.store.folder import (
     VERDICTS_FILE,
     is_run,
 )
-from kbfactor.store.model_file import read_arrays, read_config, write_counts
+from kbfactor.store.model_file import align, read_arrays, read_config, write_counts
 from kbfactor.store.nodes_file import read_nodes, write_nodes
 from kbfactor.store.paths_file import read_paths, write_paths
 from kbfactor.store.verdicts_file import read_verdicts, write_verdicts
@@ -57,6 +57,7 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
         write_counts(folder / MODEL_FILE, embeddings)
     else:
         as_keras(embeddings).save(folder / MODEL_FILE)
+        align(folder / MODEL_FILE)
     layers = read_config(folder / MODEL_FILE)["config"]["scorers"]
     if paths:
         write_paths(folder / PATHS_FILE, paths)

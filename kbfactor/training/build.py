@@ -13,8 +13,7 @@ from kbfactor.objective import Objective, list_count
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
 from kbfactor.training.configure.parts import part_losses
-from kbfactor.training.fast.batches import SampledSoftmaxBatches
-from kbfactor.training.fast.model import SampledSoftmaxModel
+from kbfactor.training.fast.model import SampledSoftmaxBatches, SampledSoftmaxModel
 from kbfactor.training.paper.additive_negatives import draw_additive_negatives
 from kbfactor.training.paper.batches import Batches
 from kbfactor.training.paper.negatives import draw_negatives

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
@@ -30,8 +31,10 @@ from kbfactor.training.callbacks.monitors import (
 )
 from kbfactor.training.callbacks.progress import ProgressBar
 from kbfactor.training.distributed.cluster import Chief
+from kbfactor.training.partitioned.driver import PartitionedFit
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
+from kbfactor.workers import THIS_PROCESS, current_workers, using
 
 logger = logging.getLogger(__name__)
 
@@ -60,32 +63,40 @@ def fit(
     if not model.corrupts:
         return model, TrainingSummary()
 
-    batches = build_batches(facts, model.corrupts, settings)
-    stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
+    train: Any
+    if settings.partitions:
+        train, batches = PartitionedFit(model, facts, settings, current_workers()), None
+        stopwatch = Stopwatch(len(facts.triples), -(-len(facts.triples) // train.round_count))
+    else:
+        batches = build_batches(facts, model.corrupts, settings)
+        train = partial(model.fit, batches, shuffle=False, verbose=0)
+        stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
     average = WeightAverage() if settings.average_weights else None
     stopping = _early_stopping(model, data, settings, average)
     watchers: list[keras.callbacks.Callback] = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
     watchers += filter(None, [average, stopping])
     log = History()
     resumable = checkpoint and Resumable(
-        checkpoint, name, [*watchers, log], every_epoch=bool(chief)
+        checkpoint, name, [*watchers, log], every_epoch=bool(chief or settings.partitions)
     )
     if done := resumable.restore(model) if resumable else 0:
         say(progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left.")
     elif earlier:
-        warm_start(model, batches, data, earlier)
-    batches.epochs_begun = done
+        warm_start(model, train, data, earlier)
+    if batches:
+        batches.epochs_begun = done
     watchers += callbacks
     with ExitStack() as stack:
         stack.callback(buffers.release)
+        # The checks run here, where the whole table is. Sending it would cost more than they do.
+        stack.enter_context(using(THIS_PROCESS))
         if chief:
             stack.enter_context(chief.leading(model, batches, facts, settings))
         if progress:
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
         watchers += filter(None, [log, resumable])
-        epochs = {"initial_epoch": done, "epochs": settings.epochs}
-        model.fit(batches, **epochs, shuffle=False, verbose=0, callbacks=watchers)
-    if not all(np.isfinite(weight).all() for weight in model.get_weights()):
+        train(initial_epoch=done, epochs=settings.epochs, callbacks=watchers)
+    if not all(np.isfinite(weight.value).all() for weight in model.weights):
         raise InputError("The last step made weights NaN or infinite. Lower --learning-rate.")
 
     model.average_oov(facts)
@@ -104,8 +115,8 @@ def fit(
         best_epoch=best_epoch,
         valid_mrr=mrr,
         triples_per_second=stopwatch.triples_per_second,
-        kernel="tuned" if model.tuned else "portable",
-        device=backend.device(),
+        kernel="tuned" if model.tuned or settings.partitions else "portable",
+        device="CPU" if settings.partitions else backend.device(),
         history=log.rows,
         cluster=chief.traffic if chief else None,
     )

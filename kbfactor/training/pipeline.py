@@ -38,6 +38,7 @@ from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer
 from kbfactor.training.reranker.remap_ids import remap_ids
 from kbfactor.training.validation import calibrate_model
 from kbfactor.training.warm_start import Earlier
+from kbfactor.workers import current_workers
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +72,8 @@ class Pipeline:
             )
             data = divide(replace(data.merged(), plan=SplitPlan()), given["target"])
         found = self._fit_held_out(data, given, None)
-        return self._fit_all_facts(data, inherited_settings(found, {}), found)
+        same = inherited_settings(found, {"partitions": found.settings.partitions})
+        return self._fit_all_facts(data, same, found)
 
     def _fit_held_out(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None
@@ -84,7 +86,7 @@ class Pipeline:
             )
         data, settings = settle(data, given, may_hold_out=not earlier)
         if settings.learns:
-            self._say(f"Training {settings.model} on the {backend.device()}.")
+            self._say(f"Training {settings.model} {_place(settings)}.")
         visible, paths = data.for_fitting(settings.target), None
         nodes = prepare_nodes(visible, settings, self.progress)
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
@@ -170,6 +172,14 @@ class Pipeline:
 
     def _say(self, line: str) -> None:
         say(self.progress, line)
+
+
+def _place(settings: Settings) -> str:
+    if not settings.partitions:
+        return f"on the {backend.device()}"
+    cores = sum(node.cores for node in current_workers().nodes)
+    where = f"Ray, which offers {cores} core{'s' * (cores != 1)}" if cores else "the CPU"
+    return f"in {settings.partitions} partition{'s' * (settings.partitions != 1)} on {where}"
 
 
 def _has_other_nodes(earlier: RunState, data: Dataset, given: Mapping[str, Any]) -> bool:

@@ -31,6 +31,9 @@ _FREE = (
     "skip_bad_rows",
     "accept_terms",
     "relation_name",
+    # These say where the work runs.
+    "ray",
+    "partitions",
 )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kbfactor.adapter import for_scoring
 from kbfactor.data.dataset import Dataset
 from kbfactor.model import Model
 from kbfactor.ranking.calibration import MAX_QUERIES, Calibration, TopCandidates, calibrate
@@ -15,14 +16,15 @@ def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
     model.average_oov(data.training_facts())
     # From sorted rows, so that the order of the file's rows does not matter.
     sample = np.random.default_rng(settings.seed).permutation(np.unique(data.ids["valid"], axis=0))
-    score = model.block_scorer(len(data.entities))
+    score = for_scoring(model).block_scorer(len(data.entities))
     ranks = rank_triples(data, score, sample[: settings.valid_sample], settings.sides)
     return float(ranks["reciprocal_rank"].mean())
 
 
 def calibrate_model(model: Model, data: Dataset, seed: int) -> Calibration:
     facts = data.training_facts()
-    score, known = model.block_scorer(facts.entity_count), answers_by_side(facts.triples)
+    score = for_scoring(model).block_scorer(facts.entity_count)
+    known = answers_by_side(facts.triples)
     return calibrate(
         [
             (block, TopCandidates.of(block.queries, np.asarray(score(block.queries)), known))

@@ -1,6 +1,6 @@
 """Starting a fit from an earlier model, whose rows are matched by label."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import keras
@@ -23,10 +23,10 @@ class Earlier(NamedTuple):
     epochs: int
 
 
-def warm_start(model: Model, batches: Any, data: Dataset, earlier: Earlier) -> None:
+def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: Earlier) -> None:
     """A run does not keep AdaGrad's sums, and first steps of full length would undo what it knows.
 
-    So a pass that takes no step estimates them. New rows start without any.
+    So an epoch of `train` that takes no step estimates them. New rows start without any.
     """
     entity_ids, relation_ids = data.ids_in(earlier.data)
     carried = []
@@ -39,7 +39,7 @@ def warm_start(model: Model, batches: Any, data: Dataset, earlier: Earlier) -> N
 
     optimizer = model.optimizer
     rate, optimizer.learning_rate = float(optimizer.learning_rate), 0.0
-    model.fit(batches, epochs=1, shuffle=False, verbose=0)
+    train(epochs=1)
     optimizer.learning_rate, start = rate, optimizer.initial_accumulator
     for weight, is_old in carried:
         sums = optimizer.accumulator(weight)

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from kbfactor.backend.arithmetic import add_product, add_scaled, dot
 from kbfactor.compiled import compiled_sum
 from kbfactor.inference.embeddings.tensor import MIN_SQUARE
+from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
 
 DISTMULT, COMPLEX, TRANSE, E, F = range(5)
 

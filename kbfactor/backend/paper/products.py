@@ -204,24 +204,38 @@ def _sort_by_tile(
     entries: np.ndarray,
     spans: np.ndarray,
 ) -> None:
-    """A counting sort. Each tile gets room for all its members, and those of no weight stay out."""
-    starts, stops = spans[0], spans[1]
-    stops[:] = 0
-    for row in answers:
-        stops[np.uintp(row >> shift)] += 1
+    """A counting sort. Each tile gets room for all its members, and those of no weight stay out.
+
+    A list stays in one tile for a few members. A branch on that would be mispredicted, and reading
+    back a count that was just stored stalls the processor. So within a tile the count is carried
+    in `place`, and the read goes to a spare zero.
+    """
+    spare = np.uintp(spans.shape[1])
+    counts, last, place = np.zeros(spans.shape[1] + 1, np.intp), spare, 0
     for row in negatives.ravel():
-        stops[np.uintp(row >> shift)] += 1
+        tile = np.uintp(row >> shift)
+        stays = -np.intp(tile == last)
+        place = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (place & stays) + 1
+        counts[tile], last = place, tile
+    for row in answers:
+        counts[np.uintp(row >> shift)] += 1
     total = 0
-    for index in range(len(starts)):
-        starts[index], total = total, total + stops[index]
-        stops[index] = starts[index]
+    for index in range(spans.shape[1]):
+        spans[0, index], total = total, total + counts[index]
+        counts[index] = spans[0, index]
+    last = spare
     for query in range(len(answers)):
         for k in range(weights.shape[1]):
             row = negatives[query, np.uintp(k - 1)] if k else answers[query]
             tile, weight = np.uintp(row >> shift), weights[query, k]
-            entry = entries[np.uintp(stops[tile])]
+            stays = -np.intp(tile == last)
+            place = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (place & stays)
+            entry = entries[np.uintp(place)]
             entry.query, entry.row, entry.weight = query, row & ((1 << shift) - 1), weight
-            stops[tile] += keep_zeros | (weight != 0)  # a branch would be mispredicted
+            place += keep_zeros | (weight != 0)
+            counts[tile], last = place, tile
+    for index in range(spans.shape[1]):
+        spans[1, index] = counts[index]
 
 
 @compiled

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from kbfactor.backend.adagrad import FADED, Adagrad
-from kbfactor.backend.arithmetic import dot
 from kbfactor.backend.paper.products import Entries, padded_zeros, tile_rows
 from kbfactor.backend.paper.rows import prefetch_row
 from kbfactor.compiled import THREADS, compiled_sum, in_parallel
+from kbfactor.kernels.arithmetic import dot
 
 _LOOK_AHEAD = 3  # rows
 

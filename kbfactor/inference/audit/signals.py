@@ -5,6 +5,8 @@ all of its facts. Each count is taken less the fact's own part in it. A made-up 
 the same way, and has no part to take off.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -14,10 +16,12 @@ from kbfactor.graph.adjacency import Graph, answers_of, edges_of, stride
 from kbfactor.graph.index import PathIndex
 from kbfactor.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, find_rule
 from kbfactor.graph.walk import Walk, walk_from
+from kbfactor.workers import spread
 
 _OF_PATHS = ("confidence", "confidences", "odds", "rules", "walk of 2", "walk of 3", "longer walk")
 _OF_PEERS = ("peers", "mean peers", "shared", "fit", "mean fit", "answers", "degree", "links")
 _MAX_FACTS = 256
+_SHARD = 100_000  # probes in a task
 
 
 def signals(index: PathIndex, triples: np.ndarray, own_parts: np.ndarray) -> pd.DataFrame:
@@ -32,15 +36,26 @@ def signals(index: PathIndex, triples: np.ndarray, own_parts: np.ndarray) -> pd.
     found = np.zeros((len(probes), len(_OF_PATHS) + len(_OF_PEERS)), np.float32)
     of_paths, of_peers = np.split(found, [len(_OF_PATHS)], axis=1)
     by_entity, by_answer = np.argsort(probes[:, 0]), np.lexsort((probes[:, 2], probes[:, 1]))
-    holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
-
-    def fill(share: slice) -> None:
-        _paths(index.graph, index.rules, index.new_walk(), probes, by_entity[share], of_paths)
-        _peers(index.graph, holders, probes, by_answer[share], of_peers)
-
-    in_parallel(fill, shares(len(probes), 4 * THREADS))
+    shards = shares(len(probes), 1 + len(probes) // _SHARD)
+    asked = ((probes[by_entity[own]], probes[by_answer[own]]) for own in shards)
+    for own, shard in zip(shards, spread(partial(_of_shard, index), asked), strict=True):
+        of_paths[by_entity[own]], of_peers[by_answer[own]] = shard
     names = [f"{end} {name}" for end in ("head", "tail") for name in (*_OF_PATHS, *_OF_PEERS)]
     return pd.DataFrame(np.hstack(np.split(found, 2)), columns=names)
+
+
+def _of_shard(index: PathIndex, probes: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+    """The signals of paths for some probes, and those of peers for as many others."""
+    count, graph = len(probes[0]), index.graph
+    found = [np.zeros((count, len(names)), np.float32) for names in (_OF_PATHS, _OF_PEERS)]
+    holders = np.bincount(graph.group_relations, minlength=index.directed_count)
+
+    def fill(order: np.ndarray) -> None:
+        _paths(graph, index.rules, index.new_walk(), probes[0], order, found[0])
+        _peers(graph, holders, probes[1], order, found[1])
+
+    in_parallel(fill, np.array_split(np.arange(count), 4 * THREADS))
+    return found
 
 
 @compiled

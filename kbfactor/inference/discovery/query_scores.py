@@ -6,6 +6,7 @@ one would be, given every known fact but itself.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from kbfactor.data.reading.header import COLUMNS
 from kbfactor.graph.adjacency import directed_relations_of
 from kbfactor.inference.discovery.demand import Demand
 from kbfactor.ranking.held_out import answers_by_side
-from kbfactor.ranking.ranks import Queries, ScoreBlock, require_finite, scored_blocks
+from kbfactor.ranking.ranks import Queries, ScoreBlock, reduced_blocks, require_finite
 from kbfactor.ranking.top import take_best
 
 _NEGLIGIBLE = 16.0  # a score this far under the best adds nothing to a softmax
@@ -55,22 +56,42 @@ class QueryScores:
         for side in SIDE_COLUMNS:
             own = asked[asked[:, 1] % 2 == (side == "head")]
             triples = np.column_stack([own[:, 0], own[:, 1] // 2, own[:, 0]])
-            for _, _, queries, scores in scored_blocks(self.data, score, triples, side):
-                block = self._block(queries, scores, allowed[side], count)
-                rows, places = np.nonzero(block.top >= 0)
-                held_rows, held = self._valid[side].entries(queries.keys)
-                last = block.top[held_rows, -1]
-                good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
-                good &= allowed[side][held] & (held < self.facts.entity_count)
-                candidates = np.append(block.top[rows, places], held[good])
-                yield self._estimates(block, np.append(rows, held_rows[good]), candidates)
+            reduce = partial(self._top_answers, allowed[side], count)
+            yield from reduced_blocks(self.data, score, triples, side, reduce)
 
     def about(self, score: ScoreBlock, triples: np.ndarray, side: str) -> Iterator[pd.DataFrame]:
         """The estimates for these triples, from their queries for this side."""
-        everyone = np.ones(len(self.data.entities), bool)
-        for places, rows, queries, scores in scored_blocks(self.data, score, triples, side):
-            block = self._block(queries, scores, everyone, 1)
-            yield self._estimates(block, rows, triples[places, SIDE_COLUMNS[side][1]])
+        reduce = partial(self._about, triples[:, SIDE_COLUMNS[side][1]])
+        return reduced_blocks(self.data, score, triples, side, reduce)
+
+    def _top_answers(
+        self,
+        allowed: np.ndarray,
+        count: int,
+        positions: np.ndarray,
+        rows: np.ndarray,
+        queries: Queries,
+        scores: np.ndarray,
+    ) -> pd.DataFrame:
+        block = self._block(queries, scores, allowed, count)
+        rows, places = np.nonzero(block.top >= 0)
+        held_rows, held = self._valid[queries.side].entries(queries.keys)
+        last = block.top[held_rows, -1]
+        good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
+        good &= allowed[held] & (held < self.facts.entity_count)
+        candidates = np.append(block.top[rows, places], held[good])
+        return self._estimates(block, np.append(rows, held_rows[good]), candidates)
+
+    def _about(
+        self,
+        answers: np.ndarray,
+        positions: np.ndarray,
+        rows: np.ndarray,
+        queries: Queries,
+        scores: np.ndarray,
+    ) -> pd.DataFrame:
+        block = self._block(queries, scores, np.ones(len(self.data.entities), bool), 1)
+        return self._estimates(block, rows, answers[positions])
 
     def _block(
         self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int

@@ -1,7 +1,7 @@
 """A sum of built-in scorers, whose weights are NumPy arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, reduce
+from functools import reduce
 from operator import add
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from kbfactor.data.dataset import Facts
 from kbfactor.inference.embeddings import pairs, tensor
 from kbfactor.inference.embeddings.pairs import PairCounts
-from kbfactor.ranking.ranks import ScoreBlock
+from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.rerank.embeddings import VectorTable
 from kbfactor.settings import Settings
 
@@ -74,7 +74,12 @@ def scorer_configs(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def summed(parts: Sequence[Callable[[str, int], tensor.BlockScorer]], count: int) -> ScoreBlock:
     """Adds up some scorers' blocks. Each is prepared for a side when that side is first asked."""
-    prepared = cache(lambda side: [prepare(side, count) for prepare in parts])
-    return lambda queries: reduce(
-        add, (score(queries.entity_ids, queries.relation_ids) for score in prepared(queries.side))
-    )
+    prepared: dict[str, list[tensor.BlockScorer]] = {}
+
+    def score(queries: Queries) -> np.ndarray:
+        if (side := queries.side) not in prepared:
+            prepared[side] = [prepare(side, count) for prepare in parts]
+        asked = queries.entity_ids, queries.relation_ids
+        return reduce(add, (part(*asked) for part in prepared[side]))
+
+    return score

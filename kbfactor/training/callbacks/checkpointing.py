@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor.backend.buffers import aligned_copy
 from kbfactor.backend.loops import Watcher
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.training.callbacks.monitors import Logs
@@ -28,7 +29,7 @@ class Resumable(Watcher):
             for watcher in watchers
             for member in getattr(watcher, "saved", ())
         }
-        self._state = checkpoint.load(name)
+        self._state = checkpoint.load(name, aligned_copy)
 
     def restore(self, model: keras.Model) -> int:
         """Give the model its weights and sums, and return the count of epochs to leave out."""

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from kbfactor.backend.buffers import aligned_copy, aligned_zeros
 from kbfactor.backend.loops import Watcher
 from kbfactor.errors import InputError
 
 Logs = dict[str, Any]
+_FLOATS_AT_ONCE = 2**20  # so that no whole table is copied on the way
 
 
 class WeightAverage(Watcher):
@@ -26,7 +28,7 @@ class WeightAverage(Watcher):
     saved = ("_means", "_total")
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        self._means = [np.zeros(w.shape, np.float32) for w in self.model.trainable_weights]
+        self._means = [aligned_zeros(tuple(w.shape)) for w in self.model.trainable_weights]
         self._total = 0
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -34,7 +36,10 @@ class WeightAverage(Watcher):
         mass = (epoch + 1) ** 3
         self._total += mass
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            mean += mass / self._total * (weight.numpy() - mean)
+            means, values = mean.reshape(-1), np.asarray(weight.value).reshape(-1)
+            for start in range(0, mean.size, _FLOATS_AT_ONCE):
+                own = slice(start, start + _FLOATS_AT_ONCE)
+                means[own] += mass / self._total * (values[own] - means[own])
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         self._apply()
@@ -42,14 +47,14 @@ class WeightAverage(Watcher):
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Training goes on from its own weights afterwards."""
-        own = self.model.get_weights()
+        own = [np.asarray(weight.value) for weight in self.model.weights]
         self._apply()
         yield
         self.model.set_weights(own)
 
     def _apply(self) -> None:
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            weight.assign(mean.copy())  # or TensorFlow may share the array
+            weight.assign(mean)
 
 
 class EarlyStopping(Watcher):
@@ -89,7 +94,11 @@ class EarlyStopping(Watcher):
         with self._view():
             logs["valid_mrr"] = mrr = self._valid_mrr()
             if mrr > max(self._checks, default=-1):
-                self.best_epoch, self._best_weights = done, self.model.get_weights()
+                self.best_epoch = done
+                self._best_weights.clear()  # first, so that there is only ever one
+                self._best_weights += (
+                    aligned_copy(np.asarray(w.value)) for w in self.model.weights
+                )
         self._checks.append(mrr)
         has_begun = max(self._checks) >= self._least_mrr
         if self._patience and has_begun and (earlier := self._checks[: -self._patience]):

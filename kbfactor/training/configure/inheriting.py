@@ -30,7 +30,7 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
             )
     if old.pop("minutes"):  # such a run plans more rehearsals than it means to finish
         del old["rehearsals"]
-    del old["epochs"]
+    del old["epochs"], old["partitions"]
     if earlier.settings.preset == "fast":
         del old["check_every"]
         if old["oov"] == "average":  # the new graph may have nothing to average

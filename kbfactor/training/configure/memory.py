@@ -12,8 +12,9 @@ from kbfactor.errors import InputError
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
 
-# Of a table while it trains: itself, AdaGrad's sums, the best so far, and working copies of those.
-_COPIES = 10
+# Of a table while it trains: itself, AdaGrad's sums, the epochs' mean, and the best so far.
+_COPIES = 4
+_WITH_WORKING_COPIES = 10  # for any step but the compiled one of `fast`, which works in place
 _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
@@ -26,7 +27,9 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
         rows += getattr(part, "entity_parts", 0) * len(data.entities)
         rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
         rows += triple_count * ("pair" in part.corrupts)
-    if (needed := _COPIES * 4 * rows * settings.dim) > memory:
+    is_in_place = settings.shared_negatives and {*settings.scorers} <= {"complex", "distmult"}
+    copies = _COPIES if is_in_place and settings.kernel != "portable" else _WITH_WORKING_COPIES
+    if (needed := copies * 4 * rows * settings.dim) > memory:
         raise InputError(
             f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
             f"{len(data.entities):,} entities, and {available}. Lower --dim."

@@ -83,7 +83,13 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
     "aligned_negatives": (True,),
     "clip_norm": (None,),
 }
-_SHARED_OPTIONS = ("reciprocal", "regularization", "relation_weight", "average_weights")
+_SHARED_OPTIONS = (
+    "reciprocal",
+    "regularization",
+    "relation_weight",
+    "average_weights",
+    "partitions",
+)
 _PATH_OPTIONS = (
     "path_length",
     "path_budget",

@@ -15,6 +15,8 @@ from kbfactor.training.configure.parts import require_rows_to_average, resolve_p
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.sizing import settings_for
 from kbfactor.training.paper.sizing import ijcai_settings_for
+from kbfactor.training.partitioned.sizing import partition_count, require_partitionable
+from kbfactor.workers import current_workers
 
 
 def settle(
@@ -22,6 +24,9 @@ def settle(
 ) -> tuple[Dataset, Settings]:
     """The data with the validation split that training needs, and every setting decided."""
     settings = resolve_parts(resolve_settings(**given))
+    nodes = current_workers().nodes
+    if is_partitioned := bool(settings.partitions or (nodes and settings.learns)):
+        require_partitionable(settings)
     kinds = {kind for part in settings.scorers for kind in SCORERS[part].corrupts}
     validates = settings.check_every or settings.lacks_penalty or settings.calibrate
     if not len(data.only(settings.target).ids["train"]):
@@ -31,9 +36,14 @@ def settle(
         data = with_validation(data, settings.target)
     if settings.preset != "paper":
         facts = data.training_facts()
-        is_fast = settings.preset == "fast"
-        sized = settings_for(facts, settings) if is_fast else ijcai_settings_for(facts)
+        if settings.preset == "fast":
+            sized = settings_for(facts, settings, is_partitioned)
+        else:
+            sized = ijcai_settings_for(facts)
         settings = replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
+    if is_partitioned:
+        count = partition_count(data.training_facts(), settings, nodes)
+        settings = replace(settings, partitions=count)
     if kinds:
         require_memory(data, settings, len(kinds))
         if settings.oov == "average":

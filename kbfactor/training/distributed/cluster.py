@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
-from kbfactor.backend.fast.row_update import RowGradients, summed
 from kbfactor.data.dataset import Facts
 from kbfactor.errors import ClusterError, InputError
+from kbfactor.kernels.row_update import RowGradients
 from kbfactor.settings import Settings
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks.checkpointing import state_variables
+from kbfactor.training.distributed.gradients import summed
 from kbfactor.training.distributed.tf_config import Membership
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def joined(membership: Membership, say: Callable[[str], None]) -> Iterator[Chief
     from kbfactor.training.distributed import transport
 
     tasks, place = tuple(transport.Task(*own) for own in membership.tasks), membership.place
-    say(f"Joining a cluster of {len(tasks)} as {tasks[place]}.")
+    say(f"Joining a cluster of {len(tasks)} as {tasks[place]}. --ray is faster on a network.")
     channels = [
         transport.Channel(tasks, tasks[place], other)
         for other in (tasks[:1] if place else tasks[1:])

@@ -17,7 +17,7 @@ class Membership(NamedTuple):
     place: int  # of this process
 
 
-def cluster_task(settings: Settings) -> Membership | None:
+def cluster_task(settings: Settings, uses_ray: bool) -> Membership | None:
     """None, unless `TF_CONFIG` names several tasks."""
     try:
         config = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
@@ -33,6 +33,8 @@ def cluster_task(settings: Settings) -> Membership | None:
         _refuse("has no `task` whose `type` and `index` are in its cluster")
     if len(tasks) == 1:
         return None
+    if uses_ray or settings.partitions:
+        raise InputError("TF_CONFIG names a cluster. Unset it to use --ray or --partitions.")
     if not settings.shared_negatives or settings.kernel == "portable":
         raise InputError(
             "TF_CONFIG names a cluster, which is for the preset fast and its row step: a batch of "

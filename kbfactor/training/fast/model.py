@@ -8,11 +8,18 @@ from keras import ops
 
 from kbfactor import backend
 from kbfactor.backend import Tensor
-from kbfactor.backend.fast.softmax import NO_RIVAL
 from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.kernels.softmax import NO_RIVAL
 from kbfactor.model import Model
 from kbfactor.objective import Batch
 from kbfactor.scorers.tensor import QueryScorer
+from kbfactor.training.fast.sampling import BatchSampler
+
+
+class SampledSoftmaxBatches(BatchSampler, keras.utils.PyDataset):
+    """The batches as Keras's `fit` takes them."""
+
+    fixed_shapes = True
 
 
 class SampledSoftmaxModel(Model, backend.RowTrainer):

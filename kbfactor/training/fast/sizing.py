@@ -14,7 +14,7 @@ from kbfactor.settings import Settings
 _MIN_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
-_MAX_ENTITY_DIMS, _MIN_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds ten
+_MAX_ENTITY_DIMS, _MIN_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds four
 _SMALL, _SMALL_DIM = 10_000, 100  # a graph with fewer facts cannot fill more dimensions
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _MINED_PATHS = 1e9  # from all entities together
@@ -23,7 +23,7 @@ _ENOUGH_FOR_ONE_REHEARSAL = 150_000  # facts, of which one hides as many as it m
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 
 
-def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
+def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False) -> dict[str, Any]:
     count = len(facts.triples)
     batch_size = int(np.clip(count // 16, 32, 500))
     steps_per_epoch = -(-count // batch_size)
@@ -52,8 +52,9 @@ def settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     # Among many entities, the answer is more often far down the list.
     for_paths["shortlist"] = int(np.clip(round(facts.entity_count / 200, -2), 100, 200))
     widest = settings.dim if count >= _SMALL else _SMALL_DIM
+    room_for_dims = widest if is_partitioned else _MAX_ENTITY_DIMS / facts.entity_count // 8 * 8
     return {
-        "dim": int(np.clip(_MAX_ENTITY_DIMS / facts.entity_count // 8 * 8, _MIN_DIM, widest)),
+        "dim": int(np.clip(room_for_dims, _MIN_DIM, widest)),
         "epochs": round(epochs),
         "batch_size": batch_size,
         "check_every": max(1, round(epochs / _CHECKS)),

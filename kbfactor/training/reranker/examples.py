@@ -1,11 +1,14 @@
 """What the network learns from: a held-out answer, with a sample of its shortlist's rivals."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kbfactor.ranking.held_out import Block
+from kbfactor.rerank.reranker import Reranker
 from kbfactor.rerank.shortlists import Shortlists
+from kbfactor.workers import spread
 
 RIVALS = 39
 NO_FOLD = -1  # every network learns from these
@@ -32,6 +35,11 @@ def join(parts: list[Examples]) -> Examples:
         for column, own in zip(whole, part, strict=True):
             column[count : count + len(own)] = own
     return whole
+
+
+def shortlists_of(reranker: Reranker, blocks: Sequence[Block]) -> Iterator[Shortlists]:
+    """Each block's lists, which are made in a task."""
+    return spread(lambda own: reranker.shortlist(own.queries)[1], map(Block.without_labels, blocks))
 
 
 def examples_of(

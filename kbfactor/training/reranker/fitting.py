@@ -23,7 +23,7 @@ from kbfactor.rerank.weights import PATHS, PRETRAINED, WITHOUT_NODES, RerankerWe
 from kbfactor.settings import Settings
 from kbfactor.store.pretrained import pretrained_curves, pretrained_network
 from kbfactor.text import say
-from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of, join
+from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
 from kbfactor.training.reranker.fitted import Fitted
 from kbfactor.training.reranker.judging import Judgement, judge
 from kbfactor.training.reranker.learning import fit_network
@@ -104,7 +104,7 @@ class Trainer:
             say(self.progress, "Checking the earlier run's re-ranker.")
             reranker = paths.reranker(fitted.index, settings.shortlist, fitted.embeddings)
             blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _FEW_QUERIES)
-            lists = [reranker.shortlist(block.queries)[1] for block in blocks]
+            lists = list(shortlists_of(reranker, blocks))
             found = judge(self.data, reranker, blocks, lists, settings.calibrate)
             summary = replace(summary, valid_mrr=found.mrr(found.after, settings.sides))
         if found.calibration:
@@ -127,8 +127,10 @@ class Trainer:
             np.random.default_rng(self.settings.seed),
             self.budget.until(_LISTS_END),
         )
-        for count, block in enumerate(first_blocks(blocks, lessons.most), 1):
-            lists, folds = reranker.shortlist(block.queries)[1], reranker.folds(block.queries)
+        blocks = first_blocks(blocks, lessons.most)
+        made = zip(blocks, shortlists_of(reranker, blocks), strict=True)
+        for count, (block, lists) in enumerate(made, 1):
+            folds = reranker.folds(block.queries)
             if is_rehearsal:
                 lists.feature(IN_REHEARSAL)[:], folds[:] = 0, NO_FOLD  # 0 is the log of 1
             else:

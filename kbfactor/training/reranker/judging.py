@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks
 from kbfactor.ranking.options import SIDES
 from kbfactor.rerank.reranker import Reranker, with_columns
 from kbfactor.rerank.shortlists import Shortlists
+from kbfactor.workers import spread
 
 
 @dataclass
@@ -41,16 +43,29 @@ def judge(
     calibrates: bool,
 ) -> Judgement:
     """`shortlists` are those of the first `blocks`."""
-    found, seen = Judgement(), list[tuple[Block, calibration.TopCandidates]]()
+    found, seen = Judgement(), list[tuple[Block, TopCandidates]]()
     known, trained = answers_by_side(data.known()), answers_by_side(data.ids["train"])
     calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
-    for block, lists in zip(blocks, shortlists, strict=False):
+    top_count = calibrates * len(first_blocks(blocks, calibration.MAX_QUERIES))
+    entity_count = len(data.entities)
+
+    def judge_block(task: tuple[int, tuple[Block, Shortlists]]) -> tuple[Any, ...]:
+        number, (block, lists) = task
         plain = reranker.plain_scores(block.queries)
         scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
-        for ranks, own in ((found.before, plain), (found.after, scores)):
-            ranks.append(block.reciprocal_ranks(with_columns(own, len(data.entities)), known))
+        ranks = [
+            block.reciprocal_ranks(with_columns(own, entity_count), known)
+            for own in (plain, scores)
+        ]
+        is_wanted = number < top_count
+        return *ranks, is_wanted and TopCandidates.of(block.queries, scores[:, :-1], trained)
+
+    tasks = enumerate(zip(map(Block.without_labels, blocks), shortlists, strict=False))
+    for block, (before, after, top) in zip(blocks, spread(judge_block, tasks), strict=False):
+        found.before.append(before)
+        found.after.append(after)
         found.sides.append(block.queries.side)
-        if calibrates and len(seen) < len(first_blocks(blocks, calibration.MAX_QUERIES)):
-            seen.append((block, TopCandidates.of(block.queries, scores[:, :-1], trained)))
+        if top:
+            seen.append((block, top))
     found.calibration = calibrate(seen) if seen else None
     return found

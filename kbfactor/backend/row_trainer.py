@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kbfactor.backend.fast.row_update import RowGradients
 from kbfactor.backend.portable import Tensor
 from kbfactor.backend.tensorflow import Trainer, dense, under_xla
+from kbfactor.kernels.row_update import RowGradients
 
 
 class RowTrainer(Trainer):

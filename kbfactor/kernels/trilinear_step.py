@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kbfactor.backend.arithmetic import add_product, add_scaled, dot
-from kbfactor.backend.fast.row_update import RowGradients
-from kbfactor.backend.fast.softmax import NO_RIVAL, Softmax
 from kbfactor.compiled import compiled_sum, in_parallel, shares
 from kbfactor.data.index import RELATION
+from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
+from kbfactor.kernels.row_update import RowGradients
+from kbfactor.kernels.softmax import NO_RIVAL, Softmax
 
 # Tasks are of fixed sizes, so that the count of threads changes no result.
 _BLOCK = 125  # triples in a forward task

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 
 from kbfactor.compiled import shares
@@ -10,14 +9,12 @@ from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
 
 
-class SampledSoftmaxBatches(keras.utils.PyDataset):
+class BatchSampler:
     """Batches of one size, so that the step compiles once: the last wraps round to the first.
 
     Each has `triples`, the `entities` whose rows it needs (heads, tails, then candidates), and
     for each candidate the log of the times that it is expected to be drawn.
     """
-
-    fixed_shapes = True
 
     def __init__(
         self, facts: Facts, candidate_count: int, batch_size: int, seed: int, shuffle: bool = True

@@ -1,0 +1,54 @@
+"""How many parts the entities are cut into."""
+
+import math
+from collections.abc import Sequence
+
+from kbfactor.data.dataset import Facts
+from kbfactor.errors import InputError
+from kbfactor.settings import Settings
+from kbfactor.workers import Node
+
+_WIDTHS = {"complex": 2, "distmult": 1}  # floats for each dimension
+_COPIES = 3  # of a task's parts: as they arrive, as they train, and as they leave
+_OVERHEAD = 0.3e9  # bytes, for Python and the facts
+_MAX_TASK = 3e9  # bytes; a larger task saves little traffic, and loses more work when it fails
+_MIN_FACTS = 25_000  # in a task, for its steps to outweigh its start
+
+
+def require_partitionable(settings: Settings) -> None:
+    fits = len(settings.scorers) == 1 and settings.scorers[0] in _WIDTHS
+    if not (fits and settings.shared_negatives and settings.reciprocal) or (
+        settings.kernel == "portable"
+    ):
+        raise InputError(
+            "--ray and --partitions train complex or distmult, alone or with paths, on the usual "
+            "step of the preset fast. Choose such a model, or leave them out."
+        )
+
+
+def task_bytes(entity_count: int, settings: Settings, count: int) -> int:
+    """The memory of a task, whose rows each have four bytes for a weight and four for its sum."""
+    rows = min(2, count) * math.ceil(entity_count / count)
+    return round(_OVERHEAD + _COPIES * 8 * rows * _WIDTHS[settings.scorers[0]] * settings.dim)
+
+
+def partition_count(facts: Facts, settings: Settings, nodes: Sequence[Node]) -> int:
+    """The given count, if a node can hold its tasks. Otherwise one that suits every core."""
+    count = settings.partitions or _suitable_count(facts, settings, nodes)
+    needed = task_bytes(facts.entity_count, settings, count)
+    if nodes and needed > (most := max(node.memory for node in nodes)):
+        raise InputError(
+            f"In {count} partitions a task needs {needed / 1e9:.1f} GB, and the largest Ray node "
+            f"offers {most / 1e9:.1f}. Raise --partitions, lower --dim, or add a larger node."
+        )
+    return count
+
+
+def _suitable_count(facts: Facts, settings: Settings, nodes: Sequence[Node]) -> int:
+    room = min(_MAX_TASK, *(node.memory / node.cores for node in nodes))
+    whole = task_bytes(facts.entity_count, settings, 1) - _OVERHEAD
+    pairs = math.ceil(whole / max(room - _OVERHEAD, _OVERHEAD))
+    # A round has a task for each pair of parts. Give every core as many, if the facts suffice.
+    cores = sum(node.cores for node in nodes)
+    worthwhile = int(math.sqrt(len(facts.triples) / _MIN_FACTS / 2))
+    return 2 * max(pairs, min(cores * math.ceil(pairs / cores), worthwhile))
