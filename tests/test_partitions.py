@@ -89,7 +89,7 @@ def test_a_tensor_that_a_callback_keeps_is_not_trained_further(partitions):
 
     class Keeper(keras.callbacks.Callback):
         def on_epoch_end(self, epoch, logs):
-            table = np.asarray(self.model.scorers[0].entities.table.value)  # not a copy
+            table = self.model.scorers[0].entities.table.value.read_value()
             kept.append((table, np.array(table)))
 
     kbfactor.train(families(), **QUICK, epochs=3, partitions=partitions, callbacks=[Keeper()])

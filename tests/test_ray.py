@@ -96,11 +96,11 @@ def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path):
             with suppress(psutil.NoSuchProcess):
                 assert not any(Path(word).name == "dashboard.py" for word in process.cmdline())
                 ends += [end for link in process.net_connections() for end in link[3:5] if end]
-        agents = [child for child in children if "RuntimeEnvAgent" in " ".join(child.cmdline())]
+        agents = [child for child in children if "Agent" in " ".join(child.cmdline())]
     finally:
         driver.kill()
     assert len(ends) > 10 and {end.ip.removeprefix("::ffff:") for end in ends} == {"127.0.0.1"}
-    for agent in agents:  # it is idle, but takes a minute to end by itself
+    for agent in agents:  # they are idle, but take a minute to end by themselves
         agent.kill()
     deadline = time.monotonic() + 60
     while any(map(is_running, children)):

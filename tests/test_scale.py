@@ -67,11 +67,11 @@ def test_a_large_runs_vectors_are_mapped_and_keras_still_opens_them(
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-3/*/run.json")))
-def test_a_large_run_from_before_the_memory_map_opens(monkeypatch, folder):
-    read = kbfactor.load(folder.parent).evaluate().ranks
+@pytest.mark.parametrize("name", ["complex+paths", "from-target", "transe"])
+def test_a_large_run_from_before_the_memory_map_opens(monkeypatch, name):
+    read = kbfactor.load(folder := FIXTURES / "format-3" / name).evaluate().ranks
     monkeypatch.setattr("kbfactor.store.model_file.MIN_MAPPED", 0)
-    assert kbfactor.load(folder.parent).evaluate().ranks.equals(read)
+    assert kbfactor.load(folder).evaluate().ranks.equals(read)
 
 
 CELLS = st.sampled_from(

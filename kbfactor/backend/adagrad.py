@@ -8,6 +8,7 @@ from keras import ops
 from kbfactor import backend
 from kbfactor.backend.buffers import aligned_zeros
 from kbfactor.backend.portable import Tensor
+from kbfactor.backend.sharing import as_tensor
 
 FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 
@@ -41,7 +42,12 @@ class Adagrad(keras.optimizers.Optimizer):
         sums = aligned_zeros(tuple(shape), dtype)
         if self.initial_accumulator:
             sums += self.initial_accumulator
-        return sums
+        return as_tensor(sums)
+
+    def reset(self) -> None:
+        """Start the sums again, which frees their memory at once if they start at zero."""
+        for sums in self._accumulators:
+            sums.assign(self._start(sums.shape, sums.dtype))
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         accumulator = self.accumulator(variable)

@@ -11,9 +11,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from kbfactor.backend.buffers import aligned_copy
 from kbfactor.backend.paper.step import ListStep
 from kbfactor.backend.portable import Tensor
+from kbfactor.backend.sharing import InPlace
 from kbfactor.kernels.row_update import RowGradients, update_rows
 from kbfactor.kernels.trilinear_step import TrilinearStep
 
@@ -29,25 +29,6 @@ class Watcher(keras.callbacks.Callback):
     def sync_weights(self) -> None:
         if loop := getattr(self.model, "loop", None):
             loop.give_back()
-
-
-class InPlace:
-    """A variable's values as an array that a step may write to. On a CPU the two share memory."""
-
-    def __init__(self, variable: keras.Variable) -> None:
-        self._variable, self._array = variable, np.empty(0)
-
-    def borrow(self, as_new: bool = False) -> np.ndarray:
-        """Memory that came from elsewhere is copied first, since another variable may share it."""
-        values = np.asarray(self._variable.value)
-        if as_new or not np.may_share_memory(values, self._array):
-            del self._array
-            self._array = aligned_copy(values)
-            self.give_back()
-        return self._array
-
-    def give_back(self) -> None:
-        self._variable.assign(self._array)
 
 
 class Loop(keras.callbacks.Callback):

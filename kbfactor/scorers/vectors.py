@@ -12,6 +12,7 @@ from keras import ops
 
 from kbfactor.backend import Tensor
 from kbfactor.backend.buffers import aligned_zeros
+from kbfactor.backend.sharing import as_tensor, view_of
 from kbfactor.inference.embeddings.pairs import random_unit_rows
 from kbfactor.rerank.embeddings import VectorTable
 from kbfactor.scorers.base import Scorer
@@ -43,12 +44,12 @@ class Vectors(keras.layers.Layer):
         random = np.random.default_rng([scorer.seed, zlib.crc32(name.encode())])
         relations = name in ("relations", "reciprocals")
 
-        def normal(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
+        def normal(shape: tuple[int, int], dtype: Any = None) -> Tensor:
             rows = aligned_zeros(shape)
             if _draws.get():
                 random.standard_normal(dtype=np.float32, out=rows)
                 rows *= np.float32(scorer.init_std)
-            return rows
+            return as_tensor(rows)
 
         def oov_row(shape: tuple[int, int], dtype: Any = None) -> np.ndarray:
             return np.zeros(shape, np.float32) if relations else random_unit_rows(random, *shape)
@@ -83,8 +84,8 @@ class Vectors(keras.layers.Layer):
 
     def arrays(self) -> VectorTable:
         """The weights in NumPy. Outside a compiled step, Keras's operations are slow to start."""
-        return VectorTable(np.asarray(self.table.value), np.asarray(self.oov.value))
+        return VectorTable(view_of(self.table), view_of(self.oov))
 
     def assign(self, arrays: VectorTable) -> None:
-        self.table.assign(arrays.rows)
+        self.table.assign(as_tensor(arrays.rows))
         self.oov.assign(arrays.oov)

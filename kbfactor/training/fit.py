@@ -11,6 +11,7 @@ import numpy as np
 
 from kbfactor import backend
 from kbfactor.backend import buffers
+from kbfactor.backend.sharing import view_of
 from kbfactor.budget import never
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.errors import InputError
@@ -96,9 +97,10 @@ def fit(
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
         watchers += filter(None, [log, resumable])
         train(initial_epoch=done, epochs=settings.epochs, callbacks=watchers)
-    if not all(np.isfinite(weight.value).all() for weight in model.weights):
+    if not all(np.isfinite(view_of(weight)).all() for weight in model.weights):
         raise InputError("The last step made weights NaN or infinite. Lower --learning-rate.")
 
+    model.optimizer.reset()  # a Keras model is freed only when Python next looks for garbage
     model.average_oov(facts)
     best_epoch = (stopping and stopping.best_epoch) or len(log.rows)
     mrr = log.rows[best_epoch - 1].get("valid_mrr")

@@ -5,10 +5,10 @@ from time import perf_counter
 from typing import Any
 
 import keras
-import numpy as np
 
 from kbfactor.backend.buffers import aligned_copy
 from kbfactor.backend.loops import Watcher
+from kbfactor.backend.sharing import as_tensor, view_of
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.training.callbacks.monitors import Logs
 
@@ -38,7 +38,7 @@ class Resumable(Watcher):
         for variable, value in zip(
             state_variables(model), self._state.pop("variables"), strict=True
         ):
-            variable.assign(value)
+            variable.assign(as_tensor(value))
         return self._state["done"]
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
@@ -53,7 +53,7 @@ class Resumable(Watcher):
             return
         self.sync_weights()
         state = {key: getattr(*place) for key, place in self._places.items()}
-        variables = [np.asarray(variable.value) for variable in state_variables(self.model)]
+        variables = [view_of(variable) for variable in state_variables(self.model)]
         self._checkpoint.save(self._name, state | {"done": done, "variables": variables})
         self._next_save = started + self._spacing * (perf_counter() - started)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from kbfactor.backend.buffers import aligned_copy, aligned_zeros
 from kbfactor.backend.loops import Watcher
+from kbfactor.backend.sharing import as_tensor, tensor_of, view_of
 from kbfactor.errors import InputError
 
 Logs = dict[str, Any]
@@ -36,7 +37,7 @@ class WeightAverage(Watcher):
         mass = (epoch + 1) ** 3
         self._total += mass
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            means, values = mean.reshape(-1), np.asarray(weight.value).reshape(-1)
+            means, values = mean.reshape(-1), view_of(weight).reshape(-1)
             for start in range(0, mean.size, _FLOATS_AT_ONCE):
                 own = slice(start, start + _FLOATS_AT_ONCE)
                 means[own] += mass / self._total * (values[own] - means[own])
@@ -47,14 +48,15 @@ class WeightAverage(Watcher):
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Training goes on from its own weights afterwards."""
-        own = [np.asarray(weight.value) for weight in self.model.weights]
+        own = [tensor_of(weight) for weight in self.model.trainable_weights]
         self._apply()
         yield
-        self.model.set_weights(own)
+        for weight, tensor in zip(self.model.trainable_weights, own, strict=True):
+            weight.assign(tensor)
 
     def _apply(self) -> None:
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            weight.assign(mean)
+            weight.assign(as_tensor(mean))
 
 
 class EarlyStopping(Watcher):
@@ -96,17 +98,15 @@ class EarlyStopping(Watcher):
             if mrr > max(self._checks, default=-1):
                 self.best_epoch = done
                 self._best_weights.clear()  # first, so that there is only ever one
-                self._best_weights += (
-                    aligned_copy(np.asarray(w.value)) for w in self.model.weights
-                )
+                self._best_weights += (aligned_copy(view_of(w)) for w in self.model.weights)
         self._checks.append(mrr)
         has_begun = max(self._checks) >= self._least_mrr
         if self._patience and has_begun and (earlier := self._checks[: -self._patience]):
             self.model.stop_training |= max(self._checks) - max(earlier) < self._min_gain
 
     def on_train_end(self, logs: Logs | None = None) -> None:
-        if self._best_weights:
-            self.model.set_weights(self._best_weights)
+        for weight, best in zip(self.model.weights, self._best_weights, strict=False):
+            weight.assign(as_tensor(best))
 
 
 class Deadline(Watcher):

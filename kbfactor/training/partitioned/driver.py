@@ -7,7 +7,8 @@ from typing import Any
 
 import keras
 
-from kbfactor.backend.loops import InPlace, Watcher
+from kbfactor.backend.loops import Watcher
+from kbfactor.backend.sharing import InPlace
 from kbfactor.data.dataset import Facts
 from kbfactor.settings import Settings
 from kbfactor.training.partitioned.schedule import Schedule, Task, draw_schedule, pairings
