@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -12,8 +11,8 @@ from typing import Any
 import click
 import numpy as np
 import psutil
+from cells import peak_gb
 from command import FOLDER, ROOT, listed, write_sections
-from entries import measured
 from graphs import write_graph
 from loopback import add_node, loopback_cluster
 from pages import table
@@ -29,7 +28,7 @@ from kbfactor.training.reranker.fitted import Fitted
 from kbfactor.workers import on_ray
 
 _QUERIES = 6000
-_NODE = {"object_store_memory": int(2.4e9), "memory": int(4e9)}
+_NODE = {"object_store_memory": int(2.2e9), "memory": int(4e9)}
 
 
 def accuracy(work: Path) -> str:
@@ -50,7 +49,8 @@ def accuracy(work: Path) -> str:
 def speed(work: Path) -> str:
     data = kbfactor.load_dataset(write_graph(shape := SHAPES["10x"], work.parent / "10x.tsv"))
     options: Any = {"model": "complex", "epochs": 1, "check_every": 0, "calibrate": False}
-    cores, runs, epochs, lists = sorted(os.sched_getaffinity(0)), [], [], []
+    cores, runs = sorted(os.sched_getaffinity(0)), []
+    epochs, lists = list[float](), list[float]()
     with loopback_cluster() as cluster:
         for core in cores[:2]:
             node, before = add_node(cluster, core, **_NODE), _loopback_bytes()
@@ -88,35 +88,45 @@ def speed(work: Path) -> str:
     return f"## Two nodes against one\n\n{lead}\n\n" + table(header, rows)
 
 
-def large(work: Path, epochs: int = 1) -> str:
-    graph, run = write_graph(shape := SHAPES["100x"], work.parent / "100x.tsv"), work / "run"
-    options = "--model", "complex", "--epochs", epochs
-    with two_nodes() as address:
-        before = _loopback_bytes()
-        with _worker_peaks() as peaks:
-            cost = measured("train", graph, *options, "--ray", address, "--out", run, "--overwrite")
-            moved = (_loopback_bytes() - before) / shape.facts / epochs
-    opened = kbfactor.load(run)
-    counted = kbfactor.train(opened.data, model="mfreq-relation").evaluate(sides="both")
-    ours = opened.evaluate().to_dict()
+def large(work: Path) -> str:
+    from kbfactor.backend.loops import Watcher
+
+    class UntilLearned(Watcher):
+        def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+            self.model.stop_training |= logs["valid_mrr"] >= 2 * counted["valid"]
+
+    data = kbfactor.load_dataset(write_graph(shape := SHAPES["100x"], work.parent / "100x.tsv"))
+    counted = _frequency_mrrs(data)
+    with two_nodes() as address, _worker_peaks() as peaks:
+        before, started = _loopback_bytes(), perf_counter()
+        run = kbfactor.train(data, model="complex", ray=address, callbacks=[UntilLearned()])
+        seconds, moved = perf_counter() - started, _loopback_bytes() - before
+    history, ours = run.history, run.evaluate().to_dict()
     rows = {
-        "dimensions; partitions": "{dim}; {partitions}".format(**opened.settings),
-        "seconds for an epoch's rounds": f"{opened.history['seconds'].median():,.0f}",
-        "seconds for the whole command": f"{cost['seconds']:,.0f}",
-        "bytes over the network for each fact trained": f"{moved:.0f}",
-        "the driver's peak, in GB": f"{cost['peak_gb']:.1f}",
+        "dimensions; partitions": "{dim}; {partitions}".format(**run.settings),
+        "validation MRR after each epoch": ", ".join(f"{own:.4f}" for own in history["valid_mrr"]),
+        "seconds for an epoch's rounds": f"{history['seconds'].median():,.0f}",
+        "seconds for all of training": f"{seconds:,.0f}",
+        "bytes moved for each fact trained": f"{moved / shape.facts / len(history):,.0f}",
+        "the driver's peak, in GB": f"{peak_gb():.1f}",
         "a worker's peak, with the shared memory that it has used": f"{peaks['VmHWM']:.1f}",
         "a worker's peak of its own memory": f"{peaks['RssAnon']:.1f}",
         "test MRR": "{mrr:.4f} ({mrr_interval[0]:.4f} to {mrr_interval[1]:.4f})".format(**ours),
-        "test MRR of mfreq-relation": f"{counted.mrr:.4f}",
+        "test MRR of mfreq-relation": f"{counted['test']:.4f}",
     }
     lead = (
-        f"`{' '.join(map(str, options))}` on {shape.facts:,} generated facts among "
-        f"{shape.entities:,} entities. Each of two nodes offers {_NODE['memory'] / 1e9:g} GB to "
+        f"`--model complex` on {shape.facts:,} generated facts among {shape.entities:,} entities, "
+        "stopped once its validation MRR was twice the frequency baseline's. "
+        f"Each of two nodes offers {_NODE['memory'] / 1e9:g} GB to "
         f"its tasks, and has {_NODE['object_store_memory'] / 1e9:g} GB of shared memory, past "
         "which Ray spills to disk."
     )
     return f"## 27 million facts\n\n{lead}\n\n" + table(["", "measured"], rows.items())
+
+
+def _frequency_mrrs(data: kbfactor.Dataset) -> dict[str, float]:
+    run = kbfactor.train(data, model="mfreq-relation")
+    return {split: run.evaluate(split=split, sides="both").mrr for split in ("valid", "test")}
 
 
 @contextmanager
@@ -167,13 +177,11 @@ def _worker_peaks() -> Iterator[dict[str, float]]:
 
 @click.command(help=__doc__)
 @click.option("--parts", default="accuracy,speed,large", show_default=True)
-@click.option("--epochs", default=1, show_default=True, help="On the largest graph.")
 @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
 @click.option("--runs", type=FOLDER, default=ROOT / "runs/scale", help="For graphs and runs.")
-def main(parts: str, epochs: int, out: Path, runs: Path) -> None:
+def main(parts: str, out: Path, runs: Path) -> None:
     quiet_tensorflow()
-    known: dict[str, Callable[[Path], str]] = {"accuracy": accuracy, "speed": speed}
-    known["large"] = partial(large, epochs=epochs)
+    known: dict[str, Callable[[Path], str]] = {"accuracy": accuracy, "speed": speed, "large": large}
     if unknown := set(listed(parts)) - set(known):
         raise click.UsageError(f"No part is named {unknown.pop()}. Choose from {', '.join(known)}.")
     lead = (

@@ -87,6 +87,9 @@ class Settings:
     regularization: float = _setting(
         0.0, "The weight of the penalty on a batch's vectors: N3, or L2 for E and TransE.", least=0
     )
+    light_epoch: bool = _setting(
+        False, "Give the second epoch a tenth of --regularization, so that learning starts sooner."
+    )
     relation_weight: float = _setting(
         0.0, "The weight of a second softmax, over relations, for ComplEx and DistMult.", least=0
     )

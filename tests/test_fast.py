@@ -10,6 +10,7 @@ from test_training import same_weights
 
 import kbfactor
 from kbfactor.data.dataset import Facts
+from kbfactor.settings import Settings
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.model import SampledSoftmaxBatches
 from kbfactor.training.fast.sizing import settings_for
@@ -69,7 +70,10 @@ def test_the_candidates_estimate_a_sum_over_all_entities_without_bias():
     random = np.random.default_rng(0)
     ends = np.minimum(random.zipf(1.5, (400, 2)), 50) - 1
     facts = Facts(np.insert(ends, 1, 0, axis=1).astype(np.int32), 50, 1)
-    batches, values = SampledSoftmaxBatches(facts, 10, 1, seed=0), 1 + np.arange(50)
+    batches, values = (
+        SampledSoftmaxBatches(facts, Settings(negatives=10, batch_size=1)),
+        1 + np.arange(50),
+    )
     estimates = []
     for _ in range(5):
         batches.on_epoch_begin()
@@ -194,3 +198,15 @@ def test_a_fit_that_stays_at_chance_goes_on_and_says_so(caplog):
     caplog.clear()
     assert kbfactor.train(random_splits(), **options, **SMALL).summary["epochs"] == 2
     assert "learned next to nothing" not in caplog.text
+
+
+def test_the_light_epoch_is_the_second_and_has_a_tenth_of_the_penalty():
+    def losses(**options):
+        still = {"model": "complex", "dim": 4, "epochs": 3, "learning_rate": 1e-12, "init_std": 0.5}
+        run = kbfactor.train("geo", **still, **options, check_every=0, calibrate=False)
+        return run.history["loss"].to_numpy()
+
+    full, tenth = losses(regularization=1.0), losses(regularization=0.1)
+    assert (full > tenth + 1).all()
+    expected = [full[0], tenth[1], full[2]]
+    np.testing.assert_allclose(losses(regularization=1.0, light_epoch=True), expected, rtol=1e-5)

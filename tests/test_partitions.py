@@ -40,7 +40,8 @@ def test_one_partition_takes_the_steps_of_the_loss_that_keras_states(monkeypatch
         return schedule.Schedule(members, [[task._replace(seed=0)]])
 
     monkeypatch.setattr(driver, "draw_schedule", with_the_runs_seed)
-    options = QUICK | {"model": model, "epochs": 1, "initial_accumulator": 1e-6, "init_std": 0.1}
+    options = QUICK | {"model": model, "epochs": 3, "initial_accumulator": 1e-6, "init_std": 0.1}
+    options |= {"light_epoch": True, "check_every": 0}
     cut = kbfactor.train(families(), **options, partitions=1)
     whole = kbfactor.train(families(), **options, kernel="portable")
     np.testing.assert_allclose(cut.history["loss"], whole.history["loss"], rtol=1e-4)

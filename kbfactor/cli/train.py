@@ -24,7 +24,8 @@ _TOPICS = {
     "The training steps": "epochs batch_size negatives shuffle replacement learning_rate "
     "initial_accumulator epsilon clip_norm kernel",
     "Validation and early stopping": "check_every patience min_gain valid_sample sides calibrate",
-    "The preset fast": "regularization relation_weight reciprocal shared_negatives average_weights",
+    "The preset fast": "regularization light_epoch relation_weight reciprocal shared_negatives "
+    "average_weights",
     "Paths and the re-ranker": "path_length path_budget shortlist rehearsals link_feature",
     "The papers' presets": "loss margin l2 unit_norm fresh_negatives filter_negatives",
     "Sums of models": "joint penalty trial_epochs batch_penalty aligned_negatives",

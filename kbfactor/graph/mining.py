@@ -47,7 +47,7 @@ def mine_rules(
     keys, support = _commonest(found)
 
     counts, shards = np.zeros((2, len(keys)), np.int64), _cut(starts[:walked], _SHARD)
-    rules = index_rules(keys, support, *counts, len(new_walk().relation_sizes))
+    rules = index_rules(keys, support, counts[0], counts[1], len(new_walk().relation_sizes))
     counted = spread(partial(_pair_counts, graph, new_walk, rules), shards)
     for entities, own in zip(shards, counted, strict=True):
         counts = counts + own

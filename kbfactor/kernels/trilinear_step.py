@@ -44,7 +44,8 @@ class TrilinearStep:
         # A triple's tail query and head query are neighbouring rows, here and in `ends`.
         heads, tails = entities[: 2 * size].reshape(2, size)
         own_ends = np.column_stack([tails, heads, heads, tails]).reshape(-1, 2)
-        sizes, regularization = np.zeros(size, np.float32), np.float32(self._regularization / size)
+        penalty = self._regularization * float(batch["penalty_share"][0])
+        sizes, regularization = np.zeros(size, np.float32), np.float32(penalty / size)
 
         def forward(start: int) -> None:
             stop = min(start + _BLOCK, size)
@@ -69,7 +70,7 @@ class TrilinearStep:
             backward, zip(*(shares(len(own), _PARTS) for own in (candidates, rivals)), strict=True)
         )
         loss = ends.losses.mean() + self._relation_weight * pairs.losses.mean()
-        return RowGradients(float(loss + self._regularization * sizes.mean()), ids, gradients)
+        return RowGradients(float(loss + penalty * sizes.mean()), ids, gradients)
 
 
 @compiled_sum

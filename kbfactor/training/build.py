@@ -58,9 +58,8 @@ def build_model(facts: Facts, settings: Settings, only: Collection[str] | None =
 
 
 def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> keras.utils.PyDataset:
-    order = settings.batch_size, settings.seed, settings.shuffle
     if settings.shared_negatives:
-        return SampledSoftmaxBatches(facts, settings.negatives, *order)
+        return SampledSoftmaxBatches(facts, settings)
 
     with_oov, fresh = settings.oov == "trained", settings.fresh_negatives
     how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, fresh
@@ -69,4 +68,5 @@ def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> ker
         lists = {kind: aligned[kind] for kind in kinds}
     else:
         lists = {kind: draw_negatives(facts, kind, *how) for kind in kinds}
+    order = settings.batch_size, settings.seed, settings.shuffle
     return Batches(facts.triples, lists, *order, fresh, settings.replacement)

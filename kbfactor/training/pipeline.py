@@ -72,8 +72,8 @@ class Pipeline:
             )
             data = divide(replace(data.merged(), plan=SplitPlan()), given["target"])
         found = self._fit_held_out(data, given, None)
-        same = inherited_settings(found, {"partitions": found.settings.partitions})
-        return self._fit_all_facts(data, same, found)
+        same = {name: getattr(found.settings, name) for name in ("light_epoch", "partitions")}
+        return self._fit_all_facts(data, inherited_settings(found, same), found)
 
     def _fit_held_out(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None

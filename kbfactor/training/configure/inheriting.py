@@ -30,7 +30,7 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
             )
     if old.pop("minutes"):  # such a run plans more rehearsals than it means to finish
         del old["rehearsals"]
-    del old["epochs"], old["partitions"]
+    del old["epochs"], old["light_epoch"], old["partitions"]
     if earlier.settings.preset == "fast":
         del old["check_every"]
         if old["oov"] == "average":  # the new graph may have nothing to average
@@ -57,8 +57,8 @@ def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
     full = max(1, earlier.summary.fresh_epochs)
     share = min(1, _MIN_SHARE + 2 * changed_share(earlier.data, data))
     epochs = max(min(2, full), math.ceil(share * full))
-    checks = {"check_every": math.ceil(epochs / 3)} if earlier.settings.preset == "fast" else {}
-    return {"epochs": epochs, **checks}
+    of_fast = {"check_every": math.ceil(epochs / 3), "light_epoch": False}
+    return {"epochs": epochs, **(of_fast if earlier.settings.preset == "fast" else {})}
 
 
 def changed_share(earlier: Dataset, data: Dataset) -> float:

@@ -58,6 +58,7 @@ FROM_DATA = {
         "check_every",
         "oov",
         "regularization",
+        "light_epoch",
         "relation_weight",
         "average_weights",
         "learning_rate",
@@ -88,6 +89,7 @@ _SHARED_OPTIONS = (
     "regularization",
     "relation_weight",
     "average_weights",
+    "light_epoch",
     "partitions",
 )
 _PATH_OPTIONS = (

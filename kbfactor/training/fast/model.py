@@ -80,7 +80,7 @@ class SampledSoftmaxModel(Model, backend.RowTrainer):
             loss += self.relation_weight * ops.mean(ops.logsumexp(logits, axis=1) - own)
         sizes = scorer.size(heads) + scorer.size(tails)
         sizes += (scorer.size(forwards) + scorer.size(backwards)) / 2
-        return loss + self.regularization * sizes / size
+        return loss + self.regularization * batch["penalty_share"][0] * sizes / size
 
 
 @ops.custom_gradient

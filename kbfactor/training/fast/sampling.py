@@ -7,22 +7,27 @@ import numpy as np
 from kbfactor.compiled import shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
+from kbfactor.settings import Settings
+
+# Under the full penalty, a sparse graph's vectors stay near zero for epochs. One such epoch is
+# needed, to clear the noise of AdaGrad's first steps. A light one then lets the signal grow.
+_LIGHT_EPOCH, _LIGHT_SHARE = 2, 0.1
 
 
 class BatchSampler:
     """Batches of one size, so that the step compiles once: the last wraps round to the first.
 
     Each has `triples`, the `entities` whose rows it needs (heads, tails, then candidates), and
-    for each candidate the log of the times that it is expected to be drawn.
+    for each candidate the log of the times that it is expected to be drawn. `penalty_share`
+    is the part of `--regularization` that applies.
     """
 
-    def __init__(
-        self, facts: Facts, candidate_count: int, batch_size: int, seed: int, shuffle: bool = True
-    ) -> None:
+    def __init__(self, facts: Facts, settings: Settings) -> None:
         super().__init__()
-        self._facts, self._count = facts, candidate_count
-        self._seed, self._shuffle, self.epochs_begun = seed, shuffle, 0
-        self._batch_size = min(batch_size, len(facts.triples))
+        candidate_count, self.epochs_begun = settings.negatives, 0
+        self._facts, self._count, self._light_epoch = facts, candidate_count, settings.light_epoch
+        self._seed, self._shuffle = settings.seed, settings.shuffle
+        self._batch_size = min(settings.batch_size, len(facts.triples))
         self._own = slice(None)
         self.triple_count = -(-len(facts.triples) // self._batch_size) * self._batch_size
         self._order = np.arange(len(facts.triples))
@@ -43,7 +48,9 @@ class BatchSampler:
         random = np.random.default_rng([self._seed, self.epochs_begun, index + 1])
         candidates = self._candidates(random)
         entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
+        is_light = self._light_epoch and self.epochs_begun == _LIGHT_EPOCH
         batch = {
+            "penalty_share": np.array([_LIGHT_SHARE if is_light else 1], np.float32),
             "triples": triples,
             "entities": entities,
             "log_expected": self._log_expected[candidates],

@@ -17,7 +17,7 @@ _CHECKS = 6
 _MAX_ENTITY_DIMS, _MIN_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds four
 _SMALL, _SMALL_DIM = 10_000, 100  # a graph with fewer facts cannot fill more dimensions
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
-_FEW_EPOCHS = 300_000  # facts, past which a graph gets under 14 epochs with paths
+_LARGE = 500_000  # facts, past which there are too few epochs to sit out a slow start
 _MINED_PATHS = 1e9  # from all entities together
 _MAX_REHEARSALS = 6  # each costs memory too
 _ENOUGH_FOR_ONE_REHEARSAL = 150_000  # facts, of which one hides as many as it may
@@ -45,9 +45,7 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
     queries = sum(len(np.unique(query_keys(facts.triples, side))) for side in SIDE_COLUMNS)
     relation_weight = min(1.0, facts.relation_count / 200)
     regularization = 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight)
-    # The penalty delays the start of learning, and a large graph has few epochs to spare.
-    ceiling = _MAX_REGULARIZATION * min(1, _FEW_EPOCHS / count) ** 0.5
-    regularization = min(max(regularization, 0.005), ceiling)
+    regularization = np.clip(regularization, 0.005, _MAX_REGULARIZATION)
     # Rows that are seldom met need longer steps.
     learning_rate = np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)
     path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
@@ -63,6 +61,7 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
         "check_every": max(1, round(epochs / _CHECKS)),
         "oov": "average" if 1 in facts.entity_occurrences else "random",
         "regularization": float(f"{regularization:.2g}"),
+        "light_epoch": count > _LARGE,
         "relation_weight": relation_weight,
         "average_weights": not settings.has_paths,
         "learning_rate": round(float(learning_rate), 2),

@@ -15,6 +15,7 @@ class Task(NamedTuple):
     parts: tuple[int, ...]
     triples: np.ndarray
     seed: int
+    epoch: int
 
 
 class Schedule(NamedTuple):
@@ -60,7 +61,7 @@ def draw_schedule(facts: Facts, count: int, seed: int, epoch: int) -> Schedule:
         triples = facts.triples[places]
         ids = triples[:, [HEAD, TAIL]]
         triples[:, [HEAD, TAIL]] = row_of[ids] + (part_of[ids] != parts[0]) * len(members[parts[0]])
-        return Task(parts, triples, int(random.integers(2**32)))
+        return Task(parts, triples, int(random.integers(2**32)), epoch)
 
     tasks = map(task, chain(*pairs), places)
     rounds = [[own for own in islice(tasks, len(turn)) if len(own.triples)] for turn in pairs]

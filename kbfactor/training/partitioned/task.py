@@ -1,6 +1,7 @@
 """What a worker does: one pass over a task's facts, with the compiled step. It imports no Keras."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ def train_task(
     entities = Rows(*map(np.concatenate, zip(*parts, strict=True)))
     tables = [entities, *(Rows(*map(np.copy, own)) for own in relations)]
     facts = Facts(task.triples, len(entities.weights), len(relations[0].weights))
-    order = settings.batch_size, task.seed, settings.shuffle
-    batches = BatchSampler(facts, settings.negatives, *order)
+    batches = BatchSampler(facts, replace(settings, seed=task.seed))
+    batches.epochs_begun = task.epoch
     blocks = entities.weights.shape[1] // settings.dim
     step = TrilinearStep(blocks, settings.regularization, settings.relation_weight)
     step.tables, loss = [own.weights for own in tables], 0.0
