@@ -72,4 +72,6 @@ def read_in_bulk(
             repeats_header = repeats_header and tidy(layout.title(place)) in labels
         columns[role] = np.array(labels, object)[encoded.indices.to_numpy()]
     index = pd.RangeIndex(line, line + len(whole))
+    del whole, encoded, sound
+    pa.default_memory_pool().release_unused()  # or it keeps a large file's worth during training
     return None if repeats_header else pd.DataFrame(columns, index, dtype=object)
