@@ -42,7 +42,9 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
 
     # A query with many answers says more about its vectors, which then need less of a penalty.
     # The second softmax adds to the loss that the penalty stands against.
-    queries = sum(len(np.unique(query_keys(facts.triples, side))) for side in SIDE_COLUMNS)
+    keys = (np.sort(query_keys(facts.triples, side)) for side in SIDE_COLUMNS)
+    # `np.unique` hashes, which takes minutes on millions of such keys.
+    queries = sum(1 + np.count_nonzero(np.diff(own)) for own in keys)
     relation_weight = min(1.0, facts.relation_count / 200)
     regularization = 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight)
     regularization = np.clip(regularization, 0.005, _MAX_REGULARIZATION)
