@@ -183,7 +183,7 @@ def rank_triples(
         rivals = _Rivals(len(visible.entities), known, answers, partners, own_scores, counter)
         counts = np.empty((len(triples), 3), np.int64)
         how = not (partners or counter), bool(counter)
-        for positions, own in reduced_blocks(data, score, triples, side, rivals, *how):
+        for positions, own in reduced_blocks(data, score, triples, side, rivals.in_block, *how):
             counts[positions] = own
         metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
         frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
@@ -200,7 +200,7 @@ class _Rivals(NamedTuple):
     own_scores: np.ndarray
     counter: Callable[..., np.ndarray] | None
 
-    def __call__(
+    def in_block(
         self, positions: np.ndarray, rows: np.ndarray, queries: Queries, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         answers = self.answers[positions]
