@@ -1,14 +1,14 @@
 """Each query times its own list of a table's rows, and the gradients of those products.
 
 The tensor of batch x negatives x width is never built. Rows are several times quicker to read from
-a core's second-level cache than from the third, so the loops take the table one tile at a time. A
-tile is as many consecutive rows as fill half of that cache.
+a core's second-level cache than from the third, so the gradients take the table one tile at a time.
+A tile is as many consecutive rows as fill half of that cache, or more in a large table.
 
 Every array of vectors here comes from `padded_zeros`. In a list, the answer comes first and the
 negatives follow in sorted order.
 """
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,10 @@ from kbfactor.backend.paper.rows import (
 from kbfactor.compiled import THREADS, compiled, in_parallel
 
 MAX_BLOCK = 2**15  # queries; an entry numbers them in 16 bits
-_MIN_RUN = 3  # rows that a query should meet in a tile, or the tile grows
-_LOOK_AHEAD = 4  # queries or entries
+_MAX_TILE = 2**16  # rows, for the same reason
+_MANY_TILES = 64  # with more, a query would meet too few rows in each
+_COLUMNS = 16  # of every list, in one pass over the queries
+_QUERIES_AHEAD, _ENTRIES_AHEAD = 4, 8  # how early a row is prefetched
 _ENTRY = np.dtype([("query", np.uint16), ("row", np.uint16), ("weight", np.float32)], align=True)
 
 
@@ -52,7 +54,8 @@ def padded_zeros(count: int, width: int) -> np.ndarray:
 
 def tile_rows(table: np.ndarray) -> int:
     """The rows in a tile. It is a power of two, so that a shift finds a row's tile."""
-    return 2 ** ((cache_bytes() // 2 // table[0].nbytes).bit_length() - 1)
+    rows = max(cache_bytes() // 2 // table[0].nbytes, 2 * len(table) // _MANY_TILES)
+    return min(_MAX_TILE, 2 ** (rows.bit_length() - 1))
 
 
 def long_block(size: int) -> int:
@@ -68,10 +71,7 @@ def multiply(
     out: np.ndarray,
 ) -> None:
     """Write each query's products with its list into a row of `out`."""
-    tile = max(tile_rows(table), _MIN_RUN * len(table) // negatives.shape[1])
-    if negatives.size < len(table):  # few rows would be met twice
-        tile = len(table)
-    _multiply(queries, table, answers, negatives, out, tile, width_tag(table.shape[1]))
+    _multiply(queries, table, answers, negatives, out, width_tag(table.shape[1]))
 
 
 class Entries:
@@ -169,29 +169,26 @@ def _multiply(
     answers: np.ndarray,
     negatives: np.ndarray,
     out: np.ndarray,
-    tile: int,
     width: Any,
 ) -> None:
-    count, list_size = negatives.shape
-    cursors = np.zeros(count, np.int32)
-    for start in range(0, len(table), tile):
-        stop = start + tile
-        for triple in range(count):
-            soon = min(triple + _LOOK_AHEAD, count - 1)
-            prefetch(negatives, soon, cursors[soon])
-            prefetch(out, soon, cursors[soon])
-            prefetch(out, soon, cursors[soon] + LANES)
-            prefetch_row(queries, soon)
-
-            query = load_row(queries, triple, width)
-            # Unsigned indices spare numba a test for counting from the end.
-            i, k = np.uintp(triple), np.uintp(cursors[triple])
-            if start <= answers[i] < stop:
+    """The lists are sorted, so the same few columns of all of them lie near in the table."""
+    # Unsigned indices spare numba a test for counting from the end.
+    count, list_size, one = np.uintp(len(queries)), np.uintp(negatives.shape[1]), np.uintp(1)
+    for start in range(np.uintp(0), list_size, np.uintp(_COLUMNS)):
+        stop = min(start + np.uintp(_COLUMNS), list_size)
+        for i in range(count):
+            after, soon = min(i + one, count - one), min(i + np.uintp(_QUERIES_AHEAD), count - one)
+            prefetch_row(queries, soon, width)
+            for column in (start, stop - one):
+                prefetch(negatives, soon, column)
+                prefetch(out, soon, column + one)
+            query = load_row(queries, i, width)
+            if not start:
+                prefetch_row(table, answers[soon], width)
                 out[i, 0] = dot(query, load_row(table, answers[i], width))
-            while k < list_size and negatives[i, k] < stop:
-                row, k = negatives[i, k], k + np.uintp(1)
-                out[i, k] = dot(query, load_row(table, row, width))
-            cursors[i] = k
+            for k in range(start, stop):
+                prefetch_row(table, negatives[after, k], width)
+                out[i, k + one] = dot(query, load_row(table, negatives[i, k], width))
 
 
 @compiled
@@ -223,19 +220,30 @@ def _sort_by_tile(
     for index in range(spans.shape[1]):
         spans[0, index], total = total, total + counts[index]
         counts[index] = spans[0, index]
-    last = spare
+    last, as_table = spare, entries.reshape(1, -1)
     for query in range(len(answers)):
         for k in range(weights.shape[1]):
             row = negatives[query, np.uintp(k - 1)] if k else answers[query]
             tile, weight = np.uintp(row >> shift), weights[query, k]
             stays = -np.intp(tile == last)
             place = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (place & stays)
+            prefetch(as_table, 0, place + 2 * _ENTRIES_AHEAD)
             entry = entries[np.uintp(place)]
             entry.query, entry.row, entry.weight = query, row & ((1 << shift) - 1), weight
             place += keep_zeros | (weight != 0)
             counts[tile], last = place, tile
     for index in range(spans.shape[1]):
         spans[1, index] = counts[index]
+
+
+@partial(compiled, forceinline=True)
+def _ahead(entries: np.ndarray, place: np.uintp, stop: np.uintp) -> Any:
+    return entries[min(place + np.uintp(_ENTRIES_AHEAD), stop - np.uintp(1))]
+
+
+@partial(compiled, forceinline=True)
+def _query_ahead(entries: np.ndarray, place: np.uintp, stop: np.uintp) -> int:
+    return max(_ahead(entries, place, stop).query, entries[place].query + _QUERIES_AHEAD)
 
 
 @compiled
@@ -252,9 +260,10 @@ def _sum_rows(
         while place < stop:
             # The sum stays in registers for a whole run of one query's entries.
             query = entries[place].query
-            prefetch_row(out, query + _LOOK_AHEAD)
+            prefetch_row(out, _query_ahead(entries, place, stop), width)
             total = load_row(out, query, width)
             while place < stop and entries[place].query == query:
+                prefetch_row(table, first + _ahead(entries, place, stop).row, width)
                 row = load_row(table, first + entries[place].row, width)
                 total = add_scaled(total, entries[place].weight, row)
                 place += np.uintp(1)
@@ -277,10 +286,10 @@ def _add_queries(
         place, stop = np.uintp(spans[block, 0, tile]), np.uintp(spans[block, 1, tile])
         while place < stop:
             own = entries[place].query
-            soon = entries[min(place + np.uintp(_LOOK_AHEAD), stop - np.uintp(1))].query
-            prefetch_row(queries, first + max(soon, own + 2))
+            prefetch_row(queries, first + _query_ahead(entries, place, stop), width)
             query = load_row(queries, first + own, width)
             while place < stop and entries[place].query == own:
+                prefetch_row(out, _ahead(entries, place, stop).row, width)
                 row, weight = entries[place].row, entries[place].weight
                 store_row(out, row, add_scaled(load_row(out, row, width), weight, query))
                 uses[row] += 1

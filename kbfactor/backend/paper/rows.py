@@ -7,13 +7,10 @@ its candidates. The code is plain LLVM vectors, which LLVM maps to whatever the 
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
-
-from kbfactor.compiled import compiled_sum
 
 LANES = 16  # floats in the widest vector, and in a cache line
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -101,18 +98,28 @@ def prefetch(typing: Any, table: Any, index: Any, column: Any) -> Any:
     """Start to bring `table[index, column]` into the cache. Harmless out of bounds."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        cell = builder.gep(_address(context, builder, table, *values[:2]), [values[2]])
-        byte = builder.bitcast(cell, cgutils.voidptr_t)
-        for_reading, keep_nearest, as_data = _INT(0), _INT(3), _INT(1)
-        _call(builder, "prefetch.p0", ir.VoidType(), byte, for_reading, keep_nearest, as_data)
+        start = _address(context, builder, table, *values[:2])
+        _prefetch(builder, builder.gep(start, [values[2]]))
 
     return types.none(table, types.intp, types.intp), emit
 
 
-@compiled_sum
-def prefetch_row(table: np.ndarray, index: int) -> None:
-    for column in range(0, table.shape[1], LANES):
-        prefetch(table, index, column)
+@intrinsic
+def prefetch_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
+    """The same for all of `table[index]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = _address(context, builder, table, *values[:2])
+        for place in _places(builder, start, Row(len(tag))):
+            _prefetch(builder, place)
+
+    return types.none(table, types.intp, tag), emit
+
+
+def _prefetch(builder: Any, place: Any) -> None:
+    byte = builder.bitcast(place, cgutils.voidptr_t)
+    for_reading, keep_nearest, as_data = _INT(0), _INT(3), _INT(1)
+    _call(builder, "prefetch.p0", ir.VoidType(), byte, for_reading, keep_nearest, as_data)
 
 
 def _address(context: Any, builder: Any, table_type: Any, table: Any, index: Any) -> Any:

@@ -23,8 +23,6 @@ from kbfactor.data.index import HEAD, RELATION, TAIL
 Batch = Mapping[str, Any]
 ListLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # as in `list_losses.py`
 
-_MIN_VISITS = 3  # to each row of a table by one thread, for it to be taken in tiles
-
 
 class Term(NamedTuple):
     """One model's scores of one list of negatives."""
@@ -70,20 +68,11 @@ class ListStep:
         self._sources: dict[Table, list[tuple[Entries, float]]] = defaultdict(list)
         for _, terms in self._lists:
             list_size = 1 + batch[terms[0].kind]["negatives"].shape[1]
-            block = _block_size(size, list_size, [term.candidates.rows for term in terms])
+            block = products.long_block(size)
             self._scorings.append([_Scoring(term, size, list_size, block) for term in terms])
             for scoring in self._scorings[-1]:
                 for table, entries, penalty in scoring.sources:
                     self._sources[table].append((entries, penalty / size))
-
-
-def _block_size(size: int, list_size: int, tables: list[np.ndarray]) -> int:
-    """Long blocks take a table in tiles. A short one's rows all stay in the cache together."""
-    longest = products.long_block(size)
-    if any(longest * list_size >= _MIN_VISITS * len(table) for table in tables):
-        return longest
-    list_bytes = list_size * sum(table[0].nbytes for table in tables)
-    return int(np.clip(products.cache_bytes() // 2 // list_bytes, 1, longest))
 
 
 def _learn(

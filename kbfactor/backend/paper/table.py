@@ -8,9 +8,8 @@ import numpy as np
 
 from kbfactor.backend.adagrad import FADED, Adagrad
 from kbfactor.backend.paper.products import Entries, padded_zeros, tile_rows
-from kbfactor.backend.paper.rows import prefetch_row
+from kbfactor.backend.paper.rows import LANES, dot, load_row, prefetch_row, width_tag
 from kbfactor.compiled import THREADS, compiled_sum, in_parallel
-from kbfactor.kernels.arithmetic import dot
 
 _LOOK_AHEAD = 3  # rows
 
@@ -37,15 +36,14 @@ class Table:
         self._unit_count = self._count if vectors.table.constraint else 0
 
         self.rows = padded_zeros(self._count + 1, self.width + 2)
-        self._squares = padded_zeros(self._count + 1, self.width)
+        self._squares = padded_zeros(*self.rows.shape)
         self.rows[-1, : self.width] = np.asarray(vectors.oov.value)
         for weight, place in self._places:
             self.rows[place, : self.width] = np.asarray(weight.value)
             self._squares[place, : self.width] = np.asarray(optimizer.accumulator(weight).value)
         self._tile = min(tile_rows(self.rows), len(self.rows))
         self._gradients = [padded_zeros(self._tile, self.rows.shape[1]) for _ in range(THREADS)]
-        self.rows[:, self.width] = 1
-        # A step of no length writes the norms. They are then rounded exactly as after any other
+        # A step of no length writes the two columns. The norms are then rounded as after any other
         # step, so that a fit does not depend on when it was resumed.
         self._step([], rate=0, penalty=0, unit_count=0, all_rows=True)
         norms = self.rows[: self._unit_count, self.width + 1]
@@ -70,7 +68,13 @@ class Table:
     ) -> float:
         penalties = np.zeros(-(-len(self.rows) // self._tile))
         decays = np.array([penalty, *(decay for _, decay in sources)], np.float32)
-        limits = self.width, self._trained_count, unit_count, all_rows
+        limits = (
+            self.width,
+            width_tag(self.rows.shape[1]),
+            self._trained_count,
+            unit_count,
+            all_rows,
+        )
         how = decays, *limits, np.float32(rate), np.float32(self._optimizer.epsilon)
 
         def update_tiles(thread: int) -> None:
@@ -90,11 +94,12 @@ class Table:
 def _adagrad(
     first: int,
     table: np.ndarray,
-    all_squares: np.ndarray,
+    squares: np.ndarray,
     gradients: np.ndarray,
     uses: np.ndarray,
     decays: np.ndarray,
     width: int,
+    padded: Any,
     trained_count: int,
     unit_count: int,
     all_rows: bool,
@@ -107,30 +112,33 @@ def _adagrad(
     for source in range(len(uses)):
         for i in range(size):
             totals[i] += uses[source, i]
-    used, penalty = np.flatnonzero(totals), 0.0
-    for place, index in enumerate(used):
+    used, penalty, zero = np.flatnonzero(totals), 0.0, np.float32(0)
+    for place in range(len(used)):
         soon = first + used[min(place + _LOOK_AHEAD, len(used) - 1)]
-        prefetch_row(table, soon)
-        prefetch_row(all_squares, soon)
-        row, squares, gradient = table[first + index], all_squares[first + index], gradients[index]
-        decay = decays[0] if first + index < trained_count else np.float32(0)
+        prefetch_row(table, soon, padded)
+        prefetch_row(squares, soon, padded)
+        own, row = np.uintp(used[place]), np.uintp(first + used[place])
+        decay = decays[0] if row < trained_count else zero
         for source in range(len(uses)):
-            decay += decays[1 + source] * np.float32(uses[source, index])
-            uses[source, index] = 0
-        penalty += decay * row[width + 1]
-        if first + index < trained_count:
-            pull, norm = np.float32(2) * (decay + gradient[width + 1]), np.float32(0)
-            for i in range(width):
-                slope = gradient[i] + pull * row[i]
-                squares[i] += slope * slope
-                value = row[i] - rate * slope / (np.sqrt(squares[i]) + epsilon)
-                row[i] = np.float32(0) if abs(value) < np.float32(FADED) else value
-                norm += value * value
-            if first + index < unit_count:
-                scale = np.float32(1) / np.sqrt(max(norm, np.float32(1e-30)))
-                for i in range(width):
-                    row[i] *= scale
-        row[width + 1] = dot(row[:width], row)
-        for i in range(len(gradient)):
-            gradient[i] = 0
+            decay += decays[1 + source] * np.float32(uses[source, own])
+            uses[source, own] = 0
+        penalty += decay * table[row, width + 1]
+        pull = np.float32(2) * (decay + gradients[own, width + 1])
+        # The loops run over the padding too, since a fixed count leaves them no slow remainder.
+        table[row, width] = table[row, width + 1] = zero
+        if row < trained_count:
+            for i in range(LANES * len(padded)):
+                slope = gradients[own, i] + pull * table[row, i] if i < width else zero
+                squares[row, i] += slope * slope
+                value = table[row, i] - rate * slope / (np.sqrt(squares[row, i]) + epsilon)
+                table[row, i] = zero if abs(value) < np.float32(FADED) else value
+        if row < unit_count:
+            values = load_row(table, row, padded)
+            scale = np.float32(1) / np.sqrt(max(dot(values, values), np.float32(1e-30)))
+            for i in range(LANES * len(padded)):
+                table[row, i] *= scale
+        values = load_row(table, row, padded)
+        table[row, width], table[row, width + 1] = 1, dot(values, values)
+        for i in range(LANES * len(padded)):
+            gradients[own, i] = zero
     return penalty

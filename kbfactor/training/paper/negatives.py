@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kbfactor.compiled import THREADS, compiled, in_parallel, shares
+from kbfactor.compiled import compiled, in_parallel, shares
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, Groups, pair_keys, query_keys
 
 _KINDS = ("tail", "head", "pair", "shared")
 _MAX_HELD = 250_000_000  # ids of one kind: up to a gigabyte
-_MIN_TO_SHARE = 100_000  # ids; fewer are drawn before a second thread has woken
+_SHARE = 100_000  # ids in one task; fewer are drawn before a second thread has woken
 # `answers`, `negatives` and `usable`, with a row for each triple. Negatives that are fresh in each
 # epoch, or too many to hold, are a function `draw(rows, places, epoch)`. `rows` picks the triples,
 # and `places` their positions in the epoch's stream of random numbers.
@@ -55,13 +55,15 @@ def draw_negatives(
             negatives[:, -1] = pool
 
         def fill(share: slice) -> None:
-            own, lists = rows[share], negatives[share]
-            _draw_uniform(lists, count, limits[own], stream, places[share])
+            own = rows[share]
+            lists = np.empty((len(own), count), np.int32)  # few processors sort 16 bits quickly
+            _draw_uniform(lists, limits[own], stream, places[share])
             lists.sort(axis=1)
             if len(known):
-                _step_over_known(lists, count, known, starts[own], stops[own])
+                _step_over_known(lists, known, starts[own], stops[own])
+            negatives[share, :count] = lists
 
-        in_parallel(fill, shares(len(rows), 1 if negatives.size < _MIN_TO_SHARE else THREADS))
+        in_parallel(fill, shares(len(rows), 1 + negatives.size // _SHARE))
         return negatives
 
     everyone = np.arange(len(triples))
@@ -106,8 +108,9 @@ def step_over(draws: np.ndarray, known: np.ndarray) -> None:
 
 @compiled
 def _draw_uniform(
-    draws: np.ndarray, count: int, limits: np.ndarray, stream: np.uint64, places: np.ndarray
+    draws: np.ndarray, limits: np.ndarray, stream: np.uint64, places: np.ndarray
 ) -> None:
+    count = draws.shape[1]
     for row in range(len(draws)):
         for column in range(count):
             place = places[row] * count + column
@@ -116,7 +119,7 @@ def _draw_uniform(
 
 @compiled
 def _step_over_known(
-    draws: np.ndarray, count: int, known: np.ndarray, starts: np.ndarray, stops: np.ndarray
+    draws: np.ndarray, known: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> None:
     for row in range(len(draws)):
-        step_over(draws[row, :count], known[starts[row] : stops[row]])
+        step_over(draws[row], known[starts[row] : stops[row]])
