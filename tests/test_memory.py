@@ -40,3 +40,11 @@ def test_the_limit_of_a_control_group_above_the_process(monkeypatch, tmp_path, l
     monkeypatch.setattr(memory, "_PROCESS", tmp_path)
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
     assert_refused("container or job may use 0.7")
+
+
+@pytest.mark.parametrize(("gpu_path", "options"), [("1", {}), ("", {"reciprocal": False})])
+def test_a_step_that_copies_its_tables_needs_more(monkeypatch, gpu_path, options):
+    monkeypatch.setattr("os.sysconf", lambda name: 32_000)  # enough for the step that does not
+    monkeypatch.setenv("KBFACTOR_GPU_PATH", gpu_path)
+    with pytest.raises(kbfactor.InputError, match=r"needs 2\.0 GB"):
+        kbfactor.train(STAR, model="complex", dim=2048, **options)

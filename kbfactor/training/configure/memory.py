@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from kbfactor import backend
 from kbfactor.data.dataset import Dataset
 from kbfactor.errors import InputError
 from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
+from kbfactor.training.configure.parts import suits_compiled_softmax
 
 # Of a table while it trains: itself, AdaGrad's sums, the epochs' mean, and the best so far.
 _COPIES = 4
@@ -27,8 +29,8 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
         rows += getattr(part, "entity_parts", 0) * len(data.entities)
         rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
         rows += triple_count * ("pair" in part.corrupts)
-    is_in_place = settings.shared_negatives and {*settings.scorers} <= {"complex", "distmult"}
-    copies = _COPIES if is_in_place and settings.kernel != "portable" else _WITH_WORKING_COPIES
+    is_on_cpu = settings.partitions or (backend.TUNED and not backend.off_cpu())
+    copies = _COPIES if is_on_cpu and suits_compiled_softmax(settings) else _WITH_WORKING_COPIES
     if (needed := copies * 4 * rows * settings.dim) > memory:
         raise InputError(
             f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "

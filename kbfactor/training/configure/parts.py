@@ -59,6 +59,12 @@ def _require_queries(settings: Settings) -> None:
             )
 
 
+def suits_compiled_softmax(settings: Settings) -> bool:
+    """Whether a CPU can train the model on the compiled step of `fast`, which works in place."""
+    is_trilinear = {*settings.scorers} <= {"complex", "distmult"} and settings.reciprocal
+    return is_trilinear and settings.shared_negatives and settings.kernel != "portable"
+
+
 def part_losses(settings: Settings) -> list[str]:
     parts = settings.scorers
     named = [settings.loss] if settings.loss in LOSSES else split_sum(settings.loss)

@@ -148,7 +148,7 @@ def joined(membership: Membership, say: Callable[[str], None]) -> Iterator[Chief
     from kbfactor.training.distributed import transport
 
     tasks, place = tuple(transport.Task(*own) for own in membership.tasks), membership.place
-    say(f"Joining a cluster of {len(tasks)} as {tasks[place]}. --ray is faster on a network.")
+    say(f"Joining a cluster of {len(tasks)} as {tasks[place]}. --ray sends far fewer bytes.")
     channels = [
         transport.Channel(tasks, tasks[place], other)
         for other in (tasks[:1] if place else tasks[1:])

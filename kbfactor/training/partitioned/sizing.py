@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from kbfactor.data.dataset import Facts
 from kbfactor.errors import InputError
+from kbfactor.scorers.base import SCORERS
 from kbfactor.settings import Settings
+from kbfactor.training.configure.parts import suits_compiled_softmax
 from kbfactor.workers import Node
 
-_WIDTHS = {"complex": 2, "distmult": 1}  # floats for each dimension
 _COPIES = 3  # of a task's parts: as they arrive, as they train, and as they leave
 _OVERHEAD = 0.3e9  # bytes, for Python and the facts
 _MAX_TASK = 3e9  # bytes; a larger task saves little traffic, and loses more work when it fails
@@ -16,10 +18,7 @@ _MIN_FACTS = 25_000  # in a task, for its steps to outweigh its start
 
 
 def require_partitionable(settings: Settings) -> None:
-    fits = len(settings.scorers) == 1 and settings.scorers[0] in _WIDTHS
-    if not (fits and settings.shared_negatives and settings.reciprocal) or (
-        settings.kernel == "portable"
-    ):
+    if len(settings.scorers) != 1 or not suits_compiled_softmax(settings):
         raise InputError(
             "--ray and --partitions train complex or distmult, alone or with paths, on the usual "
             "step of the preset fast. Choose such a model, or leave them out."
@@ -29,7 +28,8 @@ def require_partitionable(settings: Settings) -> None:
 def task_bytes(entity_count: int, settings: Settings, count: int) -> int:
     """The memory of a task, whose rows each have four bytes for a weight and four for its sum."""
     rows = min(2, count) * math.ceil(entity_count / count)
-    return round(_OVERHEAD + _COPIES * 8 * rows * _WIDTHS[settings.scorers[0]] * settings.dim)
+    scorer: Any = SCORERS[settings.scorers[0]]
+    return round(_OVERHEAD + _COPIES * 8 * rows * scorer.entity_parts * settings.dim)
 
 
 def partition_count(facts: Facts, settings: Settings, nodes: Sequence[Node]) -> int:
