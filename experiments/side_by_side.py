@@ -121,7 +121,22 @@ def curve_section(rows: pd.DataFrame, picture: Path) -> str:
     figure.savefig(picture, dpi=90)
     lead = f"Over both sides of the same {_SAMPLE:,} test facts, by each system's own evaluator."
     body = table(["system", "how", "test MRR", "peak GB"], lines, 3)
-    return f"## Accuracy against time\n\n{lead}\n\n{body}\n\n![]({picture.name})"
+    return f"{lead}\n\n{body}\n\n![]({picture.name})"
+
+
+def speed_sections(rows: pd.DataFrame) -> list[str]:
+    agreeing = [
+        [own.system, *(f"{value:.5f}" for value in own.metrics.values())]
+        for own in rows.dropna(subset="metrics").itertuples()
+    ]
+    return [
+        speed_section("paper", rows[rows["job"] == "paper"]),
+        batch_section(rows[rows["job"] == "paper"]),
+        *(speed_section(job, rows[rows["job"] == job]) for job in ("shared", "ranking")),
+        "## One set of embeddings, two evaluators",
+        "kbfactor's DistMult on the sample, under `--ties mean-rank` and PyKEEN's realistic rank.",
+        table(["evaluator", "MRR", "mean rank", "hits@10"], agreeing),
+    ]
 
 
 @click.command(help=__doc__)
@@ -129,42 +144,36 @@ def curve_section(rows: pd.DataFrame, picture: Path) -> str:
 @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the results.")
 @click.option("--runs", type=FOLDER, default=ROOT / "runs/peers", help="For environments and jobs.")
 @click.option("--skip", multiple=True, metavar="SYSTEM:JOB", help="Leave one job out.")
-def main(seconds: float, skip: tuple[str, ...], out: Path, runs: Path) -> None:
+@click.option("--only", type=click.Choice(["speeds", "curves"]), help="Make one of the two pages.")
+def main(seconds: float, skip: tuple[str, ...], only: str | None, out: Path, runs: Path) -> None:
     write_splits(runs / "data")
     out.mkdir(parents=True, exist_ok=True)
-    wanted = [
-        (s, job) for job in (*_JOBS, "curve") for s in SYSTEMS if job in SYSTEMS[s][2].split()
-    ]
-    rows = pd.DataFrame(
-        [
-            result(system, job, runs, seconds)
-            for system, job in wanted
-            if f"{system}:{job}" not in skip
-        ]
-    )
-    agreeing = [
-        [own.system, *(f"{value:.5f}" for value in own.metrics.values())]
-        for own in rows.dropna(subset="metrics").itertuples()
-    ]
     versions = ", ".join(own[1].split()[0].replace("==", " ") for own in SYSTEMS.values() if own[1])
-    sections = [
-        "# Beside the peers",
+    lead = (
         f"Made by `make bench-peers` on {os.cpu_count()} cores, with FB15K-237 and {versions}. "
         "Peak memory is that of a job's largest process."
-        + f" Not run: {', '.join(skip)}."
-        * bool(skip),
-        speed_section("paper", rows[rows["job"] == "paper"]),
-        batch_section(rows[rows["job"] == "paper"]),
-        *(speed_section(job, rows[rows["job"] == job]) for job in ("shared", "ranking")),
-        curve_section(rows[rows["job"] == "curve"], out / "peers.png"),
-        "## One set of embeddings, two evaluators",
-        "kbfactor's DistMult on the sample, under `--ties mean-rank` and PyKEEN's realistic rank.",
-        table(["evaluator", "MRR", "mean rank", "hits@10"], agreeing),
-    ]
-    speeds = rows.dropna(subset="per_second")[["system", "job", "per_second", "peak_gb", "note"]]
-    write_whole(out / "peers.csv", speeds.round(1).to_csv(index=False, lineterminator="\n"))
-    write_whole(out / "peers.md", page := "\n\n".join(sections) + "\n")
-    click.echo(page)
+    ) + f" Not run: {', '.join(skip)}." * bool(skip)
+
+    def results(*jobs: str) -> pd.DataFrame:
+        return pd.DataFrame(
+            result(system, job, runs, seconds)
+            for job in jobs
+            for system, (_, _, own) in SYSTEMS.items()
+            if job in own.split() and f"{system}:{job}" not in skip
+        )
+
+    def write(name: str, title: str, sections: list[str]) -> None:
+        write_whole(out / name, page := "\n\n".join([f"# {title}", lead, *sections]) + "\n")
+        click.echo(page)
+
+    if only != "curves":
+        rows = results(*_JOBS)
+        speeds = rows[["system", "job", "per_second", "peak_gb", "note"]].round(1)
+        write_whole(out / "peers.csv", speeds.to_csv(index=False, lineterminator="\n"))
+        write("peers.md", "Speed beside the peers", speed_sections(rows))
+    if only != "speeds":
+        curves = curve_section(results("curve"), out / "peers.png")
+        write("peer_curves.md", "Accuracy against time", [curves])
 
 
 if __name__ == "__main__":
