@@ -11,7 +11,9 @@ demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
 
 # Two workers share the cores, so the libraries' own threads would only spin against each other.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# Without bytecode on disk, each process that a test starts would compile the package again.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 test: $(INSTALLED)
 	$(PYTEST)
