@@ -80,8 +80,6 @@ class Job:
     def cells(self, dataset: str, model: str, preset: str, **own: Any) -> list[Cell]:
         """One for each seed and loss."""
         given: dict[str, Any] = {"loss": paper_loss(model, dataset) if preset == "paper" else None}
-        if preset == "ijcai":  # a cell's settings are all decided before it trains
-            given |= ijcai_settings_for(self.data[dataset].training_facts())
         given |= {**self.options, "preset": preset, **own}
         # An option that is given for all cells applies to those that can take it.
         parts = split_sum(model)
@@ -91,6 +89,9 @@ class Job:
             given["penalty"] = None
         if given.get("joint") == "as" and given["loss"]:
             given["loss"] = split_sum(given["loss"])[0]
+        if preset == "ijcai" and "negatives" not in given:  # all is decided before a cell trains
+            facts, asked = self.data[dataset].training_facts(), given | {"model": model}
+            given = ijcai_settings_for(facts, resolve_settings(**asked)) | given
         tries_both = self.both_losses and preset == "paper" and model not in BASELINES
         return [
             Cell(dataset, resolve_settings(**given | {"model": model, "loss": loss, "seed": seed}))

@@ -96,10 +96,20 @@ def test_e_and_transe_keep_the_first_versions_losses(model, loss, unit_norm, l2)
     assert (settings.batch_size, settings.sides) == (2000, "tail")
 
 
-@pytest.mark.parametrize(("facts", "negatives"), [(119, 49), (120, 9)])
-def test_a_sparse_graph_gets_more_negatives(facts, negatives):
+@pytest.mark.parametrize(
+    ("facts", "given", "expected"),
+    [
+        (120, {}, (9, 0.01)),
+        (119, {}, (199, 0.003)),
+        (119, {"l2": 0.1}, (199, 0.1)),
+        (119, {"negatives": 20}, (20, 0.01)),
+        (119, {"model": "f"}, (49, 0)),
+    ],
+)
+def test_a_sparse_graph_gets_more_negatives_and_a_lighter_penalty(facts, given, expected):
     splits = random_splits(entities=12, sizes=(facts, 5, 5))
-    assert settle(kbfactor.load_dataset(splits), {"preset": "ijcai"})[1].negatives == negatives
+    settings = settle(kbfactor.load_dataset(splits), {"preset": "ijcai", **given})[1]
+    assert (settings.negatives, settings.l2) == expected
 
 
 def test_of_the_joint_models_only_ral_is_penalised():

@@ -50,7 +50,7 @@ _IJCAI_EXCEPTIONS: dict[str, dict[str, Any]] = {
     "f": {"l2": 0.0},
 }
 FROM_DATA = {
-    "ijcai": ("negatives",),
+    "ijcai": ("negatives", "l2"),
     "fast": (
         "dim",
         "epochs",
@@ -141,8 +141,10 @@ def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
             "The ijcai preset trains a sum with a logistic loss, which does not suit transe: its "
             "scores are never above zero. Name a --loss, or use --preset paper."
         )
-    # Of the authors' joint models, only RAL has penalties.
-    return PRESETS["ijcai"] | ({"l2": 0.0} if given.get("joint") in ("as", "al") else {})
+    if given.get("joint") in ("as", "al"):  # of the authors' joint models, only RAL has penalties
+        return PRESETS["ijcai"] | {"l2": 0.0}
+    # F learns sooner than a tensor model, so a shorter trial would pick too weak a penalty.
+    return PRESETS["ijcai"] | {"trial_epochs": 30}
 
 
 def _needs_paper(given: Mapping[str, Any]) -> bool:

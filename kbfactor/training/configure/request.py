@@ -38,8 +38,8 @@ def settle(
         facts = data.training_facts()
         if settings.preset == "fast":
             sized = settings_for(facts, settings, is_partitioned)
-        else:
-            sized = ijcai_settings_for(facts)
+        else:  # its penalty goes with its count of negatives
+            sized = {} if given.get("negatives") else ijcai_settings_for(facts, settings)
         settings = replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
     if is_partitioned:
         count = partition_count(data.training_facts(), settings, nodes)

@@ -1,15 +1,19 @@
-"""The setting of `ijcai` that comes from the data."""
+"""The settings of `ijcai` that come from the data."""
 
 from typing import Any
 
 from kbfactor.data.dataset import Facts
+from kbfactor.settings import Settings
 
 _SPARSE = 10  # training facts for each entity
 
 
-def ijcai_settings_for(facts: Facts) -> dict[str, Any]:
-    """Lists of 10 negatives, or of 50 for a sparse graph. The trained OOV row is one of them.
+def ijcai_settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
+    """Lists of 10 negatives, or longer ones for a sparse graph. The OOV row is one of them.
 
-    The authors' script has 10, and notes that WN18 had more. docs/ijcai.md gives the evidence.
+    The authors' script has 10, and notes that WN18 had 200. The loss is a mean over the list, so a
+    longer list needs a lighter penalty. docs/ijcai.md gives the evidence.
     """
-    return {"negatives": 49 if len(facts.triples) < _SPARSE * facts.entity_count else 9}
+    if len(facts.triples) >= _SPARSE * facts.entity_count:
+        return {"negatives": 9}
+    return {"negatives": 199, "l2": 0.003} if settings.l2 else {"negatives": 49}
