@@ -87,11 +87,14 @@ class Job:
             given["joint"] = None
         if len(parts) == 1 or "f" not in parts or given.get("joint") in ("as", "al"):
             given["penalty"] = None
+        if len(parts) == 1 or "f" not in parts or given.get("joint") == "as":
+            given["pair_negatives"] = None
         if given.get("joint") == "as" and given["loss"]:
             given["loss"] = split_sum(given["loss"])[0]
         if preset == "ijcai" and "negatives" not in given:  # all is decided before a cell trains
             facts, asked = self.data[dataset].training_facts(), given | {"model": model}
-            given = ijcai_settings_for(facts, resolve_settings(**asked)) | given
+            sized = ijcai_settings_for(facts, resolve_settings(**asked))
+            given |= {name: value for name, value in sized.items() if given.get(name) is None}
         tries_both = self.both_losses and preset == "paper" and model not in BASELINES
         return [
             Cell(dataset, resolve_settings(**given | {"model": model, "loss": loss, "seed": seed}))

@@ -23,8 +23,9 @@ STEPS: dict[str, dict[str, Any]] = {
     "--no-unit-norm": {"unit_norm": False},
     "--batch-size 2000": {"batch_size": 2000},
     "--oov trained": {"oov": "trained"},
+    "--no-filter-negatives": {"filter_negatives": False},
 }
-_LAST = "ijcai: also --no-filter-negatives --replacement --epochs 100"
+_LAST = "ijcai: also --replacement --epochs 100"
 COLUMNS = ["dataset", "step", "seed", "valid_mrr", "mrr", "hits@10", "own_first", "epochs"]
 _SAMPLE = 2000
 

@@ -75,6 +75,9 @@ class Settings:
         False, "Draw each batch with replacement, so that a triple may repeat within an epoch."
     )
     negatives: int = _setting(200, "Negatives in each list.", least=1, most=100_000)
+    pair_negatives: int | None = _setting(
+        None, "F's own count of negatives, under --joint al or ral.", least=1, most=100_000
+    )
     fresh_negatives: bool = _setting(False, "Draw the negatives in each epoch, and not once.")
     filter_negatives: bool = _setting(True, "Never corrupt a triple into a training fact.")
     aligned_negatives: bool = _setting(
@@ -147,6 +150,11 @@ class Settings:
         least=1,
         most=1024,
     )
+
+    @property
+    def has_own_f_loss(self) -> bool:
+        """Whether F is one part of a sum, with a loss and negatives of its own."""
+        return len(self.scorers) > 1 and "f" in self.scorers and self.joint != "as"
 
     @property
     def lacks_penalty(self) -> bool:

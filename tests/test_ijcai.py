@@ -112,6 +112,13 @@ def test_a_sparse_graph_gets_more_negatives_and_a_lighter_penalty(facts, given, 
     assert (settings.negatives, settings.l2) == expected
 
 
+def test_in_rals_sum_on_a_sparse_graph_f_keeps_lists_of_ten(data):
+    options = {"preset": "ijcai", "model": "distmult+f", "penalty": 0, "dim": 6, "progress": False}
+    (batch,) = kbfactor.Training(data, **options).batches[0]
+    sizes = {kind: batch[kind]["negatives"].shape[1] for kind in ("tail", "head", "pair")}
+    assert sizes == {"tail": 200, "head": 200, "pair": 10}
+
+
 def test_of_the_joint_models_only_ral_is_penalised():
     sums = (resolve_settings(preset="ijcai", model="e+f", joint=how) for how in ("as", "al", "ral"))
     assert [settings.l2 for settings in sums] == [0, 0, 0.01]
@@ -122,6 +129,7 @@ def test_of_the_joint_models_only_ral_is_penalised():
     [
         ({"preset": "ijcai", "model": "transe+f"}, "does not suit transe"),
         ({"preset": "ijcai", "shuffle": False}, "--no-shuffle does not go"),
+        ({"model": "e+f", "joint": "as", "pair_negatives": 5}, "--pair-negatives is for"),
         ({"preset": "fast", "l2": 0.1}, "--l2 0.1 does not go"),
         ({"preset": "fast", "replacement": True}, "--replacement does not go"),
     ],

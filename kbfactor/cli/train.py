@@ -28,7 +28,7 @@ _TOPICS = {
     "average_weights",
     "Paths and the re-ranker": "path_length path_budget shortlist rehearsals link_feature",
     "The papers' presets": "loss margin l2 unit_norm fresh_negatives filter_negatives",
-    "Sums of models": "joint penalty trial_epochs batch_penalty aligned_negatives",
+    "Sums of models": "joint penalty trial_epochs batch_penalty pair_negatives aligned_negatives",
 }
 
 

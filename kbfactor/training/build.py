@@ -62,11 +62,14 @@ def build_batches(facts: Facts, kinds: Sequence[str], settings: Settings) -> ker
         return SampledSoftmaxBatches(facts, settings)
 
     with_oov, fresh = settings.oov == "trained", settings.fresh_negatives
-    how = settings.negatives, settings.seed, settings.filter_negatives, with_oov, fresh
+    how = settings.seed, settings.filter_negatives, with_oov, fresh
     if settings.joint == "as" and settings.aligned_negatives:
-        aligned = draw_additive_negatives(facts, *how)
+        aligned = draw_additive_negatives(facts, settings.negatives, *how)
         lists = {kind: aligned[kind] for kind in kinds}
     else:
-        lists = {kind: draw_negatives(facts, kind, *how) for kind in kinds}
+        counts = dict.fromkeys(kinds, settings.negatives)
+        if settings.pair_negatives and "pair" in counts:
+            counts["pair"] = settings.pair_negatives
+        lists = {kind: draw_negatives(facts, kind, count, *how) for kind, count in counts.items()}
     order = settings.batch_size, settings.seed, settings.shuffle
     return Batches(facts.triples, lists, *order, fresh, settings.replacement)

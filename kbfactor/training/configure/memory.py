@@ -37,12 +37,13 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
             f"{len(data.entities):,} entities, and {available}. Lower --dim."
         )
     # Four floats for each negative of the batch in hand.
-    per_negative, count = 16 * min(triple_count, settings.batch_size), settings.negatives
+    per_negative = 16 * min(triple_count, settings.batch_size)
+    count = most = max(settings.negatives, settings.pair_negatives or 0)
     if settings.shared_negatives:
         count = min(count, len(data.entities))
     if (needed := list_count * count * per_negative) > memory:
         raise InputError(
-            f"{settings.negatives:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
+            f"{most:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
             f"{available}. Lower --negatives or --batch-size."
         )
 

@@ -193,9 +193,12 @@ def _require_joint_fits(settings: Settings) -> None:
             f"--joint is for a sum of models, and {settings.model} is a single one. Leave it out, "
             "or pass a sum such as --model distmult+f."
         )
-    is_ral = len(parts) > 1 and "f" in parts and settings.joint in (None, "ral")
-    if settings.penalty is not None and not is_ral:
+    if settings.penalty is not None and not (settings.has_own_f_loss and settings.joint != "al"):
         raise InputError("--penalty is for a sum with f under --joint ral. Leave it out.")
+    if settings.pair_negatives and not settings.has_own_f_loss:
+        raise InputError(
+            "--pair-negatives is for a sum with f under --joint al or ral. Leave it out."
+        )
 
 
 def _checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:

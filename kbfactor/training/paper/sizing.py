@@ -16,4 +16,6 @@ def ijcai_settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     """
     if len(facts.triples) >= _SPARSE * facts.entity_count:
         return {"negatives": 9}
-    return {"negatives": 199, "l2": 0.003} if settings.l2 else {"negatives": 49}
+    if not settings.l2:
+        return {"negatives": 49}
+    return {"negatives": 199, "l2": 0.003, "pair_negatives": 9 if settings.has_own_f_loss else None}
