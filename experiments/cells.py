@@ -85,10 +85,10 @@ class Job:
         parts = split_sum(model)
         if len(parts) == 1:
             given["joint"] = None
-        if len(parts) == 1 or "f" not in parts or given.get("joint") in ("as", "al"):
-            given["penalty"] = None
         if len(parts) == 1 or "f" not in parts or given.get("joint") == "as":
-            given["pair_negatives"] = None
+            given["penalty"] = given["pair_negatives"] = None
+        elif given.get("joint") == "al":
+            given["penalty"] = None
         if given.get("joint") == "as" and given["loss"]:
             given["loss"] = split_sum(given["loss"])[0]
         if preset == "ijcai" and "negatives" not in given:  # all is decided before a cell trains

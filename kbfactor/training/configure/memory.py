@@ -38,9 +38,8 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
         )
     # Four floats for each negative of the batch in hand.
     per_negative = 16 * min(triple_count, settings.batch_size)
-    count = most = max(settings.negatives, settings.pair_negatives or 0)
-    if settings.shared_negatives:
-        count = min(count, len(data.entities))
+    most = max(settings.negatives, settings.pair_negatives or 0)
+    count = min(most, len(data.entities)) if settings.shared_negatives else most
     if (needed := list_count * count * per_negative) > memory:
         raise InputError(
             f"{most:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
