@@ -22,7 +22,7 @@ import kbfactor
 from kbfactor.cli import quiet_tensorflow
 from kbfactor.settings import Settings, split_sum
 from kbfactor.training.configure.presets import resolve_settings
-from kbfactor.training.paper.sizing import ijcai_settings_for
+from kbfactor.training.paper.sizing import sized_for_ijcai
 
 BASELINES = ("mfreq-relation", "mfreq-entity")
 PRESETS = ("paper", "ijcai")
@@ -91,16 +91,16 @@ class Job:
             given["penalty"] = None
         if given.get("joint") == "as" and given["loss"]:
             given["loss"] = split_sum(given["loss"])[0]
-        if preset == "ijcai" and "negatives" not in given:  # all is decided before a cell trains
-            facts, asked = self.data[dataset].training_facts(), given | {"model": model}
-            sized = ijcai_settings_for(facts, resolve_settings(**asked))
-            given |= {name: value for name, value in sized.items() if given.get(name) is None}
         tries_both = self.both_losses and preset == "paper" and model not in BASELINES
-        return [
-            Cell(dataset, resolve_settings(**given | {"model": model, "loss": loss, "seed": seed}))
+        each = [
+            resolve_settings(**given | {"model": model, "loss": loss, "seed": seed})
             for loss in (("ll", "mm") if tries_both else [given["loss"]])
             for seed in self.seeds
         ]
+        if preset == "ijcai":  # all is decided before a cell trains
+            facts = self.data[dataset].training_facts()
+            each = [sized_for_ijcai(facts, settings, given) for settings in each]
+        return [Cell(dataset, settings) for settings in each]
 
     def results(self, cells: Iterable[Cell]) -> pd.DataFrame:
         """A row for each cell and protocol, after training the cells that are not yet kept."""

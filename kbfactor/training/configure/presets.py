@@ -50,7 +50,7 @@ _IJCAI_EXCEPTIONS: dict[str, dict[str, Any]] = {
     "f": {"l2": 0.0},
 }
 FROM_DATA = {
-    "ijcai": ("negatives", "l2"),
+    "ijcai": ("negatives", "l2", "pair_negatives"),
     "fast": (
         "dim",
         "epochs",

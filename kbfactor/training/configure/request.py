@@ -14,7 +14,7 @@ from kbfactor.training.configure.memory import require_memory
 from kbfactor.training.configure.parts import require_rows_to_average, resolve_parts
 from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.sizing import settings_for
-from kbfactor.training.paper.sizing import ijcai_settings_for
+from kbfactor.training.paper.sizing import sized_for_ijcai
 from kbfactor.training.partitioned.sizing import partition_count, require_partitionable
 from kbfactor.workers import current_workers
 
@@ -34,13 +34,11 @@ def settle(
     lacks_valid = not len(data.only(settings.target).ids["valid"])
     if may_hold_out and lacks_valid and (settings.has_paths or (kinds and validates)):
         data = with_validation(data, settings.target)
-    if settings.preset != "paper":
-        facts = data.training_facts()
-        if settings.preset == "fast":
-            sized = settings_for(facts, settings, is_partitioned)
-        else:  # its penalty goes with its count of negatives
-            sized = {} if given.get("negatives") else ijcai_settings_for(facts, settings)
+    if settings.preset == "fast":
+        sized = settings_for(data.training_facts(), settings, is_partitioned)
         settings = replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
+    elif settings.preset == "ijcai":
+        settings = sized_for_ijcai(data.training_facts(), settings, given)
     if is_partitioned:
         count = partition_count(data.training_facts(), settings, nodes)
         settings = replace(settings, partitions=count)

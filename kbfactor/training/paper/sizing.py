@@ -1,5 +1,7 @@
 """The settings of `ijcai` that come from the data."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from kbfactor.data.dataset import Facts
@@ -8,7 +10,15 @@ from kbfactor.settings import Settings
 _SPARSE = 10  # training facts for each entity
 
 
-def ijcai_settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
+def sized_for_ijcai(facts: Facts, settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """`settings` with the data's values wherever the user gave none."""
+    if given.get("negatives"):  # the data's penalty suits only the data's count of negatives
+        return settings
+    sized = _settings_for(facts, settings)
+    return replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
+
+
+def _settings_for(facts: Facts, settings: Settings) -> dict[str, Any]:
     """Lists of 10 negatives, or longer ones for a sparse graph. The OOV row is one of them.
 
     The authors' script has 10, and notes that WN18 had 200. The loss is a mean over the list, so a
