@@ -9,7 +9,6 @@ import io
 import logging
 import math
 import os
-import platform
 import re
 import shlex
 import shutil
@@ -39,16 +38,6 @@ _NAMES = (
 PAGES = [ROOT / f"docs/{name}.md" for name in _NAMES]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
-# Training magnifies rounding: AVX-512 moves one of the tutorial's probabilities by 0.2. So the
-# examples run on the same instructions everywhere. The libraries read these as they load.
-SAME_ROUNDING = {"OPENBLAS_NUM_THREADS": "1"}
-if platform.machine() == "x86_64":
-    SAME_ROUNDING |= {
-        "OPENBLAS_CORETYPE": "Haswell",
-        "NUMBA_CPU_NAME": "haswell",
-        "NUMBA_CPU_FEATURES": "",
-    }
-
 _BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```)|(?<=^```pycon\n).*?(?=^```)", re.M | re.S)
 _PROMPT = re.compile(r"^((?:\$|>>>) .*(?:\n\.\.\. .*)*)\n", re.M)
 _DECIMAL = re.compile(r"[-+]?[\d,]*\d\.\d+(?:e[-+]\d+)?")
@@ -69,9 +58,11 @@ class Session:
     def __init__(self):
         shutil.copy(ROOT / "docs/examples/facts.csv", ".")
         self.names = {}
+        self.entered = []
 
     def enter(self, line):
         """What a line that starts with `$ ` or `>>> ` prints: its notes and results."""
+        self.entered.append(line)
         prompt, command = line.replace("\n... ", "\n").split(" ", 1)
         screen = _Terminal(io.BytesIO(), encoding="utf-8", write_through=True)
         notes, logger = logging.StreamHandler(screen), logging.getLogger("kbfactor")
@@ -103,7 +94,8 @@ def examples(page):
 def agree(shown, printed):
     """Whether two outputs have the same words and counts, and nearly the same decimals.
 
-    Another version of a library may round differently, which may also swap close rows.
+    Training magnifies a processor's rounding, which may swap close rows. Between AVX-512 and AVX2
+    it moves the tutorial's metrics and probabilities by up to about 0.03.
     """
     first, second = _lines(shown), _lines(printed)
     return [words for words, _ in first] == [words for words, _ in second] and all(
@@ -119,14 +111,6 @@ def _lines(output):
         (_DECIMAL.sub("#", x).split(), [float(n.replace(",", "")) for n in _DECIMAL.findall(x)])
         for x in lines
     )
-
-
-def print_stale_examples():
-    session = Session()
-    for page in PAGES:
-        for line, shown in examples(page):
-            if not agree(shown, printed := session.enter(line)):
-                print(f"{page.name}: {line}\nshows\n{shown}but prints\n{printed}")
 
 
 def refresh_pages():
@@ -154,8 +138,6 @@ def refresh_notebooks():
 
 
 if __name__ == "__main__":
-    if not SAME_ROUNDING.items() <= os.environ.items():
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | SAME_ROUNDING)
     cli.quiet_tensorflow()
     jobs = {"pages": refresh_pages, "notebooks": refresh_notebooks}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -10,7 +10,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import as_set, python, quick_train
+from conftest import as_set, quick_train
 
 import kbfactor
 from kbfactor.cli.train import train
@@ -52,22 +52,19 @@ def test_the_plugins_train(data):
 def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, capsys):
     """One test, so that the default model trains once."""
     monkeypatch.chdir(tmp_path)
-    stale = python(
-        "-c",
-        "import doc_examples; doc_examples.print_stale_examples()",
-        PYTHONPATH=ROOT / "tests",
-        **doc_examples.SAME_ROUNDING,
-    )
-    assert not stale, f"{stale}If that is right, run `python tests/doc_examples.py`."
+    session, stale = doc_examples.Session(), []
+    for page in doc_examples.PAGES:
+        for line, shown in doc_examples.examples(page):
+            if not doc_examples.agree(shown, printed := session.enter(line)):
+                stale.append(f"{page.name}: {line}\nshows\n{shown}but prints\n{printed}")
+    assert not stale, "\n".join([*stale, "If that is right, run `python tests/doc_examples.py`."])
     before, after = (as_set(kbfactor.load(f"runs/{x}").data.train) for x in ("mine", "reviewed"))
     accepted = pd.read_excel("review.xlsx").query("verdict == 'yes'")
     assert after - before == as_set(accepted[["head", "relation", "tail"]]) and len(accepted) >= 3
     assert not facts_of("review.xlsx") & facts_of("review2.xlsx")
 
-    session = doc_examples.Session()
-    entered = {line for page in doc_examples.PAGES for line, _ in doc_examples.examples(page)}
     for command in readme_commands()[1]:
-        if (line := f"$ {command.partition('#')[0].strip()}") not in entered:
+        if (line := f"$ {command.partition('#')[0].strip()}") not in session.entered:
             session.enter(line)
     assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("missing.xlsx")
     assert "Europe/Berlin" in (tmp_path / "report.html").read_text("utf-8")
