@@ -19,6 +19,7 @@ _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
 _MIN_SPREAD = 1e-3  # a feature with less is constant, and is left out
 _PRETRAINED_WORTH = 5000  # with this many examples, the start is half pretrained and half random
+_EXAMPLES_FOR_FULL_RATE = 5000
 
 
 def fit_network(
@@ -42,6 +43,8 @@ def fit_network(
     centres = sample.mean(axis=0).astype(np.float32)
     scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
     steps = round(max(_STEPS_PER_ROOT * count**0.5, _MIN_PASSES * count / _BATCH))
+    # On few examples the full rate overfits, and magnifies the processor's rounding.
+    rate = _LEARNING_RATE * min(1, count / _EXAMPLES_FOR_FULL_RATE) ** 0.5
     fitted: dict[int, Weights] = {}
 
     def fit_fold(fold: int) -> None:
@@ -62,7 +65,7 @@ def fit_network(
             return gradients(weights, features, offsets, examples.directed_relations[drawn])
 
         if len(pool):
-            minimise(weights, of_a_batch, steps, _LEARNING_RATE, _WEIGHT_DECAY, out_of_time)
+            minimise(weights, of_a_batch, steps, rate, _WEIGHT_DECAY, out_of_time)
 
     with threadpool_limits(1, "blas"):
         in_parallel(fit_fold, range(FOLDS))
