@@ -20,7 +20,7 @@ from cells import peak_gb
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.settings import Settings
+from kbfactor.core.settings import Settings
 
 RESULTS = Path(__file__).with_name("results") / "bench.csv"
 PAPER = Settings()

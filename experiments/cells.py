@@ -20,8 +20,8 @@ import pandas as pd
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.settings import Settings, split_sum
-from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings, split_sum
 from kbfactor.training.paper.sizing import sized_for_ijcai
 
 BASELINES = ("mfreq-relation", "mfreq-entity")

@@ -14,10 +14,11 @@ from cells import BASELINES, Job, write_whole
 import kbfactor
 from kbfactor.cli import options
 from kbfactor.cli.train import setting_options
-from kbfactor.data import named, nyt
-from kbfactor.errors import InputError, require_known
-from kbfactor.settings import split_sum
-from kbfactor.text import printable
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.settings import split_sum
+from kbfactor.core.text import printable
+from kbfactor.data import named
+from kbfactor.data import named as nyt
 
 ROOT = Path(__file__).parent.parent
 DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")

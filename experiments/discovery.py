@@ -15,9 +15,9 @@ from pages import table
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
+from kbfactor.curation.discovery.search import Mirrors
 from kbfactor.data.dataset import find_triples
-from kbfactor.data.reading.header import COLUMNS
-from kbfactor.inference.discovery.novelty import Mirrors
+from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.ranking.ranks import Queries
 
 _TOPS = (100, 1000)

@@ -25,7 +25,7 @@ def main(data: str, epochs: int, on_cpu: bool) -> None:
     os.environ["KBFACTOR_GPU_PATH"] = "1"
     import keras
 
-    from kbfactor import backend
+    from kbfactor.models import backend
 
     if backend.device() == "CPU" and not on_cpu:
         raise click.ClickException(

@@ -9,7 +9,7 @@ from cells import Cell, Job
 from command import command
 
 import kbfactor
-from kbfactor.settings import split_sum
+from kbfactor.core.settings import split_sum
 
 OOV_KINDS = ("random", "average", "trained")
 # The authors' later table has ComplEx+F, and their AS collapsed on FB15K. On FB15K-237 no test pair

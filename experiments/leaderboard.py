@@ -11,8 +11,8 @@ from entries import Entry, result
 from pages import table
 
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.errors import InputError
-from kbfactor.text import printable
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import printable
 
 LARGE, SMALL = ("fb15k-237", "wn18rr"), ("umls", "nations", "geo")
 _SEEDED = "codex-s", "geo"  # these get three seeds

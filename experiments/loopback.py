@@ -7,7 +7,7 @@ from typing import Any
 
 from ray.cluster_utils import Cluster
 
-from kbfactor.workers.connecting import LOOPBACK, loopback_only
+from kbfactor.core.ray_workers import LOOPBACK, loopback_only
 
 # Ray's own settings take half a minute to notice that a node has died.
 _QUICK_HEALTH_CHECKS = {

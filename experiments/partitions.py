@@ -19,13 +19,13 @@ from pages import table
 from scale import SHAPES
 
 import kbfactor
-from kbfactor.budget import never
 from kbfactor.cli import quiet_tensorflow
+from kbfactor.core.budget import never
+from kbfactor.core.workers import on_ray
 from kbfactor.ranking.held_out import held_out_blocks
 from kbfactor.training.configure.request import settle
 from kbfactor.training.reranker.examples import shortlists_of
-from kbfactor.training.reranker.fitted import Fitted
-from kbfactor.workers import on_ray
+from kbfactor.training.reranker.rehearsal import EvidenceModels
 
 _QUERIES = 6000
 _NODE = {"object_store_memory": int(2.2e9), "memory": int(4e9)}
@@ -63,7 +63,7 @@ def speed(work: Path) -> str:
         moved = (_loopback_bytes() - before) / len(data.ids["train"])
         with on_ray(cluster.address):
             given = data.training_facts(), settle(data, {})[1]
-            fitted = Fitted.of(*given, runs[0]._state.embeddings, None, never)
+            fitted = EvidenceModels.of(*given, runs[0]._state.embeddings, None, never)
         reranker = fitted.reranker(given[1].shortlist)
         blocks = held_out_blocks(data, data.ids["valid"], 0, _QUERIES)
         for _ in range(2):
@@ -89,7 +89,7 @@ def speed(work: Path) -> str:
 
 
 def large(work: Path) -> str:
-    from kbfactor.backend.loops import Watcher
+    from kbfactor.models.backend.loops import Watcher
 
     class UntilLearned(Watcher):
         def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:

@@ -11,29 +11,26 @@ import numpy as np
 import pandas as pd
 from cells import write_whole
 
-from kbfactor.budget import Budget, never
+from kbfactor.core.budget import Budget, never
+from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings
+from kbfactor.curation.discovery.discoverer import LEAST_EFFORT, Discoverer
 from kbfactor.data.dataset import Dataset
-from kbfactor.graph.index import PathIndex
-from kbfactor.graph.rules import no_rules
-from kbfactor.inference.context import Context
-from kbfactor.inference.discovery.curve import fit_curve
-from kbfactor.inference.discovery.demand import MISSING_ODDS
-from kbfactor.inference.discovery.discoverer import LEAST_EFFORT, Discoverer
+from kbfactor.inference.instant import instant_run
+from kbfactor.inference.missing import MISSING_ODDS, fit_curve
+from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
-from kbfactor.rerank.features import constants, paths, range_fit
-from kbfactor.rerank.features import counts as counting
-from kbfactor.rerank.network import Network
-from kbfactor.rerank.reranker import Reranker
-from kbfactor.rerank.shortlists import Shortlister, default_sources
-from kbfactor.rerank.weights import PATHS, RerankerWeights
-from kbfactor.settings import Settings
-from kbfactor.store.paths_file import write_paths
-from kbfactor.store.pretrained import CURVES_FILE, WEIGHTS_FILE
-from kbfactor.training.configure.presets import resolve_settings
-from kbfactor.training.instant import instant_run
+from kbfactor.reranker.features import constants, paths, range_fit
+from kbfactor.reranker.features import counts as counting
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.graph.rules import no_rules
+from kbfactor.reranker.reranker import Network, Reranker
+from kbfactor.reranker.shortlists import Shortlister, default_sources
+from kbfactor.reranker.weights import PATHS, RerankerWeights
+from kbfactor.store.paths_file import CURVES_FILE, WEIGHTS_FILE, write_paths
 from kbfactor.training.reranker.examples import NO_FOLD, examples_of, join
-from kbfactor.training.reranker.learning import fit_network
+from kbfactor.training.reranker.network import fit_network
 
 # How many samples are cut from each graph. None holds anything of Freebase, WordNet or NELL.
 _FITTED_ON = {
@@ -88,12 +85,12 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
     seen, pools = [], []
     settings = resolve_settings(preset="instant", calibrate=False)
     for data, blocks in samples(counts, seed=1000):
-        context = Context(instant_run(data, settings, False, Budget(None), False))
-        known, score = answers_by_side(context.trained.triples), context.predictor.block_scorer()
+        predictor = Predictor(instant_run(data, settings, False, Budget(None), False))
+        known, score = answers_by_side(predictor.trained.triples), predictor.scorer.block_scorer()
         for block in blocks:
-            scores = score(block.queries)[:, : context.trained.entity_count]
+            scores = score(block.queries)[:, : predictor.trained.entity_count]
             seen.append((block, TopCandidates.of(block.queries, scores, known)))
-        finder = Discoverer(context)
+        finder = Discoverer(predictor)
         pool = finder.pool(finder.scope(None)._replace(effort=LEAST_EFFORT), lambda _: None)
         missing = MISSING_ODDS * len(data.known()) / len(data.ids["valid"])
         pools.append(pool.assign(relation=0, missing_per_valid=missing))

@@ -21,7 +21,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 import kbfactor
-from kbfactor.tables.choices import LEVELLED
+from kbfactor.core.choices import LEVELLED
 
 _DISCRETE = ("categorical", "ordinal", "count")
 _PLANTED_SEEDS = range(100, 120)

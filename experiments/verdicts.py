@@ -13,7 +13,7 @@ from pages import table
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
 from kbfactor.data.dataset import find_triples
-from kbfactor.data.inverses import with_twins
+from kbfactor.data.schema import with_twins
 
 _HIDDEN_SHARE = 0.2  # of the chosen relations' facts
 _SHEETS, _ROWS, _NEXT = 5, 20, 100

@@ -11,7 +11,7 @@ from cells import Cell, Job
 from command import command
 
 import kbfactor
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
 
 # Each step keeps those before it. The penalty comes first, and the costly small batches last.
 STEPS: dict[str, dict[str, Any]] = {

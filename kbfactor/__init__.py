@@ -7,25 +7,25 @@ use, so importing this package does not import TensorFlow.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kbfactor import keras_hook
+from kbfactor.models import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
     from kbfactor.api.instant import audit, discover, duplicates, predict
     from kbfactor.api.manual_training import Training
-    from kbfactor.api.serve import serve
+    from kbfactor.api.run import Run, load
     from kbfactor.api.train import train
+    from kbfactor.core.errors import InputError
     from kbfactor.data.dataset import Dataset
     from kbfactor.data.sources import load_dataset
     from kbfactor.data.splits.writing import split
     from kbfactor.data.statistics import stats
-    from kbfactor.errors import InputError
-    from kbfactor.losses import register_loss
+    from kbfactor.models.losses import register_loss
+    from kbfactor.models.scorers.base import register_scorer
+    from kbfactor.models.scorers.tensor import QueryScorer, TensorScorer
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
-    from kbfactor.run import Run, load
-    from kbfactor.scorers.base import register_scorer
-    from kbfactor.scorers.tensor import QueryScorer, TensorScorer
+    from kbfactor.server.serve import serve
     from kbfactor.tables.imputation.impute import Imputation, impute
     from kbfactor.tables.types.inference import infer_types
 
@@ -63,11 +63,11 @@ _MODULES = {
     "Dataset": "data.dataset",
     "Evaluation": "ranking.metrics",
     "Imputation": "tables.imputation.impute",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Queries": "ranking.ranks",
-    "QueryScorer": "scorers.tensor",
-    "Run": "run",
-    "TensorScorer": "scorers.tensor",
+    "QueryScorer": "models.scorers.tensor",
+    "Run": "api.run",
+    "TensorScorer": "models.scorers.tensor",
     "Training": "api.manual_training",
     "audit": "api.instant",
     "compare": "api.compare",
@@ -75,13 +75,13 @@ _MODULES = {
     "duplicates": "api.instant",
     "impute": "tables.imputation.impute",
     "infer_types": "tables.types.inference",
-    "load": "run",
+    "load": "api.run",
     "load_dataset": "data.sources",
     "predict": "api.instant",
     "rank": "ranking.ranks",
-    "register_loss": "losses",
-    "register_scorer": "scorers.base",
-    "serve": "api.serve",
+    "register_loss": "models.losses",
+    "register_scorer": "models.scorers.base",
+    "serve": "server.serve",
     "split": "data.splits.writing",
     "stats": "data.statistics",
     "train": "api.train",

@@ -10,12 +10,12 @@ from conftest import FAMILY_RUN, as_set, frame, random_splits
 from planting import split_entities
 
 import kbfactor
-from kbfactor.budget import never
+from kbfactor.core.budget import never
+from kbfactor.core.settings import Settings
+from kbfactor.curation.audit.signals import signals
+from kbfactor.curation.duplicates.finder import Finder
 from kbfactor.data.dataset import Facts
-from kbfactor.graph.index import PathIndex
-from kbfactor.inference.audit.signals import signals
-from kbfactor.inference.duplicates.finder import Finder
-from kbfactor.settings import Settings
+from kbfactor.reranker.graph.index import PathIndex
 
 TRIPLE = ["head", "relation", "tail"]
 WRONG = [
@@ -118,7 +118,7 @@ def test_split_entities_are_found_among_a_small_share_of_the_pairs(geo):
     pairs = {(min(p), max(p)) for p in found[["first", "second"]].to_numpy().tolist()}
     assert len(pairs & true) > 0.7 * len(true)
     assert "Their names are" in found["reason"][0]
-    assert len(Finder(run._context()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
+    assert len(Finder(run._predictor()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
 
 
 def test_attributes_tell_which_namesake_is_the_double():

@@ -7,8 +7,7 @@ import pytest
 from conftest import contents, quick_train, random_splits
 
 import kbfactor
-from kbfactor.ranking.bootstrap import paired_difference
-from kbfactor.ranking.metrics import METRIC_OF_COLUMN
+from kbfactor.ranking.metrics import METRIC_OF_COLUMN, paired_difference
 
 
 def ranks(values, sides=("tail",)):

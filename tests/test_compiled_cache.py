@@ -9,7 +9,7 @@ from conftest import python
 import kbfactor
 
 LOOP = """
-from kbfactor.compiled import compiled
+from kbfactor.core.compiled import compiled
 from kbfactor.middle import (
     SIZE,
 )

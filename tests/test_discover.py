@@ -10,10 +10,11 @@ from conftest import as_set, contents, frame, light_network_fit, quick_train
 from scipy.special import expit
 
 import kbfactor
+from kbfactor.curation.discovery import search
+from kbfactor.curation.discovery.discoverer import Discoverer
 from kbfactor.data.dataset import Facts
-from kbfactor.inference.discovery import curve, search
-from kbfactor.inference.discovery.demand import MISSING_ODDS, Demand
-from kbfactor.inference.discovery.discoverer import Discoverer
+from kbfactor.inference import missing
+from kbfactor.inference.missing import MISSING_ODDS, Demand
 
 TRIPLE = ["head", "relation", "tail"]
 ODD = [
@@ -82,7 +83,7 @@ def test_the_curve_recovers_a_known_chance_of_being_missing():
     pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
     chances = expit(2 * np.log(shares) + 1)
     pool = pool.assign(relation=0, valid=random.random(count) < chances / (per_valid + chances))
-    fitted = expit(curve.fit_curve(pool, 1, per_valid).logits(pool))
+    fitted = expit(missing.fit_curve(pool, 1, per_valid).logits(pool))
     assert np.abs(fitted - chances).mean() < 0.02
 
 
@@ -224,11 +225,11 @@ def test_an_all_facts_run_keeps_its_curve(tmp_path):
     first = kbfactor.train(villagers(), model="mfreq-relation")
     kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
     curves = [
-        Discoverer(run._context())._calibrated(None, print)[1]
+        Discoverer(run._predictor())._calibrated(None, print)[1]
         for run in (first, kbfactor.load(tmp_path))
     ]
     np.testing.assert_array_equal(*(np.concatenate(own) for own in curves))
-    assert not np.allclose(curves[0].weights, curve._DEFAULTS)
+    assert not np.allclose(curves[0].weights, missing._DEFAULTS)
 
 
 def test_a_full_graph_gets_a_message_and_no_file(cli, tmp_path):

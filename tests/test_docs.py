@@ -14,9 +14,9 @@ from conftest import as_set, quick_train
 
 import kbfactor
 from kbfactor.cli.train import train
-from kbfactor.losses import LOSSES
-from kbfactor.scorers.base import SCORERS
-from kbfactor.settings import Settings
+from kbfactor.core.settings import Settings
+from kbfactor.models.losses import LOSSES
+from kbfactor.models.scorers.base import SCORERS
 
 ROOT = doc_examples.ROOT
 

@@ -9,7 +9,8 @@ from threading import Thread
 import pytest
 
 import kbfactor
-from kbfactor.data import named, nyt
+from kbfactor.data import named
+from kbfactor.data import named as nyt
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 from test_training import same_weights
 
 import kbfactor
+from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
-from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.model import SampledSoftmaxBatches
 from kbfactor.training.fast.sizing import settings_for
 
@@ -165,7 +165,7 @@ def test_a_budget_ends_the_fit_and_keeps_the_best_check(data, monkeypatch, caplo
             epochs_done.append(epoch)
 
     # Each epoch takes ten seconds.
-    monkeypatch.setattr("kbfactor.budget.perf_counter", lambda: 10.0 * len(epochs_done))
+    monkeypatch.setattr("kbfactor.core.budget.perf_counter", lambda: 10.0 * len(epochs_done))
     options = {"epochs": 500, "check_every": 1, "patience": 0, "callbacks": [Clock()], **SMALL}
     run = kbfactor.train(data, model="complex", minutes=2, **options)
     assert (run.summary["epochs"], run.summary["out_of_time"]) == (12, True)

@@ -6,9 +6,9 @@ from conftest import random_splits
 from scipy.stats import chisquare
 
 import kbfactor
-from kbfactor.training.configure.presets import resolve_settings
+from kbfactor.core.presets import resolve_settings
+from kbfactor.models.batches import Batches
 from kbfactor.training.configure.request import settle
-from kbfactor.training.paper.batches import Batches
 
 SMALL = {"preset": "ijcai", "dim": 6, "negatives": 9, "init_std": 0.5, "progress": False}
 

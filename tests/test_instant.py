@@ -10,9 +10,9 @@ import pytest
 from conftest import FAMILY_RUN, as_set, families, frame, python
 
 import kbfactor
-from kbfactor.graph.index import PathIndex
-from kbfactor.rerank.features import range_fit
-from kbfactor.settings import Settings
+from kbfactor.core.settings import Settings
+from kbfactor.reranker.features import range_fit
+from kbfactor.reranker.graph.index import PathIndex
 
 MISSING = frame(*(f"child{n} grandparent granny{n}" for n in range(5)))
 

@@ -7,8 +7,8 @@ from conftest import frame, quick_train, random_splits
 from scipy.special import logsumexp
 
 import kbfactor
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
 from kbfactor.training.paper import penalty
 
 SMALL = {"dim": 6, "negatives": 7, "shuffle": False, "progress": False}
@@ -133,7 +133,7 @@ def test_the_penalty_is_picked_on_validation_and_recorded(tmp_path):
 def test_the_trials_end_once_f_has_faded(data, monkeypatch):
     mrrs = iter([0.3, 0.2, 0.4, 0.4, 0.3, 0.9])  # the first is without F
     monkeypatch.setattr(penalty, "valid_mrr", lambda *arguments: next(mrrs))
-    monkeypatch.setattr("kbfactor.model.Model.fit", lambda *arguments, **options: None)
+    monkeypatch.setattr("kbfactor.models.model.Model.fit", lambda *arguments, **options: None)
     picked, trials = penalty.pick_penalty(data, Settings(model="e+f", joint="ral"), False)
     assert [trial["penalty"] for trial in trials] == [1e-7, 1e-6, 1e-5, 1e-4]
     assert picked.penalty == 1e-5
@@ -204,7 +204,7 @@ TWICE = {"train": frame("a r b", "a s b", "b r a", "b s a"), "valid": frame("a r
     ],
 )
 def test_what_cannot_be_trained_is_refused_first(source, options, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr("kbfactor.model.Model.fit", None)
+    monkeypatch.setattr("kbfactor.models.model.Model.fit", None)
     with pytest.raises(kbfactor.InputError, match=cause):
         kbfactor.train(source, out=tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())

@@ -8,11 +8,11 @@ from conftest import random_splits
 from scipy.special import expit, logsumexp, softmax
 
 import kbfactor
-from kbfactor.backend import buffers
-from kbfactor.backend import tensorflow as tf_backend
-from kbfactor.backend.paper import list_losses, products
-from kbfactor.settings import Settings
-from kbfactor.steps import Step
+from kbfactor.core.settings import Settings
+from kbfactor.kernels import buffers
+from kbfactor.kernels.lists import list_losses, products
+from kbfactor.models.backend import tensorflow as tf_backend
+from kbfactor.models.steps import Step
 from kbfactor.training.build import build_batches, build_model
 
 

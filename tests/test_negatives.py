@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 import kbfactor
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
+from kbfactor.models.additive_negatives import draw_additive_negatives
+from kbfactor.models.negatives import draw_negatives
 from kbfactor.training.build import build_batches
-from kbfactor.training.paper.additive_negatives import draw_additive_negatives
-from kbfactor.training.paper.negatives import draw_negatives
 
 
 @pytest.mark.slow

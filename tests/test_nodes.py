@@ -13,19 +13,17 @@ from conftest import FAMILY_RUN, TOWN_RUN, as_set, frame, light_network_fit, tow
 from scipy.special import logsumexp
 
 import kbfactor
-from kbfactor.graph.index import PathIndex
-from kbfactor.nodes.builtin_encoder import BuiltinEncoder
-from kbfactor.nodes.columns import plan_columns
-from kbfactor.nodes.comparisons import ANSWERS, ASKERS, ENDS, Comparison
-from kbfactor.nodes.index import values_of
-from kbfactor.nodes.model import NodeModel
-from kbfactor.nodes.onnx_encoder import OnnxEncoder
-from kbfactor.nodes.overlap import Overlap
-from kbfactor.nodes.tower import Tower
-from kbfactor.nodes.values import NUMBER, Attribute
-from kbfactor.settings import Settings
-from kbfactor.training.nodes import tower
-from kbfactor.training.nodes.prepare import prepare_nodes
+from kbfactor.core.settings import Settings
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.columns import plan_columns
+from kbfactor.reranker.nodes.comparisons import ANSWERS, ASKERS, ENDS, Comparison
+from kbfactor.reranker.nodes.index import Tower, values_of
+from kbfactor.reranker.nodes.model import BuiltinEncoder, NodeModel
+from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
+from kbfactor.reranker.nodes.overlap import Overlap
+from kbfactor.reranker.nodes.values import NUMBER, Attribute
+from kbfactor.training.nodes import prepare_nodes
+from kbfactor.training.reranker import tower
 
 SPLITS, NODES = towns()
 SMALL = {"model": "paths", "shortlist": 20, "path_length": 2, "progress": False}

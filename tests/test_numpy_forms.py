@@ -7,11 +7,11 @@ import pytest
 from conftest import FAMILY_RUN, frame
 
 import kbfactor
-from kbfactor.adapter import KerasEmbeddings, as_keras
-from kbfactor.inference.embeddings.model import FORMS
-from kbfactor.model import Model
+from kbfactor.models.adapter import KerasEmbeddings, as_keras
+from kbfactor.models.model import Model
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.ranking.ranks import Queries
-from kbfactor.scorers.base import SCORERS
+from kbfactor.reranker.embeddings.model import FORMS
 from kbfactor.store.model_file import read_arrays, read_config
 
 TENSORS = ["e", "transe", "distmult", "complex"]

@@ -9,11 +9,11 @@ import pytest
 from conftest import families
 
 import kbfactor
+from kbfactor.core.settings import Settings
+from kbfactor.core.workers import Node
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
 from kbfactor.training.partitioned import driver, schedule, sizing
 from kbfactor.training.partitioned.task import Outcome, Rows, merge_relations
-from kbfactor.workers import Node
 
 QUICK = {"model": "complex", "dim": 8, "negatives": 30, "calibrate": False, "progress": False}
 

@@ -36,8 +36,9 @@ def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
 @pytest.mark.slow
 def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
-    from kbfactor.rerank import reranker
-    from kbfactor.training.reranker import fitting, learning
+    from kbfactor.reranker import reranker
+    from kbfactor.training.reranker import fitting
+    from kbfactor.training.reranker import network as learning
 
     met = defaultdict(set)
 
@@ -185,8 +186,8 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
     def backwards(network, lists):
         return np.tile(-lists.features[:, 0], (4, 1))
 
-    monkeypatch.setattr("kbfactor.rerank.reranker.score_candidates", backwards)
-    monkeypatch.setattr("kbfactor.training.reranker.learning.minimise", lambda *_: None)
+    monkeypatch.setattr("kbfactor.reranker.reranker.score_candidates", backwards)
+    monkeypatch.setattr("kbfactor.training.reranker.network.minimise", lambda *_: None)
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text

@@ -15,8 +15,8 @@ from loopback import add_node, loopback_cluster
 from pandas.testing import assert_frame_equal
 
 import kbfactor
+from kbfactor.core.ray_workers import connected
 from kbfactor.store import checkpoint
-from kbfactor.workers.connecting import connected
 
 TOKEN = secrets.token_hex()
 QUICK = {"dim": 8, "negatives": 30, "epochs": 3, "partitions": 4, "progress": False}
@@ -34,8 +34,8 @@ def test_a_cluster_gives_the_results_of_one_machine_even_if_a_node_dies(
 ):
     # Small tasks, so that each stage has several.
     monkeypatch.setattr("kbfactor.ranking.ranks._MAX_QUERIES", 100)
-    monkeypatch.setattr("kbfactor.graph.mining._SHARD", 200)
-    monkeypatch.setattr("kbfactor.inference.audit.signals._SHARD", 10_000)
+    monkeypatch.setattr("kbfactor.reranker.graph.mining._SHARD", 200)
+    monkeypatch.setattr("kbfactor.curation.audit.signals._SHARD", 10_000)
     alone = kbfactor.train(families(), **QUICK)
     with loopback_cluster() as cluster:
         add_node(cluster, num_cpus=0)  # so that only the others can have done the work
@@ -138,6 +138,6 @@ def test_what_is_no_address(cli, address):
 
 @pytest.mark.parametrize("command", ["evaluate", "discover", "audit"])
 def test_the_missing_extra_is_named(cli, monkeypatch, command):
-    monkeypatch.setattr("kbfactor.workers.find_spec", lambda name: None)
+    monkeypatch.setattr("kbfactor.core.workers.find_spec", lambda name: None)
     result = cli(command, FAMILY_RUN, "--ray", "local")
     assert result.exit_code == 2 and 'pip install ".[ray]"' in result.stderr

@@ -7,8 +7,8 @@ from conftest import CHROMIUM, families, light_network_fit
 from playwright.sync_api import sync_playwright
 
 import kbfactor
-from kbfactor.report import drawing
-from kbfactor.report.reliability import reliability
+from kbfactor.api.report import drawing
+from kbfactor.api.report.reliability import reliability
 
 ATTACK = "</title></svg><script>window.broken=1</script><img src=x onerror='window.broken=1'>\x1b"
 
@@ -72,7 +72,7 @@ def test_reliability_counts_what_predict_shows(run):
         for query in test[[given, "relation"]].drop_duplicates().to_dict("records"):
             rows = run.predict(**query, top=999, include_known=True)
             tops.append(rows[~rows["known"].isin(["train", "valid"])][:10])
-    shown, bins = pd.concat(tops), reliability(run._context().predictor, run.data.ids["test"])
+    shown, bins = pd.concat(tops), reliability(run._predictor().scorer, run.data.ids["test"])
     assert bins["count"].sum() == len(shown)
     assert bins["count"] @ bins["said"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
     likely = shown[shown["probability"] >= 0.9]

@@ -9,15 +9,15 @@ from conftest import FAMILY_RUN, FIXTURES, families, random_splits
 from scipy.special import logsumexp
 
 import kbfactor
-from kbfactor.graph.index import PathIndex
-from kbfactor.rerank import features
-from kbfactor.rerank.features import expected_counts
-from kbfactor.rerank.features.nearness import page_rank
-from kbfactor.rerank.interfaces import CandidateSource, FeatureGroup, Query
-from kbfactor.rerank.network import FOLDS, Network, score_candidates
-from kbfactor.rerank.shortlists import Shortlists
-from kbfactor.settings import Settings
-from kbfactor.store.pretrained import pretrained_network
+from kbfactor.core.settings import Settings
+from kbfactor.reranker import features
+from kbfactor.reranker.features import expected_counts
+from kbfactor.reranker.features.page_rank import page_rank
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.reranker import FOLDS, Network, score_candidates
+from kbfactor.reranker.shortlists import Shortlists
+from kbfactor.store.paths_file import pretrained_network
 from kbfactor.training.reranker.network import (
     RELATION_PENALTY,
     carried_weights,
@@ -61,7 +61,7 @@ def lists_of(values, relations, names):
 
 def test_the_gradients_are_those_of_the_forward_pass(monkeypatch):
     """By finite differences, with the lists' columns in another order than the network's."""
-    monkeypatch.setattr("kbfactor.rerank.network._ROWS_AT_ONCE", 5)
+    monkeypatch.setattr("kbfactor.reranker.reranker._ROWS_AT_ONCE", 5)
     random = np.random.default_rng(0)
     network, relations = random_network(random, ["a", "prior", "b"]), np.int32([5, 0, 2, 5])
     arrays, values = network.arrays, random.normal(size=(4, 7, 3))

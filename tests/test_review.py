@@ -11,9 +11,9 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 import kbfactor
-from kbfactor.graph.evidence import lower_bound
+from kbfactor.inference.correction import Correction
 from kbfactor.inference.reasons.wording import chain_of, clause
-from kbfactor.inference.review.learning import Correction
+from kbfactor.reranker.graph.evidence import lower_bound
 
 TRIPLE = ["head", "relation", "tail"]
 

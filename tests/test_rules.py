@@ -5,14 +5,14 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from kbfactor.budget import never
+from kbfactor.core.budget import never
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.graph.evidence import find_evidence
-from kbfactor.graph.index import PathIndex
-from kbfactor.graph.walk import walk_from
 from kbfactor.ranking.held_out import Block
-from kbfactor.rerank.shortlists import Shortlists
-from kbfactor.settings import Settings
+from kbfactor.reranker.graph.evidence import find_evidence
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.graph.walk import walk_from
+from kbfactor.reranker.shortlists import Shortlists
 from kbfactor.training.reranker.examples import RIVALS, examples_of
 from kbfactor.training.reranker.rehearsal import hide
 

@@ -30,7 +30,7 @@ def test_a_moved_run_gives_the_same_scores_without_its_data(tmp_path, model):
 @pytest.mark.parametrize("saved", sorted(FIXTURES.glob("format-*/*/")), ids=lambda path: path.name)
 def test_runs_of_every_released_format_open(saved, monkeypatch):
     if saved.parent.name < "format-5":  # their leads to one answer could add up to more than 1
-        monkeypatch.setattr("kbfactor.data.cardinality.SINGLE_SHARE", 2)
+        monkeypatch.setattr("kbfactor.data.schema.SINGLE_SHARE", 2)
     expected = json.loads(saved.with_suffix(".json").read_text())
     run = kbfactor.load(saved)
     scored = run.score(run.data.test if len(run.data.test) else run.data.train[:20])

@@ -7,9 +7,8 @@ from scipy.special import ndtr
 
 from kbfactor.tables.models import gaussian, nlfm
 from kbfactor.tables.models.buffet import resample_features
-from kbfactor.tables.models.cells import Cells
 from kbfactor.tables.models.glfm import GLFM
-from kbfactor.tables.models.likelihoods import Categorical, Ordinal, likelihood_for
+from kbfactor.tables.models.likelihoods import Categorical, Cells, Ordinal, likelihood_for
 
 SEEN = np.array([2.0, 3, 5, 9, 4])
 

@@ -28,7 +28,7 @@ def test_negatives_drawn_again_give_the_same_weights(data, monkeypatch, options)
         "joint": options.get("joint", "al"),
     }
     held = quick_train(data, **options).model.get_weights()
-    monkeypatch.setattr("kbfactor.training.paper.negatives._MAX_HELD", 0)
+    monkeypatch.setattr("kbfactor.models.negatives._MAX_HELD", 0)
     for ours, theirs in zip(quick_train(data, **options).model.get_weights(), held, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 

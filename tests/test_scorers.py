@@ -8,10 +8,10 @@ import plugin_example
 import pytest
 
 import kbfactor
-from kbfactor.backend import PORTABLE
-from kbfactor.losses import LOSSES
-from kbfactor.model import Model
-from kbfactor.scorers.base import SCORERS
+from kbfactor.models.backend import PORTABLE
+from kbfactor.models.losses import LOSSES
+from kbfactor.models.model import Model
+from kbfactor.models.scorers.base import SCORERS
 
 DIM = 5
 

@@ -16,12 +16,13 @@ from pyoxigraph import RdfFormat, parse
 from serving import Server, copied
 
 import kbfactor
-from kbfactor.outputs import records
-from kbfactor.server import Access, Service
+from kbfactor.core.files import records
+from kbfactor.core.text import log_progress
+from kbfactor.server.access import Access
+from kbfactor.server.service import Service
 from kbfactor.server.batching import Batcher
 from kbfactor.server.replies import listening_to_notes
 from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
-from kbfactor.text import say
 
 pytestmark = pytest.mark.slow
 TRIPLE = ["head", "relation", "tail"]
@@ -251,7 +252,7 @@ def test_a_search_shows_its_stage_and_holds_up_no_question(folder):
     service, started, may_end = Service(kbfactor.load(folder), None), Event(), Event()
 
     def search():
-        say(False, "Searching.")
+        log_progress(False, "Searching.")
         started.set()
         assert may_end.wait(30)
 

@@ -10,7 +10,7 @@ from planted import planted_table
 
 import kbfactor
 from kbfactor.tables.reading.opening import open_source
-from kbfactor.tables.types.wording import stated_order
+from kbfactor.tables.types.ordering import stated_order
 
 
 def types_of(table, **options):

@@ -7,13 +7,13 @@ from conftest import frame, quick_train, random_splits
 from scipy.special import expit
 
 import kbfactor
-from kbfactor.backend import Trainer
-from kbfactor.backend.adagrad import Adagrad
-from kbfactor.losses import get_loss
-from kbfactor.scorers.base import SCORERS
+from kbfactor.models.adagrad import Adagrad
+from kbfactor.models.backend import Trainer
+from kbfactor.models.batches import Batches
+from kbfactor.models.losses import get_loss
+from kbfactor.models.negatives import draw_negatives
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.callbacks.monitors import EarlyStopping
-from kbfactor.training.paper.batches import Batches
-from kbfactor.training.paper.negatives import draw_negatives
 
 
 def same_weights(first, second):

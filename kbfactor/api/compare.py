@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from kbfactor.arguments import one_label
-from kbfactor.errors import InputError, require_known
+from kbfactor.api.run import Run, open_run
+from kbfactor.core.choices import RANKED_SPLITS
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.data.arguments import one_label
 from kbfactor.inference.evaluation import require_held_out
-from kbfactor.ranking.bootstrap import CONFIDENCE, RESAMPLES, paired_difference
-from kbfactor.ranking.options import RANKED_SPLITS
+from kbfactor.ranking.metrics import CONFIDENCE, RESAMPLES, paired_difference
 from kbfactor.ranking.ranks import sample_size
-from kbfactor.run import Run, open_run
 
 logger = logging.getLogger(__name__)
 

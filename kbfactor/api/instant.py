@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kbfactor.api.run import Run, open_run
+from kbfactor.core.errors import InputError
+from kbfactor.core.workers import on_ray
 from kbfactor.data.formats.table import TableSource
-from kbfactor.errors import InputError
-from kbfactor.run import Run, open_run
 from kbfactor.store.folder import may_be_run
-from kbfactor.workers import on_ray
 
 if TYPE_CHECKING:
     from kbfactor.data.sources import NamesSource, Source

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from kbfactor import backend
-from kbfactor.adapter import as_embeddings
-from kbfactor.arguments import one_label
+from kbfactor.api.run import Run
+from kbfactor.core.errors import InputError
+from kbfactor.core.presets import resolve_settings
+from kbfactor.data.arguments import one_label
 from kbfactor.data.sources import Source, load_dataset
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError
-from kbfactor.inference.state import RunState, TrainingSummary
-from kbfactor.run import Run
+from kbfactor.models import backend
+from kbfactor.models.adapter import as_embeddings
+from kbfactor.store.state import RunState, TrainingSummary
 from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.configure.request import settle
 from kbfactor.training.paper.penalty import pick_penalty
 

@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import Any, cast
 
 from kbfactor import __version__
-from kbfactor.arguments import one_label
-from kbfactor.budget import Budget
+from kbfactor.api.run import Run, as_keras, open_run
+from kbfactor.core.budget import Budget
+from kbfactor.core.errors import InputError
+from kbfactor.core.presets import resolve_settings
+from kbfactor.core.text import log_progress
+from kbfactor.core.workers import on_ray
+from kbfactor.data.arguments import one_label
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.locating import is_path
@@ -20,18 +25,13 @@ from kbfactor.data.sources import READING_OPTIONS, Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.data.verdicts import Verdicts, with_verdicts
-from kbfactor.errors import InputError
-from kbfactor.inference.context import Context
-from kbfactor.inference.state import RunState
-from kbfactor.run import Run, as_keras, open_run
+from kbfactor.inference.predictor import Predictor
 from kbfactor.store import folder, run_files
-from kbfactor.text import say
-from kbfactor.training import finished
+from kbfactor.store.state import RunState
+from kbfactor.training import resume as finished
 from kbfactor.training import resume as resuming
-from kbfactor.training.configure.inheriting import inherited_settings
-from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.distributed.tf_config import cluster_task
-from kbfactor.workers import on_ray
+from kbfactor.training.inheriting import inherited_settings
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def train(
         if task:  # before the data is read, so that nobody takes a slow reader for an absent one
             from kbfactor.training.distributed.cluster import Follower, joined
 
-            member = stack.enter_context(joined(task, partial(say, progress)))
+            member = stack.enter_context(joined(task, partial(log_progress, progress)))
         done = None
         if place and resume and not overwrite and finished.is_finished(place):
             done = open_run(place)
@@ -131,7 +131,7 @@ def train(
             checkpoint = stack.enter_context(resuming.kept(place, request, dataset, budget, resume))
             staging = stack.enter_context(folder.staged(place))
         if resolved.preset == "instant":
-            from kbfactor.training.instant import instant_run
+            from kbfactor.inference.instant import instant_run
 
             resolved = resolve_settings(**settings)  # with the target's label
             state = instant_run(dataset, resolved, all_facts, budget, progress)
@@ -169,10 +169,10 @@ def _reviewed(
     parts = source if isinstance(source, list) and source and is_path(source[0]) else [source]
     if not (sheets := [own for own in parts if is_sheet(own, options)]):
         return source, earlier.verdicts
-    from kbfactor.inference.review.reviewing import review
+    from kbfactor.curation.review import review
 
     verdicts, counts = review(
-        Context(earlier), earlier.verdicts, sheets, options, skips_unknown=True
+        Predictor(earlier), earlier.verdicts, sheets, options, skips_unknown=True
     )
     # A sheet that only rejects has no fact of its own to read.
     is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, options)

@@ -15,8 +15,8 @@ import click
 
 from kbfactor import __version__
 from kbfactor.cli import curating, data, questions, results, serve, table, train
-from kbfactor.errors import InputError
-from kbfactor.text import printable
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import printable
 
 
 class _Mistake(click.ClickException):

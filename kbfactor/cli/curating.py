@@ -6,7 +6,7 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.cli.opening import opened
+from kbfactor.cli.options import opened
 
 _top = click.option("--top", type=click.IntRange(min=1), default=100, show_default=True)
 

@@ -9,9 +9,9 @@ import click
 import pandas as pd
 from rich.cells import cell_len
 
-from kbfactor.outputs import records
+from kbfactor.core.files import records
+from kbfactor.core.text import drives_terminal, printable
 from kbfactor.ranking.metrics import Evaluation
-from kbfactor.text import drives_terminal, printable
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 _MAX_INVERSES_SHOWN = 10

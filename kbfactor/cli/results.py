@@ -7,8 +7,8 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.cli.opening import opened
-from kbfactor.ranking.options import PROTOCOLS
+from kbfactor.cli.options import opened
+from kbfactor.core.choices import PROTOCOLS
 
 
 @click.command()
@@ -126,8 +126,8 @@ def export(
     the stated facts that were rejected go to a second file, such as accepted.removals.ttl.
     """
     from kbfactor.cli import output
+    from kbfactor.curation.write_back import removals_file
     from kbfactor.inference.exporting import FILES
-    from kbfactor.inference.review.write_back import removals_file
 
     opened(run, names, plugins).export(**choices)
     out, files = choices["out"], list(FILES)

@@ -6,8 +6,8 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.outputs import records
-from kbfactor.tables.choices import IMPUTE_METHODS, TYPE_METHODS
+from kbfactor.core.choices import IMPUTE_METHODS, TYPE_METHODS
+from kbfactor.core.files import records
 
 
 def _pairs(

@@ -9,8 +9,8 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.settings import Settings, value_type
-from kbfactor.training.configure.presets import FROM_DATA, PRESETS, resolve_settings
+from kbfactor.core.presets import FROM_DATA, PRESETS, resolve_settings
+from kbfactor.core.settings import Settings, value_type
 
 # The sections of `--help`, in order, each with the names of its options' parameters.
 _TOPICS = {

@@ -12,12 +12,12 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import cell_text, open_table
 from kbfactor.data.reading.column_names import as_word
 from kbfactor.data.reading.tools import NODE_COLUMNS
-from kbfactor.errors import InputError, unknown_name
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import printable, tidy
 from kbfactor.data.index import HEAD, RELATION, TAIL, in_order
 from kbfactor.data.names import Names
-from kbfactor.errors import InputError
-from kbfactor.text import printable, tidy
 
 logger = logging.getLogger(__name__)
 

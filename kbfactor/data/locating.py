@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kbfactor.data import named, nyt
+from kbfactor.core.errors import InputError, require_known, unknown_name
+from kbfactor.data import named
+from kbfactor.data import named as nyt
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.formats import archives
 from kbfactor.data.formats.files import (
@@ -22,7 +24,6 @@ from kbfactor.data.formats.files import (
     name_parts,
 )
 from kbfactor.data.formats.table import EdgeSource, is_graph
-from kbfactor.errors import InputError, require_known, unknown_name
 
 NEGATIVES = "known_negatives.csv"  # which `kbfactor split` writes beside the splits
 

@@ -1,14 +1,28 @@
 """Finding the named data sets: in the package, on disk, or by a checked download."""
 
+import csv
 import logging
 import os
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
+from zipfile import BadZipFile
 
-from kbfactor.data import nyt
-from kbfactor.errors import InputError
+import pandas as pd
+
+from kbfactor.core.errors import InputError
+from kbfactor.data.reading.column_names import COLUMNS
 
 logger = logging.getLogger(__name__)
+
+NAME = "nyt-fb"
+ARCHIVE = "naacl2013.txt.zip"
+TERMS = (
+    "NYT+FB derives from the New York Times corpus, and one of its publishers' pages offers it to "
+    "holders of that corpus's licence."
+)
+_TEST_SIZE = 2377  # 2% of all facts, as in the paper
+_VALID_SIZE = 594
 
 
 @dataclass(frozen=True)
@@ -79,10 +93,10 @@ DOWNLOADS = {
             "test.txt": "27127fcb34688c4778e88a39ef3c9b540807da846021e9d9685660ac1838aca1",
         },
     ),
-    nyt.NAME: Download(
+    NAME: Download(
         "wolfe-pack/wolfe/4392ee99a904684da7dfb03c806eafc8770466e8/wolfe-apps/src/main/resources",
-        {nyt.ARCHIVE: "7c95b22d05ebd68d2a1bd98e18617f6ff07004e742075223c70588b62c19c6ad"},
-        nyt.TERMS,
+        {ARCHIVE: "7c95b22d05ebd68d2a1bd98e18617f6ff07004e742075223c70588b62c19c6ad"},
+        TERMS,
     ),
 }
 NAMES = ("geo", *DOWNLOADS)
@@ -109,10 +123,10 @@ def locate(name: str, accept_terms: bool) -> Path:
             )
         logger.warning("Downloading %s to %s. %s", name, folder, download.terms)
     pooch.get_logger().setLevel(logging.WARNING)
-    for file, sha256 in download.sha256.items():
+    for file, checksum in download.sha256.items():
         url = f"{HOST}/{download.path}/{file}"
         try:
-            pooch.retrieve(url, f"sha256:{sha256}", fname=file, path=folder)
+            pooch.retrieve(url, f"sha256:{checksum}", fname=file, path=folder)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if type(error) is ValueError else error
             raise InputError(
@@ -120,3 +134,28 @@ def locate(name: str, accept_terms: bool) -> Path:
                 f"$KBFACTOR_DATA/{name}/."
             ) from None
     return folder
+
+
+def read_splits(archive: Path) -> dict[str, pd.DataFrame]:
+    """Hold out a fixed draw of the Freebase facts; textual relations are all for training."""
+    try:
+        rows = pd.read_csv(
+            archive,
+            sep="\t",
+            names=["relation", "head", "tail", "fold", "truth"],
+            dtype=object,
+            na_filter=False,
+            quoting=csv.QUOTE_NONE,
+        )
+    except (BadZipFile, ValueError) as error:
+        raise InputError(f"Cannot read {archive}: {error}. Download it again.") from None
+    facts = rows.loc[rows["truth"] == "1.0", COLUMNS]
+    freebase = facts[facts["relation"].str.startswith("REL$")]
+    # Ordered by a hash, the draw is the same under every version of every library.
+    drawn = freebase.apply(lambda fact: sha256("\t".join(fact).encode()).hexdigest(), axis=1)
+    held = drawn.sort_values().index[: _TEST_SIZE + _VALID_SIZE]
+    return {
+        "train": facts.drop(held),
+        "valid": facts.loc[held[_TEST_SIZE:]],
+        "test": facts.loc[held[:_TEST_SIZE]],
+    }

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError, unknown_name
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.archives import archive_around
 from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions
 from kbfactor.data.formats.table import Table, TableSource, open_table
@@ -25,8 +27,6 @@ from kbfactor.data.reading.header import (
     listed_columns,
 )
 from kbfactor.data.reading.tools import NODE_COLUMNS
-from kbfactor.errors import InputError, unknown_name
-from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 

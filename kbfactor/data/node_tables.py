@@ -10,6 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError, unknown_name
+from kbfactor.core.text import tidy
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.archives import archive_around
@@ -21,8 +23,6 @@ from kbfactor.data.reading.column_names import as_word, id_space
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.tools import NODE_COLUMNS
-from kbfactor.errors import InputError, unknown_name
-from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from kbfactor.data import dates
+from kbfactor.core.errors import InputError, require_keywords
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats import archives
 from kbfactor.data.formats.files import ReadOptions, is_data_file, the_file
@@ -19,11 +19,11 @@ from kbfactor.data.formats.table import EdgeSource, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
 from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
 from kbfactor.data.node_tables import kgx_node_files, with_node_data, without_columns
+from kbfactor.data.reading import values
 from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
-from kbfactor.data.reading.triples import Reading, read_graph
+from kbfactor.data.reading.triples import ParsedFile, read_graph
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError, require_keywords
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         check_spellings(data.name, "relations", data.relations)
     data = _with_negatives(data, pd.concat([reading.negatives for reading in readings]))
     if by_time:
-        times = dates.in_time_order([time for reading in readings for time in reading.times])
+        times = values.in_time_order([time for reading in readings for time in reading.times])
         order = np.argsort(times.codes, kind="stable")
         earliest = order[find_triples(data.ids["train"], data.encode(joined["train"])[order])]
         data = replace(data, times=times[earliest])
@@ -153,7 +153,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     )
 
 
-def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, Reading]]:
+def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, ParsedFile]]:
     found = []
     for split, part in source.parts:
         own, relation = options, _UNNAMED_RELATION
@@ -185,7 +185,7 @@ def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource
     return found
 
 
-def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, Reading]], data: Dataset) -> None:
+def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], data: Dataset) -> None:
     for _, part, reading in parts:
         rows = reading.triples
         if len(rows) and (is_path(part) or reading.is_pairs):

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.core.errors import require_keywords
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL, pair_is_seen
-from kbfactor.data.inverses import inverse_relations, twins
+from kbfactor.data.schema import inverse_relations, twins
 from kbfactor.data.sources import READING_OPTIONS, Source, load_dataset
-from kbfactor.errors import require_keywords
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
-from kbfactor.data.inverses import with_twins
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.errors import InputError
+from kbfactor.data.schema import with_twins
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from kbfactor.errors import InputError
-from kbfactor.inference.state import RunState
-from kbfactor.outputs import new_files, new_hdf5
-from kbfactor.text import printable
+from kbfactor.core.errors import InputError
+from kbfactor.core.files import new_files, new_hdf5
+from kbfactor.core.text import printable
+from kbfactor.store.state import RunState
 
 FILES = _HDF5, _VECTORS, _METADATA, _CONFIG = (
     "embeddings.h5",

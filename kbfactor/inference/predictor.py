@@ -1,89 +1,125 @@
-"""A run's scores for a block of queries, with their probabilities and their reasons."""
+"""A run that is ready to answer, perhaps with some more facts in its graph."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from kbfactor.core.errors import InputError, unknown_name
+from kbfactor.core.remembering import Remembering
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.cardinality import TakesOne
-from kbfactor.data.dataset import Dataset, Facts
-from kbfactor.data.index import pack
-from kbfactor.graph.evidence import PathChoice
-from kbfactor.inference.rankers import Ranker
-from kbfactor.inference.reasons.explaining import Explainer
-from kbfactor.inference.state import RunState
-from kbfactor.ranking.calibration import Calibration, TopCandidates, given_not_in_valid
-from kbfactor.ranking.held_out import answers_to
-from kbfactor.ranking.ranks import Queries, ScoreBlock
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import HEAD, SIDE_COLUMNS, TAIL
+from kbfactor.data.verdicts import Verdicts
+from kbfactor.inference.answer_scorer import AnswerScorer
+from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
+from kbfactor.inference.verdicts import VerdictIndex
+from kbfactor.ranking.ranks import Queries, scored_blocks
+from kbfactor.store.state import RunState
 
-Columns = dict[str, np.ndarray]
-
-_MAY_PASS_ONE = 0.8  # if a query's best candidates have this much, all of them may have over 1
+if TYPE_CHECKING:
+    from kbfactor.reranker.nodes.index import NodeIndex
 
 
-class Predictor:
-    """A ranker on some data: the run's own, or that with the facts of `--facts` added."""
+class ScoredBlock(NamedTuple):
+    """The scores of some distinct queries, with the triples that asked them."""
 
-    def __init__(self, run: RunState, ranker: Ranker, data: Dataset, facts: Facts) -> None:
-        self.ranker, self.data, self.facts = ranker, data, facts
-        self._takes_one = TakesOne(facts.triples)
-        held = run.data.only(run.settings.target).ids
-        self._valid_share = len(held["valid"]) / len(held["train"])
+    positions: np.ndarray  # of those triples
+    rows: np.ndarray  # each triple's query
+    queries: Queries
+    scores: np.ndarray
+    scorer: AnswerScorer
 
-    def block_scorer(self, out_of_fold: bool = False, allowed: Allowed | None = None) -> ScoreBlock:
-        return self.ranker.block_scorer(len(self.data.entities), out_of_fold, allowed)
 
-    def logit_scorers(self, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
-        return self.ranker.logit_scorers(len(self.data.entities), allowed)
+class Predictor(Remembering):
+    """Holds what takes time to prepare, such as the graph, from one question to the next.
 
-    def columns(
-        self,
-        queries: Queries,
-        scores: np.ndarray,
-        rows: np.ndarray,
-        candidates: np.ndarray,
-        explain: bool,
-        choice: PathChoice | None = None,
-    ) -> Columns:
-        """What is shown of some candidates. `rows` gives each one's query and row of `scores`."""
-        columns: Columns = {"score": scores[rows, candidates]}
-        if calibration := self.ranker.calibration:
-            columns["probability"] = self._probabilities(
-                calibration, queries, scores, rows, candidates
-            )
-        return columns | (
-            self.explainer.columns(queries, rows, candidates, choice) if explain else {}
-        )
+    `facts` are labelled triples that join the training graph, with no training. `described` is the
+    run's data with more node data. New entities get ids after all others, so no id of the run
+    changes.
+    """
+
+    def __init__(
+        self, run: RunState, facts: pd.DataFrame | None = None, described: Dataset | None = None
+    ) -> None:
+        self.run, self.data, self._has_facts = run, described or run.data, facts is not None
+        self.trained = run.data.training_facts()
+        self.known = dict(run.data.ids)  # facts, by the name that the column `known` shows
+        if facts is not None:
+            self._require_usable(facts)
+            self.data = self.data.with_facts(facts)
+            self.known["facts"] = self.data.encode(facts)
+        self.graph = self.data.training_facts()
+        if run.node_model:
+            self.data = self.data.with_described()
+            self.graph = replace(self.graph, entity_count=len(self.data.entities))
 
     @cached_property
-    def explainer(self) -> Explainer:
-        return Explainer(self.ranker, self.data)
+    def scorer(self) -> AnswerScorer:
+        return self.scorer_of(usual_ranker(self.run, self.graph, self.nodes))
 
-    def _probabilities(
-        self,
-        calibration: Calibration,
-        queries: Queries,
-        scores: np.ndarray,
-        rows: np.ndarray,
-        candidates: np.ndarray,
-    ) -> np.ndarray:
-        """A training fact has 1. Under a one-answer relation, a query's others sum to at most 1."""
-        triples, trained = self.facts.triples, scores[:, : self.facts.entity_count]
-        answers = answers_to(queries, triples)
-        top, known = (
-            TopCandidates.of(queries, trained, {queries.side: answers}),
-            answers.entries(queries.keys),
+    @cached_property
+    def nodes(self) -> "NodeIndex | None":
+        if not (model := self.run.node_model):
+            return None
+        from kbfactor.reranker.nodes.index import (
+            NodeIndex,  # its sparse matrices are slow to import
         )
 
-        def chances(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            own = calibration.probabilities(top, rows, scores)
-            return given_not_in_valid(own, self._valid_share * top.known_counts[rows])
+        return NodeIndex(model, self.data)
 
-        totals = np.ones(len(queries))
-        is_single = self._takes_one(queries.side, queries.relation_ids)
-        may_pass = chances(np.arange(len(queries))[:, None], top.scores).sum(axis=1) > _MAY_PASS_ONE
-        for row in np.flatnonzero(is_single & may_pass):
-            new = np.delete(trained[row], known[1][known[0] == row])
-            totals[row] = max(1, chances(np.full(len(new), row), new).sum())
-        is_known = np.isin(pack(rows, candidates), pack(*known))
-        return np.where(is_known, 1, chances(rows, scores[rows, candidates]) / totals[rows])
+    @cached_property
+    def reviewed(self) -> VerdictIndex:
+        return VerdictIndex(self.data, self.run.verdicts)
+
+    def take_verdicts(self, verdicts: Verdicts) -> None:
+        """Nothing else that has been prepared depends on them."""
+        self.run, self.reviewed = (
+            self.run._replace(verdicts=verdicts),
+            VerdictIndex(self.data, verdicts),
+        )
+
+    def scorer_of(self, ranker: Ranker) -> AnswerScorer:
+        return AnswerScorer(self.run, ranker, self.data, self.graph)
+
+    def scorers_for(self, entities: np.ndarray) -> Iterator[tuple[AnswerScorer, np.ndarray]]:
+        """For questions about these entities: each predictor, with the positions that it suits."""
+        is_new = entities >= self.trained.entity_count
+        if self._has_facts and self.run.node_model:  # with no fact, node data must answer
+            is_new &= np.isin(entities, self.known["facts"][:, [HEAD, TAIL]])
+        # Embeddings that rank alone cannot see the added facts, so the graph answers for them too.
+        by_graph = self._has_facts & (is_new | (not self.run.summary.uses_reranker))
+        for uses_graph in np.unique(by_graph):
+            scorer = self._unseen_entity_scorer if uses_graph else self.scorer
+            yield scorer, np.flatnonzero(by_graph == uses_graph)
+
+    def scored_blocks(
+        self, triples: np.ndarray, side: str, allowed: Allowed | None = None
+    ) -> Iterator[ScoredBlock]:
+        """Ask each triple's query for this side."""
+        for scorer, own in self.scorers_for(triples[:, SIDE_COLUMNS[side][0]]):
+            score = scorer.block_scorer(allowed=allowed)
+            blocks = scored_blocks(self.data, score, triples[own], side)
+            for positions, rows, queries, scores in blocks:
+                yield ScoredBlock(own[positions], rows, queries, scores, scorer)
+
+    @cached_property
+    def _unseen_entity_scorer(self) -> AnswerScorer:
+        assert self.run.paths
+        return self.scorer_of(unseen_entity_ranker(self.run, self.run.paths, self.graph))
+
+    def _require_usable(self, facts: pd.DataFrame) -> None:
+        if not self.run.paths:
+            raise InputError(
+                f"--facts needs paths, and this run's model is {self.run.settings.model}. Train "
+                "the default model, or paths."
+            )
+        relations = self.run.data.relations[: self.trained.relation_count]
+        for relation in facts["relation"][~facts["relation"].isin(relations)]:
+            raise InputError(
+                f"{unknown_name('relation', relation, relations)} No rule knows it: correct or "
+                "remove its facts, or train again with them."
+            )

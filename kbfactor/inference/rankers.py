@@ -9,15 +9,14 @@ import numpy as np
 from kbfactor.data.candidates import Allowed, narrows
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import Groups
-from kbfactor.graph.adjacency import directed_relations_of
-from kbfactor.graph.evidence import Evidence, PathChoice, find_evidence
-from kbfactor.graph.index import PathIndex
-from kbfactor.inference.state import RunState
 from kbfactor.ranking.calibration import Calibration
 from kbfactor.ranking.ranks import Queries, ScoreBlock
-from kbfactor.rerank.embeddings import Embeddings
-from kbfactor.rerank.reranker import Reranker, with_columns
-from kbfactor.rerank.weights import (
+from kbfactor.reranker.embeddings.interface import Embeddings
+from kbfactor.reranker.graph.adjacency import directed_relations_of
+from kbfactor.reranker.graph.evidence import Evidence, PathChoice, find_evidence
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.reranker import Reranker, with_columns
+from kbfactor.reranker.weights import (
     EMBEDDINGS,
     HEDGED,
     PATHS,
@@ -26,9 +25,10 @@ from kbfactor.rerank.weights import (
     RerankerWeights,
     network_name,
 )
+from kbfactor.store.state import RunState
 
 if TYPE_CHECKING:
-    from kbfactor.nodes.index import NodeIndex
+    from kbfactor.reranker.nodes.index import NodeIndex
 
 _UNCOUNTED = 1e-3  # stands for a baseline's count of 0, so that it has a log
 
@@ -117,7 +117,7 @@ def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
     return _path_ranker(run, facts, WITHOUT_NODES, _embeddings(run))
 
 
-def newcomer_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
+def unseen_entity_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
     """Ranks by the graph alone, for questions about an entity that has no vector."""
     if run.settings.preset == "instant":  # its one network is the pretrained one
         return _path_ranker(run, facts, PATHS)

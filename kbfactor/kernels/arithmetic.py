@@ -5,7 +5,7 @@ A vector has `parts` blocks: ComplEx's real and imaginary parts, or DistMult's o
 
 import numpy as np
 
-from kbfactor.compiled import compiled_sum
+from kbfactor.core.compiled import compiled_sum
 
 
 @compiled_sum

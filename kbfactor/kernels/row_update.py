@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbfactor.compiled import compiled, in_parallel, shares
+from kbfactor.core.compiled import compiled, in_parallel, shares
 
 
 class RowGradients(NamedTuple):

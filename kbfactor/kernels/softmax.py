@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kbfactor.compiled import compiled, compiled_sum
+from kbfactor.core.compiled import compiled, compiled_sum
 
 NO_RIVAL = -1e4
 _FAINTEST = np.float32(-30)  # in logs; denormal numbers are slow

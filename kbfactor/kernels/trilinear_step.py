@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kbfactor.compiled import compiled_sum, in_parallel, shares
+from kbfactor.core.compiled import compiled_sum, in_parallel, shares
 from kbfactor.data.index import RELATION
 from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
 from kbfactor.kernels.row_update import RowGradients

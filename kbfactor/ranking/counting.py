@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kbfactor.compiled import compiled, in_parallel, shares
+from kbfactor.core.compiled import compiled, in_parallel, shares
 
 
 def count_rivals(

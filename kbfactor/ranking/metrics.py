@@ -1,4 +1,4 @@
-"""From counts of rivals to metrics, under any rule for ties."""
+"""From counts of higher and tied scores to metrics, and the paired difference of two models."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kbfactor.ranking.options import SIDES
+from kbfactor.core.choices import SIDES
 
 _HITS_AT = (1, 3, 10)
 # Each metric is the mean of one column of `Evaluation.ranks`.
@@ -15,6 +15,10 @@ METRIC_OF_COLUMN = {
     **{f"hits@{n}": f"hits@{n}" for n in _HITS_AT},
     "rank": "mean_rank",
 }
+
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
 
 
 def query_metrics(above: np.ndarray, tied: np.ndarray, ties: str) -> dict[str, np.ndarray]:
@@ -124,3 +128,28 @@ class Evaluation:
     def __repr__(self) -> str:
         hits = ", ".join(f"hits@{n} {share:.4f}" for n, share in self.hits.items())
         return f"<Evaluation of {self.queries:,} {self.split} queries: MRR {self.mrr:.4f}, {hits}>"
+
+
+def paired_difference(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """From two frames of `ranks`, to a row for each metric. The difference is second - first.
+
+    The queries about one pair of entities are drawn together: the two sides of a fact, or a fact
+    and its mirror, are not separate evidence.
+    """
+    query = ["head", "relation", "tail", "side"]
+    first, second = (ranks.sort_values(query, ignore_index=True) for ranks in (first, second))
+    ends = np.sort(
+        pd.factorize(pd.concat([first["head"], first["tail"]]))[0].reshape(2, -1), axis=0
+    )
+    metrics = list(METRIC_OF_COLUMN)
+    groups = (second[metrics] - first[metrics]).groupby([*ends])
+    sums, sizes = groups.sum().to_numpy(), groups.size().to_numpy()
+
+    random, means = np.random.default_rng(seed), []
+    for _ in range(RESAMPLES):
+        counts = np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+        means.append(counts @ sums / (counts @ sizes))
+    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    table = pd.DataFrame({"first": first[metrics].mean(), "second": second[metrics].mean()})
+    table = table.assign(difference=table["second"] - table["first"], low=low, high=high)
+    return table.rename(index=METRIC_OF_COLUMN)

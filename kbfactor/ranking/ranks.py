@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.choices import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.workers import Result, parallel_map
 from kbfactor.data.candidates import Allowed, Choice, allowed_entities, narrows
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import (
@@ -23,11 +26,8 @@ from kbfactor.data.index import (
     pair_is_seen,
     query_keys,
 )
-from kbfactor.errors import InputError, require_known
 from kbfactor.ranking.counting import count_rivals, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
-from kbfactor.ranking.options import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
-from kbfactor.workers import Result, spread
 
 logger = logging.getLogger(__name__)
 
@@ -233,7 +233,7 @@ def reduced_blocks(
 ) -> Iterator[Result]:
     """`reduce` of each of the `scored_blocks`. Each is a task, so only its result has to travel."""
     work = partial(_score_block, data, score, side, on_device, reduce)
-    return spread(work, _blocks(data, triples, side, merge_repeats))
+    return parallel_map(work, _blocks(data, triples, side, merge_repeats))
 
 
 def _blocks(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kbfactor.compiled import compiled
+from kbfactor.core.compiled import compiled
 
 _MAX_INSERTED = 500  # past this, a sort is quicker than keeping a list in order
 

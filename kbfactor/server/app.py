@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 from kbfactor import __version__
-from kbfactor.errors import InputError, UnknownName
+from kbfactor.core.errors import InputError, UnknownName
 from kbfactor.server.access import Access, Guard
 from kbfactor.server.replies import NOTES_HEADER, listening_to_notes, refusal
 from kbfactor.server.requests import MAX_BODY

@@ -10,12 +10,11 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.api.run import Run
+from kbfactor.core.files import records
 from kbfactor.data.candidates import allowed_entities
-from kbfactor.inference.questions import tables
-from kbfactor.inference.questions.entities import Wishes
-from kbfactor.inference.questions.status import ANSWERED
-from kbfactor.outputs import records
-from kbfactor.run import Run
+from kbfactor.inference import answers
+from kbfactor.inference.answers import ANSWERED, Wishes
 from kbfactor.server.requests import OneQuestion
 
 _MAX_BATCH = 32
@@ -38,13 +37,13 @@ class Batcher:
 
     def add(self, asked: OneQuestion) -> Waiting | None:
         """None if it is not a plain question by labels, and so needs all that `predict` checks."""
-        context, ends = self._run._ready, [own for own in (asked.head, asked.tail) if own]
+        predictor, ends = self._run._ready, [own for own in (asked.head, asked.tail) if own]
         if (
             any((asked.heads, asked.tails, asked.via, asked.avoid))
             or len(ends) != 1
-            or ends[0] not in context.data.entities
-            or asked.relation not in context.data.relations
-            or context.run.settings.target not in (None, asked.relation)
+            or ends[0] not in predictor.data.entities
+            or asked.relation not in predictor.data.relations
+            or predictor.run.settings.target not in (None, asked.relation)
         ):
             return None
         labels = {name: getattr(asked, name) or "" for name in ("head", "relation", "tail")}
@@ -55,7 +54,7 @@ class Batcher:
 
     def answer(self, own: Waiting) -> list[dict[str, Any]] | None:
         """The rows and notes of `Run.predict`, or None if there is no answer."""
-        context = self._run._context()
+        predictor = self._run._predictor()
         if own.rows is None:
             if self._is_busy and len(self._waiting) < _MAX_BATCH:
                 time.sleep(_GATHERING)
@@ -65,8 +64,8 @@ class Batcher:
             for one in {*batch} & {*alike}:
                 self._waiting.remove(one)
             questions = pd.DataFrame([one.labels for one in batch], dtype=object)
-            wishes = Wishes(*own.wishes, allowed_entities(context.data))
-            for row in records(tables.predictions(context, questions, wishes)):
+            wishes = Wishes(*own.wishes, allowed_entities(predictor.data))
+            for row in records(answers.predictions(predictor, questions, wishes)):
                 one = batch[row.pop("query") - 1]
                 one.rows = one.rows or []
                 one.rows.append(row)
@@ -74,5 +73,5 @@ class Batcher:
             return None
         if any(ANSWERED in row["status"] for row in own.rows):
             rows = pd.DataFrame(own.rows).assign(query=1)
-            tables.note_known_answers(context, pd.DataFrame([own.labels]), rows)
+            answers.note_known_answers(predictor, pd.DataFrame([own.labels]), rows)
         return own.rows

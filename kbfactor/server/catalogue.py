@@ -7,9 +7,9 @@ from unicodedata import combining, normalize
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import unknown_name
 from kbfactor.data.dataset import SPLITS, Dataset, distinct
 from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.errors import unknown_name
 from kbfactor.inference.reasons.wording import entity_name
 
 

@@ -11,22 +11,22 @@ from typing import Any
 import pandas as pd
 from starlette.responses import Response
 
-from kbfactor.outputs import records
-from kbfactor.text import PROGRESS
+from kbfactor.core.files import records
+from kbfactor.core.text import PROGRESS
 
 NOTES_HEADER = "Kbfactor-Notes"
 _MAX_NOTES = 4000  # characters, since proxies refuse long headers
 
 
 @dataclass
-class Heard:
+class RequestLog:
     """What the work for one request has said so far."""
 
     notes: list[str] = field(default_factory=list)
     stage: str | None = None
 
 
-_heard = ContextVar[Heard | None]("heard", default=None)
+_heard = ContextVar[RequestLog | None]("heard", default=None)
 
 
 class _Listener(logging.Handler):
@@ -53,8 +53,8 @@ def listening_to_notes() -> Iterator[None]:
 
 
 @contextmanager
-def hearing() -> Iterator[Heard]:
-    token = _heard.set(heard := Heard())
+def hearing() -> Iterator[RequestLog]:
+    token = _heard.set(heard := RequestLog())
     try:
         yield heard
     finally:

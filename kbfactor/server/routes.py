@@ -6,8 +6,8 @@ import pandas as pd
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 
 from kbfactor import __version__
+from kbfactor.core.errors import InputError
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.errors import InputError
 from kbfactor.server import requests
 from kbfactor.server.replies import reply
 from kbfactor.server.requests import Label, Top

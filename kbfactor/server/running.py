@@ -8,11 +8,11 @@ from threading import Thread
 
 import uvicorn
 
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import log_progress
 from kbfactor.server.access import Access
 from kbfactor.server.app import new_app
 from kbfactor.server.service import Service
-from kbfactor.text import say
 
 
 def listening(host: str, port: int) -> socket.socket:
@@ -48,8 +48,10 @@ def run_server(service: Service, access: Access, listener: socket.socket) -> Non
     thread = Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}/", flush=True)
-    say(True, f"Verdicts are kept in {service.verdicts_file}. Ctrl-C stops the server.")
-    say(bool(access.token), "To open the page, add ?token= and your token to that address.")
+    log_progress(True, f"Verdicts are kept in {service.verdicts_file}. Ctrl-C stops the server.")
+    log_progress(
+        bool(access.token), "To open the page, add ?token= and your token to that address."
+    )
     with suppress(KeyboardInterrupt):
         while thread.is_alive():
             thread.join(0.2)

@@ -9,19 +9,19 @@ import pandas as pd
 from anyio import CapacityLimiter, to_thread
 from starlette.responses import Response
 
+from kbfactor.api.run import Run
+from kbfactor.core.errors import InputError
+from kbfactor.curation import sheets
+from kbfactor.curation.write_back import changes
 from kbfactor.data.candidates import entities_of_kind, kinds_of
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT, guarded
 from kbfactor.data.verdicts import PAIR
-from kbfactor.errors import InputError
-from kbfactor.inference.questions.tables import warm_up
-from kbfactor.inference.review import sheet
-from kbfactor.inference.review.write_back import changes
-from kbfactor.run import Run
+from kbfactor.inference.answers import warm_up
 from kbfactor.server.batching import Batcher
 from kbfactor.server.catalogue import Catalogue
-from kbfactor.server.replies import Heard, hearing, reply
+from kbfactor.server.replies import RequestLog, hearing, reply
 from kbfactor.store.run_files import stored_verdicts
 
 # Each kind of work has a thread and a queue of its own, so a search never holds up a question.
@@ -35,14 +35,14 @@ class Service:
         if not run._place:
             run._own_verdicts = _own_file(run, verdicts_file)
         assert run._verdicts_file
-        self.run, self.data, self.verdicts_file = run, run._context().data, run._verdicts_file
+        self.run, self.data, self.verdicts_file = run, run._predictor().data, run._verdicts_file
         self.catalogue, self.batcher = Catalogue(self.data), Batcher(run)
         self._kinds = {kind.casefold() for kind in kinds_of(self.data)}
         self._threads = {name: CapacityLimiter(1) for name in QUEUES}
-        self._working: dict[str, Heard] = {}
+        self._working: dict[str, RequestLog] = {}
         self._stamp: tuple[int, ...] | None = None  # of the file, when it was last read
         self._read_verdicts()
-        warm_up(run._context())
+        warm_up(run._predictor())
 
     async def do(self, queue: str, work: Callable[[], Any]) -> Response:
         def answer() -> Response:
@@ -94,7 +94,7 @@ class Service:
     def download(self, ending: str, are_removals: bool) -> Response:
         name = f"{'removals' if are_removals else 'accepted'}.{ending}"
         with TemporaryDirectory() as folder:
-            sheet.write(changes(self.run._state, are_removals), path := Path(folder, name))
+            sheets.write(changes(self.run._state, are_removals), path := Path(folder, name))
             headers = {"content-disposition": f'attachment; filename="{name}"'}
             return Response(path.read_bytes(), 200, headers, "application/octet-stream")
 
@@ -108,7 +108,7 @@ class Service:
     def _read_verdicts(self) -> None:
         if (stamp := self._current_stamp()) != self._stamp:
             if (stored := stored_verdicts(self.verdicts_file)) != self.run._state.verdicts:
-                self.run._context().take_verdicts(stored)
+                self.run._predictor().take_verdicts(stored)
             self._stamp = stamp
 
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from kbfactor.budget import Budget
-from kbfactor.errors import InputError
+from kbfactor.core.budget import Budget
+from kbfactor.core.errors import InputError
 
 FOLDER = ".kbfactor.checkpoint"
 _NOTES = "notes.json"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from kbfactor.errors import InputError
-from kbfactor.outputs import made
+from kbfactor.core.errors import InputError
+from kbfactor.core.files import made
 from kbfactor.store import checkpoint
 
 logger = logging.getLogger(__name__)

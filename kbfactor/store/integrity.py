@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.errors import InputError
-from kbfactor.inference.embeddings.model import FORMS, scorer_configs
-from kbfactor.settings import Settings
+from kbfactor.reranker.embeddings.model import FORMS, scorer_configs
 from kbfactor.store.folder import LABELS_FILE, MANIFEST, MODEL_FILE, SPLITS_FILE
 
 

@@ -14,9 +14,9 @@ import h5py
 import numpy as np
 import pyarrow as pa
 
-from kbfactor.inference.embeddings.model import ArrayModel, Members, scorer_configs
-from kbfactor.inference.embeddings.pairs import PairCounts
-from kbfactor.rerank.embeddings import VectorTable
+from kbfactor.reranker.embeddings.interface import VectorTable
+from kbfactor.reranker.embeddings.model import ArrayModel, Members, scorer_configs
+from kbfactor.reranker.embeddings.pairs import PairCounts
 
 # Keras files a layer's weights under the name of its class, in snake case.
 _GROUPS = {

@@ -8,10 +8,10 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from kbfactor.outputs import new_hdf5
+from kbfactor.core.files import new_hdf5
 
 if TYPE_CHECKING:
-    from kbfactor.nodes.model import NodeModel
+    from kbfactor.reranker.nodes.model import NodeModel
 
 
 def write_nodes(path: Path, attributes: pd.DataFrame, model: "NodeModel | None") -> None:
@@ -41,9 +41,8 @@ def read_nodes(path: Path) -> tuple[pd.DataFrame, "NodeModel | None"]:
 
 def _model(file: h5py.File, about: dict[str, Any]) -> "NodeModel":
     # Imported here, since their sparse matrices would delay a run that has no node data.
-    from kbfactor.nodes.builtin_encoder import BuiltinEncoder
-    from kbfactor.nodes.model import NodeModel, TextVectors
-    from kbfactor.nodes.values import NodeColumn
+    from kbfactor.reranker.nodes.model import BuiltinEncoder, NodeModel, TextVectors
+    from kbfactor.reranker.nodes.values import NodeColumn
 
     columns = [NodeColumn(**column) for column in about["columns"]]
     if "text" not in file:

@@ -1,18 +1,22 @@
-"""`paths.h5`: a run's rules and the weights of its re-ranker."""
+"""`paths.h5`: the rules and the weights of a re-ranker, be it a run's or the pretrained one."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import h5py
 
-from kbfactor.graph.rules import index_rules
-from kbfactor.outputs import new_hdf5
-from kbfactor.rerank.features import FEATURE_GROUPS, SOURCES
-from kbfactor.rerank.network import Network
-from kbfactor.rerank.weights import RerankerWeights
-from kbfactor.store import format_3
+from kbfactor.core.files import new_hdf5
+from kbfactor.reranker.features import FEATURE_GROUPS, SOURCES
+from kbfactor.reranker.graph.rules import index_rules
+from kbfactor.reranker.reranker import Network
+from kbfactor.reranker.weights import PATHS, RerankerWeights
+from kbfactor.store import migrate
 
 _RULE_COLUMNS = ("keys", "support", "pairs", "asking_pairs")
+
+WEIGHTS_FILE = Path(__file__).with_name("pretrained.h5")
+CURVES_FILE = WEIGHTS_FILE.with_suffix(".json")
 
 
 def write_paths(path: Path, paths: RerankerWeights) -> None:
@@ -37,7 +41,7 @@ def read_paths(path: Path, directed_count: int) -> RerankerWeights:
     with h5py.File(path, "r") as file:
         keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
         fold_ids = {name: ids[()] for name, ids in file.get("fold_ids", {}).items()}
-        sources = json.loads(file.attrs["sources"]) if "sources" in file.attrs else format_3.SOURCES
+        sources = json.loads(file.attrs["sources"]) if "sources" in file.attrs else migrate.SOURCES
         networks = {name: _network(group, sources) for name, group in file["networks"].items()}
     if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
         raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
@@ -56,5 +60,17 @@ def _network(group: h5py.Group, sources: dict[str, float]) -> Network:
     """An earlier format lacks its `sources`, or its `features` too."""
     arrays = {part: weight[()] for part, weight in group.items()}
     own = {name: json.loads(value) for name, value in group.attrs.items()}
-    features = own.get("features", format_3.FEATURES[: len(arrays["centres"])])
+    features = own.get("features", migrate.FEATURES[: len(arrays["centres"])])
     return Network(features, arrays, own.get("sources", sources))
+
+
+def pretrained_network(directed_count: int) -> Network:
+    """The network for a graph with so many directed relations, which all share its one vector."""
+    network = read_paths(WEIGHTS_FILE, directed_count=1).networks[PATHS]
+    vectors = network.arrays["step_vectors"].repeat(directed_count, axis=1)
+    return network._replace(arrays={**network.arrays, "step_vectors": vectors})
+
+
+def pretrained_curves() -> dict[str, Any]:
+    """The `calibrations` and the `discovery` of a `TrainingSummary`."""
+    return json.loads(CURVES_FILE.read_bytes())

@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 
 from kbfactor import __version__
+from kbfactor.core.errors import InputError
+from kbfactor.core.files import new_hdf5
+from kbfactor.core.settings import Settings, split_sum
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
-from kbfactor.data.reading.header import COLUMNS
+from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.verdicts import Verdicts
-from kbfactor.errors import InputError
-from kbfactor.inference.embeddings.model import FORMS, ArrayModel, scorer_configs
-from kbfactor.inference.state import RunState, TrainingSummary
-from kbfactor.outputs import new_hdf5
-from kbfactor.rerank.embeddings import Embeddings
-from kbfactor.settings import Settings, split_sum
+from kbfactor.reranker.embeddings.interface import Embeddings
+from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs
 from kbfactor.store import integrity
 from kbfactor.store.checkpoint import read_notes
 from kbfactor.store.folder import (
@@ -42,7 +41,8 @@ from kbfactor.store.folder import (
 from kbfactor.store.model_file import align, read_arrays, read_config, write_counts
 from kbfactor.store.nodes_file import read_nodes, write_nodes
 from kbfactor.store.paths_file import read_paths, write_paths
-from kbfactor.store.verdicts_file import read_verdicts, write_verdicts
+from kbfactor.store.state import RunState, TrainingSummary
+from kbfactor.store.verdicts import read_verdicts, write_verdicts
 
 FORMAT_VERSION = 5  # earlier ones lack some keys, whose defaults are what they did
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import keras
 
-from kbfactor.backend.adagrad import Adagrad
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.losses import get_loss
-from kbfactor.model import Model
-from kbfactor.objective import Objective, list_count
-from kbfactor.scorers.base import SCORERS
-from kbfactor.settings import Settings
+from kbfactor.models.adagrad import Adagrad
+from kbfactor.models.additive_negatives import draw_additive_negatives
+from kbfactor.models.batches import Batches
+from kbfactor.models.losses import get_loss
+from kbfactor.models.model import Model
+from kbfactor.models.negatives import draw_negatives
+from kbfactor.models.objective import Objective, list_count
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.configure.parts import part_losses
 from kbfactor.training.fast.model import SampledSoftmaxBatches, SampledSoftmaxModel
-from kbfactor.training.paper.additive_negatives import draw_additive_negatives
-from kbfactor.training.paper.batches import Batches
-from kbfactor.training.paper.negatives import draw_negatives
 
 
 def build_model(facts: Facts, settings: Settings, only: Collection[str] | None = None) -> Model:

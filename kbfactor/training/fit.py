@@ -9,17 +9,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from kbfactor import backend
-from kbfactor.backend import buffers
-from kbfactor.backend.sharing import view_of
-from kbfactor.budget import never
+from kbfactor.core.budget import never
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.core.workers import THIS_PROCESS, current_workers, using
 from kbfactor.data.dataset import Dataset, Facts
-from kbfactor.errors import InputError
-from kbfactor.inference.state import TrainingSummary
-from kbfactor.model import Model
-from kbfactor.settings import Settings
+from kbfactor.kernels import buffers
+from kbfactor.models import backend
+from kbfactor.models.backend.sharing import view_of
+from kbfactor.models.model import Model
 from kbfactor.store.checkpoint import Checkpoint
-from kbfactor.text import say
+from kbfactor.store.state import TrainingSummary
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks.checkpointing import Resumable
 from kbfactor.training.callbacks.monitors import (
@@ -35,7 +36,6 @@ from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.partitioned.driver import PartitionedFit
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
-from kbfactor.workers import THIS_PROCESS, current_workers, using
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,9 @@ def fit(
         checkpoint, name, [*watchers, log], every_epoch=bool(chief or settings.partitions)
     )
     if done := resumable.restore(model) if resumable else 0:
-        say(progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left.")
+        log_progress(
+            progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left."
+        )
     elif earlier:
         warm_start(model, train, data, earlier)
     if batches:

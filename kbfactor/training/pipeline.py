@@ -5,22 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from kbfactor import backend
-from kbfactor.adapter import as_embeddings, as_keras
-from kbfactor.budget import Budget, never
+from kbfactor.core.budget import Budget, never
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.core.workers import current_workers
+from kbfactor.curation.discovery.discoverer import Discoverer
 from kbfactor.data.dataset import Dataset, SplitPlan
 from kbfactor.data.splits.splitting import divide
-from kbfactor.inference.context import Context
-from kbfactor.inference.discovery.discoverer import Discoverer
-from kbfactor.inference.state import RunState, TrainingSummary, Trials
-from kbfactor.model import Model
-from kbfactor.nodes.index import NodeIndex
+from kbfactor.inference.predictor import Predictor
+from kbfactor.models import backend
+from kbfactor.models.adapter import as_embeddings, as_keras
+from kbfactor.models.model import Model
 from kbfactor.ranking import calibration
-from kbfactor.rerank.weights import EMBEDDINGS, RerankerWeights
-from kbfactor.settings import Settings
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.store.checkpoint import Checkpoint
-from kbfactor.text import say
-from kbfactor.training.configure.inheriting import (
+from kbfactor.store.state import RunState, TrainingSummary, Trials
+from kbfactor.training.configure.request import settle
+from kbfactor.training.distributed.cluster import Chief
+from kbfactor.training.fit import fit
+from kbfactor.training.inheriting import (
     changed_share,
     inherited_settings,
     keeps_reranker,
@@ -28,17 +32,12 @@ from kbfactor.training.configure.inheriting import (
     warm_epochs,
     was_cut_short,
 )
-from kbfactor.training.configure.request import settle
-from kbfactor.training.distributed.cluster import Chief
-from kbfactor.training.fit import fit
-from kbfactor.training.nodes.prepare import column_report, prepare_nodes
+from kbfactor.training.nodes import column_report, prepare_nodes
 from kbfactor.training.paper.penalty import pick_penalty
-from kbfactor.training.reranker.fitted import Fitted
-from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer
-from kbfactor.training.reranker.remap_ids import remap_ids
+from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer, remap_ids
+from kbfactor.training.reranker.rehearsal import EvidenceModels
 from kbfactor.training.validation import calibrate_model
 from kbfactor.training.warm_start import Earlier
-from kbfactor.workers import current_workers
 
 logger = logging.getLogger(__name__)
 
@@ -124,14 +123,16 @@ class Pipeline:
         paths, report = None, found.summary.paths
         if found.paths and report:
             self._say("Mining rules.")
-            fitted = Fitted.of(data.training_facts(), settings, None, nodes, never, self.progress)
+            fitted = EvidenceModels.of(
+                data.training_facts(), settings, None, nodes, never, self.progress
+            )
             paths = replace(remap_ids(found.paths, found.data, data), **fitted.learned)
             report = report | {"rules": len(paths.rules.keys)}
         kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
         if len(found.data.ids["valid"]):
             self._say("Calibrating discover on the run that has a validation split.")
-        curve = Discoverer(Context(found)).curve_to_store(settings.target, self._say)
+        curve = Discoverer(Predictor(found)).curve_to_store(settings.target, self._say)
         summary = replace(summary, paths=report, all_facts=True, discovery=curve)
         return RunState(as_embeddings(model), data, settings, summary, paths)
 
@@ -171,7 +172,7 @@ class Pipeline:
         return Trainer(data, settings, self.budget, self.progress).fit(model, summary, nodes)
 
     def _say(self, line: str) -> None:
-        say(self.progress, line)
+        log_progress(self.progress, line)
 
 
 def _place(settings: Settings) -> str:

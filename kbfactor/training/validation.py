@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from kbfactor.adapter import for_scoring
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset
-from kbfactor.model import Model
+from kbfactor.models.adapter import for_scoring
+from kbfactor.models.model import Model
 from kbfactor.ranking.calibration import MAX_QUERIES, Calibration, TopCandidates, calibrate
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
 from kbfactor.ranking.ranks import rank_triples
-from kbfactor.settings import Settings
 
 
 def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:

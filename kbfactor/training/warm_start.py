@@ -8,9 +8,9 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import pack
-from kbfactor.model import Model
-from kbfactor.scorers.base import Scorer
-from kbfactor.scorers.f import F
+from kbfactor.models.model import Model
+from kbfactor.models.scorers.base import Scorer
+from kbfactor.models.scorers.f import F
 
 _PAST_SHARE = 0.5  # of the earlier epochs, for which AdaGrad's sums start
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO, cast
 
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
 
 ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
 ERRORS = (tarfile.TarError, zipfile.BadZipFile)

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats.files import DOCUMENT_ENDINGS, ending_of, not_text, open_text
-from kbfactor.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]  # its line or position, and its cells
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats import archives
-from kbfactor.errors import InputError
 
 MAX_BYTES = 4 * 2**30  # unpacked
 MAX_ROWS = 100_000_000

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import (
     TEXT_ENDINGS,
     ReadOptions,
@@ -13,8 +15,6 @@ from kbfactor.data.formats.files import (
     open_text,
     plain_xml,
 )
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 # pyoxigraph's name for each syntax.
 ENDINGS = {

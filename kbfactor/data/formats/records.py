@@ -8,8 +8,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats.files import ending_of, open_text, plain_xml
-from kbfactor.errors import InputError
 
 ENDINGS = (".json", ".jsonl", ".srx", ".graphml")
 _MAX_FIELDS = 500

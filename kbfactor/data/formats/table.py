@@ -18,11 +18,11 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import InputError, require_known
 from kbfactor.data.formats import records
 from kbfactor.data.formats.delimited import OPENING_LINES, Dialect, Row, delimited_rows
 from kbfactor.data.formats.files import ReadOptions, ending_of, open_bytes, require_within_limits
 from kbfactor.data.formats.workbook import unspelled
-from kbfactor.errors import InputError, require_known
 
 logger = logging.getLogger(__name__)
 

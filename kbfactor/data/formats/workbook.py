@@ -15,7 +15,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 

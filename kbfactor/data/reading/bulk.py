@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.archives import archive_around
 from kbfactor.data.formats.delimited import unquote
 from kbfactor.data.formats.files import LONGEST_LABEL, open_bytes
@@ -13,7 +14,6 @@ from kbfactor.data.formats.table import Table
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.header import Layout
 from kbfactor.data.reading.literals import is_kgtk
-from kbfactor.text import tidy
 
 MIN_BYTES = 2**20
 _WHOLE_CELL = '^(?:[^"]*|"(?:[^"]|"")*")$'

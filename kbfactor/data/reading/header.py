@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
 from kbfactor.data.reading.column_names import COLUMNS, as_word, candidates, may_name_relations
-from kbfactor.errors import InputError
 
 ABSENT = -1  # the position of a column that the table lacks
 

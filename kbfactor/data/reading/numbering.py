@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import LONGEST_LABEL, files_in, is_pipe, name_parts, open_text
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.tools import NUMBERED, Numbered
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 if TYPE_CHECKING:
-    from kbfactor.data.reading.triples import Reading
+    pass
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def with_labels(
 
 
 def separate_id_spaces(
-    readings: Sequence["Reading"], nodes: Iterable[tuple[str, Collection[str]]] = ()
+    readings: Sequence["ParsedFile"], nodes: Iterable[tuple[str, Collection[str]]] = ()
 ) -> None:
     """If two of Neo4j's id spaces share an id anywhere, every label begins with its space.
 

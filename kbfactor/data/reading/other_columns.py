@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions
 from kbfactor.data.formats.records import flattened
 from kbfactor.data.formats.table import Table, cell_text
@@ -20,8 +22,6 @@ from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
 from kbfactor.data.reading.long_tables import ROLES
 from kbfactor.data.reading.tools import NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 _PARTS = {"name": ("name", "label"), "kind": ("type", "category", "kind")}
 _PROPERTY = "node property "

@@ -8,14 +8,14 @@ from operator import itemgetter
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.delimited import Quoted, Row
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import values
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.header import Layout, suggestion
 from kbfactor.data.reading.literals import is_kgtk
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import unicodedata
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
 from kbfactor.data.reading.header import ABSENT, Layout, columns_option, sample, suggestion
-from kbfactor.errors import InputError
 
 logger = logging.getLogger(__name__)
 

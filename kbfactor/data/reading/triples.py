@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from kbfactor.data import dates
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats import rdf
 from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, ending_of, the_file
 from kbfactor.data.formats.table import EdgeSource, Table, open_edges
 from kbfactor.data.reading import literals, numbering, sanity_checks, values
+from kbfactor.data.reading import values as dates
 from kbfactor.data.reading.bulk import read_in_bulk
 from kbfactor.data.reading.column_names import COLUMNS, id_space
 from kbfactor.data.reading.header import ABSENT, Layout, find_layout, question_layout, width_of
@@ -25,8 +27,6 @@ from kbfactor.data.reading.other_columns import (
 )
 from kbfactor.data.reading.rows import BadRows, read_by_rows
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _no_triples() -> pd.DataFrame:
 
 
 @dataclass
-class Reading:
+class ParsedFile:
     """What one file or object holds, and how it was read."""
 
     name: str = ""  # for a message
@@ -70,7 +70,9 @@ class Reading:
     reviewed: list[int] = field(default_factory=list)  # the rows where one is filled in
 
 
-def read_triples(source: EdgeSource, options: ReadOptions, as_questions: bool = False) -> Reading:
+def read_triples(
+    source: EdgeSource, options: ReadOptions, as_questions: bool = False
+) -> ParsedFile:
     """Every fact, in order. With `as_questions`, also the rows that are negated or unaccepted."""
     found = _Reader(options, as_questions=as_questions).read(source)
     numbering.separate_id_spaces([found])
@@ -83,7 +85,9 @@ def read_questions(source: EdgeSource, options: ReadOptions) -> pd.DataFrame:
     return rows.mask(rows == "?", "")
 
 
-def read_graph(source: EdgeSource, options: ReadOptions, relation: str, is_train: bool) -> Reading:
+def read_graph(
+    source: EdgeSource, options: ReadOptions, relation: str, is_train: bool
+) -> ParsedFile:
     """One part of DATA, in which pairs get this `relation`.
 
     Only training facts are numerous enough to show a wrong guess about the columns. The caller
@@ -104,9 +108,9 @@ class _Reader:
     ) -> None:
         self._options, self._relation, self._checks_guesses = options, relation, checks_guesses
         self._as_questions, self._allows_blanks = as_questions, allows_blanks
-        self._found, self._bad_row = Reading(), BadRows(options.skip_bad_rows)
+        self._found, self._bad_row = ParsedFile(), BadRows(options.skip_bad_rows)
 
-    def read(self, source: EdgeSource) -> Reading:
+    def read(self, source: EdgeSource) -> ParsedFile:
         found, options = self._found, self._options
         is_file = isinstance(source, str | os.PathLike)
         path = the_file(Path(source).expanduser()) if is_file else None  # type: ignore[arg-type]

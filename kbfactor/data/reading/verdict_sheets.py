@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import ReadOptions, is_pipe, name_parts
 from kbfactor.data.formats.table import Table, TableSource, open_table
 from kbfactor.data.reading.column_names import COLUMNS, as_word
@@ -14,11 +16,9 @@ from kbfactor.data.reading.header import find_layout
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
 from kbfactor.data.verdicts import PAIR
-from kbfactor.errors import InputError
-from kbfactor.text import tidy
 
 
-class Marked(NamedTuple):
+class VerdictRow(NamedTuple):
     """A row whose verdict is filled in. `is_true` is None if the curator is unsure."""
 
     labels: tuple[str, ...]  # three for a fact, and two for a pair
@@ -47,7 +47,9 @@ def accepts_any(sheets: Sequence[TableSource], options: ReadOptions) -> bool:
     return any(row.is_true and len(row.labels) == 3 for row in rows)
 
 
-def read_marked(source: TableSource, options: ReadOptions, bad_row: BadRows) -> Iterator[Marked]:
+def read_marked(
+    source: TableSource, options: ReadOptions, bad_row: BadRows
+) -> Iterator[VerdictRow]:
     table = open_table(source, options, 3)
     if (start := _header_row(table)) is None:
         raise InputError(
@@ -72,7 +74,7 @@ def read_marked(source: TableSource, options: ReadOptions, bad_row: BadRows) -> 
             )
         else:
             labels = tuple(tidy(unguarded(cell)) for cell in filled[0])
-            yield Marked(labels, MEANINGS[as_verdict(text)], place)
+            yield VerdictRow(labels, MEANINGS[as_verdict(text)], place)
 
 
 def _header_row(table: Table) -> int | None:

@@ -9,8 +9,14 @@ import pandas as pd
 
 from kbfactor.data.dataset import Dataset, distinct, find_triples
 from kbfactor.data.index import in_order
-from kbfactor.data.splits.by_time import split_by_time
-from kbfactor.data.splits.splitting import FREE, TEST, TRAIN, place_facts, with_places
+from kbfactor.data.splits.splitting import (
+    FREE,
+    TEST,
+    TRAIN,
+    place_facts,
+    split_by_time,
+    with_places,
+)
 
 logger = logging.getLogger(__name__)
 

@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
+from kbfactor.core.errors import InputError, require_keywords
+from kbfactor.core.files import new_files
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
 from kbfactor.data.formats.delimited import unquote
 from kbfactor.data.formats.files import files_in
@@ -18,8 +20,6 @@ from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.sanity_checks import needs_header
 from kbfactor.data.sources import READING_OPTIONS, Source, read_source
 from kbfactor.data.splits.splitting import divide
-from kbfactor.errors import InputError, require_keywords
-from kbfactor.outputs import new_files
 
 _NAMES, _ATTRIBUTES = "names.csv", "attributes.csv"
 

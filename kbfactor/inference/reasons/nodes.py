@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.graph.evidence import lower_bound
-from kbfactor.graph.index import PathIndex
-from kbfactor.graph.rules import MIN_SUPPORT, SMOOTHING
 from kbfactor.inference.reasons.wording import entity_names, outcome, relation_name
-from kbfactor.nodes.comparisons import ANSWERS, ENDS, OWN, Comparison
-from kbfactor.nodes.index import NodeIndex
-from kbfactor.nodes.values import DATE, LEVEL, PLACE
+from kbfactor.reranker.graph.evidence import lower_bound
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING
+from kbfactor.reranker.nodes.comparisons import ANSWERS, ENDS, OWN, Comparison
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.nodes.values import DATE, LEVEL, PLACE
 
 _MENTIONS = (0, 2), (1, 3)  # the measures of `nodes/overlap.py`: of others, and by others
 _MAX_COUNTED = 300  # entities whose mentions are counted

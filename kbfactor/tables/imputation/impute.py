@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.choices import IMPUTE_METHODS, LEVELLED
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.files import new_file, require_free
 from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import require_sheet_size
-from kbfactor.errors import InputError, require_known
-from kbfactor.outputs import new_file, require_free
-from kbfactor.tables.choices import IMPUTE_METHODS, LEVELLED
-from kbfactor.tables.imputation import ranks, writing
+from kbfactor.tables.imputation import imputers, writing
 from kbfactor.tables.imputation.imputers import Guesses, Regressions, from_draws
 from kbfactor.tables.models.glfm import GLFM
-from kbfactor.tables.progress import working
 from kbfactor.tables.reading.columns import Column
-from kbfactor.tables.reading.opening import Opened, open_source
+from kbfactor.tables.reading.opening import ParsedTable, open_source
 from kbfactor.tables.types import inference
+from kbfactor.tables.types.inference import working
 
 logger = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def impute(
     for place, guessed in guesses.items():
         column, scale = columns[place], scales[place]
         if types[place] not in LEVELLED and (scale is not column or column.is_closed):
-            value, low, high = (ranks.nearest_values(column, scale, x) for x in guessed[:3])
+            value, low, high = (imputers.nearest_values(column, scale, x) for x in guessed[:3])
             guesses[place] = guessed._replace(values=value, low=low, high=high)
 
     fills = _fills(opened, found.types, rows, guesses)
@@ -180,10 +180,10 @@ def _scales(
     """The columns and types as the imputer sees them: a very skewed column becomes its ranks."""
     scales, kinds = list(columns), list(types)
     for place, column in enumerate(columns):
-        if kinds[place] in LEVELLED or not ranks.is_very_skewed(column):
+        if kinds[place] in LEVELLED or not imputers.is_very_skewed(column):
             continue
         if method != "nlfm":
-            scales[place], kinds[place] = ranks.ranked(column), "real"
+            scales[place], kinds[place] = imputers.ranked(column), "real"
         elif column.empty.any():  # the paper's method keeps the paper's maps
             logger.warning(
                 "A few values of the column %r dwarf the rest, so --method nlfm fills it with "
@@ -208,7 +208,7 @@ def _glfm_draws(
     return draws
 
 
-def _rows_to_fill(opened: Opened) -> dict[int, np.ndarray]:
+def _rows_to_fill(opened: ParsedTable) -> dict[int, np.ndarray]:
     """The rows to fill in each column, keyed by the column's position among the modelled ones."""
     wanted = np.column_stack([column.empty for column in opened.modelled])
     if opened.long:
@@ -231,7 +231,10 @@ def _rows_to_fill(opened: Opened) -> dict[int, np.ndarray]:
 
 
 def _fills(
-    opened: Opened, types: Sequence[str], rows: dict[int, np.ndarray], guesses: dict[int, Guesses]
+    opened: ParsedTable,
+    types: Sequence[str],
+    rows: dict[int, np.ndarray],
+    guesses: dict[int, Guesses],
 ) -> pd.DataFrame:
     """One row for each filled cell.
 
@@ -254,7 +257,7 @@ def _fills(
     return pd.DataFrame(parts, columns=names, dtype=object).astype(kinds).sort_values(names[:2])
 
 
-def _row_labels(opened: Opened) -> pd.Series:
+def _row_labels(opened: ParsedTable) -> pd.Series:
     """What the user calls each row: its entity, its label in a DataFrame, or its line."""
     if opened.long:
         return pd.Series(opened.long.entities, name="entity")
@@ -263,7 +266,7 @@ def _row_labels(opened: Opened) -> pd.Series:
     return pd.Series(opened.grid.numbers, name="row")
 
 
-def _cell_table(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
+def _cell_table(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     labels = _row_labels(opened)
     where = {
         labels.name: labels.to_numpy()[fills["row"]],
@@ -275,7 +278,7 @@ def _cell_table(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(where).join(rest.round({"probability": 4}))
 
 
-def _feature_table(opened: Opened, flags: np.ndarray) -> pd.DataFrame:
+def _feature_table(opened: ParsedTable, flags: np.ndarray) -> pd.DataFrame:
     """The rows' binary features as columns of 0 and 1, with the commonest feature first."""
     order = np.argsort(-flags.sum(axis=0), kind="stable")
     frame = pd.DataFrame(

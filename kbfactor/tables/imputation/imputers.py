@@ -1,18 +1,28 @@
-"""Guessing a column's empty cells, either from GLFM's draws or by the regressions of `auto`."""
+"""Guessing a column's empty cells, either from GLFM's draws or by the regressions of `auto`.
+
+When a few values dwarf the rest, as with p-values or one mistyped number, the column's mean is
+unlike any of its usual values, and a regression fits those few alone. Such a column is modelled by
+its normal scores: each value is replaced by the point of a standard normal that has the same rank.
+"""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import skew
+from scipy.special import ndtri
+from scipy.stats import rankdata, skew
 
-from kbfactor.compiled import THREADS
-from kbfactor.tables.choices import LEVELLED
+from kbfactor.core.choices import LEVELLED
+from kbfactor.core.compiled import THREADS
 from kbfactor.tables.imputation.linear import Linear
-from kbfactor.tables.imputation.ranks import normal_scores
 from kbfactor.tables.reading.columns import Column
-from kbfactor.tables.reading.numbers import standard_deviation
+from kbfactor.tables.reading.numbers import Style, standard_deviation
+
+# The standard deviation over the median distance from the median. It is 1.5 for a normal
+# distribution, 2 for an exponential one, and about 20 for a lognormal one whose sigma is 2.
+_MAX_SPREAD_RATIO = 20
 
 COVERAGE = 0.9
 _ENDS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
@@ -21,6 +31,33 @@ _TREES, _MAX_TREE_ROWS, _MAX_FITTED = 96, 4000, 20_000
 _MIN_FOR_TREES = 20
 _FAR_MISS = 0.15
 _ROWS_FOR_INTERVAL = 100  # an interval comes from the errors of at least this many similar guesses
+
+
+def is_very_skewed(column: Column) -> bool:
+    """Each value counts once, so that a column is not skewed merely by being mostly zero."""
+    values = np.unique(column.seen)
+    usual_distance = np.median(np.abs(values - np.median(values)))
+    return bool(standard_deviation(values) > _MAX_SPREAD_RATIO * usual_distance)
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    return ndtri(rankdata(values) / (len(values) + 1))
+
+
+def ranked(column: Column) -> Column:
+    """A copy of the column that holds the normal scores of its values."""
+    scores = column.values.copy()
+    scores[~np.isnan(scores)] = normal_scores(column.seen)
+    return replace(column, values=scores, style=Style(places=6))
+
+
+def nearest_values(column: Column, scale: Column, guesses: np.ndarray) -> np.ndarray:
+    """For each guess, the value of `column` whose counterpart in `scale` is nearest to it.
+
+    `scale` is the column itself, or its `ranked` copy.
+    """
+    steps = np.unique(scale.seen)
+    return np.unique(column.seen)[np.searchsorted((steps[1:] + steps[:-1]) / 2, guesses)]
 
 
 class Guesses(NamedTuple):

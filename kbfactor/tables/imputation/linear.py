@@ -6,7 +6,7 @@ is its mean under that Gaussian, given the other cells of its row.
 
 import numpy as np
 
-from kbfactor.compiled import compiled, in_parallel
+from kbfactor.core.compiled import compiled, in_parallel
 
 _ROUNDS = 12
 _FOLDS = 5

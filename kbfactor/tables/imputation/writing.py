@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats import workbook
 from kbfactor.data.formats.files import ending_of, open_bytes, open_text
 from kbfactor.data.formats.table import cell_text, chosen_sheet
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
-from kbfactor.errors import InputError
-from kbfactor.tables.reading.long import ROLES
+from kbfactor.tables.reading.grid import ROLES
 from kbfactor.tables.reading.numbers import looks_numeric
-from kbfactor.tables.reading.opening import Opened
+from kbfactor.tables.reading.opening import ParsedTable
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _ENDINGS = (*_SEPARATORS, ".xlsx", ".parquet")
@@ -28,7 +28,7 @@ def require_format(path: Path) -> None:
         raise InputError(f"A table's name must end in {', '.join(_ENDINGS)}, not {path.name}.")
 
 
-def filled_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
+def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     """The filled table as a DataFrame.
 
     A DataFrame or a Parquet file keeps its index and dtypes. Other files give their parsed values.
@@ -63,7 +63,7 @@ def filled_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def write_filled(opened: Opened, fills: pd.DataFrame, path: Path) -> None:
+def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
     """Write an edited copy of the source, or a new table if `path` names another format."""
     if isinstance(opened.source, pd.DataFrame) or is_rdf(opened.source):
         return write_frame(filled_frame(opened, fills), path)
@@ -114,7 +114,7 @@ def _write_bytes(path: Path, content: bytes) -> None:
     path.write_bytes(gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content)
 
 
-def _edits(opened: Opened, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _edits(opened: ParsedTable, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Split the fills into edits of the source's cells, and rows to add to a long table.
 
     An edit has the `number` of its row in the source, and the `place` of its column.
@@ -150,7 +150,7 @@ def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.
     return pd.Series(values, column.index, object).astype(column.dtype)
 
 
-def _parsed_frame(opened: Opened, fills: pd.DataFrame) -> pd.DataFrame:
+def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     cells = opened.grid.cells.copy()
     for place, column in enumerate(opened.columns):
         if column.levels is None and not column.reason:
@@ -179,7 +179,7 @@ def _exact_integer(text: str, number: float) -> int | float:
     return digits if number > 0 else -digits
 
 
-def _added_rows(opened: Opened, added: pd.DataFrame, value: str) -> list[list[Any]]:
+def _added_rows(opened: ParsedTable, added: pd.DataFrame, value: str) -> list[list[Any]]:
     if not opened.long:
         return []
     layout = opened.long.layout
@@ -190,7 +190,7 @@ def _added_rows(opened: Opened, added: pd.DataFrame, value: str) -> list[list[An
     return rows.tolist()
 
 
-def _edited_text(opened: Opened, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
+def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
     """The source's bytes, with each fill spliced in at its cell."""
     encoding = opened.options.encoding or "utf-8"
     # Python's other name for UTF-8, under which a byte-order mark is kept.
@@ -229,7 +229,7 @@ def _edited_text(opened: Opened, source: Path, separator: str, fills: pd.DataFra
     return "".join(pieces).encode(encoding)
 
 
-def _edited_workbook(opened: Opened, source: Path, fills: pd.DataFrame) -> bytes:
+def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> bytes:
     with open_bytes(source) as file:
         book = workbook.open_for_editing(file.read(), str(source))
     sheet = book[chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kbfactor.compiled import compiled
+from kbfactor.core.compiled import compiled
 
 MAX_FEATURES = 64
 _MAX_NEW = 4  # for one row at once, and more when alpha / rows is not small

@@ -6,7 +6,7 @@ Each level has a normal pseudo-observation of variance 1, and the level with the
 import numpy as np
 from scipy.special import log_ndtr
 
-from kbfactor.compiled import compiled
+from kbfactor.core.compiled import compiled
 
 _POINTS = 48  # of the midpoint rule over the winner's value
 # A look-up with a straight line between entries is within 5e-7, and ten times as fast.

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kbfactor.tables.models.buffet import resample_features
-from kbfactor.tables.models.cells import Cells, spans_of
 from kbfactor.tables.models.gaussian import by_precision
-from kbfactor.tables.models.likelihoods import Categorical, likelihood_for
+from kbfactor.tables.models.likelihoods import Categorical, Cells, likelihood_for, spans_of
 
 _WEIGHT_VARIANCE = 1.0  # in units of a column's noise
 _NOISE_SHAPE = _NOISE_SCALE = _FIRST_NOISE = 2.0

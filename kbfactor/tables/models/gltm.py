@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kbfactor.tables.models.cells import Cells, spans_of
 from kbfactor.tables.models.gaussian import by_precision
-from kbfactor.tables.models.likelihoods import likelihood_for
+from kbfactor.tables.models.likelihoods import Cells, likelihood_for, spans_of
 
 
 class GLTM:

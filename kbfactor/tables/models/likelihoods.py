@@ -1,4 +1,4 @@
-"""How each type makes a cell from Gaussian pseudo-observations.
+"""How each type makes a cell from Gaussian pseudo-observations, and a table of such cells.
 
 A likelihood holds one column's cells. Its methods take `rows`, the positions of some cells that
 have a value, and `means`, which has a row for each of those and a column for each
@@ -6,6 +6,8 @@ pseudo-observation.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -199,3 +201,37 @@ def likelihood_for(
     if kind == "count":
         return Count(values, map, values[seen].min())
     return Continuous(values, map, 0.01 if is_glfm else 0.001)
+
+
+class Cells(NamedTuple):
+    """`values` has NaN for a gap. `seen` and `hidden` list each column's rows of that kind."""
+
+    values: np.ndarray
+    seen: list[np.ndarray]
+    hidden: list[np.ndarray]
+
+    @classmethod
+    def of(cls, values: np.ndarray, hidden_share: float, random: np.random.Generator) -> "Cells":
+        """Hide a share of the cells at random.
+
+        A column's extremes are never hidden, so that every hidden cell is within the range of its
+        maps.
+        """
+        present = ~np.isnan(values)
+        hide = present & (random.random(values.shape) < hidden_share)
+        for extreme in (np.nanargmin, np.nanargmax):
+            hide[extreme(values, axis=0), np.arange(values.shape[1])] = False
+        return cls(values, *([*map(np.flatnonzero, own.T)] for own in (present & ~hide, hide)))
+
+
+def spans_of(likelihoods: Iterable[Likelihood]) -> tuple[list[slice], np.ndarray]:
+    """Lay the likelihoods' pseudo-observations side by side in one matrix.
+
+    Returns each likelihood's slice of the columns, and a mask of the columns whose weights are
+    learned rather than pinned at zero.
+    """
+    spans, free = [], list[bool]()
+    for own in likelihoods:
+        spans.append(slice(len(free), len(free) + own.width))
+        free += [True] * (own.width - 1) + [not own.is_pinned]
+    return spans, np.array(free)

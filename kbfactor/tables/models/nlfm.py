@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
 from kbfactor.tables.models.buffet import MAX_FEATURES
-from kbfactor.tables.models.cells import Cells
 from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.gltm import GLTM
+from kbfactor.tables.models.likelihoods import Cells
 
 Tick = Callable[[], object]  # called after each sweep
 HIDDEN_SHARE = 0.01

@@ -10,20 +10,92 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from kbfactor.errors import InputError, require_known
-from kbfactor.tables.choices import LEVELLED, TYPES
-from kbfactor.tables.reading import skipping
+from kbfactor.core.choices import LEVELLED, TYPES
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.text import tidy
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import Style, is_gap, parse
-from kbfactor.tables.reading.sentinels import likely_sentinels
-from kbfactor.text import tidy
 
 logger = logging.getLogger(__name__)
+
+# Nines (also 98 and 9997, for "refused" and the like), 777, 888, and the ends of 16-bit integers.
+_USUAL_CODES = re.compile(r"-?(9+[789]|9+\.9+|7{3,}|8{3,})|-[19]|-3276[78]|32767|65535")
+
+MAX_LEVELS = 200
+_MIN_RANGE = 1e-300  # below this, scaling a column overflows
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d:?\d\d)?"
+_DAY = (
+    r"-?\d{4}[-/](?:0\d|1[0-2])|-?\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    rf"|(?:\d\d?[-. ]+)?{_MONTH}[-, ]+(?:\d\d?(?:st|nd|rd|th)?,? )?\d\d(?:\d\d)?"
+)
+_DATE = re.compile(rf"(?:{_DAY})(?:[t ]{_TIME}|z)?|{_TIME}", re.IGNORECASE)
 
 _NEVER_A_LEVEL = ("", "?", "#N/A")
 _MIN_NUMERIC = 0.8  # if this share of a column's cells are numbers, the rest are stray words
 _FEW = 12  # among up to this many values, a frequent word is a level, as in 1, 2, 3, "more"
 _PADDED_CODE = re.compile("0[0-9]+")
+
+
+def likely_sentinels(values: np.ndarray) -> list[float]:
+    """The values that are spelled like a sentinel and lie far outside all the others.
+
+    A value is far when the step to the nearest of the others is longer than the stretch that the
+    nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
+    percentages of 0 to 95.
+    """
+    distinct = np.unique(values)
+    is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
+    codes, rest = distinct[is_code], distinct[~is_code]
+    if len(rest) < 2:
+        return []
+    quarter = max(1, len(rest) // 4)
+    low, high = 2 * rest[0] - rest[quarter], 2 * rest[-1] - rest[-1 - quarter]
+    if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
+        low = max(low, -1)
+    return codes[(codes < low) | (codes > high)].tolist()
+
+
+def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
+    """Why a column is skipped, or None. `seen` holds its numbers, or its positions in `levels`."""
+    distinct = len(np.unique(seen))
+    if fixed_type == "skipped":
+        return "as asked"
+    if distinct < 2:
+        return "constant" if distinct else "empty"
+    if np.ptp(seen) < _MIN_RANGE:
+        return f"varies by less than {_MIN_RANGE}"
+    if fixed_type in LEVELLED and distinct > MAX_LEVELS:
+        raise InputError(f"A column of {distinct:,} levels is past the limit of {MAX_LEVELS}.")
+    if fixed_type:
+        return None
+    if levels is None:
+        return "identifier" if distinct == len(seen) and _are_serial(seen) else None
+    if np.mean([bool(_DATE.fullmatch(level)) for level in levels]) >= 0.8:
+        return "dates"
+    if 2 * distinct > len(seen) and np.mean([len(level.split()) for level in levels]) >= 4:
+        return "free text"
+    if distinct > max(2, 0.9 * len(seen)):
+        return "identifier"
+    if distinct > MAX_LEVELS:
+        return f"{distinct:,} levels, past the limit of {MAX_LEVELS}"
+    return None
+
+
+def _are_serial(numbers: np.ndarray) -> bool:
+    """Whether distinct numbers look like identifiers.
+
+    They do if they are whole, and nearly fill their range, rise from row to row, or are long and of
+    one length.
+    """
+    if (numbers % 1).any() or numbers.min() < 0 or len(numbers) < 5:
+        return False
+    spread = (np.ptp(numbers) + 1) / len(numbers)
+    if len(numbers) < 20:
+        return spread == 1
+    lengths = np.floor(np.log10(numbers + 0.5))
+    is_long = 6 <= lengths.min() < 24 and np.mean(lengths == lengths.max()) > 0.85
+    return bool(spread < 3 or (spread < 50 and (np.diff(numbers) > 0).all()) or is_long)
 
 
 @dataclass
@@ -130,7 +202,7 @@ class _Texts:
         pairs = zip(values.tolist()[::-1], self._texts[::-1], strict=True)
         column.spellings = {value: text for value, text in pairs if not np.isnan(value)}
         column.fixed_type = kind
-        column.reason = skipping.reason(column.seen, column.levels, kind)
+        column.reason = reason(column.seen, column.levels, kind)
         if column.levels is not None and not column.reason:
             self._note(self._gaps & ~self._absent, "is kept as a level; --missing makes it a gap")
             spellings = Counter(level.casefold().rstrip(".") for level in column.levels)

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource, cell_text
 from kbfactor.data.reading.long_tables import is_rdf
-from kbfactor.errors import InputError
 from kbfactor.tables.reading.columns import Column, read_columns
-from kbfactor.tables.reading.grid import Grid, read_grid
-from kbfactor.tables.reading.long import Long, read_long
+from kbfactor.tables.reading.grid import Grid, Long, read_grid, read_long
 
 
-class Opened(NamedTuple):
+class ParsedTable(NamedTuple):
     source: TableSource
     options: ReadOptions
     grid: Grid
@@ -39,7 +38,7 @@ def open_source(
     columns: str | Sequence[Any] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-) -> Opened:
+) -> ParsedTable:
     options = ReadOptions(columns, encoding, sheet)
     pivoted = read_long(source, options, header) if long or is_rdf(source) else None
     if columns is not None and not pivoted:
@@ -54,7 +53,7 @@ def open_source(
         for place, column in enumerate(found):
             dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else place]
             column.is_closed = isinstance(dtype, pd.CategoricalDtype)
-    return Opened(source, options, grid, found, pivoted)
+    return ParsedTable(source, options, grid, found, pivoted)
 
 
 def values_of(columns: Sequence[Column]) -> np.ndarray:

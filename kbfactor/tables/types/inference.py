@@ -1,7 +1,8 @@
 """`kbfactor.infer_types`: run the chosen method, and describe each column."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from inspect import signature
 from itertools import pairwise
@@ -10,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
+from kbfactor.core.choices import TYPE_METHODS
+from kbfactor.core.errors import InputError, require_keywords, require_known
+from kbfactor.core.files import new_file, require_free
+from kbfactor.core.progress import progress_bar
 from kbfactor.data.formats.table import TableSource
-from kbfactor.errors import InputError, require_keywords, require_known
-from kbfactor.outputs import new_file, require_free
-from kbfactor.tables.choices import TYPE_METHODS
 from kbfactor.tables.models import nlfm
-from kbfactor.tables.models.cells import Cells
 from kbfactor.tables.models.glfm import GLFM
-from kbfactor.tables.progress import working
+from kbfactor.tables.models.likelihoods import Cells
 from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.opening import open_source, values_of
 from kbfactor.tables.types.auto import Judge, Weights
@@ -31,6 +33,16 @@ _MEANINGS = {
     "auto": "Weights are relative support under simple models and fixed priors",
     "nlfm": "Weights are the shares of a column's cells that each type explains",
 }
+
+
+@contextmanager
+def working(title: str, steps: int, shown: bool) -> Iterator[Callable[[], object]]:
+    """Show a progress bar, and yield the function that advances it by one step.
+
+    Meanwhile BLAS uses one thread, because more threads only slow down such small matrix products.
+    """
+    with progress_bar(title, steps, shown) as advance, threadpool_limits(1, "blas"):
+        yield lambda: advance(1)
 
 
 class Inference(NamedTuple):

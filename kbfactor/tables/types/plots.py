@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kbfactor.errors import InputError
-from kbfactor.tables.choices import TYPES
-from kbfactor.text import printable
+from kbfactor.core.choices import TYPES
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import printable
 
 _FORMATS = (".png", ".svg", ".pdf")
 _LONGEST_NAME = 40

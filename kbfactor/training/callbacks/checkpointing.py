@@ -6,9 +6,9 @@ from typing import Any
 
 import keras
 
-from kbfactor.backend.buffers import aligned_copy
-from kbfactor.backend.loops import Watcher
-from kbfactor.backend.sharing import as_tensor, view_of
+from kbfactor.kernels.buffers import aligned_copy
+from kbfactor.models.backend.loops import Watcher
+from kbfactor.models.backend.sharing import as_tensor, view_of
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.training.callbacks.monitors import Logs
 

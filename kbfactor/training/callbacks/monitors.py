@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from kbfactor.backend.buffers import aligned_copy, aligned_zeros
-from kbfactor.backend.loops import Watcher
-from kbfactor.backend.sharing import as_tensor, tensor_of, view_of
-from kbfactor.errors import InputError
+from kbfactor.core.errors import InputError
+from kbfactor.kernels.buffers import aligned_copy, aligned_zeros
+from kbfactor.models.backend.loops import Watcher
+from kbfactor.models.backend.sharing import as_tensor, tensor_of, view_of
 
 Logs = dict[str, Any]
 _FLOATS_AT_ONCE = 2**20  # so that no whole table is copied on the way

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from kbfactor.backend.loops import Watcher
+from kbfactor.models.backend.loops import Watcher
 from kbfactor.training.callbacks.monitors import Logs
 
 _EPOCHS_BETWEEN_LINES = 5  # when there are no checks

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kbfactor import backend
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset
-from kbfactor.errors import InputError
-from kbfactor.scorers.base import SCORERS
-from kbfactor.settings import Settings
+from kbfactor.models import backend
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.configure.parts import suits_compiled_softmax
 
 # Of a table while it trains: itself, AdaGrad's sums, the epochs' mean, and the best so far.

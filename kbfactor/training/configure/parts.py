@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.settings import BASELINES, PATHS, Settings, split_sum
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import pair_keys
-from kbfactor.errors import InputError, require_known
-from kbfactor.losses import LOSSES
-from kbfactor.scorers.base import SCORERS
-from kbfactor.scorers.tensor import QueryScorer
-from kbfactor.settings import BASELINES, PATHS, Settings, split_sum
+from kbfactor.models.losses import LOSSES
+from kbfactor.models.scorers.base import SCORERS
+from kbfactor.models.scorers.tensor import QueryScorer
 
 logger = logging.getLogger(__name__)
 

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings
+from kbfactor.core.workers import current_workers
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.splits.splitting import with_validation
 from kbfactor.data.statistics import check_leaks
-from kbfactor.errors import InputError
-from kbfactor.scorers.base import SCORERS
-from kbfactor.settings import Settings
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.configure.memory import require_memory
 from kbfactor.training.configure.parts import require_rows_to_average, resolve_parts
-from kbfactor.training.configure.presets import resolve_settings
 from kbfactor.training.fast.sizing import settings_for
 from kbfactor.training.paper.sizing import sized_for_ijcai
 from kbfactor.training.partitioned.sizing import partition_count, require_partitionable
-from kbfactor.workers import current_workers
 
 
 def settle(

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
+from kbfactor.core.errors import ClusterError, InputError
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.errors import ClusterError, InputError
 from kbfactor.kernels.row_update import RowGradients
-from kbfactor.settings import Settings
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks.checkpointing import state_variables
 from kbfactor.training.distributed.gradients import summed

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kbfactor.compiled import compiled
+from kbfactor.core.compiled import compiled
 from kbfactor.kernels.row_update import RowGradients
 
 

@@ -5,8 +5,8 @@ import os
 import re
 from typing import Any, NamedTuple, NoReturn
 
-from kbfactor.errors import InputError
-from kbfactor.settings import Settings
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
 
 _JOBS = ("chief", "master", "worker")  # the first task in this order is the chief
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'

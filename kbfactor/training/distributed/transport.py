@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kbfactor.errors import ClusterError, InputError
+from kbfactor.core.errors import ClusterError, InputError
 
 SECONDS_TO_COME = 90
 _SECONDS_TO_ANSWER = 45

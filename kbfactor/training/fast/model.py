@@ -6,13 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from kbfactor import backend
-from kbfactor.backend import Tensor
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.kernels.softmax import NO_RIVAL
-from kbfactor.model import Model
-from kbfactor.objective import Batch
-from kbfactor.scorers.tensor import QueryScorer
+from kbfactor.models import backend
+from kbfactor.models.backend import Tensor
+from kbfactor.models.model import Model
+from kbfactor.models.objective import Batch
+from kbfactor.models.scorers.tensor import QueryScorer
 from kbfactor.training.fast.sampling import BatchSampler
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kbfactor.compiled import shares
+from kbfactor.core.compiled import shares
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
-from kbfactor.settings import Settings
 
 # Under the full penalty, a sparse graph's vectors stay near zero for epochs. One such epoch is
 # needed, to clear the noise of AdaGrad's first steps. A light one then lets the signal grow.

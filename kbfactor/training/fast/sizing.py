@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, query_keys
-from kbfactor.settings import Settings
 
 _MIN_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks

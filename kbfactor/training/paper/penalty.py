@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import keras
 
-from kbfactor.budget import never
+from kbfactor.core.budget import never
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
-from kbfactor.errors import InputError
-from kbfactor.inference.state import Trials
-from kbfactor.model import Model
-from kbfactor.settings import Settings
-from kbfactor.text import say
+from kbfactor.models.model import Model
+from kbfactor.store.state import Trials
 from kbfactor.training.build import build_batches, build_model
 from kbfactor.training.callbacks.monitors import Deadline, FiniteLoss
 from kbfactor.training.validation import valid_mrr
@@ -49,7 +49,7 @@ def pick_penalty(
             watchers = [FiniteLoss(), Deadline(out_of_time)]
             model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=watchers)
 
-    say(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
+    log_progress(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
     others = build_model(facts, settings, set(settings.scorers) - {"f"})
     train(others)
     without_f = valid_mrr(others, data, settings)
@@ -59,7 +59,7 @@ def pick_penalty(
         train(f)
         mrr = valid_mrr(Model([*others.scorers, *f.scorers]), data, settings)
         trials.append({"penalty": penalty, "valid_mrr": mrr})
-        say(progress, f"penalty {penalty:g}  valid MRR {mrr:.4f}")
+        log_progress(progress, f"penalty {penalty:g}  valid MRR {mrr:.4f}")
         if abs(mrr - without_f) < _SAME_MRR or out_of_time():
             break
     best = max(reversed(trials), key=lambda trial: trial["valid_mrr"])

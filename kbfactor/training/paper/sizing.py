@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
 
 _SPARSE = 10  # training facts for each entity
 

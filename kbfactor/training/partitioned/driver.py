@@ -7,14 +7,14 @@ from typing import Any
 
 import keras
 
-from kbfactor.backend.loops import Watcher
-from kbfactor.backend.sharing import InPlace
+from kbfactor.core.settings import Settings
+from kbfactor.core.workers import Workers
 from kbfactor.data.dataset import Facts
-from kbfactor.settings import Settings
+from kbfactor.models.backend.loops import Watcher
+from kbfactor.models.backend.sharing import InPlace
 from kbfactor.training.partitioned.schedule import Schedule, Task, draw_schedule, pairings
 from kbfactor.training.partitioned.sizing import task_bytes
 from kbfactor.training.partitioned.task import Outcome, Rows, merge_relations, train_task
-from kbfactor.workers import Workers
 
 
 class PartitionedFit:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
+from kbfactor.core.workers import Node
 from kbfactor.data.dataset import Facts
-from kbfactor.errors import InputError
-from kbfactor.scorers.base import SCORERS
-from kbfactor.settings import Settings
+from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.configure.parts import suits_compiled_softmax
-from kbfactor.workers import Node
 
 _COPIES = 3  # of a task's parts: as they arrive, as they train, and as they leave
 _OVERHEAD = 0.3e9  # bytes, for Python and the facts

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import RELATION
 from kbfactor.kernels.row_update import update_rows
 from kbfactor.kernels.trilinear_step import TrilinearStep
-from kbfactor.settings import Settings
 from kbfactor.training.fast.sampling import BatchSampler
 from kbfactor.training.partitioned.schedule import Task
 

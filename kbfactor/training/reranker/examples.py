@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbfactor.core.workers import parallel_map
 from kbfactor.ranking.held_out import Block
-from kbfactor.rerank.reranker import Reranker
-from kbfactor.rerank.shortlists import Shortlists
-from kbfactor.workers import spread
+from kbfactor.reranker.reranker import Reranker
+from kbfactor.reranker.shortlists import Shortlists
 
 RIVALS = 39
 NO_FOLD = -1  # every network learns from these
@@ -39,7 +39,9 @@ def join(parts: list[Examples]) -> Examples:
 
 def shortlists_of(reranker: Reranker, blocks: Sequence[Block]) -> Iterator[Shortlists]:
     """Each block's lists, which are made in a task."""
-    return spread(lambda own: reranker.shortlist(own.queries)[1], map(Block.without_labels, blocks))
+    return parallel_map(
+        lambda own: reranker.shortlist(own.queries)[1], map(Block.without_labels, blocks)
+    )
 
 
 def examples_of(

@@ -1,4 +1,4 @@
-"""From embeddings and facts to the rules, the re-rankers, and the verdict on them."""
+"""From embeddings and facts to the rules, the re-rankers, and their figures on validation."""
 
 import logging
 import math
@@ -8,26 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from kbfactor.adapter import for_scoring
-from kbfactor.budget import Budget
+from kbfactor.core.budget import Budget
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
-from kbfactor.inference.state import TrainingSummary
-from kbfactor.model import Model
-from kbfactor.nodes.index import NodeIndex
+from kbfactor.models.adapter import for_scoring
+from kbfactor.models.model import Model
 from kbfactor.ranking.held_out import Block, first_blocks, held_out_blocks
-from kbfactor.rerank.features.counts import IN_REHEARSAL
-from kbfactor.rerank.network import Network
-from kbfactor.rerank.reranker import Reranker
-from kbfactor.rerank.shortlists import Shortlists
-from kbfactor.rerank.weights import PATHS, PRETRAINED, WITHOUT_NODES, RerankerWeights, network_name
-from kbfactor.settings import Settings
-from kbfactor.store.pretrained import pretrained_curves, pretrained_network
-from kbfactor.text import say
+from kbfactor.reranker.features.counts import IN_REHEARSAL
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.reranker import Network, Reranker
+from kbfactor.reranker.shortlists import Shortlists
+from kbfactor.reranker.weights import (
+    PATHS,
+    PRETRAINED,
+    WITHOUT_NODES,
+    RerankerWeights,
+    network_name,
+)
+from kbfactor.store.paths_file import pretrained_curves, pretrained_network
+from kbfactor.store.state import TrainingSummary
 from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
-from kbfactor.training.reranker.fitted import Fitted
-from kbfactor.training.reranker.judging import Judgement, judge
-from kbfactor.training.reranker.learning import fit_network
-from kbfactor.training.reranker.rehearsal import rehearse
+from kbfactor.training.reranker.network import fit_network
+from kbfactor.training.reranker.rehearsal import EvidenceModels, rehearse
+from kbfactor.training.reranker.validation import ValidationResult, judge
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +42,8 @@ _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
 _LINK_FEATURES = ("linked directly", "odds at length 1")
 # The shares of `--minutes` by which each stage ends.
 EMBEDDINGS_END, _RULES_END, _LISTS_END, _NETWORK_END = 0.45, 0.52, 0.8, 0.92
+
+_NEW_ID = 2**30  # past every id that a network met
 
 
 @dataclass
@@ -70,14 +76,14 @@ class Trainer:
         if nodes:
             plain = replace(fitted, nodes=None).reranker(settings.shortlist)
             lessons[WITHOUT_NODES] = _Lessons(plain, _FEW_QUERIES)
-        say(
+        log_progress(
             self.progress, f"Walking paths for {sum(len(own.queries) for own in blocks):,} queries."
         )
         for own in lessons.values():
             self._study(own, own.reranker, blocks, is_rehearsal=False)
         rehearsals = self._rehearse(lessons, nodes)
 
-        say(self.progress, "Fitting the re-ranker.")
+        log_progress(self.progress, "Fitting the re-ranker.")
         networks = {key: self._network(own) for key, own in lessons.items()}
         reranker = replace(lessons[name].reranker, network=networks[name])
         found = judge(self.data, reranker, blocks, lessons[name].shortlists, settings.calibrate)
@@ -99,9 +105,9 @@ class Trainer:
         self, model: Model, summary: TrainingSummary, paths: RerankerWeights
     ) -> tuple[RerankerWeights, TrainingSummary]:
         """Keep an earlier run's re-rankers and its verdict. The rules and calibration are new."""
-        settings, fitted, found = self.settings, self._fitted(model, None), Judgement()
+        settings, fitted, found = self.settings, self._fitted(model, None), ValidationResult()
         if summary.uses_reranker:
-            say(self.progress, "Checking the earlier run's re-ranker.")
+            log_progress(self.progress, "Checking the earlier run's re-ranker.")
             reranker = paths.reranker(fitted.index, settings.shortlist, fitted.embeddings)
             blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _FEW_QUERIES)
             lists = list(shortlists_of(reranker, blocks))
@@ -113,11 +119,11 @@ class Trainer:
         report = (summary.paths or {}) | self._report(fitted, found) | {"rehearsals": 0}
         return replace(paths, **fitted.learned), replace(summary, paths=report)
 
-    def _fitted(self, model: Model, nodes: NodeIndex | None) -> Fitted:
-        say(self.progress, "Mining rules.")
+    def _fitted(self, model: Model, nodes: NodeIndex | None) -> EvidenceModels:
+        log_progress(self.progress, "Mining rules.")
         embeddings = for_scoring(model) if model.corrupts else None
         given = self.data.training_facts(), self.settings, embeddings, nodes
-        return Fitted.of(*given, self.budget.until(_RULES_END), self.progress)
+        return EvidenceModels.of(*given, self.budget.until(_RULES_END), self.progress)
 
     def _study(
         self, lessons: _Lessons, reranker: Reranker, blocks: list[Block], is_rehearsal: bool
@@ -148,7 +154,7 @@ class Trainer:
         for done in range(settings.rehearsals):
             if out_of_time(seconds):
                 return done
-            say(
+            log_progress(
                 self.progress,
                 f"Rehearsal {done + 1}/{settings.rehearsals}: a fit with some facts hidden.",
             )
@@ -174,7 +180,7 @@ class Trainer:
         )
         return Network(shortlister.names, arrays, shortlister.sources)
 
-    def _report(self, fitted: Fitted, found: Judgement) -> dict[str, Any]:
+    def _report(self, fitted: EvidenceModels, found: ValidationResult) -> dict[str, Any]:
         sides = self.settings.sides
         return {
             "rules": len(fitted.index.rules.keys),
@@ -182,7 +188,9 @@ class Trainer:
             "valid_mrr_with": found.mrr(found.after, sides),
         }
 
-    def _verdict(self, fitted: Fitted, found: Judgement, report: dict[str, Any]) -> dict[str, Any]:
+    def _verdict(
+        self, fitted: EvidenceModels, found: ValidationResult, report: dict[str, Any]
+    ) -> dict[str, Any]:
         """A few queries can seldom prove a gain, so with those only a loss counts against paths."""
         is_lenient = (
             self.settings.target or fitted.nodes or len(self.data.ids["valid"]) < _ENOUGH_FACTS
@@ -195,3 +203,22 @@ class Trainer:
         )
         logger.warning(note)
         return {"used": False, "note": note}
+
+
+def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> RerankerWeights:
+    """The rules of the result are still the earlier graph's, and must be mined again."""
+    entity_ids, relation_ids = data.ids_in(earlier)
+    directed = (2 * relation_ids[:, None] + [0, 1]).ravel()
+    networks = {}
+    for name, network in paths.networks.items():
+        # With a vector of zeros, a new relation is ranked like any other.
+        is_kept = (directed >= 0) | (name == PRETRAINED)  # whose vectors are all the same
+        vectors = network.arrays["step_vectors"][:, directed] * is_kept[:, None]
+        networks[name] = network._replace(arrays={**network.arrays, "step_vectors": vectors})
+
+    unseen = earlier.training_facts().entity_count
+    fold_ids = {}
+    for kind, ids in (("entities", np.append(entity_ids, unseen)), ("steps", directed)):
+        first = paths.fold_ids[kind][ids] if paths.fold_ids else ids
+        fold_ids[kind] = np.where(ids >= 0, first, _NEW_ID + np.arange(len(ids)))
+    return replace(paths, networks=networks, fold_ids=fold_ids)

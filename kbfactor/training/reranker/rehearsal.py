@@ -5,19 +5,24 @@ them, so their features look nothing like those of a new fact.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from kbfactor.adapter import for_scoring
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
-from kbfactor.nodes.index import NodeIndex
+from kbfactor.models.adapter import for_scoring
 from kbfactor.ranking.calibration import MIN_FACTS
 from kbfactor.ranking.held_out import Block, held_out_blocks
-from kbfactor.settings import Settings
+from kbfactor.reranker.embeddings.interface import Embeddings
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.reranker import Reranker
+from kbfactor.reranker.weights import RerankerWeights
 from kbfactor.training.fit import fit
-from kbfactor.training.reranker.fitted import Fitted
+from kbfactor.training.reranker.tower import with_tower
 
 HIDDEN_SHARE = 0.2
 _OTHERS_SHARE = 0.05
@@ -26,9 +31,43 @@ _MAX_OF_A_RELATION = 0.25
 _LONE_SHARE, _MAX_LONE_FACTS = 0.1, 10  # of the hidden facts; of an entity that may lose them all
 
 
+@dataclass(frozen=True)
+class EvidenceModels:
+    index: PathIndex
+    embeddings: Embeddings | None
+    nodes: NodeIndex | None
+
+    @classmethod
+    def of(
+        cls,
+        facts: Facts,
+        settings: Settings,
+        embeddings: Embeddings | None,
+        nodes: NodeIndex | None,
+        out_of_time: Callable[[], bool],
+        progress: bool = False,
+    ) -> Self:
+        """Mine the rules, and fit the text tower."""
+        graph = replace(facts, entity_count=len(nodes.is_described) - 1) if nodes else facts
+        index = PathIndex.mined(graph, settings, out_of_time, progress=progress)
+        return cls(
+            index, embeddings, nodes and with_tower(nodes, facts, settings.seed, out_of_time)
+        )
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """Its fields of `RerankerWeights`."""
+        return {"rules": self.index.rules, "nodes": self.nodes and self.nodes.model}
+
+    def reranker(self, size: int) -> Reranker:
+        """With no network yet, and so with every feature."""
+        unfitted = RerankerWeights(self.index.rules)
+        return unfitted.reranker(self.index, size, self.embeddings, self.nodes)
+
+
 def rehearse(
     data: Dataset, settings: Settings, nodes: NodeIndex | None, out_of_time: Callable[[], bool]
-) -> tuple[Fitted, list[Block]]:
+) -> tuple[EvidenceModels, list[Block]]:
     """A fit with these `settings`, and the queries for what was hidden from it."""
     random = np.random.default_rng(settings.seed)
     facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
@@ -39,7 +78,7 @@ def rehearse(
     if settings.learns:
         unchecked = replace(settings, check_every=0)
         embeddings = for_scoring(fit(data, unchecked, out_of_time=out_of_time, facts=facts)[0])
-    fitted = Fitted.of(facts, settings, embeddings, nodes, out_of_time)
+    fitted = EvidenceModels.of(facts, settings, embeddings, nodes, out_of_time)
     return fitted, held_out_blocks(data, hidden, settings.seed, 2 * len(hidden))
 
 

@@ -1,0 +1,160 @@
+"""Gathering what the page says of a run, and writing it."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from kbfactor import __version__
+from kbfactor.api.report import drawing
+from kbfactor.api.report.reliability import TOP, lead_reliability, reliability
+from kbfactor.core.errors import InputError
+from kbfactor.core.files import new_file, records, require_free
+from kbfactor.core.text import printable
+from kbfactor.curation.audit.finder import find_doubts
+from kbfactor.curation.discovery.finder import Request, basis_of_probabilities, find_leads
+from kbfactor.curation.duplicates.finder import Finder
+from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.statistics import stats
+from kbfactor.inference.evaluation import evaluate
+from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.rankers import ranker_without_nodes
+from kbfactor.inference.reasons.wording import verb_of
+from kbfactor.ranking.metrics import paired_difference
+from kbfactor.ranking.ranks import rank
+from kbfactor.reranker.embeddings.model import FORMS, summed
+from kbfactor.reranker.weights import WITHOUT_NODES
+from kbfactor.store.paths_file import pretrained_network
+
+_MIN_SCORE = 0.1  # of the duplicates that are shown
+_BASELINES = {
+    "mfreq-relation": "each relation's commonest answers",
+    "mfreq-entity": "each entity's commonest partners",
+}
+
+
+def write_report(
+    predictor: Predictor,
+    out: Path,
+    top: int,
+    missing_share: float | None,
+    overwrite: bool,
+    say: Callable[[str], None],
+) -> None:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"The report is a web page, so its name must end in .html, not {out.name}."
+        )
+    run = predictor.run
+    require_free(out, overwrite, run.data.inputs)
+    held = run.data.only(run.settings.target).ids
+    split = next((name for name in ("test", "valid") if len(held[name])), None)
+    page: dict[str, Any] = {"run": run.overview(), "stats": stats(run.data), "split": split}
+    if split:
+        say(f"Ranking the {split} split, beside the baselines.")
+        page |= _accuracy(predictor, split)
+    checks = {}
+    if split == "test" and predictor.scorer.ranker.calibration:
+        checks["predict"] = reliability(predictor.scorer, held["test"])
+    if top:
+        say("Searching for new facts.")
+        request = Request(
+            run.settings.target, top, True, missing_share=missing_share, is_silent=True
+        )
+        leads = find_leads(predictor, request, ReadOptions(), None, False, lambda line: None)
+        page |= {
+            "facts": records(leads),
+            "basis": basis_of_probabilities(predictor, leads.attrs["missing_share"]),
+        }
+        if split == "test":
+            say("Checking their probabilities, with the test facts hidden.")
+            checks = {"discover": lead_reliability(predictor), **checks}
+        page |= _flaws(predictor, top, say)
+    page["checks"] = {name: _reliability(bins) for name, bins in checks.items() if len(bins)}
+    page["reviewed"] = _reviewed(predictor)
+    text = _template().render(
+        **page,
+        curves=_curves(run.summary.history_table()),
+        relation_names=run.data.names.relations,
+        verb_of=verb_of,
+        draw_path=drawing.path,
+        version=__version__,
+    )
+    with new_file(out, overwrite) as staged:
+        staged.write_text(text, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("kbfactor.api.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template("page.html")
+
+
+def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
+    own, data = evaluate(predictor, split), predictor.data
+    ranked = partial(rank, data, split=split, sides=own.sides, relation=own.relation)
+    baselines = {}
+    for name in _BASELINES:
+        baseline = FORMS[name](FORMS[name].count(predictor.trained))
+        baselines[name] = ranked(summed([baseline.block_scorer], len(data.entities)))
+    best = max(baselines, key=lambda name: baselines[name].mrr)
+    without = None
+    if predictor.run.paths and WITHOUT_NODES in predictor.run.paths.networks:
+        plain = predictor.scorer_of(ranker_without_nodes(predictor.run, predictor.graph))
+        without = evaluate(predictor, split, scorer=plain).to_dict()
+    return {
+        "metrics": own.to_dict(),
+        "without_nodes": without,
+        "baselines": {name: result.to_dict() for name, result in baselines.items()},
+        "baseline_words": _BASELINES,
+        "best_baseline": best,
+        "gain": paired_difference(baselines[best].ranks, own.ranks, 0).loc["mrr"].to_dict(),
+        "trained": data.train["relation"].value_counts().to_dict(),
+    }
+
+
+def _flaws(predictor: Predictor, top: int, say: Callable[[str], None]) -> dict[str, Any]:
+    pairs = predictor.once(Finder).best(top, explain=True)
+    found: dict[str, Any] = {"duplicates": records(pairs[pairs["score"] >= _MIN_SCORE])}
+    try:
+        doubts = find_doubts(
+            predictor, predictor.run.settings.target, top, True, pretrained_network, say
+        )
+    except InputError as error:  # the graph is too small
+        return found | {"doubts": [], "no_doubts": str(error)}
+    return found | {"doubts": records(doubts), "no_doubts": "Every fact has been reviewed."}
+
+
+def _reviewed(predictor: Predictor) -> list[dict[str, Any]]:
+    """The reviewed leads by relation, with their count and how many were accepted."""
+    if (leads := predictor.run.verdicts.leads()).empty:
+        return []
+    return records(leads.groupby("relation")["is_true"].agg(["size", "sum"]).reset_index())
+
+
+def _reliability(bins: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "x": drawing.axis("stated probability", bins["said"].tolist(), True, unit=True),
+        "y": drawing.axis("share in the test split", bins["true"].tolist(), False, unit=True),
+        "bins": records(bins),
+        "error": np.average((bins["said"] - bins["true"]).abs(), weights=bins["count"]),
+        "top": TOP,
+    }
+
+
+def _curves(history: pd.DataFrame) -> list[tuple[drawing.Axis, drawing.Axis]]:
+    curves = []
+    for column, title in (("loss", "training loss"), ("valid_mrr", "validation MRR")):
+        if len(rows := history.dropna(subset=column)):
+            epochs = drawing.axis("epoch", rows["epoch"].tolist(), True)
+            curves.append((epochs, drawing.axis(title, rows[column].tolist(), False)))
+    return curves

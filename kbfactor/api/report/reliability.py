@@ -1,0 +1,52 @@
+"""Do a run's probabilities come true? The test split tells."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.curation.discovery.discoverer import Discoverer, Wishes
+from kbfactor.data.dataset import find_triples
+from kbfactor.data.verdicts import Verdicts
+from kbfactor.inference.answer_scorer import AnswerScorer
+from kbfactor.inference.predictor import Predictor
+from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
+from kbfactor.ranking.top import best_places
+
+TOP = 10
+_BINS = 10
+_MAX_QUERIES, _MAX_LEADS = 2000, 1000
+
+
+def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
+    """For `predict`, on the best new answers to test queries."""
+    data, seen = scorer.data, []
+    earlier = answers_by_side(np.vstack([data.ids["train"], data.ids["valid"]]))
+    score = scorer.block_scorer()
+    for block in held_out_blocks(data, test, 0, _MAX_QUERIES):
+        scores = np.asarray(score(block.queries))
+        new = scores.copy()
+        new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
+        rows, candidates = best_places(new, TOP)
+        said = scorer.columns(block.queries, scores, rows, candidates, False)["probability"]
+        seen.append(pd.DataFrame({"said": said, "true": block.holds(rows, candidates)}))
+    return _binned(pd.concat(seen, ignore_index=True))
+
+
+def lead_reliability(predictor: Predictor) -> pd.DataFrame:
+    """For `discover`, in a search from which the test facts are hidden, and so are missing."""
+    run, target = predictor.run, predictor.run.settings.target
+    data, held = run.data, run.data.only(target)
+    hidden = replace(data, ids={**data.ids, "test": data.ids["test"][:0]})
+    blind = Predictor(run._replace(data=hidden, verdicts=Verdicts()))
+    wishes = Wishes(blind.reviewed, len(held.ids["test"]) / len(held.known()))
+    count = min(_MAX_LEADS, len(held.ids["test"]))
+    leads = Discoverer(blind).best(target, count, lambda line: None, wishes)
+    found = find_triples(leads.triples, data.ids["test"]) >= 0
+    return _binned(pd.DataFrame({"said": leads.chances, "true": found}))
+
+
+def _binned(answers: pd.DataFrame) -> pd.DataFrame:
+    """For each tenth of probability: its answers' `count`, `said` mean and `true` share."""
+    groups = answers.groupby(np.minimum(answers["said"] * _BINS, _BINS - 1).astype(int).to_numpy())
+    return groups.mean().assign(count=groups.size())

@@ -1,0 +1,96 @@
+"""The options of `compare`, `report`, `export`, `train` and `serve`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass
+from typing import TYPE_CHECKING
+
+from kbfactor.core.errors import InputError
+from kbfactor.core.options import Request, option
+from kbfactor.curation.requests import MissingShareOption
+from kbfactor.inference.requests import ProgressOption, RankingOptions, RayOption
+
+if TYPE_CHECKING:
+    from kbfactor.api.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareRequest(RankingOptions):
+    seed: int = option(0, "The seed of the bootstrap that gives the intervals.", least=0)
+
+
+@dataclass(frozen=True)
+class ReportRequest(ProgressOption, MissingShareOption):
+    out: str | os.PathLike[str] = option(MISSING, "The page's file.", metavar="FILE.html")
+    overwrite: bool = option(False, "Replace that file if it exists.")
+    top: int = option(
+        20, "The number of new facts, and the most doubts and duplicates.", least=0, most=1000
+    )
+
+
+@dataclass(frozen=True)
+class ExportRequest(Request):
+    out: str | os.PathLike[str] | None = option(
+        None,
+        "A folder for the embeddings, as HDF5 and as TSV for the Embedding Projector.",
+        metavar="DIR",
+    )
+    accepted: str | os.PathLike[str] | None = option(
+        None,
+        "A file for the accepted facts: .parquet, .ttl, .nt, .neo4j.csv, .csv, .tsv or .xlsx. The "
+        "stated facts that were rejected go to a second file, with .removals before that ending.",
+        metavar="FILE",
+    )
+    overwrite: bool = option(False, "Replace those files if they exist.")
+
+    def __post_init__(self) -> None:
+        if (self.out is None) == (self.accepted is None):
+            raise InputError(
+                "Give either --out DIR for the embeddings, or --accepted FILE for accepted facts."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainRequest(RayOption):
+    """Where a run starts and where it goes. `Settings` and `ReadOptions` have the other options."""
+
+    out: str | os.PathLike[str] | None = option(
+        None,
+        "The folder to save the run in. The command's default is runs/DATA-MODEL.",
+        metavar="RUN",
+    )
+    overwrite: bool = option(False, "Replace the run that is in that folder.")
+    resume: bool = option(False, "Go on with the unfinished run in that folder.")
+    from_run: Run | str | os.PathLike[str] | None = option(
+        None,
+        "Update this earlier run with DATA, and keep its splits. That is faster than starting "
+        "again.",
+        metavar="RUN",
+        flag="from",
+    )
+    all_facts: bool = option(
+        False,
+        "Train on the held-out facts too. Such a run is for real use, and cannot be evaluated.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeRequest(ProgressOption):
+    port: int = option(8000, "The port to listen on, or 0 for a free one.", least=0, most=65535)
+    host: str = option("127.0.0.1", "The address to listen on. Any but loopback needs a token.")
+    token: str | None = option(
+        None, "A secret that every request must carry.", envvar="KBFACTOR_TOKEN"
+    )
+    allow_host: str | Iterable[str] | None = option(
+        None,
+        "The names by which clients reach this machine, beside its addresses.",
+        metavar="NAME",
+        many=True,
+    )
+    verdicts: str | os.PathLike[str] | None = option(
+        None,
+        "With DATA, the file that keeps the verdicts. The default is NAME.verdicts.json.",
+        metavar="FILE",
+    )

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, settings, atomic files, compiling, and workers."""

@@ -1,0 +1,32 @@
+"""Text as it is compared, and as a terminal shows it."""
+
+import logging
+import re
+import sys
+import unicodedata
+
+PROGRESS = logging.getLogger("kbfactor.core.progress")  # the server reports its lines
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def tidy(label: str) -> str:
+    """One spelling for what looks the same: composed accents, and spaces that may break."""
+    if label.isascii():
+        return label
+    return unicodedata.normalize("NFC", label).replace("\xa0", " ").replace("\u202f", " ")
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a label cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def drives_terminal(text: str) -> bool:
+    return any(mark not in "\t\n" for mark in _CONTROL.findall(text))
+
+
+def log_progress(progress: bool, line: str) -> None:
+    PROGRESS.debug("%s", line)
+    if progress:
+        print(printable(line), file=sys.stderr, flush=True)

@@ -1,0 +1,85 @@
+"""The three searches for rows to review, and what they have in common."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kbfactor.curation import sheets
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
+from kbfactor.inference.predictor import Predictor
+
+if TYPE_CHECKING:
+    from kbfactor.curation.audit.auditor import Auditor
+    from kbfactor.curation.discovery.discoverer import Discoverer
+    from kbfactor.curation.duplicates.finder import DuplicateFinder
+
+logger = logging.getLogger(__name__)
+
+
+class Curator:
+    """Finds leads, doubts and duplicates, and keeps what each search has prepared for the next.
+
+    A search imports its own module, since each has libraries that are slow to import.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+
+    def find(self, request: FindRequest) -> pd.DataFrame:
+        """Return the rows that the request asks for, best first, and write its sheet."""
+        out = None if request.out is None else Path(request.out).expanduser()
+        inputs = [*self.predictor.data.inputs, *request.inputs]
+        sheets.require_place(out, request.overwrite, inputs, request.writes_stores)
+        finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
+        rows = finder(request)
+        if rows.empty:
+            logger.warning(request.if_empty + (f" {out} is not written." if out else ""))
+        sheets.save(rows, out, request.overwrite)
+        return rows
+
+    def discover(self, request: DiscoverRequest) -> pd.DataFrame:
+        from kbfactor.curation.discovery.finder import find_leads
+
+        request = self._with_labels(request)
+        request = replace(request, relation=request.relation or self.predictor.run.settings.target)
+        return find_leads(self.predictor, self.discoverer, self.duplicate_finder, request)
+
+    def audit(self, request: AuditRequest) -> pd.DataFrame:
+        from kbfactor.curation.audit.finder import find_doubts
+
+        request = self._with_labels(request)
+        count = len(self.predictor.run.data.known())
+        log_progress(request.progress, f"Judging {count:,} facts, each without itself.")
+        return find_doubts(self.predictor, self.auditor, request)
+
+    def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
+        return self.duplicate_finder.best(request.top, request.needs_reasons)
+
+    @cached_property
+    def discoverer(self) -> "Discoverer":
+        from kbfactor.curation.discovery.discoverer import Discoverer
+
+        return Discoverer(self.predictor)
+
+    @cached_property
+    def auditor(self) -> "Auditor":
+        from kbfactor.curation.audit.auditor import Auditor
+
+        return Auditor(self.predictor.run.data, self.predictor.run.settings)
+
+    @cached_property
+    def duplicate_finder(self) -> "DuplicateFinder":
+        from kbfactor.curation.duplicates.finder import DuplicateFinder
+
+        return DuplicateFinder(self.predictor)
+
+    def _with_labels(self, request: Any) -> Any:
+        """Return the request with labels in place of the names of its relation and its entity."""
+        data = self.predictor.data
+        relation = data.relation_label(request.relation)
+        return replace(request, relation=relation, entity=data.entity_label(request.entity))

@@ -1,0 +1,229 @@
+"""Finding missing facts: search for a pool of them, fit their probabilities, and take the best."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from kbfactor.core.errors import InputError
+from kbfactor.curation.discovery.search import SERVED, Mirrors, Scope, Scorers, Search
+from kbfactor.data.candidates import allowed_entities, narrows
+from kbfactor.data.dataset import Dataset, find_triples
+from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.schema import SINGLE_SHARE, takes_one
+from kbfactor.inference.missing import MISSING_ODDS, MISSING_SHARE, MissingFactModel, fit_curve
+from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.query_scores import QueryScores
+from kbfactor.inference.verdicts import VerdictIndex
+from kbfactor.ranking.calibration import MIN_FACTS
+
+logger = logging.getLogger(__name__)
+
+_OF_ANSWERED = 0.02  # under --novel, the weight of a lead whose questions both have an answer
+_TRIED_AT_ONCE = 200
+
+Say = Callable[[str], None]
+LEAST_EFFORT = 0.2  # for an instant run
+_SPARE_EFFORT = 1.25  # the standard pool also serves a list this much longer than it is for
+
+
+class Wishes(NamedTuple):
+    """What decides among the facts of a pool. `qualifies` gives a flag for each triple."""
+
+    reviewed: VerdictIndex
+    missing_share: float = MISSING_SHARE
+    novel: bool = False
+    qualifies: Callable[[np.ndarray], np.ndarray] | None = None
+
+
+class Leads(NamedTuple):
+    triples: np.ndarray
+    chances: np.ndarray
+    missing_share: float  # as the verdicts suggest it, if there are any
+
+
+def choose(
+    pools: Sequence[pd.DataFrame],
+    curve: MissingFactModel | None,
+    mirrors: Mirrors,
+    data: Dataset,
+    scope: Scope,
+    wishes: Wishes,
+    top: int,
+) -> Leads:
+    """Where pools share a fact, the first one's estimates count."""
+    if curve is None or all(pool.empty for pool in pools):
+        return Leads(np.empty((0, 3), np.int32), np.empty(0), wishes.missing_share)
+    pool = pd.concat(own for own in pools if len(own)).drop_duplicates(COLUMNS).sort_values(COLUMNS)
+    reviewed = np.vstack([wishes.reviewed.accepted, wishes.reviewed.rejected])
+    pool = pool[~pool["valid"] & (find_triples(pool[COLUMNS].to_numpy(), reviewed) < 0)]
+    triples = pool[COLUMNS].to_numpy(np.int32)
+    chances, share = _chances(pool, triples, curve, wishes)
+    chances = _coherent(triples, chances, data, wishes.reviewed.accepted)
+
+    is_answered = wishes.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(axis=1)
+    order = np.argsort(-chances * np.where(is_answered, _OF_ANSWERED, 1), kind="stable")
+    is_allowed = scope.allowed["head"][triples[:, HEAD]] & scope.allowed["tail"][triples[:, TAIL]]
+    if scope.entity is not None:
+        is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
+    order = order[(is_allowed & ~mirrors.stated(triples, scope.excluded))[order]]
+    if wishes.qualifies:
+        passed = order[:0]
+        for part in np.array_split(order, 1 + len(order) // _TRIED_AT_ONCE):
+            passed = np.append(passed, part[wishes.qualifies(triples[part])])
+            if len(mirrors.first_distinct(triples[passed], top, scope.per_entity)) == top:
+                break
+        order = passed
+    order = order[mirrors.first_distinct(triples[order], top, scope.per_entity)]
+    return Leads(triples[order], chances[order], share)
+
+
+def _chances(
+    pool: pd.DataFrame, triples: np.ndarray, curve: MissingFactModel, wishes: Wishes
+) -> tuple[np.ndarray, float]:
+    """The probabilities, and the share of missing facts that they imply."""
+    shift = logit(wishes.missing_share) - np.log(MISSING_ODDS)
+    curve = curve._replace(offsets=curve.offsets + shift)
+    logits = curve.logits(pool)
+    if not len(wishes.reviewed.leads) or not len(pool):
+        return expit(logits), wishes.missing_share
+    chances = expit(logits + wishes.reviewed.correction(curve).of(triples, logits))
+    return chances, expit(logit(wishes.missing_share) + np.log(chances.sum() / expit(logits).sum()))
+
+
+def _coherent(
+    triples: np.ndarray, chances: np.ndarray, data: Dataset, accepted: np.ndarray
+) -> np.ndarray:
+    """Where a relation takes one answer, a question's leads share a probability of at most 1.
+
+    If one of its answers has been accepted, they share only the chance of an exception.
+    """
+    for side in SIDE_COLUMNS:
+        is_single = takes_one(data.known(), side, len(data.relations))[triples[:, RELATION]]
+        keys, query_of = np.unique(query_keys(triples, side), return_inverse=True)
+        rooms = np.where(np.isin(keys, query_keys(accepted, side)), 1 - SINGLE_SHARE, 1)
+        rows = np.flatnonzero(is_single & (np.bincount(query_of, chances) > rooms)[query_of])
+        chances[rows] = _within(chances[rows], query_of[rows], rooms)
+    return chances
+
+
+def _within(chances: np.ndarray, query_of: np.ndarray, rooms: np.ndarray) -> np.ndarray:
+    """Lower each query's odds by one factor, which bisection finds, until they fit its room."""
+    logits, low, high = logit(chances.clip(max=1 - 1e-9)), 0 * rooms - 40.0, 0.0 * rooms
+    for _ in range(30):
+        middle = (low + high) / 2
+        is_over = np.bincount(query_of, expit(logits + middle[query_of]), len(rooms)) > rooms
+        low, high = np.where(is_over, low, middle), np.where(is_over, middle, high)
+    return expit(logits + low[query_of])
+
+
+class Discoverer:
+    """Remembers each relation's pool, so that a second search is quick."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._scorer, self._data, self._run = predictor.scorer, predictor.data, predictor.run
+        self._query_scores, self._mirrors = (
+            QueryScores(self._data, predictor.trained),
+            Mirrors(self._data),
+        )
+        self._standard: dict[str | None, tuple[pd.DataFrame, MissingFactModel | None]] = {}
+
+    def scope(self, relation: str | None) -> Scope:
+        relations = np.arange(self._query_scores.facts.relation_count)
+        if relation is not None:
+            relations = relations[self._data.relations[relations] == relation]
+            if not len(relations):
+                raise InputError(f"Training has no fact of {relation}. Choose another relation.")
+        return Scope(relations, allowed_entities(self._data), np.empty((0, 3), np.int32))
+
+    def best(
+        self, relation: str | None, top: int, say: Say, wishes: Wishes, **controls: Any
+    ) -> Leads:
+        """New triples and their probabilities, the likeliest first. `controls` are a `Scope`'s."""
+        scope = self.scope(relation)._replace(**controls)
+        effort = (top + len(scope.excluded) + len(wishes.reviewed.leads)) / SERVED
+        scope = scope._replace(effort=max(self._least_effort(relation), effort))
+        standard, curve = self._calibrated(relation, say)
+        pools = [standard]
+
+        def chosen() -> Leads:
+            return choose(pools, curve, self._mirrors, self._data, scope, wishes, top)
+
+        if wishes.novel:
+            pools.append(self.pool(scope._replace(unanswered=True), say))
+        if scope.entity is not None:
+            pools.append(self.pool(scope._replace(effort=top / SERVED, exhaustive=True), say))
+        found = chosen()
+        is_wider = scope.exhaustive or scope.effort > _SPARE_EFFORT * self._least_effort(relation)
+        if narrows(scope.allowed) or is_wider or (scope.per_entity and len(found.triples) < top):
+            pools.append(self.pool(scope, say))
+            found = chosen()
+        if len(found.triples) and self._is_rough(relation, standard):
+            logger.warning("Too few validation facts back these probabilities: they are rough.")
+        return found
+
+    def estimates(self, triples: np.ndarray) -> pd.DataFrame:
+        """These facts as a pool."""
+        nothing = pd.DataFrame(columns=[*COLUMNS, "backward"], dtype=np.int32)
+        return self._search(self.scope(None), lambda line: None).from_both_sides(triples, nothing)
+
+    def curve_to_store(self, relation: str | None, say: Say) -> dict[str, Any] | None:
+        """The curve for a later run that trains on all facts, and so cannot fit its own."""
+        if not len(self._data.ids["valid"]):
+            return self._stored(relation)
+        pool, curve = self._calibrated(relation, say)
+        if curve is None:
+            return None
+        offsets = dict(zip(self._data.relations, curve.offsets.tolist(), strict=True))
+        about = {"relation": relation, "rough": self._is_rough(relation, pool)}
+        return {"weights": curve.weights.tolist(), "offsets": offsets, **about}
+
+    def _least_effort(self, relation: str | None) -> float:
+        """An instant run has no curve to fit, so a short list needs only a small pool."""
+        is_instant = self._run.settings.preset == "instant" and self._stored(relation)
+        return LEAST_EFFORT if is_instant else 1
+
+    def _stored(self, relation: str | None) -> dict[str, Any] | None:
+        """The run's stored curve, unless it was fitted on another relation alone."""
+        stored = self._run.summary.discovery
+        fitted_on = stored and stored.get("relation", self._run.settings.target)
+        return stored if fitted_on in (None, relation) else None
+
+    def _is_rough(self, relation: str | None, pool: pd.DataFrame) -> bool:
+        if stored := self._stored(relation):
+            return pool.empty or stored.get("rough", False)
+        return pool.empty or bool(pool["valid"].sum() < MIN_FACTS)
+
+    def _calibrated(
+        self, relation: str | None, say: Say
+    ) -> tuple[pd.DataFrame, MissingFactModel | None]:
+        """The pool without controls, so that no control changes a fact's probability."""
+        if relation not in self._standard:
+            pool = self.pool(
+                self.scope(relation)._replace(effort=self._least_effort(relation)), say
+            )
+            is_known = len(pool) or self._stored(relation)
+            self._standard[relation] = pool, self._curve(pool, relation) if is_known else None
+        return self._standard[relation]
+
+    def _curve(self, pool: pd.DataFrame, relation: str | None) -> MissingFactModel:
+        if stored := self._stored(relation):
+            offsets = [stored["offsets"].get(label, 0) for label in self._data.relations]
+            return MissingFactModel(np.array(stored["weights"]), np.array(offsets))
+        own = self._data.only(relation)
+        valid_count = len(own.ids["valid"])
+        missing_per_valid = MISSING_ODDS * len(own.known()) / max(1, valid_count)
+        seen = pool if valid_count else pool[:0]
+        return fit_curve(seen, len(self._data.relations), missing_per_valid)
+
+    def pool(self, scope: Scope, say: Say) -> pd.DataFrame:
+        """The likeliest facts in scope, with what a curve needs to know of each."""
+        return self._search(scope, say).pool()
+
+    def _search(self, scope: Scope, say: Say) -> Search:
+        scorers = Scorers(*self._scorer.logit_scorers(scope.allowed))
+        return Search(self._query_scores, self._mirrors, scorers, scope, say)

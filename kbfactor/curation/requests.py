@@ -1,0 +1,134 @@
+"""The options of `discover`, `audit` and `duplicates`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from kbfactor.core.options import Request, option
+from kbfactor.data.options import TableOptions
+from kbfactor.inference.requests import (
+    CandidateOptions,
+    ExplainOption,
+    PathOptions,
+    ProgressOption,
+    RayOption,
+)
+
+if TYPE_CHECKING:
+    from kbfactor.data.formats.table import TableSource
+
+MAX_LEADS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindRequest(ProgressOption, ExplainOption):
+    """What every search for rows to review takes. A subclass's docstring is its command's help."""
+
+    command: ClassVar[str]  # the name of its command, its route and its method of `Run`
+    noun: ClassVar[str] = "facts"
+    writes_stores: ClassVar[bool] = False  # `out` may be in a format that a database loads
+
+    top: int = option(100, "The number of rows.", least=1, http=True)
+    out: str | os.PathLike[str] | None = option(
+        None, "Also write a sheet to review: .csv, .tsv or .xlsx.", metavar="FILE"
+    )
+    overwrite: bool = option(False, "Replace that file if it exists.")
+
+    @property
+    def needs_reasons(self) -> bool:
+        """A sheet always has the reasons."""
+        return self.explain or bool(self.out)
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The tables that it reads, none of which `out` may replace."""
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactOptions(Request):
+    relation: str | None = option(None, "List only this relation's facts.", label=True, http=True)
+    entity: str | None = option(
+        None, "List only facts that have this entity at either end.", label=True, http=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MissingShareOption(Request):
+    missing_share: float | None = option(
+        None,
+        "The share of its true facts that the graph is taken to lack, until verdicts say "
+        "otherwise. The default is 0.1.",
+        kind=float,
+        above=0,
+        below=1,
+        http=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiscoverRequest(
+    RayOption,
+    TableOptions,
+    PathOptions,
+    CandidateOptions,
+    MissingShareOption,
+    FactOptions,
+    FindRequest,
+):
+    """List the likeliest missing facts of a whole knowledge base."""
+
+    command = "discover"
+    writes_stores = True
+
+    top: int = option(100, "The number of facts.", least=1, most=MAX_LEADS, http=True)
+    out: str | os.PathLike[str] | None = option(
+        None,
+        "Also write a sheet to review (.csv, .tsv, .xlsx), or a file for a store (.parquet, .ttl, "
+        ".nt, .neo4j.csv).",
+        metavar="FILE",
+    )
+    max_per_entity: int | None = option(
+        None, "The most facts about any one entity.", kind=int, least=1, http=True
+    )
+    exclude: TableSource | Iterable[TableSource] | None = option(
+        None, "Reviewed sheets, whose facts are left out.", metavar="FILE", many=True
+    )
+    exhaustive: bool = option(False, "Ask every query. This is only quick on a small graph.")
+    novel: bool = option(
+        False, "Favour facts about entities that have no known answer for the relation.", http=True
+    )
+
+    def __post_init__(self) -> None:
+        from kbfactor.data.formats.table import listed
+
+        super().__post_init__()
+        object.__setattr__(self, "exclude", listed(self.exclude))  # an iterator runs only once
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [*(self.exclude or ()), self.heads, self.tails]  # type: ignore[misc]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest(RayOption, FactOptions, FindRequest):
+    """List the stated facts that are most likely to be wrong.
+
+    Each is judged by the rest of the graph, without itself and its mirror.
+    """
+
+    command = "audit"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuplicatesRequest(FindRequest):
+    """List pairs of entities that are likely one."""
+
+    command = "duplicates"
+    noun = "pairs"
+
+
+FIND_REQUESTS = (DiscoverRequest, AuditRequest, DuplicatesRequest)

@@ -1,0 +1,84 @@
+"""The options that say how to read files. This is their only list, and it imports no pandas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from kbfactor.core.options import Request, option
+
+if TYPE_CHECKING:
+    from kbfactor.data.formats.table import TableSource
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(Request):
+    """How to read any table: of facts, of questions or of verdicts."""
+
+    columns: str | Sequence[Any] | None = option(
+        None,
+        "The columns of the head, the relation and the tail, by name or by number from 1. Two "
+        "columns are the head and the tail of one relation.",
+        metavar="H,R,T",
+    )
+    encoding: str | None = option(None, "Of text files, such as cp1252. The default is utf-8.")
+    sheet: str | None = option(None, "The sheet to read in a workbook. The default is the first.")
+    skip_bad_rows: bool = option(False, "Count bad rows, and go on without them.")
+
+    @property
+    def reading(self) -> ReadOptions:
+        """These four options alone, as the readers take them."""
+        return self.part(TableOptions).part(ReadOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeOptions(Request):
+    """The tables of node data: the names, text and attributes of entities."""
+
+    nodes: TableSource | Sequence[TableSource] | None = option(
+        None,
+        "A table with an id column. Its other columns are names, kinds, text, numbers, dates or "
+        "levels. There may be several tables.",
+        metavar="FILE",
+        many=True,
+    )
+    attributes: TableSource | Sequence[TableSource] | None = option(
+        None, "The same, as rows of entity, attribute and value.", metavar="FILE", many=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(NodeOptions, TableOptions):
+    """How to read DATA, which is the graph that a command works on."""
+
+    relation_name: str | None = option(
+        None,
+        "The relation of a file that has only heads and tails. The default is the file's name.",
+        metavar="NAME",
+    )
+    names: TableSource | Sequence[TableSource] | None = option(
+        None,
+        "A table of id, name and perhaps kind. There may be several tables.",
+        metavar="FILE",
+        many=True,
+    )
+    names_columns: str | Sequence[Any] | None = option(
+        None, "The columns of the table of names.", metavar="ID,NAME[,KIND]"
+    )
+    skip_columns: str | Sequence[str] | None = option(
+        None, "Columns or attributes of nodes to leave out.", metavar="NAME,..."
+    )
+    accept_terms: bool = option(False, "Accept a data set's terms of use, to download it.")
+    split_by_time: str | int | None = option(
+        None,
+        "Hold out the latest facts, by the dates in this column (a name, or a number from 1).",
+        metavar="COLUMN",
+    )
+    split_seed: int | None = option(
+        None, "The seed with which one file is split. The default is 0.", kind=int
+    )
+
+
+# A command that answers from all the facts of DATA has no use for these.
+SPLITTING_OPTIONS = ("split_by_time", "split_seed")

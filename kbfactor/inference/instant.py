@@ -1,0 +1,48 @@
+"""The preset `instant`: mine the graph's rules, and apply the pretrained re-ranker. No Keras."""
+
+import logging
+
+from kbfactor.core.budget import Budget
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.statistics import check_leaks
+from kbfactor.reranker.embeddings.model import frequency_model
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.weights import PATHS, RerankerWeights
+from kbfactor.store.paths_file import pretrained_curves, pretrained_network
+from kbfactor.store.state import RunState, TrainingSummary
+
+logger = logging.getLogger(__name__)
+
+_MAX_STARTS = 20_000  # entities to mine from, which takes up to about half a minute on two cores
+_RULES_END = 0.9  # of `--minutes`
+
+
+def instant_run(
+    data: Dataset, settings: Settings, all_facts: bool, budget: Budget, progress: bool
+) -> RunState:
+    data = data.merged() if all_facts else data
+    check_leaks(data)
+    facts, note = data.training_facts(), None
+    sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
+    log_progress(progress, f"Mining rules{sample * (facts.entity_count > _MAX_STARTS)}.")
+    index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
+    if len(index.rules.keys):
+        weights = RerankerWeights(index.rules, {PATHS: pretrained_network(index.directed_count)})
+        curves = pretrained_curves() if settings.calibrate else {}
+    else:
+        weights, curves = RerankerWeights(index.rules), {}
+        note = (
+            "The graph has no rule, since no kind of path runs beside two of its facts. Its "
+            "answers rest mostly on how frequent they are."
+        )
+        logger.warning(note)
+    if len(data.ids["valid"]):
+        curves.pop("discovery", None)  # `discover` then fits its curve to this graph
+    report = {"rules": len(index.rules.keys), "rehearsals": 0, "note": note, "used": True}
+    report |= {"valid_mrr_without": None, "valid_mrr_with": None}
+    summary = TrainingSummary(
+        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **curves
+    )
+    return RunState(frequency_model(facts, settings), data, settings, summary, weights)

@@ -1,1 +1,0 @@
-"""The tables that `predict` and `score` give. The rest of the package calls `tables`."""

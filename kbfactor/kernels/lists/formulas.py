@@ -1,0 +1,110 @@
+"""The queries of the built-in models in compiled form, with their gradients written out.
+
+A query ends in two more columns, which meet the 1 and the squared norm at the end of a `Table`'s
+row. The scorers state the same formulas in `keras.ops`, and a test holds the two equal.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled_sum
+from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
+from kbfactor.reranker.embeddings.tensor import MIN_SQUARE
+
+DISTMULT, COMPLEX, TRANSE, E, F = range(5)
+
+
+@compiled_sum
+def write_queries(
+    formula: int,
+    asks_tail: bool,
+    width: int,
+    entities: np.ndarray,
+    entity_ids: np.ndarray,
+    relations: np.ndarray,
+    relation_ids: np.ndarray,
+    queries: np.ndarray,
+) -> None:
+    """`entity_ids` are the entities that the triples give. F uses none."""
+    sign = np.float32(1 if asks_tail else -1)
+    # E's relation holds a vector for the head, then one for the tail.
+    for_given, for_asked = (0, width) if asks_tail else (width, 0)
+    for n in range(len(queries)):
+        relation, query = relations[relation_ids[n]], queries[n, :width]
+        for i in range(width):
+            query[i] = 0
+        if formula == F:
+            add_scaled(np.float32(1), relation[:width], query)
+            continue
+        entity = entities[entity_ids[n], :width]
+        if formula == E:
+            add_scaled(np.float32(1), relation[for_asked : for_asked + width], query)
+            queries[n, width] = dot(entity, relation[for_given:])
+        elif formula == TRANSE:  # |p - c|^2 is (-2p, |p|^2, 1) . (c, 1, |c|^2)
+            add_scaled(np.float32(-2), entity, query)
+            add_scaled(np.float32(-2) * sign, relation[:width], query)
+            queries[n, width], queries[n, width + 1] = dot(query, query) / 4, 1
+        else:
+            add_product(2 if formula == COMPLEX else 1, entity, relation, sign, query)
+
+
+@compiled_sum
+def pull_back(
+    formula: int,
+    asks_tail: bool,
+    width: int,
+    entities: np.ndarray,
+    entity_ids: np.ndarray,
+    relations: np.ndarray,
+    relation_ids: np.ndarray,
+    queries: np.ndarray,
+    of_queries: np.ndarray,
+    of_entities: np.ndarray,
+    of_relations: np.ndarray,
+) -> None:
+    """From the gradients of the queries to those of each triple's given entity and relation."""
+    sign, one = np.float32(1 if asks_tail else -1), np.float32(1)
+    for_given, for_asked = (0, width) if asks_tail else (width, 0)
+    for n in range(len(queries)):
+        of_query, of_relation = of_queries[n, :width], of_relations[n]
+        for i in range(len(of_relation)):
+            of_relation[i] = 0
+        if formula == F:
+            add_scaled(one, of_query, of_relation)
+            continue
+        entity, relation = entities[entity_ids[n], :width], relations[relation_ids[n]]
+        of_entity, of_offset = of_entities[n, :width], of_queries[n, width]
+        for i in range(width):
+            of_entity[i] = 0
+        if formula == E:
+            add_scaled(one, of_query, of_relation[for_asked:])
+            add_scaled(of_offset, entity, of_relation[for_given:])
+            add_scaled(of_offset, relation[for_given : for_given + width], of_entity)
+        elif formula == TRANSE:
+            add_scaled(np.float32(-2), of_query, of_entity)
+            add_scaled(-of_offset, queries[n, :width], of_entity)
+            add_scaled(sign, of_entity, of_relation)
+        else:
+            parts = 2 if formula == COMPLEX else 1
+            add_product(parts, of_query, relation, -sign, of_entity)
+            first, second = (of_query, entity) if asks_tail else (entity, of_query)
+            add_product(parts, first, second, -one, of_relation[:width])
+
+
+@compiled_sum
+def distance_scores(squares: np.ndarray, scores: np.ndarray) -> None:
+    """TransE's scores, from its squared distances."""
+    for n in range(len(squares)):
+        for k in range(squares.shape[1]):
+            square = squares[n, k]
+            scores[n, k] = -np.sqrt(np.float32(MIN_SQUARE) if square < MIN_SQUARE else square)
+
+
+@partial(compiled_sum, error_model="numpy")
+def distance_gradients(squares: np.ndarray, of_scores: np.ndarray) -> None:
+    """Replace the squared distances by their gradients."""
+    for n in range(len(squares)):
+        for k in range(squares.shape[1]):
+            slope = np.float32(-0.5) * of_scores[n, k] / np.sqrt(squares[n, k])
+            squares[n, k] = np.float32(0) if squares[n, k] < MIN_SQUARE else slope

@@ -1,0 +1,144 @@
+"""A table of vectors while the compiled step holds it, and AdaGrad's update of its rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kbfactor.core.compiled import THREADS, compiled_sum, in_parallel
+from kbfactor.kernels.lists.products import Entries, padded_zeros, tile_rows
+from kbfactor.kernels.lists.rows import LANES, dot, load_row, prefetch_row, width_tag
+from kbfactor.models.adagrad import FADED, Adagrad
+
+_LOOK_AHEAD = 3  # rows
+
+# Groups of entries, each with the weight in the loss of an entry's squared norm.
+Sources = Sequence[tuple[Entries, float]]
+
+
+class Table:
+    """A copy of a `Vectors` layer, with the OOV row at its end.
+
+    A row holds the vector, then a 1, then the vector's squared norm. With these two columns, the
+    scores of E and TransE are products of a query and a row too. It is a copy because TensorFlow
+    may share one buffer between variables.
+    """
+
+    def __init__(self, vectors: Any, optimizer: Adagrad, penalty: float = 0.0) -> None:
+        """`penalty` is the weight in the loss of the whole table's squared norm."""
+        self._optimizer, self._penalty = optimizer, penalty
+        self._count, self.width = vectors.table.shape
+        self._places = [(vectors.table, slice(self._count))]
+        if vectors.oov.trainable:
+            self._places.append((vectors.oov, slice(self._count, None)))
+        self._trained_count = self._count + vectors.oov.trainable
+        self._unit_count = self._count if vectors.table.constraint else 0
+
+        self.rows = padded_zeros(self._count + 1, self.width + 2)
+        self._squares = padded_zeros(*self.rows.shape)
+        self.rows[-1, : self.width] = np.asarray(vectors.oov.value)
+        for weight, place in self._places:
+            self.rows[place, : self.width] = np.asarray(weight.value)
+            self._squares[place, : self.width] = np.asarray(optimizer.accumulator(weight).value)
+        self._tile = min(tile_rows(self.rows), len(self.rows))
+        self._gradients = [padded_zeros(self._tile, self.rows.shape[1]) for _ in range(THREADS)]
+        # A step of no length writes the two columns. The norms are then rounded as after any other
+        # step, so that a fit does not depend on when it was resumed.
+        self._step([], rate=0, penalty=0, unit_count=0, all_rows=True)
+        norms = self.rows[: self._unit_count, self.width + 1]
+        self._needs_rescaling = not np.allclose(norms, 1, atol=1e-4)
+
+    def give_back(self) -> None:
+        for weight, place in self._places:
+            weight.assign(self.rows[place, : self.width].copy())
+            self._optimizer.accumulator(weight).assign(self._squares[place, : self.width].copy())
+
+    def update(self, sources: Sources, rate: float) -> float:
+        """Take one step, and return the penalty on the rows as they were before it.
+
+        A tile's gradients are summed and applied at once, so they never leave the cache.
+        """
+        # The first step brings every row to unit norm, whether the batch has it or not.
+        all_rows, self._needs_rescaling = bool(self._penalty or self._needs_rescaling), False
+        return self._step(sources, rate, self._penalty, self._unit_count, all_rows)
+
+    def _step(
+        self, sources: Sources, rate: float, penalty: float, unit_count: int, all_rows: bool
+    ) -> float:
+        penalties = np.zeros(-(-len(self.rows) // self._tile))
+        decays = np.array([penalty, *(decay for _, decay in sources)], np.float32)
+        limits = (
+            self.width,
+            width_tag(self.rows.shape[1]),
+            self._trained_count,
+            unit_count,
+            all_rows,
+        )
+        how = decays, *limits, np.float32(rate), np.float32(self._optimizer.epsilon)
+
+        def update_tiles(thread: int) -> None:
+            gradients = self._gradients[thread]
+            uses = np.zeros((len(sources), self._tile), np.int32)
+            for tile in range(thread, len(penalties), THREADS):
+                for index, (entries, _) in enumerate(sources):
+                    entries.add_queries(tile, gradients, uses[index])
+                arrays = self.rows, self._squares, gradients, uses
+                penalties[tile] = _adagrad(tile * self._tile, *arrays, *how)
+
+        in_parallel(update_tiles, range(min(THREADS, len(penalties))))
+        return float(penalties.sum())
+
+
+@partial(compiled_sum, error_model="numpy")  # a check for zero would prevent vector instructions
+def _adagrad(
+    first: int,
+    table: np.ndarray,
+    squares: np.ndarray,
+    gradients: np.ndarray,
+    uses: np.ndarray,
+    decays: np.ndarray,
+    width: int,
+    padded: Any,
+    trained_count: int,
+    unit_count: int,
+    all_rows: bool,
+    rate: float,
+    epsilon: float,
+) -> float:
+    """Update the used rows of the tile that starts at `first`, and clear `gradients` and `uses`."""
+    size = min(len(gradients), len(table) - first)
+    totals = np.full(size, all_rows, np.int32)
+    for source in range(len(uses)):
+        for i in range(size):
+            totals[i] += uses[source, i]
+    used, penalty, zero = np.flatnonzero(totals), 0.0, np.float32(0)
+    for place in range(len(used)):
+        soon = first + used[min(place + _LOOK_AHEAD, len(used) - 1)]
+        prefetch_row(table, soon, padded)
+        prefetch_row(squares, soon, padded)
+        own, row = np.uintp(used[place]), np.uintp(first + used[place])
+        decay = decays[0] if row < trained_count else zero
+        for source in range(len(uses)):
+            decay += decays[1 + source] * np.float32(uses[source, own])
+            uses[source, own] = 0
+        penalty += decay * table[row, width + 1]
+        pull = np.float32(2) * (decay + gradients[own, width + 1])
+        # The loops run over the padding too, since a fixed count leaves them no slow remainder.
+        table[row, width] = table[row, width + 1] = zero
+        if row < trained_count:
+            for i in range(LANES * len(padded)):
+                slope = gradients[own, i] + pull * table[row, i] if i < width else zero
+                squares[row, i] += slope * slope
+                value = table[row, i] - rate * slope / (np.sqrt(squares[row, i]) + epsilon)
+                table[row, i] = zero if abs(value) < np.float32(FADED) else value
+        if row < unit_count:
+            values = load_row(table, row, padded)
+            scale = np.float32(1) / np.sqrt(max(dot(values, values), np.float32(1e-30)))
+            for i in range(LANES * len(padded)):
+                table[row, i] *= scale
+        values = load_row(table, row, padded)
+        table[row, width], table[row, width + 1] = 1, dot(values, values)
+        for i in range(LANES * len(padded)):
+            gradients[own, i] = zero
+    return penalty

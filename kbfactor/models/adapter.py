@@ -1,0 +1,85 @@
+"""Between a Keras `Model` and the `Embeddings` that answering uses."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from kbfactor.core.errors import InputError
+from kbfactor.core.workers import current_workers
+from kbfactor.models import backend
+from kbfactor.models.model import Model
+from kbfactor.models.scorers.base import SCORERS
+from kbfactor.models.scorers.vectors import undrawn_tables
+from kbfactor.ranking.ranks import ScoreBlock
+from kbfactor.reranker.embeddings.interface import Embeddings, VectorTable
+from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs, summed
+
+
+class KerasEmbeddings:
+    """Scores through Keras. Plugins and a GPU need that, and so does a model that a user holds."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def block_scorer(self, entity_count: int) -> ScoreBlock:
+        return self.model.block_scorer(entity_count)
+
+    def converse_scorer(self, entity_count: int) -> ScoreBlock:
+        parts: list[Any] = self.model.scorers
+        return summed([part.converse_scorer for part in parts], entity_count)
+
+    def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
+        return self.model.score_with_random_pairs(triples)
+
+    def vectors(self, member: str) -> list[VectorTable]:
+        parts = (part for part in self.model.scorers if hasattr(part, "entities"))
+        return [getattr(part, member).arrays() for part in parts if hasattr(part, member)]
+
+    def checksum(self) -> int:
+        """It changes when the weights do."""
+        total = 0
+        for weight in self.model.weights:
+            total = zlib.crc32(np.ascontiguousarray(weight.value).data, total)
+        return total
+
+
+def as_embeddings(model: Model) -> Embeddings:
+    """The NumPy form of a trained model, if all of its scorers are built in."""
+    config = keras.saving.serialize_keras_object(model)
+    if not scorer_configs(config).keys() <= FORMS.keys():
+        return KerasEmbeddings(model)
+    return ArrayModel(config, [part.arrays() for part in model.scorers])
+
+
+def for_scoring(model: Model) -> Embeddings:
+    """The form that scores many queries soonest: Keras on a GPU, and otherwise NumPy."""
+    uses_gpu = backend.off_cpu() and not current_workers().nodes
+    return KerasEmbeddings(model) if uses_gpu else as_embeddings(model)
+
+
+def as_keras(embeddings: Embeddings) -> Model:
+    if isinstance(embeddings, KerasEmbeddings):
+        return embeddings.model
+    assert isinstance(embeddings, ArrayModel)
+    with undrawn_tables():
+        model = Model.from_config(embeddings.config["config"])
+    for scorer, members in zip(model.scorers, embeddings.weights, strict=True):
+        for name, arrays in members.items():
+            getattr(scorer, name).assign(arrays)
+    return model
+
+
+def load_with_plugins(path: Path, modules: dict[str, str]) -> KerasEmbeddings:
+    """`modules` gives the module that each scorer came from, for the message if one is absent."""
+    for part, module in modules.items():
+        if part not in SCORERS:
+            # It is never imported unasked: opening a run must not execute code that the run names.
+            raise InputError(
+                f"{path.parent} uses the scorer {part!r} from {module}. Pass --plugin with that "
+                "module, or in Python import it first."
+            )
+    with undrawn_tables():
+        return KerasEmbeddings(keras.saving.load_model(path.resolve(), compile=False))

@@ -1,0 +1,87 @@
+"""A sum of built-in scorers, whose weights are NumPy arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from kbfactor.core.settings import Settings
+from kbfactor.data.dataset import Facts
+from kbfactor.ranking.ranks import Queries, ScoreBlock
+from kbfactor.reranker.embeddings import pairs, tensor
+from kbfactor.reranker.embeddings.interface import VectorTable
+from kbfactor.reranker.embeddings.pairs import PairCounts
+
+# A scorer's weights, by the attribute of its Keras layer that holds them.
+Members = Mapping[str, VectorTable | PairCounts]
+
+FORMS: dict[str, Any] = {
+    "e": tensor.E,
+    "transe": tensor.TransE,
+    "distmult": tensor.DistMult,
+    "complex": tensor.ComplEx,
+    "f": pairs.F,
+    "mfreq-entity": pairs.EntityFrequency,
+    "mfreq-relation": pairs.RelationFrequency,
+}
+
+
+class ArrayModel:
+    """The `Embeddings` of a saved model. With its Keras `config`, that model can be built again."""
+
+    def __init__(self, config: dict[str, Any], weights: Sequence[Members]) -> None:
+        self.config, self.weights = config, weights
+        layers = zip(scorer_configs(config).items(), weights, strict=True)
+        self._parts = [FORMS[name](members, own["seed"]) for (name, own), members in layers]
+
+    def block_scorer(self, entity_count: int) -> ScoreBlock:
+        return summed([part.block_scorer for part in self._parts], entity_count)
+
+    def converse_scorer(self, entity_count: int) -> ScoreBlock:
+        return summed([part.converse_scorer for part in self._parts], entity_count)
+
+    def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
+        return reduce(add, (part.score_with_random_pairs(triples) for part in self._parts))
+
+    def vectors(self, member: str) -> list[VectorTable]:
+        tables = (members.get(member) for members in self.weights if "entities" in members)
+        return [table for table in tables if isinstance(table, VectorTable)]
+
+
+def frequency_model(facts: Facts, settings: Settings) -> ArrayModel:
+    """The baseline `mfreq-relation`, with the config that Keras would give it."""
+    members = pairs.RelationFrequency.count(facts)
+    own = {"name": "mfreq-relation", "dim": settings.dim, "seed": settings.seed}
+    own |= {"entity_count": facts.entity_count, "relation_count": facts.relation_count}
+    own |= {f"{end}_count": len(members[f"{end}s"].counts) for end in ("head", "tail")}
+
+    def layer(module: str, class_name: str, name: str, config: dict[str, Any]) -> dict[str, Any]:
+        names = {"module": module, "class_name": class_name, "registered_name": f"kbfactor>{name}"}
+        return {**names, "config": config, "build_config": {"input_shape": [None, 3]}}
+
+    scorer = layer("kbfactor.models.scorers.mfreq", "RelationFrequency", "mfreq-relation", own)
+    config = layer(
+        "kbfactor.models.model", "Model", "Model", {"name": "kbfactor", "scorers": [scorer]}
+    )
+    return ArrayModel(config, [members])
+
+
+def scorer_configs(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """From a model's Keras config, that of each scorer, by the scorer's registered name."""
+    layers = config["config"]["scorers"]
+    return {layer["registered_name"].partition(">")[2]: layer["config"] for layer in layers}
+
+
+def summed(parts: Sequence[Callable[[str, int], tensor.BlockScorer]], count: int) -> ScoreBlock:
+    """Adds up some scorers' blocks. Each is prepared for a side when that side is first asked."""
+    prepared: dict[str, list[tensor.BlockScorer]] = {}
+
+    def score(queries: Queries) -> np.ndarray:
+        if (side := queries.side) not in prepared:
+            prepared[side] = [prepare(side, count) for prepare in parts]
+        asked = queries.entity_ids, queries.relation_ids
+        return reduce(add, (part(*asked) for part in prepared[side]))
+
+    return score

@@ -1,0 +1,115 @@
+"""E, TransE, DistMult and ComplEx. Each scores a candidate by its product with a query vector."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled, in_parallel, shares
+from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.reranker.embeddings.interface import VectorTable
+
+# From a block's entity ids and relation ids to its scores, with a column for each candidate.
+BlockScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+MIN_SQUARE = 1e-9  # of TransE's distance: rounding can go below 0, where the root has no gradient
+
+
+class TensorForm:
+    """`members` has the tables `entities` and `relations`, and perhaps `reciprocals`.
+
+    A reciprocal is a relation's second vector. With it, a head query is asked as a tail query.
+    """
+
+    def __init__(self, members: Mapping[str, Any], seed: int) -> None:
+        self._entities: VectorTable = members["entities"]
+        self._relations: VectorTable = members["relations"]
+        self._reciprocals: VectorTable | None = members.get("reciprocals")
+
+    def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        """The vectors to multiply with the candidates for this side of a fact."""
+        raise NotImplementedError
+
+    def candidates(self, entities: np.ndarray) -> np.ndarray:
+        return entities
+
+    def link(self, products: np.ndarray) -> np.ndarray:
+        """From products to scores. It may overwrite its argument."""
+        return products
+
+    def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+        if self._reciprocals and side == "head":
+            return partial(self._score_block, "tail", self._reciprocals, candidate_count)
+        return partial(self._score_block, side, self._relations, candidate_count)
+
+    def converse_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+        if not self._reciprocals:
+            return self.block_scorer(side, candidate_count)
+        relations = self._reciprocals if side == "tail" else self._relations
+        return partial(self._score_block, "head", relations, candidate_count)
+
+    def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
+        """The plain scores, since a tensor model has no vector for a pair."""
+        heads, tails = (self._entities.lookup(triples[:, end]) for end in (HEAD, TAIL))
+        queries = self.query("tail", heads, self._relations.lookup(triples[:, RELATION]))
+        return self.link(np.vecdot(queries, self.candidates(tails))[:, None])[:, 0]
+
+    def _score_block(
+        self, side: str, table: VectorTable, count: int, entities: np.ndarray, relations: np.ndarray
+    ) -> np.ndarray:
+        queries = self.query(side, self._entities.lookup(entities), table.lookup(relations))
+        trained, oov = self._candidates.rows[:count], self._candidates.oov
+        products = np.empty((len(queries), count), np.float32)
+        np.matmul(queries, trained.T, out=products[:, : len(trained)])
+        products[:, len(trained) :] = np.vecdot(queries, oov)[:, None]
+        return self.link(products)
+
+    @cached_property
+    def _candidates(self) -> VectorTable:
+        return VectorTable(*map(self.candidates, self._entities))
+
+
+class DistMult(TensorForm):
+    def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        return entity * relation
+
+
+class ComplEx(TensorForm):
+    def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        (a, b), (real, imaginary) = np.hsplit(entity, 2), np.hsplit(relation, 2)
+        imaginary = imaginary if side == "tail" else -imaginary
+        return np.hstack([a * real - b * imaginary, a * imaginary + b * real])
+
+
+class E(TensorForm):
+    def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        of_head, of_tail = np.hsplit(relation, 2)
+        given, asked = (of_head, of_tail) if side == "tail" else (of_tail, of_head)
+        return np.column_stack([asked, np.vecdot(given, entity)])
+
+    def candidates(self, entities: np.ndarray) -> np.ndarray:
+        return np.hstack([entities, np.ones_like(entities[:, :1])])
+
+
+class TransE(TensorForm):
+    """The squared distance |p - c|^2 is the product of (-2p, |p|^2, 1) and (c, 1, |c|^2)."""
+
+    def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
+        point = entity + relation if side == "tail" else entity - relation
+        square = np.vecdot(point, point)
+        return np.column_stack([-2 * point, square, np.ones_like(square)])
+
+    def candidates(self, entities: np.ndarray) -> np.ndarray:
+        square = np.vecdot(entities, entities)
+        return np.column_stack([entities, np.ones_like(square), square])
+
+    def link(self, products: np.ndarray) -> np.ndarray:
+        in_parallel(lambda rows: _negative_root(products[rows].ravel()), shares(len(products)))
+        return products
+
+
+@compiled
+def _negative_root(squares: np.ndarray) -> None:
+    for place in range(len(squares)):
+        square = squares[place]  # a NaN stays one, so that ranking refuses it
+        squares[place] = -np.sqrt(np.float32(MIN_SQUARE) if square < MIN_SQUARE else square)

@@ -1,0 +1,48 @@
+"""Evidence from numbers, dates, places and levels. `nodes/comparisons.py` weighs each of them."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import ATTRIBUTES, CandidateSource, FeatureGroup, Query
+
+if TYPE_CHECKING:
+    from kbfactor.reranker.nodes.comparisons import Comparison
+    from kbfactor.reranker.nodes.index import NodeIndex
+
+_ROLES = ("of the candidate", "between the ends", "with the known answers", "with those answered")
+_KINDS = {"number": 0, "date": 0, "level": 1, "place": 2}
+_PARTS = ("odds of numbers", "odds of levels", "odds of places", "log of the distance", "gaps")
+_NAMES = tuple(f"{part} {role}" for role in _ROLES for part in _PARTS)
+_VOTING_MEMBERS = 8  # known answers that every entity is compared with
+
+
+def comparisons_of(index: PathIndex, nodes: "NodeIndex", relation: int) -> list["Comparison"]:
+    return index.once(nodes.comparisons).of(relation)
+
+
+def _votes(query: Query) -> np.ndarray:
+    index, relation = query.index, query.directed_relation
+    best = {own.role: own for own in reversed(comparisons_of(index, query.nodes, relation))}
+    logs, everyone = np.zeros(index.entity_count, np.float32), np.arange(index.entity_count)
+    for own in best.values():
+        measures = own.measure(index.graph, relation, query.entity, everyone, _VOTING_MEMBERS)
+        known = np.flatnonzero(measures == measures)  # most are gaps, which need no search
+        logs[known] += own.log_ratios[own.bins(measures[known])] - own.log_ratios[-1]
+    return np.exp(logs - logs.max()) * bool(best)
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    relation = query.directed_relation
+    for own in reversed(comparisons_of(query.index, query.nodes, relation)):
+        measures = own.measure(query.index.graph, relation, query.entity, candidates)
+        first, is_gap = own.role * len(_PARTS), np.isnan(measures)
+        out[:, first + _KINDS[own.asked.use]] += own.log_ratios[own.bins(measures)]
+        if own.asked.use == "place":
+            out[:, first + 3] = np.where(is_gap, 0, np.log((measures + 10) / 1000))
+        out[:, first + 4] += is_gap
+
+
+SOURCE = CandidateSource("attributes", 0.08, _votes, needs=ATTRIBUTES)
+FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=ATTRIBUTES)

@@ -1,0 +1,70 @@
+"""Evidence from plain counts: how common an answer is, and how connected both ends are."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+
+_CACHED_FLOATS = 8_000_000
+PRIOR, IN_REHEARSAL = "prior", "in a rehearsal"
+_NAMES = (
+    PRIOR,
+    "place by prior",
+    "facts with this answer",
+    "degree of the candidate",
+    "degree of the given entity",
+    "known answers",
+    "is the given entity",
+    "linked directly",
+    "mean answers of the relation",
+    "mean answers of its inverse",
+    IN_REHEARSAL,  # training sets this one, for the examples that come from a rehearsal
+)
+
+
+def _cached(index: PathIndex) -> Callable[[int], np.ndarray]:
+    return lru_cache(max(1, _CACHED_FLOATS // index.entity_count))(index.frequencies)
+
+
+def _frequencies(query: Query) -> np.ndarray:
+    return query.index.once(_cached)(query.directed_relation).copy()
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    index, relation, frequencies = query.index, query.directed_relation, query.once(_frequencies)
+    _count(index.graph, query.entity, relation, candidates, query.prior, frequencies, out)
+    out[:, 8:10] = index.mean_answers[[relation, relation ^ 1]]
+
+
+SOURCE = CandidateSource("frequency", 0.02, lambda query: query.once(_frequencies))
+FEATURES = FeatureGroup(_NAMES, _describe)
+
+
+@compiled
+def _count(
+    graph: Graph,
+    entity: int,
+    directed_relation: int,
+    candidates: np.ndarray,
+    prior: np.ndarray,
+    frequencies: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the first eight features."""
+    first, stop = edges_of(graph, entity)
+    begin, end = answers_of(graph, entity, directed_relation)
+    is_linked = np.zeros(len(prior), np.bool_)
+    for edge in range(first, stop):
+        is_linked[graph.targets[edge]] = True
+    for place in range(len(candidates)):
+        candidate = candidates[place]
+        low, high = edges_of(graph, candidate)
+        out[place, 0], out[place, 1] = prior[candidate], place + 1
+        out[place, 2], out[place, 3] = frequencies[candidate] + 0.1, high - low
+        out[place, 4], out[place, 5] = stop - first + 0.1, end - begin + 0.1
+        out[place, 6], out[place, 7] = candidate == entity, is_linked[candidate]

@@ -1,0 +1,171 @@
+"""Evidence from path rules: what the paths from a query's entity say of the entities they reach.
+
+A rule's *strength* is its odds of being right among entities that have the relation at all. It is
+adjusted for each query, by how well the rule finds that query's known answers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.graph.adjacency import Graph, edges_of
+from kbfactor.reranker.graph.rules import SMOOTHING, Rules, find_rule
+from kbfactor.reranker.graph.walk import Walk, walk_from
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+
+_NAMES = (
+    "first strength",
+    "second strength",
+    "third strength",
+    "first confidence",
+    "second confidence",
+    "third confidence",
+    "sum of confidences",
+    "sum of strengths",
+    "sum of strengths by paths",
+    "sum of strengths by share of the paths",
+    "rules",
+    "support of the strongest",
+    "paths of the strongest",
+    "ends of the strongest",
+    "odds at length 1",
+    "odds at length 2",
+    "odds at length 3",
+    "odds beyond",
+    "random walk of length 2",
+    "random walk of length 3",
+    "random walk beyond",
+    "paths",
+)
+_PRIOR_ENDS = 10  # a rule's own odds count for as much as this many of one query's ends
+
+
+class _Walked(NamedTuple):
+    metapath_count: int
+    rules: np.ndarray  # each metapath's rule for the query's relation, or -1
+    weights: np.ndarray  # each metapath's strength, and the number of entities that it reaches
+    votes: np.ndarray  # for every entity
+
+
+def _walk(query: Query) -> _Walked:
+    index, walk = query.index, query.walk
+    count, known = walk_from(index.graph, query.entity, walk), np.zeros(index.entity_count, bool)
+    known[query.answers] = True
+    votes = np.zeros(index.entity_count, np.float32)
+    found = _Walked(count, np.empty(count, np.int32), np.empty((count, 2)), votes)
+    _weigh_metapaths(index.rules, walk, query.directed_relation, known, *found)
+    return found
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    index, places = query.index, np.full(query.index.entity_count, -1, np.int32)
+    places[candidates] = np.arange(len(candidates))
+    _describe_paths(index.graph, index.rules, query.walk, *query.once(_walk)[:3], places, out)
+
+
+SOURCE = CandidateSource("path rules", 0.4, lambda query: query.once(_walk).votes)
+FEATURES = FeatureGroup(_NAMES, _describe)
+
+
+@compiled
+def _weigh_metapaths(
+    rules: Rules,
+    walk: Walk,
+    directed_relation: int,
+    known: np.ndarray,
+    metapath_count: int,
+    metapath_rules: np.ndarray,
+    metapath_weights: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    """Find and weigh each metapath's rule, and add its votes to the entities that it reaches."""
+    visits = np.zeros(len(known), np.int32)
+    for metapath in range(1, metapath_count):
+        paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
+        key = walk.metapath_keys[metapath]
+        rule = find_rule(rules, key, directed_relation) if len(paths) else -1
+        metapath_rules[metapath] = rule
+        if rule < 0:
+            continue
+        ends = answers = 0
+        for path in paths:
+            end = walk.ends[path]
+            if visits[end] != metapath:
+                visits[end] = metapath
+                ends += 1
+                answers += known[end]
+        share = rules.support[rule] / (rules.asking_pairs[rule] + SMOOTHING)
+        share = (answers + _PRIOR_ENDS * share) / (ends + _PRIOR_ENDS)
+        metapath_weights[metapath, 0], metapath_weights[metapath, 1] = share / (1 - share), ends
+        for path in paths:
+            end = walk.ends[path]
+            if visits[end] == metapath:
+                visits[end] = 0
+                votes[end] += share * share
+
+
+@compiled
+def _describe_paths(
+    graph: Graph,
+    rules: Rules,
+    walk: Walk,
+    metapath_count: int,
+    metapath_rules: np.ndarray,
+    metapath_weights: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the features. `places` gives each entity's row of `out`, or -1."""
+    repeats, reached = np.zeros(len(out), np.int32), np.zeros(len(out), np.int32)
+    chances = np.zeros(len(walk.ends), np.float32)  # that a random walk takes each path's next edge
+    for metapath in range(metapath_count):
+        length, count = walk.metapath_lengths[metapath], 0
+        paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
+        for path in paths:
+            end = walk.ends[path]
+            chance = chances[walk.parents[path]] if path else 1.0
+            if length < walk.metapath_lengths[metapath_count - 1]:
+                first, stop = edges_of(graph, end)
+                chances[path] = chance / (stop - first)
+            place = places[end]
+            if place < 0:
+                continue
+            if length >= 2:
+                out[place, 16 + min(length, 4)] += chance
+                out[place, 21] += 1
+            if repeats[place] == 0:
+                reached[count] = place
+                count += 1
+            repeats[place] += 1
+
+        rule = metapath_rules[metapath] if metapath else -1
+        for index in range(count):
+            place = reached[index]
+            times, repeats[place] = repeats[place], 0
+            if rule < 0:
+                continue
+            support, strength = rules.support[rule], metapath_weights[metapath, 0]
+            confidence = support / (rules.pairs[rule] + SMOOTHING)
+            if strength > out[place, 0]:
+                out[place, 11], out[place, 12] = support, times
+                out[place, 13] = metapath_weights[metapath, 1]
+            keep_best_three(out, place, 0, strength)
+            keep_best_three(out, place, 3, confidence)
+            out[place, 6] += confidence
+            out[place, 7] += strength
+            out[place, 8] += strength * times
+            out[place, 9] += strength * times * metapath_weights[metapath, 1] / len(paths)
+            out[place, 10] += 1
+            odds = support / (rules.asking_pairs[rule] - support + SMOOTHING)
+            column = 13 + min(length, 4)
+            out[place, column] = max(out[place, column], odds)
+
+
+@compiled
+def keep_best_three(table: np.ndarray, row: int, first: int, value: float) -> None:
+    """Keep the three highest values met so far, in order, from the column `first` on."""
+    if value > table[row, first + 2]:
+        table[row, first + 2] = min(value, table[row, first + 1])
+        table[row, first + 1] = min(max(value, table[row, first + 1]), table[row, first])
+        table[row, first] = max(value, table[row, first])

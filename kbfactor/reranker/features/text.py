@@ -1,0 +1,140 @@
+"""Evidence from names and descriptions: mentions, shared terms, and text vectors.
+
+Each measure compares the given entity with the candidate, with those that the candidate answers,
+and with its neighbours. A definition often names a relative of the answer, and not the answer.
+"""
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
+from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query
+
+_OVERLAPS = (  # in the order of `nodes/overlap.py`
+    "mention in the given text",
+    "mention of the given name in the text",
+    "mention in the given name",
+    "mention of the given name in the name",
+    "share of the name in the given text",
+    "share of the given name in the text",
+    "overlap of the names",
+    "overlap of the texts",
+)
+_MEASURES = (*_OVERLAPS, "cosine of the texts", "tower's score less its best")
+_OF_WHOM = ("of the candidate", "of one that it answers", "of one of its neighbours")
+_NAMES = (
+    *(f"{measure}, {whom}" for whom in _OF_WHOM for measure in _MEASURES),
+    *(
+        f"{measure} with the {whom}"
+        for whom in ("known answers", "given entity's neighbours")
+        for measure in ("overlap of the names", "overlap of the texts", "top cosine", "mean cosine")
+    ),
+    "tower's score",
+    "tower's converse score",
+    "log of the mentions of the candidate",
+    "log of the candidate's namesakes",
+    "log of the mentions of the given entity",
+    "log of the given entity's namesakes",
+)
+_MENTIONS_OF_OTHERS, _MENTIONS_OF_GIVEN, _NAMES_OVERLAP, _TEXTS_OVERLAP = (0, 2), (1, 3), 6, 7
+_MAX_EDGES, _MAX_KNOWN = 48, 12
+
+
+def _measures(query: Query) -> np.ndarray:
+    """A row for each measure, from 0 to about 1, with a column for each entity."""
+    table = np.zeros((len(_MEASURES), query.index.entity_count), np.float32)
+    for measure in range(len(_OVERLAPS)):
+        query.nodes.overlap.add(np.array([query.entity], np.int32), measure, table[measure])
+    scores = query.text.scores
+    table[-2], table[-1] = query.text.cosines, 1 + (scores - scores.max()) / 10
+    table[:, query.entity] = 0
+    return table
+
+
+def _mention_votes(query: Query) -> np.ndarray:
+    table, mentioned = query.once(_measures), query.nodes.overlap.mentioned
+    votes = np.zeros(query.index.entity_count, np.float32)
+    _vote_by_words(
+        query.index.graph, query.directed_relation, table, mentioned, query.entity, votes
+    )
+    return votes
+
+
+def _tower_votes(query: Query) -> np.ndarray:
+    logits = 10 * query.once(_measures)[-1]
+    return np.exp(np.maximum(logits, -30, out=logits), out=logits)
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    index, nodes, column = query.index, query.nodes, len(_OF_WHOM) * len(_MEASURES)
+    _gather(index.graph, query.directed_relation, candidates, query.once(_measures), out)
+    vectors = nodes.vectors[candidates]
+    for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
+        if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1].copy()):
+            for place, measure in enumerate((_NAMES_OVERLAP, _TEXTS_OVERLAP), column):
+                sums = np.zeros(index.entity_count, np.float32)
+                nodes.overlap.add(known, measure, sums)
+                out[:, place] = sums[candidates] / len(known) ** 0.5
+            cosines = vectors @ nodes.vectors[known].T
+            out[:, column + 2], out[:, column + 3] = cosines.max(axis=1), cosines.mean(axis=1)
+        column += 4
+    assert nodes.tower
+    out[:, column] = query.text.scores[candidates]
+    out[:, column + 1] = nodes.tower.converse(query.entity, query.directed_relation, candidates)
+    for place, counts in enumerate((nodes.overlap.mentioned, nodes.overlap.namesakes), column + 2):
+        out[:, place], out[:, place + 2] = (
+            np.log1p(counts[candidates]),
+            np.log1p(counts[query.entity]),
+        )
+
+
+SOURCES = [
+    CandidateSource("mentions and shared words", 0.2, _mention_votes, needs=TEXT),
+    CandidateSource("text tower", 0.2, _tower_votes, needs=TEXT),
+]
+FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
+
+
+@compiled
+def _vote_by_words(
+    graph: Graph,
+    directed_relation: int,
+    table: np.ndarray,
+    mentioned: np.ndarray,
+    entity: int,
+    votes: np.ndarray,
+) -> None:
+    """For those that are mentioned or alike, and for their own answers to this relation."""
+    of_given = 1 / np.sqrt(1 + mentioned[entity])
+    for other in range(len(votes)):
+        vote = table[_NAMES_OVERLAP, other] ** 3 / 4 + 2 * table[_TEXTS_OVERLAP, other] ** 3
+        vote += max(0, table[-2, other]) ** 8
+        vote += (
+            table[_MENTIONS_OF_GIVEN[0], other] + table[_MENTIONS_OF_GIVEN[1], other]
+        ) * of_given
+        named = table[_MENTIONS_OF_OTHERS[0], other] + table[_MENTIONS_OF_OTHERS[1], other]
+        if named:
+            vote += 2 * named / (1 + mentioned[other]) ** 0.25
+        votes[other] += vote
+        if vote > 0.01:
+            first, stop = answers_of(graph, other, directed_relation)
+            for edge in range(first, stop):
+                votes[graph.targets[edge]] += vote / (2 * (stop - first))
+
+
+@compiled
+def _gather(
+    graph: Graph, directed_relation: int, candidates: np.ndarray, table: np.ndarray, out: np.ndarray
+) -> None:
+    """Each measure of the candidate, and its highest value in each of the two other groups."""
+    count = len(table)
+    for place in range(len(candidates)):
+        candidate = candidates[place]
+        for measure in range(count):
+            out[place, measure] = table[measure, candidate]
+        spans = answers_of(graph, candidate, directed_relation ^ 1), edges_of(graph, candidate)
+        for group in range(2):
+            (first, stop), own = spans[group], out[place, (1 + group) * count :]
+            for edge in range(first, stop, stride(first, stop, _MAX_EDGES)):
+                for measure in range(count):
+                    own[measure] = max(own[measure], table[measure, graph.targets[edge]])

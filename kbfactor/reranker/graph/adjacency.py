@@ -1,0 +1,72 @@
+"""The facts as adjacency arrays, in which every fact is an edge in each direction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled
+from kbfactor.data.dataset import Facts
+from kbfactor.data.index import HEAD, RELATION, TAIL, pack
+
+
+class Graph(NamedTuple):
+    """The edges, sorted by source, directed relation and target.
+
+    A *group* is the edges that share a source and a directed relation, so its targets are the known
+    answers to one query.
+    """
+
+    entity_groups: np.ndarray  # where each entity's groups start
+    group_relations: np.ndarray
+    group_edges: np.ndarray  # where each group's edges start
+    targets: np.ndarray
+    peers: np.ndarray  # for each edge, the group that leads back to all with the same answer
+
+
+def build_graph(facts: Facts) -> Graph:
+    heads, relations, tails = (facts.triples[:, column] for column in (HEAD, RELATION, TAIL))
+    sources, targets = np.concatenate([heads, tails]), np.concatenate([tails, heads])
+    keys = pack(sources, np.concatenate([2 * relations, 2 * relations + 1]))
+    groups, group_of = np.unique(keys, return_inverse=True)
+    order = np.argsort(pack(group_of, targets))
+    arrays = (
+        np.searchsorted(groups >> 32, np.arange(facts.entity_count + 1)),
+        groups & 0xFFFFFFFF,
+        np.searchsorted(group_of[order], np.arange(len(groups) + 1)),
+        targets[order],
+        np.roll(group_of, len(heads))[order],
+    )
+    return Graph(*(array.astype(np.int32) for array in arrays))
+
+
+def directed_relations_of(relations: np.ndarray, side: str) -> np.ndarray:
+    """The directed relations of queries that ask for this side: "tail" or "head"."""
+    return (2 * relations + (side == "head")).astype(np.int32)
+
+
+@compiled
+def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
+    """Where the entity's edges start and stop."""
+    groups = graph.entity_groups
+    return graph.group_edges[groups[entity]], graph.group_edges[groups[entity + 1]]
+
+
+@compiled
+def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, int]:
+    """Where the entity's edges with this directed relation start and stop."""
+    low, stop = graph.entity_groups[entity], graph.entity_groups[entity + 1]
+    high = stop
+    while low < high:
+        middle = (low + high) // 2
+        if graph.group_relations[middle] < directed_relation:
+            low = middle + 1
+        else:
+            high = middle
+    found = low < stop and graph.group_relations[low] == directed_relation
+    return graph.group_edges[low], graph.group_edges[low + found]
+
+
+@compiled
+def stride(start: int, stop: int, most: int) -> int:
+    """The gap that visits at most `most` of a range, evenly. This bounds the cost of a hub."""
+    return max(1, (stop - start + most - 1) // most)

@@ -1,0 +1,90 @@
+"""A graph together with its rules, and the counts that queries look up."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from kbfactor.core.progress import progress_bar
+from kbfactor.core.remembering import Remembering
+from kbfactor.core.settings import Settings
+from kbfactor.data.dataset import Facts
+from kbfactor.data.index import HEAD, TAIL
+from kbfactor.reranker.graph.adjacency import answers_of, build_graph
+from kbfactor.reranker.graph.mining import mine_rules
+from kbfactor.reranker.graph.rules import Rules, no_rules
+from kbfactor.reranker.graph.walk import allocate_walk
+
+_MAX_STARTS = 60_000  # entities from which rules are counted
+
+
+class PathIndex(Remembering):
+    """Everything that is needed to walk from an entity and to weigh the paths found.
+
+    The graph has one more entity than the facts do. That last entity has no edge, and stands for
+    any entity that training has not seen.
+    """
+
+    def __init__(self, facts: Facts, settings: Settings, rules: Rules | None = None) -> None:
+        self.entity_count, self.directed_count = facts.entity_count + 1, 2 * facts.relation_count
+        self.graph = graph = build_graph(replace(facts, entity_count=self.entity_count))
+        self.rules = rules or no_rules(self.directed_count)
+        limits = settings.path_budget, settings.path_length, self.directed_count
+        self.new_walk = partial(allocate_walk, *limits)
+
+        groups = np.bincount(graph.group_relations, minlength=self.directed_count)
+        edges = np.bincount(graph.group_relations, np.diff(graph.group_edges), self.directed_count)
+        self.mean_answers = edges / np.maximum(groups, 1)  # for each directed relation
+        self.degrees = np.diff(graph.group_edges[graph.entity_groups])
+        self._groups_by_relation = np.argsort(graph.group_relations, kind="stable")
+        self._relation_starts = np.append(0, np.cumsum(groups))
+        # For each group of edges, the entity that they leave.
+        self.owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
+
+    @classmethod
+    def mined(
+        cls,
+        facts: Facts,
+        settings: Settings,
+        out_of_time: Callable[[], bool],
+        max_starts: int = _MAX_STARTS,
+        progress: bool = False,
+    ) -> Self:
+        """An index whose rules are found by walking from at most `max_starts` entities."""
+        index = cls(facts, settings)
+        order = np.random.default_rng(settings.seed).permutation(
+            facts.triples[:, [HEAD, TAIL]].max() + 1
+        )
+        starts = order[:max_starts].astype(np.int32)
+        with progress_bar("Mining rules", 2 * len(starts), progress) as advance:
+            index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time, advance)
+        return index
+
+    def answers(self, entity: int, directed_relation: int) -> np.ndarray:
+        """The answers that training already gives to a query."""
+        span = answers_of(self.graph, int(entity), int(directed_relation))
+        return self.graph.targets[slice(*span)]
+
+    def source_count(self, directed_relation: int) -> int:
+        """How many entities have at least one answer for this directed relation."""
+        return len(self._groups_of(directed_relation))
+
+    def frequencies(self, directed_relation: int) -> np.ndarray:
+        """For each entity, the number of facts in which it answers this directed relation."""
+        groups = self._groups_of(directed_relation ^ 1)
+        edges, counts = self.graph.group_edges, np.zeros(self.entity_count, np.float32)
+        counts[self.owners[groups]] = edges[groups + 1] - edges[groups]
+        return counts
+
+    def edges(self, directed_relation: int) -> tuple[np.ndarray, np.ndarray]:
+        """The two ends of each fact with this directed relation."""
+        groups, starts = self._groups_of(directed_relation), self.graph.group_edges
+        sizes = starts[groups + 1] - starts[groups]
+        edges = np.arange(sizes.sum()) + np.repeat(starts[groups + 1] - np.cumsum(sizes), sizes)
+        return np.repeat(self.owners[groups], sizes), self.graph.targets[edges]
+
+    def _groups_of(self, directed_relation: int) -> np.ndarray:
+        span = self._relation_starts.take([directed_relation, directed_relation + 1], mode="clip")
+        return self._groups_by_relation[slice(*span)]

@@ -1,0 +1,98 @@
+"""Node data that is ready for answering, and the text tower: a network from text to answers.
+
+`training/nodes/tower.py` fits its weights.
+"""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.data.dataset import Dataset
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.comparisons import Comparisons
+from kbfactor.reranker.nodes.model import NodeModel
+from kbfactor.reranker.nodes.overlap import Overlap
+from kbfactor.reranker.nodes.values import NodeValues, node_values
+
+SHARPNESS = 10  # a score is this many times the product of a query and a unit vector
+
+
+class TextSignals(NamedTuple):
+    """What the text vectors say of each entity: one row for a query, or a matrix for a block."""
+
+    scores: np.ndarray  # the tower's
+    cosines: np.ndarray  # with the query's own entity
+
+    def row(self, query: int) -> "TextSignals":
+        return TextSignals(self.scores[query], self.cosines[query])
+
+
+class Tower:
+    """Each directed relation scales and shifts the hidden layer, and adds a direct path."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], vectors: np.ndarray) -> None:
+        self._weights, self._vectors = weights, vectors
+        self._inputs = vectors @ weights["first"]
+
+    def signals(self, entities: np.ndarray, directed_relations: np.ndarray) -> TextSignals:
+        given = self._vectors[entities]
+        gain, shift, direct, mean = effects_of(self._weights, directed_relations)
+        hidden = np.maximum(self._inputs[entities] * gain + shift, 0)
+        queries = hidden @ self._weights["second"] + given * direct + mean
+        return TextSignals(SHARPNESS * queries @ self._vectors.T, given @ self._vectors.T)
+
+    def converse(self, entity: int, directed_relation: int, candidates: np.ndarray) -> np.ndarray:
+        """The given entity's score when each candidate asks the opposite query."""
+        given = self._vectors[entity]
+        gain, shift, direct, mean = effects_of(self._weights, directed_relation ^ 1)
+        hidden = np.maximum(self._inputs[candidates] * gain + shift, 0)
+        products = hidden @ (self._weights["second"] @ given)
+        return SHARPNESS * (products + self._vectors[candidates] @ (direct * given) + mean @ given)
+
+
+def effects_of(weights: Mapping[str, np.ndarray], relations: np.ndarray | int) -> list[np.ndarray]:
+    """The gain and the shift of the hidden layer, and those of the direct path."""
+    width, hidden = weights["first"].shape
+    own = weights["relations"].take(relations, axis=0, mode="clip")
+    gain, shift, direct, mean = np.split(own, np.cumsum([hidden, hidden, width]), axis=-1)
+    return [1 + gain, shift, 1 + direct, mean]
+
+
+class NodeIndex:
+    """Every array has a row for each of the data's entities, and a last one for any other.
+
+    `offers` names the kinds of evidence that it has, as `rerank/interfaces.py` does.
+    """
+
+    def __init__(self, model: NodeModel, data: Dataset) -> None:
+        self.model, self.values = model, values_of(model, data)
+        passages = self.values.passages
+        self.is_described = np.array([bool(passage) for passage in passages])
+        for attribute in self.values.attributes:
+            self.is_described |= ~np.isnan(attribute.values[:, 0])
+        self.offers = {*["text"] * bool(model.text), *["attributes"] * bool(self.values.attributes)}
+        if model.text:
+            self.vectors = model.text.of(passages)
+            self.overlap = Overlap(self.values.names, self.values.texts)
+        self.tower = Tower(model.tower, self.vectors) if model.tower else None
+
+    def with_model(self, model: NodeModel) -> Self:
+        """For a model that differs only in its tower."""
+        other = copy(self)
+        other.model, other.tower = model, Tower(model.tower, self.vectors)
+        return other
+
+    def comparisons(self, index: PathIndex) -> Comparisons:
+        return Comparisons(index, self.values.attributes)
+
+    def text_signals(self, entities: np.ndarray, relations: np.ndarray) -> TextSignals | None:
+        return self.tower.signals(entities, relations) if self.tower else None
+
+
+def values_of(model: NodeModel, data: Dataset) -> NodeValues:
+    entities = data.entities.append(pd.Index([""], object))  # no label is empty
+    shown = [data.names.entities.get(label, "") for label in entities]
+    return node_values(model.columns, data.attributes, entities, shown)

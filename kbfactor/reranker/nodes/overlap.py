@@ -1,0 +1,82 @@
+"""What two entities' words have in common: mentions of a name, and shared terms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.nodes.words import mentions, rarities, term_counts, weighted, words_of
+
+# Each compares an entity that is asked about with another one.
+MEASURES = (
+    "mention of it in the given text",
+    "mention of the given name in its text",
+    "mention of it in the given name",
+    "mention of the given name in its name",
+    "share of its name's terms in the given text",
+    "share of the given name's terms in its text",
+    "overlap of the names",
+    "overlap of the texts",
+)
+_MAX_NAME_WORDS = 12
+_COMMON, _MIN_COMMON = 0.03, 100  # a term in this share of the texts, and this many, is left out
+
+
+class _Rows(NamedTuple):
+    """A sparse matrix as numba takes it."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sparse.sparray) -> "_Rows":
+        own = sparse.csr_array(matrix, dtype=np.float32)
+        return cls(own.indptr.astype(np.int64), own.indices.astype(np.int32), own.data)
+
+
+class Overlap:
+    """Each measure is the product of two sparse matrices, of which a query computes one row.
+
+    `mentioned` counts the texts that mention each entity, and `namesakes` those with its name.
+    """
+
+    def __init__(self, names: Sequence[str], texts: Sequence[str]) -> None:
+        of_names, of_texts = ([*map(words_of, own)] for own in (names, texts))
+        keys = [tuple(words) if len(words) <= _MAX_NAME_WORDS else () for words in of_names]
+        ids = {key: place for place, key in enumerate(sorted({*keys} - {()}))}
+        named = np.flatnonzero([bool(key) for key in keys])
+        ones = np.ones(len(named), np.float32), (named, [ids[keys[row]] for row in named])
+        is_named = sparse.csr_array(ones, (len(keys), len(ids)))
+        in_texts, in_names = mentions(of_texts, ids), mentions(of_names, ids)
+        self.mentioned = is_named @ (in_texts + in_names).sign().sum(axis=0)
+        self.namesakes = is_named @ is_named.sum(axis=0)
+
+        counts = term_counts([*of_names, *of_texts])[0]
+        of_name, whole = counts[: len(keys)], (counts[: len(keys)] + counts[len(keys) :]).sign()
+        weights = rarities(whole)
+        weights[whole.sum(axis=0) > max(_MIN_COMMON, _COMMON * len(named))] = 0
+        has_term = counts[len(keys) :].sign() @ sparse.diags_array(np.sign(weights))
+        name_shares, name_units = weighted(of_name, weights, 1), weighted(of_name, weights)
+        pairs = [
+            *((in_texts, is_named), (is_named, in_texts)),
+            *((in_names, is_named), (is_named, in_names)),
+            *((has_term, name_shares), (name_shares, has_term)),
+            *((name_units, name_units), (units := weighted(whole, weights), units)),
+        ]
+        self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
+
+    def add(self, entities: np.ndarray, measure: int, out: np.ndarray) -> None:
+        """Add to `out` each entity's measure with each of these `entities`."""
+        _add_products(*self._products[measure], entities, out)
+
+
+@compiled
+def _add_products(left: _Rows, right: _Rows, rows: np.ndarray, out: np.ndarray) -> None:
+    for row in rows:
+        for entry in range(left.starts[row], left.starts[row + 1]):
+            middle, weight = left.columns[entry], left.values[entry]
+            for other in range(right.starts[middle], right.starts[middle + 1]):
+                out[right.columns[other]] += weight * right.values[other]

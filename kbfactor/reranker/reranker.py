@@ -1,0 +1,156 @@
+"""Scores for every entity: the shortlist in the network's order, and the rest below it.
+
+`training/reranker/network.py` has its gradients, with which these weights are fitted.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kbfactor.data.candidates import Allowed
+from kbfactor.data.index import pack
+from kbfactor.ranking.ranks import Queries
+from kbfactor.reranker.embeddings.interface import EmbeddingScorer
+from kbfactor.reranker.features.counts import PRIOR
+from kbfactor.reranker.graph.adjacency import directed_relations_of
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.shortlists import Shortlister, Shortlists
+
+FOLDS = 4
+WIDTH = 64  # of a hidden layer
+_ROWS_AT_ONCE = 2048  # so that the hidden layers stay in the cache
+
+_GAP = 0.1  # between the last score of a shortlist and the first of the rest
+_BEST_NEW = -1e-7  # a share that rounds to 1 must not tie with a training answer
+
+
+class Network(NamedTuple):
+    """`FOLDS` networks, each of which was fitted without one part of the validation queries.
+
+    A network adds a correction to the log of a candidate's prior. It has two hidden layers, and a
+    vector for each directed relation, which shifts the first layer and gives the output's weights.
+    """
+
+    features: Sequence[str]  # the names of its inputs, in order
+    arrays: Mapping[str, np.ndarray]  # by the names under which a run saves them
+    sources: Mapping[str, float]  # of the lists that it was fitted on, each with its weight
+
+
+def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
+    """A row of scores for each fold's network, with a column for each candidate."""
+    weights, columns = network.arrays, [lists.names.index(name) for name in network.features]
+    relations, relation_of = np.unique(lists.directed_relations[lists.rows], return_inverse=True)
+    effects = weights["step_vectors"][:, relations] @ weights["step_effects"] + weights["biases"]
+    shifts, lasts, directs = map(np.ascontiguousarray, np.split(effects, [WIDTH, 2 * WIDTH], -1))
+
+    scores = np.tile(lists.feature(PRIOR), (FOLDS, 1))
+    for start in range(0, len(lists.candidates), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        standard = (lists.features[rows].take(columns, 1) - weights["centres"]) * weights["scales"]
+        own = relation_of[rows]
+        for fold in range(FOLDS):
+            hidden = _layer(standard, weights["first"][fold], shifts[fold].take(own, 0))
+            hidden += _layer(hidden, weights["second"][fold], weights["second_bias"][fold])
+            scores[fold, rows] += np.vecdot(hidden, lasts[fold].take(own, 0))
+            scores[fold, rows] += np.vecdot(standard, directs[fold].take(own, 0))
+    return scores
+
+
+def _layer(inputs: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    outputs = inputs @ matrix
+    outputs += bias
+    return np.maximum(outputs, 0, out=outputs)
+
+
+@dataclass(frozen=True)
+class Reranker:
+    """Ranks all entities of the graph for a block of queries.
+
+    Without a network, the prior orders each shortlist. The entities that are not on the list are
+    ordered by their *plain scores*: those of the embeddings, or else their frequency as answers.
+
+    If `hedged` is true, the result is the mean of the network's and the prior's probabilities. That
+    is how a run of format 3 or 4 answers for a new entity, about which its network can be
+    overconfident.
+    """
+
+    shortlister: Shortlister
+    embedding_scorer: EmbeddingScorer | None = None
+    network: Network | None = None
+    hedged: bool = False
+    fold_ids: dict[str, np.ndarray] | None = None  # as in `RerankerWeights`
+    allowed: Allowed | None = None  # the entities that have the first claim on a list
+
+    @property
+    def index(self) -> PathIndex:
+        return self.shortlister.index
+
+    def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
+        return self.rerank(queries, *self.shortlist(queries), out_of_fold)
+
+    def shortlist(self, queries: Queries) -> tuple[np.ndarray, Shortlists]:
+        """The plain scores, and the lists."""
+        signals = self.embedding_scorer.signals(queries) if self.embedding_scorer else None
+        allowed = self.allowed[queries.side] if self.allowed else None
+        if allowed is not None:
+            allowed = np.append(allowed[: self.index.entity_count - 1], False)
+        lists = self.shortlister(*self._asked(queries), signals, allowed)
+        return signals.scores if signals else self.plain_scores(queries), lists
+
+    def plain_scores(self, queries: Queries) -> np.ndarray:
+        if self.embedding_scorer:
+            return self.embedding_scorer.scores(queries)
+        relations, rows = np.unique(self._asked(queries)[1], return_inverse=True)
+        return np.log1p([self.index.frequencies(own) for own in relations])[rows]
+
+    def rerank(
+        self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool
+    ) -> np.ndarray:
+        """The final scores. Those of a list are the logs of shares that sum to 1.
+
+        An answer that training already gives scores 0, which is the highest. With `out_of_fold`, a
+        query is scored by the one network that was not fitted on it, and not by the mean of all.
+        """
+        rows, values = lists.rows, lists.feature(PRIOR)
+        if self.network:
+            by_fold = score_candidates(self.network, lists)
+            own = self.folds(queries)[rows], np.arange(len(rows))
+            values = by_fold[own] if out_of_fold else by_fold.mean(axis=0)
+        scores = plain.copy()
+        for row, query in enumerate(zip(*self._asked(queries), strict=True)):
+            listed = slice(*lists.starts[row : row + 2])
+            known, candidates = self.index.answers(*query), lists.candidates[listed]
+            shares = _log_shares(values[listed])
+            if self.hedged:
+                prior = _log_shares(lists.feature(PRIOR)[listed])
+                shares = _log_shares(np.logaddexp(shares, prior))
+            own_row = scores[row]
+            own_row[known] = own_row[candidates] = own_row.min()
+            own_row += shares.min(initial=0) - _GAP - own_row.max()
+            own_row[known], own_row[candidates] = 0, np.minimum(shares, _BEST_NEW)
+        return scores
+
+    def folds(self, queries: Queries) -> np.ndarray:
+        """Each query's fold, which is a hash of its entity and directed relation."""
+        entities, relations = self._asked(queries)
+        if ids := self.fold_ids:
+            entities = ids["entities"][entities]
+            relations = ids["steps"].take(relations, mode="clip")
+        scrambled = pack(entities, relations).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
+
+    def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        entities = np.minimum(queries.entity_ids, self.index.entity_count - 1)
+        return entities, directed_relations_of(queries.relation_ids, queries.side)
+
+
+def _log_shares(values: np.ndarray) -> np.ndarray:
+    return values - np.logaddexp.reduce(values)
+
+
+def with_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """Pad or cut to `count` columns. The last one stands for every entity that the graph lacks."""
+    extra = count - scores.shape[1]
+    return np.pad(scores, [(0, 0), (0, extra)], "edge") if extra > 0 else scores[:, :count]

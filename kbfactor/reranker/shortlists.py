@@ -1,0 +1,169 @@
+"""Each query's shortlist of candidates, with the features by which they are ranked."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kbfactor.core.compiled import THREADS, compiled_sum, in_parallel, shares
+from kbfactor.ranking.top import take_best
+from kbfactor.reranker.embeddings.interface import EmbeddingSignals
+from kbfactor.reranker.features import FEATURE_GROUPS, SOURCES
+from kbfactor.reranker.features.counts import PRIOR
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, Query
+
+if TYPE_CHECKING:
+    from kbfactor.reranker.nodes.index import NodeIndex
+
+_OF_ITSELF = 1e-3  # the given entity's own prior, since no path leads back to it
+_OPEN_PART = 4  # a quarter of a list stays open to entities that the user did not allow
+
+_FLOOR = np.float32(1e-5)  # added before a log
+_MAX_GROWTH = 3  # a shortlist gains a place for each known answer, up to this many times its size
+
+
+def blend(query: Query, sources: Sequence[CandidateSource], absent: np.ndarray) -> np.ndarray:
+    """A rough chance that each entity is the next answer, or -1 for a known or `absent` one."""
+    prior = np.zeros(query.index.entity_count, np.float32)
+    for source in sources:
+        _add_shares(prior, source.votes(query), source.weight, query.answers)
+    prior[query.entity] += _OF_ITSELF
+    prior[query.answers] = prior[absent] = -1
+    return prior
+
+
+def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray) -> None:
+    """Fill `candidates` with the entities of the highest prior, best first.
+
+    The `allowed` entities have the first claim on the list. Some places stay open to all, because
+    otherwise a poor allowed answer would get the probability that belongs to the good ones.
+    """
+    if allowed is None:
+        take_best(prior, candidates)
+        return
+    favoured, order = candidates[len(candidates) // _OPEN_PART :], prior.astype(np.float64)
+    take_best(np.where(allowed, prior, np.float32(-1)), favoured)
+    order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] += 2  # no prior is over 1
+    take_best(order, candidates)
+    candidates[:] = candidates[np.argsort(-prior[candidates], kind="stable")]
+
+
+@compiled_sum
+def _add_shares(prior: np.ndarray, votes: np.ndarray, weight: float, answers: np.ndarray) -> None:
+    for answer in answers:
+        votes[answer] = 0
+    total = np.float32(1e-3)
+    for place in range(len(votes)):
+        total += votes[place]
+    scale = np.float32(weight / total)
+    for place in range(len(votes)):
+        prior[place] += scale * votes[place]
+
+
+class Shortlists(NamedTuple):
+    """The lists of a block of queries, end to end. Each list is in order of its prior."""
+
+    starts: np.ndarray
+    candidates: np.ndarray
+    features: np.ndarray  # a row for each candidate
+    directed_relations: np.ndarray  # one for each list
+    names: Sequence[str]  # of the features
+
+    @property
+    def rows(self) -> np.ndarray:
+        """For each candidate, the list that it is in."""
+        return np.repeat(np.arange(len(self.directed_relations)), np.diff(self.starts))
+
+    def feature(self, name: str) -> np.ndarray:
+        """One feature's column. It is a view, so it can be written to."""
+        return self.features[:, self.names.index(name)]
+
+
+def default_sources() -> dict[str, float]:
+    """The weight of each candidate source in a new run, by name."""
+    return {source.name: source.weight for source in SOURCES}
+
+
+class Shortlister:
+    """Makes shortlists of about `size` candidates.
+
+    `sources` gives the weight of each candidate source by name. `features` names those that are
+    wanted, which by default is all. Whatever needs embeddings or `nodes` is left out without them.
+    An entity with no fact is a candidate only if `nodes` describes it.
+    """
+
+    def __init__(
+        self,
+        index: PathIndex,
+        size: int,
+        has_embeddings: bool,
+        sources: Mapping[str, float],
+        features: Collection[str] | None = None,
+        nodes: "NodeIndex | None" = None,
+    ) -> None:
+        self.index, self.nodes, self._size = index, nodes, size
+        offered = {None, *[EMBEDDINGS] * has_embeddings, *(nodes.offers if nodes else ())}
+        known = {source.name: source for source in SOURCES}
+        self.sources = {name: own for name, own in sources.items() if known[name].needs in offered}
+        self._sources = [known[name]._replace(weight=own) for name, own in self.sources.items()]
+        groups = [
+            group
+            for group in FEATURE_GROUPS
+            if group.needs in offered and (features is None or {PRIOR, *features} & {*group.names})
+        ]
+        is_described = nodes.is_described if nodes else np.zeros(index.entity_count, bool)
+        self._absent = np.flatnonzero((index.degrees == 0) & ~is_described)
+        self.names = [*chain(*(group.names for group in groups))]
+        ends = pairwise(accumulate((len(group.names) for group in groups), initial=0))
+        self._groups = [(group, slice(*own)) for group, own in zip(groups, ends, strict=True)]
+
+    def __call__(
+        self,
+        entities: np.ndarray,
+        directed_relations: np.ndarray,
+        signals: EmbeddingSignals | None,
+        allowed: np.ndarray | None = None,
+    ) -> Shortlists:
+        asked = list(zip(entities.tolist(), directed_relations.tolist(), strict=True))
+        starts = np.append(0, np.cumsum([self._list_size(*query) for query in asked]))
+        candidates = np.zeros(starts[-1], np.int32)
+        features = np.zeros((starts[-1], len(self.names)), np.float32)
+        text = self.nodes.text_signals(entities, directed_relations) if self.nodes else None
+
+        def fill(share: slice) -> None:
+            walk = self.index.new_walk()
+            for row in range(share.start, share.stop):
+                if starts[row] == starts[row + 1]:
+                    continue
+                query, own = Query(self.index, *asked[row], walk), slice(*starts[row : row + 2])
+                sources, groups = self._sources, self._groups
+                if signals:
+                    query.signals = signals.row(row)
+                if text:
+                    query.text = text.row(row)
+                if self.nodes:
+                    query.nodes = self.nodes
+                    if not self.index.degrees[query.entity]:  # it has no vector of its own
+                        sources = [source for source in sources if source.needs != EMBEDDINGS]
+                        groups = [pair for pair in groups if pair[0].needs != EMBEDDINGS]
+                query.prior = blend(query, sources, self._absent)
+                choose(query.prior, allowed, candidates[own])
+                for group, columns in groups:
+                    group.describe(query, candidates[own], features[own, columns])
+            done = features[starts[share.start] : starts[share.stop]]
+            for group, columns in self._groups:
+                if group.as_logs:
+                    done[:, columns] = np.log(done[:, columns] + _FLOOR)
+
+        in_parallel(fill, shares(len(asked), min(len(asked), 8 * THREADS)))
+        return Shortlists(starts, candidates, features, directed_relations, self.names)
+
+    def _list_size(self, entity: int, directed_relation: int) -> int:
+        index = self.index
+        if directed_relation >= index.directed_count:  # training lacks it, so it has no rule
+            return 0
+        known = len(index.answers(entity, directed_relation))
+        size = self._size + min(known, _MAX_GROWTH * self._size)
+        return min(size, index.entity_count - len(self._absent) - known)

@@ -1,0 +1,60 @@
+"""What a run keeps for re-ranking."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kbfactor.reranker.embeddings.interface import Embeddings, EmbeddingScorer
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.graph.rules import Rules
+from kbfactor.reranker.reranker import Network, Reranker
+from kbfactor.reranker.shortlists import Shortlister, default_sources
+
+if TYPE_CHECKING:
+    from kbfactor.reranker.nodes.index import NodeIndex
+    from kbfactor.reranker.nodes.model import NodeModel
+
+# The names under which a run saves a way of ranking: its network, and its calibration.
+EMBEDDINGS = "embeddings"  # the embeddings alone, with no network
+JOINT = "joint"  # a network that sees both the embeddings and the graph
+PATHS = "paths"  # a network that sees no embeddings
+PRETRAINED = "pretrained"  # a copy of the package's network, for new entities
+WITHOUT_NODES = "without node data"  # in a run that has some, to measure what it adds
+HEDGED = "hedged"  # the network `PATHS` averaged with the prior, for new entities before format 5
+
+
+@dataclass(frozen=True)
+class RerankerWeights:
+    """A graph's rules, the networks fitted on them, and what was learned of its node data.
+
+    `sources` choose the candidates where there is no network.
+
+    Networks that come from an earlier run knew other ids. `fold_ids` then holds those ids, for the
+    `entities` and for the directed relations (`steps`), so that each query stays in its fold.
+    """
+
+    rules: Rules
+    networks: dict[str, Network] = field(default_factory=dict)
+    fold_ids: dict[str, np.ndarray] = field(default_factory=dict)
+    sources: dict[str, float] = field(default_factory=default_sources)
+    nodes: "NodeModel | None" = None
+
+    def reranker(
+        self,
+        index: PathIndex,
+        size: int,
+        embeddings: Embeddings | None,
+        nodes: "NodeIndex | None" = None,
+        name: str | None = None,
+    ) -> Reranker:
+        """A re-ranker with lists of about `size`, and the network of this name or the usual one."""
+        network = self.networks.get(name or network_name(embeddings))
+        sources, features = (network.sources, network.features) if network else (self.sources, None)
+        shortlister = Shortlister(index, size, bool(embeddings), sources, features, nodes)
+        scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
+        return Reranker(shortlister, scorer, network, fold_ids=self.fold_ids)
+
+
+def network_name(embeddings: Embeddings | None) -> str:
+    return JOINT if embeddings else PATHS

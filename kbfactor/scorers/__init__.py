@@ -1,5 +1,0 @@
-"""The scoring functions, one Keras layer each. Importing a scorer registers it."""
-
-from kbfactor.scorers import complex, distmult, e, f, mfreq, transe
-
-__all__ = ["complex", "distmult", "e", "f", "mfreq", "transe"]

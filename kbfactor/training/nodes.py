@@ -1,0 +1,118 @@
+"""Typing the node data and encoding its text. This comes first, so that a mistake costs no time."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.rdf import last_part
+from kbfactor.data.index import RELATION, SIDE_COLUMNS
+from kbfactor.reranker.nodes.index import NodeIndex, values_of
+from kbfactor.reranker.nodes.model import NodeModel, TextVectors
+from kbfactor.reranker.nodes.values import LEVEL, NUMBER, UNUSED, Attribute
+
+logger = logging.getLogger(__name__)
+
+_MIN_FACTS, _MIN_SHARE = 20, 0.85
+_COLUMNS = ["entity", "relation", "answer"]
+
+_MAX_LISTED = 20  # columns
+
+
+def warn_of_restated(data: Dataset, attributes: Sequence[Attribute]) -> None:
+    known = data.known()
+    for attribute in attributes:
+        if attribute.use == LEVEL:
+            verb, gives_away = "restates", _names_answers
+        elif attribute.use == NUMBER and not np.nan_to_num(attribute.values % 1).any():
+            verb, gives_away = "counts", _counts_answers
+        else:
+            continue
+        found = set()
+        for given, asked in SIDE_COLUMNS.values():
+            facts = pd.DataFrame(known[:, [given, RELATION, asked]], columns=_COLUMNS)
+            facts = facts.assign(value=attribute.values[known[:, given], 0]).dropna()
+            groups = facts.groupby("relation")
+            found |= {key for key, own in groups if len(own) >= _MIN_FACTS and gives_away(own)}
+        for relation in data.relations[sorted(found)]:
+            logger.warning(
+                "The column %r %s the relation %r, which makes the test easy. To leave it out, "
+                "pass --skip-columns.",
+                *(attribute.name, verb, relation),
+            )
+
+
+def _names_answers(facts: pd.DataFrame) -> bool:
+    """Whether each level goes with one answer and each answer with one level, in several pairs."""
+    pairs = facts.groupby(["value", "answer"]).size()
+    for column in ("value", "answer"):
+        groups = pairs.groupby(column)
+        agreeing, repeats = (own.sum() - len(own) for own in (groups.max(), groups.sum()))
+        if agreeing < max(
+            _MIN_FACTS / 2, _MIN_SHARE * repeats
+        ):  # a first occurrence proves nothing
+            return False
+    return (pairs > 1).sum() > 1
+
+
+def _counts_answers(facts: pd.DataFrame) -> bool:
+    """Whether the value is the number of answers, or a little more as some are held out."""
+    own = facts.groupby("entity")["value"].agg(["first", "size"])
+    excess = own["first"] - own["size"]
+    is_close = (excess >= 0) & (excess <= np.ceil(own["first"] / 3))
+    return own["first"].nunique() > 3 and is_close.mean() >= _MIN_SHARE
+
+
+def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeIndex | None:
+    """The node data with no tower yet, or None if this run has no use for any."""
+    if not (settings.has_paths and settings.node_data):
+        return None
+    encoder = None
+    if settings.text_model != "builtin":
+        from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
+
+        encoder = OnnxEncoder(settings.text_model)
+    model, passages = NodeModel([]), []
+    if data.attributes is not None:
+        from kbfactor.reranker.nodes.columns import plan_columns  # type inference is slow to import
+
+        data = data.with_described()
+        model = NodeModel(plan_columns(data.attributes, data.names.entities))
+        _say_columns(model, progress)
+        values = values_of(model, data)
+        warn_of_restated(data, values.attributes)
+        passages = [*filter(None, values.passages)]
+    if passages:
+        log_progress(
+            progress, f"Encoding the text of {len(passages):,} entities with {settings.text_model}."
+        )
+        model = NodeModel(model.columns, TextVectors.fitted(passages, encoder, progress))
+    elif encoder:
+        logger.warning("--text-model has no text to read. Give some with --nodes or --attributes.")
+    return NodeIndex(model, data) if any(own.use != UNUSED for own in model.columns) else None
+
+
+def column_report(model: NodeModel | None) -> list[dict[str, Any]]:
+    """`node_columns` of the summary."""
+    return [
+        {"columns": own.attributes, "type": own.kind, "use": own.use, "values": own.filled}
+        for own in (model.columns if model else ())
+    ]
+
+
+def _say_columns(model: NodeModel, progress: bool) -> None:
+    columns = sorted(model.columns, key=lambda own: -own.filled)
+    log_progress(progress, "The node data:")
+    for own in columns[:_MAX_LISTED]:
+        name = " and ".join(map(last_part, own.attributes))
+        use = UNUSED if own.use == UNUSED else f"used as {own.use}"
+        log_progress(progress, f"  {name}: {own.kind}, {own.filled:,} values, {use}")
+    if len(columns) > _MAX_LISTED:
+        log_progress(
+            progress, f"  and {len(columns) - _MAX_LISTED:,} more, which train --json lists"
+        )
