@@ -19,6 +19,7 @@ from kbfactor.core.settings import split_sum
 from kbfactor.core.text import printable
 from kbfactor.data import named
 from kbfactor.data import named as nyt
+from kbfactor.data.options import ReadOptions
 
 ROOT = Path(__file__).parent.parent
 DATASETS = ("fb15k", "fb15k-237", "wn18", "nyt-fb")
@@ -45,7 +46,7 @@ def command(
         default="paper",
         help="The paper's pick, or the better of ll and mm on validation.",
     )
-    @options.accept_terms
+    @options.option_for(options.field_of(ReadOptions, "accept_terms"))
     @click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For tables.")
     @click.option("--cells", type=FOLDER, default=ROOT / "runs/cells", help="For finished cells.")
     @click.option(

@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.curation.duplicates.finder import WEIGHTS, Finder
+from kbfactor.curation.duplicates.finder import WEIGHTS, DuplicateFinder
 from kbfactor.data.reading.column_names import COLUMNS
 
 _SHARE = 0.02
@@ -89,7 +89,7 @@ def examples() -> Iterator[pd.DataFrame]:
             named = pd.DataFrame(own.items(), columns=["id", "name"]) if own else None
             quick = {"preset": "paper", "model": "mfreq-relation", "progress": False}
             run = kbfactor.train({"train": split}, names=named, **quick)  # type: ignore[arg-type]
-            finder = Finder(run._predictor())
+            finder = DuplicateFinder(run._predictor())
             pairs = run.data.entities.to_numpy()[ids := finder.candidates()]
             yield finder.features(ids).assign(true=[(min(p), max(p)) in true for p in pairs])
 

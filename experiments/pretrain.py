@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from cells import write_whole
 
-from kbfactor.core.budget import Budget, never
+from kbfactor.core.budget import never
 from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
-from kbfactor.curation.discovery.discoverer import LEAST_EFFORT, Discoverer
+from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
 from kbfactor.data.dataset import Dataset
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.missing import MISSING_ODDS, fit_curve
@@ -85,13 +85,13 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
     seen, pools = [], []
     settings = resolve_settings(preset="instant", calibrate=False)
     for data, blocks in samples(counts, seed=1000):
-        predictor = Predictor(instant_run(data, settings, False, Budget(None), False))
+        predictor = Predictor(instant_run(data, settings, all_facts=False))
         known, score = answers_by_side(predictor.trained.triples), predictor.scorer.block_scorer()
         for block in blocks:
             scores = score(block.queries)[:, : predictor.trained.entity_count]
             seen.append((block, TopCandidates.of(block.queries, scores, known)))
         finder = Discoverer(predictor)
-        pool = finder.pool(finder.scope(None)._replace(effort=LEAST_EFFORT), lambda _: None)
+        pool = finder.pool(finder.scope(None)._replace(search_budget=MIN_SEARCH_BUDGET), False)
         missing = MISSING_ODDS * len(data.known()) / len(data.ids["valid"])
         pools.append(pool.assign(relation=0, missing_per_valid=missing))
     pool = pd.concat(pools).dropna()

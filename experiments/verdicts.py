@@ -36,7 +36,7 @@ def are_among(leads: pd.DataFrame, facts: pd.DataFrame) -> pd.Series:
 def some_relations(seed: int, options: dict[str, str]) -> Callable[[Path], str]:
     def measure(work: Path) -> str:
         kept, hidden = hidden_from_some(kbfactor.load_dataset("codex-s"), seed)
-        kbfactor.train(kept, out=work / "run", overwrite=True, progress=False, **options)  # type: ignore[arg-type]
+        kbfactor.train(kept, out=work / "run", overwrite=True, progress=False, **options)
         run, sheets, seconds = kbfactor.load(work / "run"), list[pd.DataFrame](), 0.0
 
         def answered(leads: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from kbfactor.models import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
-    from kbfactor.api.instant import audit, discover, duplicates, predict
+    from kbfactor.api.instant import audit, discover, duplicates, predict, score
     from kbfactor.api.manual_training import Training
     from kbfactor.api.run import Run, load
     from kbfactor.api.train import train
@@ -53,6 +53,7 @@ __all__ = [
     "rank",
     "register_loss",
     "register_scorer",
+    "score",
     "serve",
     "split",
     "stats",
@@ -81,6 +82,7 @@ _MODULES = {
     "rank": "ranking.ranks",
     "register_loss": "models.losses",
     "register_scorer": "models.scorers.base",
+    "score": "api.instant",
     "serve": "server.serve",
     "split": "data.splits.writing",
     "stats": "data.statistics",

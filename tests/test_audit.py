@@ -13,7 +13,7 @@ import kbfactor
 from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.signals import signals
-from kbfactor.curation.duplicates.finder import Finder
+from kbfactor.curation.duplicates.finder import DuplicateFinder
 from kbfactor.data.dataset import Facts
 from kbfactor.reranker.graph.index import PathIndex
 
@@ -118,7 +118,9 @@ def test_split_entities_are_found_among_a_small_share_of_the_pairs(geo):
     pairs = {(min(p), max(p)) for p in found[["first", "second"]].to_numpy().tolist()}
     assert len(pairs & true) > 0.7 * len(true)
     assert "Their names are" in found["reason"][0]
-    assert len(Finder(run._predictor()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
+    assert (
+        len(DuplicateFinder(run._predictor()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
+    )
 
 
 def test_attributes_tell_which_namesake_is_the_double():

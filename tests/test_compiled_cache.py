@@ -24,9 +24,8 @@ SCRIPT = "from kbfactor.loop import size; print(size(), len(size.stats.cache_hit
 @pytest.mark.slow
 def test_the_cache_follows_a_constant_two_imports_away(tmp_path):
     package = tmp_path / "kbfactor"
-    package.mkdir()
-    for source in Path(kbfactor.__file__).parent.glob("compiled*.py"):
-        shutil.copy(source, package)
+    core = Path(kbfactor.__file__).with_name("core")
+    shutil.copytree(core, package / "core", ignore=shutil.ignore_patterns("__pycache__"))
     (package / "__init__.py").touch()
     (package / "loop.py").write_text(LOOP)
     (package / "middle.py").write_text("from kbfactor import far\nSIZE = far.SIZE\n")

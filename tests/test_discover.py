@@ -225,7 +225,7 @@ def test_an_all_facts_run_keeps_its_curve(tmp_path):
     first = kbfactor.train(villagers(), model="mfreq-relation")
     kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
     curves = [
-        Discoverer(run._predictor())._calibrated(None, print)[1]
+        Discoverer(run._predictor())._calibrated(None, False)[1]
         for run in (first, kbfactor.load(tmp_path))
     ]
     np.testing.assert_array_equal(*(np.concatenate(own) for own in curves))

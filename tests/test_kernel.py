@@ -110,7 +110,7 @@ def test_tiles_blocks_and_threads_do_not_change_the_compiled_step(negatives, mon
     whole = fitted(data, Step.COMPILED_LISTS, **options)
     monkeypatch.setattr(products, "cache_bytes", lambda: 4096)  # 32 rows in a tile
     tiled = fitted(data, Step.COMPILED_LISTS, **options)
-    for module in ("backend.paper.products", "backend.paper.table", "compiled"):
+    for module in ("kernels.lists.products", "kernels.lists.table", "core.compiled"):
         monkeypatch.setattr(f"kbfactor.{module}.THREADS", 5)
     threaded = fitted(data, Step.COMPILED_LISTS, **options)
     for first, second, third in zip(whole, tiled, threaded, strict=True):

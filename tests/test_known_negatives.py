@@ -5,6 +5,7 @@ import pandas as pd
 from conftest import as_set
 
 import kbfactor
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.sources import read_source
 from kbfactor.data.splits.updating import carry_splits, updated
 
@@ -45,7 +46,9 @@ def test_fitting_sees_no_negative_with_a_label_of_the_test_split():
 
 def test_an_update_keeps_earlier_negatives_and_the_newer_statement_wins():
     earlier = kbfactor.load_dataset(marked(TRUE, FALSE))
-    news = read_source(marked([FALSE[0], ("a", "r", "e0")], [TRUE[5], ("e7", "r", "e7")]))
+    news = read_source(
+        marked([FALSE[0], ("a", "r", "e0")], [TRUE[5], ("e7", "r", "e7")]), ReadOptions()
+    )
     data = carry_splits(updated(news, earlier), earlier, None)
     assert negatives(data) == {FALSE[1], TRUE[5], ("e7", "r", "e7")}
     assert as_set(data.merged().train) == {*TRUE, FALSE[0], ("a", "r", "e0")} - {TRUE[5]}

@@ -6,7 +6,7 @@ import pytest
 
 import kbfactor
 from kbfactor import InputError
-from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.triples import read_questions, read_triples
 
 FACTS = [["007", "NA", "nan"], ["1e3", "null", "São Tomé, city"], ["7", "NA", "1000.0"]]

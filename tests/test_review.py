@@ -182,7 +182,7 @@ def test_one_answer_sums_to_at_most_one_and_the_missing_share_sets_the_odds(geo)
     both = usual.merge(high, on=TRIPLE).query("relation == 'language'")
     odds = [both[f"probability_{own}"] / (1 - both[f"probability_{own}"]) for own in "xy"]
     np.testing.assert_allclose(odds[1] / odds[0], 4 * 9)
-    with pytest.raises(kbfactor.InputError, match="between 0 and 1"):
+    with pytest.raises(kbfactor.InputError, match="missing_share must be below 1"):
         geo.discover(missing_share=10)
 
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kbfactor
-from kbfactor.data.formats.files import ReadOptions
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import bulk
 from kbfactor.data.reading.triples import read_triples
 
@@ -117,8 +117,8 @@ def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
 GPU_PATH = """
 import json, sys, kbfactor
 from kbfactor.ranking import ranks
-from kbfactor.training.reranker import learning
-learning._BATCH = 8
+from kbfactor.training.reranker import network
+network._BATCH = 8
 runs = {
     name: kbfactor.train(sys.argv[2], **options, out=name, progress=False)
     for name, options in json.loads(sys.argv[1]).items()

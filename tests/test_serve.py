@@ -19,10 +19,10 @@ import kbfactor
 from kbfactor.core.files import records
 from kbfactor.core.text import log_progress
 from kbfactor.server.access import Access
-from kbfactor.server.service import Service
 from kbfactor.server.batching import Batcher
 from kbfactor.server.replies import listening_to_notes
 from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
+from kbfactor.server.service import Service
 
 pytestmark = pytest.mark.slow
 TRIPLE = ["head", "relation", "tail"]

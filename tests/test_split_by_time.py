@@ -7,6 +7,7 @@ from conftest import as_set, quick_train
 
 import kbfactor
 from kbfactor import InputError
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.sources import read_source
 from kbfactor.data.splits.updating import carry_splits, updated
 
@@ -79,7 +80,9 @@ def test_a_target_lets_no_later_fact_into_training(events):
 
 def test_an_update_never_tests_what_was_trained_on(events):
     earlier = kbfactor.load_dataset(events[events["date"] < "2024-01-01"], split_by_time="date")
-    data = carry_splits(updated(read_source(events, split_by_time="date"), earlier), earlier, None)
+    data = carry_splits(
+        updated(read_source(events, ReadOptions(split_by_time="date")), earlier), earlier, None
+    )
     assert sets(earlier)[0] <= sets(data)[0]
     assert sets(kbfactor.load_dataset(events, split_by_time="date"))[2] <= sets(data)[2]
 

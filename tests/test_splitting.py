@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kbfactor
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.sources import read_source
 from kbfactor.data.splits.updating import carry_splits, updated
 
@@ -29,7 +30,7 @@ def backwards(facts, suffix=""):
 
 
 def carried(facts, earlier, target=None):
-    return carry_splits(updated(read_source(facts), earlier), earlier, target)
+    return carry_splits(updated(read_source(facts, ReadOptions()), earlier), earlier, target)
 
 
 small_graphs = st.lists(

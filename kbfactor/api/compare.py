@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.api.requests import CompareRequest
 from kbfactor.api.run import Run, open_run
-from kbfactor.core.choices import RANKED_SPLITS
-from kbfactor.core.errors import InputError, require_known
-from kbfactor.data.arguments import one_label
+from kbfactor.core.errors import InputError
+from kbfactor.core.options import request_for
 from kbfactor.inference.evaluation import require_held_out
 from kbfactor.ranking.metrics import CONFIDENCE, RESAMPLES, paired_difference
 from kbfactor.ranking.ranks import sample_size
@@ -18,27 +18,16 @@ logger = logging.getLogger(__name__)
 
 
 def compare(
-    first: Run | str | os.PathLike[str],
-    second: Run | str | os.PathLike[str],
-    *,
-    split: str = "test",
-    sides: str | None = None,
-    relation: str | None = None,
-    ties: str = "expected",
-    seed: int = 0,
-    sample: int | None = None,
+    first: Run | str | os.PathLike[str], second: Run | str | os.PathLike[str], **options: Any
 ) -> dict[str, Any]:
     """Tell whether one run is better than another, beyond the luck of the split.
 
     Args:
         first: A run, or its folder.
         second: Another run with the same held-out facts.
-        split: `test` or `valid`.
-        sides: `tail`, `head` or `both`. The default is the runs' own, or both if theirs differ.
-        relation: Rank only this relation's facts.
-        ties: `expected`, `mean-rank` or `worst`.
-        seed: The seed of the bootstrap that gives the intervals.
-        sample: As in `Run.evaluate`.
+        **options: `split`, `sides`, `relation`, `ties` and `sample`, as in `Run.evaluate`, and the
+            `seed` of the bootstrap that gives the intervals. If the runs differ in their `sides`,
+            the default is both.
 
     Returns:
         For each metric, its value in the `first` run and in the `second`, their `difference`
@@ -49,8 +38,8 @@ def compare(
         print(kbfactor.compare("runs/distmult", "runs/complex")["mrr"])
         ```
     """
-    relation = one_label("compare", "relation", relation)
-    require_known("split", split, RANKED_SPLITS)
+    request = request_for("compare", CompareRequest, **options)
+    split, relation, sample = request.split, request.relation, request.sample
     runs = [run if isinstance(run, Run) else open_run(run) for run in (first, second)]
     for run in runs:
         require_held_out(run._state)
@@ -62,20 +51,20 @@ def compare(
         logger.warning("The runs know different facts, so their candidates and filters differ too.")
 
     own_sides = {run.settings["sides"] for run in runs}
-    sides = sides or (own_sides.pop() if len(own_sides) == 1 else "both")
+    sides = request.sides or (own_sides.pop() if len(own_sides) == 1 else "both")
     if sample is None:  # the same for both
         facts = runs[0].data.only(relation or runs[0].settings["target"]).ids[split]
         sample = max(sample_size(run.data, len(facts)) for run in runs)
-    choices: Any = {"split": split, "sides": sides, "relation": relation, "ties": ties}
+    choices: Any = {"split": split, "sides": sides, "relation": relation, "ties": request.ties}
     one, other = (run.evaluate(**choices, sample=sample) for run in runs)
     return {
-        **paired_difference(one.ranks, other.ranks, seed).to_dict("index"),
+        **paired_difference(one.ranks, other.ranks, request.seed).to_dict("index"),
         "queries": one.queries,
         "sampled_from": one.sampled_from,
         "split": split,
         "sides": sides,
         "relation": one.relation or other.relation,
-        "ties": ties,
+        "ties": request.ties,
         "confidence": CONFIDENCE,
         "resamples": RESAMPLES,
     }

@@ -1,45 +1,24 @@
-"""`predict`, `discover`, `audit` and `duplicates` straight from data, with no training."""
+"""The functions that take data in place of a run, and so need no training."""
 
 from __future__ import annotations
 
-import logging
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.run import Run, open_run
-from kbfactor.core.errors import InputError
+from kbfactor.api.opening import opened
+from kbfactor.api.run import Run
 from kbfactor.core.workers import on_ray
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
 from kbfactor.data.formats.table import TableSource
-from kbfactor.store.folder import may_be_run
+from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
 if TYPE_CHECKING:
-    from kbfactor.data.sources import NamesSource, Source
-
-logger = logging.getLogger(__name__)
-
-# With data in place of a run, these say how to read the data, and no other file.
-_OF_DATA = (
-    "columns",
-    "sheet",
-    "relation_name",
-    "names_columns",
-    "accept_terms",
-    "nodes",
-    "attributes",
-)
-_OF_ALL_FILES = ("encoding", "skip_bad_rows")
+    from kbfactor.data.sources import Source
 
 
 def predict(
-    data: Source,
-    *,
-    queries: TableSource | None = None,
-    names: NamesSource | None = None,
-    progress: bool = False,
-    **options: Any,
+    data: Run | Source, *, queries: TableSource | None = None, **options: Any
 ) -> pd.DataFrame:
     """Answer a question about some data in seconds, with the pretrained re-ranker.
 
@@ -47,8 +26,6 @@ def predict(
         data: Anything that `load_dataset` takes, of which all the facts are used. It may also be
             the folder of a run, which then answers.
         queries: Many questions, as in `Run.predict_many`.
-        names: A table of id, name and perhaps kind.
-        progress: Report each stage on standard error.
         **options: Those of `Run.predict`, and those of `load_dataset` that say how to read a file.
 
     Returns:
@@ -59,20 +36,36 @@ def predict(
         kbfactor.predict("facts.csv", head="Bolivia", relation="continent")
         ```
     """
-    run = run_for(data, names, progress, options)
+    run, options = opened(data, PredictRequest, options)
     return run.predict(**options) if queries is None else run.predict_many(queries, **options)
 
 
-def discover(
-    data: Source, *, names: NamesSource | None = None, progress: bool = False, **options: Any
-) -> pd.DataFrame:
+def score(data: Run | Source, triples: TableSource, **options: Any) -> pd.DataFrame:
+    """Score some triples against some data, with no training.
+
+    Args:
+        data: Anything that `load_dataset` takes, or the folder of a run.
+        triples: A file or DataFrame of (head, relation, tail) rows.
+        **options: Those of `Run.score`, and those of `load_dataset` that say how to read a file.
+
+    Returns:
+        The rows of `Run.score`.
+
+    Example:
+        ```python
+        kbfactor.score("facts.csv", "claims.csv")
+        ```
+    """
+    run, options = opened(data, ScoreRequest, options)
+    return run.score(triples, **options)
+
+
+def discover(data: Run | Source, **options: Any) -> pd.DataFrame:
     """Find the likeliest missing facts of some data in seconds, with the pretrained re-ranker.
 
     Args:
         data: Anything that `load_dataset` takes, of which all the facts are used. It may also be
             the folder of a run, which then answers.
-        names: A table of id, name and perhaps kind.
-        progress: Report each stage on standard error.
         **options: Those of `Run.discover`, and those of `load_dataset` that say how to read a file.
 
     Returns:
@@ -83,19 +76,16 @@ def discover(
         kbfactor.discover("facts.csv", out="review.xlsx")
         ```
     """
-    with on_ray(options.pop("ray", None)):
-        return run_for(data, names, progress, options).discover(progress=progress, **options)
+    with on_ray(options.pop("ray", None)):  # mining runs there too
+        run, options = opened(data, DiscoverRequest, options)
+        return run.discover(**options)
 
 
-def audit(
-    data: Source, *, names: NamesSource | None = None, progress: bool = False, **options: Any
-) -> pd.DataFrame:
+def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
     """Find the stated facts of some data that are most likely to be wrong, with no training.
 
     Args:
         data: Anything that `load_dataset` takes, or the folder of a run.
-        names: A table of id, name and perhaps kind.
-        progress: Report each stage on standard error.
         **options: Those of `Run.audit`, and those of `load_dataset` that say how to read a file.
 
     Returns:
@@ -107,16 +97,15 @@ def audit(
         ```
     """
     with on_ray(options.pop("ray", None)):
-        run = run_for(data, names, False, options, reads_more=False)
-        return run.audit(progress=progress, **options)
+        run, options = opened(data, AuditRequest, options)
+        return run.audit(**options)
 
 
-def duplicates(data: Source, *, names: NamesSource | None = None, **options: Any) -> pd.DataFrame:
+def duplicates(data: Run | Source, **options: Any) -> pd.DataFrame:
     """Find pairs of entities in some data that are likely one, with no training.
 
     Args:
         data: Anything that `load_dataset` takes, or the folder of a run.
-        names: A table of id, name and perhaps kind.
         **options: Those of `Run.duplicates`, and those of `load_dataset` that say how to read a
             file. The attributes of `nodes` count as evidence.
 
@@ -128,33 +117,5 @@ def duplicates(data: Source, *, names: NamesSource | None = None, **options: Any
         kbfactor.duplicates("facts.csv", nodes="nodes.csv")
         ```
     """
-    return run_for(data, names, False, options, reads_more=False).duplicates(**options)
-
-
-def run_for(
-    data: Source, names: Any, progress: bool, options: dict[str, Any], reads_more: bool = True
-) -> Run:
-    """The run that `data` names, or an instant run of it. This takes its options from `options`.
-
-    If the question `reads_more` files, it keeps the options that apply to those too.
-    """
-    if isinstance(data, str | os.PathLike) and may_be_run(Path(data).expanduser()):
-        for name in () if reads_more else (*_OF_DATA, *_OF_ALL_FILES):
-            if options.pop(name, None):
-                raise InputError(
-                    f"--{name.replace('_', '-')} is for data, and {data} is a run. Leave it out."
-                )
-        return open_run(data, names)
-    # Imported here, since a question for a saved run should not wait for them.
-    from kbfactor.api.train import train
-    from kbfactor.data.sources import read_source
-
-    reading = {name: options.pop(name) for name in _OF_DATA if name in options}
-    take = options.get if reads_more else options.pop
-    reading |= {name: take(name) for name in _OF_ALL_FILES if name in options}
-    if reads_more and (reading.get("nodes") is not None or reading.get("attributes") is not None):
-        logger.warning(
-            "Without training, node data gives only names and kinds. `train` uses it all."
-        )
-    facts = read_source(data, names=names, **reading)
-    return train(facts, preset="instant", all_facts=True, progress=progress)
+    run, options = opened(data, DuplicatesRequest, options)
+    return run.duplicates(**options)

@@ -4,8 +4,8 @@ from typing import Any
 
 from kbfactor.api.run import Run
 from kbfactor.core.errors import InputError
+from kbfactor.core.options import one_label
 from kbfactor.core.presets import resolve_settings
-from kbfactor.data.arguments import one_label
 from kbfactor.data.sources import Source, load_dataset
 from kbfactor.data.splits.splitting import divide
 from kbfactor.models import backend

@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 _OF_EVERY_FILE = ("encoding", "skip_bad_rows")
 
 
-def opened(data: Run | Source, request: type, options: dict[str, Any]) -> tuple[Run, dict[str, Any]]:
+def opened(
+    data: Run | Source, request: type, options: dict[str, Any]
+) -> tuple[Run, dict[str, Any]]:
     """Return the run that `data` names, or an instant run of it, and the request's options.
 
     `options` may hold those of `ReadOptions`, and `progress`, beside those of the `request` class.
@@ -45,7 +47,9 @@ def opened(data: Run | Source, request: type, options: dict[str, Any]) -> tuple[
     from kbfactor.data.sources import read_source
     from kbfactor.inference.instant import instant_run
 
-    if "nodes" in of_request and not all(_is_unset(reading.get(x)) for x in ("nodes", "attributes")):
+    if "nodes" in of_request and not all(
+        _is_unset(reading.get(x)) for x in ("nodes", "attributes")
+    ):
         logger.warning(
             "Without training, node data gives only names and kinds. `train` uses it all."
         )

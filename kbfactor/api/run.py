@@ -1,42 +1,43 @@
 """`Run` and `load`: a trained model with its data, and the questions that it answers."""
 
-import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kbfactor.api.requests import ExportRequest, ReportRequest
 from kbfactor.core.errors import InputError
-from kbfactor.core.text import log_progress
+from kbfactor.core.options import request_for, takes
 from kbfactor.core.workers import current_workers, on_ray
-from kbfactor.data import arguments
-from kbfactor.data.candidates import Choice, allowed_entities
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource, listed
-from kbfactor.inference import answers, exporting, questions
-from kbfactor.inference.answers import Wishes
+from kbfactor.data.options import ReadOptions, TableOptions
+from kbfactor.inference import answers, exporting
 from kbfactor.inference.evaluation import evaluate, evaluate_file
 from kbfactor.inference.predictor import Predictor
-from kbfactor.inference.reasons.explaining import Labels, path_choice
+from kbfactor.inference.requests import (
+    EvaluateRequest,
+    NewData,
+    PredictManyRequest,
+    PredictRequest,
+    ScoreRequest,
+)
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import ArrayModel
 from kbfactor.store import checkpoint, folder, run_files
-from kbfactor.store.paths_file import pretrained_network
 from kbfactor.store.state import RunState
 from kbfactor.store.verdicts import write_verdicts
 
 if TYPE_CHECKING:
+    from kbfactor.curation.curator import Curator
     from kbfactor.models.adapter import KerasEmbeddings
-
-logger = logging.getLogger(__name__)
 
 _REVIEW_WAIT = 10  # seconds, for another reviewer's verdicts to be stored
 
@@ -59,6 +60,7 @@ class Run:
         self._place = place and place.resolve()  # its folder
         self._own_verdicts: Path | None = None  # for a run that is served and has no folder
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
+        self._searches: Curator | None = None
         self._checksum: int | None = None  # of its weights when `_ready` was made
 
     @property
@@ -99,42 +101,9 @@ class Run:
         """A row for each epoch. `valid_mrr` is NaN where there was no check."""
         return self._ready.run.summary.history_table()
 
-    def evaluate(
-        self,
-        *,
-        split: str = "test",
-        sides: str | None = None,
-        protocol: str = "kbi",
-        ties: str = "expected",
-        relation: str | None = None,
-        heads: Choice = None,
-        tails: Choice = None,
-        sample: int | None = None,
-        facts: TableSource | None = None,
-        test: TableSource | None = None,
-        ray: str | None = None,
-        **reading: Any,
-    ) -> Evaluation:
+    @takes(EvaluateRequest)
+    def evaluate(self, request: EvaluateRequest) -> Evaluation:
         """Measure how highly the run ranks the facts that were held out of training.
-
-        Args:
-            split: `test` or `valid`. A re-ranker learns from `valid`, so each query there is scored
-                by the network that was fitted without it.
-            sides: `tail`, `head` or `both`: the end of each fact that is asked for. The default is
-                the run's setting.
-            protocol: `kbi`, or `old` for a model with F.
-            ties: `expected`, `mean-rank` or `worst`.
-            relation: Rank only this relation's facts. The default is the run's target, if any.
-            heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
-            tails: The same for tails.
-            sample: The most facts to rank, or 0 for all. By default only a very large job is
-                sampled.
-            facts: A file or DataFrame of triples that join the graph, as in `predict`. They may be
-                a whole new graph with the same relations.
-            test: A file or DataFrame of facts to rank, in place of the run's own test split.
-            ray: Share the work out on Ray: `local`, or a cluster's `HOST:PORT`. The result is the
-                same.
-            **reading: How to read those files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             The metrics, with the rank of each query's answer.
@@ -144,68 +113,17 @@ class Run:
             print(run.evaluate().mrr)
             ```
         """
-        relation = arguments.one_label("Run.evaluate", "relation", relation)
-        choices: dict[str, Any] = {"protocol": protocol, "ties": ties, "sample": sample}
-        options = arguments.read_options("Run.evaluate", reading)
-        if facts is None and test is None:
-            with on_ray(ray):
-                predictor = self._ranking_predictor()
-                return evaluate(predictor, split, sides, relation, heads, tails, **choices)
-        if test is None or split != "test" or protocol != "kbi":
-            raise InputError(
-                "--facts needs --test, the facts to rank. Both go only with the test split and the "
-                "protocol kbi."
-            )
-        predictor = self._predictor_with(facts, options)
-        choices |= {
-            "sides": sides or self.settings["sides"],
-            "relation": relation or self.settings["target"],
-        }
-        asked = questions.triples(predictor.data, test, options, as_questions=False)
-        with on_ray(ray):
-            _require_spreadable(predictor)
-            return evaluate_file(predictor, asked, heads=heads, tails=tails, **choices)
+        with on_ray(request.ray):
+            if request.test is None:
+                return evaluate(self._ranking_predictor(), request)
+            predictor = self._predictor().with_new_data(request.part(NewData))
+            return evaluate_file(_require_spreadable(predictor), request)
 
-    def predict(
-        self,
-        *,
-        relation: str | None = None,
-        head: str | None = None,
-        tail: str | None = None,
-        top: int = 10,
-        include_known: bool = False,
-        explain: bool = False,
-        facts: TableSource | None = None,
-        heads: Choice = None,
-        tails: Choice = None,
-        nodes: TableSource | None = None,
-        attributes: TableSource | None = None,
-        via: Labels = None,
-        avoid: Labels = None,
-        **reading: Any,
-    ) -> pd.DataFrame:
+    @takes(PredictRequest)
+    def predict(self, request: PredictRequest) -> pd.DataFrame:
         """List the likeliest new answers to one question.
 
         Give two of `head`, `relation` and `tail`, by label or by name. The third is predicted.
-
-        Args:
-            relation: The relation to ask about.
-            head: The entity that the fact starts from.
-            tail: The entity that the fact ends at.
-            top: The number of answers.
-            include_known: Also list the facts that the data has. The column `known` then names
-                each one's split.
-            explain: Add the columns `evidence` and `reason`, with the rules behind each answer.
-            facts: A file or DataFrame of triples that join the graph for this call. The question
-                may be about an entity that only they have.
-            heads: Allow only these entities as heads: a kind, a file or a list.
-            tails: The same for tails.
-            nodes: A table that describes entities, with the columns that training had. It may add
-                entities that have no fact.
-            attributes: The same, as rows of entity, attribute and value.
-            via: List only answers that a path reaches through one of these kinds or relations.
-            avoid: List only answers that a path reaches without these relations.
-            **reading: How to read a file: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             A row for each answer, best first, with `head`, `relation`, `tail`, `score` and
@@ -217,55 +135,11 @@ class Run:
             run.predict(head="Peru", tail="Lima")
             ```
         """
-        asked = {"head": head, "relation": relation, "tail": tail}
-        asked = {name: arguments.one_label("Run.predict", name, own) for name, own in asked.items()}
-        if sum(label is None for label in asked.values()) != 1:
-            raise InputError(
-                "predict needs two of head, relation and tail, and predicts the third. Give a "
-                "relation with either a head or a tail, or give a head and a tail."
-            )
-        options = arguments.read_options("Run.predict", reading)
-        predictor = self._predictor_with(facts, options, nodes, attributes)
-        wishes = _wishes(predictor, top, include_known, explain, heads, tails, options, via, avoid)
-        rows = self._predictions(predictor, questions.one_question(predictor.data, asked), wishes)
-        if rows["score"].isna().all():
-            known = "Every candidate is a known answer. --include-known lists them."
-            logger.warning("No likely answer has such a path." if wishes.paths else known)
-            rows = rows[:0]
-        return rows.drop(columns="query")
+        return answers.predict(self._predictor().with_new_data(request), request)
 
-    def predict_many(
-        self,
-        queries: TableSource,
-        *,
-        top: int = 10,
-        include_known: bool = False,
-        explain: bool = False,
-        facts: TableSource | None = None,
-        heads: Choice = None,
-        tails: Choice = None,
-        nodes: TableSource | None = None,
-        attributes: TableSource | None = None,
-        via: Labels = None,
-        avoid: Labels = None,
-        **reading: Any,
-    ) -> pd.DataFrame:
+    @takes(PredictManyRequest)
+    def predict_many(self, request: PredictManyRequest) -> pd.DataFrame:
         """Answer many questions at once, which is much faster than a loop over `predict`.
-
-        Args:
-            queries: A file, a DataFrame or a list of (head, relation, tail) rows. In each row, the
-                part to predict is `?`, empty or None.
-            top: The number of answers to each question.
-            include_known: As in `predict`.
-            explain: As in `predict`.
-            facts: As in `predict`.
-            heads: As in `predict`.
-            tails: As in `predict`.
-            nodes: As in `predict`.
-            attributes: As in `predict`.
-            via: As in `predict`.
-            avoid: As in `predict`.
-            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             The rows of `predict`, with `query`: the question's row number, from 1. A question with
@@ -276,36 +150,11 @@ class Run:
             run.predict_many([("France", "borders", "?"), ("?", "currency", "Euro")], top=3)
             ```
         """
-        options = arguments.read_options("Run.predict_many", reading)
-        predictor = self._predictor_with(facts, options, nodes, attributes)
-        wishes = _wishes(predictor, top, include_known, explain, heads, tails, options, via, avoid)
-        rows = self._predictions(
-            predictor, questions.questions(predictor.data, queries, options), wishes
-        )
-        if unanswered := rows["score"].isna().sum():
-            counts = unanswered, rows["query"].max()
-            logger.warning("%d of %d questions have no answer. Their status says why.", *counts)
-        return rows
+        return answers.predict_many(self._predictor().with_new_data(request), request)
 
-    def score(
-        self,
-        triples: TableSource,
-        *,
-        explain: bool = False,
-        facts: TableSource | None = None,
-        nodes: TableSource | None = None,
-        attributes: TableSource | None = None,
-        **reading: Any,
-    ) -> pd.DataFrame:
+    @takes(ScoreRequest)
+    def score(self, request: ScoreRequest) -> pd.DataFrame:
         """Score some triples. A triple's score is that of its tail, given its head and relation.
-
-        Args:
-            triples: A file or DataFrame of (head, relation, tail) rows.
-            explain: Add the columns `evidence` and `reason`, with the rules behind each triple.
-            facts: As in `predict`.
-            nodes: As in `predict`.
-            attributes: As in `predict`.
-            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             A row for each triple, in order, with the columns of `predict`. The score is NaN where
@@ -316,61 +165,11 @@ class Run:
             run.score("claims.csv", explain=True)
             ```
         """
-        options = arguments.read_options("Run.score", reading)
-        predictor = self._predictor_with(facts, options, nodes, attributes)
-        asked = questions.triples(predictor.data, triples, options, as_questions=True)
-        self._warn_off_target(asked["relation"])
-        rows = answers.scored(predictor, asked, explain)
-        answers.note_stated_facts(predictor, rows)
-        if unknown := rows["score"].isna().sum():
-            logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(rows))
-        return rows
+        return answers.score(self._predictor().with_new_data(request), request)
 
-    def discover(
-        self,
-        *,
-        relation: str | None = None,
-        top: int = 100,
-        explain: bool = False,
-        heads: Choice = None,
-        tails: Choice = None,
-        max_per_entity: int | None = None,
-        exclude: TableSource | Iterable[TableSource] | None = None,
-        exhaustive: bool = False,
-        missing_share: float | None = None,
-        novel: bool = False,
-        via: Labels = None,
-        avoid: Labels = None,
-        entity: str | None = None,
-        out: str | os.PathLike[str] | None = None,
-        overwrite: bool = False,
-        progress: bool = False,
-        ray: str | None = None,
-        **reading: Any,
-    ) -> pd.DataFrame:
+    @takes(DiscoverRequest)
+    def discover(self, request: DiscoverRequest) -> pd.DataFrame:
         """Search the whole knowledge base for its likeliest missing facts.
-
-        Args:
-            relation: Search only this relation. The default is the run's target, or else all.
-            top: The number of facts, up to 100,000.
-            explain: Add the columns `evidence` and `reason`, with the rules behind each fact.
-            heads: Allow only these entities as heads: a kind, a file or a list.
-            tails: The same for tails.
-            max_per_entity: The most facts about any one entity.
-            exclude: One or more reviewed sheets, whose facts are left out.
-            exhaustive: Ask every query. This is only quick on a small graph.
-            missing_share: The share of its true facts that the graph is taken to lack, until
-                verdicts say otherwise. The default is 0.1.
-            novel: Favour facts about entities that have no known answer for the relation.
-            via: List only facts that have a path through one of these kinds or relations.
-            avoid: List only facts that have a path without these relations.
-            entity: List only facts that have this entity at either end.
-            out: Also write a sheet to review, whose name ends in `.csv`, `.tsv` or `.xlsx`. For a
-                store, end it in `.parquet`, `.ttl`, `.nt` or `.neo4j.csv`.
-            overwrite: Replace that file if it exists.
-            progress: Report each stage on standard error.
-            ray: As in `evaluate`.
-            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
 
         Returns:
             A row for each fact, the likeliest first, with the columns of `predict`.
@@ -380,59 +179,14 @@ class Run:
             run.discover(top=50, out="review.xlsx")
             ```
         """
-        from kbfactor.curation.discovery.finder import Request, find_leads
+        with on_ray(request.ray):
+            return self._curator(self._ranking_predictor()).find(request)
 
-        relation = arguments.one_label("Run.discover", "relation", relation)
-        options = arguments.read_options("Run.discover", reading)
-        relation = self.data.relation_label(relation) or self._ready.run.settings.target
-        self._warn_off_target([relation or ""])
-        request = Request(
-            relation,
-            top,
-            explain,
-            heads,
-            tails,
-            max_per_entity,
-            exclude,
-            exhaustive,
-            missing_share,
-            novel,
-            via,
-            avoid,
-            self.data.entity_label(arguments.one_label("Run.discover", "entity", entity)),
-        )
-        place = None if out is None else Path(out).expanduser()
-        with on_ray(ray):
-            predictor = self._ranking_predictor()
-            return find_leads(
-                predictor, request, options, place, overwrite, partial(log_progress, progress)
-            )
-
-    def audit(
-        self,
-        *,
-        relation: str | None = None,
-        entity: str | None = None,
-        top: int = 100,
-        explain: bool = False,
-        out: str | os.PathLike[str] | None = None,
-        overwrite: bool = False,
-        progress: bool = False,
-        ray: str | None = None,
-    ) -> pd.DataFrame:
+    @takes(AuditRequest)
+    def audit(self, request: AuditRequest) -> pd.DataFrame:
         """Find the stated facts that are most likely to be wrong, in all splits.
 
         Each is judged by the rest of the graph, without itself and its mirror.
-
-        Args:
-            relation: List only this relation's facts.
-            entity: List only facts that have this entity at either end.
-            top: The number of facts.
-            explain: Add the column `reason`, with what speaks against each fact.
-            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
-            overwrite: Replace that file if it exists.
-            progress: Report each stage on standard error.
-            ray: As in `evaluate`.
 
         Returns:
             A row for each fact, the most doubtful first, with `head`, `relation`, `tail` and
@@ -443,36 +197,12 @@ class Run:
             run.audit(top=50, out="doubts.xlsx")
             ```
         """
-        from kbfactor.curation.audit.finder import find_doubts
+        with on_ray(request.ray):
+            return self._curator().find(request)
 
-        relation = self.data.relation_label(arguments.one_label("Run.audit", "relation", relation))
-        entity = self.data.entity_label(arguments.one_label("Run.audit", "entity", entity))
-        asked = (
-            relation,
-            top,
-            explain or bool(out),
-            pretrained_network,
-            partial(log_progress, progress),
-        )
-        find = partial(find_doubts, self._predictor(), *asked, entity)
-        with on_ray(ray):
-            return self._sheet(find, top, out, overwrite)
-
-    def duplicates(
-        self,
-        *,
-        top: int = 100,
-        explain: bool = False,
-        out: str | os.PathLike[str] | None = None,
-        overwrite: bool = False,
-    ) -> pd.DataFrame:
+    @takes(DuplicatesRequest)
+    def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
         """Find pairs of entities that are likely one, by their names, surroundings and attributes.
-
-        Args:
-            top: The number of pairs.
-            explain: Add the column `reason`.
-            out: Also write a sheet to review. Its name ends in `.csv`, `.tsv` or `.xlsx`.
-            overwrite: Replace that file if it exists.
 
         Returns:
             A row for each pair, the likeliest first, with `first`, `second` and a `score` from 0
@@ -483,10 +213,7 @@ class Run:
             run.duplicates(top=20, explain=True)
             ```
         """
-        from kbfactor.curation.duplicates.finder import Finder
-
-        find = partial(self._predictor().once(Finder).best, top, explain or bool(out))
-        return self._sheet(find, top, out, overwrite)
+        return self._curator().find(request)
 
     def review(
         self, *sheets: TableSource | Iterable[TableSource], **reading: Any
@@ -511,7 +238,8 @@ class Run:
         """
         from kbfactor.curation.review import review
 
-        options, predictor = arguments.read_options("Run.review", reading), self._predictor()
+        options = request_for("Run.review", TableOptions, **reading).reading
+        predictor = self._predictor()
         place, file = self._place, self._verdicts_file
         if not (sources := [source for own in sheets for source in listed(own)]):
             raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
@@ -519,41 +247,18 @@ class Run:
             raise InputError(f"{place} no longer holds this run. Save it first, or load it again.")
         with folder.locked(file.parent, _REVIEW_WAIT) if file else nullcontext():
             earlier = run_files.stored_verdicts(file) if file else predictor.run.verdicts
-            verdicts, counts = review(predictor, earlier, sources, options)
+            verdicts, counts = review(self._curator(), earlier, sources, options)
             if file and verdicts != earlier:
                 write_verdicts(file, verdicts)
             predictor.take_verdicts(verdicts)
         return counts
 
-    def report(
-        self,
-        out: str | os.PathLike[str],
-        *,
-        top: int = 20,
-        missing_share: float | None = None,
-        overwrite: bool = False,
-        progress: bool = False,
-    ) -> None:
-        """Write one self-contained HTML page that says how far to trust the run.
-
-        Args:
-            out: The page's file. Its name ends in `.html`.
-            top: The number of new facts to show, and the most doubts and duplicates.
-            missing_share: As in `discover`.
-            overwrite: Replace that file if it exists.
-            progress: Report each stage on standard error.
-        """
+    @takes(ReportRequest)
+    def report(self, request: ReportRequest) -> None:
+        """Write one self-contained HTML page that says how far to trust the run."""
         from kbfactor.api.report.page import write_report
 
-        place = Path(out).expanduser()
-        write_report(
-            self._ranking_predictor(),
-            place,
-            top,
-            missing_share,
-            overwrite,
-            partial(log_progress, progress),
-        )
+        write_report(self._curator(self._ranking_predictor()), request)
 
     def entity_vectors(self) -> pd.DataFrame:
         """The embeddings of the entities of training.
@@ -578,21 +283,9 @@ class Run:
             checkpoint.discard(place)
         self._place = self._place if self._place and folder.is_run(self._place) else place.resolve()
 
-    def export(
-        self,
-        out: str | os.PathLike[str] | None = None,
-        *,
-        accepted: str | os.PathLike[str] | None = None,
-        overwrite: bool = False,
-    ) -> None:
+    @takes(ExportRequest)
+    def export(self, request: ExportRequest) -> None:
         """Write the embeddings, or the facts that a curator has accepted, for other programs.
-
-        Args:
-            out: A folder for the embeddings, as HDF5 and as TSV for the Embedding Projector.
-            accepted: A file for the accepted facts. Its name ends in `.parquet`, `.ttl`, `.nt`,
-                `.neo4j.csv`, `.csv`, `.tsv` or `.xlsx`. The stated facts that were rejected go to
-                a second file, which has `.removals` before that ending.
-            overwrite: Replace those files if they exist.
 
         Example:
             ```python
@@ -601,14 +294,10 @@ class Run:
         """
         from kbfactor.curation.write_back import write_back
 
-        if (out is None) == (accepted is None):
-            raise InputError(
-                "Give either --out DIR for the embeddings, or --accepted FILE for accepted facts."
-            )
-        if accepted is not None:
-            write_back(self._state, Path(accepted).expanduser(), overwrite)
-        if out is not None:
-            exporting.export(self._state, Path(out).expanduser(), overwrite)
+        if request.accepted is not None:
+            write_back(self._state, Path(request.accepted).expanduser(), request.overwrite)
+        if request.out is not None:
+            exporting.export(self._state, Path(request.out).expanduser(), request.overwrite)
 
     def __repr__(self) -> str:
         run = self._ready.run
@@ -639,45 +328,14 @@ class Run:
                 self.model = self.model
         return _require_spreadable(self._predictor())
 
-    def _predictor_with(
-        self,
-        facts: TableSource | None,
-        options: ReadOptions,
-        nodes: Any = None,
-        attributes: Any = None,
-    ) -> Predictor:
-        if facts is None and nodes is None and attributes is None:
-            return self._predictor()
-        data = questions.described(self._state, nodes, attributes, options)
-        added = (
-            None if facts is None else questions.triples(data, facts, options, as_questions=False)
-        )
-        return Predictor(self._state, added, data)
+    def _curator(self, predictor: Predictor | None = None) -> "Curator":
+        """Return the searches of today's predictor, with whatever they have prepared so far."""
+        from kbfactor.curation.curator import Curator
 
-    def _sheet(
-        self, find: Callable[[], pd.DataFrame], top: int, out: Any, overwrite: bool
-    ) -> pd.DataFrame:
-        from kbfactor.curation import sheets as sheet
-
-        arguments.require_count("top", top)
-        place = None if out is None else Path(out).expanduser()
-        sheet.require_place(place, overwrite, self.data.inputs)
-        if (rows := find()).empty:
-            logger.warning("Nothing is left to list.%s", f" {out} is not written." if out else "")
-        sheet.save(rows, place, overwrite)
-        return rows
-
-    def _predictions(
-        self, predictor: Predictor, asked: pd.DataFrame, wishes: Wishes
-    ) -> pd.DataFrame:
-        self._warn_off_target(asked["relation"])
-        rows = answers.predictions(predictor, asked, wishes)
-        answers.note_known_answers(predictor, asked, rows)
-        return rows
-
-    def _warn_off_target(self, relations: Iterable[str]) -> None:
-        if (target := self._ready.run.settings.target) and set(relations) != {target}:
-            logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
+        predictor = predictor or self._predictor()
+        if not (self._searches and self._searches.predictor is predictor):
+            self._searches = Curator(predictor)
+        return self._searches
 
 
 def _require_spreadable(predictor: Predictor) -> Predictor:
@@ -687,23 +345,6 @@ def _require_spreadable(predictor: Predictor) -> Predictor:
             "that was taken through `run.model`. Leave --ray out, or load the run again."
         )
     return predictor
-
-
-def _wishes(
-    predictor: Predictor,
-    top: int,
-    include_known: bool,
-    explain: bool,
-    heads: Choice,
-    tails: Choice,
-    options: ReadOptions,
-    via: Labels,
-    avoid: Labels,
-) -> Wishes:
-    arguments.require_count("top", top)
-    allowed = allowed_entities(predictor.data, heads, tails, options.encoding)
-    paths = path_choice(predictor.data, predictor.scorer.ranker, via, avoid)
-    return Wishes(top, include_known, explain, allowed, paths)
 
 
 def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Run:

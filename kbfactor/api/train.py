@@ -4,24 +4,22 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, fields, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from kbfactor import __version__
+from kbfactor.api.requests import TrainRequest
 from kbfactor.api.run import Run, as_keras, open_run
 from kbfactor.core.budget import Budget
 from kbfactor.core.errors import InputError
+from kbfactor.core.options import one_label, option_names
 from kbfactor.core.presets import resolve_settings
-from kbfactor.core.text import log_progress
 from kbfactor.core.workers import on_ray
-from kbfactor.data.arguments import one_label
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.locating import is_path
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.verdict_sheets import accepts_any, is_sheet
-from kbfactor.data.sources import READING_OPTIONS, Source, read_source
+from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.data.verdicts import Verdicts, with_verdicts
@@ -30,7 +28,6 @@ from kbfactor.store import folder, run_files
 from kbfactor.store.state import RunState
 from kbfactor.training import resume as finished
 from kbfactor.training import resume as resuming
-from kbfactor.training.distributed.tf_config import cluster_task
 from kbfactor.training.inheriting import inherited_settings
 
 logger = logging.getLogger(__name__)
@@ -39,12 +36,6 @@ logger = logging.getLogger(__name__)
 def train(
     data: Source | None = None,
     *,
-    out: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    from_run: Run | str | os.PathLike[str] | None = None,
-    all_facts: bool = False,
-    ray: str | None = None,
     callbacks: Sequence[Any] = (),
     progress: bool = True,
     **options: Any,
@@ -54,21 +45,14 @@ def train(
     Args:
         data: A file of triples, a folder of splits, the name of a data set such as `geo`, a
             DataFrame, or a `Dataset`. It may be left out with `resume` or `from_run`.
-        out: The folder to save the run in. Without it, nothing is saved.
-        overwrite: Replace the run that this folder holds.
-        resume: Go on with the unfinished run in this folder.
-        from_run: Start from this run, and keep its splits.
-        all_facts: End by training on every split. Such a run is for use, and cannot be evaluated.
-        ray: Run the work on Ray: `local` starts it on this machine, and `HOST:PORT` joins a
-            cluster. The embeddings then train in `partitions`.
         callbacks: Keras callbacks, which go to `Model.fit`.
         progress: Show progress on standard error.
-        **options: The other options of `kbfactor train --help`, with underscores: `model`,
-            `target`, `epochs`, `seed`, `names`, `columns` and the rest.
+        **options: Those of `kbfactor train --help`, with underscores: `out`, `model`, `target`,
+            `epochs`, `names`, `columns` and the rest. `--from` is `from_run`, which may also be a
+            `Run`. Without `out`, nothing is saved.
 
     Returns:
-        The trained run. Under `TF_CONFIG`, only the chief saves and returns it, and the other
-            workers return None.
+        The trained run.
 
     Example:
         ```python
@@ -76,15 +60,24 @@ def train(
         ```
     """
     options["target"] = one_label("train", "target", options.get("target"))
-    place = None if out is None else Path(out).expanduser()
-    options |= {"data": data, "from_run": from_run, "all_facts": all_facts or None, "ray": ray}
+    job = TrainRequest(
+        **{name: options.pop(name) for name in option_names(TrainRequest) if name in options}
+    )
+    place = None if job.out is None else Path(job.out).expanduser()
+    overwrite, resume = job.overwrite, job.resume
+    options |= {
+        "data": data,
+        "from_run": job.from_run,
+        "all_facts": job.all_facts or None,
+        "ray": job.ray,
+    }
     for flag in ("skip_bad_rows", "accept_terms"):
         options[flag] = options.get(flag) or None
     request = {name: value for name, value in options.items() if value is not None}
     if resume:
         request = resuming.resumed_request(place, request)
     all_facts = bool(request.get("all_facts"))  # a resumed run may have asked for it
-    not_settings = ("data", "from_run", "all_facts", "ray", *READING_OPTIONS)
+    not_settings = ("data", "from_run", "all_facts", "ray", *option_names(ReadOptions))
     given = {name: value for name, value in request.items() if name not in not_settings}
 
     earlier = _earlier(request.get("from_run"), place)
@@ -97,14 +90,9 @@ def train(
             "Only a trained model with paths, such as the default, uses node data as evidence. "
             "This run takes the names and kinds from it."
         )
-    budget, task = Budget(resolved.minutes), cluster_task(resolved, "ray" in request)
+    budget = Budget(resolved.minutes)
 
     with ExitStack() as stack:
-        member: Any = None
-        if task:  # before the data is read, so that nobody takes a slow reader for an absent one
-            from kbfactor.training.distributed.cluster import Follower, joined
-
-            member = stack.enter_context(joined(task, partial(log_progress, progress)))
         done = None
         if place and resume and not overwrite and finished.is_finished(place):
             done = open_run(place)
@@ -116,11 +104,6 @@ def train(
         source, verdicts = _reviewed(source, request, earlier)
         dataset, settings["target"] = _dataset(source, request, earlier, settings.get("target"))
         dataset = with_verdicts(dataset, verdicts)
-        if member:
-            own = asdict(resolved) | {"all_facts": all_facts}
-            member.agree(own | {"data": resuming.fingerprint(dataset), "version": __version__})
-            if isinstance(member, Follower):
-                return cast(Run, member.follow())
         if place and done:
             finished.require_same_request(done._state, place, request, settings, dataset, earlier)
             return done
@@ -134,12 +117,14 @@ def train(
             from kbfactor.inference.instant import instant_run
 
             resolved = resolve_settings(**settings)  # with the target's label
-            state = instant_run(dataset, resolved, all_facts, budget, progress)
+            state = instant_run(
+                dataset, resolved, all_facts=all_facts, budget=budget, progress=progress
+            )
         else:
             # Imported this late so that a mistake above does not have to wait for TensorFlow.
             from kbfactor.training.pipeline import Pipeline
 
-            pipeline = Pipeline(budget, callbacks, progress, checkpoint, member)
+            pipeline = Pipeline(budget, callbacks, progress, checkpoint)
             state = pipeline.run(dataset, settings, earlier, all_facts)
         summary = replace(state.summary, started_from=finished.digest(earlier))
         state = state._replace(summary=summary, verdicts=verdicts)
@@ -163,16 +148,15 @@ def _reviewed(
     """The source of the facts, and the earlier run's verdicts with those of any sheet in it."""
     if not earlier:
         return source, Verdicts()
-    options = ReadOptions(
-        **{own.name: request[own.name] for own in fields(ReadOptions) if own.name in request}
-    )
+    options = _read_options(request)
     parts = source if isinstance(source, list) and source and is_path(source[0]) else [source]
     if not (sheets := [own for own in parts if is_sheet(own, options)]):
         return source, earlier.verdicts
+    from kbfactor.curation.curator import Curator
     from kbfactor.curation.review import review
 
     verdicts, counts = review(
-        Predictor(earlier), earlier.verdicts, sheets, options, skips_unknown=True
+        Curator(Predictor(earlier)), earlier.verdicts, sheets, options, skips_unknown=True
     )
     # A sheet that only rejects has no fact of its own to read.
     is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, options)
@@ -185,9 +169,7 @@ def _dataset(
     """The facts in their splits, and the label of the target."""
     if source is None:
         raise InputError("Give DATA: a file of triples, a folder of splits, or a name such as geo.")
-    data = read_source(
-        source, **{name: request[name] for name in READING_OPTIONS if name in request}
-    )
+    data = read_source(source, _read_options(request))
     if earlier:
         data = updated(data, earlier.data)
     target = data.relation_label(target)
@@ -199,3 +181,9 @@ def _dataset(
     # An instant run fits nothing, so it needs no held-out facts before it takes them all.
     is_split |= request.get("preset") == "instant" and bool(request.get("all_facts"))
     return data if is_split else divide(data, target), target
+
+
+def _read_options(request: dict[str, Any]) -> ReadOptions:
+    return ReadOptions(
+        **{name: request[name] for name in option_names(ReadOptions) if name in request}
+    )

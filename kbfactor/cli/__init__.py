@@ -17,6 +17,7 @@ from kbfactor import __version__
 from kbfactor.cli import curating, data, questions, results, serve, table, train
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
+from kbfactor.curation.requests import FIND_REQUESTS
 
 
 class _Mistake(click.ClickException):
@@ -58,7 +59,8 @@ def main() -> None:
     """Find the facts missing from a knowledge base.
 
     DATA is a file of triples, a folder with train, valid and test files, or a name: geo (bundled),
-    fb15k, fb15k-237, wn18, wn18rr, nyt-fb, umls, nations, codex-s.
+    fb15k, fb15k-237, wn18, wn18rr, nyt-fb, umls, nations, codex-s. RUN is the folder that
+    `train` wrote. With DATA in place of a run, a pretrained model answers from all of its facts.
     """
     quiet_tensorflow()
     _spare_the_collector()
@@ -75,9 +77,7 @@ for command in (
     results.evaluate,
     questions.predict,
     questions.score,
-    questions.discover,
-    curating.audit,
-    curating.duplicates,
+    *map(curating.search_command, FIND_REQUESTS),
     curating.review,
     serve.serve,
     results.report,

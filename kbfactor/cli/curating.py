@@ -1,4 +1,4 @@
-"""The commands that clean a graph and learn from its curator: `audit`, `duplicates`, `review`."""
+"""The curator's commands: `discover`, `audit`, `duplicates` and `review`."""
 
 from typing import Any
 
@@ -6,72 +6,42 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.cli.options import opened
-
-_top = click.option("--top", type=click.IntRange(min=1), default=100, show_default=True)
-
-
-@click.command()
-@click.argument("run", metavar="RUN|DATA")
-@click.option("--relation", help="List only this relation's facts.")
-@options.entity
-@_top
-@options.explain
-@options.review_sheet
-@options.reading
-@options.names
-@options.ray
-@options.plugins
-@options.quiet
-@options.as_json
-def audit(run: str, plugins: tuple[str, ...], quiet: bool, as_json: bool, **choices: Any) -> None:
-    """List the stated facts that are most likely to be wrong.
-
-    Each is judged by the rest of the graph, without itself and its mirror.
-    """
-    from kbfactor.cli import output
-
-    options.import_plugins(plugins)
-    rows = kbfactor.audit(run, progress=not quiet, **choices)
-    output.print_or_saved(rows, "facts", choices["out"], as_json)
+from kbfactor.curation.requests import FindRequest
+from kbfactor.data.options import TableOptions
 
 
-@click.command()
-@click.argument("run", metavar="RUN|DATA")
-@_top
-@options.explain
-@options.review_sheet
-@options.reading
-@options.names
-@options.nodes
-@options.attributes
-@options.plugins
-@options.as_json
-def duplicates(run: str, plugins: tuple[str, ...], as_json: bool, **choices: Any) -> None:
-    """List pairs of entities that are likely one."""
-    from kbfactor.cli import output
+def search_command(request: type[FindRequest]) -> click.Command:
+    """Make the command `discover`, `audit` or `duplicates` from its request class."""
 
-    options.import_plugins(plugins)
-    output.print_or_saved(kbfactor.duplicates(run, **choices), "pairs", choices["out"], as_json)
+    @click.command(request.command, help=request.__doc__)
+    @options.run_or_data(request)
+    @options.quiet
+    @options.as_json
+    def search(data: str, quiet: bool, as_json: bool, **choices: Any) -> None:
+        from kbfactor.cli import output
+
+        rows = getattr(kbfactor, request.command)(data, progress=not quiet, **choices)
+        output.print_or_saved(rows, request.noun, choices["out"], as_json)
+
+    return search
 
 
 @click.command()
 @click.argument("run")
 @click.argument("sheets", metavar="SHEET...", nargs=-1, required=True)
-@options.reading
+@options.options_of(TableOptions)
 @options.plugins
 @options.as_json
-def review(
-    run: str, sheets: tuple[str, ...], plugins: tuple[str, ...], as_json: bool, **reading: Any
-) -> None:
+def review(run: str, sheets: tuple[str, ...], as_json: bool, **reading: Any) -> None:
     """Store the verdicts of reviewed sheets in RUN, which learns from them at once.
 
     Write yes or no in the column verdict of a sheet from discover, audit or duplicates. A later
     verdict replaces an earlier one, and unsure withdraws it.
     """
+    from kbfactor.api.run import open_run
     from kbfactor.cli import output
 
-    counts = opened(run, None, plugins).review(*sheets, **reading)
+    counts = open_run(run).review(*sheets, **reading)
     if as_json:
         output.print_json(counts)
     else:

@@ -6,12 +6,12 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
+from kbfactor.data.options import ReadOptions, SplitRequest
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, callback=options.one_or_list)
-@options.data
-@options.split_seed
+@options.options_of(ReadOptions)
 @options.as_json
 def stats(data: str | list[str], as_json: bool, **reading: Any) -> None:
     """Count DATA's facts, unseen pairs, overlaps and inverses.
@@ -25,13 +25,8 @@ def stats(data: str | list[str], as_json: bool, **reading: Any) -> None:
 
 @click.command()
 @click.argument("file", nargs=-1, required=True, callback=options.one_or_list)
-@click.option("--out", metavar="DIR", required=True, help="The folder for the splits.")
-@click.option("--overwrite", is_flag=True, help="Replace the splits that are in that folder.")
-@click.option("--seed", type=int, default=0, show_default=True, help="The seed of the draw.")
-@click.option("--valid", type=float, help="Its share of the facts.  [default: 0.1]")
-@click.option("--test", type=float, help="Its share of the facts.  [default: 0.1]")
-@click.option("--target", metavar="RELATION", help="Hold out only its facts.")
-@options.data
+@options.option_for(options.field_of(SplitRequest, "out"), required=True)
+@options.options_of(SplitRequest, without=("out", "split_seed"))
 @options.as_json
 def split(file: str | list[str], out: str, as_json: bool, **choices: Any) -> None:
     """Split FILE into train, valid and test, keeping each fact with its mirror.

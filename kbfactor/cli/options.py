@@ -22,7 +22,7 @@ def together(*options: Decorator) -> Decorator:
 
 
 def options_of(*requests: Any, without: Collection[str] = ()) -> Decorator:
-    """Add an option for each field of the request classes. Of two with one name, the first counts."""
+    """Add an option for each field of the request classes. Of two namesakes, the first counts."""
     declared: dict[str, Field[Any]] = {}
     for request in requests:
         for field in fields(request):
@@ -34,7 +34,7 @@ def options_of(*requests: Any, without: Collection[str] = ()) -> Decorator:
 
 
 def run_or_data(*requests: Any) -> Decorator:
-    """Add the argument RUN|DATA, the options of the requests, and those that say how to read DATA."""
+    """Add the argument RUN|DATA, the requests' options, and those that say how to read DATA."""
     return together(
         click.argument("data", metavar="RUN|DATA"),
         options_of(*requests, ReadOptions, without=SPLITTING_OPTIONS),

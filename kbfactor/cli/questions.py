@@ -24,7 +24,9 @@ def predict(data: str, as_json: bool, **choices: Any) -> None:
     if choices["queries"] is not None:
         asked = [choices.pop(name) for name in ("head", "relation", "tail")]
         if any(label is not None for label in asked):
-            raise click.UsageError("Give either --queries, or two of --head, --relation and --tail.")
+            raise click.UsageError(
+                "Give either --queries, or two of --head, --relation and --tail."
+            )
     output.print_facts(kbfactor.predict(data, progress=sys.stderr.isatty(), **choices), as_json)
 
 

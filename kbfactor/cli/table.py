@@ -8,6 +8,7 @@ import kbfactor
 from kbfactor.cli import options
 from kbfactor.core.choices import IMPUTE_METHODS, TYPE_METHODS
 from kbfactor.core.files import records
+from kbfactor.data.options import TableOptions
 
 
 def _pairs(
@@ -53,8 +54,7 @@ _shared = options.together(
         default=None,
         help="Whether the first row names the columns.  [default: from that row]",
     ),
-    options.encoding,
-    options.sheet,
+    options.options_of(TableOptions, without=("columns", "skip_bad_rows")),
     click.option(
         "--seed",
         type=click.IntRange(min=0),

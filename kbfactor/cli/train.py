@@ -8,9 +8,11 @@ from typing import Any
 import click
 
 import kbfactor
+from kbfactor.api.requests import TrainRequest
 from kbfactor.cli import options
 from kbfactor.core.presets import FROM_DATA, PRESETS, resolve_settings
 from kbfactor.core.settings import Settings, value_type
+from kbfactor.data.options import ReadOptions
 
 # The sections of `--help`, in order, each with the names of its options' parameters.
 _TOPICS = {
@@ -79,23 +81,7 @@ def _defaults(setting: Field[Any]) -> str:
 
 @click.command(cls=_GroupedHelp)
 @click.argument("data", nargs=-1, callback=options.one_or_list)
-@click.option("--out", metavar="RUN", help="The folder for the run.  [default: runs/DATA-MODEL]")
-@click.option("--overwrite", is_flag=True, help="Replace the run that is in that folder.")
-@click.option("--resume", is_flag=True, help="Continue the unfinished run in --out.")
-@click.option(
-    "--from",
-    "from_run",
-    metavar="RUN",
-    help="Update this earlier run with DATA, which is faster than starting again.",
-)
-@click.option(
-    "--all-facts",
-    is_flag=True,
-    help="Train on the held-out facts too. Such a run is for real use, and cannot be evaluated.",
-)
-@options.ray
-@options.data
-@options.split_seed
+@options.options_of(TrainRequest, ReadOptions)
 @setting_options
 @options.plugins
 @options.quiet
@@ -103,7 +89,6 @@ def _defaults(setting: Field[Any]) -> str:
 def train(
     data: str | list[str] | None,
     out: str | None,
-    plugins: tuple[str, ...],
     quiet: bool,
     as_json: bool,
     **choices: Any,
@@ -129,11 +114,8 @@ def train(
             path.resolve().name if path.is_dir() else path.name if path.exists() else first.lower()
         )
         out = f"runs/{name.partition('.')[0]}-{model}"
-    options.import_plugins(plugins)
     run = kbfactor.train(data, out=out, progress=not quiet, **choices)
     if as_json:
-        output.print_json({"out": None} if run is None else {"out": out, **run.summary})
-    elif run is None:  # a cluster's chief has it
-        output.print_line("The chief saves the run")
+        output.print_json({"out": out, **run.summary})
     else:
         output.print_training(run.summary, out)

@@ -1,7 +1,4 @@
-"""The choices that a user can name. They stand apart so that `--help` can list them at once.
-
-They are kept apart from the models so that `--help` can list them without importing those.
-"""
+"""The choices that a user can name. They stand apart so that `--help` can list them at once."""
 
 RANKED_SPLITS = ("test", "valid")
 SIDES = {"tail": ("tail",), "head": ("head",), "both": ("tail", "head")}

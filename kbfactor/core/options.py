@@ -6,6 +6,7 @@ the command line and the parameters of the HTTP route are all made from its fiel
 
 import inspect
 import math
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
@@ -70,14 +71,13 @@ def checked(name: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """The options of a command. It checks its numbers, choices and labels when it is made."""
+    """The options of a command. It checks its numbers and choices when it is made."""
 
     def __post_init__(self) -> None:
-        for name, kind, about in _checkable(type(self)):
+        request: Any = type(self)
+        for name, kind, limits in _checkable(request):
             if (value := getattr(self, name)) is not None:
-                is_label = about.get("label")
-                value = _one_label(name, value) if is_label else checked(name, value, kind, about)
-                object.__setattr__(self, name, value)
+                object.__setattr__(self, name, checked(name, value, kind, limits))
 
     def part(self, kind: Callable[..., Built]) -> Built:
         """Return a request of another class, with the options that the two classes share."""
@@ -95,15 +95,26 @@ def _checkable(request: Any) -> list[tuple[str, type, Mapping[str, Any]]]:
     return [
         (declared.name, value_type(declared), declared.metadata)
         for declared in fields(request)
-        if value_type(declared) in (int, float) or declared.metadata.keys() & {"choices", "label"}
+        if value_type(declared) in (int, float) or "choices" in declared.metadata
     ]
 
 
-def _one_label(name: str, value: Any) -> str:
-    """Return the value as a label. A number stands for its text, as it does in a file."""
+def one_label(function: str, name: str, value: Any) -> str | None:
+    """Return an argument as a label. A number stands for its text, as it does in a file."""
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        raise InputError(f"Give one label as {name}, not a {type(value).__name__}.")
-    return cell_text(value)
+        raise InputError(f"{function}() takes one label as {name}, not a {type(value).__name__}.")
+    return None if value is None else cell_text(value)
+
+
+def request_for(
+    function: str, request: Callable[..., Built], *given: Any, **keywords: Any
+) -> Built:
+    """Make a request from the arguments of a public function, which any error then names."""
+    require_keywords(function, keywords, option_names(request))
+    for declared in fields(request):  # type: ignore[arg-type]
+        if declared.metadata.get("label") and declared.name in keywords:
+            keywords[declared.name] = one_label(function, declared.name, keywords[declared.name])
+    return request(*given, **keywords)
 
 
 def takes(
@@ -124,8 +135,8 @@ def takes(
                 arguments = (keywords.pop(first.name),)
             if not arguments:
                 raise TypeError(f"{function.__qualname__}() needs the argument {first.name!r}.")
-            require_keywords(function.__qualname__, keywords, option_names(request))
-            return function(arguments[0], request(*arguments[1:], **keywords))
+            built = request_for(function.__qualname__, request, *arguments[1:], **keywords)
+            return function(arguments[0], built)
 
         parameters = [first, *inspect.signature(request).parameters.values()]
         call.__signature__ = own_signature.replace(parameters=parameters)  # type: ignore[attr-defined]
@@ -139,9 +150,11 @@ def _with_arguments(docstring: str, request: Any) -> str:
     """Add the request's fields to the section `Args` of a docstring, which it may lack so far."""
     required_first = sorted(fields(request), key=lambda declared: declared.default is not MISSING)
     entries = "\n".join(
-        textwrap.fill(f"    {declared.name}: {declared.metadata['help']}", 96, subsequent_indent=8 * " ")
+        textwrap.fill(
+            f"    {declared.name}: {declared.metadata['help']}", 96, subsequent_indent=8 * " "
+        )
         for declared in required_first
     )
-    text, separator, rest = docstring.partition("\n\nReturns:")
+    text = re.split("\n\n(?:Returns|Example):", docstring)[0]
     heading = "" if "\nArgs:\n" in text else "\n\nArgs:"
-    return f"{text}{heading}\n{entries}{separator}{rest}"
+    return f"{text}{heading}\n{entries}{docstring[len(text) :]}"

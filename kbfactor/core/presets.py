@@ -1,12 +1,11 @@
 """From what the user gave to checked settings. A preset is only a set of defaults."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from numbers import Integral, Real
 from typing import Any
 
 from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.options import checked
 from kbfactor.core.settings import BASELINES, PATHS, Settings, split_sum, value_type
 
 # Each preset's departures from the defaults of `Settings`. The two `sizing` modules set
@@ -120,9 +119,7 @@ def resolve_settings(**given: Any) -> Settings:
     for name, value in given.items():
         require_known("setting", name, by_name)
         if value is not None:
-            values[name] = _checked(
-                name, value, value_type(by_name[name]), **by_name[name].metadata
-            )
+            values[name] = checked(name, value, value_type(by_name[name]), by_name[name].metadata)
     values.setdefault("preset", "paper" if _needs_paper(values) else "fast")
     settings = Settings(**_defaults(values) | values)
     _require_joint_fits(settings)
@@ -199,24 +196,3 @@ def _require_joint_fits(settings: Settings) -> None:
         raise InputError(
             "--pair-negatives is for a sum with f under --joint al or ral. Leave it out."
         )
-
-
-def _checked(name: str, value: Any, kind: Any, **limits: Any) -> Any:
-    kinds: dict[type, tuple[Any, str]] = {
-        int: (Integral, "a whole number"),
-        float: (Real, "a finite number"),
-        bool: (bool, "True or False"),
-        str: (str, "a name"),
-    }
-    accepted, wanted = kinds[kind]
-    if not isinstance(value, accepted) or (kind is float and not math.isfinite(value)):
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
-    if "choices" in limits:
-        require_known(name, value, limits["choices"])
-    if "least" in limits and value < limits["least"]:
-        raise InputError(f"{name} must be at least {limits['least']}, not {value}.")
-    if "above" in limits and value <= limits["above"]:
-        raise InputError(f"{name} must be above {limits['above']}, not {value}.")
-    if "most" in limits and value > limits["most"]:
-        raise InputError(f"{name} must be at most {limits['most']:,}, not {value:,}.")
-    return kind(value)  # NumPy's numbers do not go into JSON

@@ -1,9 +1,11 @@
 """Text as it is compared, and as a terminal shows it."""
 
+import datetime
 import logging
 import re
 import sys
 import unicodedata
+from typing import Any
 
 PROGRESS = logging.getLogger("kbfactor.core.progress")  # the server reports its lines
 
@@ -30,3 +32,16 @@ def log_progress(progress: bool, line: str) -> None:
     PROGRESS.debug("%s", line)
     if progress:
         print(printable(line), file=sys.stderr, flush=True)
+
+
+def cell_text(cell: Any) -> str:
+    """A whole number stays one, though a spreadsheet or a gap in its column made it a float."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if cell is None or (isinstance(cell, float) and cell != cell):
+        return ""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kbfactor.core.text import log_progress
 from kbfactor.curation import sheets
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
 from kbfactor.inference.predictor import Predictor
@@ -38,11 +39,19 @@ class Curator:
         finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
         rows = finder(request)
         if rows.empty:
-            logger.warning(request.if_empty + (f" {out} is not written." if out else ""))
+            logger.warning("%s%s", request.if_empty, f" {out} is not written." if out else "")
         sheets.save(rows, out, request.overwrite)
         return rows
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
+        from kbfactor.curation.discovery.finder import note_leads
+
+        leads = self.leads(request)
+        note_leads(self.predictor, leads, request.top)
+        return leads
+
+    def leads(self, request: DiscoverRequest) -> pd.DataFrame:
+        """Return the rows of `discover`, without its notes."""
         from kbfactor.curation.discovery.finder import find_leads
 
         request = self._with_labels(request)

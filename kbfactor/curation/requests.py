@@ -29,6 +29,7 @@ class FindRequest(ProgressOption, ExplainOption):
 
     command: ClassVar[str]  # the name of its command, its route and its method of `Run`
     noun: ClassVar[str] = "facts"
+    if_empty: ClassVar[str] = "Nothing is left to list."
     writes_stores: ClassVar[bool] = False  # `out` may be in a format that a database loads
 
     top: int = option(100, "The number of rows.", least=1, http=True)
@@ -83,6 +84,10 @@ class DiscoverRequest(
 
     command = "discover"
     writes_stores = True
+    if_empty = (
+        "Nothing is left to find: every fact that fits the relations' domains and these options is "
+        "known or excluded."
+    )
 
     top: int = option(100, "The number of facts.", least=1, most=MAX_LEADS, http=True)
     out: str | os.PathLike[str] | None = option(

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.curation.discovery.discoverer import Discoverer
+from kbfactor.curation.curator import Curator
 from kbfactor.data.dataset import Dataset, find_triples
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.verdict_sheets import VerdictRow, read_marked
 from kbfactor.data.verdicts import Verdict, Verdicts
-from kbfactor.inference.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ class Review(NamedTuple):
 
 
 def review(
-    predictor: Predictor,
+    curator: Curator,
     earlier: Verdicts,
     sheets: Sequence[TableSource],
     options: ReadOptions,
@@ -42,7 +41,7 @@ def review(
     marked: dict[Key, VerdictRow] = {}
     conflicts = []
     for sheet in sheets:
-        for row in _known_rows(predictor.data, sheet, options, skips_unknown):
+        for row in _known_rows(curator.predictor.data, sheet, options, skips_unknown):
             if (old := marked.get(row.labels)) and old.is_true != row.is_true:
                 conflicts.append((row, old.is_true, old.place))
             marked[row.labels] = row
@@ -58,7 +57,7 @@ def review(
             given[key] = Verdict(row.is_true, before.estimates if before else None)
     _name_conflicts(conflicts)
     new = [key for key in given if len(key) == 3 and key not in earlier.given]
-    for key, estimates in _estimates(predictor, new).items():
+    for key, estimates in _estimates(curator, new).items():
         given[key] = given[key]._replace(estimates=estimates)
     verdicts = [row.is_true for row in marked.values()]
     counts = {"accepted": verdicts.count(True), "rejected": verdicts.count(False)}
@@ -109,15 +108,15 @@ def _name_conflicts(conflicts: list[tuple[VerdictRow, bool | None, str]]) -> Non
         logger.warning("%s more verdicts conflict.", f"{len(conflicts) - _MAX_NAMED:,}")
 
 
-def _estimates(predictor: Predictor, keys: Sequence[Key]) -> dict[Key, dict[str, float]]:
+def _estimates(curator: Curator, keys: Sequence[Key]) -> dict[Key, dict[str, float]]:
     """What `discover` knows of those facts that the data does not state."""
-    data, trained = predictor.data, predictor.trained
+    data, trained = curator.predictor.data, curator.predictor.trained
     triples = data.encode(pd.DataFrame(keys, columns=COLUMNS, dtype=object))
     is_lead = np.all(
         triples < [trained.entity_count, trained.relation_count, trained.entity_count], 1
     )
     if not len(leads := triples[is_lead & (find_triples(triples, data.known()) < 0)]):
         return {}
-    pool = predictor.once(Discoverer).estimates(leads)
+    pool = curator.discoverer.estimates(leads)
     labels = data.decode(pool[COLUMNS].to_numpy()).itertuples(index=False, name=None)
     return dict(zip(labels, pool.drop(columns=[*COLUMNS, "valid"]).to_dict("records"), strict=True))

@@ -15,9 +15,9 @@ from kbfactor.core.files import new_file, require_free
 from kbfactor.core.text import printable
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats import writers
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import write_workbook
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.triples import read_triples
 from kbfactor.data.reading.verdicts import VERDICT, guarded
 

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError, unknown_name
+from kbfactor.core.text import cell_text
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import cell_text, open_table
+from kbfactor.data.formats.table import open_table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import as_word
 from kbfactor.data.reading.tools import NODE_COLUMNS
 

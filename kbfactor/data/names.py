@@ -15,8 +15,9 @@ import pandas as pd
 from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.core.text import tidy
 from kbfactor.data.formats.archives import archive_around
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions
+from kbfactor.data.formats.files import LONGEST_LABEL
 from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import id_space
 from kbfactor.data.reading.header import (
     ABSENT,

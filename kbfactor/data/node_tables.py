@@ -15,10 +15,11 @@ from kbfactor.core.text import tidy
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.archives import archive_around
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, is_data_file, name_parts
+from kbfactor.data.formats.files import LONGEST_LABEL, is_data_file, name_parts
 from kbfactor.data.formats.rdf import last_part
 from kbfactor.data.formats.table import Table, listed, open_table
 from kbfactor.data.names import Names
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import as_word, id_space
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.data.reading.rows import BadRows

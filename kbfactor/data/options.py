@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,11 @@ class TableOptions(Request):
     def reading(self) -> ReadOptions:
         """These four options alone, as the readers take them."""
         return self.part(TableOptions).part(ReadOptions)
+
+    @property
+    def for_other_tables(self) -> ReadOptions:
+        """Those that also hold for a table of nodes, whose columns and sheet are its own."""
+        return ReadOptions(encoding=self.encoding, skip_bad_rows=self.skip_bad_rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +88,19 @@ class ReadOptions(NodeOptions, TableOptions):
 
 # A command that answers from all the facts of DATA has no use for these.
 SPLITTING_OPTIONS = ("split_by_time", "split_seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitRequest(ReadOptions):
+    out: str | os.PathLike[str] | None = option(None, "The folder for the splits.", metavar="DIR")
+    overwrite: bool = option(False, "Replace the splits that are in that folder.")
+    seed: int = option(0, "The seed of the random draw.")
+    valid: float | None = option(
+        None,
+        "The share of the facts for validation. By default a tenth, and at most 20,000 facts.",
+        kind=float,
+    )
+    test: float | None = option(None, "The share for testing, with the same default.", kind=float)
+    target: str | None = option(
+        None, "Hold out only this relation's facts.", metavar="RELATION", label=True
+    )

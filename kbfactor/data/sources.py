@@ -4,21 +4,22 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from inspect import signature
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.errors import InputError, require_keywords
+from kbfactor.core.errors import InputError
+from kbfactor.core.options import takes
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats import archives
-from kbfactor.data.formats.files import ReadOptions, is_data_file, the_file
+from kbfactor.data.formats.files import is_data_file, the_file
 from kbfactor.data.formats.table import EdgeSource, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
 from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
 from kbfactor.data.node_tables import kgx_node_files, with_node_data, without_columns
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
 from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
@@ -34,17 +35,14 @@ _UNNAMED_RELATION = "linked_to"  # of pairs that come from no file
 _MAX_FILES_LISTED = 12
 
 
-def load_dataset(data: Source, **options: Any) -> Dataset:
+@takes(ReadOptions)
+def load_dataset(data: Source, options: ReadOptions) -> Dataset:
     """Read a knowledge base, and split it unless it comes with its own splits.
 
     Args:
         data: A file, a list of files, a folder, an archive, or the name of a data set such as
             `"geo"`. It may also be a DataFrame, a list of tuples, a NumPy array, a NetworkX
             graph, or a dict of those with the keys `train`, `valid` and `test`.
-        **options: How to read it: `columns`, `relation_name`, `encoding`, `sheet`,
-            `skip_bad_rows`, `names`, `names_columns`, `nodes`, `attributes`, `skip_columns`,
-            `split_seed`, `split_by_time` and `accept_terms`. Each is the option of
-            `kbfactor stats` with that name.
 
     Returns:
         The facts in their splits, as the DataFrames `train`, `valid` and `test`.
@@ -53,60 +51,40 @@ def load_dataset(data: Source, **options: Any) -> Dataset:
         >>> kbfactor.load_dataset("geo")
         <Dataset geo: 2,226 entities, 7 relations; 3,703 train, 464 valid, 463 test>
     """
-    require_keywords("load_dataset", options, READING_OPTIONS)
-    found = read_source(data, **options)
+    found = read_source(data, options)
     is_split = isinstance(data, Dataset) and found.plan == data.plan
     return found if is_split else divide(found)
 
 
-def read_source(
-    data: Source,
-    *,
-    columns: str | Sequence[Any] | None = None,
-    relation_name: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    skip_bad_rows: bool = False,
-    names: NamesSource | None = None,
-    names_columns: str | Sequence[Any] | None = None,
-    nodes: NamesSource | None = None,
-    attributes: NamesSource | None = None,
-    skip_columns: str | Sequence[str] | None = None,
-    split_seed: int | None = None,
-    split_by_time: str | int | None = None,
-    accept_terms: bool = False,
-) -> Dataset:
-    """`load_dataset` without the splitting: facts to be split are all in `train`, with a `plan`."""
-    options = ReadOptions(columns, encoding, sheet, skip_bad_rows, relation_name, split_by_time)
-    if names is None and names_columns is not None:
+def read_source(data: Source, options: ReadOptions) -> Dataset:
+    """Read without splitting: facts that are still to be split are in `train`, with a `plan`."""
+    if options.names is None and options.names_columns is not None:
         raise InputError("--names-columns is for the file of --names. Give that too.")
-    if relation_name is not None and not str(relation_name).strip():
+    if options.relation_name is not None and not str(options.relation_name).strip():
         raise InputError("--relation-name is empty. Give the relation a name, such as cites.")
-    if split_by_time is not None and split_seed is not None:
+    if options.split_by_time is not None and options.split_seed is not None:
         raise InputError("--split-by-time draws nothing at random, so leave out --split-seed.")
-    tables = _name_tables(names, replace(options, columns=names_columns, sheet=None))
-    found = data if isinstance(data, Dataset) else locate(data, accept_terms)
+    tables = _name_tables(
+        options.names, replace(options, columns=options.names_columns, sheet=None)
+    )
+    nodes = options.nodes
+    found = data if isinstance(data, Dataset) else locate(data, options.accept_terms)
     if isinstance(found, Parts):
         nodes = kgx_node_files(found.beside, options) if nodes is None else nodes
         found = _read(found, options, tables)
-    elif split_by_time is not None:
+    elif options.split_by_time is not None:
         raise InputError(
             f"{found.name} keeps no dates. Give --split-by-time the file that has them."
         )
-    if split_seed is not None:
+    if options.split_seed is not None:
         if not found.plan:
             raise InputError(
                 f"--split-seed is for one file, and {found.name} has its own splits. Leave it out, "
                 "or draw new ones with `kbfactor split`."
             )
-        found = replace(found, plan=replace(found.plan, seed=split_seed))
-    found = with_node_data(
-        found, nodes, attributes, ReadOptions(None, encoding, None, skip_bad_rows)
-    )
-    return _named(without_columns(found, skip_columns), tables)
-
-
-READING_OPTIONS = list(signature(read_source).parameters)[1:]
+        found = replace(found, plan=replace(found.plan, seed=options.split_seed))
+    found = with_node_data(found, nodes, options.attributes, options.for_other_tables)
+    return _named(without_columns(found, options.skip_columns), tables)
 
 
 def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Dataset:

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from kbfactor.core.errors import require_keywords
+from kbfactor.core.options import takes
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL, pair_is_seen
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.schema import inverse_relations, twins
-from kbfactor.data.sources import READING_OPTIONS, Source, load_dataset
+from kbfactor.data.sources import Source, load_dataset
 
 logger = logging.getLogger(__name__)
 
@@ -19,12 +20,12 @@ _SET_ASIDE = ("bad_rows", "negated", "literals", "lone_nodes", "unaccepted")
 _MIRRORED_TO_WARN = 0.01
 
 
-def stats(data: Source, **options: Any) -> dict[str, Any]:
+@takes(ReadOptions)
+def stats(data: Source, options: ReadOptions) -> dict[str, Any]:
     """Count what a knowledge base holds, and check whether its test split is a fair test.
 
     Args:
         data: Anything that `load_dataset` takes.
-        **options: Those of `load_dataset`.
 
     Returns:
         A dict that is ready for JSON, with the counts, the rates of unseen pairs and entities,
@@ -35,8 +36,7 @@ def stats(data: Source, **options: Any) -> dict[str, Any]:
         >>> kbfactor.stats("geo")["triples"]
         {'train': 3703, 'valid': 464, 'test': 463}
     """
-    require_keywords("stats", options, READING_OPTIONS)
-    data = load_dataset(data, **options)
+    data = load_dataset(data, **vars(options))
     train, test = data.training_facts(), data.ids["test"]
     unseen_entity = (test[:, [HEAD, TAIL]] >= train.entity_count).any(axis=1)
     unseen_pair = ~pair_is_seen(test, train.triples)

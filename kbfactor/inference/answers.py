@@ -1,8 +1,8 @@
 """From labelled questions and triples to the rows that a user sees."""
 
 import logging
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,16 @@ from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, about, query_keys
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.schema import TakesOne
 from kbfactor.inference.answer_scorer import Columns
 from kbfactor.inference.predictor import Predictor, ScoredBlock
+from kbfactor.inference.questions import labelled_triples, many_questions, one_question
+from kbfactor.inference.reasons.explaining import path_choice
+from kbfactor.inference.requests import (
+    AnswerOptions,
+    PredictManyRequest,
+    PredictRequest,
+    ScoreRequest,
+)
 from kbfactor.ranking.held_out import answers_to
 from kbfactor.ranking.ranks import require_finite
 from kbfactor.ranking.top import best_places
@@ -30,14 +37,21 @@ NO_ANSWER, NO_QUESTION = "no new answer", "not a question"
 _ORDER = ("query", *COLUMNS, "score", "probability", "status", "known", "evidence", "reason")
 
 
-class Wishes(NamedTuple):
-    """The options of `predict`."""
+class AnswerFilter(NamedTuple):
+    """Which answers are listed: the `AnswerOptions`, with entities and paths as ids."""
 
     top: int
     include_known: bool
     explain: bool
     allowed: Allowed
     paths: PathChoice | None = None  # an answer must have such a path
+
+    @classmethod
+    def of(cls, predictor: Predictor, request: AnswerOptions) -> Self:
+        data = predictor.data
+        allowed = allowed_entities(data, request.heads, request.tails, request.encoding)
+        paths = path_choice(data, predictor.scorer.ranker, request.via, request.avoid)
+        return cls(request.top, request.include_known, request.explain, allowed, paths)
 
     def hidden(self, predictor: Predictor) -> np.ndarray:
         """The triples that are never listed."""
@@ -55,16 +69,16 @@ class Answers(NamedTuple):
 
 
 def best_entities(
-    predictor: Predictor, questions: np.ndarray, side: str, wishes: Wishes
+    predictor: Predictor, questions: np.ndarray, side: str, wanted: AnswerFilter
 ) -> Iterator[Answers]:
     """`questions` are rows of ids, in which the column of this `side` is ignored."""
-    hidden = wishes.hidden(predictor)
-    for block in predictor.scored_blocks(questions, side, wishes.allowed):
+    hidden = wanted.hidden(predictor)
+    for block in predictor.scored_blocks(questions, side, wanted.allowed):
         require_finite(block.scores)
-        open_scores = np.where(wishes.allowed[side], block.scores, -np.inf)
+        open_scores = np.where(wanted.allowed[side], block.scores, -np.inf)
         open_scores[answers_to(block.queries, hidden).entries(block.queries.keys)] = -np.inf
-        rows, candidates = _best(predictor, block, open_scores, wishes)
-        shown = block.queries, block.scores, rows, candidates, wishes.explain, wishes.paths
+        rows, candidates = _best(predictor, block, open_scores, wanted)
+        shown = block.queries, block.scores, rows, candidates, wanted.explain, wanted.paths
         columns = block.scorer.columns(*shown)
         if "probability" in columns:
             triples = block.queries.triples(rows, candidates)
@@ -78,16 +92,16 @@ def best_entities(
 
 
 def _best(
-    predictor: Predictor, block: ScoredBlock, open_scores: np.ndarray, wishes: Wishes
+    predictor: Predictor, block: ScoredBlock, open_scores: np.ndarray, wanted: AnswerFilter
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's best answers: their rows of the block, and the candidates."""
     scorer, queries = block.scorer, block.queries
     is_reordered = len(predictor.reviewed.leads) and scorer.ranker.calibration
     rows, candidates = best_places(
-        open_scores, wishes.top + _TRIED * bool(is_reordered or wishes.paths)
+        open_scores, wanted.top + _TRIED * bool(is_reordered or wanted.paths)
     )
-    if wishes.paths:
-        has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wishes.paths))]
+    if wanted.paths:
+        has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wanted.paths))]
         rows, candidates = rows[has_path], candidates[has_path]
     if is_reordered:
         chances = scorer.columns(queries, block.scores, rows, candidates, False)["probability"]
@@ -95,7 +109,7 @@ def _best(
             (-predictor.reviewed.adjusted(queries.triples(rows, candidates), chances), rows)
         )
         rows, candidates = rows[order], candidates[order]
-    is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < wishes.top
+    is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < wanted.top
     return rows[is_kept], candidates[is_kept]
 
 
@@ -124,10 +138,6 @@ def statuses(predictor: Predictor, triples: np.ndarray, side: str) -> list[str]:
     return [", ".join(notes.get(row, [OK])) for row in range(len(triples))]
 
 
-def _takes_one(predictor: Predictor) -> TakesOne:
-    return TakesOne(predictor.data.known())
-
-
 def _other_single_answers(predictor: Predictor, triples: np.ndarray, side: str) -> np.ndarray:
     """For each triple, the other answer that its query has under a one-answer relation, or -1."""
     (given, asked), found = SIDE_COLUMNS[side], np.full(len(triples), -1)
@@ -138,7 +148,7 @@ def _other_single_answers(predictor: Predictor, triples: np.ndarray, side: str) 
     keys, first, query_of = np.unique(query_keys(known, side), True, True)
     answers, relations = known[first, asked], known[first, RELATION]
     is_single = np.bincount(query_of, known[:, asked] != answers[query_of]) == 0
-    is_single &= predictor.once(_takes_one)(side, relations)
+    is_single &= predictor.takes_one(side, relations)
 
     wanted = query_keys(triples, side)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
@@ -147,7 +157,55 @@ def _other_single_answers(predictor: Predictor, triples: np.ndarray, side: str) 
     return np.where(differs, answers[places], found)
 
 
-def predictions(predictor: Predictor, questions: pd.DataFrame, wishes: Wishes) -> pd.DataFrame:
+def predict(predictor: Predictor, request: PredictRequest) -> pd.DataFrame:
+    """Answer one question. An unknown label is an error."""
+    wanted = AnswerFilter.of(predictor, request)
+    asked = {name: getattr(request, name) for name in COLUMNS}
+    rows = _noted_predictions(predictor, one_question(predictor.data, asked), wanted)
+    if rows["score"].isna().all():
+        known = "Every candidate is a known answer. --include-known lists them."
+        logger.warning("No likely answer has such a path." if wanted.paths else known)
+        rows = rows[:0]
+    return rows.drop(columns="query")
+
+
+def predict_many(predictor: Predictor, request: PredictManyRequest) -> pd.DataFrame:
+    wanted = AnswerFilter.of(predictor, request)
+    asked = many_questions(predictor.data, request.queries, request.reading)
+    rows = _noted_predictions(predictor, asked, wanted)
+    if unanswered := rows["score"].isna().sum():
+        counts = unanswered, rows["query"].max()
+        logger.warning("%d of %d questions have no answer. Their status says why.", *counts)
+    return rows
+
+
+def score(predictor: Predictor, request: ScoreRequest) -> pd.DataFrame:
+    asked = labelled_triples(predictor.data, request.triples, request.reading, as_questions=True)
+    note_off_target(predictor, asked["relation"])
+    rows = scored(predictor, asked, request.explain)
+    note_stated_facts(predictor, rows)
+    if unknown := rows["score"].isna().sum():
+        logger.warning("%d of %d rows have an unknown label, and no score.", unknown, len(rows))
+    return rows
+
+
+def note_off_target(predictor: Predictor, relations: Iterable[str]) -> None:
+    if (target := predictor.run.settings.target) and set(relations) != {target}:
+        logger.warning("This run aims at %s. Other relations' answers are unchecked.", target)
+
+
+def _noted_predictions(
+    predictor: Predictor, asked: pd.DataFrame, wanted: AnswerFilter
+) -> pd.DataFrame:
+    note_off_target(predictor, asked["relation"])
+    rows = predictions(predictor, asked, wanted)
+    note_known_answers(predictor, asked, rows)
+    return rows
+
+
+def predictions(
+    predictor: Predictor, questions: pd.DataFrame, wanted: AnswerFilter
+) -> pd.DataFrame:
     """The best answers to rows of labels, in which "" marks what is asked.
 
     `query` is the question's row number, from 1. A question that gets no answer still has one row,
@@ -156,7 +214,7 @@ def predictions(predictor: Predictor, questions: pd.DataFrame, wishes: Wishes) -
     is_blank, ids = (questions == "").to_numpy(), predictor.data.encode(questions)
     is_question, is_unknown = is_blank.sum(axis=1) == 1, (ids < 0) & ~is_blank
     asks = is_blank & (is_question & ~is_unknown.any(axis=1))[:, None]
-    parts = list(_answered(predictor, ids, asks, wishes))
+    parts = list(_answered(predictor, ids, asks, wanted))
 
     answered = np.concatenate([np.empty(0, int), *(part["query"] for part in parts)])
     left = np.setdiff1d(np.arange(len(questions)), answered)
@@ -164,8 +222,8 @@ def predictions(predictor: Predictor, questions: pd.DataFrame, wishes: Wishes) -
         causes = [", ".join(f"unknown {c}" for c in np.array(COLUMNS)[u]) for u in is_unknown[left]]
         status = np.where(is_question[left], [own or NO_ANSWER for own in causes], NO_QUESTION)
         rows = questions.iloc[left].mask(is_blank[left]).assign(query=left, status=status)
-        rows = rows.assign(**_empty_columns(predictor, len(left), wishes.explain))
-        parts.append(rows.assign(known=None) if wishes.include_known else rows)
+        rows = rows.assign(**_empty_columns(predictor, len(left), wanted.explain))
+        parts.append(rows.assign(known=None) if wanted.include_known else rows)
     table = pd.concat(parts).sort_values("query", kind="stable", ignore_index=True)
     return in_order(table.assign(query=table["query"] + 1), predictor.data.names)
 
@@ -200,7 +258,7 @@ def warm_up(predictor: Predictor) -> None:
     """Build the graph and load the compiled loops, so that no later question waits for them."""
     if predictor.run.summary.uses_reranker:
         asked = predictor.data.decode(predictor.trained.triples[:1]).assign(tail="")
-        predictions(predictor, asked, Wishes(1, True, True, allowed_entities(predictor.data)))
+        predictions(predictor, asked, AnswerFilter(1, True, True, allowed_entities(predictor.data)))
 
 
 def in_order(rows: pd.DataFrame, names: Names) -> pd.DataFrame:
@@ -240,7 +298,7 @@ def note_known_answers(predictor: Predictor, questions: pd.DataFrame, rows: pd.D
 
 
 def _answered(
-    predictor: Predictor, ids: np.ndarray, asks: np.ndarray, wishes: Wishes
+    predictor: Predictor, ids: np.ndarray, asks: np.ndarray, wanted: AnswerFilter
 ) -> Iterator[pd.DataFrame]:
     """`asks` marks the cell that each question asks for."""
     for column, side in ((TAIL, "tail"), (HEAD, "head"), (RELATION, "tail")):
@@ -250,16 +308,16 @@ def _answered(
             # Imported here, since its sparse matrices would delay every other question.
             from kbfactor.inference.relation_answers import best_relations
 
-            found = best_relations(predictor, ids[own], wishes)
+            found = best_relations(predictor, ids[own], wanted)
         else:
-            found = best_entities(predictor, ids[own], side, wishes)
+            found = best_entities(predictor, ids[own], side, wanted)
         for answers in found:
-            yield _rows(predictor, answers, side, wishes).assign(query=own[answers.questions])
+            yield _rows(predictor, answers, side, wanted).assign(query=own[answers.questions])
 
 
-def _rows(predictor: Predictor, answers: Answers, side: str, wishes: Wishes) -> pd.DataFrame:
+def _rows(predictor: Predictor, answers: Answers, side: str, wanted: AnswerFilter) -> pd.DataFrame:
     rows = predictor.data.decode(answers.triples).assign(**answers.columns)
-    if wishes.include_known:
+    if wanted.include_known:
         known = np.full(len(rows), None, object)
         for name, facts in reversed(
             (predictor.known | {"accepted": predictor.reviewed.accepted}).items()

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.candidates import Choice, allowed_entities
+from kbfactor.data.candidates import Allowed, allowed_entities
 from kbfactor.data.dataset import distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL
 from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.questions import labelled_triples
+from kbfactor.inference.requests import EvaluateRequest
 from kbfactor.ranking.metrics import Evaluation
 from kbfactor.ranking.ranks import Queries, rank
 from kbfactor.store.state import RunState
@@ -21,35 +22,37 @@ logger = logging.getLogger(__name__)
 
 
 def evaluate(
-    predictor: Predictor,
-    split: str,
-    sides: str | None = None,
-    relation: str | None = None,
-    heads: Choice = None,
-    tails: Choice = None,
-    scorer: AnswerScorer | None = None,
-    **choices: Any,
+    predictor: Predictor, request: EvaluateRequest, scorer: AnswerScorer | None = None
 ) -> Evaluation:
-    """`choices` go to `rank`. The run's own settings stand in for `sides` and `relation`."""
+    """Rank a held-out split, with the run's own scorer unless another is given."""
     run, data = predictor.run, predictor.data
     require_held_out(run)
-    if choices.get("protocol") == "old" and "f" not in run.settings.scorers:
+    if request.protocol == "old" and "f" not in run.settings.scorers:
         raise InputError(
             "The old protocol is for the model f or a sum with it, and this run's is "
             f"{run.settings.model}. Use the protocol kbi."
         )
-    allowed = allowed_entities(data, heads, tails)
-    return rank(
-        data,
-        (scorer or predictor.scorer).block_scorer(split == "valid", allowed),
-        heads=None if heads is None else data.entities[allowed["head"]],
-        tails=None if tails is None else data.entities[allowed["tail"]],
-        split=split,
-        sides=sides or run.settings.sides,
-        relation=run.settings.target if relation is None else relation,
-        unseen_pair_score=run.embeddings.score_with_random_pairs,
-        **choices,
-    )
+    allowed = allowed_entities(data, request.heads, request.tails)
+    score = (scorer or predictor.scorer).block_scorer(request.split == "valid", allowed)
+    choices = _rank_options(predictor, request, allowed)
+    return rank(data, score, unseen_pair_score=run.embeddings.score_with_random_pairs, **choices)
+
+
+def _rank_options(
+    predictor: Predictor, request: EvaluateRequest, allowed: Allowed
+) -> dict[str, Any]:
+    """Return the keywords of `rank`. The run's settings stand in for `sides` and `relation`."""
+    settings, entities = predictor.run.settings, predictor.data.entities
+    return {
+        "split": request.split,
+        "sides": request.sides or settings.sides,
+        "relation": settings.target if request.relation is None else request.relation,
+        "protocol": request.protocol,
+        "ties": request.ties,
+        "sample": request.sample,
+        "heads": None if request.heads is None else entities[allowed["head"]],
+        "tails": None if request.tails is None else entities[allowed["tail"]],
+    }
 
 
 def require_held_out(run: RunState) -> None:
@@ -60,12 +63,14 @@ def require_held_out(run: RunState) -> None:
         )
 
 
-def evaluate_file(predictor: Predictor, test: pd.DataFrame, **choices: Any) -> Evaluation:
-    """Rank the labelled facts of `test`. The context may hold a further graph, from `--facts`.
+def evaluate_file(predictor: Predictor, request: EvaluateRequest) -> Evaluation:
+    """Rank the facts of `--test`. The predictor may hold a further graph, from `--facts`.
 
     If that graph shares no entity with the run's, its own entities are the only candidates.
     """
     data, own_count = predictor.data, len(predictor.run.data.entities)
+    assert request.test is not None
+    test = labelled_triples(data, request.test, request.reading, as_questions=False)
     triples = data.encode(test)
     if (unknown := (triples < 0).any(axis=1)).any():
         raise InputError(
@@ -80,10 +85,9 @@ def evaluate_file(predictor: Predictor, test: pd.DataFrame, **choices: Any) -> E
     # The run's own held-out facts are true too, so they are still filtered out.
     held_out = np.vstack([data.ids["valid"], data.ids["test"]])
     data = replace(data, ids={**data.ids, "valid": held_out, "test": distinct(triples)})
-    allowed, added = (
-        allowed_entities(data, choices["heads"], choices["tails"]),
-        predictor.known.get("facts"),
-    )
+    allowed = allowed_entities(data, request.heads, request.tails)
+    choices = _rank_options(predictor, request, allowed)
+    added = predictor.known.get("facts")
     if (
         added is not None
         and min(own[:, [HEAD, TAIL]].min() for own in (added, triples)) >= own_count

@@ -3,6 +3,7 @@
 import logging
 
 from kbfactor.core.budget import Budget
+from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
 from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
@@ -20,8 +21,16 @@ _RULES_END = 0.9  # of `--minutes`
 
 
 def instant_run(
-    data: Dataset, settings: Settings, all_facts: bool, budget: Budget, progress: bool
+    data: Dataset,
+    settings: Settings | None = None,
+    *,
+    all_facts: bool = True,
+    budget: Budget | None = None,
+    progress: bool = False,
 ) -> RunState:
+    """Build a run that answers by the graph's rules. Without `all_facts`, it can be evaluated."""
+    settings = settings or resolve_settings(preset="instant")
+    budget = budget or Budget(settings.minutes)
     data = data.merged() if all_facts else data
     check_leaks(data)
     facts, note = data.training_facts(), None

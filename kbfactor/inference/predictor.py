@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError, unknown_name
-from kbfactor.core.remembering import Remembering
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.index import HEAD, SIDE_COLUMNS, TAIL
+from kbfactor.data.schema import TakesOne
 from kbfactor.data.verdicts import Verdicts
+from kbfactor.inference import questions
 from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
+from kbfactor.inference.requests import NewData
 from kbfactor.inference.verdicts import VerdictIndex
 from kbfactor.ranking.ranks import Queries, scored_blocks
 from kbfactor.store.state import RunState
 
 if TYPE_CHECKING:
+    from kbfactor.inference.query_scores import QueryScores
     from kbfactor.reranker.nodes.index import NodeIndex
 
 
@@ -34,7 +37,7 @@ class ScoredBlock(NamedTuple):
     scorer: AnswerScorer
 
 
-class Predictor(Remembering):
+class Predictor:
     """Holds what takes time to prepare, such as the graph, from one question to the next.
 
     `facts` are labelled triples that join the training graph, with no training. `described` is the
@@ -56,6 +59,29 @@ class Predictor(Remembering):
         if run.node_model:
             self.data = self.data.with_described()
             self.graph = replace(self.graph, entity_count=len(self.data.entities))
+
+    def with_new_data(self, request: NewData) -> "Predictor":
+        """Return a predictor whose graph also has the request's facts and node data, if any."""
+        if request.facts is None and request.nodes is None and request.attributes is None:
+            return self
+        data = questions.described(self.run, request.nodes, request.attributes, request.reading)
+        if request.facts is None:
+            return Predictor(self.run, None, data)
+        facts = questions.labelled_triples(data, request.facts, request.reading, as_questions=False)
+        return Predictor(self.run, facts, data)
+
+    @cached_property
+    def takes_one(self) -> TakesOne:
+        return TakesOne(self.data.known())
+
+    @cached_property
+    def training_scores(self) -> "QueryScores":
+        """Estimates from the training split alone, so a held-out fact is a candidate like any."""
+        from kbfactor.inference.query_scores import QueryScores  # slow to import
+
+        ids = {split: self.data.ids[split][: None if split == "train" else 0] for split in SPLITS}
+        facts = replace(self.data.training_facts(), entity_count=len(self.data.entities))
+        return QueryScores(replace(self.data, ids=ids), facts)
 
     @cached_property
     def scorer(self) -> AnswerScorer:

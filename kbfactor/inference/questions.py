@@ -8,8 +8,8 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import TableSource
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.triples import read_questions, read_triples
 from kbfactor.store.state import RunState
 
@@ -27,7 +27,7 @@ def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) 
             "--nodes and --attributes need a run that uses node data, and this one does not. Train "
             "the default model with them."
         )
-    plain = ReadOptions(encoding=options.encoding, skip_bad_rows=options.skip_bad_rows)
+    plain = options.for_other_tables
     new = with_node_data(
         replace(run.data, attributes=None), nodes, attributes, plain, may_be_new=True
     )
@@ -50,7 +50,7 @@ def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:
     return pd.DataFrame([row], dtype=object)
 
 
-def questions(data: Dataset, source: TableSource, options: ReadOptions) -> pd.DataFrame:
+def many_questions(data: Dataset, source: TableSource, options: ReadOptions) -> pd.DataFrame:
     """A row for each question, with "" for the part that it asks for."""
     rows = read_questions(source, options).reset_index(drop=True)
     unclear = rows[(rows == "").sum(axis=1) != 1]
@@ -64,7 +64,7 @@ def questions(data: Dataset, source: TableSource, options: ReadOptions) -> pd.Da
     return data.names.to_labels(rows, data.entities, data.relations)
 
 
-def triples(
+def labelled_triples(
     data: Dataset, source: TableSource, options: ReadOptions, as_questions: bool
 ) -> pd.DataFrame:
     """The triples of a table. Those of a DataFrame keep its index."""

@@ -7,19 +7,17 @@ weight is the geometric mean of the two.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.data.dataset import SPLITS, find_triples
+from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.answer_scorer import AnswerScorer, Columns
-from kbfactor.inference.answers import Answers, Wishes
+from kbfactor.inference.answers import AnswerFilter, Answers
 from kbfactor.inference.missing import MISSING_ODDS
 from kbfactor.inference.predictor import Predictor
-from kbfactor.inference.query_scores import QueryScores
 from kbfactor.ranking.ranks import Queries
 from kbfactor.ranking.top import best_places
 
@@ -28,33 +26,33 @@ _TRIPLES_AT_ONCE = 200_000
 
 
 def best_relations(
-    predictor: Predictor, questions: np.ndarray, wishes: Wishes
+    predictor: Predictor, questions: np.ndarray, wanted: AnswerFilter
 ) -> Iterator[Answers]:
     """`questions` are rows of ids, in which the relation's column is ignored."""
-    count, hidden = predictor.trained.relation_count, wishes.hidden(predictor)
+    count, hidden = predictor.trained.relation_count, wanted.hidden(predictor)
     step = max(1, _TRIPLES_AT_ONCE // count)
     for scorer, own in predictor.scorers_for(questions[:, [HEAD, TAIL]].max(axis=1)):
         for start in range(0, len(own), step):
             positions = own[start : start + step]
             triples = questions[positions].repeat(count, axis=0)
             triples[:, RELATION] = np.tile(np.arange(count), len(positions))
-            scores = _log_chances(predictor, scorer, triples, wishes)
+            scores = _log_chances(predictor, scorer, triples, wanted)
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
-            rows, relations = best_places(open_scores.reshape(-1, count), wishes.top)
+            rows, relations = best_places(open_scores.reshape(-1, count), wanted.top)
             chosen = rows * count + relations
-            columns = _columns(scorer, triples[chosen], scores[chosen], wishes)
+            columns = _columns(scorer, triples[chosen], scores[chosen], wanted)
             yield Answers(positions[rows], triples[chosen], columns)
 
 
 def _log_chances(
-    predictor: Predictor, scorer: AnswerScorer, triples: np.ndarray, wishes: Wishes
+    predictor: Predictor, scorer: AnswerScorer, triples: np.ndarray, wanted: AnswerFilter
 ) -> np.ndarray:
     """`triples` hold every relation for each pair in turn. A training fact gets 0, the highest."""
-    quick, best = scorer.logit_scorers(wishes.allowed)
+    quick, best = scorer.logit_scorers(wanted.allowed)
     # On validation, the embeddings alone tell relations apart as well as the re-ranker does.
     score, weights = quick if scorer.ranker.has_vectors else best, np.zeros(len(triples))
     for side in SIDE_COLUMNS:
-        found = pd.concat(predictor.once(_training_scores).about(score, triples, side))
+        found = pd.concat(predictor.training_scores.about(score, triples, side))
         own = found.iloc[find_triples(triples, found[COLUMNS].to_numpy())]
         expected = (own["demand"] + _MIN_DEMAND) * (own["share"] + _MIN_SHARE)
         weights += np.log(expected.to_numpy()) / 2
@@ -68,23 +66,15 @@ def _log_chances(
     return np.where(is_trained, 0, (by_pair - totals).ravel()).astype(np.float32)
 
 
-def _training_scores(predictor: Predictor) -> QueryScores:
-    """It knows the training split alone, so a held-out fact is judged like any other candidate."""
-    data = predictor.data
-    ids = {split: data.ids[split][: None if split == "train" else 0] for split in SPLITS}
-    facts = replace(data.training_facts(), entity_count=len(data.entities))
-    return QueryScores(replace(data, ids=ids), facts)
-
-
 def _columns(
-    scorer: AnswerScorer, triples: np.ndarray, scores: np.ndarray, wishes: Wishes
+    scorer: AnswerScorer, triples: np.ndarray, scores: np.ndarray, wanted: AnswerFilter
 ) -> Columns:
     columns = {"score": scores}
     if scorer.ranker.calibration:
         columns["probability"] = np.exp(scores, dtype=np.float64)
-    if wishes.explain:
+    if wanted.explain:
         queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], scorer.data)
         columns |= scorer.explainer.columns(
-            queries, np.arange(len(triples)), triples[:, TAIL], wishes.paths
+            queries, np.arange(len(triples)), triples[:, TAIL], wanted.paths
         )
     return columns

@@ -11,6 +11,7 @@ from kbfactor.data.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from kbfactor.inference.correction import Correction
+    from kbfactor.inference.missing import MissingFactModel
 
 
 class VerdictIndex:

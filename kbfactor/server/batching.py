@@ -14,7 +14,7 @@ from kbfactor.api.run import Run
 from kbfactor.core.files import records
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.inference import answers
-from kbfactor.inference.answers import ANSWERED, Wishes
+from kbfactor.inference.answers import ANSWERED, AnswerFilter
 from kbfactor.server.requests import OneQuestion
 
 _MAX_BATCH = 32
@@ -24,7 +24,7 @@ _GATHERING = 0.005  # seconds, in which those who have just been answered can as
 @dataclass(eq=False)
 class Waiting:
     labels: dict[str, str]  # with "" for what is asked
-    wishes: tuple[int, bool, bool]
+    wanted: tuple[int, bool, bool]
     rows: list[dict[str, Any]] | None = None
 
 
@@ -58,14 +58,14 @@ class Batcher:
         if own.rows is None:
             if self._is_busy and len(self._waiting) < _MAX_BATCH:
                 time.sleep(_GATHERING)
-            alike = [one for one in self._waiting.copy() if one.wishes == own.wishes]
+            alike = [one for one in self._waiting.copy() if one.wanted == own.wanted]
             batch = [*dict.fromkeys([own, *alike])][:_MAX_BATCH]
             self._is_busy = len(batch) > 1
             for one in {*batch} & {*alike}:
                 self._waiting.remove(one)
             questions = pd.DataFrame([one.labels for one in batch], dtype=object)
-            wishes = Wishes(*own.wishes, allowed_entities(predictor.data))
-            for row in records(answers.predictions(predictor, questions, wishes)):
+            wanted = AnswerFilter(*own.wanted, allowed_entities(predictor.data))
+            for row in records(answers.predictions(predictor, questions, wanted)):
                 one = batch[row.pop("query") - 1]
                 one.rows = one.rows or []
                 one.rows.append(row)

@@ -1,17 +1,21 @@
 """What a request may hold, with its limits. The OpenAPI document is made from these."""
 
-from typing import Annotated, Literal
+from dataclasses import fields
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from fastapi import HTTPException
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
+from kbfactor.core.options import value_type
 from kbfactor.data.formats.files import LONGEST_LABEL
+from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
 MAX_BODY = 4 * 2**20  # bytes
 MAX_ROWS = 10_000  # in one list of a request
 MAX_ANSWERS, MAX_EXPLAINED = 100_000, 10_000  # questions times `top`
 MAX_TOP = 1000
+_LIMIT_NAMES = {"least": "ge", "above": "gt", "below": "lt"}
 
 
 def _within_limit(rows: object) -> object:
@@ -53,24 +57,30 @@ class Attribute(Strict):
     value: Value
 
 
-class Explained(Strict):
-    explain: bool = Field(False, description="Add the reasons for each row.")
+def exposed(request: Any) -> Any:
+    """Return a model of those fields of a request class that are safe to take over HTTP."""
+    models = {
+        declared.name: _parameter(declared)
+        for declared in fields(request)
+        if declared.metadata.get("http")
+    }
+    return create_model(request.__name__, __base__=Strict, **models)
 
 
-class Narrowed(Explained):
-    heads: _Labels = Field([], description="Allow only these entities or kinds as heads.")
-    tails: _Labels = Field([], description="The same for tails.")
-    via: _Labels = Field([], description="Require a path through these kinds or relations.")
-    avoid: _Labels = Field([], description="Require a path without these relations.")
+def _parameter(declared: Any) -> Any:
+    about, kind = declared.metadata, value_type(declared)
+    if about["http"] == "labels":
+        return _Labels, Field([], description=about["help"])
+    limits = {name: about.get(limit) for limit, name in _LIMIT_NAMES.items()}
+    if kind is int:
+        limits["le"] = MAX_TOP
+    annotation: Any = Label if kind is str else kind
+    if declared.default is None:
+        annotation |= None
+    return annotation, Field(declared.default, description=about["help"], **limits)
 
 
-class Answering(Narrowed):
-    top: Top = 10
-    include_known: bool = Field(False, description="Also list the facts that the data has.")
-
-
-class OneQuestion(Answering, Question):
-    pass
+OneQuestion = exposed(PredictRequest)
 
 
 class NewData(Strict):
@@ -87,7 +97,7 @@ class NewData(Strict):
         return {name: pd.DataFrame(rows, dtype=object) for name, rows in given.items() if rows}
 
 
-class Questions(OneQuestion, NewData):
+class Questions(OneQuestion, NewData):  # type: ignore[valid-type, misc]
     """Give either `queries`, or two of `head`, `relation` and `tail`."""
 
     queries: Annotated[list[Question], _LIMITED] = []
@@ -100,23 +110,8 @@ class Questions(OneQuestion, NewData):
             )
 
 
-class Triples(Explained, NewData):
+class Triples(exposed(ScoreRequest), NewData):  # type: ignore[misc]
     triples: Annotated[list[Fact], _LIMITED] = Field(min_length=1)
-
-
-class Listing(Explained):
-    top: Top = 100
-
-
-class Audit(Listing):
-    relation: Label | None = None
-    entity: Label | None = Field(None, description="List only facts about this entity.")
-
-
-class Discover(Audit, Narrowed):
-    max_per_entity: int | None = Field(None, ge=1, le=MAX_TOP)
-    missing_share: float | None = Field(None, gt=0, lt=1)
-    novel: bool = False
 
 
 class Judged(Strict):

@@ -1,12 +1,16 @@
 """The routes under `/api`. Each hands its arguments to the Python function of the same name."""
 
+import inspect
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 import pandas as pd
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
+from pydantic import BaseModel
 
 from kbfactor import __version__
 from kbfactor.core.errors import InputError
+from kbfactor.curation.requests import FIND_REQUESTS, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.server import requests
 from kbfactor.server.replies import reply
@@ -14,6 +18,7 @@ from kbfactor.server.requests import Label, Top
 from kbfactor.server.service import Service
 
 router = APIRouter(prefix="/api")
+_ENDS = {"heads", "tails"}
 
 
 async def _service(request: Request) -> Service:
@@ -23,9 +28,10 @@ async def _service(request: Request) -> Service:
 Served = Annotated[Service, Depends(_service)]
 
 
-def _choices(service: Service, asked: requests.Narrowed, leaving: set[str]) -> dict[str, Any]:
-    allowed = {"heads": service.entities(asked.heads), "tails": service.entities(asked.tails)}
-    return asked.model_dump(exclude=leaving) | allowed
+def _choices(service: Service, asked: BaseModel, leaving: Collection[str] = ()) -> dict[str, Any]:
+    """Return a route's parameters as the keywords of its Python function."""
+    choices = asked.model_dump(exclude={*leaving})
+    return choices | {end: service.entities(choices[end]) for end in choices.keys() & _ENDS}
 
 
 @router.get("/health")
@@ -74,7 +80,7 @@ async def predict(service: Served, asked: Annotated[requests.OneQuestion, Query(
 
     def work() -> Any:
         rows = waiting and service.batcher.answer(waiting)
-        return rows or service.run.predict(**_choices(service, asked, set()))
+        return rows or service.run.predict(**_choices(service, asked))
 
     return await service.do("question", work)
 
@@ -108,24 +114,19 @@ async def score(service: Served, asked: requests.Triples) -> Response:
     return await service.do("batch", work)
 
 
-@router.get("/discover")
-async def discover(service: Served, asked: Annotated[requests.Discover, Query()]) -> Response:
-    """The likeliest missing facts. The first search can take a minute, and later ones reuse it."""
-    return await service.do(
-        "discover", lambda: service.run.discover(**_choices(service, asked, set()))
-    )
+def _add_search(request: type[FindRequest]) -> None:
+    """Add the route of `discover`, `audit` or `duplicates`."""
+    name, parameters = request.command, requests.exposed(request)
+
+    async def route(service: Served, asked: Annotated[parameters, Query()]) -> Response:  # type: ignore[valid-type]
+        find = getattr(service.run, name)
+        return await service.do(name, lambda: find(**_choices(service, asked)))
+
+    router.get(f"/{name}", name=name, description=inspect.getdoc(request))(route)
 
 
-@router.get("/audit")
-async def audit(service: Served, asked: Annotated[requests.Audit, Query()]) -> Response:
-    """The stated facts that are most likely to be wrong."""
-    return await service.do("audit", lambda: service.run.audit(**dict(asked)))
-
-
-@router.get("/duplicates")
-async def duplicates(service: Served, asked: Annotated[requests.Listing, Query()]) -> Response:
-    """The pairs of entities that are likely one."""
-    return await service.do("duplicates", lambda: service.run.duplicates(**dict(asked)))
+for find_request in FIND_REQUESTS:
+    _add_search(find_request)
 
 
 @router.get("/verdicts")

@@ -2,47 +2,30 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kbfactor.api.instant import run_for
+from kbfactor.api.opening import opened
+from kbfactor.api.requests import ServeRequest
 from kbfactor.api.run import Run
-from kbfactor.core.errors import InputError, require_keywords
+from kbfactor.core.errors import InputError
+from kbfactor.core.options import option_names, request_for
+from kbfactor.data.options import ReadOptions
 
 if TYPE_CHECKING:
-    from kbfactor.data.sources import NamesSource, Source
+    from kbfactor.data.sources import Source
 
 
-def serve(
-    data: Run | Source,
-    *,
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    token: str | None = None,
-    allow_host: str | Iterable[str] = (),
-    verdicts: str | os.PathLike[str] | None = None,
-    names: NamesSource | None = None,
-    progress: bool = False,
-    **reading: Any,
-) -> None:
+def serve(data: Run | Source, **options: Any) -> None:
     """Serve an HTTP interface, and a page to explore and review, until interrupted.
 
     It prints its address once it is ready. It needs the extra `serve`.
 
     Args:
         data: A `Run`, the folder of one, or anything that `load_dataset` takes.
-        host: The address to listen on. Any but loopback needs a `token`.
-        port: The port to listen on, or 0 for a free one.
-        token: A secret that every request must carry.
-        allow_host: The names by which clients reach this machine, beside its addresses.
-        verdicts: The JSON file that keeps the verdicts, if there is no run folder to keep them.
-            The default is `NAME.verdicts.json` in the current folder.
-        names: A table of id, name and perhaps kind.
-        progress: Report each stage on standard error.
-        **reading: The options of `load_dataset` that say how to read a file.
+        **options: Those of `kbfactor serve --help`, with underscores: `host`, `port`, `token`,
+            `allow_host`, `verdicts`, and those of `load_dataset` that say how to read a file.
 
     Example:
         ```python
@@ -58,9 +41,11 @@ def serve(
     from kbfactor.server.running import listening, run_server
     from kbfactor.server.service import Service
 
-    access = Access.of(host, token, allow_host)
-    with listening(host, port) as listener:  # first, so that a port in use costs no wait
-        run = data if isinstance(data, Run) else run_for(data, names, progress, reading, False)
-        require_keywords("serve", reading, ())
-        service = Service(run, None if verdicts is None else Path(verdicts).expanduser())
-        run_server(service, access, listener)
+    of_server = {name: options[name] for name in options.keys() - option_names(ReadOptions)}
+    request = request_for("serve", ServeRequest, **of_server)
+    access = Access.of(request.host, request.token, request.allow_host or ())
+    # First, so that a port in use costs no wait.
+    with listening(request.host, request.port) as listener:
+        run, _ = opened(data, ServeRequest, options)
+        verdicts = None if request.verdicts is None else Path(request.verdicts).expanduser()
+        run_server(Service(run, verdicts), access, listener)

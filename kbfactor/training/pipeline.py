@@ -132,7 +132,7 @@ class Pipeline:
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
         if len(found.data.ids["valid"]):
             self._say("Calibrating discover on the run that has a validation split.")
-        curve = Discoverer(Predictor(found)).curve_to_store(settings.target, self._say)
+        curve = Discoverer(Predictor(found)).curve_to_store(settings.target, self.progress)
         summary = replace(summary, paths=report, all_facts=True, discovery=curve)
         return RunState(as_embeddings(model), data, settings, summary, paths)
 

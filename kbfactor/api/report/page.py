@@ -1,6 +1,5 @@
 """Gathering what the page says of a run, and writing it."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,23 @@ import pandas as pd
 from kbfactor import __version__
 from kbfactor.api.report import drawing
 from kbfactor.api.report.reliability import TOP, lead_reliability, reliability
+from kbfactor.api.requests import ReportRequest
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, records, require_free
-from kbfactor.core.text import printable
-from kbfactor.curation.audit.finder import find_doubts
-from kbfactor.curation.discovery.finder import Request, basis_of_probabilities, find_leads
-from kbfactor.curation.duplicates.finder import Finder
-from kbfactor.data.formats.files import ReadOptions
+from kbfactor.core.text import log_progress, printable
+from kbfactor.curation.curator import Curator
+from kbfactor.curation.discovery.finder import basis_of_probabilities
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
 from kbfactor.data.statistics import stats
 from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.rankers import ranker_without_nodes
 from kbfactor.inference.reasons.wording import verb_of
+from kbfactor.inference.requests import EvaluateRequest
 from kbfactor.ranking.metrics import paired_difference
 from kbfactor.ranking.ranks import rank
 from kbfactor.reranker.embeddings.model import FORMS, summed
 from kbfactor.reranker.weights import WITHOUT_NODES
-from kbfactor.store.paths_file import pretrained_network
 
 _MIN_SCORE = 0.1  # of the duplicates that are shown
 _BASELINES = {
@@ -37,20 +36,16 @@ _BASELINES = {
 }
 
 
-def write_report(
-    predictor: Predictor,
-    out: Path,
-    top: int,
-    missing_share: float | None,
-    overwrite: bool,
-    say: Callable[[str], None],
-) -> None:
+def write_report(curator: Curator, request: ReportRequest) -> None:
+    predictor = curator.predictor
+    out = Path(request.out).expanduser()
+    say = partial(log_progress, request.progress)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"The report is a web page, so its name must end in .html, not {out.name}."
         )
     run = predictor.run
-    require_free(out, overwrite, run.data.inputs)
+    require_free(out, request.overwrite, run.data.inputs)
     held = run.data.only(run.settings.target).ids
     split = next((name for name in ("test", "valid") if len(held[name])), None)
     page: dict[str, Any] = {"run": run.overview(), "stats": stats(run.data), "split": split}
@@ -60,12 +55,11 @@ def write_report(
     checks = {}
     if split == "test" and predictor.scorer.ranker.calibration:
         checks["predict"] = reliability(predictor.scorer, held["test"])
-    if top:
+    if request.top:
         say("Searching for new facts.")
-        request = Request(
-            run.settings.target, top, True, missing_share=missing_share, is_silent=True
+        leads = curator.leads(
+            DiscoverRequest(top=request.top, explain=True, missing_share=request.missing_share)
         )
-        leads = find_leads(predictor, request, ReadOptions(), None, False, lambda line: None)
         page |= {
             "facts": records(leads),
             "basis": basis_of_probabilities(predictor, leads.attrs["missing_share"]),
@@ -73,7 +67,7 @@ def write_report(
         if split == "test":
             say("Checking their probabilities, with the test facts hidden.")
             checks = {"discover": lead_reliability(predictor), **checks}
-        page |= _flaws(predictor, top, say)
+        page |= _flaws(curator, request)
     page["checks"] = {name: _reliability(bins) for name, bins in checks.items() if len(bins)}
     page["reviewed"] = _reviewed(predictor)
     text = _template().render(
@@ -84,7 +78,7 @@ def write_report(
         draw_path=drawing.path,
         version=__version__,
     )
-    with new_file(out, overwrite) as staged:
+    with new_file(out, request.overwrite) as staged:
         staged.write_text(text, encoding="utf-8")
 
 
@@ -100,7 +94,7 @@ def _template() -> jinja2.Template:
 
 
 def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
-    own, data = evaluate(predictor, split), predictor.data
+    own, data = evaluate(predictor, EvaluateRequest(split=split)), predictor.data
     ranked = partial(rank, data, split=split, sides=own.sides, relation=own.relation)
     baselines = {}
     for name in _BASELINES:
@@ -110,7 +104,7 @@ def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
     without = None
     if predictor.run.paths and WITHOUT_NODES in predictor.run.paths.networks:
         plain = predictor.scorer_of(ranker_without_nodes(predictor.run, predictor.graph))
-        without = evaluate(predictor, split, scorer=plain).to_dict()
+        without = evaluate(predictor, EvaluateRequest(split=split), plain).to_dict()
     return {
         "metrics": own.to_dict(),
         "without_nodes": without,
@@ -122,12 +116,13 @@ def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
     }
 
 
-def _flaws(predictor: Predictor, top: int, say: Callable[[str], None]) -> dict[str, Any]:
-    pairs = predictor.once(Finder).best(top, explain=True)
+def _flaws(curator: Curator, request: ReportRequest) -> dict[str, Any]:
+    shown: dict[str, Any] = {"top": request.top, "explain": True, "progress": request.progress}
+    pairs = curator.duplicates(DuplicatesRequest(**shown))
     found: dict[str, Any] = {"duplicates": records(pairs[pairs["score"] >= _MIN_SCORE])}
     try:
-        doubts = find_doubts(
-            predictor, predictor.run.settings.target, top, True, pretrained_network, say
+        doubts = curator.audit(
+            AuditRequest(relation=curator.predictor.run.settings.target, **shown)
         )
     except InputError as error:  # the graph is too small
         return found | {"doubts": [], "no_doubts": str(error)}

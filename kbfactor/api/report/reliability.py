@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kbfactor.curation.discovery.discoverer import Discoverer, Wishes
+from kbfactor.curation.discovery.discoverer import Discoverer, LeadCriteria
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.inference.answer_scorer import AnswerScorer
@@ -39,9 +39,9 @@ def lead_reliability(predictor: Predictor) -> pd.DataFrame:
     data, held = run.data, run.data.only(target)
     hidden = replace(data, ids={**data.ids, "test": data.ids["test"][:0]})
     blind = Predictor(run._replace(data=hidden, verdicts=Verdicts()))
-    wishes = Wishes(blind.reviewed, len(held.ids["test"]) / len(held.known()))
+    criteria = LeadCriteria(blind.reviewed, len(held.ids["test"]) / len(held.known()))
     count = min(_MAX_LEADS, len(held.ids["test"]))
-    leads = Discoverer(blind).best(target, count, lambda line: None, wishes)
+    leads = Discoverer(blind).best(target, count, False, criteria)
     found = find_triples(leads.triples, data.ids["test"]) >= 0
     return _binned(pd.DataFrame({"said": leads.chances, "true": found}))
 

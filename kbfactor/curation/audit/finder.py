@@ -1,12 +1,13 @@
 """The most doubtful facts, with what speaks against each and a likely replacement."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.curation.audit.auditor import Auditor
+from kbfactor.curation.requests import AuditRequest
 from kbfactor.data.dataset import Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, pack, query_keys
 from kbfactor.data.schema import with_twins
@@ -18,6 +19,7 @@ from kbfactor.ranking.top import best_places
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.reranker import Network, with_columns
 from kbfactor.reranker.weights import PATHS, RerankerWeights
+from kbfactor.store.paths_file import pretrained_network
 
 MAX_REPLACED = 1000  # facts at the top of the list
 _MIN_SHARE = 0.25  # of its query's probability, for a replacement
@@ -26,38 +28,28 @@ _FEW_FACTS = 4
 _USUALLY_ONE, _POOR_FIT, _WEAK = 0.8, 0.03, 0.2
 
 
-def find_doubts(
-    predictor: Predictor,
-    relation: str | None,
-    top: int,
-    explain: bool,
-    pretrained: Callable[[int], Network],
-    say: Callable[[str], None],
-    entity: str | None = None,
-) -> pd.DataFrame:
-    """`pretrained` gives the network that proposes replacements. Reviewed facts are left out."""
-    say(f"Judging {len(predictor.run.data.known()):,} facts, each without itself.")
-    auditor = predictor.once(_auditor)
+def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -> pd.DataFrame:
+    """Return the most doubtful facts that have no verdict. The relation and entity are labels."""
     data, triples = auditor.data, auditor.facts.triples
     reviewed = VerdictIndex(data, predictor.run.verdicts)
     is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
-    if relation is not None:
-        is_open &= data.relations[triples[:, RELATION]] == relation
-    if entity is not None:
-        is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([entity])).any(axis=1)
+    if request.relation is not None:
+        is_open &= data.relations[triples[:, RELATION]] == request.relation
+    if request.entity is not None:
+        is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([request.entity])).any(axis=1)
     order = np.argsort(-auditor.doubts, kind="stable")
-    order = order[is_open[order]][:top]
+    order = order[is_open[order]][: request.top]
 
     rows = data.decode(triples[order]).assign(doubt=auditor.doubts[order])
     better = np.full((len(order), 3), -1)
     if len(first := triples[order[:MAX_REPLACED]]):
-        network = pretrained(auditor.index.directed_count)
+        network = pretrained_network(auditor.index.directed_count)
         for own in _batches(first, auditor.facts):
             better[own] = _replacements(predictor, auditor, network, first[own], reviewed.rejected)
     for name, column in (("new_head", HEAD), ("new_tail", TAIL)):
         is_changed = (better[:, column] >= 0) & (better[:, column] != triples[order, column])
         rows[name] = np.where(is_changed, data.entities[better[:, column]], None)
-    if explain:
+    if request.needs_reasons:
         usual = auditor.signals["head confidence"].groupby(triples[:, RELATION]).median()
         rows["reason"] = [
             "\n".join(_against(auditor, place, usual[triples[place, RELATION]], own))
@@ -72,10 +64,6 @@ def _with_names(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
             rows.columns.get_loc(column) + 1, f"{column}_name", [*map(names.get, rows[column])]
         )
     return rows
-
-
-def _auditor(predictor: Predictor) -> Auditor:
-    return Auditor(predictor.run.data, predictor.run.settings)
 
 
 def _batches(doubted: np.ndarray, facts: Facts) -> Iterator[np.ndarray]:

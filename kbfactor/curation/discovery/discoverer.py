@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from kbfactor.core.errors import InputError
-from kbfactor.curation.discovery.search import SERVED, Mirrors, Scope, Scorers, Search
+from kbfactor.curation.discovery.search import SERVED, Mirrors, Scorers, Search, SearchSpace
 from kbfactor.data.candidates import allowed_entities, narrows
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
@@ -26,12 +26,11 @@ logger = logging.getLogger(__name__)
 _OF_ANSWERED = 0.02  # under --novel, the weight of a lead whose questions both have an answer
 _TRIED_AT_ONCE = 200
 
-Say = Callable[[str], None]
-LEAST_EFFORT = 0.2  # for an instant run
-_SPARE_EFFORT = 1.25  # the standard pool also serves a list this much longer than it is for
+MIN_SEARCH_BUDGET = 0.2  # for an instant run
+_SPARE_BUDGET = 1.25  # the standard pool also serves a list this much longer than it is for
 
 
-class Wishes(NamedTuple):
+class LeadCriteria(NamedTuple):
     """What decides among the facts of a pool. `qualifies` gives a flag for each triple."""
 
     reviewed: VerdictIndex
@@ -51,30 +50,30 @@ def choose(
     curve: MissingFactModel | None,
     mirrors: Mirrors,
     data: Dataset,
-    scope: Scope,
-    wishes: Wishes,
+    scope: SearchSpace,
+    criteria: LeadCriteria,
     top: int,
 ) -> Leads:
     """Where pools share a fact, the first one's estimates count."""
     if curve is None or all(pool.empty for pool in pools):
-        return Leads(np.empty((0, 3), np.int32), np.empty(0), wishes.missing_share)
+        return Leads(np.empty((0, 3), np.int32), np.empty(0), criteria.missing_share)
     pool = pd.concat(own for own in pools if len(own)).drop_duplicates(COLUMNS).sort_values(COLUMNS)
-    reviewed = np.vstack([wishes.reviewed.accepted, wishes.reviewed.rejected])
+    reviewed = np.vstack([criteria.reviewed.accepted, criteria.reviewed.rejected])
     pool = pool[~pool["valid"] & (find_triples(pool[COLUMNS].to_numpy(), reviewed) < 0)]
     triples = pool[COLUMNS].to_numpy(np.int32)
-    chances, share = _chances(pool, triples, curve, wishes)
-    chances = _coherent(triples, chances, data, wishes.reviewed.accepted)
+    chances, share = _chances(pool, triples, curve, criteria)
+    chances = _coherent(triples, chances, data, criteria.reviewed.accepted)
 
-    is_answered = wishes.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(axis=1)
+    is_answered = criteria.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(axis=1)
     order = np.argsort(-chances * np.where(is_answered, _OF_ANSWERED, 1), kind="stable")
     is_allowed = scope.allowed["head"][triples[:, HEAD]] & scope.allowed["tail"][triples[:, TAIL]]
     if scope.entity is not None:
         is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
     order = order[(is_allowed & ~mirrors.stated(triples, scope.excluded))[order]]
-    if wishes.qualifies:
+    if criteria.qualifies:
         passed = order[:0]
         for part in np.array_split(order, 1 + len(order) // _TRIED_AT_ONCE):
-            passed = np.append(passed, part[wishes.qualifies(triples[part])])
+            passed = np.append(passed, part[criteria.qualifies(triples[part])])
             if len(mirrors.first_distinct(triples[passed], top, scope.per_entity)) == top:
                 break
         order = passed
@@ -83,16 +82,18 @@ def choose(
 
 
 def _chances(
-    pool: pd.DataFrame, triples: np.ndarray, curve: MissingFactModel, wishes: Wishes
+    pool: pd.DataFrame, triples: np.ndarray, curve: MissingFactModel, criteria: LeadCriteria
 ) -> tuple[np.ndarray, float]:
     """The probabilities, and the share of missing facts that they imply."""
-    shift = logit(wishes.missing_share) - np.log(MISSING_ODDS)
+    shift = logit(criteria.missing_share) - np.log(MISSING_ODDS)
     curve = curve._replace(offsets=curve.offsets + shift)
     logits = curve.logits(pool)
-    if not len(wishes.reviewed.leads) or not len(pool):
-        return expit(logits), wishes.missing_share
-    chances = expit(logits + wishes.reviewed.correction(curve).of(triples, logits))
-    return chances, expit(logit(wishes.missing_share) + np.log(chances.sum() / expit(logits).sum()))
+    if not len(criteria.reviewed.leads) or not len(pool):
+        return expit(logits), criteria.missing_share
+    chances = expit(logits + criteria.reviewed.correction(curve).of(triples, logits))
+    return chances, expit(
+        logit(criteria.missing_share) + np.log(chances.sum() / expit(logits).sum())
+    )
 
 
 def _coherent(
@@ -132,35 +133,45 @@ class Discoverer:
         )
         self._standard: dict[str | None, tuple[pd.DataFrame, MissingFactModel | None]] = {}
 
-    def scope(self, relation: str | None) -> Scope:
+    def scope(self, relation: str | None) -> SearchSpace:
         relations = np.arange(self._query_scores.facts.relation_count)
         if relation is not None:
             relations = relations[self._data.relations[relations] == relation]
             if not len(relations):
                 raise InputError(f"Training has no fact of {relation}. Choose another relation.")
-        return Scope(relations, allowed_entities(self._data), np.empty((0, 3), np.int32))
+        return SearchSpace(relations, allowed_entities(self._data), np.empty((0, 3), np.int32))
 
     def best(
-        self, relation: str | None, top: int, say: Say, wishes: Wishes, **controls: Any
+        self,
+        relation: str | None,
+        top: int,
+        progress: bool,
+        criteria: LeadCriteria,
+        **controls: Any,
     ) -> Leads:
-        """New triples and their probabilities, the likeliest first. `controls` are a `Scope`'s."""
+        """Return the likeliest new triples. `controls` are fields of a `SearchSpace`."""
         scope = self.scope(relation)._replace(**controls)
-        effort = (top + len(scope.excluded) + len(wishes.reviewed.leads)) / SERVED
-        scope = scope._replace(effort=max(self._least_effort(relation), effort))
-        standard, curve = self._calibrated(relation, say)
+        search_budget = (top + len(scope.excluded) + len(criteria.reviewed.leads)) / SERVED
+        scope = scope._replace(search_budget=max(self._min_search_budget(relation), search_budget))
+        standard, curve = self._calibrated(relation, progress)
         pools = [standard]
 
         def chosen() -> Leads:
-            return choose(pools, curve, self._mirrors, self._data, scope, wishes, top)
+            return choose(pools, curve, self._mirrors, self._data, scope, criteria, top)
 
-        if wishes.novel:
-            pools.append(self.pool(scope._replace(unanswered=True), say))
+        if criteria.novel:
+            pools.append(self.pool(scope._replace(unanswered=True), progress))
         if scope.entity is not None:
-            pools.append(self.pool(scope._replace(effort=top / SERVED, exhaustive=True), say))
+            pools.append(
+                self.pool(scope._replace(search_budget=top / SERVED, exhaustive=True), progress)
+            )
         found = chosen()
-        is_wider = scope.exhaustive or scope.effort > _SPARE_EFFORT * self._least_effort(relation)
+        is_wider = (
+            scope.exhaustive
+            or scope.search_budget > _SPARE_BUDGET * self._min_search_budget(relation)
+        )
         if narrows(scope.allowed) or is_wider or (scope.per_entity and len(found.triples) < top):
-            pools.append(self.pool(scope, say))
+            pools.append(self.pool(scope, progress))
             found = chosen()
         if len(found.triples) and self._is_rough(relation, standard):
             logger.warning("Too few validation facts back these probabilities: they are rough.")
@@ -169,23 +180,23 @@ class Discoverer:
     def estimates(self, triples: np.ndarray) -> pd.DataFrame:
         """These facts as a pool."""
         nothing = pd.DataFrame(columns=[*COLUMNS, "backward"], dtype=np.int32)
-        return self._search(self.scope(None), lambda line: None).from_both_sides(triples, nothing)
+        return self._search(self.scope(None), False).from_both_sides(triples, nothing)
 
-    def curve_to_store(self, relation: str | None, say: Say) -> dict[str, Any] | None:
+    def curve_to_store(self, relation: str | None, progress: bool) -> dict[str, Any] | None:
         """The curve for a later run that trains on all facts, and so cannot fit its own."""
         if not len(self._data.ids["valid"]):
             return self._stored(relation)
-        pool, curve = self._calibrated(relation, say)
+        pool, curve = self._calibrated(relation, progress)
         if curve is None:
             return None
         offsets = dict(zip(self._data.relations, curve.offsets.tolist(), strict=True))
         about = {"relation": relation, "rough": self._is_rough(relation, pool)}
         return {"weights": curve.weights.tolist(), "offsets": offsets, **about}
 
-    def _least_effort(self, relation: str | None) -> float:
+    def _min_search_budget(self, relation: str | None) -> float:
         """An instant run has no curve to fit, so a short list needs only a small pool."""
         is_instant = self._run.settings.preset == "instant" and self._stored(relation)
-        return LEAST_EFFORT if is_instant else 1
+        return MIN_SEARCH_BUDGET if is_instant else 1
 
     def _stored(self, relation: str | None) -> dict[str, Any] | None:
         """The run's stored curve, unless it was fitted on another relation alone."""
@@ -199,12 +210,13 @@ class Discoverer:
         return pool.empty or bool(pool["valid"].sum() < MIN_FACTS)
 
     def _calibrated(
-        self, relation: str | None, say: Say
+        self, relation: str | None, progress: bool
     ) -> tuple[pd.DataFrame, MissingFactModel | None]:
         """The pool without controls, so that no control changes a fact's probability."""
         if relation not in self._standard:
             pool = self.pool(
-                self.scope(relation)._replace(effort=self._least_effort(relation)), say
+                self.scope(relation)._replace(search_budget=self._min_search_budget(relation)),
+                progress,
             )
             is_known = len(pool) or self._stored(relation)
             self._standard[relation] = pool, self._curve(pool, relation) if is_known else None
@@ -220,10 +232,10 @@ class Discoverer:
         seen = pool if valid_count else pool[:0]
         return fit_curve(seen, len(self._data.relations), missing_per_valid)
 
-    def pool(self, scope: Scope, say: Say) -> pd.DataFrame:
+    def pool(self, scope: SearchSpace, progress: bool) -> pd.DataFrame:
         """The likeliest facts in scope, with what a curve needs to know of each."""
-        return self._search(scope, say).pool()
+        return self._search(scope, progress).pool()
 
-    def _search(self, scope: Scope, say: Say) -> Search:
+    def _search(self, scope: SearchSpace, progress: bool) -> Search:
         scorers = Scorers(*self._scorer.logit_scorers(scope.allowed))
-        return Search(self._query_scores, self._mirrors, scorers, scope, say)
+        return Search(self._query_scores, self._mirrors, scorers, scope, progress)

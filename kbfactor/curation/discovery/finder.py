@@ -1,103 +1,65 @@
-"""`discover` from start to end: check the request, search, and write the sheet."""
+"""`discover`'s rows: the leads of a search, with their scores and reasons."""
 
 import logging
-from collections.abc import Iterable
 from functools import partial
-from numbers import Real
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.errors import InputError
-from kbfactor.curation import sheets as sheet
-from kbfactor.curation.discovery.discoverer import Discoverer, Say, Wishes
-from kbfactor.curation.duplicates.finder import Finder
-from kbfactor.data.arguments import require_count
-from kbfactor.data.candidates import Choice, allowed_entities
-from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource, listed
+from kbfactor.curation import sheets
+from kbfactor.curation.discovery.discoverer import Discoverer, LeadCriteria
+from kbfactor.curation.duplicates.finder import DuplicateFinder
+from kbfactor.curation.requests import DiscoverRequest
+from kbfactor.data.candidates import allowed_entities
+from kbfactor.data.formats.table import listed
 from kbfactor.data.index import HEAD, RELATION, TAIL, query_keys
-from kbfactor.inference.answers import in_order, score_columns
+from kbfactor.inference.answers import in_order, note_off_target, score_columns
 from kbfactor.inference.missing import MISSING_SHARE
 from kbfactor.inference.predictor import Predictor
-from kbfactor.inference.reasons.explaining import Labels, path_choice
+from kbfactor.inference.reasons.explaining import path_choice
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.evidence import PathChoice
 
 logger = logging.getLogger(__name__)
 
-MAX_LEADS = 100_000
-
-
-class Request(NamedTuple):
-    """The options of `Run.discover`. `relation` is a label, or None for all."""
-
-    relation: str | None
-    top: int
-    explain: bool
-    heads: Choice = None
-    tails: Choice = None
-    max_per_entity: int | None = None
-    exclude: TableSource | Iterable[TableSource] | None = None
-    exhaustive: bool = False
-    missing_share: float | None = None
-    novel: bool = False
-    via: Labels = None
-    avoid: Labels = None
-    entity: str | None = None  # a label
-    is_silent: bool = False  # about the basis of the probabilities, which the caller then states
-
 
 def find_leads(
     predictor: Predictor,
-    request: Request,
-    options: ReadOptions,
-    out: Path | None,
-    overwrite: bool,
-    say: Say,
+    discoverer: Discoverer,
+    duplicates: DuplicateFinder,
+    request: DiscoverRequest,
 ) -> pd.DataFrame:
-    data, sheets = predictor.data, listed(request.exclude)
-    require_count("top", request.top, MAX_LEADS)
-    if request.max_per_entity is not None:
-        require_count("max_per_entity", request.max_per_entity)
+    """Return the likeliest missing facts. The request's relation and entity are labels."""
+    data = predictor.data
+    note_off_target(predictor, [request.relation or ""])
     share = MISSING_SHARE if request.missing_share is None else request.missing_share
-    if not (isinstance(share, Real) and 0 < share < 1):
-        raise InputError(
-            f"--missing-share is a share between 0 and 1, such as 0.02, not {share!r}."
-        )
-    sheet.require_place(out, overwrite, [*data.inputs, *sheets, request.heads, request.tails], True)
     choice = path_choice(data, predictor.scorer.ranker, request.via, request.avoid)
     qualifies = partial(_have_paths, predictor, choice) if choice else None
 
-    triples, chances, implied_share = predictor.once(Discoverer).best(
+    triples, chances, implied_share = discoverer.best(
         request.relation,
         request.top,
-        say,
-        Wishes(predictor.reviewed, share, request.novel, qualifies),
-        allowed=allowed_entities(data, request.heads, request.tails, options.encoding),
-        excluded=sheet.reviewed(sheets, data, options),
+        request.progress,
+        LeadCriteria(predictor.reviewed, share, request.novel, qualifies),
+        allowed=allowed_entities(data, request.heads, request.tails, request.encoding),
+        excluded=sheets.reviewed(listed(request.exclude), data, request.reading),
         per_entity=request.max_per_entity,
         exhaustive=request.exhaustive,
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
-    columns = score_columns(predictor, triples, request.explain or bool(out), choice)
+    columns = score_columns(predictor, triples, request.needs_reasons, choice)
     rows = data.decode(triples).assign(**columns | {"probability": chances}, status="ok")
-    facts = in_order(_with_duplicates(predictor, triples, rows), data.names)
+    facts = in_order(_with_duplicates(duplicates, triples, rows), data.names)
     facts.attrs["missing_share"] = float(implied_share)
-    if len(facts) and not request.is_silent:
-        logger.warning(basis_of_probabilities(predictor, implied_share))
-    if facts.empty:
-        logger.warning(
-            "Nothing is left to find: every fact that fits the relations' domains and these "
-            "options is known or excluded.%s",
-            f" {out} is not written." if out else "",
-        )
-    elif len(facts) < request.top:
-        logger.warning("The search found only %s new facts.", f"{len(facts):,}")
-    sheet.save(facts, out, overwrite)
     return facts
+
+
+def note_leads(predictor: Predictor, leads: pd.DataFrame, top: int) -> None:
+    """Say what the probabilities rest on, and whether the list is shorter than was asked."""
+    if len(leads):
+        logger.warning(basis_of_probabilities(predictor, leads.attrs["missing_share"]))
+    if 0 < len(leads) < top:
+        logger.warning("The search found only %s new facts.", f"{len(leads):,}")
 
 
 def basis_of_probabilities(predictor: Predictor, share: float) -> str:
@@ -122,8 +84,10 @@ def _have_paths(predictor: Predictor, choice: PathChoice, triples: np.ndarray) -
     return np.array([bool(items) for items in found], bool)
 
 
-def _with_duplicates(predictor: Predictor, triples: np.ndarray, rows: pd.DataFrame) -> pd.DataFrame:
-    for row, (first, second) in predictor.once(Finder).reflected(triples).items():
+def _with_duplicates(
+    duplicates: DuplicateFinder, triples: np.ndarray, rows: pd.DataFrame
+) -> pd.DataFrame:
+    for row, (first, second) in duplicates.reflected(triples).items():
         rows.loc[row, "status"] = f"likely duplicates: {first} and {second}"
         if "reason" in rows:
             note = f"This may only reflect that {first} and {second} are one entity."

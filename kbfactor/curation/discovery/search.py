@@ -6,13 +6,14 @@
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.text import log_progress
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.dataset import Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, pack
@@ -81,14 +82,14 @@ class Scorers(NamedTuple):
     full: ScoreBlock
 
 
-class Scope(NamedTuple):
-    """What to search. The pool and the work grow in proportion to `effort`."""
+class SearchSpace(NamedTuple):
+    """What to search. The pool and the work grow in proportion to `search_budget`."""
 
     relations: np.ndarray
     allowed: Allowed
     excluded: np.ndarray  # triples
     per_entity: int | None = None
-    effort: float = 1.0
+    search_budget: float = 1.0
     exhaustive: bool = False
     unanswered: bool = False  # ask only the queries that have no known answer
     entity: int | None = None  # ask only its queries, and list only facts about it
@@ -99,14 +100,14 @@ class Search:
     query_scores: QueryScores
     mirrors: Mirrors
     scorers: Scorers
-    scope: Scope
-    say: Callable[[str], None]
+    scope: SearchSpace
+    progress: bool
 
     def pool(self) -> pd.DataFrame:
         """A row for each fact, with both queries' estimates. `valid` marks a validation fact."""
         asked = self._queries()
-        self.say(f"Ranking the answers to {len(asked):,} queries.")
-        size = round(_POOL * self.scope.effort)
+        log_progress(self.progress, f"Ranking the answers to {len(asked):,} queries.")
+        size = round(_POOL * self.scope.search_budget)
         estimates = self.query_scores.top_answers(
             self.scorers.full, asked, self.scope.allowed, self._answer_count
         )
@@ -117,7 +118,7 @@ class Search:
         if self.scope.per_entity:
             room = _CAP_ROOM * self.scope.per_entity
             triples = triples[self.mirrors.first_distinct(triples, size, room)]
-        self.say(f"Weighing {len(triples[:size]):,} facts from both ends.")
+        log_progress(self.progress, f"Weighing {len(triples[:size]):,} facts from both ends.")
         pool = self.from_both_sides(triples[:size], found)
         return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
 
@@ -125,7 +126,7 @@ class Search:
     def _answer_count(self) -> int:
         """Few queries must each give more, to fill a list."""
         fewest = min(mask.sum() for mask in self.scope.allowed.values())
-        return round(max(_TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.effort))
+        return round(max(_TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.search_budget))
 
     def _queries(self) -> np.ndarray:
         scope, facts = self.scope, self.query_scores.facts
@@ -141,14 +142,16 @@ class Search:
                 scope.unanswered,
             )
         plain = np.clip(_PLAIN_SCORES // facts.entity_count, _MIN_PLAIN, _MAX_PLAIN)
-        plain = round(plain * min(1, scope.effort))
-        ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.effort)
+        plain = round(plain * min(1, scope.search_budget))
+        ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.search_budget)
         asked = self.query_scores.demand.highest(
             directed_relations, may_ask, max(plain, 2 * ranked), scope.unanswered
         )
         if len(asked) <= ranked:
             return asked
-        self.say(f"Sifting the {len(asked):,} queries that most likely lack an answer.")
+        log_progress(
+            self.progress, f"Sifting the {len(asked):,} queries that most likely lack an answer."
+        )
         estimates = pd.concat(
             self.query_scores.top_answers(self.scorers.plain, asked, scope.allowed, 1)
         )

@@ -48,7 +48,7 @@ _OF_ATTRIBUTES, _USUAL_ATTRIBUTES = 5.0, 0.4
 _LIKELY, _SIMILAR = 0.5, 0.6  # a score; the likeness of two names
 
 
-class Finder:
+class DuplicateFinder:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self.profiles = predictor, Profiles(predictor.run.data)
 

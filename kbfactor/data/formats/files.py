@@ -7,9 +7,8 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -39,18 +38,6 @@ _SAME_AS = {
 _UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".gexf", ".gml"}
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ABOUT_THE_DATA = re.compile(r"[._~]|readme|licen[cs]e|copying|changelog", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read a file. docs/data.md explains each option."""
-
-    columns: str | Sequence[Any] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    skip_bad_rows: bool = False
-    relation_name: str | None = None
-    split_by_time: str | int | None = None
 
 
 def name_parts(path: Path) -> tuple[str, str]:

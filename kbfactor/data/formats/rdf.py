@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.formats.files import (
-    TEXT_ENDINGS,
-    ReadOptions,
-    ending_of,
-    is_pipe,
-    open_text,
-    plain_xml,
-)
+from kbfactor.data.formats.files import TEXT_ENDINGS, ending_of, is_pipe, open_text, plain_xml
+from kbfactor.data.options import ReadOptions
 
 # pyoxigraph's name for each syntax.
 ENDINGS = {

@@ -1,6 +1,5 @@
 """Any table, in a file or a DataFrame, as numbered rows of text."""
 
-import datetime
 import logging
 import os
 import re
@@ -19,10 +18,12 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.text import cell_text
 from kbfactor.data.formats import records
 from kbfactor.data.formats.delimited import OPENING_LINES, Dialect, Row, delimited_rows
-from kbfactor.data.formats.files import ReadOptions, ending_of, open_bytes, require_within_limits
+from kbfactor.data.formats.files import ending_of, open_bytes, require_within_limits
 from kbfactor.data.formats.workbook import unspelled
+from kbfactor.data.options import ReadOptions
 
 logger = logging.getLogger(__name__)
 
@@ -98,19 +99,6 @@ def open_table(
         unit, rows = "line", delimited_rows(path, options.encoding, least_cells, graph)
     table = _table(str(path), partial(_place, str(path), unit), rows, ending == ".parquet")
     return table._replace(dialect=graph or Dialect())
-
-
-def cell_text(cell: Any) -> str:
-    """A whole number stays one, though a spreadsheet or a gap in its column made it a float."""
-    if isinstance(cell, str):
-        return cell.strip()
-    if cell is None or (isinstance(cell, float) and cell != cell):
-        return ""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
-        return str(int(cell))
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat().removesuffix("T00:00:00")
-    return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip()
 
 
 def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: bool) -> Table:

@@ -10,8 +10,8 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import rdf
-from kbfactor.data.formats.files import ReadOptions
 from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.header import Layout, as_word, chosen_layout, listed_columns
 
 logger = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.tools import NUMBERED, Numbered
 
 if TYPE_CHECKING:
-    pass
+    from kbfactor.data.reading.triples import ParsedFile
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.core.text import tidy
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions
+from kbfactor.core.text import cell_text, tidy
+from kbfactor.data.formats.files import LONGEST_LABEL
 from kbfactor.data.formats.records import flattened
-from kbfactor.data.formats.table import Table, cell_text
+from kbfactor.data.formats.table import Table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
 from kbfactor.data.reading.column_names import (
     COLUMNS,

@@ -12,8 +12,9 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import rdf
-from kbfactor.data.formats.files import LONGEST_LABEL, ReadOptions, ending_of, the_file
+from kbfactor.data.formats.files import LONGEST_LABEL, ending_of, the_file
 from kbfactor.data.formats.table import EdgeSource, Table, open_edges
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import literals, numbering, sanity_checks, values
 from kbfactor.data.reading import values as dates
 from kbfactor.data.reading.bulk import read_in_bulk

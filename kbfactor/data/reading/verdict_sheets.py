@@ -9,8 +9,9 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.formats.files import ReadOptions, is_pipe, name_parts
+from kbfactor.data.formats.files import is_pipe, name_parts
 from kbfactor.data.formats.table import Table, TableSource, open_table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
 from kbfactor.data.reading.header import find_layout
 from kbfactor.data.reading.rows import BadRows

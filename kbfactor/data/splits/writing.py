@@ -1,51 +1,35 @@
 """`kbfactor.split`: a split as files that read back as they were."""
 
 import csv
-import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from kbfactor.core.errors import InputError, require_keywords
+from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files
+from kbfactor.core.options import takes
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan
 from kbfactor.data.formats.delimited import unquote
 from kbfactor.data.formats.files import files_in
 from kbfactor.data.locating import NEGATIVES, split_files
+from kbfactor.data.options import ReadOptions, SplitRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.sanity_checks import needs_header
-from kbfactor.data.sources import READING_OPTIONS, Source, read_source
+from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
 
 _NAMES, _ATTRIBUTES = "names.csv", "attributes.csv"
 
 
-def split(
-    data: Source,
-    *,
-    out: str | os.PathLike[str] | None = None,
-    seed: int = 0,
-    valid: float | None = None,
-    test: float | None = None,
-    target: str | None = None,
-    overwrite: bool = False,
-    **options: Any,
-) -> Dataset:
+@takes(SplitRequest)
+def split(data: Source, request: SplitRequest) -> Dataset:
     """Split all the facts of `data` afresh into train, valid and test.
 
     Args:
         data: Anything that `load_dataset` takes. Splits that it already has are merged first.
-        out: A folder to write the splits to. Without it, nothing is written.
-        seed: The seed of the random draw.
-        valid: The share of the facts for validation. By default a tenth, at most 20,000 facts.
-        test: The share of the facts for testing, with the same default.
-        target: A relation. If given, only its facts are held out.
-        overwrite: Whether to replace the splits that `out` already holds.
-        **options: Those of `load_dataset`. With `split_by_time`, the latest facts are held out.
 
     Returns:
         The facts in their new splits.
@@ -55,13 +39,13 @@ def split(
         >>> len(data.test)
         232
     """
-    require_keywords("split", options, READING_OPTIONS)
-    shares = {name: v for name, v in (("valid", valid), ("test", test)) if v is not None}
-    plan = SplitPlan(**shares, seed=seed, most=None if shares else SplitPlan.most)
-    whole = replace(read_source(data, **options).merged(), plan=plan)
-    found = divide(whole, whole.relation_label(target))
-    if out is not None:
-        _write(found, Path(out).expanduser(), overwrite)
+    given = {"valid": request.valid, "test": request.test}
+    shares = {name: share for name, share in given.items() if share is not None}
+    plan = SplitPlan(**shares, seed=request.seed, most=None if shares else SplitPlan.most)
+    whole = replace(read_source(data, request.part(ReadOptions)).merged(), plan=plan)
+    found = divide(whole, whole.relation_label(request.target))
+    if request.out is not None:
+        _write(found, Path(request.out).expanduser(), request.overwrite)
     return found
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
+from kbfactor.core.text import cell_text
 from kbfactor.data.formats import workbook
 from kbfactor.data.formats.files import ending_of, open_bytes, open_text
-from kbfactor.data.formats.table import cell_text, chosen_sheet
+from kbfactor.data.formats.table import chosen_sheet
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
 from kbfactor.tables.reading.grid import ROLES

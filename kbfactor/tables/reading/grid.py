@@ -14,8 +14,9 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats.delimited import separator_of
-from kbfactor.data.formats.files import ReadOptions, ending_of
+from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.table import Row, Table, TableSource, open_table
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.header import Layout
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.tables.reading.numbers import is_gap, looks_numeric

@@ -8,8 +8,9 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.formats.files import ReadOptions
-from kbfactor.data.formats.table import TableSource, cell_text
+from kbfactor.core.text import cell_text
+from kbfactor.data.formats.table import TableSource
+from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid, Long, read_grid, read_long
@@ -39,7 +40,7 @@ def open_source(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> ParsedTable:
-    options = ReadOptions(columns, encoding, sheet)
+    options = ReadOptions(columns=columns, encoding=encoding, sheet=sheet)
     pivoted = read_long(source, options, header) if long or is_rdf(source) else None
     if columns is not None and not pivoted:
         raise InputError(
