@@ -8,29 +8,36 @@ from conftest import python
 
 import kbfactor
 
-LOOP = """
+SOURCES = {
+    "loop": """
 from kbfactor.core.compiled import compiled
-from kbfactor.middle import (
-    SIZE,
-)
+from kbfactor.helper import twice
+from kbfactor.middle import SIZE, describe
 
 @compiled
 def size():
-    return SIZE
-"""
+    return twice(SIZE)
+""",
+    "helper": "from kbfactor.core.compiled import compiled\ntwice = compiled(lambda x: 2 * x)\n",
+    "middle": "from kbfactor import far\nSIZE = far.SIZE\ndef describe(): return 'old'\n",
+    "far": "SIZE = 5\n",
+}
 SCRIPT = "from kbfactor.loop import size; print(size(), len(size.stats.cache_hits))"
 
 
 @pytest.mark.slow
-def test_the_cache_follows_a_constant_two_imports_away(tmp_path):
+def test_the_cache_follows_constants_and_compiled_helpers_and_nothing_else(tmp_path):
     package = tmp_path / "kbfactor"
     core = Path(kbfactor.__file__).with_name("core")
     shutil.copytree(core, package / "core", ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "__init__.py").touch()
-    (package / "loop.py").write_text(LOOP)
-    (package / "middle.py").write_text("from kbfactor import far\nSIZE = far.SIZE\n")
-    (package / "far.py").write_text("SIZE = 5\n")
-    assert python("-c", SCRIPT, cwd=tmp_path) == "5 0\n"
-    assert python("-c", SCRIPT, cwd=tmp_path) == "5 1\n"
-    (package / "far.py").write_text("SIZE = 50\n")
-    assert python("-c", SCRIPT, cwd=tmp_path) == "50 0\n"
+    for name, source in (SOURCES | {"__init__": ""}).items():
+        (package / f"{name}.py").write_text(source)
+
+    def after_editing(name, old, new):
+        (package / f"{name}.py").write_text(SOURCES[name].replace(old, new))
+        return python("-B", "-c", SCRIPT, cwd=tmp_path)
+
+    assert after_editing("far", "", "") == "10 0\n"
+    assert after_editing("middle", "old", "new") == "10 1\n"
+    assert after_editing("far", "5", "50") == "100 0\n"
+    assert after_editing("helper", "2 *", "3 *") == "150 0\n"

@@ -1,23 +1,24 @@
 """Keeps numba's cache of compiled code from going stale.
 
 numba recompiles a function only when the function's own file changes. But it also compiles in the
-constants and helpers that the file imports. So we key the cache on the sources of every module of
-this package that the file imports, directly or through others.
+constants and the compiled helpers that the file imports. So the cache is keyed on those too, and on
+nothing else: an edit to a reader or to a message recompiles no loop.
 """
 
-import re
+import sys
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numba import config
 from numba.core import caching
 
-_ROOT = Path(__file__).parents[2]
-# ruff's rules allow no relative import, and no module here has `import kbfactor.x`.
-_IMPORT = re.compile(r"^from (kbfactor[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_SCALARS = (int, float, str, np.generic, np.dtype)
+_VARYING = {"THREADS"}  # it differs between processes, and no compiled code reads it
 
 
 def enable_cache(dispatcher: Any) -> None:
@@ -36,10 +37,10 @@ def enable_cache(dispatcher: Any) -> None:
 class _KeyedOnImports:
     def __init__(self, function: Any, file: str) -> None:
         super().__init__(function, file)  # type: ignore[call-arg]
-        self._source = Path(file)
+        self._module = function.__module__
 
     def get_source_stamp(self) -> bytes:
-        return _digest(self._source)
+        return _digest(self._module)
 
 
 # The three places that numba tries: NUMBA_CACHE_DIR, __pycache__, and the user's cache folder.
@@ -53,23 +54,38 @@ class _UserWide(_KeyedOnImports, caching.UserWideCacheLocator): ...
 
 
 @cache
-def _digest(file: Path) -> bytes:
-    reached, digest = [file], sha256()
-    for path in reached:
-        source, imported = _read(path)
-        digest.update(source)
-        reached += [other for other in imported if other not in reached]
+def _digest(module: str) -> bytes:
+    """Hash the source and constants of a module, and of each module of compiled code it imports."""
+    reached, digest = [module], sha256()
+    for current in reached:
+        namespace = vars(sys.modules[current])
+        digest.update(Path(namespace["__file__"]).read_bytes())
+        for name, value in [*namespace.items()]:
+            if name.isupper() and name not in _VARYING:
+                digest.update(_constant(value))
+            if isinstance(value, type) and issubclass(value, tuple):
+                digest.update(repr(getattr(value, "_fields", ())).encode())
+            if (origin := _origin(value)) not in reached and _has_compiled_code(origin):
+                reached.append(origin)
     return digest.digest()
 
 
-@cache
-def _read(file: Path) -> tuple[bytes, list[Path]]:
-    """A module's source, and the files of the modules that it imports from this package."""
-    source, places = file.read_bytes(), []
-    for module, names in _IMPORT.findall(source.decode()):
-        base = _ROOT.joinpath(*module.split("."))
-        places.append(base)
-        if base.is_dir():  # the names may be modules too
-            places += [base / name for name in re.findall(r"\w+", names)]
-    files = (p / "__init__.py" if p.is_dir() else p.with_suffix(".py") for p in places)
-    return source, [path for path in dict.fromkeys(files) if path.is_file()]
+def _constant(value: Any) -> bytes:
+    """Return the bytes of a value that numba could compile in, and none for any other."""
+    if isinstance(value, tuple):
+        return b",".join(map(_constant, value))
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    return repr(value).encode() if isinstance(value, _SCALARS) else b""
+
+
+def _origin(value: Any) -> str:
+    return value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+
+
+def _has_compiled_code(module: str) -> bool:
+    """Return whether this is one of our modules, and uses numba."""
+    if not (isinstance(module, str) and module.startswith("kbfactor.")):
+        return False
+    origins = map(str, map(_origin, [*vars(sys.modules[module]).values()]))
+    return any(name.startswith(("numba", "kbfactor.core.compiled")) for name in origins)
