@@ -127,8 +127,6 @@ def test_a_plugins_own_weight_trains(data):
         ({"model": "mfreq-entity"}, "fast", "mfreq-entity"),
         ({"model": "distmult+f"}, "paper", "distmult+f"),
         ({"model": "gated"}, "paper", "gated"),
-        ({"loss": "mm"}, "paper", "distmult"),
-        ({"oov": "trained"}, "paper", "distmult"),
         ({"preset": "paper"}, "paper", "distmult"),
     ],
 )
@@ -145,7 +143,7 @@ def test_the_preset_follows_from_what_is_given(given, preset, model):
         ({"preset": "fast", "loss": "mm"}, "--loss mm does not go"),
         ({"preset": "fast", "unit_norm": True}, "--unit-norm does not go"),
         ({"preset": "paper", "reciprocal": True}, "--reciprocal needs shared"),
-        ({"model": "complex", "link_feature": False}, "--no-link-feature is for"),
+        ({"model": "complex", "shortlist": 5}, "--shortlist 5 is for"),
         ({"model": "f+paths"}, "paths cannot be added to f"),
         ({"model": "paths+paths"}, "twice"),
         ({"model": "path"}, "Nearest: 'paths'"),

@@ -129,7 +129,10 @@ def test_of_the_joint_models_only_ral_is_penalised():
     [
         ({"preset": "ijcai", "model": "transe+f"}, "does not suit transe"),
         ({"preset": "ijcai", "shuffle": False}, "--no-shuffle does not go"),
-        ({"model": "e+f", "joint": "as", "pair_negatives": 5}, "--pair-negatives is for"),
+        (
+            {"preset": "paper", "model": "e+f", "joint": "as", "pair_negatives": 5},
+            "--pair-negatives is for",
+        ),
         ({"preset": "fast", "l2": 0.1}, "--l2 0.1 does not go"),
         ({"preset": "fast", "replacement": True}, "--replacement does not go"),
     ],

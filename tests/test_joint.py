@@ -171,7 +171,7 @@ def test_the_old_protocol_on_a_sum_adds_the_other_parts(data):
 
 def test_baselines_add_up_without_training(data):
     parts = [kbfactor.train(data, model=name) for name in ("mfreq-relation", "mfreq-entity")]
-    joint = kbfactor.train(data, model="mfreq-relation + mfreq-entity", joint="as")
+    joint = kbfactor.train(data, preset="paper", model="mfreq-relation + mfreq-entity", joint="as")
     expected = sum(part.score(data.test)["score"] for part in parts)
     assert joint.score(data.test)["score"].equals(expected)
     assert joint.summary["epochs"] == 0
@@ -206,7 +206,7 @@ TWICE = {"train": frame("a r b", "a s b", "b r a", "b s a"), "valid": frame("a r
 def test_what_cannot_be_trained_is_refused_first(source, options, cause, tmp_path, monkeypatch):
     monkeypatch.setattr("kbfactor.models.model.Model.fit", None)
     with pytest.raises(kbfactor.InputError, match=cause):
-        kbfactor.train(source, out=tmp_path / "run", **options)
+        kbfactor.train(source, preset="paper", out=tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())
 
 

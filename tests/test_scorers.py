@@ -4,12 +4,11 @@ from itertools import product
 
 import keras
 import numpy as np
-import plugin_example
+import plugin_example  # noqa: F401
 import pytest
 
 import kbfactor
 from kbfactor.models.backend import PORTABLE
-from kbfactor.models.losses import LOSSES
 from kbfactor.models.model import Model
 from kbfactor.models.scorers.base import SCORERS
 
@@ -141,14 +140,13 @@ def test_first_weights_are_normal_and_the_oov_row_has_unit_norm(data):
     assert np.linalg.norm(entities.oov.numpy()) == pytest.approx(1)
 
 
-def test_a_plugin_cannot_replace_the_papers_models_or_losses():
+@pytest.mark.parametrize(
+    ("register", "name"),
+    [
+        (kbfactor.register_scorer, "distmult"),
+        *((kbfactor.register_loss, name) for name in ("ll", "mm", "logistic", "mean-logistic")),
+    ],
+)
+def test_a_plugin_cannot_replace_what_is_built_in(register, name):
     with pytest.raises(kbfactor.InputError, match="built in"):
-        kbfactor.register_scorer("distmult")
-    with pytest.raises(kbfactor.InputError, match="built in"):
-        kbfactor.register_loss("ll")
-
-
-def test_a_plugin_keeps_its_own_logistic_loss(monkeypatch):
-    monkeypatch.setitem(LOSSES, "logistic", LOSSES["logistic"])
-    kbfactor.register_loss("logistic")(plugin_example.softplus)
-    assert LOSSES["logistic"] is plugin_example.softplus
+        register(name)

@@ -34,8 +34,7 @@ def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
     """
     if not isinstance(name, str):
         raise InputError('Give the loss a name: @register_loss("name").')
-    # Only the paper's two are reserved: a plugin may have had any other name before we did.
-    if name in ("ll", "mm") and name in LOSSES:
+    if name in LOSSES and LOSSES[name].__module__ == __name__:
         raise InputError(f"The loss {name!r} is built in. Give yours another name.")
 
     def register(loss: LossFunction) -> LossFunction:

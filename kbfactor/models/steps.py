@@ -14,7 +14,7 @@ from kbfactor.kernels.lists.table import Table
 from kbfactor.kernels.trilinear_step import TrilinearStep
 from kbfactor.models import backend, losses
 from kbfactor.models.adagrad import Adagrad
-from kbfactor.models.backend.loops import CpuKernelLoop, DeviceLoop, ListLoop, Loop
+from kbfactor.models.backend.loops import CpuKernelLoop, ListLoop, Loop
 from kbfactor.models.objective import candidate_vectors
 from kbfactor.models.scorers.complex import ComplEx
 from kbfactor.models.scorers.distmult import DistMult
@@ -83,7 +83,7 @@ def loop_for(model: Any, batches: keras.utils.PyDataset, callbacks: Sequence[Any
             for part in model.scorers
         ]
         return CpuKernelLoop(batches, callbacks, steps)
-    return DeviceLoop(batches, callbacks) if model.shares_negatives and model.exchange else None
+    return None
 
 
 def _has_compiled_lists(model: Any) -> bool:

@@ -32,7 +32,6 @@ from kbfactor.training.callbacks.monitors import (
     WeightAverage,
 )
 from kbfactor.training.callbacks.progress import ProgressBar
-from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.partitioned.driver import PartitionedFit
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
@@ -52,7 +51,6 @@ def fit(
     checkpoint: Checkpoint | None = None,
     name: str = "fit",
     earlier: Earlier | None = None,
-    chief: Chief | None = None,
     facts: Facts | None = None,
 ) -> tuple[Model, TrainingSummary]:
     """Train embeddings on the training split of `data`, or on other `facts` with the same ids.
@@ -78,7 +76,7 @@ def fit(
     watchers += filter(None, [average, stopping])
     log = History()
     resumable = checkpoint and Resumable(
-        checkpoint, name, [*watchers, log], every_epoch=bool(chief or settings.partitions)
+        checkpoint, name, [*watchers, log], every_epoch=bool(settings.partitions)
     )
     if done := resumable.restore(model) if resumable else 0:
         log_progress(
@@ -93,8 +91,6 @@ def fit(
         stack.callback(buffers.release)
         # The checks run here, where the whole table is. Sending it would cost more than they do.
         stack.enter_context(using(THIS_PROCESS))
-        if chief:
-            stack.enter_context(chief.leading(model, batches, facts, settings))
         if progress:
             watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
         watchers += filter(None, [log, resumable])
@@ -122,7 +118,6 @@ def fit(
         kernel="tuned" if model.tuned or settings.partitions else "portable",
         device="CPU" if settings.partitions else backend.device(),
         history=log.rows,
-        cluster=chief.traffic if chief else None,
     )
 
 

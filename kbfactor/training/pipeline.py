@@ -22,7 +22,6 @@ from kbfactor.reranker.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import RunState, TrainingSummary, Trials
 from kbfactor.training.configure.request import settle
-from kbfactor.training.distributed.cluster import Chief
 from kbfactor.training.fit import fit
 from kbfactor.training.inheriting import (
     changed_share,
@@ -50,7 +49,6 @@ class Pipeline:
     callbacks: Sequence[Any]
     progress: bool
     checkpoint: Checkpoint | None
-    chief: Chief | None = None
 
     def run(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None, all_facts: bool
@@ -91,9 +89,7 @@ class Pipeline:
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         watch = self.callbacks, self.progress, self.budget.until(end)
-        model, summary = fit(
-            visible, settings, *watch, self.checkpoint, "held-out", start, self.chief
-        )
+        model, summary = fit(visible, settings, *watch, self.checkpoint, "held-out", start)
         if earlier:
             first_epochs = None if was_cut_short(earlier) else earlier.summary.fresh_epochs
             summary = replace(summary, from_run=True, first_epochs=first_epochs)
@@ -119,7 +115,7 @@ class Pipeline:
         )
         self._say(f"Training on all {len(data.ids['train']):,} facts.")
         watch = self.callbacks, self.progress, never
-        model, summary = fit(data, settings, *watch, self.checkpoint, "all-facts", chief=self.chief)
+        model, summary = fit(data, settings, *watch, self.checkpoint, "all-facts")
         paths, report = None, found.summary.paths
         if found.paths and report:
             self._say("Mining rules.")

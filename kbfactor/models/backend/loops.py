@@ -9,10 +9,9 @@ from itertools import chain
 from typing import Any
 
 import keras
-import numpy as np
 
 from kbfactor.kernels.lists.step import ListStep
-from kbfactor.kernels.row_update import RowGradients, update_rows
+from kbfactor.kernels.row_update import update_rows
 from kbfactor.kernels.trilinear_step import TrilinearStep
 from kbfactor.models.backend.portable import Tensor
 from kbfactor.models.backend.sharing import InPlace
@@ -115,24 +114,7 @@ class ListLoop(Loop):
         return self._step(batch, float(self.model.optimizer.learning_rate))
 
 
-class RowLoop(Loop):
-    """A step of `fast` in two halves, so that a cluster can exchange gradients between them."""
-
-    def _learn(self, batch: Any) -> float:
-        gradients = self._gradients(batch)
-        if self.model.exchange:
-            gradients = self.model.exchange(gradients)
-        self._apply(gradients)
-        return gradients.loss
-
-    def _gradients(self, batch: Any) -> RowGradients:
-        raise NotImplementedError
-
-    def _apply(self, gradients: RowGradients) -> None:
-        raise NotImplementedError
-
-
-class CpuKernelLoop(RowLoop):
+class CpuKernelLoop(Loop):
     """Drives the compiled step of `fast`. Each of `steps` comes with the weights that it trains."""
 
     def __init__(
@@ -162,57 +144,15 @@ class CpuKernelLoop(RowLoop):
         for variable in chain(*self._variables):
             variable.give_back()
 
-    def _gradients(self, batch: Any) -> RowGradients:
-        losses, ids, rows = zip(*(step.gradients(batch) for step, _ in self._steps), strict=True)
-        return RowGradients(sum(losses), [*chain(*ids)], [*chain(*rows)])
-
-    def _apply(self, gradients: RowGradients) -> None:
-        tables = (
-            own for step, _ in self._steps for own in zip(step.tables, step.squares, strict=True)
-        )
-        parts = zip(tables, gradients.ids, gradients.rows, strict=True)
-        optimizer = self.model.optimizer
-        update_rows(
-            ((*own, ids, rows) for own, ids, rows in parts),
-            float(optimizer.learning_rate),
-            optimizer.epsilon,
-        )
-
-
-class DeviceLoop(RowLoop):
-    """Drives the two halves of `RowTrainer`'s step, which work on the model's own weights."""
-
-    _ROOM = 512  # rows are padded to a multiple, so that few shapes are compiled
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        self._differentiate, self._update = self.model.traced_halves()
-
-    def _gradients(self, batch: Any) -> RowGradients:
-        loss, of_rows, of_others = self._differentiate(batch)
-        found = RowGradients(
-            float(loss), [batch["entities"]] * len(of_rows), [*map(np.asarray, of_rows)]
-        )
-        for gradient in map(_as_rows, of_others):
-            found.ids.append(touched := np.flatnonzero(gradient.any(axis=1)))
-            found.rows.append(gradient[touched])
-        return found
-
-    def _apply(self, gradients: RowGradients) -> None:
-        count, spare = len(self.model.tables), -len(gradients.ids[0]) % self._ROOM
-        of_rows = [np.pad(rows, [(0, spare), (0, 0)]) for rows in gradients.rows[:count]]
-        of_others = [np.zeros(weight.shape, np.float32) for weight in self.model.others]
-        for whole, ids, rows in zip(
-            of_others, gradients.ids[count:], gradients.rows[count:], strict=True
-        ):
-            _as_rows(whole)[ids] = rows
-        self._update(np.pad(gradients.ids[0], (0, spare), "edge"), of_rows, of_others)
+    def _learn(self, batch: Any) -> float:
+        optimizer, loss = self.model.optimizer, 0.0
+        for step, _ in self._steps:
+            found = step.gradients(batch)
+            changes = zip(step.tables, step.squares, found.ids, found.rows, strict=True)
+            update_rows(changes, float(optimizer.learning_rate), optimizer.epsilon)
+            loss += found.loss
+        return loss
 
 
 def _count_steps(optimizer: Any, steps: int) -> None:
     optimizer.iterations.value.assign_add(steps, read_value=False)
-
-
-def _as_rows(weight: Tensor) -> np.ndarray:
-    """A view as a table, also of a plugin's weight of another shape."""
-    values = np.asarray(weight)
-    return values.reshape(len(values) if values.ndim else 1, -1)

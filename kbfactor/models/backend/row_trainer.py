@@ -1,27 +1,16 @@
 """A training step under TensorFlow that reads and writes only the entity rows of its batch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from kbfactor.kernels.row_update import RowGradients
 from kbfactor.models.backend.portable import Tensor
 from kbfactor.models.backend.tensorflow import Trainer, dense, under_xla
 
 
 class RowTrainer(Trainer):
-    """`tuned`, `tables` and `loss_of_rows` come from `SampledSoftmaxModel`.
-
-    In a cluster, `exchange` turns this worker's gradients into those of the whole batch.
-    """
-
-    exchange: Callable[[RowGradients], RowGradients] | None = None
-
-    def traced_halves(self) -> list[Callable[..., Any]]:
-        """`row_gradients` and `apply_to_rows` as graphs, for a loop to call."""
-        return [tf.function(f, autograph=False) for f in (self.row_gradients, self.apply_to_rows)]
+    """`tuned`, `tables` and `loss_of_rows` come from `SampledSoftmaxModel`."""
 
     def make_train_function(self, force: bool = False) -> None:
         self._fused_gradients = under_xla(self._gradients)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from kbfactor.core.compiled import shares
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
@@ -28,7 +27,6 @@ class BatchSampler:
         self._facts, self._count, self._light_epoch = facts, candidate_count, settings.light_epoch
         self._seed, self._shuffle = settings.seed, settings.shuffle
         self._batch_size = min(settings.batch_size, len(facts.triples))
-        self._own = slice(None)
         self.triple_count = -(-len(facts.triples) // self._batch_size) * self._batch_size
         self._order = np.arange(len(facts.triples))
         self._ends = facts.triples[:, [HEAD, TAIL]].ravel()
@@ -44,7 +42,6 @@ class BatchSampler:
     def __getitem__(self, index: int) -> tuple[dict[str, Any]]:
         places = index * self._batch_size + np.arange(self._batch_size)
         triples = self._facts.triples[self._order.take(places, mode="wrap")]
-        triples = triples[self._own]
         random = np.random.default_rng([self._seed, self.epochs_begun, index + 1])
         candidates = self._candidates(random)
         entities = np.concatenate([triples[:, HEAD], triples[:, TAIL], candidates], dtype=np.int32)
@@ -56,11 +53,6 @@ class BatchSampler:
             "log_expected": self._log_expected[candidates],
         }
         return (batch,)
-
-    def share_with(self, place: int, count: int) -> float:
-        """Keep one of `count` parts of each batch, with all candidates. Gives its share."""
-        self._own = own = shares(self._batch_size, count)[place]
-        return (own.stop - own.start) / self._batch_size
 
     def on_epoch_begin(self) -> None:
         if self._shuffle:
