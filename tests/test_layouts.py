@@ -12,7 +12,7 @@ from conftest import as_set
 
 import kbfactor
 from kbfactor import InputError
-from kbfactor.data.reading import bulk
+from kbfactor.data.reading import rows as bulk
 
 CITIES = ["Oslo", "Bergen", "Turku", "Lund", "Riga", "Tartu", "Gent"]
 RELATIONS = ["near", "ships_to"]

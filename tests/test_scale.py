@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import kbfactor
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading import bulk
+from kbfactor.data.reading import rows as bulk
 from kbfactor.data.reading.triples import read_triples
 
 

@@ -17,8 +17,8 @@ from kbfactor.core.text import cell_text
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import open_table
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import as_word
-from kbfactor.data.reading.tools import NODE_COLUMNS
+from kbfactor.data.reading.column_names import node_columns
+from kbfactor.data.reading.header import Header, find_header
 
 logger = logging.getLogger(__name__)
 
@@ -97,17 +97,21 @@ def _of_kind(data: Dataset, wanted: str, option: str) -> np.ndarray:
 def _listed(
     data: Dataset, source: str | os.PathLike[str] | pd.DataFrame, encoding: str | None
 ) -> list[str]:
-    """The column that a header names as ids or names, or else the first."""
+    """Return the cells of the column that a header names as ids or names, or else the first's."""
     table = open_table(source, ReadOptions(encoding=encoding), 1)
-    rows = [cells for _, cells in chain(table.opening, table.rest)]
-    column, start = 0, int(table.has_header)
-    for place, cells in enumerate(rows[: 1 if table.has_header else len(table.opening)]):
-        if data.names.label_of("entity", cells[0], data.entities) in data.entities:
-            break
-        words = [as_word(cell) for cell in cells]
-        if named := [
-            words.index(w) for w in NODE_COLUMNS["id"] + NODE_COLUMNS["name"] if w in words
-        ]:
-            column, start = named[0], place + 1
-            break
-    return [cells[column] if column < len(cells) else "" for cells in rows[start:]]
+
+    def is_entity(row: Header) -> bool:
+        return data.names.label_of("entity", row.cells[0], data.entities) in data.entities
+
+    def titled(row: Header) -> list[int]:
+        return node_columns(row.cells, "id") + node_columns(row.cells, "name")
+
+    column = 0
+    start = int(table.has_header)
+    # The search ends at the first entity, since no header stands below one.
+    header = find_header(table, lambda row: is_entity(row) or titled(row))
+    if header and not is_entity(header):
+        column = titled(header)[0]
+        start = header.start
+    rows = chain(table.opening[start:], table.rest)
+    return [cells[column] if column < len(cells) else "" for _, cells in rows]

@@ -12,13 +12,14 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError, require_known, unknown_name
 from kbfactor.data import named
-from kbfactor.data import named as nyt
 from kbfactor.data.dataset import SPLITS, Dataset
-from kbfactor.data.formats import archives
 from kbfactor.data.formats.files import (
+    ARCHIVE_ENDINGS,
     OTHER_ENDINGS,
     TEXT_ENDINGS,
+    archive_around,
     files_in,
+    is_archive,
     is_data_file,
     is_file,
     name_parts,
@@ -73,9 +74,9 @@ def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
 
     path, name = Path(data).expanduser(), os.fspath(data).lower()
     # An archive of one data file is that file. One of several, or a folder in one, is a folder.
-    if archives.is_archive(path) and sum(map(is_data_file, files := files_in(path))) > 1:
+    if is_archive(path) and sum(map(is_data_file, files := files_in(path))) > 1:
         return _of_folder(path, files, path.name)
-    if archives.archive_around(path) and (files := files_in(path)):
+    if archive_around(path) and (files := files_in(path)):
         return _of_folder(path, files, path.name)
     if is_file(path):
         return Parts(path.name, [("train", path)], paths=[path])
@@ -85,8 +86,10 @@ def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
     if name not in named.NAMES:
         raise InputError(f"No file or folder {path}. {unknown_name('data set', name, named.NAMES)}")
     folder = named.locate(name, accept_terms)
-    if name == nyt.NAME and (folder / nyt.ARCHIVE).exists():
-        return Dataset.from_frames(nyt.read_splits(folder / nyt.ARCHIVE), name, folder.resolve())
+    if name == named.NAME and (folder / named.ARCHIVE).exists():
+        return Dataset.from_frames(
+            named.read_splits(folder / named.ARCHIVE), name, folder.resolve()
+        )
     return replace(_of_folder(folder, files_in(folder), name), is_quiet=True)
 
 
@@ -118,7 +121,7 @@ def _of_list(given: Sequence[Any]) -> Parts:
 
 def stem_of(path: Path) -> str:
     """The name without the endings of its format, its compression and its archive."""
-    packing = [ending for ending in archives.ENDINGS if path.name.lower().endswith(ending)]
+    packing = [ending for ending in ARCHIVE_ENDINGS if path.name.lower().endswith(ending)]
     plain = Path(path.name[: -len(packing[0])] if packing else path.name)
     stem, ending = name_parts(plain)
     return stem if not packing or ending in TEXT_ENDINGS + OTHER_ENDINGS else plain.name

@@ -1,4 +1,8 @@
-"""`--nodes` and `--attributes`: tables that describe the entities, as rows of attributes."""
+"""Reading the tables that describe entities.
+
+`--nodes` has a row for each entity, and `--attributes` a row for each value. Both become rows of
+entity, attribute and value. `--names` gives only names and kinds.
+"""
 
 import logging
 import re
@@ -6,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,13 +18,21 @@ from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.core.text import tidy
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.archives import archive_around
-from kbfactor.data.formats.files import LONGEST_LABEL, is_data_file, name_parts
+from kbfactor.data.formats.files import LONGEST_LABEL, archive_around, is_data_file, name_parts
 from kbfactor.data.formats.rdf import last_part
-from kbfactor.data.formats.table import Table, listed, open_table
-from kbfactor.data.names import Names
+from kbfactor.data.formats.table import Table, TableSource, listed, open_table
+from kbfactor.data.names import Names, names_for
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import as_word, id_space
+from kbfactor.data.reading.column_names import as_word, id_space, node_columns
+from kbfactor.data.reading.header import (
+    ABSENT,
+    Header,
+    Layout,
+    chosen_layout,
+    find_header,
+    listed_columns,
+    note_title,
+)
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.tools import NODE_COLUMNS
@@ -28,6 +40,8 @@ from kbfactor.data.reading.tools import NODE_COLUMNS
 logger = logging.getLogger(__name__)
 
 MAX_ATTRIBUTES = 2000
+_NAMES_OPTION = "--names-columns"
+_NEO4J_KIND = re.compile(r"""\{.*\blabel: *['"]?([^,}'"]+)""")  # as in uuid:ID{label:Person}
 
 
 def with_node_data(
@@ -93,24 +107,24 @@ def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
 
 
 def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> pd.DataFrame:
+    """Return a table that has a row for each entity as rows of entity, attribute and value."""
     rows = [*table.opening, *table.rest]
+    table = table._replace(opening=rows)
     # A title or a comment above the header has one cell.
-    start = next(
-        (n for n, (_, cells) in enumerate(rows) if len(cells) > 1 and cells[0][:2] != "# "), None
+    first = find_header(
+        table, lambda row: len(row.cells) > 1 and row.cells[0][:2] != "# ", within=len(rows)
     )
-    if start is None:
+    if first is None:
         raise InputError(f"{table.name} has no column beside the ids. Add names, text or numbers.")
-    if start:
-        logger.warning("%s: skipped the title above this header.", table.place(rows[start][0]))
-    header, body = [tidy(cell) for cell in rows[start][1]], [cells for _, cells in rows[start:]]
-    place = _id_column(header, body[1:], entities)
+    note_title(table, first.start)
+    start = first.start
+    header = [tidy(cell) for cell in first.cells]
+    place = _id_column(header, [cells for _, cells in rows[start:]], entities)
     is_titled = table.has_header or as_word(header[place]) in NODE_COLUMNS["id"]
-    if is_titled or header[place] not in entities:
-        start += 1
-    else:
-        header = [""] * max(map(len, body))
-    prefix = f"{id_space(header[place])}:"  # Neo4j may number each kind of node apart
-    prefix *= prefix != ":" and any(label.startswith(prefix) for label in entities)
+    if not is_titled and header[place] in entities:  # the first row is no header
+        start -= 1
+        header = [""] * max(len(cells) for _, cells in rows[start:])
+    prefix = _id_prefix(id_space(header[place]), entities)
     titles = [name or f"column {n}" for n, name in enumerate(header, 1)]
 
     bad_row, found = BadRows(skip_bad_rows), []
@@ -131,24 +145,27 @@ def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> pd.Data
     return pd.DataFrame(found, columns=ROLES, dtype=object)
 
 
+def _id_prefix(space: str, entities: pd.Index) -> str:
+    """Return what the data puts before an id of this Neo4j id space, or "" if nothing."""
+    prefix = f"{space}:"
+    return prefix if space and any(label.startswith(prefix) for label in entities) else ""
+
+
 def _id_column(header: list[str], body: list[list[str]], entities: pd.Index) -> int:
     """The one that is titled as such, or else the one that holds most entities."""
-    words = [as_word(cell) for cell in header]
-    titled = [words.index(word) for word in NODE_COLUMNS["id"] if word in words]
+    titled = node_columns(header, "id")
     counts = [
         entities.isin({tidy(cells[place]) for cells in body if place < len(cells)}).sum()
         for place in range(len(header))
     ]
     # Several titles may fit, and an id that matches nothing is only the table's own numbering.
-    is_neo4j = ":id" in words
-    return next(
-        chain(
-            (own for own in titled if counts[own] or is_neo4j),
-            [counts.index(max(counts))] * any(counts),
-            titled,
-            [0],
-        )
-    )
+    is_neo4j = ":id" in map(as_word, header)
+    for position in titled:
+        if counts[position] or is_neo4j:
+            return position
+    if any(counts):
+        return counts.index(max(counts))
+    return titled[0] if titled else 0
 
 
 def _check_ids(name: str, ids: pd.Index, entities: pd.Index) -> None:
@@ -173,3 +190,97 @@ def _values_of(rows: pd.DataFrame, part: str) -> dict[str, str]:
         pairs = zip(own["entity"], own["value"], strict=True)
         found |= {label: tidy(text) for label, text in pairs if 0 < len(text) <= LONGEST_LABEL}
     return found
+
+
+class NameTable(NamedTuple):
+    """A file of `--names`, before it is matched with the data."""
+
+    name: str
+    path: Path | None
+    rows: dict[str, list[str]]  # for each id, its name and its kind
+    id_space: str  # Neo4j's, as in the header `:ID(Person)`
+
+
+def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
+    """A table of id, name and perhaps kind."""
+    table = open_table(source, options, 2)
+    layout = _names_layout(table, options.columns)
+    id_header = layout.title(layout.positions[0])
+    usual_kind = match[1] if (match := _NEO4J_KIND.search(id_header)) else ""
+    rows: dict[str, list[str]] = {}
+    bad, repeated = [], []
+    for number, cells in chain(table.opening[layout.start :], table.rest):
+        label, name, kind = [
+            tidy(cells[place]) if 0 <= place < len(cells) else ""
+            for place in [*layout.positions, ABSENT][:3]
+        ]
+        own = [name, kind or usual_kind]
+        width = len(layout.header or (cells if options.columns else layout.positions))
+        if not label or len(cells) > width or any(len(cell) > LONGEST_LABEL for cell in own):
+            bad.append(table.place(number))
+            if not options.skip_bad_rows:
+                raise InputError(
+                    f"{bad[0]}: a row needs an id, at most {width} cells, and a name within "
+                    f"{LONGEST_LABEL:,} characters, but it holds {str(cells)[:120]}. Correct it, "
+                    "or pass --skip-bad-rows."
+                )
+        elif rows.setdefault(label, own) != own:
+            repeated.append(table.place(number))
+    for places, what in ((bad, "bad rows"), (repeated, "rows that name an id a second time")):
+        if places:
+            logger.warning("Skipped %s %s. The first is %s.", f"{len(places):,}", what, places[0])
+    if not rows:
+        raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
+    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().resolve()
+    return NameTable(table.name, path and (archive_around(path) or path), rows, id_space(id_header))
+
+
+def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
+    """The names and kinds of these labels. Where two tables name an id, the first counts."""
+    rows: dict[str, list[str]] = {}
+    for table in reversed(tables):
+        prefix = _id_prefix(table.id_space, entities)
+        rows |= {prefix + label: row for label, row in table.rows.items()}
+    names = {label: name for label, (name, _) in rows.items() if name}
+    kinds = {label: kind for label, (_, kind) in rows.items() if kind}
+    found = names_for(names, kinds, entities, relations)
+    name = " with ".join(table.name for table in tables)
+    if not found:
+        raise InputError(
+            f"{name} names nothing in the data: its ids look like {next(iter(rows))!r}, and the "
+            f"data's like {entities[0]!r}. Pick its columns with {_NAMES_OPTION}."
+        )
+    if unnamed := len(entities) - len(found.entities):
+        logger.warning("%s has no name for %s of the entities.", name, f"{unnamed:,}")
+    return found
+
+
+def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
+    """Return where a table of names keeps the id, the name and the kind."""
+    header = find_header(table, _is_names_header)
+    if columns is not None:
+        wanted = listed_columns(columns, _NAMES_OPTION, "an id, a name and perhaps a kind", (2, 3))
+        if table.has_header:
+            header = find_header(table, lambda _: True)
+        return chosen_layout(table, wanted, _NAMES_OPTION, header)
+    if header:
+        positions = [next(iter(node_columns(header.cells, part)), ABSENT) for part in NODE_COLUMNS]
+        spare = [position for position in range(len(header.cells)) if position not in positions]
+        # Neo4j's nodes may have no name, or a single property that serves as one.
+        if positions[1] == ABSENT and len(spare) == 1:
+            positions[1] = spare[0]
+        if positions[1] != ABSENT or not spare:
+            return header.layout(positions)
+    first = table.opening[0][1] if table.opening else []
+    words = [as_word(cell) for cell in first]
+    if len(first) > 3 or ":id" in words or any(word in NODE_COLUMNS["id"] for word in words[1:]):
+        raise InputError(
+            f"{table.name} begins {str(first)[:400]}, which leaves its columns unclear. Give "
+            f"{_NAMES_OPTION} those of the id, the name and perhaps the kind, by name or number."
+        )
+    return Layout([0, 1, 2], start=int(table.has_header))
+
+
+def _is_names_header(row: Header) -> bool:
+    is_neo4j = ":id" in map(as_word, row.cells)
+    return is_neo4j or bool(node_columns(row.cells, "id") and node_columns(row.cells, "name"))

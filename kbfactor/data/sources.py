@@ -13,12 +13,18 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import takes
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
-from kbfactor.data.formats import archives
-from kbfactor.data.formats.files import is_data_file, the_file
+from kbfactor.data.formats.files import archive_around, is_data_file, the_file
 from kbfactor.data.formats.table import EdgeSource, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
-from kbfactor.data.names import NameTable, matched_names, names_for, read_name_table
-from kbfactor.data.node_tables import kgx_node_files, with_node_data, without_columns
+from kbfactor.data.names import names_for
+from kbfactor.data.node_tables import (
+    NameTable,
+    kgx_node_files,
+    matched_names,
+    read_name_table,
+    with_node_data,
+    without_columns,
+)
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
 from kbfactor.data.reading.numbering import separate_id_spaces
@@ -104,7 +110,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     if "train" not in frames:
         raise InputError(f"{source.name} marks every row as false, so it has no fact to train on.")
     joined = {split: pd.concat(own) for split, own in frames.items()}
-    paths = [(archives.archive_around(path) or path).resolve() for path in source.paths]
+    paths = [(archive_around(path) or path).resolve() for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)
     if not source.is_quiet:
         _say_how(source, parts, data)

@@ -1,4 +1,8 @@
-"""Opening a user's file: its format, its compression, its encoding, and the limits on its size."""
+"""Opening a user's file: its format, compression, archive and encoding, and its size limits.
+
+Zip and tar archives are read where they are, and never unpacked to the disk. A file in one has the
+path that it would have if the archive were a folder, such as `data.zip/splits/train.txt`.
+"""
 
 import bz2
 import csv
@@ -6,16 +10,17 @@ import gzip
 import io
 import lzma
 import re
+import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
-from pathlib import Path
-from typing import IO, Any
+from pathlib import Path, PureWindowsPath
+from typing import IO, Any, cast
 from xml.etree import ElementTree
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.formats import archives
 
 MAX_BYTES = 4 * 2**30  # unpacked
 MAX_ROWS = 100_000_000
@@ -39,6 +44,8 @@ _UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".g
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ABOUT_THE_DATA = re.compile(r"[._~]|readme|licen[cs]e|copying|changelog", re.IGNORECASE)
 
+ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
+
 
 def name_parts(path: Path) -> tuple[str, str]:
     """The file's stem and the ending that names its format: `a.NT.gz` gives `a` and `.nt`."""
@@ -59,13 +66,13 @@ def ending_of(path: Path) -> str:
 
 def is_data_file(path: Path) -> bool:
     """Whether the name has an ending that we read, and is not a README or a hidden file."""
-    known = name_parts(path)[1] in TEXT_ENDINGS + OTHER_ENDINGS or archives.is_archive(path)
+    known = name_parts(path)[1] in TEXT_ENDINGS + OTHER_ENDINGS or is_archive(path)
     return known and not _ABOUT_THE_DATA.match(path.name)
 
 
 def files_in(place: Path) -> list[Path]:
     """The files directly in a folder, or those at any depth in an archive or a folder of one."""
-    archive = place if archives.is_archive(place) else archives.archive_around(place)
+    archive = place if is_archive(place) else archive_around(place)
     if archive is None:
         return sorted(path for path in place.iterdir() if not path.is_dir())
     return sorted(path for path in _members(archive) if place in path.parents)
@@ -73,7 +80,7 @@ def files_in(place: Path) -> list[Path]:
 
 def is_file(path: Path) -> bool:
     """Whether there is something to open: a file, a pipe, or a file in an archive."""
-    archive = archives.archive_around(path)
+    archive = archive_around(path)
     return path in _members(archive) if archive else path.exists() and not path.is_dir()
 
 
@@ -83,7 +90,7 @@ def is_pipe(path: Path) -> bool:
 
 def the_file(path: Path) -> Path:
     """The path itself, unless it is an archive: then the one data file in it."""
-    if not archives.is_archive(path):
+    if not is_archive(path):
         return path
     files = [file for file in files_in(path) if not _ABOUT_THE_DATA.match(file.name)]
     files = [*filter(is_data_file, files)] or files
@@ -155,7 +162,14 @@ def not_text(path: Path, encoding: str | None) -> InputError:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, *archives.ERRORS) as error:
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+    ) as error:
         cause = str(getattr(error, "strerror", None) or error).partition("\n")[0].rstrip(":")
         raise InputError(f"Cannot read {path}: {cause}.") from None
 
@@ -163,10 +177,10 @@ def _reading(path: Path) -> Iterator[None]:
 @contextmanager
 def _unpacked(path: Path) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
-        if archive := archives.archive_around(path):
+        if archive := archive_around(path):
             if path not in _members(archive):
                 raise FileNotFoundError("the archive holds no such file")
-            file = stack.enter_context(archives.open_member(archive, path))
+            file = stack.enter_context(_open_member(archive, path))
         else:
             file = stack.enter_context(open(path, "rb"))
         unpack = _COMPRESSED.get(path.suffix.lower())
@@ -183,7 +197,7 @@ def _listed(archive: Path, _version: object) -> list[Path]:
     """The limits apply to all of an archive's files together, by the sizes that it states."""
     found, total = [], 0
     with _reading(archive):
-        for count, (path, size) in enumerate(archives.entries(archive), 1):
+        for count, (path, size) in enumerate(_entries(archive), 1):
             require_within_limits(archive, total := total + size)
             if count > MAX_ARCHIVE_ENTRIES:
                 raise InputError(
@@ -214,3 +228,52 @@ def _measure(path: Path, file: IO[bytes]) -> None:
             )
         if last >= 0:
             open_line = len(chunk) - last - 1
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith(ARCHIVE_ENDINGS) and path.is_file()
+
+
+def archive_around(path: Path) -> Path | None:
+    return next(filter(is_archive, path.parents), None)
+
+
+def _entries(archive: Path) -> Iterator[tuple[Path | None, int]]:
+    """Each entry's path and unpacked size. A folder or a link has no path, so is never opened."""
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for part in zipped.infolist():
+                is_link = part.external_attr >> 28 == 0o12
+                path = _member_path(archive, part.filename)
+                yield None if part.is_dir() or is_link else path, part.file_size
+    else:
+        with tarfile.open(archive) as tarred:
+            for member in tarred:
+                yield _member_path(archive, member.name) if member.isfile() else None, member.size
+
+
+@contextmanager
+def _open_member(archive: Path, path: Path) -> Iterator[IO[bytes]]:
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            name = next(name for name in zipped.namelist() if _member_path(archive, name) == path)
+            try:
+                file = zipped.open(name)
+            except RuntimeError as error:  # it is encrypted, or packed by an unknown method
+                raise zipfile.BadZipFile(error) from None
+            with file:
+                yield file
+    else:
+        with tarfile.open(archive) as tarred:
+            member = next(m for m in tarred if m.isfile() and _member_path(archive, m.name) == path)
+            yield cast(IO[bytes], tarred.extractfile(member))
+
+
+def _member_path(archive: Path, name: str) -> Path:
+    inner = PureWindowsPath(name)  # which knows both kinds of slash, and drives
+    if inner.anchor or ".." in inner.parts:
+        raise InputError(
+            f"{archive} holds the path {name[:200]!r}, which points outside it. Pack it again "
+            "with plain relative paths."
+        )
+    return archive.joinpath(*inner.parts)

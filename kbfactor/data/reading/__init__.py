@@ -1,5 +1,5 @@
 """From a table's rows to labelled triples.
 
 `triples.read_triples` is the way in. `header` decides what each column holds, helped by the
-layouts in `tools` and by `values`; `rows` and `bulk` fetch those columns.
+layouts in `tools` and by `values`; `rows` fetches those columns.
 """

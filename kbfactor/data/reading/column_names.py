@@ -44,6 +44,12 @@ def as_word(cell: str) -> str:
     return match[1].lower() if match else re.sub(r"[\s_.#?~-]", "", cell.casefold())
 
 
+def node_columns(cells: Sequence[str], part: str) -> list[int]:
+    """Return the columns whose names fit a node's "id", "name" or "kind", the likeliest first."""
+    words = [as_word(cell) for cell in cells]
+    return [words.index(word) for word in NODE_COLUMNS[part] if word in words]
+
+
 def id_space(cell: str) -> str:
     """The numbering that Neo4j's header names for a column of ids, as in `:ID(Person)`."""
     match = _NEO4J.fullmatch(cell)

@@ -1,9 +1,13 @@
-"""Which columns of a table hold the head, the relation and the tail."""
+"""Finding a table's header, and the columns of the head, the relation and the tail.
 
+`find_header` searches every kind of table: each reader only says what its header looks like.
+"""
+
+import logging
 import re
 import shlex
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from kbfactor.core.errors import InputError
@@ -11,6 +15,8 @@ from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
 from kbfactor.data.reading.column_names import COLUMNS, as_word, candidates, may_name_relations
+
+logger = logging.getLogger(__name__)
 
 ABSENT = -1  # the position of a column that the table lacks
 
@@ -35,11 +41,45 @@ class Layout(NamedTuple):
         return name or f"column {place + 1}"
 
 
+class Header(NamedTuple):
+    """A row that names the columns, or that is being tested for doing so."""
+
+    cells: list[str]
+    start: int  # in the table's opening, of the rows below it; 0 if it is a comment above them
+    number: int  # its line or row, for a message
+
+    def layout(self, positions: list[int]) -> Layout:
+        return Layout(positions, self.cells, self.start)
+
+
+def find_header(
+    table: Table, is_header: Callable[[Header], object], within: int | None = None
+) -> Header | None:
+    """Return the first of the table's first `within` rows that passes the test.
+
+    By default, only the first row is tested if the format names its columns. The last comment
+    above the rows is tested last, since SNAP and NumPy write the header as a comment.
+    """
+    if within is None:
+        within = 1 if table.has_header else OPENING_LINES
+    rows = enumerate(table.opening[:within], 1)
+    comments = [(0, row) for row in table.dialect.comments[-1:]]
+    headers = (Header(cells, start, number) for start, (number, cells) in chain(rows, comments))
+    return next(filter(is_header, headers), None)
+
+
+def note_title(table: Table, start: int) -> None:
+    """Tell the user if rows were skipped above the header whose rows begin at `start`."""
+    if start > 1:
+        number, _ = table.opening[start - 1]
+        logger.warning("%s: skipped the title above this header.", table.place(number))
+
+
 def find_layout(
     table: Table, columns: str | Sequence[Any] | None, allows_pairs: bool = False
 ) -> Layout:
     """By the user's `columns`, or else by the header. `allows_pairs` lets it lack a relation."""
-    header = _find_header(table)
+    header = _triples_header(table)
     if columns is None:
         if header is None:
             return _without_header(table, allows_pairs)
@@ -59,7 +99,7 @@ def find_layout(
 def question_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
     """Like `find_layout`, but a header may lack any one of the three."""
     first = table.opening[0][1] if table.opening else []
-    header = _find_header(table) or (Layout([], first, 1) if len(first) == 2 else None)
+    header = _triples_header(table) or (Layout([], first, 1) if len(first) == 2 else None)
     if columns is None and header:
         found = candidates(header.header or [])
         if max(map(len, found)) == 1 and sum(map(len, found)) >= 2:
@@ -77,24 +117,32 @@ def listed_columns(
     return wanted
 
 
-def chosen_layout(table: Table, wanted: list[str], option: str, header_row: int | None) -> Layout:
-    """Names find their own header. Numbers count from 1, under the header at `header_row`."""
+def chosen_layout(table: Table, wanted: list[str], option: str, header: Header | None) -> Layout:
+    """Return the layout of the `wanted` columns, which the user gave to this `option`.
+
+    Names find their own header. Numbers count from 1, under the given `header`.
+    """
     if all(name.isdecimal() for name in wanted):
         positions = [int(name) - 1 for name in wanted]
         width = width_of(table) or max(positions) + 1
         if not all(0 <= place < width for place in positions):
             raise InputError(f"{option} counts from 1, and {table.name} has {width} columns.")
-        if header_row is None:
-            return Layout(positions)
-        return Layout(positions, table.opening[header_row][1], header_row + 1)
-    rows = [*enumerate(table.opening[: 1 if table.has_header else OPENING_LINES], 1)]
-    for start, (number, cells) in rows + [(0, row) for row in table.dialect.comments[-1:]]:
-        spellings = [(cell.lower(), cell.lower().lstrip("?#")) for cell in cells]
-        found = [[i for i, own in enumerate(spellings) if name.lower() in own] for name in wanted]
-        if all(found):
-            if any(len(places) > 1 for places in found):
-                raise InputError(f"{table.place(number)} has a name twice. Give {option} numbers.")
-            return Layout([places[0] for places in found], cells, start)
+        return header.layout(positions) if header else Layout(positions)
+
+    def matches(row: Header) -> list[list[int]]:
+        spellings = [(cell.lower(), cell.lower().lstrip("?#")) for cell in row.cells]
+        return [
+            [position for position, forms in enumerate(spellings) if name.lower() in forms]
+            for name in wanted
+        ]
+
+    if header := find_header(table, lambda row: all(matches(row))):
+        found = matches(header)
+        if any(len(positions) > 1 for positions in found):
+            raise InputError(
+                f"{table.place(header.number)} has a name twice. Give {option} numbers."
+            )
+        return header.layout([positions[0] for positions in found])
     first = next((cells for _, cells in table.opening if len(cells) >= len(wanted)), [])
     raise InputError(
         f"{table.name} has no header with {wanted}; it begins {str(first)[:200]}. Give {option} "
@@ -225,28 +273,33 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
     )
 
 
-def _find_header(table: Table) -> Layout | None:
-    """The header and where its rows start. It has `positions` only if it numbers the columns."""
+def _triples_header(table: Table) -> Layout | None:
+    """Return the header of a table of facts. It has `positions` only if it numbers the columns."""
     if table.has_header:
         return Layout([], table.opening[0][1], 1) if table.opening else None
-    least = 2 if width_of(table) <= 2 else 3
-    rows = enumerate((cells for _, cells in table.opening[:OPENING_LINES]), 1)
-    full = [(start, cells) for start, cells in rows if len(cells) >= least]
-    if not full:
+    width = width_of(table)
+    least_cells = 2 if width <= 2 else 3
+    first = find_header(table, lambda row: row.start and len(row.cells) >= least_cells)
+    if first is None:
         return None
-    if numbered := _numbered_header(table, *full[0]):
+    if numbered := _numbered_header(table, first):
         return numbered
-    for start, cells in full:
-        if _is_header(table, start, cells, is_first=start == full[0][0]):
-            return Layout([], cells, start)
-    for _, cells in table.dialect.comments[-1:]:  # as SNAP and NumPy write it
-        if len(cells) >= width_of(table) and _is_header(table, 0, cells, is_first=True):
-            return Layout([], cells, 0)
-    return None
+
+    def is_header(row: Header) -> bool:
+        if not row.start:  # a comment
+            return len(row.cells) >= width and _names_roles(table, row, is_first=True)
+        return len(row.cells) >= least_cells and _names_roles(table, row, is_first=row == first)
+
+    header = find_header(table, is_header)
+    return header.layout([]) if header else None
 
 
-def _is_header(table: Table, start: int, cells: list[str], is_first: bool) -> bool:
-    """The first full row may be a header by any names; one under a title, only by usual ones."""
+def _names_roles(table: Table, row: Header, is_first: bool) -> bool:
+    """Return whether the row names the head, the relation and the tail.
+
+    The first full row may do so by any names; one under a title, only by usual ones.
+    """
+    cells = row.cells
     usual = column_names.usual_roles(cells)
     if usual == 3 or column_names.export_of(cells):
         return True
@@ -257,17 +310,17 @@ def _is_header(table: Table, start: int, cells: list[str], is_first: bool) -> bo
     if usual == 2 or (heads and relations and tails) or is_sparql:
         return True
     # "node1, links, node2" is a fact if other rows use those labels too.
-    below = {cell for _, others in table.opening[start:] for cell in others if cell}
+    below = {cell for _, others in table.opening[row.start :] for cell in others if cell}
     return column_names.has_pair(cells, heads, tails) and below.isdisjoint(cells)
 
 
-def _numbered_header(table: Table, start: int, cells: list[str]) -> Layout | None:
+def _numbered_header(table: Table, row: Header) -> Layout | None:
     """A header such as `0,1,2` or `V1,V2,V3`, perhaps after the column of a row index."""
-    first = int(cells[0] in ("", "Unnamed: 0"))
-    if not column_names.is_numbered(names := cells[first:]):
+    first = int(row.cells[0] in ("", "Unnamed: 0"))
+    if not column_names.is_numbered(names := row.cells[first:]):
         return None
-    below = table.opening[start][1] if table.opening[start:] else []
+    below = table.opening[row.start][1] if table.opening[row.start :] else []
     if not first and all(re.fullmatch(rf"{names[0][:-1]}\d+", cell) for cell in below):
         return None  # the labels themselves look like this
     positions = {2: [first, ABSENT, first + 1], 3: [first, first + 1, first + 2]}
-    return Layout(positions.get(len(names), []), cells, start)
+    return row.layout(positions.get(len(names), []))

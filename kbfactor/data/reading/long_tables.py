@@ -1,6 +1,5 @@
 """Reading rows of entity, attribute and value, from a table or from an RDF file's literals."""
 
-import logging
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,15 @@ from kbfactor.core.text import tidy
 from kbfactor.data.formats import rdf
 from kbfactor.data.formats.table import Table, TableSource, open_table
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.header import Layout, as_word, chosen_layout, listed_columns
-
-logger = logging.getLogger(__name__)
+from kbfactor.data.reading.column_names import as_word
+from kbfactor.data.reading.header import (
+    Header,
+    Layout,
+    chosen_layout,
+    find_header,
+    listed_columns,
+    note_title,
+)
 
 ROLES = ["entity", "attribute", "value"]
 _WORDS = (
@@ -56,28 +61,33 @@ def _refuse(problem: str) -> None:
     raise InputError(f"{problem}. Remove it.")
 
 
-def _layout(table: Table, options: ReadOptions, header: bool | None) -> Layout:
-    full = [(row, cells) for row, (_, cells) in enumerate(table.opening) if len(cells) >= 3]
-    row, cells = full[0] if full else (0, [])
-    places = [[n for n, cell in enumerate(cells) if as_word(cell) in words] for words in _WORDS]
-    is_header = table.has_header or (sum(map(bool, places)) >= 2 if header is None else header)
+def _layout(table: Table, options: ReadOptions, has_header: bool | None) -> Layout:
+    """Return where the entity, the attribute and the value are. `has_header` may leave it open."""
+    first = find_header(table, lambda row: len(row.cells) >= 3, within=len(table.opening))
+    first = first or Header([], start=1, number=0)
+    by_role = [
+        [position for position, cell in enumerate(first.cells) if as_word(cell) in words]
+        for words in _WORDS
+    ]
+    if has_header is None:
+        has_header = sum(map(bool, by_role)) >= 2
+    header = first if has_header or table.has_header else None
     if options.columns is not None:
         wanted = listed_columns(
             options.columns, "--columns", "an entity, an attribute and a value", (3,)
         )
-        return chosen_layout(table, wanted, "--columns", row if is_header else None)
-    if is_header and row:
-        logger.warning(
-            "%s: skipped the title above this header.", table.place(table.opening[row][0])
-        )
-    if is_header and all(len(own) == 1 for own in places):
-        return Layout([own[0] for own in places], cells, row + 1)
-    if len(cells) > 3 or (is_header and any(own not in ([], [n]) for n, own in enumerate(places))):
+        return chosen_layout(table, wanted, "--columns", header)
+    if header:
+        note_title(table, header.start)
+        if all(len(positions) == 1 for positions in by_role):
+            return header.layout([positions[0] for positions in by_role])
+    is_in_order = all(positions in ([], [role]) for role, positions in enumerate(by_role))
+    if len(first.cells) > 3 or (header and not is_in_order):
         raise InputError(
-            f"{table.name} begins {str(cells)[:200]}, which leaves its columns unclear. Title "
-            "them entity, attribute and value, or name those three with `table --columns`."
+            f"{table.name} begins {str(first.cells)[:200]}, which leaves its columns unclear. "
+            "Title them entity, attribute and value, or name those three with `table --columns`."
         )
-    return Layout([0, 1, 2], cells, row + 1) if is_header else Layout([0, 1, 2])
+    return header.layout([0, 1, 2]) if header else Layout([0, 1, 2])
 
 
 def _rows(table: Table, layout: Layout) -> pd.DataFrame:

@@ -10,7 +10,14 @@ from kbfactor.core.errors import InputError
 from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
-from kbfactor.data.reading.header import ABSENT, Layout, columns_option, sample, suggestion
+from kbfactor.data.reading.header import (
+    ABSENT,
+    Layout,
+    columns_option,
+    note_title,
+    sample,
+    suggestion,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -74,9 +81,7 @@ def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
                 f"{table.place(number)} seems to be a fact, but a header stands below it. Move "
                 "the header to the top, or remove it."
             )
-    if titles:
-        place = table.place(table.opening[layout.start - 1][0])
-        logger.warning("%s: skipped the title above this header.", place)
+    note_title(table, layout.start)
     if comments := table.dialect.comments:
         logger.warning("%s: skipped the comments down to this line.", table.place(comments[-1][0]))
 

@@ -16,8 +16,6 @@ from kbfactor.data.formats.files import LONGEST_LABEL, ending_of, the_file
 from kbfactor.data.formats.table import EdgeSource, Table, open_edges
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import literals, numbering, sanity_checks, values
-from kbfactor.data.reading import values as dates
-from kbfactor.data.reading.bulk import read_in_bulk
 from kbfactor.data.reading.column_names import COLUMNS, id_space
 from kbfactor.data.reading.header import ABSENT, Layout, find_layout, question_layout, width_of
 from kbfactor.data.reading.other_columns import (
@@ -26,7 +24,7 @@ from kbfactor.data.reading.other_columns import (
     other_columns,
     require_one_relation,
 )
-from kbfactor.data.reading.rows import BadRows, read_by_rows
+from kbfactor.data.reading.rows import BadRows, read_by_rows, read_in_bulk
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
 
 logger = logging.getLogger(__name__)
@@ -278,7 +276,9 @@ class _Reader:
 
     def _dated(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         problem = "the date %r is neither a number nor written year first, as in 2024-01-31"
-        rows = self._refuse(rows, "time", dates.unreadable(set(rows["time"])), table, problem)
+        rows = self._refuse(
+            rows, "time", values.unreadable_times(set(rows["time"])), table, problem
+        )
         self._found.times = rows["time"].tolist()
         return rows
 

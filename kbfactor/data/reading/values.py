@@ -82,7 +82,7 @@ def _all_match(pattern: re.Pattern[str], values: Collection[str]) -> bool:
     return any(values) and all(pattern.fullmatch(value) for value in values if value)
 
 
-def unreadable(texts: Collection[str]) -> list[str]:
+def unreadable_times(texts: Collection[str]) -> list[str]:
     others = [text for text in texts if not _TIME_NUMBER.fullmatch(text)]
     return [text for text, is_bad in zip(others, _dates(others).isna(), strict=True) if is_bad]
 

@@ -13,7 +13,7 @@ from kbfactor.data.formats.files import is_pipe, name_parts
 from kbfactor.data.formats.table import Table, TableSource, open_table
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
-from kbfactor.data.reading.header import find_layout
+from kbfactor.data.reading.header import Header, find_header, find_layout
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
 from kbfactor.data.verdicts import PAIR
@@ -39,7 +39,7 @@ def is_sheet(source: Any, options: ReadOptions) -> bool:
             return False
     elif not isinstance(source, pd.DataFrame):
         return False
-    return _header_row(open_table(source, options, 3)) is not None
+    return _header(open_table(source, options, 3)) is not None
 
 
 def accepts_any(sheets: Sequence[TableSource], options: ReadOptions) -> bool:
@@ -52,17 +52,17 @@ def read_marked(
     source: TableSource, options: ReadOptions, bad_row: BadRows
 ) -> Iterator[VerdictRow]:
     table = open_table(source, options, 3)
-    if (start := _header_row(table)) is None:
+    if (found := _header(table)) is None:
         raise InputError(
             f"{table.name} has no column {VERDICT!r}. Review a sheet that --out wrote, or add that "
             "column with yes or no in it."
         )
-    header = table.opening[start][1]
+    header = found.cells
     words = [as_word(cell) for cell in header]
     forms = [[*map(words.index, own)] for own in (COLUMNS, PAIR) if {*own} <= {*words}]
     if options.columns is not None or not forms:
         forms = [find_layout(table, options.columns, allows_pairs=False).positions]
-    for number, cells in chain(table.opening[start + 1 :], table.rest):
+    for number, cells in chain(table.opening[found.start :], table.rest):
         place, padded = table.place(number), cells + [""] * len(header)
         if not (text := padded[words.index(VERDICT)]) or cells == header:
             continue
@@ -78,6 +78,7 @@ def read_marked(
             yield VerdictRow(labels, MEANINGS[as_verdict(text)], place)
 
 
-def _header_row(table: Table) -> int | None:
-    rows = (n for n, (_, cells) in enumerate(table.opening[:10]) if VERDICT in map(as_word, cells))
-    return next((n for n in rows if len(table.opening[n][1]) > 2), None)
+def _header(table: Table) -> Header | None:
+    return find_header(
+        table, lambda row: len(row.cells) > 2 and VERDICT in map(as_word, row.cells), within=10
+    )
