@@ -8,6 +8,7 @@ from conftest import contents, random_splits, write_splits
 import kbfactor
 from kbfactor.cli.output import print_table
 
+PAPER = "--preset paper --dim 6 --quiet"
 QUICK = ("--preset", "paper", "--epochs", 2, "--dim", 6, "--negatives", 7)
 
 
@@ -81,8 +82,9 @@ def test_plain_output_and_score_reads_what_predict_wrote(cli, workspace):
         ("train short.tsv --out new", "short.tsv, line 2"),
         ("train empty.tsv --out new", "no triples"),
         ("train data --model distmul --out new/deep", "Nearest: 'distmult'"),
-        ("train data --loss hinge --out new", "'mm'"),
-        ("train data --joint ral --out new", "--joint is for a sum"),
+        ("train data --preset paper --loss hinge --out new", "'mm'"),
+        ("train data --preset paper --joint ral --out new", "--joint is for a sum"),
+        ("train data --margin 2 --out new", "Add --preset paper"),
         ("train data --oov average --out new", "no entity occurs exactly once"),
         ("train data --preset papr --out new", "'paper'"),
         ("train data --epochs 0 --out new", "at least 1"),
@@ -94,8 +96,14 @@ def test_plain_output_and_score_reads_what_predict_wrote(cli, workspace):
         ("train data --out . --overwrite", "holds the input"),
         ("train run/facts.tsv --out run --overwrite", "holds the input"),
         ("train geo --out data --overwrite", "not empty"),
-        ("train data --dim 6 --loss broken --out run --overwrite --quiet", "loss became nan"),
-        ("train data --dim 6 --learning-rate 1e30 --no-unit-norm --out new --quiet", "loss became"),
+        (
+            f"train data {PAPER} --loss broken --out run --overwrite",
+            "loss became nan",
+        ),
+        (
+            f"train data {PAPER} --learning-rate 1e30 --no-unit-norm --out new",
+            "loss became",
+        ),
         ("evaluate data", "not a run"),
         ("evaluate run --protocol old", "for the model f"),
         ("predict run --head E1 --relation r0", "Nearest: 'e1'"),

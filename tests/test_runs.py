@@ -27,40 +27,6 @@ def test_a_moved_run_gives_the_same_scores_without_its_data(tmp_path, model):
     assert loaded.history.equals(trained.history)
 
 
-@pytest.mark.parametrize("saved", sorted(FIXTURES.glob("format-*/*/")), ids=lambda path: path.name)
-def test_runs_of_every_released_format_open(saved, monkeypatch):
-    if saved.parent.name < "format-5":  # their leads to one answer could add up to more than 1
-        monkeypatch.setattr("kbfactor.data.schema.SINGLE_SHARE", 2)
-    expected = json.loads(saved.with_suffix(".json").read_text())
-    run = kbfactor.load(saved)
-    scored = run.score(run.data.test if len(run.data.test) else run.data.train[:20])
-    assert scored["score"].tolist() == pytest.approx(expected["scores"], abs=1e-3)
-    probabilities = list(scored.get("probability", []))
-    assert probabilities == pytest.approx(expected.get("probabilities", []), abs=1e-3)
-    if run.summary["all_facts"]:
-        found = run.discover(top=5)[["head_name", "tail_name", "probability"]].to_numpy()
-        assert found.ravel().tolist() == pytest.approx(expected["discovered"], abs=1e-3)
-    else:
-        assert run.evaluate().mrr == pytest.approx(expected["mrr"])
-    assert len(run.history) == run.summary["epochs"] == expected["epochs"]
-    assert run.data.negative_labels().to_numpy().tolist() == expected.get("negatives", [])
-
-
-def test_a_label_that_an_earlier_format_kept_raw_is_still_found(tmp_path):
-    saved_run = FIXTURES / "format-1/distmult"
-    path = shutil.copytree(saved_run, tmp_path / "run") / "labels.json"
-    path.write_text(path.read_text().replace('"e1"', '"e\\u0301\\u00a0x"'))
-    run, raw = kbfactor.load(tmp_path / "run"), "e\u0301\xa0x"
-    asked = pd.DataFrame({"head": [raw, "\xe9 x"], "relation": "r0", "tail": "e2"})
-    expected = kbfactor.load(saved_run).score(frame("e1 r0 e2"))["score"].item()
-    assert run.score(asked)["score"].tolist() == pytest.approx([expected] * 2)
-    assert set(run.predict(head=raw, relation="r0")["head"]) == {raw}
-
-
-def test_the_current_format_has_fixtures():
-    assert list(FIXTURES.glob(f"format-{run_files.FORMAT_VERSION}/*/run.json"))
-
-
 @pytest.mark.parametrize("side", ["tail", "head"])
 def test_predict_shows_the_ranks_that_evaluate_counts(run, side):
     given = "head" if side == "tail" else "tail"

@@ -28,7 +28,7 @@ _TOPICS = {
     "Validation and early stopping": "check_every patience min_gain valid_sample sides calibrate",
     "The preset fast": "regularization light_epoch relation_weight reciprocal shared_negatives "
     "average_weights",
-    "Paths and the re-ranker": "path_length path_budget shortlist rehearsals link_feature",
+    "Paths and the re-ranker": "path_length path_budget shortlist rehearsals",
     "The papers' presets": "loss margin l2 unit_norm fresh_negatives filter_negatives",
     "Sums of models": "joint penalty trial_epochs batch_penalty pair_negatives aligned_negatives",
 }

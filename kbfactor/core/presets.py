@@ -82,7 +82,9 @@ _PAPER_OPTIONS: dict[str, tuple[Any, ...]] = {
     "replacement": (False,),
     "aligned_negatives": (True,),
     "clip_norm": (None,),
+    "oov": ("random", "average"),
 }
+_UNUSED_BY_FAST = ("margin", "trial_epochs")  # whatever their values
 _SHARED_OPTIONS = (
     "reciprocal",
     "regularization",
@@ -95,7 +97,6 @@ _PATH_OPTIONS = (
     "path_length",
     "path_budget",
     "shortlist",
-    "link_feature",
     "rehearsals",
     "text_model",
 )
@@ -113,14 +114,15 @@ _INSTANT_OPTIONS = (
 
 
 def resolve_settings(**given: Any) -> Settings:
-    """The preset's defaults, overridden by every given value that is not None."""
+    """Return the preset's defaults, overridden by every given value that is not None."""
     by_name = {setting.name: setting for setting in fields(Settings)}
     values = {}
     for name, value in given.items():
         require_known("setting", name, by_name)
         if value is not None:
             values[name] = checked(name, value, value_type(by_name[name]), by_name[name].metadata)
-    values.setdefault("preset", "paper" if _needs_paper(values) else "fast")
+    if "preset" not in values:
+        values["preset"] = _preset_for(values)
     settings = Settings(**_defaults(values) | values)
     _require_joint_fits(settings)
     _require_options_apply(settings)
@@ -144,18 +146,31 @@ def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     return PRESETS["ijcai"] | {"trial_epochs": 30}
 
 
-def _needs_paper(given: Mapping[str, Any]) -> bool:
+def _preset_for(given: Mapping[str, Any]) -> str:
+    """Return the preset of a request that names none. Only the model has a say in it."""
     model = given.get("model", PATHS)
     if model not in BASELINES and not _FAST_PARTS.issuperset(split_sum(model)):
-        return True
-    return given.get("oov") == "trained" or not given.keys().isdisjoint(_PAPER_OPTIONS)
+        return "paper"
+    for name, honoured in _PAPER_OPTIONS.items():
+        if name in given and (given[name] not in honoured or name in _UNUSED_BY_FAST):
+            raise InputError(
+                f"{_as_typed(name, given[name])} is for the papers' recipes, and the default "
+                "preset is fast. Add --preset paper, or leave the option out."
+            )
+    return "fast"
+
+
+def _as_typed(name: str, value: Any) -> str:
+    """Return a setting as it is written on the command line."""
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    return f"--{flag} {value}"
 
 
 def _require_options_apply(settings: Settings) -> None:
     def refuse(name: str, cause: str) -> None:
-        value, flag = getattr(settings, name), name.replace("_", "-")
-        typed = {"True": f"--{flag}", "False": f"--no-{flag}"}.get(str(value), f"--{flag} {value}")
-        raise InputError(f"{typed} {cause}")
+        raise InputError(f"{_as_typed(name, getattr(settings, name))} {cause}")
 
     def changed(names: tuple[str, ...]) -> list[str]:
         return [name for name in names if getattr(settings, name) != getattr(Settings, name)]
@@ -167,7 +182,7 @@ def _require_options_apply(settings: Settings) -> None:
                     name, "does not go with --preset instant, which trains nothing. Leave it out."
                 )
     if settings.shared_negatives:
-        for name, allowed in (_PAPER_OPTIONS | {"oov": ("random", "average")}).items():
+        for name, allowed in _PAPER_OPTIONS.items():
             if getattr(settings, name) not in allowed:
                 refuse(name, "does not go with fast's shared negatives. Use --preset paper.")
     else:

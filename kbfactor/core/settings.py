@@ -12,12 +12,13 @@ BASELINES = ("mfreq-relation", "mfreq-entity")
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the paper's, which is also what a run that lacks a setting did."""
+    """The defaults are the paper's. `presets` has the other sets of defaults."""
 
     preset: str = option(
         "paper",
-        "The set of defaults. It is fast, unless the model or an option needs paper. ijcai is the "
-        "recipe of the paper's later version. instant trains nothing, and takes seconds.",
+        "The set of defaults. It is fast, or paper for a --model that fast cannot train, such as "
+        "f. ijcai is the recipe of the paper's later version. instant trains nothing, and takes "
+        "seconds.",
         choices=("fast", "instant", "paper", "ijcai"),
     )
     model: str = option(
@@ -115,7 +116,6 @@ class Settings:
         20_000, "The most paths walked from one entity.", least=10, most=1_000_000
     )
     shortlist: int = option(100, "The candidates that paths re-rank.", least=1, most=1000)
-    link_feature: bool = option(True, "Tell the re-ranker whether a fact already links the pair.")
     rehearsals: int = option(
         0, "Extra fits with some facts hidden, which give the re-ranker more examples.", least=0
     )
@@ -171,9 +171,10 @@ class Settings:
 
 
 def value_type(setting: Field[Any]) -> Any:
-    """The type of a given value. Some settings are None until the model or the data decides."""
+    """Return the type of a setting's value. Some are None until the model or the data decides."""
     return (get_args(setting.type) or [setting.type])[0]
 
 
 def split_sum(name: str) -> list[str]:
+    """Return the parts of a name such as `distmult+f`."""
     return [part.strip() for part in name.split("+")]

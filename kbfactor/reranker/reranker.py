@@ -36,6 +36,7 @@ class Network(NamedTuple):
     features: Sequence[str]  # the names of its inputs, in order
     arrays: Mapping[str, np.ndarray]  # by the names under which a run saves them
     sources: Mapping[str, float]  # of the lists that it was fitted on, each with its weight
+    hedged: bool = False  # whether its probabilities are averaged with those of the prior
 
 
 def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
@@ -71,9 +72,7 @@ class Reranker:
     Without a network, the prior orders each shortlist. The entities that are not on the list are
     ordered by their *plain scores*: those of the embeddings, or else their frequency as answers.
 
-    If `hedged` is true, the result is the mean of the network's and the prior's probabilities. That
-    is how a run of format 3 or 4 answers for a new entity, about which its network can be
-    overconfident.
+    If `hedged` is true, the result is the mean of the network's and the prior's probabilities.
     """
 
     shortlister: Shortlister

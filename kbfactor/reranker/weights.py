@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 EMBEDDINGS = "embeddings"  # the embeddings alone, with no network
 JOINT = "joint"  # a network that sees both the embeddings and the graph
 PATHS = "paths"  # a network that sees no embeddings
-PRETRAINED = "pretrained"  # a copy of the package's network, for new entities
+PRETRAINED = "pretrained"  # the network for unseen entities: as a rule, the package's
 WITHOUT_NODES = "without node data"  # in a run that has some, to measure what it adds
 HEDGED = "hedged"  # the network `PATHS` averaged with the prior, for new entities before format 5
 
@@ -53,7 +53,8 @@ class RerankerWeights:
         sources, features = (network.sources, network.features) if network else (self.sources, None)
         shortlister = Shortlister(index, size, bool(embeddings), sources, features, nodes)
         scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
-        return Reranker(shortlister, scorer, network, fold_ids=self.fold_ids)
+        hedged = bool(network and network.hedged)
+        return Reranker(shortlister, scorer, network, hedged, self.fold_ids)
 
 
 def network_name(embeddings: Embeddings | None) -> str:

@@ -1,9 +1,77 @@
-"""What a run of format 3 did not store, because it was then fixed. Never change these."""
+"""Bringing a run of an earlier format to today's, in memory, as it is loaded.
 
-SOURCES = {"path rules": 0.4, "rules with a constant": 0.15, "frequency": 0.02, "embeddings": 0.4}
+The files are never rewritten. Each function here takes one stored document of any format and
+returns it as today's writer would have written it, so that no other module knows an earlier one.
 
+| format | what it added |
+| --- | --- |
+| 2 | sums of models |
+| 3 | the re-ranker, calibrations and names |
+| 4 | checksums, the names of a network's features, and the run that `--from` named |
+| 5 | node data, verdicts, and the pretrained network for unseen entities |
+| 6 | it dropped the setting `link_feature` and the figure `cluster` |
+
+The tables below say what earlier runs did without storing it. Add to them when the format gains a
+key, and never change a value.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+from kbfactor.reranker.weights import PATHS, PRETRAINED
+from kbfactor.store.state import UNKNOWN_RUN
+
+FORMAT_VERSION = 6
+
+Document = dict[str, Any]
+
+# Each setting that format 1 lacked, with the value that describes a run from before it.
+_SETTINGS = {
+    "target": None,
+    "minutes": None,
+    "joint": None,
+    "penalty": None,
+    "batch_penalty": False,
+    "trial_epochs": 10,
+    "oov": "random",
+    "l2": 0.0,
+    "replacement": False,
+    "pair_negatives": None,
+    "fresh_negatives": False,
+    "aligned_negatives": True,
+    "shared_negatives": False,
+    "reciprocal": False,
+    "regularization": 0.0,
+    "light_epoch": False,
+    "relation_weight": 0.0,
+    "average_weights": False,
+    "clip_norm": None,
+    "calibrate": False,
+    "path_length": 6,
+    "path_budget": 20_000,
+    "shortlist": 100,
+    "rehearsals": 0,
+    "node_data": True,
+    "text_model": "builtin",
+    "partitions": None,
+}
+# The same for the summary of training.
+_TRAINING: Document = {
+    "penalty_trials": [],
+    "out_of_time": False,
+    "from_run": False,
+    "started_from": None,
+    "first_epochs": None,
+    "all_facts": False,
+    "paths": None,
+    "node_columns": [],
+    "calibrations": {},
+    "discovery": None,
+}
+# The candidate sources of format 3, with their weights.
+_SOURCES = {"path rules": 0.4, "rules with a constant": 0.15, "frequency": 0.02, "embeddings": 0.4}
 # The inputs of its networks, in order. One that sees no embeddings has only the first 45.
-FEATURES = (
+_FEATURES = (
     "prior",
     "place by prior",
     "facts with this answer",
@@ -63,3 +131,49 @@ FEATURES = (
     "mean cosine of the given entity with those that the candidate answers",
     "log of a soft count of those that are near",
 )
+
+
+def upgrade_manifest(stored: Document) -> Document:
+    """Return the content of `run.json` in today's format."""
+    settings = _SETTINGS | stored["settings"]
+    # A network that was fitted without the link's features gives them a scale of zero itself.
+    settings.pop("link_feature", None)
+    training = _upgrade_training(stored["training"], settings["target"])
+    return {"checksums": {}} | stored | {"settings": settings, "training": training}
+
+
+def _upgrade_training(stored: Document, target: str | None) -> Document:
+    training = deepcopy(_TRAINING) | stored
+    training.pop("cluster", None)
+    if training["started_from"] is None:
+        may_have_started = training["from_run"] or training["all_facts"]
+        training["started_from"] = UNKNOWN_RUN if may_have_started else ""
+    if training["discovery"]:
+        training["discovery"] = {"relation": target, "rough": False} | training["discovery"]
+    training["calibrations"] = {
+        PRETRAINED if name == "hedged" else name: curve
+        for name, curve in training["calibrations"].items()
+    }
+    return training
+
+
+def upgrade_labels(stored: Document) -> Document:
+    """Return the content of `labels.json` in today's format.
+
+    Labels keep their stored spelling, since verdicts that were given later are keyed by it.
+    """
+    return {"names": {}} | stored
+
+
+def upgrade_reranker(stored: Document, preset: str) -> Document:
+    """Return the content of `paths.h5`, as `paths_file.read_stored` gives it, in today's format."""
+    sources = stored.get("sources", _SOURCES)
+    networks = {}
+    for name, network in stored["networks"].items():
+        features = _FEATURES[: len(network["arrays"]["centres"])]
+        networks[name] = {"features": features, "sources": sources, "hedged": False} | network
+    # Before there was a pretrained network, an unseen entity was ranked by the run's network for
+    # paths alone, hedged. An instant run has only one network, which is the pretrained one.
+    if PRETRAINED not in networks and PATHS in networks and preset != "instant":
+        networks[PRETRAINED] = networks[PATHS] | {"hedged": True}
+    return stored | {"sources": sources, "networks": networks}

@@ -1,6 +1,7 @@
 """`paths.h5`: the rules and the weights of a re-ranker, be it a run's or the pretrained one."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,45 +33,60 @@ def write_paths(path: Path, paths: RerankerWeights) -> None:
             group = networks.create_group(name)
             group.attrs["features"] = json.dumps(network.features)
             group.attrs["sources"] = json.dumps(network.sources)
+            group.attrs["hedged"] = json.dumps(network.hedged)
             for part, weight in network.arrays.items():
                 group.create_dataset(part, data=weight, fletcher32=True)
 
 
-def read_paths(path: Path, directed_count: int) -> RerankerWeights:
-    """`directed_count` is twice the number of relations in the run's training split."""
-    with h5py.File(path, "r") as file:
-        keys, support, pairs, asking_pairs = (file["rules"][name][()] for name in _RULE_COLUMNS)
-        fold_ids = {name: ids[()] for name, ids in file.get("fold_ids", {}).items()}
-        sources = json.loads(file.attrs["sources"]) if "sources" in file.attrs else migrate.SOURCES
-        networks = {name: _network(group, sources) for name, group in file["networks"].items()}
-    if not len(keys) == len(support) == len(pairs) == len(asking_pairs):
-        raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
-    if any(own.arrays["step_vectors"].shape[1] != directed_count for own in networks.values()):
-        raise ValueError("its networks were fitted for another number of relations")
+def read_stored(path: Path) -> dict[str, Any]:
+    """Return the file's arrays and attributes as nested dictionaries, just as they are stored."""
 
-    offered = {source.name for source in SOURCES}.union(*(own.names for own in FEATURE_GROUPS))
-    used = set(sources).union(*({*own.features, *own.sources} for own in networks.values()))
+    def arrays(group: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: stored[()] for name, stored in group.items()}
+
+    def attributes(group: h5py.Group) -> dict[str, Any]:
+        return {name: json.loads(text) for name, text in group.attrs.items()}
+
+    with h5py.File(path, "r") as file:
+        return attributes(file) | {
+            "rules": arrays(file["rules"]),
+            "fold_ids": arrays(file.get("fold_ids", {})),  # left out when there are none
+            "networks": {
+                name: attributes(group) | {"arrays": arrays(group)}
+                for name, group in file["networks"].items()
+            },
+        }
+
+
+def read_paths(path: Path, directed_count: int, preset: str = "instant") -> RerankerWeights:
+    """Return the re-ranker of a run with this preset.
+
+    `directed_count` is twice the number of relations in the run's training split.
+    """
+    stored = migrate.upgrade_reranker(read_stored(path), preset)
+    networks = {name: Network(**network) for name, network in stored["networks"].items()}
+    if len({len(column) for column in stored["rules"].values()}) > 1:
+        raise ValueError("the rules' columns differ in length")  # the compiled loops trust them
+
+    used = set(stored["sources"])
+    for network in networks.values():
+        if network.arrays["step_vectors"].shape[1] != directed_count:
+            raise ValueError("its networks were fitted for another number of relations")
+        used.update(network.features, network.sources)
+    offered = {source.name for source in SOURCES}.union(*(group.names for group in FEATURE_GROUPS))
     if lacking := used - offered:
         raise ValueError(f"it uses {min(lacking)!r}, which this version of kbfactor lacks")
-    rules = index_rules(keys, support, pairs, asking_pairs, directed_count)
-    return RerankerWeights(rules, networks, fold_ids, sources)
-
-
-def _network(group: h5py.Group, sources: dict[str, float]) -> Network:
-    """An earlier format lacks its `sources`, or its `features` too."""
-    arrays = {part: weight[()] for part, weight in group.items()}
-    own = {name: json.loads(value) for name, value in group.attrs.items()}
-    features = own.get("features", migrate.FEATURES[: len(arrays["centres"])])
-    return Network(features, arrays, own.get("sources", sources))
+    rules = index_rules(**stored["rules"], directed_count=directed_count)
+    return RerankerWeights(rules, networks, stored["fold_ids"], stored["sources"])
 
 
 def pretrained_network(directed_count: int) -> Network:
-    """The network for a graph with so many directed relations, which all share its one vector."""
+    """Return the package's network, with its one vector repeated for each directed relation."""
     network = read_paths(WEIGHTS_FILE, directed_count=1).networks[PATHS]
     vectors = network.arrays["step_vectors"].repeat(directed_count, axis=1)
     return network._replace(arrays={**network.arrays, "step_vectors": vectors})
 
 
 def pretrained_curves() -> dict[str, Any]:
-    """The `calibrations` and the `discovery` of a `TrainingSummary`."""
+    """Return the package's `calibrations` and `discovery`, as in a `TrainingSummary`."""
     return json.loads(CURVES_FILE.read_bytes())

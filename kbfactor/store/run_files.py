@@ -1,6 +1,7 @@
 """Writing and reading the files of a run.
 
-docs/runs.md describes the format. Any change to it needs a new version, and new fixtures.
+docs/runs.md describes the format. Any change to it needs a new version, a step in `migrate`, and
+new fixtures.
 """
 
 import json
@@ -24,7 +25,7 @@ from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs
-from kbfactor.store import integrity
+from kbfactor.store import integrity, migrate
 from kbfactor.store.checkpoint import read_notes
 from kbfactor.store.folder import (
     FORMAT_NAME,
@@ -38,20 +39,22 @@ from kbfactor.store.folder import (
     VERDICTS_FILE,
     is_run,
 )
+from kbfactor.store.migrate import FORMAT_VERSION
 from kbfactor.store.model_file import align, read_arrays, read_config, write_counts
 from kbfactor.store.nodes_file import read_nodes, write_nodes
 from kbfactor.store.paths_file import read_paths, write_paths
 from kbfactor.store.state import RunState, TrainingSummary
 from kbfactor.store.verdicts import read_verdicts, write_verdicts
 
-FORMAT_VERSION = 5  # earlier ones lack some keys, whose defaults are what they did
-
 # Opens a model that has a plugin's scorer. It is also given the module of each scorer, by name.
 PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
 
 
 def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) -> None:
-    """`as_keras` gives the Keras model of some embeddings. Counts alone are written without it."""
+    """Write a run's files into an empty folder.
+
+    `as_keras` gives the Keras model of some embeddings. A baseline is written without it.
+    """
     embeddings, data, settings, summary, paths, verdicts = state
     if isinstance(embeddings, ArrayModel) and not settings.learns:
         write_counts(folder / MODEL_FILE, embeddings)
@@ -93,6 +96,7 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
 
 
 def read(folder: Path, load_plugins: PluginLoader) -> RunState:
+    """Return the run in a folder, which may be of any released format."""
     if not is_run(folder) and read_notes(folder):
         raise InputError(
             f"{folder} is an unfinished run. Wait for its training, or go on with `train --resume`."
@@ -104,7 +108,9 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
         manifest = _read_json(path)
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder} was saved by a newer kbfactor. Upgrade to open it.")
-        settings, checksums = Settings(**manifest["settings"]), dict(manifest.get("checksums", {}))
+        manifest = migrate.upgrade_manifest(manifest)
+        settings = Settings(**manifest["settings"])
+        checksums = dict(manifest["checksums"])
         modules = dict(zip(settings.scorers, split_sum(manifest["scorer_module"]), strict=True))
     for name in (HISTORY_FILE, LABELS_FILE, MODEL_FILE, NODES_FILE, PATHS_FILE, SPLITS_FILE):
         if name in checksums:
@@ -113,25 +119,30 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
     with _reading(folder / HISTORY_FILE) as path:
         summary = TrainingSummary(**manifest["training"], history=_read_json(path))
     data = _read_data(folder, manifest)
+    facts = data.training_facts()
 
     with _reading(folder / MODEL_FILE) as path:
-        config, facts = read_config(path), data.training_facts()
+        config = read_config(path)
         if not checksums:
             integrity.require_model_fits(folder, config, facts, settings)
         is_built_in = scorer_configs(config).keys() <= FORMS.keys()
         embeddings = read_arrays(path, config) if is_built_in else load_plugins(path, modules)
-    with _reading(folder / PATHS_FILE) as path:
-        paths = read_paths(path, 2 * facts.relation_count) if settings.has_paths else None
+    paths = None
+    if settings.has_paths:
+        with _reading(folder / PATHS_FILE) as path:
+            paths = read_paths(path, 2 * facts.relation_count, settings.preset)
     if NODES_FILE in checksums:
         with _reading(folder / NODES_FILE) as path:
             attributes, nodes = read_nodes(path)
-        data, paths = replace(data, attributes=attributes), paths and replace(paths, nodes=nodes)
+        data = replace(data, attributes=attributes)
+        paths = paths and replace(paths, nodes=nodes)
     return RunState(
         embeddings, data, settings, summary, paths, stored_verdicts(folder / VERDICTS_FILE)
     )
 
 
 def stored_verdicts(file: Path) -> Verdicts:
+    """Return the verdicts in a file, or none if there is no such file."""
     with _reading(file) as path:
         return read_verdicts(path)
 
@@ -139,17 +150,22 @@ def stored_verdicts(file: Path) -> Verdicts:
 def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:
     with _reading(folder / SPLITS_FILE) as path, h5py.File(path, "r") as file:
         ids = {split: file[split][()] for split in SPLITS}
+        # These two, like `unmatched_negatives`, are left out when they are empty.
         retired = np.asarray(file.get("retired", ()), np.int64)
         negatives = np.asarray(file.get("negatives", ()), np.int32).reshape(-1, 3)
     with _reading(folder / LABELS_FILE) as path:
-        labels, about = _read_json(path), manifest["data"]
-        entities, relations = (pd.Index(labels[k], dtype=object) for k in ("entities", "relations"))
-        data = Dataset(about["name"], entities, relations, ids, about["duplicates"])
-        data = replace(data, names=Names(**labels.get("names", {})))
+        labels = migrate.upgrade_labels(_read_json(path))
+        data = Dataset(
+            manifest["data"]["name"],
+            pd.Index(labels["entities"], dtype=object),
+            pd.Index(labels["relations"], dtype=object),
+            ids,
+            manifest["data"]["duplicates"],
+        )
+        data = replace(data, names=Names(**labels["names"]), retired=retired, negatives=negatives)
         if unmatched := labels.get("unmatched_negatives"):
             rows = pd.DataFrame(unmatched, columns=COLUMNS, dtype=object)
             data = replace(data, unmatched_negatives=rows)
-        data = replace(data, retired=retired, negatives=negatives)
         integrity.require_labels_fit(folder, data)
     return data
 
@@ -164,6 +180,7 @@ def _read_json(path: Path) -> Any:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[Path]:
+    """Report any failure within the block as damage to this file."""
     try:
         yield path
     except (InputError, MemoryError):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kbfactor.reranker.nodes.model import NodeModel
 
 Trials = list[dict[str, float]]  # each with a `penalty` and its `valid_mrr`
+UNKNOWN_RUN = "unknown"  # as `started_from`, it may stand for any run
 _UNSHOWN = ("history", "calibrations", "discovery", "started_from")
 
 
@@ -31,19 +32,18 @@ class TrainingSummary:
     penalty_trials: Trials = field(default_factory=list)
     out_of_time: bool = False
     from_run: bool = False
-    started_from: str | None = None  # a digest of the run that `--from` named, or ""
+    started_from: str = ""  # a digest of the run that `--from` named, if it named one
     first_epochs: int | None = None  # of the fit from scratch, if this one went on from it
     all_facts: bool = False
     paths: dict[str, Any] | None = None  # the re-ranker's figures, and whether it is `used`
     node_columns: list[dict[str, Any]] = field(default_factory=list)  # how each is used
     calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by way of ranking
-    cluster: dict[str, float] | None = None  # its `workers`, and `bytes_per_step` at the chief
     discovery: dict[str, Any] | None = None  # `discover`'s curve, if no split is left to fit it on
     history: list[dict[str, float]] = field(default_factory=list)
 
     @property
     def fresh_epochs(self) -> int:
-        """The epochs that a fit from scratch needs."""
+        """The number of epochs that a fit from scratch needs."""
         return self.first_epochs or self.best_epoch
 
     @property
@@ -51,10 +51,13 @@ class TrainingSummary:
         return bool(self.paths and self.paths["used"])
 
     def history_table(self) -> pd.DataFrame:
+        """Return the history with a row for each epoch."""
         return pd.DataFrame(self.history, columns=["epoch", "loss", "seconds", "valid_mrr"])
 
 
 class RunState(NamedTuple):
+    """A run in memory. `paths` is its re-ranker, if its model has one."""
+
     embeddings: Embeddings
     data: Dataset
     settings: Settings
@@ -68,6 +71,6 @@ class RunState(NamedTuple):
         return self.paths.nodes if self.paths and self.summary.uses_reranker else None
 
     def overview(self) -> dict[str, Any]:
-        """What `kbfactor train --json` prints."""
+        """Return what `kbfactor train --json` prints."""
         shown = {name: value for name, value in vars(self.summary).items() if name not in _UNSHOWN}
         return {"data": self.data.name, **shown, "settings": asdict(self.settings)}

@@ -12,7 +12,7 @@ from kbfactor.reranker.weights import PRETRAINED
 from kbfactor.store.state import RunState
 
 _FIXED = ("preset", "model", "dim", "reciprocal", "shared_negatives")  # they shape the weights
-_RERANKER_SETTINGS = ("target", "path_length", "shortlist", "link_feature")
+_RERANKER_SETTINGS = ("target", "path_length", "shortlist")
 _MIN_SHARE = 0.1  # of a fresh fit's epochs
 _MAX_CHANGE = 0.25  # in the facts since a re-ranker was fitted, for it to be kept
 

@@ -20,7 +20,7 @@ from kbfactor.data.dataset import SPLITS, Dataset, find_triples
 from kbfactor.data.index import in_order
 from kbfactor.store.checkpoint import Checkpoint, discard, has_progress, read_notes
 from kbfactor.store.folder import is_run
-from kbfactor.store.state import RunState
+from kbfactor.store.state import UNKNOWN_RUN, RunState
 
 logger = logging.getLogger(__name__)
 
@@ -171,12 +171,8 @@ def _other_options(
     is_repeated = request.keys() & {"data", "from_run", "all_facts"}
     if is_repeated and run.summary.all_facts != bool(request.get("all_facts")):
         yield "--all-facts"
-    summary = run.summary
-    if earlier and summary.started_from != digest(earlier):
-        # A run of format 3 does not know which run it started from, only perhaps that it did.
-        may_be_same = summary.started_from is None and (summary.from_run or summary.all_facts)
-        if not may_be_same:
-            yield "--from"
+    if earlier and run.summary.started_from not in (digest(earlier), UNKNOWN_RUN):
+        yield "--from"
 
 
 def _node_data(data: Dataset) -> set[tuple[str, ...]]:

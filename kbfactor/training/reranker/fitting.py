@@ -39,7 +39,6 @@ _ENOUGH_FACTS = 50  # of validation, to ask for proof of a gain
 _MAX_QUERIES = 25_000  # their lists take about a gigabyte
 _FEW_QUERIES = 4000  # for a check, and for the network that only measures what node data adds
 _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
-_LINK_FEATURES = ("linked directly", "odds at length 1")
 # The shares of `--minutes` by which each stage ends.
 EMBEDDINGS_END, _RULES_END, _LISTS_END, _NETWORK_END = 0.45, 0.52, 0.8, 0.92
 
@@ -173,10 +172,14 @@ class Trainer:
         pretrained = pretrained_network(shortlister.index.directed_count)
         if not sum(len(part.folds) for part in lessons.examples):
             return pretrained._replace(sources=shortlister.sources)
-        ignored = () if self.settings.link_feature else _LINK_FEATURES
-        inputs = shortlister.names, ignored, shortlister.index.directed_count, self.settings.seed
         arrays = fit_network(
-            join(lessons.examples), *inputs, self.budget.until(_NETWORK_END), pretrained
+            join(lessons.examples),
+            shortlister.names,
+            ignored=(),
+            directed_count=shortlister.index.directed_count,
+            seed=self.settings.seed,
+            out_of_time=self.budget.until(_NETWORK_END),
+            pretrained=pretrained,
         )
         return Network(shortlister.names, arrays, shortlister.sources)
 
@@ -212,7 +215,8 @@ def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> Rerank
     networks = {}
     for name, network in paths.networks.items():
         # With a vector of zeros, a new relation is ranked like any other.
-        is_kept = (directed >= 0) | (name == PRETRAINED)  # whose vectors are all the same
+        has_one_vector = name == PRETRAINED and not network.hedged
+        is_kept = (directed >= 0) | has_one_vector
         vectors = network.arrays["step_vectors"][:, directed] * is_kept[:, None]
         networks[name] = network._replace(arrays={**network.arrays, "step_vectors": vectors})
 
