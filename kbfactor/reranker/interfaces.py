@@ -1,11 +1,11 @@
 """The two things that a kind of evidence can offer: votes for candidates, and features of them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from kbfactor.core.remembering import Remembering
 from kbfactor.reranker.embeddings.interface import EmbeddingSignals
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.walk import Walk
@@ -17,10 +17,29 @@ if TYPE_CHECKING:
 EMBEDDINGS, TEXT, ATTRIBUTES = "embeddings", "text", "attributes"
 
 
-class Query(Remembering):
+Result = TypeVar("Result")
+
+
+def cached(compute: Callable[..., Result]) -> Callable[..., Result]:
+    """Keep a function's result in the `cache` of its first argument, a `Query` or a `PathIndex`.
+
+    The result then lives only as long as that object, which `functools.cache` would keep alive.
+    """
+
+    @wraps(compute)
+    def lookup(owner: "Query | PathIndex", *arguments: Hashable) -> Result:
+        key = compute, *arguments
+        if key not in owner.cache:
+            owner.cache[key] = compute(owner, *arguments)
+        return owner.cache[key]
+
+    return lookup
+
+
+class Query:
     """One query, (entity, directed relation, ?), while its shortlist is being made.
 
-    A source and a feature group can share some work through `query.once`, or `query.index.once`.
+    A source and a feature group can share some work through a `cached` function.
     """
 
     prior: np.ndarray  # for every entity; it is set once all sources have voted
@@ -30,9 +49,12 @@ class Query(Remembering):
     text: "TextSignals"
 
     def __init__(self, index: PathIndex, entity: int, directed_relation: int, walk: Walk) -> None:
-        self.index, self.entity, self.directed_relation = index, entity, directed_relation
+        self.index = index
+        self.entity = entity
+        self.directed_relation = directed_relation
         self.walk = walk  # empty arrays to walk in, which the next query uses again
         self.answers = index.answers(entity, directed_relation)
+        self.cache: dict[Hashable, Any] = {}
 
 
 class CandidateSource(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.inference.reasons.wording import entity_names, outcome, relation_name
+from kbfactor.reranker.features.attributes import comparisons_of
 from kbfactor.reranker.graph.evidence import lower_bound
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING
@@ -69,7 +70,7 @@ class NodeReasons:
 
     def _attribute(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
         index, found = self._index, []
-        for own in index.once(self._nodes.comparisons).of(directed_relation):
+        for own in comparisons_of(index, self._nodes, directed_relation):
             measure = own.measure(index.graph, directed_relation, entity, np.array([candidate]))
             (place,) = own.bins(measure)
             if (

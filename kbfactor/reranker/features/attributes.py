@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import ATTRIBUTES, CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import ATTRIBUTES, CandidateSource, FeatureGroup, Query, cached
 
 if TYPE_CHECKING:
-    from kbfactor.reranker.nodes.comparisons import Comparison
+    from kbfactor.reranker.nodes.comparisons import Comparison, Comparisons
     from kbfactor.reranker.nodes.index import NodeIndex
 
 _ROLES = ("of the candidate", "between the ends", "with the known answers", "with those answered")
@@ -18,8 +18,14 @@ _NAMES = tuple(f"{part} {role}" for role in _ROLES for part in _PARTS)
 _VOTING_MEMBERS = 8  # known answers that every entity is compared with
 
 
+@cached
+def _comparisons(index: PathIndex, nodes: "NodeIndex") -> "Comparisons":
+    return nodes.comparisons(index)
+
+
 def comparisons_of(index: PathIndex, nodes: "NodeIndex", relation: int) -> list["Comparison"]:
-    return index.once(nodes.comparisons).of(relation)
+    """Return the useful comparisons for a directed relation, the most telling first."""
+    return _comparisons(index, nodes).of(relation)
 
 
 def _votes(query: Query) -> np.ndarray:

@@ -10,7 +10,7 @@ from kbfactor.core.compiled import compiled
 from kbfactor.reranker.features.paths import keep_best_three
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
 from kbfactor.reranker.graph.rules import SMOOTHING
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _FROM_GIVEN = (
     "first confidence from the given entity's facts",
@@ -33,6 +33,7 @@ _MAX_WORK = 2_000  # answers counted for one fact
 _SUM_OF_SQUARES = _FROM_GIVEN.index("sum of squared confidences from the given entity's facts")
 
 
+@cached
 def _from_given(query: Query) -> np.ndarray:
     table = np.zeros((query.index.entity_count, len(_FROM_GIVEN)), np.float32)
     rules_from_given(query.index.graph, query.entity, query.directed_relation, table)
@@ -40,11 +41,11 @@ def _from_given(query: Query) -> np.ndarray:
 
 
 def _votes(query: Query) -> np.ndarray:
-    return query.once(_from_given)[:, _SUM_OF_SQUARES].copy()
+    return _from_given(query)[:, _SUM_OF_SQUARES].copy()
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    out[:, : len(_FROM_GIVEN)] = query.once(_from_given)[candidates]
+    out[:, : len(_FROM_GIVEN)] = _from_given(query)[candidates]
     asked = query.entity, query.directed_relation
     rules_from_candidates(query.index.graph, *asked, candidates, out[:, len(_FROM_GIVEN) :])
 

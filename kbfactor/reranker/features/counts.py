@@ -8,7 +8,7 @@ import numpy as np
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _CACHED_FLOATS = 8_000_000
 PRIOR, IN_REHEARSAL = "prior", "in a rehearsal"
@@ -27,21 +27,23 @@ _NAMES = (
 )
 
 
-def _cached(index: PathIndex) -> Callable[[int], np.ndarray]:
+@cached
+def _frequency_cache(index: PathIndex) -> Callable[[int], np.ndarray]:
     return lru_cache(max(1, _CACHED_FLOATS // index.entity_count))(index.frequencies)
 
 
+@cached
 def _frequencies(query: Query) -> np.ndarray:
-    return query.index.once(_cached)(query.directed_relation).copy()
+    return _frequency_cache(query.index)(query.directed_relation).copy()
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    index, relation, frequencies = query.index, query.directed_relation, query.once(_frequencies)
+    index, relation, frequencies = query.index, query.directed_relation, _frequencies(query)
     _count(index.graph, query.entity, relation, candidates, query.prior, frequencies, out)
     out[:, 8:10] = index.mean_answers[[relation, relation ^ 1]]
 
 
-SOURCE = CandidateSource("frequency", 0.02, lambda query: query.once(_frequencies))
+SOURCE = CandidateSource("frequency", 0.02, _frequencies)
 FEATURES = FeatureGroup(_NAMES, _describe)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import FeatureGroup, Query
+from kbfactor.reranker.interfaces import FeatureGroup, Query, cached
 
 _NAMES = ("expected log count of the candidate", "expected log count less the true one")
 _MAX_RELATIONS = 512  # directed; only the commonest are modelled
 _RIDGE = 3.0
 
 
+@cached
 def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
     """Each directed relation's column or -1, and for each a row of weights that ends in a bias."""
     holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
@@ -29,7 +30,7 @@ def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    columns, weights = query.index.once(_regressions)
+    columns, weights = _regressions(query.index)
     if (own := columns[query.directed_relation ^ 1]) >= 0:
         _predict(query.index.graph, columns, own, weights[own], candidates, out)
 

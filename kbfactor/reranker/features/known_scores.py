@@ -5,7 +5,7 @@ import numpy as np
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import EMBEDDINGS, FeatureGroup, Query
+from kbfactor.reranker.interfaces import EMBEDDINGS, FeatureGroup, Query, cached
 
 _NAMES = (
     "score less the mean of the candidate's own facts",
@@ -15,13 +15,14 @@ _NAMES = (
 _MAX_FACTS = 8
 
 
+@cached
 def _mean_scores(index: PathIndex) -> np.ndarray:
     """For each group of edges, its facts' mean score. Each is NaN until a query needs it."""
     return np.full(len(index.graph.group_relations), np.nan, np.float32)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    signals, means = query.signals, query.index.once(_mean_scores)
+    signals, means = query.signals, _mean_scores(query.index)
     groups, facts = _unscored(query.index.graph, query.directed_relation, candidates, means)
     if len(facts):
         new, group_of = np.unique(facts[:, 3], return_inverse=True)

@@ -12,7 +12,7 @@ from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, edges_of
 from kbfactor.reranker.graph.rules import SMOOTHING, Rules, find_rule
 from kbfactor.reranker.graph.walk import Walk, walk_from
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _NAMES = (
     "first strength",
@@ -48,6 +48,7 @@ class _Walked(NamedTuple):
     votes: np.ndarray  # for every entity
 
 
+@cached
 def _walk(query: Query) -> _Walked:
     index, walk = query.index, query.walk
     count, known = walk_from(index.graph, query.entity, walk), np.zeros(index.entity_count, bool)
@@ -61,10 +62,10 @@ def _walk(query: Query) -> _Walked:
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     index, places = query.index, np.full(query.index.entity_count, -1, np.int32)
     places[candidates] = np.arange(len(candidates))
-    _describe_paths(index.graph, index.rules, query.walk, *query.once(_walk)[:3], places, out)
+    _describe_paths(index.graph, index.rules, query.walk, *_walk(query)[:3], places, out)
 
 
-SOURCE = CandidateSource("path rules", 0.4, lambda query: query.once(_walk).votes)
+SOURCE = CandidateSource("path rules", 0.4, lambda query: _walk(query).votes)
 FEATURES = FeatureGroup(_NAMES, _describe)
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _NAMES = ("mean fit to the range", "lowest fit to the range", "highest fit to the range")
 _CACHED_FLOATS = 20_000_000
@@ -39,12 +39,17 @@ class _Fits:
         return fits
 
 
+@cached
+def _fits(index: PathIndex) -> _Fits:
+    return _Fits(index)
+
+
 def _votes(query: Query) -> np.ndarray:
-    return query.index.once(_Fits).of(query.directed_relation)[0].copy()
+    return _fits(query.index).of(query.directed_relation)[0].copy()
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    out[:] = query.index.once(_Fits).of(query.directed_relation)[:, candidates].T
+    out[:] = _fits(query.index).of(query.directed_relation)[:, candidates].T
 
 
 SOURCE = CandidateSource("fit to the range", 0.03, _votes)

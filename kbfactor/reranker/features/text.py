@@ -8,7 +8,7 @@ import numpy as np
 
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
-from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query, cached
 
 _OVERLAPS = (  # in the order of `nodes/overlap.py`
     "mention in the given text",
@@ -40,6 +40,7 @@ _MENTIONS_OF_OTHERS, _MENTIONS_OF_GIVEN, _NAMES_OVERLAP, _TEXTS_OVERLAP = (0, 2)
 _MAX_EDGES, _MAX_KNOWN = 48, 12
 
 
+@cached
 def _measures(query: Query) -> np.ndarray:
     """A row for each measure, from 0 to about 1, with a column for each entity."""
     table = np.zeros((len(_MEASURES), query.index.entity_count), np.float32)
@@ -52,7 +53,7 @@ def _measures(query: Query) -> np.ndarray:
 
 
 def _mention_votes(query: Query) -> np.ndarray:
-    table, mentioned = query.once(_measures), query.nodes.overlap.mentioned
+    table, mentioned = _measures(query), query.nodes.overlap.mentioned
     votes = np.zeros(query.index.entity_count, np.float32)
     _vote_by_words(
         query.index.graph, query.directed_relation, table, mentioned, query.entity, votes
@@ -61,13 +62,13 @@ def _mention_votes(query: Query) -> np.ndarray:
 
 
 def _tower_votes(query: Query) -> np.ndarray:
-    logits = 10 * query.once(_measures)[-1]
+    logits = 10 * _measures(query)[-1]
     return np.exp(np.maximum(logits, -30, out=logits), out=logits)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     index, nodes, column = query.index, query.nodes, len(_OF_WHOM) * len(_MEASURES)
-    _gather(index.graph, query.directed_relation, candidates, query.once(_measures), out)
+    _gather(index.graph, query.directed_relation, candidates, _measures(query), out)
     vectors = nodes.vectors[candidates]
     for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
         if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1].copy()):

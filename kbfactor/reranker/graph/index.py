@@ -1,14 +1,13 @@
 """A graph together with its rules, and the counts that queries look up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from kbfactor.core.progress import progress_bar
-from kbfactor.core.remembering import Remembering
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
@@ -20,7 +19,7 @@ from kbfactor.reranker.graph.walk import allocate_walk
 _MAX_STARTS = 60_000  # entities from which rules are counted
 
 
-class PathIndex(Remembering):
+class PathIndex:
     """Everything that is needed to walk from an entity and to weigh the paths found.
 
     The graph has one more entity than the facts do. That last entity has no edge, and stands for
@@ -42,6 +41,11 @@ class PathIndex(Remembering):
         self._relation_starts = np.append(0, np.cumsum(groups))
         # For each group of edges, the entity that they leave.
         self.owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
+        self.cache: dict[Hashable, Any] = {}  # what the features have worked out for this graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the cache behind when the index is sent to another process."""
+        return vars(self) | {"cache": {}}
 
     @classmethod
     def mined(
