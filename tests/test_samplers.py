@@ -9,6 +9,7 @@ from kbfactor.tables.models import gaussian, nlfm
 from kbfactor.tables.models.buffet import resample_features
 from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.likelihoods import Categorical, Cells, Ordinal, likelihood_for
+from kbfactor.tables.requests import Schedule
 
 SEEN = np.array([2.0, 3, 5, 9, 4])
 
@@ -160,9 +161,7 @@ def test_gltm_recovers_planted_types(seed):
     continuous, discrete = ["real", "positive", "interval"], ["categorical", "ordinal", "count"]
     candidates = [["real", "interval"], continuous, continuous, *[discrete] * 3, ["real"], ["real"]]
     cells = Cells.of(np.column_stack(columns), 0.01, random)
-    loop = nlfm.fit_types(
-        cells, candidates, 2, nlfm.Schedule(gamma=10, gltm_sweeps=100), random, list
-    )
+    loop = nlfm.fit_types(cells, candidates, 2, Schedule(gamma=10, gltm_sweeps=100), random, list)
     found = [kinds[own.argmax()] for kinds, own in zip(candidates, loop.shares, strict=True)]
     assert found[:6] == continuous + discrete
     assert -3 < loop.gltm_score < 0

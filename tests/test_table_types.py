@@ -10,6 +10,7 @@ from planted import planted_table
 
 import kbfactor
 from kbfactor.tables.reading.opening import open_source
+from kbfactor.tables.requests import ColumnOptions
 from kbfactor.tables.types.ordering import stated_order
 
 
@@ -19,7 +20,10 @@ def types_of(table, **options):
 
 def read(tmp_path, text, **options):
     (tmp_path / "t.csv").write_bytes(text.encode())
-    return {column.name: column for column in open_source(tmp_path / "t.csv", **options).columns}
+    return {
+        column.name: column
+        for column in open_source(tmp_path / "t.csv", ColumnOptions(**options)).columns
+    }
 
 
 @pytest.mark.slow
@@ -148,7 +152,7 @@ def test_the_command_fixes_types_and_draws_without_tensorflow(tmp_path):
         ("types t.csv --type a=cont", "Nearest: 'count'"),
         ("types t.csv --type a=count", "it has fractions"),
         ("types t.csv --type b=real", "it holds text"),
-        ("types t.csv --loops 0", "loops must be a positive"),
+        ("types t.csv --loops 0", "loops must be at least 1"),
         ("types t.csv --plot p.txt", "must end in .png"),
         ("types wide.csv", "line 5: 3 cells where 2"),
         ("types commas.csv", "decimal comma"),
@@ -196,7 +200,7 @@ def test_a_few_numbers_make_no_interval():
     ],
 )
 def test_a_sentinel_far_from_the_other_values_is_named(caplog, values, codes):
-    open_source(pd.DataFrame({"a": [*values, *codes] * 2}))
+    open_source(pd.DataFrame({"a": [*values, *codes] * 2}), ColumnOptions())
     assert re.findall(r"pass --missing (\S+),", caplog.text) == [*map(str, codes)]
 
 
@@ -212,7 +216,7 @@ def test_a_sentinel_far_from_the_other_values_is_named(caplog, values, codes):
     ],
 )
 def test_a_number_among_its_like_is_no_sentinel(caplog, values):
-    open_source(pd.DataFrame({"a": values * 2}))
+    open_source(pd.DataFrame({"a": values * 2}), ColumnOptions())
     assert not caplog.text
 
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.choices import IMPUTE_METHODS, LEVELLED
-from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.choices import LEVELLED
+from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
+from kbfactor.core.options import takes
 from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import require_sheet_size
@@ -21,13 +22,12 @@ from kbfactor.tables.imputation.imputers import Guesses, Regressions, from_draws
 from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.opening import ParsedTable, open_source
+from kbfactor.tables.requests import ImputeRequest
 from kbfactor.tables.types import inference
 from kbfactor.tables.types.inference import working
 
 logger = logging.getLogger(__name__)
 
-File = str | os.PathLike[str] | None
-_SWEEPS = 400
 _MAX_DRAWS = 50_000_000
 
 
@@ -60,19 +60,8 @@ class Imputation(NamedTuple):
     features: pd.DataFrame | None
 
 
-def impute(
-    table: TableSource,
-    *,
-    method: str = "auto",
-    seed: int = 0,
-    details: bool = False,
-    out: File = None,
-    intervals: File = None,
-    features: File | bool = None,
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
-) -> Any:
+@takes(ImputeRequest)
+def impute(table: TableSource, request: ImputeRequest) -> Any:
     """Fill each empty cell of a table with a guess made from the other cells of its row.
 
     A filled number stays within its column's range, and a filled level is one that the column
@@ -80,19 +69,6 @@ def impute(
 
     Args:
         table: A DataFrame, or the path of a CSV, TSV, xlsx, Parquet or RDF file. It is not changed.
-        method: "auto" uses a linear model and trees, and is the most accurate. "glfm" uses the
-            general latent feature model, with the types that "auto" finds. "nlfm" uses it with the
-            types that the nested latent feature model finds.
-        seed: The same seed gives the same fills.
-        details: Return an `Imputation` in place of the filled table alone.
-        out: A .csv, .tsv, .txt, .xlsx or .parquet file to write the filled table to.
-        intervals: A file to write `Imputation.cells` to.
-        features: A file to write `Imputation.features` to, or True to compute them only.
-        overwrite: Replace those files if they exist. The input is never replaced.
-        progress: Show a progress bar.
-        **options: The options of `infer_types` for reading the table and for the samplers, such
-            as `types`, `missing` and `long`. Here `glfm_sweeps` also sets the sweeps that fill
-            the cells, of which there are 400 by default.
 
     Returns:
         The filled table as a DataFrame, or an `Imputation` if `details` is true. The copy of a
@@ -111,67 +87,87 @@ def impute(
         6  Oslo  Norway
         7  Lima    Peru
     """
-    require_known("method", method, IMPUTE_METHODS)
-    inference.require_known_options("impute", options)
-    named = {"out": out, "intervals": intervals, "features": features}
-    paths = {k: Path(v).expanduser() for k, v in named.items() if isinstance(v, str | os.PathLike)}
-    _require_writable(paths, table, overwrite)
-    sweeps = options.get("glfm_sweeps") or _SWEEPS
-    schedule, random = inference.take_schedule(options), inference.seeded(seed)
-    opened = open_source(table, **options)
+    paths = _writable_paths(table, request)
+    opened = open_source(table, request)
     if "out" in paths and ending_of(paths["out"]) == ".xlsx":  # refuse before the work is done
         require_sheet_size(len(opened.long.given if opened.long else opened.grid.cells) + 1, 1)
-    columns, typing = opened.modelled, "nlfm" if method == "nlfm" else "auto"
-    if not columns:
-        reasons = ", ".join(f"{own.name!r} ({own.reason})" for own in opened.columns[:10])
+    if not opened.modelled:
+        reasons = ", ".join(f"{column.name!r} ({column.reason})" for column in opened.columns[:10])
         raise InputError(f"No column of {opened.grid.name} can be modelled: {reasons}. See --type.")
-    found = inference.infer(columns, typing, schedule, random, progress)
-    rows, flags = _rows_to_fill(opened), None
-    scales, types = _scales(columns, found.types, method)
-    guesses: dict[int, Guesses] = {}
 
-    if features or method != "auto":
-        model = inference.bias_model(scales, types, slice(None), schedule.alpha, random)
-        asked = rows if method != "auto" else {}
-        for place, own in _glfm_draws(model, asked, sweeps, progress).items():
-            guesses[place] = from_draws(scales[place], types[place], np.vstack(own))
-        flags = _feature_table(opened, model.features)
-    if method == "auto" and rows:
-        with working("columns", len(rows), progress) as tick:
-            regressions = Regressions(scales, types, random)
-            for place, wanted in rows.items():
-                guesses[place] = regressions.guesses(place, wanted)
-                tick()
-    for place, guessed in guesses.items():
-        column, scale = columns[place], scales[place]
-        if types[place] not in LEVELLED and (scale is not column or column.is_closed):
-            value, low, high = (imputers.nearest_values(column, scale, x) for x in guessed[:3])
-            guesses[place] = guessed._replace(values=value, low=low, high=high)
+    random = np.random.default_rng(request.seed)
+    typing = "nlfm" if request.method == "nlfm" else "auto"
+    found = inference.infer(opened.modelled, typing, request, random)
+    rows = _rows_to_fill(opened)
+    guesses, flags = _guess(opened.modelled, found.types, rows, request, random)
 
     fills = _fills(opened, found.types, rows, guesses)
     cells = _cell_table(opened, fills)
+    features = None if flags is None else _feature_table(opened, flags)
     with ExitStack() as stack:  # no file is moved into place until all are written
         staged = {
-            name: stack.enter_context(new_file(own, overwrite)) for name, own in paths.items()
+            name: stack.enter_context(new_file(path, request.overwrite))
+            for name, path in paths.items()
         }
-        for name, frame in (("intervals", cells), ("features", flags)):
+        for name, frame in (("intervals", cells), ("features", features)):
             if name in staged and frame is not None:
                 writing.write_frame(frame, staged[name])
         if "out" in staged:
             writing.write_filled(opened, fills, staged["out"])
     filled = writing.filled_frame(opened, fills)
-    if not details:
+    if not request.details:
         return filled
-    return Imputation(filled, cells, inference.describe(opened.columns, found, typing), flags)
+    return Imputation(filled, cells, inference.describe(opened.columns, found, typing), features)
 
 
-def _require_writable(paths: dict[str, Path], table: TableSource, overwrite: bool) -> None:
+def _writable_paths(table: TableSource, request: ImputeRequest) -> dict[str, Path]:
+    """Return the output files by their options' names, having checked that each can be written."""
+    named = {"out": request.out, "intervals": request.intervals, "features": request.features}
+    paths = {
+        name: Path(file).expanduser()
+        for name, file in named.items()
+        if isinstance(file, str | os.PathLike)
+    }
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise InputError("--out, --intervals and --features each need a file of their own.")
     inputs = [] if isinstance(table, pd.DataFrame) else [Path(table).expanduser()]
     for path in paths.values():
         writing.require_format(path)
-        require_free(path, overwrite, inputs)
+        require_free(path, request.overwrite, inputs)
+    return paths
+
+
+def _guess(
+    columns: Sequence[Column],
+    types: Sequence[str],
+    rows: dict[int, np.ndarray],
+    request: ImputeRequest,
+    random: np.random.Generator,
+) -> tuple[dict[int, Guesses], np.ndarray | None]:
+    """Return the guesses for these rows of each column, and GLFM's flags (rows, K) if it ran."""
+    scales, kinds = _scales(columns, types, request.method)
+    guesses: dict[int, Guesses] = {}
+    flags = None
+    if request.features or request.method != "auto":
+        model = inference.bias_model(scales, kinds, slice(None), request.alpha, random)
+        asked = rows if request.method != "auto" else {}
+        draws = _glfm_draws(model, asked, request.filling_sweeps, request.progress)
+        for position, drawn in draws.items():
+            guesses[position] = from_draws(scales[position], kinds[position], np.vstack(drawn))
+        flags = model.features
+    if request.method == "auto" and rows:
+        with working("columns", len(rows), request.progress) as tick:
+            regressions = Regressions(scales, kinds, random)
+            for position, wanted in rows.items():
+                guesses[position] = regressions.guesses(position, wanted)
+                tick()
+    for position, guessed in guesses.items():
+        column = columns[position]
+        scale = scales[position]
+        if kinds[position] not in LEVELLED and (scale is not column or column.is_closed):
+            value, low, high = (imputers.nearest_values(column, scale, x) for x in guessed[:3])
+            guesses[position] = guessed._replace(values=value, low=low, high=high)
+    return guesses, flags
 
 
 def _scales(

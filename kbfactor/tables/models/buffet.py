@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from kbfactor.core.compiled import compiled
+from kbfactor.tables.requests import MAX_FEATURES
 
-MAX_FEATURES = 64
 _MAX_NEW = 4  # for one row at once, and more when alpha / rows is not small
 
 

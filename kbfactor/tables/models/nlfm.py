@@ -5,41 +5,18 @@ number is GLTM's next rank.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from kbfactor.core.errors import InputError
-from kbfactor.tables.models.buffet import MAX_FEATURES
 from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.gltm import GLTM
 from kbfactor.tables.models.likelihoods import Cells
+from kbfactor.tables.requests import Schedule
 
 Tick = Callable[[], object]  # called after each sweep
 HIDDEN_SHARE = 0.01
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """The samplers' settings. The defaults are the paper's first setting for its Wine table."""
-
-    loops: int = 20
-    gltm_sweeps: int = 250
-    glfm_sweeps: int = 100
-    rank: int = 10
-    alpha: float = 4.0
-    gamma: float = 100.0
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if not (0 < value < np.inf and field.type(value) == value):  # type: ignore[operator]
-                kind = "whole number" if field.type is int else "number"
-                raise InputError(f"{field.name} must be a positive {kind}, not {value}.")
-        if max(self.rank, self.alpha) > MAX_FEATURES:
-            raise InputError(f"rank and alpha are at most {MAX_FEATURES}.")
 
 
 class Loop(NamedTuple):
@@ -78,7 +55,7 @@ def nest(
             kinds[int(own.argmax())] for kinds, own in zip(candidates, inner.shares, strict=True)
         ]
         outer = GLFM(cells, types, random, rank, schedule.alpha)
-        _, score = run(outer, schedule.glfm_sweeps, tick, list)
+        _, score = run(outer, schedule.typing_sweeps, tick, list)
         rank = max(1, outer.features.shape[1])
         loops.append(inner._replace(rank=rank, glfm_score=score))
     return loops

@@ -136,8 +136,6 @@ def read_columns(
     for name, kind in types.items():
         require_known("column", name, grid.names)
         require_known("type", kind, TYPES)
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal is a point or a comma, not {decimal!r}.")
     texts = [_Texts(grid, place, missing) for place in range(len(grid.names))]
     # Typed cells come with a point, whatever the text beside them has.
     marks = Counter(own.clear_mark for own in texts if own.clear_mark and grid.separator)

@@ -1,10 +1,7 @@
 """`kbfactor.infer_types`: run the chosen method, and describe each column."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
-from inspect import signature
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +10,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from kbfactor.core.choices import TYPE_METHODS
-from kbfactor.core.errors import InputError, require_keywords, require_known
 from kbfactor.core.files import new_file, require_free
+from kbfactor.core.options import takes
 from kbfactor.core.progress import progress_bar
 from kbfactor.data.formats.table import TableSource
 from kbfactor.tables.models import nlfm
@@ -23,6 +19,7 @@ from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.likelihoods import Cells
 from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.opening import open_source, values_of
+from kbfactor.tables.requests import TableRequest, TypesRequest
 from kbfactor.tables.types.auto import Judge, Weights
 
 _DISCRETE_SPAN = 100  # whole numbers over a wider range are continuous to GLTM
@@ -55,16 +52,8 @@ class Inference(NamedTuple):
         return [max(own, key=own.__getitem__) for own in self.weights]
 
 
-def infer_types(
-    table: TableSource,
-    *,
-    method: str = "auto",
-    seed: int = 0,
-    plot: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
-) -> pd.DataFrame:
+@takes(TypesRequest)
+def infer_types(table: TableSource, request: TypesRequest) -> pd.DataFrame:
     """Find the statistical type of each column of a table, from its values alone.
 
     The types are "real", "positive", "interval" (bounded on both sides), "count", "ordinal"
@@ -73,24 +62,6 @@ def infer_types(
 
     Args:
         table: A DataFrame, or the path of a CSV, TSV, xlsx, Parquet or RDF file.
-        method: "auto" is the most accurate. "nlfm" is the nested latent feature model, and "gltm"
-            is the general latent type model that it contains.
-        seed: The same seed gives the same result.
-        plot: A .png, .svg or .pdf file to draw the weights in.
-        overwrite: Replace the plot if it exists.
-        progress: Show a progress bar.
-        **options: How to read the table, and the settings of the samplers.
-
-            - `types`: a dict from a column's name to its known type, or to "skipped".
-            - `missing`: a value or a list of values that mark a gap, such as -999. The text
-              "age=99" marks 99 as a gap in the column `age` alone.
-            - `decimal`: "." or ",". By default the values decide.
-            - `header`: whether a file's first row names the columns. By default that row decides.
-            - `encoding`, `sheet`: of a text file, and of a workbook.
-            - `long`: the rows hold an entity, an attribute and a value. `columns` names those
-              three columns if the table has more.
-            - `loops`, `gltm_sweeps`, `glfm_sweeps`, `rank`, `alpha`, `gamma`: the samplers'
-              settings, as `kbfactor table types --help` describes them.
 
     Returns:
         A DataFrame with one row for each column: its `name` and `type`, the `weights` of the
@@ -110,51 +81,26 @@ def infer_types(
         0  size  ordinal  [S, M, L]
         1  gain     real       None
     """
-    require_known("method", method, TYPE_METHODS)
-    require_known_options("infer_types", options)
-    schedule, random = take_schedule(options), seeded(seed)
-    if picture := None if plot is None else Path(plot).expanduser():
+    random = np.random.default_rng(request.seed)
+    if picture := None if request.plot is None else Path(request.plot).expanduser():
         from kbfactor.tables.types import plots
 
         plots.require_format(picture)
-        require_free(picture, overwrite, [] if isinstance(table, pd.DataFrame) else [Path(table)])
-    opened = open_source(table, **options)
-    found = infer(opened.modelled, method, schedule, random, progress)
-    if method == "auto" and opened.modelled:
-        found = found._replace(
-            trace=_feature_counts(opened.modelled, found, schedule, random, progress)
-        )
-    result = describe(opened.columns, found, method)
+        inputs = [] if isinstance(table, pd.DataFrame) else [Path(table)]
+        require_free(picture, request.overwrite, inputs)
+    opened = open_source(table, request)
+    found = infer(opened.modelled, request.method, request, random)
+    if request.method == "auto" and opened.modelled:
+        found = found._replace(trace=_feature_counts(opened.modelled, found, request, random))
+    result = describe(opened.columns, found, request.method)
     if picture:
-        with new_file(picture, overwrite) as staged:
+        with new_file(picture, request.overwrite) as staged:
             plots.save_types(result, staged)
     return result
 
 
-def require_known_options(function: str, options: dict[str, Any]) -> None:
-    """Raise the TypeError that Python would if the public `function` listed its options."""
-    known = [*signature(open_source).parameters][1:] + [own.name for own in fields(nlfm.Schedule)]
-    require_keywords(function, options, known)
-
-
-def take_schedule(options: dict[str, Any]) -> nlfm.Schedule:
-    """Remove the samplers' settings from `options`, and return them."""
-    given = {field.name: options.pop(field.name, None) for field in fields(nlfm.Schedule)}
-    return nlfm.Schedule(**{name: value for name, value in given.items() if value is not None})
-
-
-def seeded(seed: int) -> np.random.Generator:
-    if seed < 0:
-        raise InputError(f"A seed is a whole number from 0, not {seed}.")
-    return np.random.default_rng(seed)
-
-
 def infer(
-    columns: Sequence[Column],
-    method: str,
-    schedule: nlfm.Schedule,
-    random: np.random.Generator,
-    progress: bool,
+    columns: Sequence[Column], method: str, request: TableRequest, random: np.random.Generator
 ) -> Inference:
     """Weigh each column's types by the given method.
 
@@ -179,12 +125,12 @@ def infer(
     ]
     cells = Cells.of(values_of(columns), nlfm.HIDDEN_SHARE, random)
     if method == "gltm":
-        with working(method, schedule.gltm_sweeps, progress) as tick:
-            loops = [nlfm.fit_types(cells, candidates, schedule.rank, schedule, random, tick)]
+        with working(method, request.gltm_sweeps, request.progress) as tick:
+            loops = [nlfm.fit_types(cells, candidates, request.rank, request, random, tick)]
     else:
-        sweeps = schedule.loops * (schedule.gltm_sweeps + schedule.glfm_sweeps)
-        with working(method, sweeps, progress) as tick:
-            loops = nlfm.nest(cells, candidates, schedule, random, tick)
+        sweeps = request.loops * (request.gltm_sweeps + request.typing_sweeps)
+        with working(method, sweeps, request.progress) as tick:
+            loops = nlfm.nest(cells, candidates, request, random, tick)
     return _summed_up(loops, columns, candidates)
 
 
@@ -270,19 +216,15 @@ def _summed_up(
 
 
 def _feature_counts(
-    columns: Sequence[Column],
-    found: Inference,
-    schedule: nlfm.Schedule,
-    random: np.random.Generator,
-    progress: bool,
+    columns: Sequence[Column], found: Inference, request: TableRequest, random: np.random.Generator
 ) -> list[dict[str, Any]]:
     """K after each sweep of GLFM, on a sample of rows that includes every column's extremes."""
     values = values_of(columns)
     extremes = np.append(np.nanargmin(values, axis=0), np.nanargmax(values, axis=0))
     rows = np.union1d(random.permutation(len(values))[:_ROWS_FOR_K], extremes)
-    model, trace = bias_model(columns, found.types, rows, schedule.alpha, random), []
-    with working("features", schedule.glfm_sweeps, progress) as tick:
-        for _ in range(schedule.glfm_sweeps):
+    model, trace = bias_model(columns, found.types, rows, request.alpha, random), []
+    with working("features", request.typing_sweeps, request.progress) as tick:
+        for _ in range(request.typing_sweeps):
             model.sweep()
             trace.append({"K": model.features.shape[1]})
             tick()
