@@ -17,7 +17,7 @@ from pages import table
 from sklearn.datasets import load_wine
 
 import kbfactor
-from kbfactor.tables.types.plots import draw_weights
+from kbfactor.tables.plots import draw_weights
 
 # The paper's table. Its levels are coded in order of appearance, as its samplers need numbers.
 SEVEN_ROWS = {

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
     from kbfactor.server.serve import serve
-    from kbfactor.tables.imputation.impute import Imputation, impute
-    from kbfactor.tables.types.inference import infer_types
+    from kbfactor.tables.impute import Imputation, impute
+    from kbfactor.tables.inference import infer_types
 
 __version__ = "0.1.0"
 
@@ -63,7 +63,7 @@ __all__ = [
 _MODULES = {
     "Dataset": "data.dataset",
     "Evaluation": "ranking.metrics",
-    "Imputation": "tables.imputation.impute",
+    "Imputation": "tables.impute",
     "InputError": "core.errors",
     "Queries": "ranking.ranks",
     "QueryScorer": "models.scorers.tensor",
@@ -74,8 +74,8 @@ _MODULES = {
     "compare": "api.compare",
     "discover": "api.instant",
     "duplicates": "api.instant",
-    "impute": "tables.imputation.impute",
-    "infer_types": "tables.types.inference",
+    "impute": "tables.impute",
+    "infer_types": "tables.inference",
     "load": "api.run",
     "load_dataset": "data.sources",
     "predict": "api.instant",

@@ -10,15 +10,15 @@ import pytest
 from planted import planted_table
 
 import kbfactor
-from kbfactor.tables.imputation.linear import _condition
+from kbfactor.tables.linear import _condition
 from kbfactor.tables.reading.numbers import parse
 
 
 @pytest.fixture
 def few_trees(monkeypatch):
     """For tests of what goes where, rather than of the default forest's accuracy."""
-    monkeypatch.setattr("kbfactor.tables.imputation.imputers._TREES", 16)
-    monkeypatch.setattr("kbfactor.tables.imputation.imputers.THREADS", 1)
+    monkeypatch.setattr("kbfactor.tables.imputers._TREES", 16)
+    monkeypatch.setattr("kbfactor.tables.imputers.THREADS", 1)
 
 
 @pytest.mark.parametrize("gap_count", [0, 2, 5, 6])

@@ -5,10 +5,10 @@ import pytest
 from scipy import integrate, stats
 from scipy.special import ndtr
 
-from kbfactor.tables.models import gaussian, nlfm
+from kbfactor.tables.models import maps, nlfm
 from kbfactor.tables.models.buffet import resample_features
-from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.likelihoods import Categorical, Cells, Ordinal, likelihood_for
+from kbfactor.tables.models.nlfm import GLFM
 from kbfactor.tables.requests import Schedule
 
 SEEN = np.array([2.0, 3, 5, 9, 4])
@@ -67,7 +67,7 @@ def test_two_categories_are_a_probit_far_into_the_tail(gap):
 @pytest.mark.parametrize("bounds", [(-1, 0.5), (40, 41), (-np.inf, -30), (3, np.inf)])
 def test_truncated_draws_follow_scipys_distribution(bounds):
     low, high = (np.full(3000, 1 + 2.0 * bound) for bound in bounds)
-    drawn = gaussian.truncated(1, 2, low, high, rng())
+    drawn = maps.truncated(1, 2, low, high, rng())
     assert stats.kstest(drawn, stats.truncnorm(*bounds, 1, 2).cdf).pvalue > 0.01
 
 

@@ -9,9 +9,9 @@ from nlfm import SEVEN_ROWS, wine
 from planted import planted_table
 
 import kbfactor
-from kbfactor.tables.reading.opening import open_source
+from kbfactor.tables.ordering import stated_order
+from kbfactor.tables.reading.columns import open_source
 from kbfactor.tables.requests import ColumnOptions
-from kbfactor.tables.types.ordering import stated_order
 
 
 def types_of(table, **options):

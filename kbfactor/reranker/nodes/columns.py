@@ -20,10 +20,10 @@ from kbfactor.reranker.nodes.values import (
     points,
     years,
 )
+from kbfactor.tables.auto import Judge
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import is_gap
-from kbfactor.tables.types.auto import Judge
 
 MAX_COMPARED = 64  # attributes that are no text; the best filled are kept
 _MAX_TYPED = 20_000  # values of one attribute

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbfactor.tables.models import categorical
-from kbfactor.tables.models.gaussian import log_between, log_density, truncated
-from kbfactor.tables.models.maps import Map, map_for
+from kbfactor.tables.models.maps import Map, log_between, log_density, map_for, truncated
 
 _ROWS_FOR_METROPOLIS = 100  # a threshold's Gibbs step shrinks as 1 / rows
 

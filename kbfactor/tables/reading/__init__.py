@@ -1,1 +1,1 @@
-"""Reading a file or a DataFrame into columns of numbers or levels. Start at `opening`."""
+"""Reading a file or a DataFrame: `grid` gives its cells as text, and `columns` their values."""

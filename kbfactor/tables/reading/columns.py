@@ -1,20 +1,29 @@
-"""Reading a column's text as numbers or as levels (the distinct values of a column of text)."""
+"""A table's cells as columns of numbers or of levels (the distinct values of a column of text).
+
+`open_source` is the first step of both table commands.
+"""
 
 import logging
 import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from kbfactor.core.choices import LEVELLED, TYPES
 from kbfactor.core.errors import InputError, require_known
-from kbfactor.core.text import tidy
-from kbfactor.tables.reading.grid import Grid
+from kbfactor.core.text import cell_text, tidy
+from kbfactor.data.formats.table import TableSource
+from kbfactor.data.options import ReadOptions
+from kbfactor.data.reading.long_tables import is_rdf
+from kbfactor.tables.reading.grid import Grid, Long, read_grid, read_long
 from kbfactor.tables.reading.numbers import Style, is_gap, parse
+from kbfactor.tables.requests import ColumnOptions
 
 logger = logging.getLogger(__name__)
 
@@ -35,67 +44,6 @@ _NEVER_A_LEVEL = ("", "?", "#N/A")
 _MIN_NUMERIC = 0.8  # if this share of a column's cells are numbers, the rest are stray words
 _FEW = 12  # among up to this many values, a frequent word is a level, as in 1, 2, 3, "more"
 _PADDED_CODE = re.compile("0[0-9]+")
-
-
-def likely_sentinels(values: np.ndarray) -> list[float]:
-    """The values that are spelled like a sentinel and lie far outside all the others.
-
-    A value is far when the step to the nearest of the others is longer than the stretch that the
-    nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
-    percentages of 0 to 95.
-    """
-    distinct = np.unique(values)
-    is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
-    codes, rest = distinct[is_code], distinct[~is_code]
-    if len(rest) < 2:
-        return []
-    quarter = max(1, len(rest) // 4)
-    low, high = 2 * rest[0] - rest[quarter], 2 * rest[-1] - rest[-1 - quarter]
-    if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
-        low = max(low, -1)
-    return codes[(codes < low) | (codes > high)].tolist()
-
-
-def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
-    """Why a column is skipped, or None. `seen` holds its numbers, or its positions in `levels`."""
-    distinct = len(np.unique(seen))
-    if fixed_type == "skipped":
-        return "as asked"
-    if distinct < 2:
-        return "constant" if distinct else "empty"
-    if np.ptp(seen) < _MIN_RANGE:
-        return f"varies by less than {_MIN_RANGE}"
-    if fixed_type in LEVELLED and distinct > MAX_LEVELS:
-        raise InputError(f"A column of {distinct:,} levels is past the limit of {MAX_LEVELS}.")
-    if fixed_type:
-        return None
-    if levels is None:
-        return "identifier" if distinct == len(seen) and _are_serial(seen) else None
-    if np.mean([bool(_DATE.fullmatch(level)) for level in levels]) >= 0.8:
-        return "dates"
-    if 2 * distinct > len(seen) and np.mean([len(level.split()) for level in levels]) >= 4:
-        return "free text"
-    if distinct > max(2, 0.9 * len(seen)):
-        return "identifier"
-    if distinct > MAX_LEVELS:
-        return f"{distinct:,} levels, past the limit of {MAX_LEVELS}"
-    return None
-
-
-def _are_serial(numbers: np.ndarray) -> bool:
-    """Whether distinct numbers look like identifiers.
-
-    They do if they are whole, and nearly fill their range, rise from row to row, or are long and of
-    one length.
-    """
-    if (numbers % 1).any() or numbers.min() < 0 or len(numbers) < 5:
-        return False
-    spread = (np.ptp(numbers) + 1) / len(numbers)
-    if len(numbers) < 20:
-        return spread == 1
-    lengths = np.floor(np.log10(numbers + 0.5))
-    is_long = 6 <= lengths.min() < 24 and np.mean(lengths == lengths.max()) > 0.85
-    return bool(spread < 3 or (spread < 50 and (np.diff(numbers) > 0).all()) or is_long)
 
 
 @dataclass
@@ -128,6 +76,44 @@ class Column:
         self.values[present] = places[self.seen.astype(int)]
         self.levels = [(self.levels or [])[old] for old in order]
         self.spellings = {float(places[int(old)]): text for old, text in self.spellings.items()}
+
+
+class ParsedTable(NamedTuple):
+    source: TableSource
+    options: ReadOptions
+    grid: Grid
+    columns: list[Column]
+    long: Long | None
+
+    @property
+    def modelled(self) -> list[Column]:
+        return [column for column in self.columns if not column.reason]
+
+
+def open_source(source: TableSource, asked: ColumnOptions) -> ParsedTable:
+    """Read a file or a DataFrame into columns. A long table gives one for each attribute."""
+    options = asked.part(ReadOptions)
+    pivoted = read_long(source, options, asked.header) if asked.long or is_rdf(source) else None
+    if asked.columns is not None and not pivoted:
+        raise InputError(
+            "--columns is for --long. To leave a column out, pass --type NAME=skipped."
+        )
+    grid = pivoted.grid if pivoted else read_grid(source, options, asked.header)
+    marks = {
+        cell_text(mark)
+        for mark in (asked.missing if is_list_like(asked.missing) else [asked.missing])
+    }
+    fixed = {str(name): kind for name, kind in (asked.types or {}).items()}
+    found = read_columns(grid, marks, asked.decimal, fixed)
+    if isinstance(source, pd.DataFrame):
+        for place, column in enumerate(found):
+            dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else place]
+            column.is_closed = isinstance(dtype, pd.CategoricalDtype)
+    return ParsedTable(source, options, grid, found, pivoted)
+
+
+def values_of(columns: Sequence[Column]) -> np.ndarray:
+    return np.column_stack([column.values for column in columns])
 
 
 def read_columns(
@@ -261,3 +247,64 @@ class _Texts:
             raise InputError(
                 f"The column {self.name!r} cannot be {kind}: {flaw}. Change its --type."
             )
+
+
+def likely_sentinels(values: np.ndarray) -> list[float]:
+    """The values that are spelled like a sentinel and lie far outside all the others.
+
+    A value is far when the step to the nearest of the others is longer than the stretch that the
+    nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
+    percentages of 0 to 95.
+    """
+    distinct = np.unique(values)
+    is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
+    codes, rest = distinct[is_code], distinct[~is_code]
+    if len(rest) < 2:
+        return []
+    quarter = max(1, len(rest) // 4)
+    low, high = 2 * rest[0] - rest[quarter], 2 * rest[-1] - rest[-1 - quarter]
+    if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
+        low = max(low, -1)
+    return codes[(codes < low) | (codes > high)].tolist()
+
+
+def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
+    """Why a column is skipped, or None. `seen` holds its numbers, or its positions in `levels`."""
+    distinct = len(np.unique(seen))
+    if fixed_type == "skipped":
+        return "as asked"
+    if distinct < 2:
+        return "constant" if distinct else "empty"
+    if np.ptp(seen) < _MIN_RANGE:
+        return f"varies by less than {_MIN_RANGE}"
+    if fixed_type in LEVELLED and distinct > MAX_LEVELS:
+        raise InputError(f"A column of {distinct:,} levels is past the limit of {MAX_LEVELS}.")
+    if fixed_type:
+        return None
+    if levels is None:
+        return "identifier" if distinct == len(seen) and _are_serial(seen) else None
+    if np.mean([bool(_DATE.fullmatch(level)) for level in levels]) >= 0.8:
+        return "dates"
+    if 2 * distinct > len(seen) and np.mean([len(level.split()) for level in levels]) >= 4:
+        return "free text"
+    if distinct > max(2, 0.9 * len(seen)):
+        return "identifier"
+    if distinct > MAX_LEVELS:
+        return f"{distinct:,} levels, past the limit of {MAX_LEVELS}"
+    return None
+
+
+def _are_serial(numbers: np.ndarray) -> bool:
+    """Whether distinct numbers look like identifiers.
+
+    They do if they are whole, and nearly fill their range, rise from row to row, or are long and of
+    one length.
+    """
+    if (numbers % 1).any() or numbers.min() < 0 or len(numbers) < 5:
+        return False
+    spread = (np.ptp(numbers) + 1) / len(numbers)
+    if len(numbers) < 20:
+        return spread == 1
+    lengths = np.floor(np.log10(numbers + 0.5))
+    is_long = 6 <= lengths.min() < 24 and np.mean(lengths == lengths.max()) > 0.85
+    return bool(spread < 3 or (spread < 50 and (np.diff(numbers) > 0).all()) or is_long)

@@ -17,14 +17,12 @@ from kbfactor.core.options import takes
 from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import require_sheet_size
-from kbfactor.tables.imputation import imputers, writing
-from kbfactor.tables.imputation.imputers import Guesses, Regressions, from_draws
-from kbfactor.tables.models.glfm import GLFM
-from kbfactor.tables.reading.columns import Column
-from kbfactor.tables.reading.opening import ParsedTable, open_source
+from kbfactor.tables import imputers, inference, writing
+from kbfactor.tables.imputers import Guesses, Regressions, from_draws
+from kbfactor.tables.inference import working
+from kbfactor.tables.models.nlfm import GLFM
+from kbfactor.tables.reading.columns import Column, ParsedTable, open_source
 from kbfactor.tables.requests import ImputeRequest
-from kbfactor.tables.types import inference
-from kbfactor.tables.types.inference import working
 
 logger = logging.getLogger(__name__)
 

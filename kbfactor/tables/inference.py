@@ -14,13 +14,12 @@ from kbfactor.core.files import new_file, require_free
 from kbfactor.core.options import takes
 from kbfactor.core.progress import progress_bar
 from kbfactor.data.formats.table import TableSource
+from kbfactor.tables.auto import Judge, Weights
 from kbfactor.tables.models import nlfm
-from kbfactor.tables.models.glfm import GLFM
 from kbfactor.tables.models.likelihoods import Cells
-from kbfactor.tables.reading.columns import Column
-from kbfactor.tables.reading.opening import open_source, values_of
+from kbfactor.tables.models.nlfm import GLFM
+from kbfactor.tables.reading.columns import Column, open_source, values_of
 from kbfactor.tables.requests import TableRequest, TypesRequest
-from kbfactor.tables.types.auto import Judge, Weights
 
 _DISCRETE_SPAN = 100  # whole numbers over a wider range are continuous to GLTM
 _ROWS_FOR_K = 1000
@@ -83,7 +82,7 @@ def infer_types(table: TableSource, request: TypesRequest) -> pd.DataFrame:
     """
     random = np.random.default_rng(request.seed)
     if picture := None if request.plot is None else Path(request.plot).expanduser():
-        from kbfactor.tables.types import plots
+        from kbfactor.tables import plots
 
         plots.require_format(picture)
         inputs = [] if isinstance(table, pd.DataFrame) else [Path(table)]

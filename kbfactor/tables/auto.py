@@ -9,16 +9,15 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, logsumexp, softmax
 
-from kbfactor.tables.models.gaussian import inverse_softplus, log_between
-from kbfactor.tables.models.maps import Interval, Map, Positive, Real
-from kbfactor.tables.reading.columns import Column
-from kbfactor.tables.types.ordering import (
+from kbfactor.tables.models.maps import Interval, Map, Positive, Real, inverse_softplus, log_between
+from kbfactor.tables.ordering import (
     Context,
     LevelMeans,
     coded_order,
     has_catch_all,
     stated_order,
 )
+from kbfactor.tables.reading.columns import Column
 
 _TRUSTED_ROWS = 50  # no real column follows a map exactly, so further rows add no evidence
 _TRUSTED_COUNTS = 300

@@ -16,7 +16,7 @@ from scipy.stats import rankdata, skew
 
 from kbfactor.core.choices import LEVELLED
 from kbfactor.core.compiled import THREADS
-from kbfactor.tables.imputation.linear import Linear
+from kbfactor.tables.linear import Linear
 from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.numbers import Style, standard_deviation
 

@@ -16,9 +16,9 @@ from kbfactor.data.formats.files import ending_of, open_bytes, open_text
 from kbfactor.data.formats.table import chosen_sheet
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
+from kbfactor.tables.reading.columns import ParsedTable
 from kbfactor.tables.reading.grid import ROLES
 from kbfactor.tables.reading.numbers import looks_numeric
-from kbfactor.tables.reading.opening import ParsedTable
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _ENDINGS = (*_SEPARATORS, ".xlsx", ".parquet")

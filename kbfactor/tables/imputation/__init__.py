@@ -1,1 +1,0 @@
-"""Filling the empty cells of a table. Start at `impute`."""

@@ -1,1 +1,0 @@
-"""Deciding the statistical type of each column. Start at `inference`."""
