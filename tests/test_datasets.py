@@ -1,9 +1,13 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import as_set, frame, random_splits, write_splits
 
 import kbfactor
+from kbfactor.data.dataset import distinct, find_triples
+from kbfactor.data.index import TripleSet
 from kbfactor.data.named import GEO
 
 
@@ -90,3 +94,26 @@ def test_without_test_keeps_no_trace_of_it(data):
     assert "new_relation" not in visible.relations
     assert len(visible.test) == 0
     assert np.array_equal(visible.valid, data.valid)
+
+
+@pytest.mark.parametrize(
+    "ids", [[0, 1, 2], [-1, 0, 5], [-1, 0, 256, 2**31 - 1], [-(2**31), -1, 0, 2**31 - 1]]
+)
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_triples_are_found_as_in_a_list(ids, count):
+    random = np.random.default_rng(0)
+    among = random.choice(np.array(ids, np.int32), (count, 3))
+    wanted = np.array([*product({*ids, -2, 3, 2**31 - 1}, repeat=3)], np.int32)
+    rows = among.tolist()
+    expected = [rows.index(row) if row in rows else -1 for row in wanted.tolist()]
+    assert find_triples(wanted, among).tolist() == expected
+    assert TripleSet(among).contains(wanted).tolist() == [row in rows for row in wanted.tolist()]
+    assert find_triples(wanted[:0], among).tolist() == []
+    assert distinct(among).tolist() == [row for n, row in enumerate(rows) if row not in rows[:n]]
+
+
+def test_a_dataset_contains_the_facts_of_all_its_splits():
+    data = kbfactor.load_dataset({"train": frame("a r b", "b r c"), "test": frame("a r c")})
+    asked = data.encode(frame("a r b", "a r c", "c r a", "a r nobody"))
+    assert data.contains(asked).tolist() == [True, True, False, False]
+    assert data.with_facts(frame("c r a")).contains(asked).tolist() == [True, True, True, False]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Self
@@ -12,7 +13,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable, tidy
-from kbfactor.data.index import HEAD, RELATION, TAIL, in_order
+from kbfactor.data.index import HEAD, RELATION, TAIL, TripleSet, in_order
 from kbfactor.data.names import Names
 
 logger = logging.getLogger(__name__)
@@ -165,6 +166,14 @@ class Dataset:
         """The triples of all splits."""
         return np.concatenate([self.ids[split] for split in SPLITS])
 
+    def contains(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether any split holds each of the (n, 3) triples of ids, as (n,) flags."""
+        return self._triple_set.contains(triples)
+
+    @cached_property
+    def _triple_set(self) -> TripleSet:
+        return TripleSet(self.known())
+
     def training_facts(self) -> Facts:
         return Facts(self.ids["train"], *_label_counts(self.ids["train"]))
 
@@ -253,7 +262,7 @@ class Dataset:
         ids = distinct(ids[~unmatched])
         return replace(
             self,
-            negatives=ids[find_triples(ids, self.known()) < 0],
+            negatives=ids[~self.contains(ids)],
             unmatched_negatives=rows[unmatched].drop_duplicates() if unmatched.any() else None,
         )
 
@@ -286,14 +295,13 @@ class Dataset:
 
 
 def distinct(triples: np.ndarray) -> np.ndarray:
-    """The triples without repeats, in the order in which they first occur."""
-    return triples[~pd.DataFrame(triples).duplicated().to_numpy()]
+    """Return the (n, 3) triples without repeats, in the order in which they first occur."""
+    return triples.compress(TripleSet(triples).first_occurrences(), axis=0)
 
 
 def find_triples(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Each triple's first position among the others, or -1."""
-    others = pd.DataFrame(among).drop_duplicates().reset_index()
-    return pd.DataFrame(wanted).merge(others, how="left")["index"].fillna(-1).to_numpy(int)
+    """Return the first row of `among`, (m, 3), that equals each row of `wanted`, (n, 3), or -1."""
+    return TripleSet(among).find(wanted)
 
 
 def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Look-ups over triples of ids: the answers to a query, and the partners of an entity."""
+"""Look-ups over triples of ids: whether one is known, a query's answers, an entity's partners."""
 
 import math
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,88 @@ def pair_is_seen(triples: np.ndarray, train: np.ndarray) -> np.ndarray:
     """For each triple, whether some training triple has the same head and tail."""
     seen, wanted = np.sort(pair_keys(train)), pair_keys(triples)
     return seen[np.searchsorted(seen, wanted).clip(max=len(seen) - 1)] == wanted
+
+
+class TripleSet:
+    """Triples of any ids, -1 included, as one sorted key each.
+
+    Building it costs one sort, and looking a triple up costs one binary search.
+    """
+
+    def __init__(self, triples: np.ndarray) -> None:
+        self._ranges = [
+            range(int(column.min(initial=0)), int(column.max(initial=0)) + 1)
+            for column in triples.T
+        ]
+        self._heads = triples[:, HEAD].copy()
+        self._keys = self._keys_of(triples)
+        self._sorted = np.sort(self._keys)
+
+    def contains(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether each of the (n, 3) triples is in the set, as (n,) flags."""
+        return self._search(triples) >= 0
+
+    def find(self, triples: np.ndarray) -> np.ndarray:
+        """Return the first row of the set that equals each of the (n, 3) triples, or -1."""
+        found = self._search(triples)
+        if (is_found := found >= 0).any():
+            found[is_found] = self._first_rows[found[is_found]]
+        return found
+
+    def first_occurrences(self) -> np.ndarray:
+        """Return a flag for each row of the set: whether no earlier row equals it."""
+        if self._is_new_key.all():
+            return np.ones(len(self._keys), bool)
+        is_first = np.zeros(len(self._keys), bool)
+        is_first[self._first_rows[self._is_new_key]] = True
+        return is_first
+
+    @cached_property
+    def _is_new_key(self) -> np.ndarray:
+        """Return whether each sorted key differs from the one before it."""
+        is_new = np.ones(len(self._sorted), bool)
+        is_new[1:] = self._sorted[1:] != self._sorted[:-1]
+        return is_new
+
+    @cached_property
+    def _first_rows(self) -> np.ndarray:
+        """Return the rows in the keys' order. Among equal keys, the earliest row comes first."""
+        rows = np.argsort(self._keys)  # a stable sort would take several times as long
+        starts = np.flatnonzero(self._is_new_key)
+        rows[starts] = np.minimum.reduceat(rows, starts)
+        return rows
+
+    def _search(self, triples: np.ndarray) -> np.ndarray:
+        """Return each triple's first position among the sorted keys, or -1."""
+        found = np.full(len(triples), -1)
+        if not len(self._sorted):
+            return found
+        if len(triples) > 16 * len(self._sorted):  # a small set rules most out by their head alone
+            rows = np.flatnonzero(np.isin(triples[:, HEAD], self._heads))
+            keys = self._keys_of(triples[rows])
+        else:
+            rows = np.arange(len(triples))
+            keys = self._keys_of(triples)
+        order = np.argsort(keys)  # in order, the searches stay in the cache
+        keys = keys[order]
+        positions = np.searchsorted(self._sorted, keys)
+        is_equal = self._sorted.take(positions, mode="clip") == keys
+        found[rows[order]] = np.where(is_equal, positions, -1)
+        return found
+
+    def _keys_of(self, triples: np.ndarray) -> np.ndarray:
+        """Return one key for each triple, which is -1 if an id is outside the set's ranges."""
+        if math.prod(map(len, self._ranges)) >= 2**63:  # no int64 holds them, so bytes are the key
+            return np.ascontiguousarray(triples, np.int64).view("S24").ravel()
+        keys = np.zeros(len(triples), np.int64)
+        is_outside = np.zeros(len(triples), bool)
+        for column, ids in zip(triples.T, self._ranges, strict=True):
+            digits = column.astype(np.int64) - ids.start
+            is_outside |= (digits < 0) | (digits >= len(ids))
+            keys *= len(ids)
+            keys += digits
+        keys[is_outside] = -1
+        return keys
 
 
 class Groups:

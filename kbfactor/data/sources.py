@@ -203,7 +203,7 @@ def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:
         logger.warning(
             "%s: %s of the negatives have a label that no fact has.", data.name, f"{unmatched:,}"
         )
-    if len(both := rows[find_triples(ids, data.known()) >= 0]):
+    if len(both := rows[data.contains(ids)]):
         logger.warning(
             "%s: %s triples are stated both true and false, and count as true. The first is %s.",
             *(data.name, f"{len(both):,}", both.iloc[0].tolist()),

@@ -26,7 +26,7 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
     data = split_by_time(data)
     old, old_places = with_places(earlier)
     old_labels = earlier.decode(old)
-    lacking = find_triples(data.encode(old_labels), data.known()) < 0
+    lacking = ~data.contains(data.encode(old_labels))
     new_count = len(distinct(data.known())) - len(distinct(old[~lacking]))
     # Where the two disagree on whether a triple is true, the newer data wins.
     denied = lacking & (find_triples(old, earlier.encode(data.negative_labels())) >= 0)
