@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from kbfactor.core.budget import Budget
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import one_label, option_names
 from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings
 from kbfactor.core.workers import on_ray
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.locating import is_path
@@ -25,12 +26,36 @@ from kbfactor.data.splits.updating import carry_splits, updated
 from kbfactor.data.verdicts import Verdicts, with_verdicts
 from kbfactor.inference.predictor import Predictor
 from kbfactor.store import folder, run_files
+from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import RunState
-from kbfactor.training import resume as finished
-from kbfactor.training import resume as resuming
+from kbfactor.training import resume
 from kbfactor.training.inheriting import inherited_settings
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A call of `train`, sorted out.
+
+    Attributes:
+        data: The source of the facts, if the call or the unfinished run names one.
+        request: Where the run starts from, and how it is trained.
+        reading: How to read the data.
+        out: The folder of the new run, if it is saved.
+        earlier: The run that `from_run` names.
+        chosen: The settings that the user or the earlier run decided. The preset and the data
+            decide the rest.
+        given: Every argument that the user gave, which is what `--resume` stores and compares.
+    """
+
+    data: Source | None
+    request: TrainRequest
+    reading: ReadOptions
+    out: Path | None
+    earlier: RunState | None
+    chosen: dict[str, Any]
+    given: dict[str, Any]
 
 
 def train(
@@ -59,131 +84,164 @@ def train(
         run = kbfactor.train("geo", out="runs/geo")
         ```
     """
-    options["target"] = one_label("train", "target", options.get("target"))
-    job = TrainRequest(
-        **{name: options.pop(name) for name in option_names(TrainRequest) if name in options}
-    )
-    place = None if job.out is None else Path(job.out).expanduser()
-    overwrite, resume = job.overwrite, job.resume
-    options |= {
-        "data": data,
-        "from_run": job.from_run,
-        "all_facts": job.all_facts or None,
-        "ray": job.ray,
-    }
-    for flag in ("skip_bad_rows", "accept_terms"):
-        options[flag] = options.get(flag) or None
-    request = {name: value for name, value in options.items() if value is not None}
-    if resume:
-        request = resuming.resumed_request(place, request)
-    all_facts = bool(request.get("all_facts"))  # a resumed run may have asked for it
-    not_settings = ("data", "from_run", "all_facts", "ray", *option_names(ReadOptions))
-    given = {name: value for name, value in request.items() if name not in not_settings}
+    job = _job(data, options)
+    request = job.request
+    settings = resolve_settings(**job.chosen)
+    _warn_of_unused_node_data(job.reading, settings)
+    if job.out and request.resume and not request.overwrite and resume.is_finished(job.out):
+        return _finished_run(job, job.out)
 
-    earlier = _earlier(request.get("from_run"), place)
-    settings = inherited_settings(earlier, given) if earlier else given
-    resolved = resolve_settings(**settings)
-    if request.keys() & {"nodes", "attributes"} and (
-        resolved.preset == "instant" or not resolved.has_paths
-    ):
-        logger.warning(
-            "Only a trained model with paths, such as the default, uses node data as evidence. "
-            "This run takes the names and kinds from it."
-        )
-    budget = Budget(resolved.minutes)
+    budget = Budget(settings.minutes)
+    with on_ray(request.ray), ExitStack() as stack:
+        dataset, target, verdicts = _read(job, job.earlier, job.chosen.get("target"))
+        chosen = job.chosen | {"target": target}
+        checkpoint: Checkpoint | None = None
+        staging = None
+        if job.out:
+            stack.enter_context(
+                folder.claimed(job.out, request.overwrite, dataset.inputs, request.resume)
+            )
+            checkpoint = stack.enter_context(
+                resume.kept(job.out, job.given, dataset, budget, request.resume)
+            )
+            staging = stack.enter_context(folder.staged(job.out))
 
-    with ExitStack() as stack:
-        done = None
-        if place and resume and not overwrite and finished.is_finished(place):
-            done = open_run(place)
-            settings.setdefault("target", done.settings["target"])
-        if not done:
-            stack.enter_context(on_ray(request.get("ray")))
-        fallback = earlier.data if earlier else done.data if done else None
-        source = request.get("data", fallback)
-        source, verdicts = _reviewed(source, request, earlier)
-        dataset, settings["target"] = _dataset(source, request, earlier, settings.get("target"))
-        dataset = with_verdicts(dataset, verdicts)
-        if place and done:
-            finished.require_same_request(done._state, place, request, settings, dataset, earlier)
-            return done
-
-        staging = checkpoint = None
-        if place:
-            stack.enter_context(folder.claimed(place, overwrite, dataset.inputs, resume))
-            checkpoint = stack.enter_context(resuming.kept(place, request, dataset, budget, resume))
-            staging = stack.enter_context(folder.staged(place))
-        if resolved.preset == "instant":
+        if settings.preset == "instant":
             from kbfactor.inference.instant import instant_run
 
-            resolved = resolve_settings(**settings)  # with the target's label
             state = instant_run(
-                dataset, resolved, all_facts=all_facts, budget=budget, progress=progress
+                dataset,
+                resolve_settings(**chosen),
+                all_facts=request.all_facts,
+                budget=budget,
+                progress=progress,
             )
         else:
             # Imported this late so that a mistake above does not have to wait for TensorFlow.
             from kbfactor.training.pipeline import Pipeline
 
             pipeline = Pipeline(budget, callbacks, progress, checkpoint)
-            state = pipeline.run(dataset, settings, earlier, all_facts)
-        summary = replace(state.summary, started_from=finished.digest(earlier))
+            state = pipeline.run(dataset, chosen, job.earlier, request.all_facts)
+
+        summary = replace(state.summary, started_from=resume.digest(job.earlier))
         state = state._replace(summary=summary, verdicts=verdicts)
         if staging:
             run_files.write(staging, state, as_keras)
-    return Run(state, place)
+    return Run(state, job.out)
 
 
-def _earlier(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunState | None:
-    if run is None or isinstance(run, Run):
-        return run._state if run else None
+def _job(data: Source | None, options: dict[str, Any]) -> _Job:
+    """Sort the arguments into their classes, with those of an unfinished run that is resumed."""
+    saving = {name: options.pop(name) for name in ("out", "overwrite", "resume") if name in options}
+    out = None if saving.get("out") is None else Path(saving["out"]).expanduser()
+    options |= {"data": data, "target": one_label("train", "target", options.get("target"))}
+    request_names = option_names(TrainRequest)
+    reading_names = option_names(ReadOptions)
+    # A setting may be switched off, but any other switch that is off was simply not given.
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None and not (value is False and name in request_names + reading_names)
+    }
+    if saving.get("resume"):
+        given = resume.resumed_request(out, given)
+
+    chosen = dict(given)
+    source = chosen.pop("data", None)
+    request = TrainRequest(**saving, **_take(chosen, request_names))
+    reading = ReadOptions(**_take(chosen, reading_names))
+    earlier = _earlier_run(request.from_run, out)
+    if earlier:
+        chosen = inherited_settings(earlier, chosen)
+    return _Job(source, request, reading, out, earlier, chosen, given)
+
+
+def _take(options: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Remove the options with these names, and return them."""
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _earlier_run(run: Run | str | os.PathLike[str] | None, out: Path | None) -> RunState | None:
+    if run is None:
+        return None
+    if isinstance(run, Run):
+        return run._state
     path = Path(run).expanduser()
     if out and out.resolve() == path.resolve():
         raise InputError(f"{out} is the input of --from. Choose another folder for the new run.")
     return open_run(path)._state
 
 
-def _reviewed(
-    source: Any, request: dict[str, Any], earlier: RunState | None
-) -> tuple[Any, Verdicts]:
-    """The source of the facts, and the earlier run's verdicts with those of any sheet in it."""
-    if not earlier:
-        return source, Verdicts()
-    options = _read_options(request)
+def _warn_of_unused_node_data(reading: ReadOptions, settings: Settings) -> None:
+    has_node_data = reading.nodes is not None or reading.attributes is not None
+    if has_node_data and (settings.preset == "instant" or not settings.has_paths):
+        logger.warning(
+            "Only a trained model with paths, such as the default, uses node data as evidence. "
+            "This run takes the names and kinds from it."
+        )
+
+
+def _finished_run(job: _Job, out: Path) -> Run:
+    """Return the run in `out`, which `--resume` found finished, if it is the one asked for."""
+    run = open_run(out)
+    target = job.chosen.get("target", run.settings["target"])
+    dataset, target, _ = _read(job, job.earlier or run._state, target)
+    resume.require_same_request(
+        run._state,
+        out,
+        request=job.given,
+        settings=job.chosen | {"target": target},
+        data=dataset,
+        earlier=job.earlier,
+    )
+    return run
+
+
+def _read(
+    job: _Job, fallback: RunState | None, target: str | None
+) -> tuple[Dataset, str | None, Verdicts]:
+    """Return the facts in their splits, the target's label, and the verdicts that they include.
+
+    A job that names no data takes that of the `fallback` run.
+    """
+    source = job.data
+    if source is None:
+        if fallback is None:
+            raise InputError(
+                "Give DATA: a file of triples, a folder of splits, or a name such as geo."
+            )
+        source = fallback.data
+
+    if job.earlier:
+        source, verdicts = _reviewed(source, job.reading, job.earlier)
+        data = updated(read_source(source, job.reading), job.earlier.data)
+        target = data.relation_label(target)
+        if not job.request.all_facts:
+            data = carry_splits(data, job.earlier.data, target)
+    else:
+        verdicts = Verdicts()
+        data = read_source(source, job.reading)
+        target = data.relation_label(target)
+        is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
+        # An instant run fits nothing, so it needs no held-out facts before it takes them all.
+        needs_no_split = job.chosen.get("preset") == "instant" and job.request.all_facts
+        if not (is_split or needs_no_split):
+            data = divide(data, target)
+    return with_verdicts(data, verdicts), target, verdicts
+
+
+def _reviewed(source: Any, reading: ReadOptions, earlier: RunState) -> tuple[Any, Verdicts]:
+    """Return the source of the facts, and the earlier run's verdicts with those of its sheets."""
     parts = source if isinstance(source, list) and source and is_path(source[0]) else [source]
-    if not (sheets := [own for own in parts if is_sheet(own, options)]):
+    sheets = [part for part in parts if is_sheet(part, reading)]
+    if not sheets:
         return source, earlier.verdicts
     from kbfactor.curation.curator import Curator
     from kbfactor.curation.review import review
 
     verdicts, counts = review(
-        Curator(Predictor(earlier)), earlier.verdicts, sheets, options, skips_unknown=True
+        Curator(Predictor(earlier)), earlier.verdicts, sheets, reading, skips_unknown=True
     )
     # A sheet that only rejects has no fact of its own to read.
-    is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, options)
+    is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, reading)
     return earlier.data if is_empty else source, verdicts
-
-
-def _dataset(
-    source: Source | None, request: dict[str, Any], earlier: RunState | None, target: str | None
-) -> tuple[Dataset, str | None]:
-    """The facts in their splits, and the label of the target."""
-    if source is None:
-        raise InputError("Give DATA: a file of triples, a folder of splits, or a name such as geo.")
-    data = read_source(source, _read_options(request))
-    if earlier:
-        data = updated(data, earlier.data)
-    target = data.relation_label(target)
-    if earlier and not request.get("all_facts"):
-        data = carry_splits(data, earlier.data, target)
-    if earlier:
-        return data, target
-    is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
-    # An instant run fits nothing, so it needs no held-out facts before it takes them all.
-    is_split |= request.get("preset") == "instant" and bool(request.get("all_facts"))
-    return data if is_split else divide(data, target), target
-
-
-def _read_options(request: dict[str, Any]) -> ReadOptions:
-    return ReadOptions(
-        **{name: request[name] for name in option_names(ReadOptions) if name in request}
-    )

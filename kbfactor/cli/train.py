@@ -1,8 +1,9 @@
 """`kbfactor train`, with an option for each setting."""
 
-from collections.abc import Callable
+from copy import copy
 from dataclasses import Field, fields
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import click
@@ -10,8 +11,9 @@ import click
 import kbfactor
 from kbfactor.api.requests import TrainRequest
 from kbfactor.cli import options
+from kbfactor.core.options import option_names
 from kbfactor.core.presets import FROM_DATA, PRESETS, resolve_settings
-from kbfactor.core.settings import Settings, value_type
+from kbfactor.core.settings import Settings
 from kbfactor.data.options import ReadOptions
 
 # The sections of `--help`, in order, each with the names of its options' parameters.
@@ -53,36 +55,51 @@ class _GroupedHelp(click.Command):
                     formatter.write_dl(records)
 
 
-def setting_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """An option for each setting. One that is not given stays None, for the preset to fill."""
-    for setting in reversed(fields(Settings)):
-        flag = setting.name.replace("_", "-")
-        choices = setting.metadata.get("choices")
-        command = click.option(
-            f"--{flag}/--no-{flag}" if setting.type is bool else f"--{flag}",
-            type=value_type(setting),
-            default=None,
-            metavar=f"[{'|'.join(choices)}]" if choices else None,
-            help=setting.metadata["help"] + _defaults(setting),
-        )(command)
-    return command
+def _setting_option(setting: Field[Any]) -> options.Decorator:
+    """Return a setting's option. If it is not given it stays None, for the preset to fill."""
+    details: dict[str, Any] = {"default": None, "show_default": False}
+    details |= {"help": setting.metadata["help"] + _defaults(setting)}
+    if choices := setting.metadata.get("choices"):
+        # `resolve_settings` checks the choice, since its message offers the nearest one.
+        details |= {"type": str, "metavar": f"[{'|'.join(choices)}]"}
+    if setting.type is bool:
+        setting = copy(setting)
+        both_flags = f"{setting.name}/--no-{setting.name}"
+        setting.metadata = MappingProxyType({**setting.metadata, "flag": both_flags})
+    return options.option_for(setting, **details)
 
 
 def _defaults(setting: Field[Any]) -> str:
+    """Return a note of the setting's default under each preset, for its help."""
     if setting.default is None or setting.name == "preset":
         return ""
     fast, ijcai = (
         "from the data" if setting.name in FROM_DATA[preset] else PRESETS[preset].get(setting.name)
         for preset in ("fast", "ijcai")
     )
-    shown = {"fast": fast, "default" if fast is None else "paper": setting.default, "ijcai": ijcai}
-    return f"  [{'; '.join(f'{name}: {own}' for name, own in shown.items() if own is not None)}]"
+    by_preset = {"fast": fast, "default" if fast is None else "paper": setting.default}
+    by_preset["ijcai"] = ijcai
+    shown = [f"{preset}: {value}" for preset, value in by_preset.items() if value is not None]
+    return f"  [{'; '.join(shown)}]"
+
+
+def _default_folder(data: str | list[str], model: str) -> str:
+    """Return runs/DATA-MODEL, where DATA is named after its first part."""
+    first = data[0] if isinstance(data, list) else data
+    path = Path(first).expanduser()
+    if path.is_dir():
+        name = path.resolve().name
+    elif path.exists():
+        name = path.name
+    else:
+        name = first.lower()
+    return f"runs/{name.partition('.')[0]}-{model}"
 
 
 @click.command(cls=_GroupedHelp)
 @click.argument("data", nargs=-1, callback=options.one_or_list)
 @options.options_of(TrainRequest, ReadOptions)
-@setting_options
+@options.together(*map(_setting_option, fields(Settings)))
 @options.plugins
 @options.quiet
 @options.as_json
@@ -107,13 +124,8 @@ def train(
     if out is None:
         if data is None or choices["from_run"]:
             raise click.UsageError("Give DATA. With --from, or to resume without DATA, give --out.")
-        model = resolve_settings(**{s.name: choices[s.name] for s in fields(Settings)}).model
-        first = data[0] if isinstance(data, list) else data
-        path = Path(first).expanduser()
-        name = (
-            path.resolve().name if path.is_dir() else path.name if path.exists() else first.lower()
-        )
-        out = f"runs/{name.partition('.')[0]}-{model}"
+        settings = resolve_settings(**{name: choices[name] for name in option_names(Settings)})
+        out = _default_folder(data, settings.model)
     run = kbfactor.train(data, out=out, progress=not quiet, **choices)
     if as_json:
         output.print_json({"out": out, **run.summary})

@@ -5,8 +5,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from kbfactor.core.errors import InputError, require_known
-from kbfactor.core.options import checked
-from kbfactor.core.settings import BASELINES, PATHS, Settings, split_sum, value_type
+from kbfactor.core.options import checked, value_type
+from kbfactor.core.settings import BASELINES, PATHS, Settings, split_sum
 
 # Each preset's departures from the defaults of `Settings`. The two `sizing` modules set
 # those that `FROM_DATA` names.

@@ -1,7 +1,6 @@
 """Every setting of a run. The command line's options are made from these fields."""
 
-from dataclasses import Field, dataclass
-from typing import Any, get_args
+from dataclasses import dataclass
 
 from kbfactor.core.choices import SIDES
 from kbfactor.core.options import option
@@ -32,6 +31,7 @@ class Settings:
     minutes: float | None = option(
         None,
         "A time budget. The best model so far is kept, and fast does more in a long one.",
+        kind=float,
         above=0,
     )
     joint: str | None = option(
@@ -41,7 +41,10 @@ class Settings:
         choices=("as", "al", "ral"),
     )
     penalty: float | None = option(
-        None, "The weight of ral's penalty. By default it is picked on validation.", least=0
+        None,
+        "The weight of ral's penalty. By default it is picked on validation.",
+        kind=float,
+        least=0,
     )
     batch_penalty: bool = option(
         False, "Apply ral's penalty to F as --l2 is applied, and not to F's whole tables."
@@ -72,7 +75,11 @@ class Settings:
     )
     negatives: int = option(200, "Negatives in each list.", least=1, most=100_000)
     pair_negatives: int | None = option(
-        None, "F's own count of negatives, under --joint al or ral.", least=1, most=100_000
+        None,
+        "F's own count of negatives, under --joint al or ral.",
+        kind=int,
+        least=1,
+        most=100_000,
     )
     fresh_negatives: bool = option(False, "Draw the negatives in each epoch, and not once.")
     filter_negatives: bool = option(True, "Never corrupt a triple into a training fact.")
@@ -97,7 +104,10 @@ class Settings:
     initial_accumulator: float = option(0.0, "Where AdaGrad's sums of squares start.", least=0)
     epsilon: float = option(1e-8, "Added to the root in AdaGrad's step.", above=0)
     clip_norm: float | None = option(
-        None, "Scale a step's gradient down to this norm. It takes a slower step.", above=0
+        None,
+        "Scale a step's gradient down to this norm. It takes a slower step.",
+        kind=float,
+        above=0,
     )
     check_every: int = option(
         5, "Epochs between checks on validation; 0 makes none, and keeps the last epoch.", least=0
@@ -142,6 +152,7 @@ class Settings:
         None,
         "Train with the entities cut into this many parts, of which a task holds two. With --ray, "
         "the default follows from the nodes' memory and cores.",
+        kind=int,
         least=1,
         most=1024,
     )
@@ -168,11 +179,6 @@ class Settings:
     def scorers(self) -> list[str]:
         """The parts of the Keras model. Paths alone leave the rest in order of frequency."""
         return [part for part in split_sum(self.model) if part != PATHS] or ["mfreq-relation"]
-
-
-def value_type(setting: Field[Any]) -> Any:
-    """Return the type of a setting's value. Some are None until the model or the data decides."""
-    return (get_args(setting.type) or [setting.type])[0]
 
 
 def split_sum(name: str) -> list[str]:

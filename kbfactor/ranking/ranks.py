@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -182,9 +181,16 @@ def rank_triples(
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
         rivals = _Rivals(len(visible.entities), known, answers, partners, own_scores, counter)
         counts = np.empty((len(triples), 3), np.int64)
-        how = not (partners or counter), bool(counter)
-        for positions, own in reduced_blocks(data, score, triples, side, rivals.in_block, *how):
-            counts[positions] = own
+        for positions, block_counts in reduced_blocks(
+            data,
+            score,
+            triples,
+            side,
+            rivals.in_block,
+            merge_repeats=not (partners or counter),
+            on_device=bool(counter),
+        ):
+            counts[positions] = block_counts
         metrics = query_metrics(counts[:, 0], counts[:, 1], ties)
         frames.append(data.decode(triples).assign(side=side, pair_seen=seen, **metrics))
     return pd.concat(frames, ignore_index=True)
@@ -217,9 +223,8 @@ class _Rivals(NamedTuple):
 def scored_blocks(
     data: Dataset, score: ScoreBlock, triples: np.ndarray, side: str
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
-    """Blocks of bounded size: some triples' positions, each one's row, the queries, the scores."""
-    work = partial(_score_block, data, score, side, False, lambda *block: block)
-    return map(work, _blocks(data, triples, side, merge_repeats=True))
+    """Yield what `reduced_blocks` would hand to `reduce`. The scores stay in this process."""
+    return reduced_blocks(data, score, triples, side, lambda *block: block, mapper=map)
 
 
 def reduced_blocks(
@@ -228,12 +233,28 @@ def reduced_blocks(
     triples: np.ndarray,
     side: str,
     reduce: Callable[..., Result],
+    *,
     merge_repeats: bool = True,
     on_device: bool = False,
+    mapper: Callable[..., Iterator[Result]] = parallel_map,
 ) -> Iterator[Result]:
-    """`reduce` of each of the `scored_blocks`. Each is a task, so only its result has to travel."""
-    work = partial(_score_block, data, score, side, on_device, reduce)
-    return parallel_map(work, _blocks(data, triples, side, merge_repeats))
+    """Score the triples' queries in blocks of bounded size, and yield `reduce` of each block.
+
+    `reduce` is given the positions (n,) of the block's triples, each one's row (n,) in the scores,
+    the `Queries`, and the scores (queries, entities). By default each block is a task for the
+    current workers, so only its result has to travel. With `on_device`, the scores are left as
+    `score` returns them.
+    """
+
+    def work(block: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Result:
+        positions, rows, asked = block
+        queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
+        scores = score(queries)
+        if not on_device:
+            scores = _as_array(scores, (len(queries), len(data.entities)))
+        return reduce(positions, rows, queries, scores)
+
+    return mapper(work, _blocks(data, triples, side, merge_repeats))
 
 
 def _blocks(
@@ -250,27 +271,16 @@ def _blocks(
         yield positions, rows, asked
 
 
-def _score_block(
-    data: Dataset,
-    score: ScoreBlock,
-    side: str,
-    on_device: bool,
-    reduce: Callable[..., Result],
-    block: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> Result:
-    positions, rows, asked = block
-    queries = Queries(side, asked[:, SIDE_COLUMNS[side][0]], asked[:, RELATION], data)
-    scores = score(queries)
-    if not on_device:
-        if (scores := np.asarray(scores)).shape != (len(queries), len(data.entities)):
-            raise InputError(
-                f"The scores have shape {scores.shape}. Give a row for each query and a column "
-                f"for each entity: {(len(queries), len(data.entities))}."
-            )
-        # Never narrowed: rounding would make ties.
-        dtype = np.float32 if scores.dtype == np.float32 else np.float64
-        scores = np.ascontiguousarray(scores, dtype)
-    return reduce(positions, rows, queries, scores)
+def _as_array(scores: Any, shape: tuple[int, int]) -> np.ndarray:
+    """Return the scores as a contiguous array of floats, which must have this shape."""
+    scores = np.asarray(scores)
+    if scores.shape != shape:
+        raise InputError(
+            f"The scores have shape {scores.shape}. Give a row for each query and a column "
+            f"for each entity: {shape}."
+        )
+    # Never narrowed: rounding would make ties.
+    return np.ascontiguousarray(scores, np.float32 if scores.dtype == np.float32 else np.float64)
 
 
 def block_size(data: Dataset) -> int:

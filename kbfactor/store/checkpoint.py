@@ -5,42 +5,50 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from kbfactor.core.budget import Budget
 from kbfactor.core.errors import InputError
+from kbfactor.core.files import atomic_file
 
 FOLDER = ".kbfactor.checkpoint"
 _NOTES = "notes.json"
 
 
 class Checkpoint:
-    """`notes` are small and go into JSON. Each fit has a file of arrays, which is not a pickle."""
+    """The checkpoint of one run: small `notes` in JSON, and a file of arrays for each fit."""
 
     def __init__(self, run: Path, budget: Budget, notes: dict[str, Any]) -> None:
-        self._folder, self._budget, self.notes = run / FOLDER, budget, notes
+        self._folder = run / FOLDER
+        self._budget = budget
+        self.notes = notes
         self._folder.mkdir(exist_ok=True)
         budget.charge(notes.get("seconds", 0.0))
         self.note()
 
     def note(self, **notes: Any) -> None:
+        """Add to the notes, and save them with the time spent so far."""
         self.notes |= notes | {"seconds": self._budget.spent}
-        with _replacing(self._folder / _NOTES) as file:
-            file.write(json.dumps(self.notes).encode())
+        with atomic_file(self._folder / _NOTES) as path:
+            path.write_text(json.dumps(self.notes))
 
     def save(self, fit: str, state: dict[str, Any]) -> None:
-        """A value is a list of arrays, or else anything that JSON holds."""
-        lists = {name: own for name, own in state.items() if _holds_arrays(own)}
-        arrays = {f"{name} {n}": a for name, own in lists.items() for n, a in enumerate(own)}
-        rest = json.dumps({name: own for name, own in state.items() if name not in lists})
-        with _replacing(self._folder / f"{fit}.npz") as file:
-            np.savez(file, rest=np.frombuffer(rest.encode(), np.uint8), **arrays)
+        """Save a fit's state, whose values are lists of arrays or anything that JSON holds."""
+        arrays = {}
+        rest = {}
+        for name, value in state.items():
+            if _holds_arrays(value):
+                arrays |= {f"{name} {number}": array for number, array in enumerate(value)}
+            else:
+                rest[name] = value
+        with atomic_file(self._folder / f"{fit}.npz") as path:
+            np.savez(path, rest=np.frombuffer(json.dumps(rest).encode(), np.uint8), **arrays)
         self.note()
 
     def load(self, fit: str, convert: Callable[..., Any] = np.asarray) -> dict[str, Any] | None:
-        """Each array goes through `convert` as it is read."""
+        """Return a fit's saved state, or None. Each array goes through `convert` as it is read."""
         path = self._folder / f"{fit}.npz"
         if not path.exists():
             return None
@@ -53,6 +61,7 @@ class Checkpoint:
 
 
 def read_notes(run: Path) -> dict[str, Any] | None:
+    """Return the notes of an unfinished run, or None if the folder holds none."""
     path = run / FOLDER / _NOTES
     if not path.exists():
         return None
@@ -62,6 +71,7 @@ def read_notes(run: Path) -> dict[str, Any] | None:
 
 
 def has_progress(run: Path) -> bool:
+    """Return whether any fit of the run has saved an epoch."""
     return any((run / FOLDER).glob("*.npz"))
 
 
@@ -71,17 +81,6 @@ def discard(run: Path) -> None:
 
 def _holds_arrays(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], np.ndarray)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_suffix(".partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -11,20 +11,27 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from kbfactor.core.errors import InputError
-from kbfactor.core.files import made
+from kbfactor.core.files import atomic_file, atomic_files, made
 from kbfactor.store import checkpoint
 
 logger = logging.getLogger(__name__)
 
-MANIFEST, MODEL_FILE, PATHS_FILE = "run.json", "model.keras", "paths.h5"
-LABELS_FILE, SPLITS_FILE, HISTORY_FILE = "labels.json", "splits.h5", "history.json"
-NODES_FILE, VERDICTS_FILE = "nodes.h5", "verdicts.json"
+MANIFEST = "run.json"
+MODEL_FILE = "model.keras"
+PATHS_FILE = "paths.h5"
+LABELS_FILE = "labels.json"
+SPLITS_FILE = "splits.h5"
+HISTORY_FILE = "history.json"
+NODES_FILE = "nodes.h5"
+VERDICTS_FILE = "verdicts.json"
 FORMAT_NAME = "kbfactor run"
-_LOCK, _STAGING = ".kbfactor.lock", ".kbfactor.partial"
+_LOCK = ".kbfactor.lock"
+_STAGING = ".kbfactor.partial"
 _IGNORED = {_LOCK, _STAGING, checkpoint.FOLDER, ".DS_Store"}
 
 
 def is_run(folder: Path) -> bool:
+    """Return whether the folder has the manifest of a run."""
     try:
         return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT_NAME
     except (OSError, ValueError, LookupError, TypeError):
@@ -52,7 +59,7 @@ def claimed(
 
 @contextmanager
 def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
-    """It waits so many `seconds` for another process to finish."""
+    """Hold the folder's lock, after waiting at most `seconds` for another process to free it."""
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(timeout=seconds)
@@ -68,46 +75,46 @@ def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """A place for a run's files, which move into the claimed `folder` if the block succeeds.
+    """Yield a folder for a run's files, which move into the claimed `folder` if the block succeeds.
 
     Otherwise all is left as it was. Files that a user added to an earlier run are kept.
     """
-    staging = folder / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)  # left by a killed process
-    try:
-        staging.mkdir()
+    obsolete = {PATHS_FILE, NODES_FILE, VERDICTS_FILE}  # the new run may lack these
+    with atomic_files(
+        folder, obsolete=obsolete, marker=MANIFEST, staging=folder / _STAGING
+    ) as staging:
         yield staging
-        # The manifest goes first and comes last, so two runs' files never open as one.
-        for name in (MANIFEST, PATHS_FILE, NODES_FILE):
-            (folder / name).unlink(missing_ok=True)
-        _set_verdicts_aside(folder, staging)
-        for path in sorted(staging.iterdir(), key=lambda path: path.name == MANIFEST):
-            path.replace(folder / path.name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        old = folder / VERDICTS_FILE
+        new = staging / VERDICTS_FILE
+        if old.exists() and new.exists() and new.read_bytes() == old.read_bytes():
+            new.unlink()  # so the verdicts never leave the folder, even for a moment
+            obsolete.remove(VERDICTS_FILE)
+        elif old.exists():
+            _keep_a_copy(old)
 
 
-def _set_verdicts_aside(folder: Path, staging: Path) -> None:
-    """A curator's work outlasts the run that is replaced."""
-    old, new = folder / VERDICTS_FILE, staging / VERDICTS_FILE
-    if old.exists() and not (new.exists() and new.read_bytes() == old.read_bytes()):
-        places = (folder / f"earlier-verdicts-{n}.json" for n in count(1))
-        kept = old.rename(next(path for path in places if not path.exists()))
-        logger.warning("The replaced run's verdicts are in %s, which `review` can read.", kept)
+def _keep_a_copy(verdicts: Path) -> None:
+    """Copy the verdicts of a run that is being replaced, since a curator's work must outlast it."""
+    paths = (verdicts.with_name(f"earlier-verdicts-{number}.json") for number in count(1))
+    copy = next(path for path in paths if not path.exists())
+    with atomic_file(copy) as staged_copy:
+        shutil.copyfile(verdicts, staged_copy)
+    logger.warning("The replaced run's verdicts are in %s, which `review` can read.", copy)
 
 
 def may_be_run(path: Path) -> bool:
-    """Whether it is a run, however damaged or unfinished, rather than data."""
+    """Return whether a path is a run, however damaged or unfinished, rather than data."""
     return any((path / name).exists() for name in (MANIFEST, MODEL_FILE, checkpoint.FOLDER))
 
 
 def _holds_run(folder: Path) -> bool:
-    """A run whose manifest is damaged is still told by its other files."""
+    """Return whether the folder holds a run, even one whose manifest is damaged."""
     names = MANIFEST, MODEL_FILE, LABELS_FILE, SPLITS_FILE, HISTORY_FILE
     return is_run(folder) or all((folder / name).is_file() for name in names)
 
 
 def _check_ours(folder: Path, inputs: Collection[Path]) -> None:
+    """Raise an error if the folder holds an input, or files that are no run's."""
     for source in inputs:
         if source.is_relative_to(folder.resolve()):
             raise InputError(

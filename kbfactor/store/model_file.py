@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 import pyarrow as pa
 
+from kbfactor.core.files import atomic_file
 from kbfactor.reranker.embeddings.interface import VectorTable
 from kbfactor.reranker.embeddings.model import ArrayModel, Members, scorer_configs
 from kbfactor.reranker.embeddings.pairs import PairCounts
@@ -65,12 +66,11 @@ def align(path: Path) -> None:
     # As the first member, the weights follow a header of 30 bytes, their name, and 20 for ZIP64.
     first = ZipInfo(_WEIGHTS)
     first.extra = struct.pack("<HHH", _PADDING_ID, 2, 0)
-    with ZipFile(path) as old, ZipFile(partial := path.with_suffix(".partial"), "w") as new:
+    with atomic_file(path) as staged, ZipFile(path) as old, ZipFile(staged, "w") as new:
         with old.open(_WEIGHTS) as source, new.open(first, "w", force_zip64=True) as target:
             shutil.copyfileobj(source, target, 2**24)
         for name in sorted({*old.namelist()} - {_WEIGHTS}):
             new.writestr(name, old.read(name))
-    partial.replace(path)
 
 
 def _mapped_weights(path: Path) -> np.ndarray | None:
