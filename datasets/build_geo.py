@@ -31,7 +31,7 @@ Fact = tuple[Entity, str, Entity]
 
 
 def plain(name: str) -> str:
-    """A name's letters alone: GeoNames spells a capital in ASCII, and its city with accents."""
+    """Return a name's plain letters: GeoNames spells a capital, but not its city, in ASCII."""
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalpha())
 
 
@@ -45,7 +45,7 @@ def find_capital(country: Record, cities: list[Record]) -> Record | None:
 
 
 def languages(country: Record) -> list[str]:
-    """The country's languages that CLDR has an English name for."""
+    """Return the country's languages that CLDR has an English name for."""
     codes = dict.fromkeys(tag.split("-")[0] for tag in country["languages"].split(","))
     return [ENGLISH.languages[code] for code in codes if code in ENGLISH.languages]
 
@@ -74,7 +74,7 @@ def country_facts(country: Record, countries: dict[str, Record]) -> Iterator[Fac
 
 
 def unique_labels(entities: set[Entity]) -> dict[Entity, str]:
-    """Names as they are; in a clash, all but a country add what tells them apart."""
+    """Return each entity's name. In a clash, all but a country add what tells them apart."""
     by_name = Counter(entity.name for entity in entities)
     by_kind = Counter((entity.kind, entity.name) for entity in entities)
 
@@ -110,14 +110,19 @@ def attributes(country: Record, countries: dict[str, Record]) -> Record:
 
 
 def places(countries: dict[str, Record], continents: dict[str, Record]) -> dict[Entity, Record]:
-    """Latitudes and longitudes. A country lies at the mean of its towns, and not at its capital."""
+    """Return latitudes and longitudes. A country lies at the mean of its towns."""
     found = {
-        Entity("continent", own["name"]): {"latitude": own["lat"], "longitude": own["lng"]}
-        for own in continents.values()
+        Entity("continent", continent["name"]): {
+            "latitude": continent["lat"],
+            "longitude": continent["lng"],
+        }
+        for continent in continents.values()
     }
     for country in countries.values():
         capital = find_capital(country, country["cities"])
-        for city in sorted(country["cities"], key=lambda own: (own is capital, own["population"])):
+        for city in sorted(
+            country["cities"], key=lambda city: (city is capital, city["population"])
+        ):
             found[Entity("city", city["name"], country["name"])] = city
         if country["cities"]:
             north, east = np.radians([[c["latitude"], c["longitude"]] for c in country["cities"]]).T

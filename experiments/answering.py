@@ -1,8 +1,7 @@
 """`make bench-answers`: how quickly a run answers, and how well it names a pair's relation."""
 
-import os
-import platform
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -10,24 +9,23 @@ from time import perf_counter
 
 import click
 import numpy as np
-import pages
 import pandas as pd
-from entries import cost_of, measured
+from costs import cost_of, measured
+from entries import default_run
+from pages import table
+from records import FOLDER, Report, reported
 
 import kbfactor
 
-ROOT = Path(__file__).parent.parent
-_QUESTIONS, _PAIRS, _REPEATS, _SMALL = 1000, 500, 3, 10_000
+_QUESTIONS = 1000
+_PAIRS = 500
+_REPEATS = 3
+_SMALL = 10_000  # facts
 
 
-@click.command()
-@click.option("--run", "folder", type=Path, default=ROOT / "runs/answering", help="It is kept.")
-@click.option("--data", default="fb15k-237", help="What to train on, if the run is not there.")
-@click.option("--out", type=Path, default=ROOT / "experiments/results/answering.md")
-@click.option("--machine", default=platform.machine(), help="The processor, to name on the page.")
-def main(folder: Path, data: str, out: Path, machine: str) -> None:
-    if not (folder / "run.json").exists():
-        measured("train", data, "--out", folder, "--resume")
+def measure(folder: Path | None, data: str) -> str:
+    """Return the section of a run: its times, and how well it names a relation."""
+    folder = folder or default_run(data)
     run = kbfactor.load(folder)
     facts = run.data.test.sample(min(_QUESTIONS, len(run.data.test)), random_state=0)
     questions = facts.copy()
@@ -57,26 +55,23 @@ def main(folder: Path, data: str, out: Path, machine: str) -> None:
                 measured(*given) for _ in range(_REPEATS)
             ]
     rows = [
-        [name, f"{median(x['seconds'] for x in own):.1f}", f"{1000 * own[-1]['peak_gb']:,.0f}"]
-        for name, own in costs.items()
+        [
+            name,
+            f"{median(x['seconds'] for x in repeats):.1f}",
+            f"{1000 * repeats[-1]['peak_gb']:,.0f}",
+        ]
+        for name, repeats in costs.items()
     ]
     started = perf_counter()
     run.predict_many(questions)
     rows.append(["Run.predict_many, the same questions", f"{perf_counter() - started:.1f}", ""])
 
-    table = pages.table(["", "seconds", "peak MB"], rows)
-    text = (
-        f"# Answering\n\nMade by `make bench-answers`, with a run of {run.settings['model']} on "
-        f"{run.data.name}, on {os.cpu_count()} cores of {machine}. A command's time is from the "
-        f"start of Python, with numba's cache filled, and is the median of {_REPEATS}. Each "
-        f"question gets ten answers.\n\n{table}\n\n{_relations(run)}\n"
-    )
-    out.write_text(text, encoding="utf-8")
-    click.echo(text)
+    title = f"## {run.settings['model']} on {run.data.name}"
+    return "\n\n".join([title, table(["", "seconds", "peak MB"], rows), _relations(run)])
 
 
 def _dense_part(facts: pd.DataFrame) -> pd.DataFrame:
-    """The facts among some random entities. A sample of facts would have hardly any paths."""
+    """Return the facts among some random entities, since a sample of facts has few paths."""
     ends, labels = pd.factorize(facts[["head", "tail"]].to_numpy().ravel())
     turns = np.random.default_rng(0).permutation(len(labels))[ends].reshape(-1, 2)
     return facts.iloc[np.argsort(turns.max(axis=1), kind="stable")[:_SMALL]]
@@ -94,6 +89,20 @@ def _relations(run: kbfactor.Run) -> str:
         f"Asked which relation links the head and the tail of {len(facts):,} test facts, the run "
         f"puts the right one first for {np.mean(firsts['is_true']):.1%} of them, in "
         f"{1000 * seconds / len(facts):.0f} ms a question."
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--run", "folder", type=FOLDER, help="A run to ask, in place of training one.")
+@click.option("--data", default="fb15k-237", show_default=True, help="What the run is trained on.")
+@reported("answering", "bench-answers")
+def main(report: Report, folder: Path | None, data: str) -> None:
+    report.measure_afresh(data, partial(measure, folder, data))
+    report.write_page(
+        "# Answering",
+        "A command's time is from the start of Python, with numba's cache filled, and is the "
+        f"median of {_REPEATS}. Each question gets ten answers.",
+        *report.figures().values(),
     )
 
 

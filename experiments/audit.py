@@ -7,12 +7,11 @@ from time import perf_counter
 import click
 import numpy as np
 import pandas as pd
-from command import FOLDER, ROOT, write_sections
 from pages import table
 from planting import false_facts
+from records import Report, reported
 
 import kbfactor
-from kbfactor.cli import quiet_tensorflow
 
 _NOISE = 0.05  # of the mixture
 _CASES = [("wn18rr", "random"), ("fb15k-237", "random"), ("fb15k-237", "typed")]
@@ -21,12 +20,13 @@ _RAW = {"model": "complex", "dim": 50, "epochs": 4}
 
 
 def false_shares(ranked: pd.DataFrame, false: pd.DataFrame, total: int) -> list[float]:
-    """In the top 1% and the top 5% of `total` facts."""
+    """Return the share of false facts in the top 1% and the top 5% of `total` facts."""
     is_false = ranked.merge(false.assign(false=True), how="left")["false"].notna()
     return [float(is_false[: round(share * total)].mean()) for share in (0.01, _NOISE)]
 
 
-def measure(name: str, noise: str, seed: int, work: Path) -> str:
+def measure(name: str, noise: str, seed: int, work: Path) -> list[str]:
+    """Return the row of one graph with one kind of noise."""
     data = kbfactor.load_dataset(name)
     true = data.decode(data.known()).drop_duplicates()
     if noise == "labelled":
@@ -41,34 +41,37 @@ def measure(name: str, noise: str, seed: int, work: Path) -> str:
     seconds = perf_counter() - started
 
     run = kbfactor.train(mixture, **_RAW, check_every=0, calibrate=False, progress=False)  # type: ignore[arg-type]
-    scores = np.concatenate([run.model(own) for own in np.array_split(run.data.ids["train"], 20)])
+    scores = np.concatenate(
+        [run.model(block) for block in np.array_split(run.data.ids["train"], 20)]
+    )
     lowest = run.data.train.iloc[np.argsort(scores)]
-    figures = (false_shares(own, false, len(mixture["train"])) for own in (doubts, lowest))
-    cells = [name, noise, *("{:.2f} / {:.2f}".format(*own) for own in figures), f"{seconds:.0f}"]
-    return table(cells, []).splitlines()[0]
+    figures = (false_shares(ranked, false, len(mixture["train"])) for ranked in (doubts, lowest))
+    return [
+        name,
+        noise,
+        *("{:.2f} / {:.2f}".format(*shares) for shares in figures),
+        f"{seconds:.0f}",
+    ]
 
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, help="Of the planted errors.")
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/audit", help="For the finished parts.")
-def main(seed: int, out: Path, runs: Path) -> None:
-    quiet_tensorflow()
-    opening = [
+@reported("audit")
+def main(report: Report, seed: int) -> None:
+    for name, noise in _CASES:
+        report.measure(f"{name}, {noise}", partial(measure, name, noise, seed), [seed])
+    header = ["data", "noise", "audit", "raw score", "seconds of audit"]
+    report.write_page(
         "# Finding wrong facts",
-        "Made by `make audit`. All splits are pooled, and false facts are added until they are 5% "
+        "All splits are pooled, and false facts are added until they are 5% "
         "of the graph. A figure is the share of false facts in the top 1% / 5% of the list. Random "
         "noise follows CAGED, whose own log (github.com/Qing145/CAGED) gives .81 to .88 / .49 to "
-        ".51 on WN18RR. Typed noise replaces one end by an entity that takes that place elsewhere. "
+        ".51 on WN18RR. Typed noise replaces one end by an entity that has that role elsewhere. "
         "The labelled facts are CoDEx-S's `test_negatives`, which its authors labelled false. The "
         "raw score lists the lowest scores of a small ComplEx (50 dimensions, 4 epochs) that "
         "trained on the same mixture.",
-        table(["data", "noise", "audit", "raw score", "seconds of audit"], [], labels=2),
-    ]
-    parts = {
-        f"{name}-{noise}-{seed}": partial(measure, name, noise, seed) for name, noise in _CASES
-    }
-    write_sections(out / "audit.md", opening, dict(parts), runs, gap="\n")
+        table(header, report.figures().values(), labels=2),
+    )
 
 
 if __name__ == "__main__":

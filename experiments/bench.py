@@ -4,31 +4,41 @@ Each job has a process of its own, so that its peak memory is its own. The jobs 
 several rounds, so that a busy spell on the machine falls on all of them.
 """
 
+import json
 import multiprocessing
 import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-from cells import peak_gb
+from costs import peak_gb
+from pages import table
+from records import Report, reported
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
-from kbfactor.core.settings import Settings
+from kbfactor.core.presets import resolve_settings
 
-RESULTS = Path(__file__).with_name("results") / "bench.csv"
-PAPER = Settings()
+PAPER = resolve_settings(preset="paper")
 Speeds = dict[str, float]
+_COLUMNS = {
+    "data": ("data", "{}"),
+    "job": ("job", "{}"),
+    "triples_per_second": ("triples a second", "{:,}"),
+    "times_plain": ("times plain", "{:.1f}"),
+    "queries_per_second": ("queries a second", "{:,}"),
+    "share_of_product": ("share of the product", "{:.0%}"),
+    "peak_gb": ("peak GB", "{:.1f}"),
+}
 
 
 def plain_step(xla: bool) -> Speeds:
-    """DistMult on FB15K-237 as one would first write it: gather the negatives, then einsum."""
+    """Time DistMult on FB15K-237 as one would first write it: gather negatives, then einsum."""
     # At its best: with neither of these, this step is under half as fast.
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPU_ALLOCATOR_USE_BFC="true")
     import tensorflow as tf
@@ -50,9 +60,9 @@ def plain_step(xla: bool) -> Speeds:
                 scores = tf.einsum("bd,bkd->bk", query, tf.gather(entities, false))
                 loss += tf.reduce_mean(tf.reduce_logsumexp(scores, axis=1))
         gradients = map(tf.convert_to_tensor, tape.gradient(loss, tables))
-        for table, accumulator, gradient in zip(tables, accumulators, gradients, strict=True):
+        for weights, accumulator, gradient in zip(tables, accumulators, gradients, strict=True):
             root = tf.sqrt(accumulator.assign_add(gradient**2)) + PAPER.epsilon
-            table.assign_sub(PAPER.learning_rate * gradient / root)
+            weights.assign_sub(PAPER.learning_rate * gradient / root)
         entities.assign(tf.math.l2_normalize(entities, axis=1))
         return loss
 
@@ -75,7 +85,7 @@ def train_and_rank(name: str, model: str, epochs: int = 5, kernel: str = "tuned"
 
 
 def matrix_product(name: str) -> Speeds:
-    """Ranking's product alone, at its best: NumPy, a large block, and no allocation."""
+    """Time ranking's product alone, at its best: NumPy, a large block, and no allocation."""
     entity_count, block = len(kbfactor.load_dataset(name).entities), 1000
     random = np.random.default_rng(0)
     queries = random.standard_normal((block, PAPER.dim), np.float32)
@@ -92,7 +102,8 @@ def seconds_of(work: Callable[[], object], repeats: int) -> float:
     return (perf_counter() - started) / repeats
 
 
-PLAIN, PRODUCT = "plain TensorFlow", "matrix product alone"
+PLAIN = "plain TensorFlow"
+PRODUCT = "matrix product alone"
 JOBS: dict[tuple[str, str], Callable[[], Speeds]] = {
     ("fb15k-237", PLAIN): partial(plain_step, xla=False),
     ("fb15k-237", f"{PLAIN} under XLA"): partial(plain_step, xla=True),
@@ -115,15 +126,10 @@ def measure(job: tuple[str, str]) -> Speeds:
     return {**speeds, "peak_gb": peak_gb()}
 
 
-@click.command()
-@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-def main(rounds: int) -> None:
-    """Needs about 12 GB, for the plain step."""
-    try:
-        for name in {name for name, _ in JOBS}:
-            kbfactor.load_dataset(name)
-    except kbfactor.InputError as error:
-        raise click.ClickException(str(error)) from None
+def medians(rounds: int) -> list[dict[str, Any]]:
+    """Return a row for each job, with its median speeds and their ratios to the baselines."""
+    for name in {name for name, _ in JOBS}:
+        kbfactor.load_dataset(name)  # so that no job waits for a download
     rows = []
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
@@ -135,23 +141,42 @@ def main(rounds: int) -> None:
                 click.echo(f"round {number}/{rounds}: {', '.join(job)}: {figures}", err=True)
                 rows.append({"data": job[0], "job": job[1], **speeds})
 
-    table = pd.DataFrame(rows).groupby(["data", "job"], sort=False).median()
-    product = table["ranking"].xs(PRODUCT, level="job")
-    table = pd.DataFrame(
+    found = pd.DataFrame(rows).groupby(["data", "job"], sort=False).median()
+    product = found["ranking"].xs(PRODUCT, level="job")
+    found = pd.DataFrame(
         {
-            "triples_per_second": table["training"].round().astype("Int64"),
-            "times_plain": (table["training"] / table["training"]["fb15k-237", PLAIN]).round(1),
-            "queries_per_second": table["ranking"].round().astype("Int64"),
-            "share_of_product": table["ranking"].div(product, level="data").round(2),
-            "peak_gb": table["peak_gb"].round(2),
+            "triples_per_second": found["training"].round().astype("Int64"),
+            "times_plain": (found["training"] / found["training"]["fb15k-237", PLAIN]).round(1),
+            "queries_per_second": found["ranking"].round().astype("Int64"),
+            "share_of_product": found["ranking"].div(product, level="data").round(2),
+            "peak_gb": found["peak_gb"].round(2),
         }
     )
     # F ranks by look-ups, and ComplEx by a product twice as wide.
-    table.loc[(slice(None), ["f", "complex"]), "share_of_product"] = np.nan
-    RESULTS.parent.mkdir(exist_ok=True)
-    table.to_csv(RESULTS)
-    click.echo(table.astype(object).fillna("").to_string())
-    click.echo(f"Medians of {rounds} rounds on {os.cpu_count()} cores; saved in {RESULTS.name}.")
+    found.loc[(slice(None), ["f", "complex"]), "share_of_product"] = np.nan
+    return json.loads(found.reset_index().to_json(orient="records"))
+
+
+@click.command(help=f"{__doc__}\nIt needs about 12 GB, for the plain step.")
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
+@reported("bench")
+def main(report: Report, rounds: int) -> None:
+    report.measure_afresh("all jobs", partial(medians, rounds))
+    rows = report.figures()["all jobs"]
+    lines = [
+        ["" if row[key] is None else form.format(row[key]) for key, (_, form) in _COLUMNS.items()]
+        for row in rows
+    ]
+    report.write_csv("bench", pd.DataFrame(rows, dtype=object))
+    report.write_page(
+        "# The speed of the paper's step",
+        "A figure is the median of the rounds. Training is timed over five epochs at the paper's "
+        "settings, without compilation, and the portable path over one. The plain step gathers the "
+        "negatives' vectors and calls `einsum`. Queries are those of the whole filtered evaluation "
+        "of the test split, on both sides, where a repeated query is scored once. The product is "
+        "NumPy's matrix product alone. Memory is that of the whole process.",
+        table([title for title, _ in _COLUMNS.values()], lines, labels=2),
+    )
 
 
 if __name__ == "__main__":

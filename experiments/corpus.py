@@ -1,7 +1,6 @@
 """The graphs behind the pretrained re-ranker, and small graphs of many shapes cut from them."""
 
 import gzip
-import os
 import tarfile
 from hashlib import sha256
 from io import BytesIO
@@ -13,6 +12,7 @@ import graphs
 import numpy as np
 import pandas as pd
 import pooch
+from records import data_folder
 
 import kbfactor
 from kbfactor.data import named
@@ -72,7 +72,7 @@ _SIZES = 300, 20_000  # facts in a sample
 
 
 def triples_of(name: str) -> np.ndarray:
-    """A graph's facts as ids. Of a data set with splits, only the training split is used."""
+    """Return a graph's facts as ids, (n, 3). Of a data set with splits, only train is used."""
     if name == GENERATED:
         return graphs.generate(graphs.Shape(40_000, 5000, 30)).astype(np.int32)
     if name not in PUBLISHED:
@@ -84,15 +84,15 @@ def triples_of(name: str) -> np.ndarray:
 
 
 def published_facts(name: str) -> list[tuple[str, ...]]:
-    """From `$KBFACTOR_DATA/pretraining/NAME.txt.gz` if that exists, or else by a download."""
+    """Return a graph's facts, from `$KBFACTOR_DATA/pretraining/NAME.txt.gz` or a download."""
     source, order = PUBLISHED[name], PUBLISHED[name].order
-    own = Path(os.environ.get("KBFACTOR_DATA", "."), "pretraining", f"{name}.txt.gz")
-    if own.exists():
-        contents, order = [gzip.decompress(own.read_bytes())], _PLAIN
+    copy = data_folder() / "pretraining" / f"{name}.txt.gz"
+    if copy.exists():
+        contents, order = [gzip.decompress(copy.read_bytes())], _PLAIN
     else:
         contents = [_downloaded(f"{named.HOST}/{source.folder}/{file}") for file in source.files]
     rows = (line.split("\t") for text in contents for line in text.decode().splitlines() if line)
-    return sorted({tuple(row[place].strip() for place in order) for row in rows})
+    return sorted({tuple(row[column].strip() for column in order) for row in rows})
 
 
 def digest(facts: list[tuple[str, ...]]) -> str:
@@ -104,30 +104,30 @@ def _downloaded(url: str) -> bytes:
     if not url.endswith(".tar.gz"):
         return content
     with tarfile.open(fileobj=BytesIO(content)) as archive:
-        (member,) = (own for own in archive if Path(own.name).name == "train.txt")
+        (member,) = (file for file in archive if Path(file.name).name == "train.txt")
         return (archive.extractfile(member) or BytesIO()).read()
 
 
 def sample(triples: np.ndarray, random: np.random.Generator) -> Dataset:
-    """A graph of a random size and shape, with some of its facts held out as `valid`."""
+    """Return a graph of a random size and shape, with some of its facts held out as `valid`."""
     while True:
-        own, relations = triples, np.unique(triples[:, RELATION])
+        facts, relations = triples, np.unique(triples[:, RELATION])
         if random.random() < 0.35:  # few relations, which often leaves a few hubs
             weights = np.sqrt(np.bincount(triples[:, RELATION])[relations])
             count = min(len(relations), int(random.integers(2, 15)))
             kept = random.choice(relations, count, replace=False, p=weights / weights.sum())
-            own = own[np.isin(own[:, RELATION], kept)]
+            facts = facts[np.isin(facts[:, RELATION], kept)]
         if random.random() < 0.4:  # sparser
-            own = own[random.random(len(own)) < random.uniform(0.2, 1)]
-        if len(own) >= _SIZES[0]:
+            facts = facts[random.random(len(facts)) < random.uniform(0.2, 1)]
+        if len(facts) >= _SIZES[0]:
             size = round(np.exp(random.uniform(*np.log(_SIZES))))
-            data = _held_out(_neighbourhoods(own, size, random), random)
+            data = _held_out(_neighbourhoods(facts, size, random), random)
             if len(data.ids["valid"]) >= 20:
                 return data
 
 
 def _neighbourhoods(triples: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
-    """The facts among the entities that random walks meet, until there are `size` of them."""
+    """Return about `size` facts, among the entities that random walks meet."""
     ends = triples[:, [HEAD, TAIL]]
     neighbours = Groups(ends.T.ravel(), ends[:, ::-1].T.ravel())
     is_met, length = np.zeros(ends.max() + 1, bool), int(random.integers(3, 30))
@@ -140,7 +140,7 @@ def _neighbourhoods(triples: np.ndarray, size: int, random: np.random.Generator)
 
 
 def _held_out(triples: np.ndarray, random: np.random.Generator) -> Dataset:
-    """Half of the time, the facts about a pair are hidden together, as `split` hides mirrors."""
+    """Hold facts out as `valid`. Half of the time, a pair's facts are hidden together."""
     pairs = pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T)
     groups = (
         np.unique(pairs, return_inverse=True)[1] if random.random() < 0.5 else np.arange(len(pairs))
@@ -150,5 +150,5 @@ def _held_out(triples: np.ndarray, random: np.random.Generator) -> Dataset:
     is_askable = np.isin(triples[:, [HEAD, TAIL]], kept[:, [HEAD, TAIL]]).all(axis=1)
     hidden &= is_askable & np.isin(triples[:, RELATION], kept[:, RELATION])
     splits = {"train": triples[~hidden], "valid": triples[hidden]}
-    frames = {name: pd.DataFrame(own.astype(str), columns=COLUMNS) for name, own in splits.items()}
+    frames = {name: pd.DataFrame(ids.astype(str), columns=COLUMNS) for name, ids in splits.items()}
     return Dataset.from_frames(frames, "sample")

@@ -19,7 +19,7 @@ HIDDEN_SHARE, PLANTED = 0.4, 12  # of the test split's pairs; false facts
 
 
 def spoiled(data: kbfactor.Dataset) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, pd.DataFrame]:
-    """The splits, the facts that are taken out of them, and the false ones that are put in."""
+    """Return the splits, the facts taken out of them, and the false ones that are put in."""
     pairs = pd.factorize(np.sort(data.test[["head", "tail"]].to_numpy(), axis=1).sum(axis=1))[0]
     is_hidden = (np.random.default_rng(0).random(len(pairs)) < HIDDEN_SHARE)[pairs]
     false = false_facts(data, "typed", PLANTED, seed=0)
@@ -35,7 +35,8 @@ def show_facts(rows: pd.DataFrame, figure: str, truth: pd.DataFrame, mark: str) 
     wanted = set(truth.itertuples(index=False, name=None))
     for row in rows.to_dict("records"):
         fact = row["head"], row["relation"], row["tail"]
-        print(f"  {row[figure]:4.0%}  {clause(*fact)}" + f"  <- {mark}" * (fact in wanted))
+        line = f"  {row[figure]:4.0%}  {clause(*fact)}"
+        print(f"{line}  <- {mark}" if fact in wanted else line)
         print_reasons({"reason": "    " + row["reason"].partition("\n")[0]})
 
 
@@ -43,14 +44,16 @@ def show_question(run: kbfactor.Run, head: str, relation: str, truth: str) -> No
     ranked = run.predict(
         head=head, relation=relation, top=len(run.data.entities), include_known=True
     )
-    # Filtered, as in the metrics: other known answers are no rivals.
+    # Filtered, as in the metrics: other known answers do not compete.
     ranked = ranked[ranked["known"].isna() | (ranked["tail"] == truth)]
     print(f"\n({head}, {relation}, ?)")
     print_table(
         [
-            (f"  {place}.", answer, f"{chance:.0%}", "<- true" if answer == truth else "")
-            for place, (answer, chance) in enumerate(ranked[["tail", "probability"]].to_numpy(), 1)
-            if place <= ANSWERS_SHOWN or answer == truth
+            (f"  {rank}.", answer, f"{probability:.0%}", "<- true" if answer == truth else "")
+            for rank, (answer, probability) in enumerate(
+                ranked[["tail", "probability"]].to_numpy(), 1
+            )
+            if rank <= ANSWERS_SHOWN or answer == truth
         ],
         "rlrl",
     )
@@ -73,7 +76,7 @@ def main() -> None:
     run = kbfactor.train(data, out=OUT, overwrite=True)
     print()
     print_evaluation(run.evaluate(), by_relation=True)
-    baseline = kbfactor.train(data, model="mfreq-relation").evaluate()
+    baseline = kbfactor.train(data, preset="fast", model="mfreq-relation").evaluate()
     print(f"Ranking each relation's commonest answers first gets an MRR of {baseline.mrr:.4f}.")
 
     print("\nHeld-out questions, drawn at random:")

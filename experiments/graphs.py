@@ -18,8 +18,9 @@ class Shape(NamedTuple):
 
 
 def generate(shape: Shape, seed: int = 0) -> np.ndarray:
-    """Each relation leads from a head's group to another, and within it to popular tails.
+    """Return the facts as ids, (facts, 3).
 
+    Each relation leads from a head's group to another, and within it to popular tails.
     One fact in ten has any tail. Entities and relations are drawn by power laws.
     """
     random, groups = np.random.default_rng(seed), shape.entities // _GROUP

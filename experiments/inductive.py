@@ -1,14 +1,14 @@
 """`make inductive`: the preset `instant` on the twelve graphs of GraIL, which it has never seen."""
 
-import os
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-from cells import write_whole
-from command import FOLDER, ROOT
 from pages import table
+from records import FOLDER, Report, data_folder, reported
 
 import kbfactor
 from kbfactor.data.dataset import find_triples
@@ -23,9 +23,9 @@ _TOP = 10
 
 
 def answers(run: kbfactor.Run, data: kbfactor.Dataset) -> pd.DataFrame:
-    """The best new answers to the test split's questions, and whether each is a test fact."""
+    """Return the best new answers to the test questions, and whether each is a test fact."""
     asked = [data.test[["relation", end]].drop_duplicates() for end in ("head", "tail")]
-    rows = pd.concat(run.predict_many(own, top=_TOP) for own in asked)
+    rows = pd.concat(run.predict_many(questions, top=_TOP) for questions in asked)
     return rows.assign(found=find_triples(data.encode(rows), data.ids["test"]) >= 0)
 
 
@@ -35,44 +35,63 @@ def measure(folder: Path) -> tuple[float, pd.DataFrame]:
     return run.evaluate(test=data.test, ties="worst", sample=0).mrr, answers(run, data)
 
 
-@click.command(help=__doc__)
-@click.option(
-    "--graphs", type=FOLDER, help="With a folder for each.  [default: $KBFACTOR_DATA/grail]"
-)
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-def main(graphs: Path | None, out: Path) -> None:
-    graphs = graphs or Path(os.environ.get("KBFACTOR_DATA", "."), "grail")
+def tables(graphs: Path) -> str:
+    """Return the table of MRRs, and that of how far the probabilities hold."""
     if lacking := [name for name in _GRAPHS if not (graphs / name).is_dir()]:
-        raise click.ClickException(f"There is no {graphs / lacking[0]}. See docs/instant.md.")
+        raise click.ClickException(f"There is no {graphs / lacking[0]}.")
     ours, listed = zip(*(measure(graphs / name) for name in _GRAPHS), strict=True)
     mrrs = pd.DataFrame({"instant": ours, **_PUBLISHED}, _GRAPHS)
     mrrs.loc["mean"] = mrrs.mean()
     rows = pd.concat(listed)
     bands = rows.groupby(pd.cut(rows["probability"], _BANDS), observed=True)
+    accuracy = [[name, *map("{:.3f}".format, row)] for name, row in mrrs.T.items()]
+    calibration = [
+        [
+            f"{band.left:g} to {band.right:g}",
+            f"{len(found):,}",
+            *(f"{np.mean(found[column]):.3f}" for column in ("probability", "found")),
+        ]
+        for band, found in bands
+    ]
+    header = ["probability", "answers", "mean probability", "share that are test facts"]
+    lead = f"These are the {_TOP} best new answers to each test question, on all twelve graphs:"
+    return "\n\n".join([table(["MRR", *mrrs], accuracy), lead, table(header, calibration)])
+
+
+def speed_section(rows: list[list[Any]]) -> str:
+    """Return the recorded questions a second, from rows of graph, facts, ULTRA's and ours."""
+    lines = [
+        [graph, f"{facts:,}", f"{ultra:g}", f"{ours:,}", f"{ours / ultra:,.0f}"]
+        for graph, facts, ultra, ours in rows
+    ]
+    lead = (
+        "Questions a second on one core, for ULTRA's three-graph checkpoint and for `instant` with "
+        "its rules already mined. So the time to mine them is not counted."
+    )
+    header = ["graph", "facts", "ULTRA", "instant", "times as fast"]
+    return f"## Speed beside ULTRA\n\n{lead}\n\n" + table(header, lines)
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--graphs", type=FOLDER, help="With a folder for each.  [default: $KBFACTOR_DATA/grail]"
+)
+@reported("inductive")
+def main(report: Report, graphs: Path | None) -> None:
+    report.measure_afresh("accuracy", partial(tables, graphs or data_folder() / "grail"))
+    figures = report.figures()
     sections = [
         "# Answers with no training",
-        "Made by `make inductive`. The graphs are the inductive ones of GraIL (Teru, Denis and "
+        "The graphs are the inductive ones of GraIL (Teru, Denis and "
         "Hamilton, 2020). Each test fact is asked on both sides among all entities, with the graph "
         "and the test facts filtered out, and a tie counts against the answer. ULTRA's figures are "
         "from its paper. TRIX's are from a rerun, reports/trix.md in github.com/LckyLke/sotaKGFMs. "
         "Both were pretrained on FB15K-237 and WN18RR, from which eight of these graphs are cut.",
-        table(["MRR", *mrrs], [[name, *map("{:.3f}".format, own)] for name, own in mrrs.T.items()]),
-        f"These are the {_TOP} best new answers to each test question, on all twelve graphs:",
-        table(
-            ["probability", "answers", "mean probability", "share that are test facts"],
-            [
-                [
-                    f"{band.left:g} to {band.right:g}",
-                    f"{len(own):,}",
-                    *(f"{np.mean(own[column]):.3f}" for column in ("probability", "found")),
-                ]
-                for band, own in bands
-            ],
-        ),
+        figures["accuracy"],
     ]
-    out.mkdir(parents=True, exist_ok=True)
-    write_whole(out / "inductive.md", page := "\n\n".join(sections) + "\n")
-    click.echo(page)
+    if speeds := figures.get("speed beside ULTRA"):  # only recorded: no script here runs ULTRA
+        sections.append(speed_section(speeds))
+    report.write_page(*sections)
 
 
 if __name__ == "__main__":

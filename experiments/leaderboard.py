@@ -1,23 +1,19 @@
 """`make leaderboard`: the default model beside its ablations and the published figures."""
 
-import os
-from pathlib import Path
-
 import click
+import entries
 import pandas as pd
-from cells import write_whole
-from command import FOLDER, ROOT, listed
 from entries import Entry, result
 from pages import table
+from records import Report, listed, reported
 
-from kbfactor.cli import quiet_tensorflow
-from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
 
-LARGE, SMALL = ("fb15k-237", "wn18rr"), ("umls", "nations", "geo")
+LARGE = ("fb15k-237", "wn18rr")
+SMALL = ("umls", "nations", "geo")
 _SEEDED = "codex-s", "geo"  # these get three seeds
-_UNLINKED = "fb15k-237"  # built so that training links no test pair
-_COMPLEX, _NO_LINK, _LONG = "--model complex", "--no-link-feature", "--minutes 30"
+_COMPLEX = "--model complex"
+_LONG = "--minutes 30"
 _BASELINES = ("--model mfreq-relation", "--model mfreq-entity")
 _WITH_NODES = {
     "fb15k-237": ("--nodes TEXT --attributes LITERALS --text-model minilm --skip-columns summary",),
@@ -41,11 +37,18 @@ _PUBLISHED = (
     ("NBFNet", ".415", ".551", "four V100s", "README of github.com/DeepGraphLearning/NBFNet"),
     ("AdaProp", ".417", ".562", "GPU", "README of github.com/LARS-research/AdaProp"),
     ("KnowFormer", ".430", ".579", "", "table 1 of its paper (ICML 2024)"),
+    (
+        "MoKGR",
+        *(".443", ".611", ""),
+        "table 1 of its paper (EMNLP 2025). Its code, github.com/EnjunDu/MoKGR, gives a tie its "
+        "mean rank",
+    ),
 )
 _PUBLISHED_WITH_TEXT = (
     ("SSQR, with text and a large language model", ".459", "", "", "table 3 of its paper"),
     ("KERMIT, with text", "", ".700", "", "arXiv 2309.14770"),
     ("MoCoKGC, with text", "", ".742", "", "as other papers quote it"),
+    ("SememeLP, with text and sememe data", "", ".751", "", "its abstract (EMNLP 2025)"),
 )
 _BOUND_NOTE = (
     " A figure after ≤ is an upper bound, for a run whose ranks were not kept. It is about √2 "
@@ -54,8 +57,7 @@ _BOUND_NOTE = (
 
 
 def entries_of(dataset: str) -> list[Entry]:
-    others = [_NO_LINK] if dataset == _UNLINKED else []
-    others += [_LONG] if dataset in LARGE else _BASELINES
+    others = [_LONG] if dataset in LARGE else [*_BASELINES]
     others += _WITH_NODES.get(dataset, ())
     seeds = range(3 if dataset in _SEEDED else 1)
     defaults = [Entry(dataset, "", seed) for seed in seeds]
@@ -65,7 +67,8 @@ def entries_of(dataset: str) -> list[Entry]:
 def _shown(values: pd.Series, form: str = "{:.3f}") -> str:
     if values.isna().all():
         return ""
-    return form.format(values.mean()) + (f" ± {form.format(values.std())}" * (len(values) > 1))
+    mean = form.format(values.mean())
+    return f"{mean} ± {form.format(values.std())}" if len(values) > 1 else mean
 
 
 def _standard_error(rows: pd.DataFrame) -> str:
@@ -77,37 +80,48 @@ def _standard_error(rows: pd.DataFrame) -> str:
 def page(rows: pd.DataFrame) -> str:
     optional = "calibration_error hard_negatives explain_ms mrr_error new_mrr new_counted_mrr"
     rows = rows.reindex(columns=rows.columns.union(optional.split()))
-    accuracy, with_nodes, trust = [], [], []
-    for (dataset, options), own in rows.groupby(["dataset", "options"], sort=False):
+    accuracy = []
+    with_nodes = []
+    trust = []
+    for (dataset, options), seeds in rows.groupby(["dataset", "options"], sort=False):
         name = options or "default"
-        if own["paths_used"].eq(False).any():
+        if seeds["paths_used"].eq(False).any():
             name += " (paths not used)"
-        metrics = [_shown(own[metric]) for metric in ("mrr", "hits@1", "hits@10")]
-        cost = _shown(own["seconds"].agg(["mean"]) / 60, "{:.1f}"), f"{own['peak_gb'].max():.1f}"
-        line = [dataset, name, *metrics, _standard_error(own), *cost]
+        metrics = [_shown(seeds[metric]) for metric in ("mrr", "hits@1", "hits@10")]
+        cost = (
+            _shown(seeds["seconds"].agg(["mean"]) / 60, "{:.1f}"),
+            f"{seeds['peak_gb'].max():.1f}",
+        )
+        line = [dataset, name, *metrics, _standard_error(seeds), *cost]
         if "--nodes" in options:
-            counted = _shown(own["new_counted_mrr"], " ({:.3f})")
-            with_nodes.append([*line, _shown(own["new_mrr"]) + counted])
+            counted = _shown(seeds["new_counted_mrr"], " ({:.3f})")
+            with_nodes.append([*line, _shown(seeds["new_mrr"]) + counted])
         else:
             accuracy.append(line)
         if options in ("", _COMPLEX):
-            figures = [_shown(own[figure]) for figure in ("calibration_error", "hard_negatives")]
-            trust.append([dataset, name, *figures, _shown(own["explain_ms"], "{:.0f}")])
+            figures = [_shown(seeds[figure]) for figure in ("calibration_error", "hard_negatives")]
+            trust.append([dataset, name, *figures, _shown(seeds["explain_ms"], "{:.0f}")])
     names = ["data", "options"]
     header = [*names, "MRR", "hits@1", "hits@10", "standard error of MRR", "minutes", "peak GB"]
+    error_note = "The standard error counts a fact's two queries as one draw."
+    if rows["mrr_error"].isna().any():
+        error_note += _BOUND_NOTE
     sections = [
         "# Leaderboard",
-        f"Made by `make leaderboard` on {os.cpu_count()} cores. Filtered metrics over both sides "
+        "Filtered metrics over both sides "
         "of the test split; ± is the standard deviation over three seeds. Minutes and memory are "
-        "those of the whole `kbfactor train DATA` command.",
+        "those of the whole `kbfactor train DATA` command. The minutes are blank for a run that "
+        "shared its cores with other jobs.",
         "## From the graph alone",
         table(header, accuracy, labels=2),
-        "The standard error counts a fact's two queries as one draw."
-        + _BOUND_NOTE * bool(rows["mrr_error"].isna().any()),
+        error_note,
         f"`{_COMPLEX}` is the embeddings alone. FB15K-237 was built so that training links no "
-        f"test pair, and `{_NO_LINK}` hides the two features that tell the re-ranker of such a "
-        "link directly. Other features still reveal it, so that row is no figure without its help.",
-        "These are published MRRs of other systems that use only the graph:",
+        "test pair. The re-ranker can see such a link, so that helps its figure there. The shipped "
+        "pretrained network, from which the re-ranker starts, has seen training facts of CoDEx-S "
+        "and of `geo`.",
+        "These are published MRRs of other systems that use only the graph. MoKGR's are the best "
+        "that we could check on both graphs. DuetGraph and DrKGC, both of 2025, also claim the "
+        "lead, but we could not read their tables.",
         table(["system", *LARGE, "cost", "source"], _PUBLISHED, labels=5),
         "On the same two graphs, NBFNet's hits@10 is .599 and .666, and AdaProp's is .585 and "
         ".661.",
@@ -136,7 +150,7 @@ def page(rows: pd.DataFrame) -> str:
         "relation's threshold on `probability` is chosen on validation. The time is the median of "
         "100 queries to a loaded run.",
     ]
-    return "\n\n".join(sections) + "\n"
+    return "\n\n".join(sections)
 
 
 @click.command(help=__doc__)
@@ -144,27 +158,19 @@ def page(rows: pd.DataFrame) -> str:
 @click.option(
     "--skip", multiple=True, metavar="TEXT", help="Leave out entries that have this text."
 )
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the tables.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/leaderboard", help="For finished runs.")
-def main(datasets: str, skip: tuple[str, ...], out: Path, runs: Path) -> None:
-    quiet_tensorflow()
+@reported("leaderboard", script=entries.__file__)
+def main(report: Report, datasets: str, skip: tuple[str, ...]) -> None:
     names = listed(datasets) or (*LARGE, "codex-s", *SMALL)
     labels = {e: f"{e.dataset} {e.options}".strip() for name in names for e in entries_of(name)}
     wanted = [entry for entry, label in labels.items() if not any(text in label for text in skip)]
     if not wanted:
         raise click.UsageError("--skip leaves no entry.")
-    found = []
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        for number, entry in enumerate(wanted, 1):
-            click.echo(printable(f"[{number}/{len(wanted)}] {labels[entry]}"), err=True)
-            found.append(result(entry, runs))
-    except (InputError, OSError) as error:
-        raise click.UsageError(printable(str(error))) from None
-    rows = pd.DataFrame(found)
-    write_whole(out / "leaderboard.csv", rows.round(4).to_csv(index=False, lineterminator="\n"))
-    write_whole(out / "leaderboard.md", page(rows))
-    click.echo(page(rows))
+    for number, entry in enumerate([] if report.recorded else wanted, 1):
+        click.echo(printable(f"[{number}/{len(wanted)}] {labels[entry]}"), err=True)
+        report.measured[str(entry)] = result(entry, report.work, report.command)
+    rows = pd.DataFrame(list(report.figures().values()))
+    report.write_csv("leaderboard", rows.round(4))
+    report.write_page(page(rows))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ _QUICK_HEALTH_CHECKS = {
 
 @contextmanager
 def loopback_cluster() -> Iterator[Cluster]:
-    """It has no node yet. The first that is added is its head."""
+    """Yield a cluster with no node yet. The first that is added is its head."""
     cluster = Cluster(shutdown_at_exit=False)
     try:
         yield cluster
@@ -31,12 +31,12 @@ def add_node(cluster: Cluster, core: int | None = None, **options: Any) -> Any:
     """Start a node that offers one core. With `core`, all its processes are pinned to that one."""
     if cluster.head_node is None:
         options["_system_config"] = _QUICK_HEALTH_CHECKS
-    own_cores = os.sched_getaffinity(0) if core is not None else None
+    usual_cores = os.sched_getaffinity(0) if core is not None else None
     try:
         if core is not None:
             os.sched_setaffinity(0, {core})
         with loopback_only() as usual:
             return cluster.add_node(node_ip_address=LOOPBACK, **usual | options)
     finally:
-        if own_cores:
-            os.sched_setaffinity(0, own_cores)
+        if usual_cores:
+            os.sched_setaffinity(0, usual_cores)

@@ -1,6 +1,5 @@
 """`make reproduce-nlfm`: the type-inference paper's experiments, with a verdict on each claim."""
 
-import json
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,10 +9,9 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-from cells import write_whole
-from command import FOLDER, ROOT
 from matplotlib.figure import Figure
 from pages import table
+from records import Report, kept, reported
 from sklearn.datasets import load_wine
 
 import kbfactor
@@ -67,17 +65,18 @@ def wine() -> pd.DataFrame:
 
 
 def result(data: str, setting: str, seed: int, folder: Path) -> dict[str, Any]:
-    if not (path := folder / f"{data}, {setting}, {seed}.json").exists():
+    def infer() -> dict[str, Any]:
         frame = wine() if data == "wine" else pd.DataFrame(SEVEN_ROWS)
         found = kbfactor.infer_types(frame, seed=seed, **SETTINGS[data][setting]).set_index("name")
-        own = {name: found[name].to_dict() for name in ("type", "weights")}
-        write_whole(path, json.dumps(own | {"trace": found.attrs["trace"]}))
-    return json.loads(path.read_bytes())
+        columns = {name: found[name].to_dict() for name in ("type", "weights")}
+        return columns | {"trace": found.attrs["trace"]}
+
+    return kept(folder / f"{data}, {setting}, {seed}.json", infer)
 
 
 def share_right(runs: list[dict[str, Any]], truths: dict[str, str]) -> float:
-    """Of the seeds, those that give all these types."""
-    return float(np.mean([all(own["type"][c] == t for c, t in truths.items()) for own in runs]))
+    """Return the share of the seeds that give all these types."""
+    return float(np.mean([all(run["type"][c] == t for c, t in truths.items()) for run in runs]))
 
 
 def margin(weights: dict[str, float], truth: str) -> float:
@@ -87,9 +86,9 @@ def margin(weights: dict[str, float], truth: str) -> float:
 
 def counts(data: str, runs: Runs) -> str:
     rows = []
-    for setting, own in runs.items():
-        right = [f"{share_right(own, {c: t}) * len(own):.0f}" for c, t in TRUTHS[data].items()]
-        last = pd.DataFrame([run["trace"][-1] for run in own])
+    for setting, seeds in runs.items():
+        right = [f"{share_right(seeds, {c: t}) * len(seeds):.0f}" for c, t in TRUTHS[data].items()]
+        last = pd.DataFrame([run["trace"][-1] for run in seeds])
         scores = [last[name].astype(float).mean() for name in ("gltm_score", "glfm_score")]
         shown = ["" if np.isnan(score) else f"{score:.2f}" for score in scores]
         rows.append([setting, *right, f"{last['K'].mean():.1f}", *shown])
@@ -108,11 +107,11 @@ def claims(seven: Runs, wines: Runs) -> str:
         ranks: list[Any] = [_SHORT["rank"], *(loop["K"] for loop in run["trace"])]
         for rank, loop in zip(ranks, run["trace"], strict=False):
             by_rank[rank >= 3] += [margin(loop["weights"][c], t) > 0 for c, t in truths.items()]
-    low, high = (np.mean(own or [np.nan]) for own in by_rank.values())
+    low, high = (np.mean(right or [np.nan]) for right in by_rank.values())
     nested = wines["NLFM set 1"] + wines["NLFM set 2"]
     alone = wines["GLTM alone set 1"] + wines["GLTM alone set 2"]
     discrete = share_right(nested, dict(list(TRUTHS["wine"].items())[:2]))
-    ours, theirs = (share_right(own, {"magnesium": "count"}) for own in (nested, alone))
+    ours, theirs = (share_right(runs, {"magnesium": "count"}) for runs in (nested, alone))
     found = share_right(long, truths)
     rows = [
         ("Seven rows: all types are found", f"in {found:.0%} of the long runs", found >= 0.8),
@@ -142,22 +141,23 @@ def claims(seven: Runs, wines: Runs) -> str:
 
 
 def draw(data: str, runs: Runs, path: Path) -> None:
-    """Above, the weights of each column, over all seeds. Below, each seed's loops."""
+    """Draw each column's weights over all seeds, and below them each seed's loops."""
     figure = Figure((13, 7), layout="constrained")
     above, below = np.asarray(figure.subfigures(2))
     shown = list(TRUTHS[data])[:3]
     for axes, column in zip(above.subplots(1, 3, sharey=True), shown, strict=True):
         means = {
-            s: pd.DataFrame([r["weights"][column] for r in own]).mean() for s, own in runs.items()
+            s: pd.DataFrame([r["weights"][column] for r in seeds]).mean()
+            for s, seeds in runs.items()
         }
-        draw_weights(axes, {setting: own.to_dict() for setting, own in means.items()})
+        draw_weights(axes, {setting: mean.to_dict() for setting, mean in means.items()})
         axes.set_title(column)
         axes.legend(loc="lower center", ncols=3, fontsize="small", frameon=False)
     titles = {"K": "K", "gltm_score": "held-out log-likelihood, GLTM"}
     titles["glfm_score"] = "held-out log-likelihood, GLFM"
     for axes, (key, title) in zip(below.subplots(1, 3), titles.items(), strict=True):
-        for colour, (setting, own) in enumerate(runs.items()):
-            values = np.array([[loop[key] for loop in run["trace"]] for run in own], float)
+        for colour, (setting, seeds) in enumerate(runs.items()):
+            values = np.array([[loop[key] for loop in run["trace"]] for run in seeds], float)
             if np.isfinite(values).any():
                 means = pd.DataFrame(values).mean()
                 axes.plot(
@@ -170,15 +170,9 @@ def draw(data: str, runs: Runs, path: Path) -> None:
     figure.savefig(path, dpi=70)
 
 
-@click.command(help=__doc__)
-@click.option(
-    "--seeds", type=click.IntRange(min=1), default=5, help="For Wine; four times as many else."
-)
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/nlfm", help="For finished runs.")
-def main(seeds: int, out: Path, runs: Path) -> None:
-    for folder in (out, runs):
-        folder.mkdir(parents=True, exist_ok=True)
+def measure(report: Report, seeds: int) -> str:
+    """Draw the pictures, and return the claims and each table's section."""
+    report.out.mkdir(parents=True, exist_ok=True)
     found: dict[str, Runs] = {data: {} for data in SETTINGS}
     sections = []
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
@@ -186,9 +180,9 @@ def main(seeds: int, out: Path, runs: Path) -> None:
             for setting in SETTINGS[data]:
                 click.echo(f"{data}: {setting}", err=True)
                 found[data][setting] = [
-                    *pool.map(partial(result, data, setting, folder=runs), range(count))
+                    *pool.map(partial(result, data, setting, folder=report.work), range(count))
                 ]
-            draw(data, found[data], out / (picture := f"nlfm-{data.replace(' ', '-')}.png"))
+            draw(data, found[data], report.out / (picture := f"nlfm-{data.replace(' ', '-')}.png"))
             lead = f"The seeds, of {count}, that give each type."
             sections += [
                 f"## {data.capitalize()}",
@@ -196,18 +190,24 @@ def main(seeds: int, out: Path, runs: Path) -> None:
                 counts(data, found[data]),
                 f"![]({picture})",
             ]
+    return "\n\n".join([claims(*found.values()), *sections])
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--seeds", type=click.IntRange(min=1), default=5, help="For Wine; four times as many else."
+)
+@reported("nlfm", "reproduce-nlfm")
+def main(report: Report, seeds: int) -> None:
+    report.measure_afresh("both tables", partial(measure, report, seeds))
     lead = (
-        "Made by `make reproduce-nlfm`. A score is the mean log-likelihood of a hidden 1% of the "
+        "A score is the mean log-likelihood of a hidden 1% of the "
         "cells, in the last loop; the seven rows have a hidden cell in some seeds only. The paper "
         "gives no gamma, so it is the 100 of the GLTM authors' code unless a row says otherwise. "
         "A claim reproduces if it holds in four runs of five, and the third if it gains over ten "
         "points. The paper states the types of civil status and salary; the others are our reading."
     )
-    page = (
-        "\n\n".join(["# The type-inference paper", lead, claims(*found.values()), *sections]) + "\n"
-    )
-    write_whole(out / "nlfm.md", page)
-    click.echo(page)
+    report.write_page("# The type-inference paper", lead, *report.figures().values())
 
 
 if __name__ == "__main__":

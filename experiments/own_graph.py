@@ -1,25 +1,22 @@
 """`make own-graph`: what the tools for a user's own graph cost and gain."""
 
-import os
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
-from command import FOLDER, ROOT, write_sections
-from entries import measured
+from costs import measured
 from pages import table
+from records import Report, reported
 
 import kbfactor
-from kbfactor.cli import quiet_tensorflow
 
 _UPDATED, _MIRRORED, _TARGET = "codex-s", "codex-s", "CtD"
 _GROWTH = 0.05
 
 
 def timed(*arguments: object) -> float:
-    """The seconds of a whole command."""
+    """Return the seconds of a whole command."""
     return measured(*arguments)["seconds"]
 
 
@@ -34,7 +31,7 @@ def saved(facts: pd.DataFrame, path: Path) -> Path:
 
 
 def gain(first: Path, second: Path, relation: str | None = None) -> list[str]:
-    """The first's MRR, and the second's gain on it."""
+    """Return the first's MRR, and the second's gain on it."""
     mrr = kbfactor.compare(first, second, relation=relation)["mrr"]
     return [f"{mrr['first']:.3f}", "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**mrr)]
 
@@ -66,7 +63,7 @@ def mirrors(work: Path) -> str:
         "the last, split at random by hand": splits | {"train": at_random[2 * tenth :]},
     }
     rows = [
-        [name, f"{kbfactor.train(graph, model='complex').evaluate().mrr:.3f}"]
+        [name, f"{kbfactor.train(graph, preset='fast', model='complex').evaluate().mrr:.3f}"]
         for name, graph in graphs.items()
     ]
     lead = f"All facts of `{_MIRRORED}` in one table, with `--model complex`."
@@ -90,7 +87,7 @@ def updating(work: Path) -> str:
 def target(work: Path, edges: Path) -> str:
     others = {
         "the default, without a target": [],
-        "mfreq-relation": ["--model", "mfreq-relation", "--target", _TARGET],
+        "mfreq-relation": ["--preset", "fast", "--model", "mfreq-relation", "--target", _TARGET],
     }
     seconds, rows = train(work / "aimed", edges, "--target", _TARGET), []
     for number, (name, options) in enumerate(others.items()):
@@ -110,23 +107,19 @@ def target(work: Path, edges: Path) -> str:
     type=click.Path(exists=True, path_type=Path),
     help="data/edges-5k.sif.gz of github.com/dhimmel/integrate, for the part on --target.",
 )
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/own-graph", help="For finished parts.")
-def main(hetionet: Path | None, out: Path, runs: Path) -> None:
-    quiet_tensorflow()
-    parts: dict[str, Callable[[Path], str]] = {
-        "reading": reading,
-        "mirrors": mirrors,
-        "updating": updating,
-    }
+@reported("own_graph", "own-graph", runs="own-graph")
+def main(report: Report, hetionet: Path | None) -> None:
+    report.measure("reading", reading)
+    report.measure("mirrors", mirrors)
+    report.measure("updating", updating)
     if hetionet:
-        parts["target"] = lambda work: target(work, hetionet)
-    sections = [
+        report.measure("target", lambda work: target(work, hetionet), [hetionet])
+    report.write_page(
         "# Your own graph",
-        f"Made by `make own-graph` on {os.cpu_count()} cores. Times are those of whole commands. "
-        "MRR is filtered, over both sides of the test split. A gain has its paired 95% interval.",
-    ]
-    write_sections(out / "own_graph.md", sections, parts, runs)
+        "Times are those of whole commands. MRR is filtered, over both sides of the test split. A "
+        "gain has its paired 95% interval.",
+        *report.figures().values(),
+    )
 
 
 if __name__ == "__main__":

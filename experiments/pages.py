@@ -1,98 +1,46 @@
-"""Results as Markdown, with the authors' figures beside ours."""
+"""The pieces of Markdown that the pages of results share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-import pandas as pd
-from cells import Job
-
-# MRR and HITS@10 in percent on fb15k, wn18 and nyt-fb, from the source that `AUTHORS` names.
-_PUBLISHED = {
-    "e": ("22.86 / 35.04", "2.74 / 5.38", "8.83 / 19.74"),
-    "transe": ("43.11 / 71.97", "37.15 / 84.96", "13.57 / 39.63"),
-    "distmult": ("60.82 / 84.78", "80.42 / 94.20", "62.48 / 72.17"),
-    "complex": ("66.97 / 85.60", "93.84 / 94.54", "69.43 / 76.55"),
-    "f": ("20.21 / 27.42", "0.27 / 0.38", "81.51 / 95.67"),
-    "complex+f as": ("16.84 / 26.42", "90.02 / 91.54", "79.41 / 89.90"),
-    "complex+f ral": ("67.46 / 85.80", "93.99 / 94.48", "84.21 / 95.63"),
-}
-AUTHORS_LABEL = "authors, IJCAI 2018"
-AUTHORS = (
-    "The authors' figures are from kbi-keras/README.md in github.com/dair-iitd/KBI. They belong to "
-    "the later IJCAI 2018 version of the paper, whose recipe is the `ijcai` preset. They are not "
-    "the arXiv version's Table 2, of which we have no copy. They leave out FB15K-237, and their "
-    "split of NYT+FB is not ours."
-)
 NOT_RUN = "not run"
-_DIGITS = {"valid_mrr": 6, "mrr": 6, "hits@10": 6, "seconds": 1}
-
-
-def published(dataset: str, model: str, joint: str = "") -> str:
-    figures = _PUBLISHED.get(f"{model} {joint}".strip(), ())
-    return dict(zip(("fb15k", "wn18", "nyt-fb"), figures, strict=False)).get(dataset, "")
-
-
-def metrics(rows: pd.DataFrame) -> str:
-    """MRR / HITS@10 in percent. `rows` has one row for each seed."""
-    if rows.empty:
-        return NOT_RUN
-    spread = " ± {:.2f}" if len(rows) > 1 else ""
-    columns = (100 * rows[name] for name in ("mrr", "hits@10"))
-    text = " / ".join(f"{x.mean():.2f}{spread.format(x.std())}" for x in columns)
-    at_limit = (rows["epochs"] == rows["most_epochs"]) & (rows["best_epoch"] == rows["epochs"])
-    return text + (" †" if at_limit.any() else "")
-
-
-def training(rows: pd.DataFrame) -> str:
-    """The loss, and the mean epochs run, epoch kept and seconds."""
-    if rows.empty:
-        return NOT_RUN
-    epochs, kept, seconds = rows[["epochs", "best_epoch", "seconds"]].mean()
-    steps = f"{rows['loss'].iloc[0]}, {epochs:.0f} ({kept:.0f}), " if epochs else ""
-    return f"{steps}{seconds:,.0f} s"
-
-
-def for_csv(rows: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    return rows.set_index("preset")[list(columns)].round(_DIGITS)
+_MOST_NAMED = 12  # measurements in a row of conditions
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
-    """The columns after the first `labels` are aligned right."""
+    """Return a table, whose columns after the first `labels` are aligned right."""
     rule = ["---"] * labels + ["---:"] * (len(header) - labels)
-    lines = [map(_as_text, header), rule, *(map(_as_text, row) for row in rows)]
+    lines = [map(as_text, header), rule, *(map(as_text, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def page(title: str, target: str, job: Job, rows: pd.DataFrame, sections: Sequence[str]) -> str:
-    """`sections`, between what every table needs said before and after it."""
-    seeds = ", ".join(map(str, job.seeds))
-    changed = ", ".join(f"{name} {value}" for name, value in job.options.items())
-    lead = (
-        f"Made by `make {target}`{changed and f' with {changed}'}. A figure is the filtered MRR / "
-        "HITS@10 in percent, on the test split's tail queries. "
-    )
-    lead += (
-        f"With ± it is the mean and standard deviation over the seeds {seeds}. Without, it is from "
-        "one seed."
-        if len(job.seeds) > 1
-        else f"The seed is {seeds}."
-    )
-    if job.both_losses:
-        lead += " Under `paper`, each loss is the better of ll and mm on validation."
-    if any("†" in section for section in sections):
-        lead += " † marks a run whose best epoch was the last allowed, so it may still be rising."
-    once = rows[rows["protocol"] == "kbi"]
-    minutes = once.groupby("preset", sort=False)["seconds"].sum() / 60
-    each = " and ".join(f"{own:.0f} under `{preset}`" for preset, own in minutes.items())
-    peak = once["peak_gb"].max()  # a recorded cell may lack it
-    cost = f"In minutes of processor time, these runs took {each}." + (
-        f" The largest took {peak:.1f} GB." if pd.notna(peak) else ""
-    )
-    for note, own in once.groupby("note") if "note" in once else ():
-        cost += f" Of the {len(once)} cells, {len(own)} {note}"
-    missing = ["## Missing", "\n".join(f"- {_as_text(problem)}" for problem in job.problems)]
-    return "\n\n".join([f"# {title}", lead, *sections, cost, *missing * bool(job.problems)]) + "\n"
+def as_text(text: str) -> str:
+    """Return the text on one line, with Markdown's marks escaped."""
+    return re.sub(r"[\\|<`*\[]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _as_text(cell: str) -> str:
-    return re.sub(r"[\\|<`*\[]", r"\\\g<0>", " ".join(cell.split()))
+def conditions_section(conditions: Mapping[str, Mapping[str, str]], is_recorded: bool) -> str:
+    """Return the section that says how each named measurement was taken."""
+    groups = defaultdict(list)
+    for name, found in conditions.items():
+        alike = found["command"], found["machine"], found["version"], found.get("note", "")
+        groups[alike].append(name)
+    items = []
+    for (command, machine, version, note), names in groups.items():
+        if len(groups) == 1:
+            subject = "All figures"
+        elif len(names) > _MOST_NAMED:
+            subject = f"{len(names)} of the {len(conditions)} measurements"
+        else:
+            subject = as_text("; ".join(names))
+        commits = ", ".join(dict.fromkeys(conditions[name]["commit"] for name in names))
+        item = f"- **{subject}:** `{command}` on {machine}, with {version}, at {commits}. {note}"
+        items.append(item.strip())
+    lead = "These figures come from the code as it was when this page was written."
+    if is_recorded:
+        lead = (
+            "This page is drawn from recorded measurements. Each describes the code of the commit "
+            "that is named here, and is no run of any later code."
+        )
+    return "\n\n".join(["## Conditions", lead, "\n".join(items)])

@@ -17,7 +17,7 @@ FORMS = (
 
 
 def planted_table(seed: int, rows: int = 500, rank: int = 3, repeats: int = 2) -> pd.DataFrame:
-    """A column's name begins with its type. Codes and labels are shuffled, but ordinal numbers."""
+    """Return a table whose columns' names begin with their types. Most codes are shuffled."""
     random = np.random.default_rng(seed)
     vectors = random.standard_normal((rows, rank))
     columns = {

@@ -9,9 +9,10 @@ from kbfactor.data.index import HEAD, RELATION, TAIL, Groups
 
 
 def false_facts(data: kbfactor.Dataset, noise: str, count: int, seed: int) -> pd.DataFrame:
-    """`random` noise is CAGED's: half have one part replaced at random, and half are all random.
+    """Return `count` facts that the data lacks.
 
-    `typed` noise replaces one end by an entity that takes that place for that relation elsewhere.
+    `random` noise is CAGED's: half have one part replaced at random, and half are all random.
+    `typed` noise replaces one end by an entity that has that role for that relation elsewhere.
     """
     known, random = distinct(data.known()), np.random.default_rng(seed)
     made = known[random.integers(len(known), size=4 * count)]
@@ -21,9 +22,9 @@ def false_facts(data: kbfactor.Dataset, noise: str, count: int, seed: int) -> pd
         is_replaced[::2] = True
         made = np.where(is_replaced, random.integers(sizes, size=made.shape), made)
     else:
-        for end, own in ((HEAD, made[::2]), (TAIL, made[1::2])):
+        for end, half in ((HEAD, made[::2]), (TAIL, made[1::2])):
             takers = Groups(known[:, RELATION], known[:, end])
-            own[:, end] = takers.values[random.integers(*takers.spans(own[:, RELATION]))]
+            half[:, end] = takers.values[random.integers(*takers.spans(half[:, RELATION]))]
     is_false = (find_triples(made, known) < 0) & (made[:, HEAD] != made[:, TAIL])
     return data.decode(distinct(made[is_false])[:count])
 
@@ -39,9 +40,9 @@ def split_entities(
     random, ends = np.random.default_rng(seed), facts[["head", "tail"]].to_numpy(object).copy()
     counts = pd.Series(ends.ravel()).value_counts().sort_index()
     chosen = random.choice(counts.index[counts > 1], round(share * len(counts)), replace=False)
-    places, names = pd.Series(ends.ravel()).groupby(ends.ravel()).indices, dict(names)
+    positions, names = pd.Series(ends.ravel()).groupby(ends.ravel()).indices, dict(names)
     for label in chosen:
-        ends.flat[random.permutation(places[label])[: counts[label] // 2]] = f"{label}\t2"
+        ends.flat[random.permutation(positions[label])[: counts[label] // 2]] = f"{label}\t2"
         if label in names:
             names[f"{label}\t2"] = disturbed(names[label], random)
     new = facts.assign(head=ends[:, 0], tail=ends[:, 1])
@@ -55,7 +56,7 @@ def split_entities(
 
 
 def disturbed(name: str, random: np.random.Generator) -> str:
-    """One or two typing errors, a shortened word, a dropped word, or the words in another order."""
+    """Return the name with typing errors, or with a word shortened, dropped or moved."""
     words, way = name.split(), random.integers(5)
     if len(words) > 1 and way < 3:
         changed = [f"{words[0][0]}.", *words[1:]], words[1:], [f"{words[-1]},", *words[:-1]]

@@ -4,14 +4,16 @@ import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
+from unittest.mock import patch
 
 import click
 import corpus
 import numpy as np
 import pandas as pd
-from cells import write_whole
+from records import RUNS, publish_option, write_text
 
 from kbfactor.core.budget import never
+from kbfactor.core.files import new_file
 from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
 from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
@@ -28,7 +30,7 @@ from kbfactor.reranker.graph.rules import no_rules
 from kbfactor.reranker.reranker import Network, Reranker
 from kbfactor.reranker.shortlists import Shortlister, default_sources
 from kbfactor.reranker.weights import PATHS, RerankerWeights
-from kbfactor.store.paths_file import CURVES_FILE, WEIGHTS_FILE, write_paths
+from kbfactor.store import paths_file
 from kbfactor.training.reranker.examples import NO_FOLD, examples_of, join
 from kbfactor.training.reranker.network import fit_network
 
@@ -51,10 +53,10 @@ _FACTS = 250  # held-out facts that are asked of a sample
 
 
 def samples(counts: dict[str, int], seed: int) -> Iterator[tuple[Dataset, list[Block]]]:
-    """Small graphs, each with some of its held-out questions."""
-    for place, (name, count) in enumerate(counts.items()):
+    """Yield small graphs, each with some of its held-out questions."""
+    for number, (name, count) in enumerate(counts.items()):
         click.echo(f"Sampling {name}", err=True)
-        triples, random = corpus.triples_of(name), np.random.default_rng(seed + place)
+        triples, random = corpus.triples_of(name), np.random.default_rng(seed + number)
         for _ in range(count):
             data = corpus.sample(triples, random)
             asked = random.permutation(data.ids["valid"])[:_FACTS]
@@ -81,7 +83,7 @@ def fitted(counts: dict[str, int]) -> RerankerWeights:
 
 
 def curves(counts: dict[str, int]) -> dict[str, Any]:
-    """The probabilities of `predict` and of `discover`, for the network that is on disk."""
+    """Fit the probabilities of `predict` and of `discover`, for the network that is on disk."""
     seen, pools = [], []
     settings = resolve_settings(preset="instant", calibrate=False)
     for data, blocks in samples(counts, seed=1000):
@@ -107,12 +109,17 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
 @click.option(
     "--without", type=click.Choice(_FITTED_ON), help="Leave a graph out, to measure on it fairly."
 )
-def main(without: str | None) -> None:
+@publish_option
+def main(without: str | None, publish: bool) -> None:
+    folder = paths_file.WEIGHTS_FILE.parent if publish else RUNS / "pretrain"
+    weights_file = folder / paths_file.WEIGHTS_FILE.name
+    curves_file = folder / paths_file.CURVES_FILE.name
     weights = fitted(_FITTED_ON | ({without: 0} if without else {}))
-    WEIGHTS_FILE.unlink(missing_ok=True)
-    write_paths(WEIGHTS_FILE, weights)
-    write_whole(CURVES_FILE, json.dumps(curves(_CALIBRATED_ON), indent=2) + "\n")
-    click.echo(f"Wrote {WEIGHTS_FILE} and {CURVES_FILE.name}.")
+    with new_file(weights_file, overwrite=True) as staged:
+        paths_file.write_paths(staged, weights)
+    with patch.object(paths_file, "WEIGHTS_FILE", weights_file):
+        write_text(curves_file, json.dumps(curves(_CALIBRATED_ON), indent=2) + "\n")
+    click.echo(f"Wrote {weights_file} and {curves_file.name}.")
 
 
 if __name__ == "__main__":

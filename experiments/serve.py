@@ -1,12 +1,11 @@
 """`make bench-serve`: how soon `kbfactor serve` is ready, and how it answers eight clients."""
 
-import os
-import platform
 import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.client import HTTPConnection
 from itertools import cycle, islice, takewhile
 from pathlib import Path
@@ -15,13 +14,14 @@ from urllib.parse import urlencode
 
 import click
 import numpy as np
-import pages
-from entries import measured
+from entries import default_run
+from pages import table
+from records import FOLDER, Report, reported
 
 import kbfactor
 
-ROOT = Path(__file__).parent.parent
-_CLIENTS, _FIRST = 8, 5000
+_CLIENTS = 8
+_FIRST = 5000  # requests
 
 
 def _timed_get(connection: HTTPConnection, path: str) -> float:
@@ -35,7 +35,7 @@ def _timed_get(connection: HTTPConnection, path: str) -> float:
 
 
 def _load(port: int, paths: Iterator[str], megabytes: Callable[[], str]) -> list[str]:
-    """Each client sends its next question as soon as it has an answer."""
+    """Return a row of speeds. Each client sends its next question once it has an answer."""
 
     def client(_: int) -> list[float]:
         connection = HTTPConnection("127.0.0.1", port)
@@ -45,21 +45,17 @@ def _load(port: int, paths: Iterator[str], megabytes: Callable[[], str]) -> list
     with ThreadPoolExecutor(_CLIENTS) as pool:
         times = 1000 * np.concatenate([*pool.map(client, range(_CLIENTS))])
     figures = len(times), len(times) / (perf_counter() - started), *np.percentile(times, [50, 95])
-    return [*(f"{own:,.0f}" for own in figures), megabytes()]
+    return [*(f"{figure:,.0f}" for figure in figures), megabytes()]
 
 
-@click.command(help=__doc__)
-@click.option("--run", "folder", type=Path, default=ROOT / "runs/answering", help="It is kept.")
-@click.option("--data", default="fb15k-237", help="What to train on, if the run is not there.")
-@click.option("--requests", default=50_000, type=click.IntRange(min=_FIRST + 1))
-@click.option("--out", type=Path, default=ROOT / "experiments/results/serve.md")
-@click.option("--machine", default=platform.machine(), help="The processor, to name on the page.")
-def main(folder: Path, data: str, requests: int, out: Path, machine: str) -> None:
-    if not (folder / "run.json").exists():
-        measured("train", data, "--out", folder, "--resume")
+def measure(folder: Path | None, data: str, requests: int) -> str:
+    """Return the section of a run that is served under load."""
+    folder = folder or default_run(data)
     run = kbfactor.load(folder)
     sides = (run.data.test[[given, "relation"]].drop_duplicates() for given in ("head", "tail"))
-    paths = [f"/api/predict?{urlencode(own)}" for side in sides for own in side.to_dict("records")]
+    paths = [
+        f"/api/predict?{urlencode(query)}" for side in sides for query in side.to_dict("records")
+    ]
     asked = cycle(np.random.default_rng(0).permutation(paths).tolist())
 
     started, command = perf_counter(), [sys.executable, "-m", "kbfactor", "serve", str(folder)]
@@ -85,17 +81,28 @@ def main(folder: Path, data: str, requests: int, out: Path, machine: str) -> Non
         finally:
             server.kill()
     header = ["", "requests", "a second", "median ms", "95% under, ms", "MB at the end"]
-    text = (
-        f"# Serving\n\nMade by `make bench-serve`, with a run of {run.settings['model']} on "
-        f"{run.data.name}, on {os.cpu_count()} cores of {machine}, which the clients share. "
-        f"{_CLIENTS} clients each call `GET /api/predict` as soon as they have their last answer. "
-        f"They go round the {len(paths):,} distinct questions of the test split, and no answer is "
-        f"cached.\n\nThe first answer comes {ready:.1f} seconds after the command starts, with "
-        f"numba's cache filled.\n\n{pages.table(header, rows)}\n\nUnder that load, the first "
-        f"`discover` takes {search.result():.0f} seconds.\n"
+    return (
+        f"## {run.settings['model']} on {run.data.name}\n\n"
+        f"The test split has {len(paths):,} distinct questions. The first answer comes {ready:.1f} "
+        f"seconds after the command starts, with numba's cache filled.\n\n{table(header, rows)}\n\n"
+        f"Under that load, the first `discover` takes {search.result():.0f} seconds."
     )
-    out.write_text(text, encoding="utf-8")
-    click.echo(text)
+
+
+@click.command(help=__doc__)
+@click.option("--run", "folder", type=FOLDER, help="A run to ask, in place of training one.")
+@click.option("--data", default="fb15k-237", show_default=True, help="What the run is trained on.")
+@click.option("--requests", default=50_000, type=click.IntRange(min=_FIRST + 1))
+@reported("serve", "bench-serve")
+def main(report: Report, folder: Path | None, data: str, requests: int) -> None:
+    report.measure_afresh(data, partial(measure, folder, data, requests))
+    report.write_page(
+        "# Serving",
+        f"{_CLIENTS} clients, which share the server's cores, each call `GET /api/predict` as soon "
+        "as they have their last answer. They go round the questions of the test split, and no "
+        "answer is cached.",
+        *report.figures().values(),
+    )
 
 
 if __name__ == "__main__":

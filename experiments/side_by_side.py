@@ -1,20 +1,20 @@
 """`make bench-peers`: kbfactor beside PyKEEN, AmpliGraph and PyTorch-BigGraph, on FB15K-237."""
 
 import json
-import os
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-from cells import write_whole
-from command import FOLDER, ROOT
-from entries import cost_of
+from costs import cost_of
 from matplotlib.figure import Figure
 from pages import table
+from records import SCRIPTS, Report, reported
 
 import kbfactor
 
@@ -39,7 +39,7 @@ _JOBS = {
 
 
 def write_splits(folder: Path) -> None:
-    """As ids, and without the held-out facts of untrained entities, which the peers drop."""
+    """Write the splits as ids, less the facts of untrained entities, which the peers drop."""
     data = kbfactor.load_dataset("fb15k-237")
     count = data.training_facts().entity_count
     splits = {name: ids[ids.max(axis=1) < count] for name, ids in data.ids.items()}
@@ -60,34 +60,33 @@ def interpreter(folder: Path, packages: str) -> str:
     return python
 
 
-def result(system: str, job: str, runs: Path, seconds: float) -> dict[str, Any]:
+def result(report: Report, system: str, job: str, seconds: float, work: Path) -> dict[str, Any]:
+    """Run one system's job in its own environment, and return its figures."""
     name, packages, _ = SYSTEMS[system]
-    (work := runs / f"{name}-{job}-{seconds:g}").mkdir(exist_ok=True)
-    if not (done := work / "done.json").exists():
-        click.echo(f"{system}: {job}", err=True)
-        python = interpreter(runs / f"{name}-env", packages)
-        cost = cost_of(
-            python, ROOT / f"experiments/peers/with_{name}.py", job, runs / "data", work, seconds
-        )
-        found = json.loads((work / "result.json").read_bytes())
-        write_whole(done, json.dumps(found | {"peak_gb": cost["peak_gb"]}))
-    return {"system": system, "job": job, **json.loads(done.read_bytes())}
+    click.echo(f"{system}: {job}", err=True)
+    # kbfactor's first job leaves a run there, which its later ones and PyKEEN's read.
+    write_splits(data := report.work / "data")
+    python = interpreter(report.runs / f"{name}-env", packages)
+    cost = cost_of(python, SCRIPTS / f"peers/with_{name}.py", job, data, work, seconds)
+    found = json.loads((work / "result.json").read_bytes())
+    return {"system": system, "job": job, **found, "peak_gb": cost["peak_gb"]}
 
 
 def speed_section(job: str, rows: pd.DataFrame) -> str:
-    ours, lead = rows.iloc[0], _JOBS[job]
+    ours = rows.iloc[0]
+    lead = _JOBS[job]
     if pd.notna(bound := ours["products_per_second"]):
         share = ours["per_second"] / bound
         lead += f" kbfactor's matrix products alone allow {bound:,.0f}, and it reaches {share:.0%}."
     lines = [
         [
-            own.system,
-            own.note,
-            f"{own.per_second:,.0f}",
-            f"{ours['per_second'] / own.per_second:,.1f}",
-            f"{own.peak_gb:.1f}",
+            row.system,
+            row.note,
+            f"{row.per_second:,.0f}",
+            f"{ours['per_second'] / row.per_second:,.1f}",
+            f"{row.peak_gb:.1f}",
         ]
-        for own in rows.itertuples()
+        for row in rows.itertuples()
     ]
     return f"## `{job}`\n\n{lead}\n\n" + table(
         ["system", "how", "a second", "kbfactor's lead", "peak GB"], lines, 2
@@ -95,11 +94,11 @@ def speed_section(job: str, rows: pd.DataFrame) -> str:
 
 
 def batch_section(rows: pd.DataFrame) -> str:
-    """The paper's job at equal batch sizes."""
+    """Return the table of the paper's job at equal batch sizes."""
     speeds = pd.DataFrame(list(rows["by_batch"]), rows["system"])
     lines = [
-        [system, *("" if pd.isna(speed) else f"{speed:,.0f}" for speed in own)]
-        for system, own in speeds.iterrows()
+        [system, *("" if pd.isna(speed) else f"{speed:,.0f}" for speed in row)]
+        for system, row in speeds.iterrows()
     ]
     leads = (speeds.iloc[0] / speeds.iloc[1:].max()).dropna()
     lines.append(["lead over the faster peer", *(f"{lead:.1f}" for lead in leads), ""])
@@ -110,10 +109,10 @@ def batch_section(rows: pd.DataFrame) -> str:
 def curve_section(rows: pd.DataFrame, picture: Path) -> str:
     figure, lines = Figure((7, 4), layout="constrained"), []
     axes = figure.subplots()
-    for own in rows.itertuples():
-        axes.plot(*zip(*own.points, strict=True), marker="o", label=own.system)
-        points = ", ".join(f"{mrr:.3f} at {seconds:.0f} s" for seconds, mrr in own.points)
-        lines.append([own.system, own.note, points, f"{own.peak_gb:.1f}"])
+    for row in rows.itertuples():
+        axes.plot(*zip(*row.points, strict=True), marker="o", label=row.system)
+        points = ", ".join(f"{mrr:.3f} at {seconds:.0f} s" for seconds, mrr in row.points)
+        lines.append([row.system, row.note, points, f"{row.peak_gb:.1f}"])
     axes.set(
         xlabel="seconds of training", ylabel="filtered test MRR", xlim=(0, None), ylim=(0, None)
     )
@@ -126,8 +125,8 @@ def curve_section(rows: pd.DataFrame, picture: Path) -> str:
 
 def speed_sections(rows: pd.DataFrame) -> list[str]:
     agreeing = [
-        [own.system, *(f"{value:.5f}" for value in own.metrics.values())]
-        for own in rows.dropna(subset="metrics").itertuples()
+        [row.system, *(f"{value:.5f}" for value in row.metrics.values())]
+        for row in rows.dropna(subset="metrics").itertuples()
     ]
     return [
         speed_section("paper", rows[rows["job"] == "paper"]),
@@ -141,39 +140,35 @@ def speed_sections(rows: pd.DataFrame) -> list[str]:
 
 @click.command(help=__doc__)
 @click.option("--seconds", type=click.FloatRange(min=30), default=300, help="Of a peer's curve.")
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the results.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/peers", help="For environments and jobs.")
+@reported("peers", "bench-peers")
 @click.option("--skip", multiple=True, metavar="SYSTEM:JOB", help="Leave one job out.")
 @click.option("--only", type=click.Choice(["speeds", "curves"]), help="Make one of the two pages.")
-def main(seconds: float, skip: tuple[str, ...], only: str | None, out: Path, runs: Path) -> None:
-    write_splits(runs / "data")
-    out.mkdir(parents=True, exist_ok=True)
-    versions = ", ".join(own[1].split()[0].replace("==", " ") for own in SYSTEMS.values() if own[1])
+def main(report: Report, seconds: float, skip: tuple[str, ...], only: str | None) -> None:
+    pins = (packages.split()[0] for _, packages, _ in SYSTEMS.values() if packages)
     lead = (
-        f"Made by `make bench-peers` on {os.cpu_count()} cores, with FB15K-237 and {versions}. "
-        "Peak memory is that of a job's largest process."
-    ) + f" Not run: {', '.join(skip)}." * bool(skip)
+        f"The data is FB15K-237, and the peers are {', '.join(pins).replace('==', ' ')}. Peak "
+        "memory is that of a job's largest process."
+    )
+    if skip and not report.shows_record:
+        lead += f" Not run: {', '.join(skip)}."
 
-    def results(*jobs: str) -> pd.DataFrame:
-        return pd.DataFrame(
-            result(system, job, runs, seconds)
-            for job in jobs
-            for system, (_, _, own) in SYSTEMS.items()
-            if job in own.split() and f"{system}:{job}" not in skip
-        )
-
-    def write(name: str, title: str, sections: list[str]) -> None:
-        write_whole(out / name, page := "\n\n".join([f"# {title}", lead, *sections]) + "\n")
-        click.echo(page)
+    def results(page: Report, *wanted: str) -> pd.DataFrame:
+        inputs = seconds, SCRIPTS / "peers"
+        for job in wanted:
+            for system, (_, _, jobs) in SYSTEMS.items():
+                if job in jobs.split() and (name := f"{system}:{job}") not in skip:
+                    page.measure(name, partial(result, page, system, job, seconds), inputs)
+        return pd.DataFrame(list(page.figures().values()))
 
     if only != "curves":
-        rows = results(*_JOBS)
-        speeds = rows[["system", "job", "per_second", "peak_gb", "note"]].round(1)
-        write_whole(out / "peers.csv", speeds.to_csv(index=False, lineterminator="\n"))
-        write("peers.md", "Speed beside the peers", speed_sections(rows))
+        rows = results(report, *_JOBS)
+        report.write_csv("peers", rows[["system", "job", "per_second", "peak_gb", "note"]].round(1))
+        report.write_page("# Speed beside the peers", lead, *speed_sections(rows))
     if only != "speeds":
-        curves = curve_section(results("curve"), out / "peers.png")
-        write("peer_curves.md", "Accuracy against time", [curves])
+        page = replace(report, name="peer_curves", measured={})
+        page.out.mkdir(parents=True, exist_ok=True)
+        curves = curve_section(results(page, "curve"), page.out / "peers.png")
+        page.write_page("# Accuracy against time", lead, curves)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from itertools import groupby, product
 from operator import itemgetter
 
-import pages
+import cell_pages
 import pandas as pd
-from cells import BASELINES, Job
+from cells import Job
 from command import command
+from pages import table
+
+from kbfactor.core.settings import BASELINES
 
 # ComplEx joined the table in the paper's later version, and the baselines have no recipe.
 MODELS = {
@@ -29,32 +32,36 @@ def table2(job: Job, models: Sequence[str]) -> tuple[pd.DataFrame, str]:
         for preset in (job.presets[:1] if model in BASELINES else job.presets)
         if models or model in MODELS.get(preset, _ORDER)
     ]
-    rows = job.results(c for key in wanted for name in job.data for c in job.cells(name, *key))
+    rows = job.results(c for key in wanted for name in job.datasets for c in job.cells(name, *key))
 
     def across(model: str, preset: str, protocol: str = "kbi") -> list[pd.DataFrame]:
         keys = rows[["model", "preset", "protocol", "dataset"]]
-        return [rows[(keys == [model, preset, protocol, name]).all(axis=1)] for name in job.data]
+        return [
+            rows[(keys == [model, preset, protocol, name]).all(axis=1)] for name in job.datasets
+        ]
 
     lines = []
     for model, keys in groupby(wanted, itemgetter(0)):
         presets = [preset for _, preset in keys]
         labels = {"old": "f, old protocol", "kbi": "f, KBI protocol"} if model == "f" else {}
         for (protocol, label), preset in product((labels or {"kbi": model}).items(), presets):
-            figures = map(pages.metrics, across(model, preset, protocol))
+            figures = map(cell_pages.metrics, across(model, preset, protocol))
             lines.append([label, "" if model in BASELINES else preset, *figures])
-        if any(theirs := [pages.published(name, model) for name in job.data]):
-            lines.append([label, pages.AUTHORS_LABEL, *theirs])
-    costs = ([*key, *map(pages.training, across(*key))] for key in wanted)
+        if any(theirs := [cell_pages.published(name, model) for name in job.datasets]):
+            lines.append([label, cell_pages.AUTHORS_LABEL, *theirs])
+    costs = ([*key, *map(cell_pages.training, across(*key))] for key in wanted)
     sections = [
-        pages.table(["model", "recipe", *job.data], lines, labels=2),
-        pages.AUTHORS,
+        table(["model", "recipe", *job.datasets], lines, labels=2),
+        cell_pages.AUTHORS,
         "## Training",
         "The loss, the epochs run (and the one kept), and the processor time with evaluation.",
-        pages.table(["model", "recipe", *job.data], costs, labels=2),
+        table(["model", "recipe", *job.datasets], costs, labels=2),
     ]
-    page = pages.page("Table 2", "reproduce-table2", job, rows, sections)
-    return pages.for_csv(rows, COLUMNS), page
+    page = cell_pages.page("Table 2", job, rows, sections)
+    return cell_pages.for_csv(rows, COLUMNS), page
 
+
+main = command("table2", table2)
 
 if __name__ == "__main__":
-    command("table2", table2)()
+    main()

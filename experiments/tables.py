@@ -2,9 +2,8 @@
 
 import json
 import logging
-import os
 import warnings
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-from command import FOLDER, ROOT, write_sections
-from entries import measured
+from costs import measured
 from nlfm import wine
 from pages import table
 from planted import planted_table
+from records import FOLDER, Report, reported
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
@@ -40,12 +39,12 @@ def rule_of_thumb(column: pd.Series) -> str:
 
 
 def labelled(folder: Path) -> dict[str, tuple[pd.DataFrame, dict[str, list[str]]]]:
-    """Each NAME.csv, with its columns' acceptable types from NAME.types.json, the best first."""
+    """Return each NAME.csv, with its columns' acceptable types from NAME.types.json."""
     found = {}
     for path in sorted(folder.glob("*.types.json")):
         name, columns = path.name.partition(".")[0], json.loads(path.read_bytes())["columns"]
         frame = pd.read_csv(folder / f"{name}.csv", keep_default_na=False, na_values=[""])
-        found[name] = frame, {column: own["types"] for column, own in columns.items()}
+        found[name] = frame, {column: label["types"] for column, label in columns.items()}
     return found
 
 
@@ -62,15 +61,17 @@ def verdicts(frame: pd.DataFrame, truths: dict[str, list[str]], methods: tuple[s
 def accuracy_table(right: pd.DataFrame, groups: dict[str, pd.DataFrame]) -> str:
     discrete = right[right.index.isin(_DISCRETE)]
     parts = {**dict(iter(right.groupby(level=0))), "all discrete": discrete, **groups}
-    rows = [[name, str(len(own)), *map("{:.3f}".format, own.mean())] for name, own in parts.items()]
+    rows = [
+        [name, str(len(part)), *map("{:.3f}".format, part.mean())] for name, part in parts.items()
+    ]
     balanced = discrete.groupby(level=0).mean().mean()
     rows.append(["mean over the discrete types", "", *map("{:.3f}".format, balanced)])
     return table(["true type", "columns", *right], rows)
 
 
 def real_types(folder: Path, work: Path) -> str:
-    right = {name: verdicts(*own, ("auto", "gltm")) for name, own in labelled(folder).items()}
-    groups = {f"discrete, {n}": own[own.index.isin(_DISCRETE)] for n, own in right.items()}
+    right = {name: verdicts(*pair, ("auto", "gltm")) for name, pair in labelled(folder).items()}
+    groups = {f"discrete, {n}": rows[rows.index.isin(_DISCRETE)] for n, rows in right.items()}
     lead = "The share of columns given an acceptable type. The labels are model-labelled."
     return f"## Types of real columns\n\n{lead}\n\n" + accuracy_table(
         pd.concat(right.values()), groups
@@ -96,11 +97,14 @@ def imputation_scores(
     levels = [name for name in frame if truths[name][0] in LEVELLED]
     numbers = [name for name in frame if name not in levels]
     done = {method: kbfactor.impute(holed, method=method, details=True) for method in methods}
-    filled = {method: own.table for method, own in done.items()}
+    filled = {method: result.table for method, result in done.items()}
 
     # It gets the text too, as indicators, and columns of one scale.
     texts = holed.select_dtypes(exclude="number")
-    marks = [pd.get_dummies(own, dtype=float).mask(own.isna(), axis=0) for _, own in texts.items()]
+    marks = [
+        pd.get_dummies(column, dtype=float).mask(column.isna(), axis=0)
+        for _, column in texts.items()
+    ]
     values = holed.drop(columns=texts.columns)
     standard = np.hstack([(values - values.mean()) / values.std(), *marks])
     with warnings.catch_warnings(action="ignore"):
@@ -128,9 +132,9 @@ def imputation_scores(
 
 def imputation(folder: Path, work: Path) -> str:
     tables = labelled(folder).items()
-    scores = pd.DataFrame({n: imputation_scores(*own, ("auto", "glfm")) for n, own in tables}).T
+    scores = pd.DataFrame({n: imputation_scores(*pair, ("auto", "glfm")) for n, pair in tables}).T
     scores.loc["mean"] = scores.mean()
-    rows = [[str(name), *map("{:.3f}".format, own)] for name, own in scores.iterrows()]
+    rows = [[str(name), *map("{:.3f}".format, row)] for name, row in scores.iterrows()]
     lead = (
         "A tenth of the cells is hidden. RMSE is that of numbers, in standard deviations, and "
         "`right` the share of levels; each is a mean over columns. `iterative` is scikit-learn's "
@@ -146,9 +150,9 @@ def speed(folder: Path | None, work: Path) -> str:
     rows = [["500 sweeps of GLTM on Wine, in Python", f"{perf_counter() - started:.1f}"]]
     frames = {"planted": planted_table(0, 5000)}
     if folder:
-        frames = dict(
-            [max(((n, own[0]) for n, own in labelled(folder).items()), key=lambda x: x[1].size)]
-        )
+        real = {name: frame for name, (frame, _) in labelled(folder).items()}
+        largest = max(real, key=lambda name: real[name].size)
+        frames = {largest: real[largest]}
     for name, frame in frames.items():
         for times in (1, 10):
             random, grown = np.random.default_rng(0), pd.concat([frame] * times, ignore_index=True)
@@ -164,17 +168,15 @@ def speed(folder: Path | None, work: Path) -> str:
 
 @click.command(help=__doc__)
 @click.option("--tables", type=FOLDER, help="Has NAME.csv and NAME.types.json for real tables.")
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/tables", help="For finished parts.")
-def main(tables: Path | None, out: Path, runs: Path) -> None:
+@reported("tables", "bench-tables")
+def main(report: Report, tables: Path | None) -> None:
     logging.getLogger("kbfactor").setLevel(logging.ERROR)
-    parts: dict[str, Callable[[Path], str]] = {"planted": planted_types}
+    report.measure("planted", planted_types)
     if tables:
-        parts["real"] = lambda work: real_types(tables, work)
-        parts["imputation"] = lambda work: imputation(tables, work)
-    parts["speed"] = lambda work: speed(tables, work)
-    lead = f"Made by `make bench-tables` on {os.cpu_count()} cores."
-    write_sections(out / "tables.md", ["# Tables", lead], parts, runs)
+        report.measure("real", partial(real_types, tables), [tables])
+        report.measure("imputation", partial(imputation, tables), [tables])
+    report.measure("speed", partial(speed, tables), [tables])
+    report.write_page("# Tables", *report.figures().values())
 
 
 if __name__ == "__main__":

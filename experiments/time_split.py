@@ -1,15 +1,13 @@
 """`make time-split`: how much a random split flatters a model, on a graph with dated facts."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import click
-from command import FOLDER, ROOT, write_sections
 from pages import table
+from records import Report, reported
 
 import kbfactor
-from kbfactor.cli import quiet_tensorflow
 
 _SPLITS = {"at random": {}, "by time": {"split_by_time": "date"}}
 _COLUMNS = ["split", "train", "test", "unseen entity", "unseen pair", "MRR", "Hits@1", "Hits@10"]
@@ -18,7 +16,7 @@ _COLUMNS = ["split", "train", "test", "unseen entity", "unseen pair", "MRR", "Hi
 def compared(events: Path, model: str, _work: Path) -> str:
     rows = []
     for name, options in _SPLITS.items():
-        run = kbfactor.train(events, model=model, **options)  # type: ignore[arg-type]
+        run = kbfactor.train(events, preset="fast", model=model, **options)  # type: ignore[arg-type]
         stats, result = kbfactor.stats(run.data), run.evaluate()
         low, high = result.mrr_interval
         rows.append(
@@ -34,23 +32,22 @@ def compared(events: Path, model: str, _work: Path) -> str:
 
 
 @click.command(help=__doc__)
-@click.argument("events", type=click.Path(exists=True, path_type=Path))
+@click.argument("events", default="", type=click.Path())
 @click.option("--model", "models", multiple=True, default=["complex", "complex+paths"])
-@click.option("--out", type=FOLDER, default=ROOT / "experiments/results", help="For the page.")
-@click.option("--runs", type=FOLDER, default=ROOT / "runs/time-split", help="For finished parts.")
-def main(events: Path, models: tuple[str, ...], out: Path, runs: Path) -> None:
-    quiet_tensorflow()
-    sections = [
+@reported("time_split", "time-split", runs="time-split")
+def main(report: Report, events: str, models: tuple[str, ...]) -> None:
+    if not (report.recorded or Path(events).is_file()):
+        raise click.UsageError("Give the file of events, as in make time-split EVENTS=FILE.")
+    for model in models:
+        report.measure(model, partial(compared, Path(events), model), [Path(events)])
+    report.write_page(
         "# A split by time beside a random split",
-        "Made by `make time-split` from ICEWS14, a table of political events of 2014 with the "
+        "The data is ICEWS14, a table of political events of 2014 with the "
         "columns head, relation, tail and date. Each row is one training with the default "
         "settings. The metrics are filtered, over both sides of the test split, and the MRR has "
         "its 95% interval. An unseen entity or pair is one that training does not hold.",
-    ]
-    parts: dict[str, Callable[[Path], str]] = {
-        model: partial(compared, events, model) for model in models
-    }
-    write_sections(out / "time_split.md", sections, parts, runs)
+        *report.figures().values(),
+    )
 
 
 if __name__ == "__main__":

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+import cell_pages
 import numpy as np
-import pages
 import pandas as pd
 from cells import Cell, Job
 from command import command
+from pages import table
 
 import kbfactor
 from kbfactor.core.errors import InputError
@@ -35,41 +36,42 @@ def walk(job: Job, models: Sequence[str]) -> tuple[pd.DataFrame, str]:
     if set(models) - {"distmult"} or "preset" in job.options:
         raise InputError("The walk is DistMult's, between both presets. Name no model or preset.")
     steps: dict[tuple[str, str], list[Cell]] = {}
-    for name in job.data:
+    for name in job.datasets:
         changes: dict[str, Any] = {}
         for label, change in STEPS.items():
             changes |= change
             steps[name, label] = job.cells(name, "distmult", "paper", **changes)
         steps[name, _LAST] = job.cells(name, "distmult", "ijcai")
     rows = job.results(chain(*steps.values()))
-    rows["step"] = rows["cell"].map({c: label for (_, label), own in steps.items() for c in own})
-    for place in map(job.place, rows["cell"]):
-        if place.exists():  # a recorded cell has the figure, and no run
-            job.made[place.name][0]["own_first"] = own_first(kbfactor.load(place))
-    rows["own_first"] = [
-        job.made[job.place(cell).name][0].get("own_first") for cell in rows["cell"]
-    ]
+    labels = {cell: label for (_, label), cells in steps.items() for cell in cells}
+    rows["step"] = rows["cell"].map(labels)
+    figures = {cell: job.shown[str(cell)]["figures"][0] for cell in rows["cell"]}
+    if job.record is None:
+        for cell, row in figures.items():
+            row["own_first"] = self_answer_share(kbfactor.load(job.folder_of(cell)))
+    rows["own_first"] = [row.get("own_first", np.nan) for row in figures.values()]
 
     lines = []
     for key, cells in steps.items():
-        own = rows[rows["cell"].isin(cells)]
-        means = 100 * own[["valid_mrr", "own_first"]].mean()
-        valid, first = ("" if own.empty else f"{mean:.1f}" for mean in means)
-        lines.append([*key, valid, pages.metrics(own), first, pages.training(own)])
+        found = rows[rows["cell"].isin(cells)]
+        means = 100 * found[["valid_mrr", "own_first"]].mean()
+        valid, first = ("" if found.empty else f"{mean:.1f}" for mean in means)
+        lines.append([*key, valid, cell_pages.metrics(found), first, cell_pages.training(found)])
     header = ["data", "step", "validation MRR", "test", "own entity first"]
     sections = [
         "Each step adds its option to those of the steps above it. Validation is filtered without "
         'the test facts, so its MRR is lower. "Own entity first" is the percentage of '
         f"{_SAMPLE:,} validation queries whose best candidate is the query's own head.",
-        pages.table([*header, "loss, epochs (kept), processor time"], lines, labels=2),
+        table([*header, "loss, epochs (kept), processor time"], lines, labels=2),
     ]
-    page = pages.page("From `paper` to `ijcai`", "reproduce-walk", job, rows, sections)
-    return pages.for_csv(rows.assign(preset="paper"), COLUMNS), page  # all in one file
+    page = cell_pages.page("From `paper` to `ijcai`", job, rows, sections)
+    return cell_pages.for_csv(rows.assign(preset="paper"), COLUMNS), page  # all in one file
 
 
-def own_first(run: kbfactor.Run) -> float:
-    """The share of validation queries whose best candidate, after filtering, is their own head."""
-    data, scorer = run.data, run.model.scorers[0]
+def self_answer_share(run: kbfactor.Run) -> float:
+    """Return the share of validation queries whose best filtered candidate is their head."""
+    data = run.data
+    scorer = run.model.scorers[0]
     known = pd.DataFrame(np.concatenate([data.ids["train"], data.ids["valid"]]), columns=[*"hrt"])
     sample = np.random.default_rng(0).permutation(data.ids["valid"])[:_SAMPLE]
     entities = np.asarray(scorer.entities.lookup(np.arange(len(data.entities))))
@@ -81,5 +83,7 @@ def own_first(run: kbfactor.Run) -> float:
     return float(np.mean(scores.argmax(axis=1) == sample[:, 0]))
 
 
+main = command("walk", walk, ["fb15k"])
+
 if __name__ == "__main__":
-    command("walk", walk, ["fb15k"])()
+    main()

@@ -1,8 +1,10 @@
+import costs
 import entries
 import leaderboard
 import numpy as np
 import pandas as pd
 import pytest
+import records
 from click.testing import CliRunner
 from conftest import frame, random_splits, write_splits
 
@@ -38,17 +40,19 @@ def accuracy_by_brute_force(run, false):
         return [(x.relation, x.probability, true) for xs, true in scored for x in xs.itertuples()]
 
     def threshold(relation):
-        own = [row for row in valid if row[0] == relation] or valid
-        choices = sorted({0, np.inf, *(chance for _, chance, _ in own)})
-        return max(choices, key=lambda t: sum((chance >= t) == true for _, chance, true in own))
+        same = [row for row in valid if row[0] == relation] or valid
+        choices = sorted({0, np.inf, *(probability for _, probability, _ in same)})
+        return max(
+            choices, key=lambda t: sum((probability >= t) == true for _, probability, true in same)
+        )
 
     valid = rows("valid")
-    return np.mean([(chance >= threshold(r)) == true for r, chance, true in rows("test")])
+    return np.mean([(probability >= threshold(r)) == true for r, probability, true in rows("test")])
 
 
 @pytest.mark.slow
 def test_it_measures_a_real_command(tmp_path):
-    cost = entries.measured("--version", out=tmp_path / "out")
+    cost = costs.measured("--version", out=tmp_path / "out")
     assert kbfactor.__version__ in (tmp_path / "out").read_text()
     assert 0.005 < cost["peak_gb"] < 0.5 and cost["seconds"] > 0
 
@@ -64,11 +68,11 @@ def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli):
     false = {"valid": others["valid"], "test": others["train"][:20]}
     negatives = {f"{split}_negatives": facts for split, facts in false.items()}
     source = write_splits(tmp_path / "kb", **splits, **negatives)
-    places = ["--datasets", f"{source},", "--out", tmp_path, "--runs", tmp_path / "runs"]
-    arguments = [*map(str, places), "--skip", "--model"]
+    folders = ["--datasets", f"{source},", "--out", tmp_path, "--runs", tmp_path / "runs"]
+    arguments = [*map(str, folders), "--skip", "--model"]
     assert CliRunner().invoke(leaderboard.main, arguments).exit_code == 0
     (row,) = pd.read_csv(tmp_path / "leaderboard.csv").to_dict("records")
-    (folder,) = (tmp_path / "runs").iterdir()
+    (folder,) = (tmp_path / "runs").glob("*/*")
     run = kbfactor.load(folder)
     result = run.evaluate()
     assert row["mrr"] == pytest.approx(result.mrr, abs=1e-4)
@@ -79,3 +83,20 @@ def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli):
     shown = CliRunner().invoke(leaderboard.main, arguments).stdout
     assert f"default | {row['mrr']:.3f}" in shown
     assert "≤" not in shown
+
+    monkeypatch.setattr(records, "code_digest", lambda script: "edited")
+    assert "measured" in str(CliRunner().invoke(leaderboard.main, arguments).exception)
+
+
+def test_publishing_one_entry_keeps_the_other_rows(tmp_path, monkeypatch):
+    before = pd.read_csv(records.RESULTS / "leaderboard.csv")
+    record = records.read_record("leaderboard")
+    monkeypatch.setattr(records, "RESULTS", tmp_path)
+    records.add_to_record("leaderboard", record)
+    figures = record["umls default, seed 0"]["figures"] | {"mrr": 0.5}
+    new = {"conditions": records.conditions_now("make leaderboard"), "figures": figures}
+    monkeypatch.setattr(leaderboard, "result", lambda *_: new)
+    arguments = ["--datasets", "umls", "--skip", "--model", "--publish"]
+    assert CliRunner().invoke(leaderboard.main, arguments).exit_code == 0
+    before.loc[(before["dataset"] == "umls") & before["options"].isna(), "mrr"] = 0.5
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "leaderboard.csv"), before)

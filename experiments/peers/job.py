@@ -22,7 +22,7 @@ Result = dict[str, Any]
 
 
 def splits(folder: Path) -> dict[str, np.ndarray]:
-    """Rows of ids. `sample` is the part of `test` on which curves are scored."""
+    """Return rows of ids. `sample` is the part of `test` on which curves are scored."""
     return {path.stem: np.loadtxt(path, np.int64) for path in folder.glob("*.tsv")}
 
 
@@ -46,7 +46,7 @@ class Speed:
 
 
 def fastest(speeds: Mapping[int, float], note: str = "") -> Result:
-    """The result of the paper's job, from its speed at each batch size."""
+    """Return the result of the paper's job, from its speed at each batch size."""
     best = max(speeds, key=speeds.__getitem__)
     return {"per_second": speeds[best], "by_batch": speeds, "note": f"batches of {best:,}{note}"}
 
@@ -60,7 +60,7 @@ class Curve:
         self.points: list[tuple[float, float]] = []
 
     def step(self, lag: float = 0.0) -> None:
-        """`lag` is the age of the model that `mrr` sees."""
+        """Add a point if one is due. `lag` is the age of the model that `mrr` sees."""
         if (spent := perf_counter() - self._started) - lag >= self._marks[0]:
             self.points.append((spent - lag, self._mrr()))
             self._marks = [mark for mark in self._marks if mark > spent - lag]

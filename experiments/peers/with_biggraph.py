@@ -21,12 +21,12 @@ _SPLITS = ("train", "valid", "test", "sample")
 
 
 def prepared(data: Path, work: Path, **changes: Any) -> Any:
-    """Its own settings for FB15K, on our splits."""
+    """Return its settings for FB15K, on our splits."""
     shutil.rmtree(work / "model", ignore_errors=True)
     edges = [str(work / name) for name in _SPLITS]
-    places = {"entity_path": str(work), "edge_paths": edges, "checkpoint_path": str(work / "model")}
+    paths = {"entity_path": str(work), "edge_paths": edges, "checkpoint_path": str(work / "model")}
     config = parse_config(
-        get_torchbiggraph_config() | places | {"workers": os.cpu_count()} | changes
+        get_torchbiggraph_config() | paths | {"workers": os.cpu_count()} | changes
     )
     files = [data / f"{name}.tsv" for name in _SPLITS]
     convert_input_data(

@@ -24,7 +24,7 @@ def on_sample(result: kbfactor.Evaluation, data: Path) -> pd.DataFrame:
 
 
 def best_seconds(*products: tuple[int, int, int]) -> float:
-    """Of NumPy's products of these shapes, with no allocation."""
+    """Return the seconds of NumPy's products of these shapes, with no allocation."""
     arrays = [
         [np.ones(shape, np.float32) for shape in ((a, b), (b, c), (a, c))] for a, b, c in products
     ]
@@ -50,16 +50,19 @@ def paper(data: Path, work: Path, seconds: float) -> Result:
         "relations": pd.DataFrame(relations, run.data.relations),
     }
     by_id: Any = {
-        name: own.rename(index=int).sort_index().to_numpy() for name, own in tables.items()
+        name: rows.rename(index=int).sort_index().to_numpy() for name, rows in tables.items()
     }
     np.savez(data / "embeddings.npz", **by_id)
     return job.fastest(speeds)
 
 
 def shared(data: Path, work: Path, seconds: float) -> Result:
-    run = kbfactor.train(load(data), model="complex", epochs=3, check_every=0, calibrate=False)
-    size, width, own = run.settings["batch_size"], 2 * run.settings["dim"], run.settings
-    shapes = [(2 * size, own["negatives"]), (size, len(run.data.relations))]
+    run = kbfactor.train(
+        load(data), preset="fast", model="complex", epochs=3, check_every=0, calibrate=False
+    )
+    size = run.settings["batch_size"]
+    width = 2 * run.settings["dim"]
+    shapes = [(2 * size, run.settings["negatives"]), (size, len(run.data.relations))]
     products = [p for a, c in shapes for p in ((a, width, c), (a, c, width), (c, a, width))]
     return {
         "per_second": run.summary["triples_per_second"],
@@ -84,7 +87,9 @@ def curve(data: Path, work: Path, seconds: float) -> Result:
     facts, points = load(data), []
     for share in (0.08, 0.18, 0.4):
         started = perf_counter()
-        run = kbfactor.train(facts, model="complex", minutes=share * seconds / 60, calibrate=False)
+        run = kbfactor.train(
+            facts, preset="fast", model="complex", minutes=share * seconds / 60, calibrate=False
+        )
         spent = perf_counter() - started
         points.append(
             (spent, on_sample(run.evaluate(ties="mean-rank"), data)["reciprocal_rank"].mean())

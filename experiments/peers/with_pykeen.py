@@ -72,11 +72,11 @@ def ranking(data: Path, work: Path, seconds: float) -> Result:
     splits, facts = load(data)
     model = DistMult(triples_factory=facts, embedding_dim=job.DIM, random_seed=0)
     with np.load(data / "embeddings.npz") as tables, torch.no_grad():
-        for own, name in (
+        for representations, name in (
             (model.entity_representations, "entities"),
             (model.relation_representations, "relations"),
         ):
-            next(own[0].parameters()).copy_(torch.from_numpy(tables[name]))
+            next(representations[0].parameters()).copy_(torch.from_numpy(tables[name]))
     speeds = {}
     for size in (4, 64):
         started = perf_counter()
