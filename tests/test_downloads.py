@@ -10,7 +10,6 @@ import pytest
 
 import kbfactor
 from kbfactor.data import named
-from kbfactor.data import named as nyt
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def test_nyt_needs_consent_and_holds_out_freebase_facts_only(publish, tmp_path):
     rows += ['path#a|<-b\t"A\tB\tTrain\t1.0', "REL$/r\tnot\ttrue\tTest\t0.0"]
     with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
         archive.writestr("naacl2013.txt", "\n".join(rows))
-    publish("nyt-fb", {nyt.ARCHIVE: (tmp_path / "archive.zip").read_bytes()})
+    publish("nyt-fb", {named.ARCHIVE: (tmp_path / "archive.zip").read_bytes()})
 
     with pytest.raises(kbfactor.InputError, match=r"New York Times.*--accept-terms"):
         kbfactor.load_dataset("nyt-fb")

@@ -25,7 +25,9 @@ def write(folder, files):
 
 
 def pack(path, files):
-    contents = {name: own.encode() if isinstance(own, str) else own for name, own in files.items()}
+    contents = {
+        name: body.encode() if isinstance(body, str) else body for name, body in files.items()
+    }
     if path.suffix == ".zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in contents.items():
@@ -160,7 +162,7 @@ def test_an_archive_is_a_file_or_a_folder(tmp_path, name):
     path = pack(tmp_path / name, {f"wn/{s}.txt": text for s, text in SPLITS.items()} | litter)
     assert splits(path) == splits(path / "wn") == EXPECTED
     assert facts(path / "wn/test.txt") == EXPECTED[2]
-    assert [own.name for own in tmp_path.iterdir()] == [name]
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar"])

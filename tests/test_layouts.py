@@ -305,7 +305,7 @@ def sparql_xml():
     head = "".join(f'<variable name="{v}"/>' for v in "spo")
     return (
         f'<sparql xmlns="http://www.w3.org/2005/sparql-results#"><head>{head}</head><results>'
-        f"{''.join(result.format(*own) for own in terms)}</results></sparql>"
+        f"{''.join(result.format(*row) for row in terms)}</results></sparql>"
     )
 
 

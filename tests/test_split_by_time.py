@@ -24,14 +24,14 @@ def events():
 
 
 def sets(data):
-    return [as_set(own) for own in (data.train, data.valid, data.test)]
+    return [as_set(split) for split in (data.train, data.valid, data.test)]
 
 
 def test_each_fact_goes_by_its_first_date(events):
     first = events.groupby(TRIPLE)["date"].min()
     train, valid, test = (
-        [first[fact] for fact in own]
-        for own in sets(kbfactor.load_dataset(events, split_by_time="date"))
+        [first[fact] for fact in split]
+        for split in sets(kbfactor.load_dataset(events, split_by_time="date"))
     )
     assert len(train) + len(valid) + len(test) == len(first) < len(events)
     assert max(train) < min(valid)
@@ -50,8 +50,8 @@ def test_each_fact_goes_by_its_first_date(events):
     ],
 )
 def test_spellings_and_the_order_of_rows_change_nothing(events, tmp_path, spell):
-    own = events.assign(date=events["date"].map(spell))[::-1]
-    own.to_csv(tmp_path / "a.tsv", sep="\t", header=False, index=False)
+    respelled = events.assign(date=events["date"].map(spell))[::-1]
+    respelled.to_csv(tmp_path / "a.tsv", sep="\t", header=False, index=False)
     data = kbfactor.load_dataset(tmp_path / "a.tsv", split_by_time=4)
     assert sets(data) == sets(kbfactor.load_dataset(events, split_by_time="Date"))
 

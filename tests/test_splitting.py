@@ -48,15 +48,15 @@ def test_any_graph_splits_whole_covered_and_in_any_order(facts, seed, random):
     assert train | valid | test == set(facts)
     assert len(train) + len(valid) + len(test) == len(set(facts))
     assert {label for fact in train for label in fact} == {x for fact in facts for x in fact}
-    for own in (train, valid, test):
-        assert all((t, r, h) in own for h, r, t in own if (t, r, h) in facts)
+    for split in (train, valid, test):
+        assert all((t, r, h) in split for h, r, t in split if (t, r, h) in facts)
     random.shuffle(facts)
     assert sets(kbfactor.split(pd.DataFrame(facts), **options)) == [train, valid, test]
 
 
 def test_seeds_and_shares():
     first, second = (kbfactor.split(graph(), seed=seed, valid=0.05, test=0.2) for seed in (0, 1))
-    assert [len(own) for own in sets(first)] == pytest.approx([450, 30, 120], abs=2)
+    assert [len(split) for split in sets(first)] == pytest.approx([450, 30, 120], abs=2)
     assert len(sets(first)[2] & sets(second)[2]) < 60
     assert sets(kbfactor.split(graph(), seed=3)) == sets(
         kbfactor.load_dataset(graph(), split_seed=3)
@@ -127,8 +127,8 @@ def test_a_naive_split_of_mirrored_facts_is_warned_of_and_ours_is_not(tmp_path, 
 
 def test_a_target_holds_out_its_own_facts_of_the_plain_split():
     plain, aimed = sets(kbfactor.split(graph())), sets(kbfactor.split(graph(), target="r1"))
-    for place in (1, 2):
-        assert aimed[place] == {fact for fact in plain[place] if fact[1] == "r1"} != set()
+    for split in (1, 2):
+        assert aimed[split] == {fact for fact in plain[split] if fact[1] == "r1"} != set()
     assert set.union(*aimed) == set.union(*plain)
 
 
@@ -137,10 +137,10 @@ def test_a_rare_target_gets_its_share_and_keeps_its_inverse():
     facts = pd.concat([graph(3000), rare, backwards(rare, "_of")])
     for seed in range(8):
         for held in sets(kbfactor.split(facts, target="treats", seed=seed))[1:]:
-            own = {(h, t) for h, r, t in held if r == "treats"}
-            assert len(own) >= 2
-            assert held - {(h, "treats", t) for h, t in own} == {
-                (t, "treats_of", h) for h, t in own
+            pairs = {(h, t) for h, r, t in held if r == "treats"}
+            assert len(pairs) >= 2
+            assert held - {(h, "treats", t) for h, t in pairs} == {
+                (t, "treats_of", h) for h, t in pairs
             }
 
 
@@ -150,8 +150,8 @@ def test_earlier_facts_keep_their_splits_and_new_mirrors_follow_them():
     old = sets(earlier)
     mirrors = [backwards(getattr(earlier, split)[:9]) for split in SPLITS]
     new = sets(carried(pd.concat([facts, *mirrors, frame("0 new e1", "0 r0 e2")]), earlier))
-    for before, after, own in zip(old, new, mirrors, strict=True):
-        assert before | as_set(own) < after
+    for before, after, mirrored in zip(old, new, mirrors, strict=True):
+        assert before | as_set(mirrored) < after
     assert ("0", "new", "e1") in new[0]
     assert len(new[2] - old[2] - as_set(mirrors[2])) == pytest.approx(20, abs=2)
 

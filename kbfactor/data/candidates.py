@@ -29,11 +29,13 @@ Allowed: TypeAlias = Mapping[str, np.ndarray]  # for "head" and "tail", a flag f
 def allowed_entities(
     data: Dataset, heads: Choice = None, tails: Choice = None, encoding: str | None = None
 ) -> Allowed:
+    """Return, for "head" and "tail", whether each entity is allowed there: (entities,) flags."""
     choices = {"head": heads, "tail": tails}
-    return {side: _chosen(data, own, f"--{side}s", encoding) for side, own in choices.items()}
+    return {side: _chosen(data, choice, f"--{side}s", encoding) for side, choice in choices.items()}
 
 
 def narrows(allowed: Allowed) -> bool:
+    """Return whether any entity is left out at either end."""
     return not all(mask.all() for mask in allowed.values())
 
 
@@ -66,7 +68,10 @@ def _is_file(text: str) -> bool:
 
 
 def kinds_of(data: Dataset) -> dict[str, set[str]]:
-    """Each kind, with the cells that hold it. Neo4j and KGX write several kinds in one cell."""
+    """Return each kind, with the cells that hold it.
+
+    Neo4j and KGX write several kinds in one cell.
+    """
     cells = defaultdict(set)
     for cell in sorted(set(data.names.kinds.values())):
         for kind in (cell, *re.split(" *[;|] *", cell)):
@@ -75,11 +80,15 @@ def kinds_of(data: Dataset) -> dict[str, set[str]]:
 
 
 def entities_of_kind(data: Dataset, wanted: str) -> np.ndarray | None:
-    """A flag for each entity, or None if there is no such kind in any letter case."""
+    """Return (entities,) flags for a kind, or None if there is no such kind in any letter case."""
     kinds = kinds_of(data)
     same = {wanted} & {*kinds} or {kind for kind in kinds if kind.casefold() == wanted.casefold()}
     cells = {cell for kind in same for cell in kinds[kind]}
-    return np.array([data.names.kinds.get(own) in cells for own in data.entities]) if same else None
+    return (
+        np.array([data.names.kinds.get(label) in cells for label in data.entities])
+        if same
+        else None
+    )
 
 
 def _of_kind(data: Dataset, wanted: str, option: str) -> np.ndarray:

@@ -32,6 +32,7 @@ class Facts:
 
     @property
     def entity_occurrences(self) -> np.ndarray:
+        """Return how often each entity is a head or a tail, as (entity_count,) counts."""
         return np.bincount(self.triples[:, [HEAD, TAIL]].ravel(), minlength=self.entity_count)
 
 
@@ -95,18 +96,21 @@ class Dataset:
     def from_frames(
         cls, frames: Mapping[str, pd.DataFrame], name: str, source: Path | None = None
     ) -> Self:
+        """Return the data set of these splits, each a frame of head, relation and tail labels."""
         given = [split for split in SPLITS if split in frames]
         cells = np.concatenate([frames[split].to_numpy(object) for split in given])
         ends, entities = _numbered(cells[:, [HEAD, TAIL]].ravel())
         middles, relations = _numbered(cells[:, RELATION])
         triples = np.column_stack([ends[::2], middles, ends[1::2]])
-        ids, duplicates = dict.fromkeys(SPLITS, triples[:0]), {}
+        ids = dict.fromkeys(SPLITS, triples[:0])
+        duplicates = {}
         starts = np.cumsum([len(frames[split]) for split in given])[:-1]
-        for split, own in zip(given, np.split(triples, starts), strict=True):
-            ids[split] = distinct(own)
-            duplicates[split] = count = len(own) - len(ids[split])
+        for split, rows in zip(given, np.split(triples, starts), strict=True):
+            ids[split] = distinct(rows)
+            count = len(rows) - len(ids[split])
+            duplicates[split] = count
             if count:
-                where = f" in {split}" * (len(given) > 1)
+                where = f" in {split}" if len(given) > 1 else ""
                 logger.warning("%s: merged %s duplicate rows%s.", name, f"{count:,}", where)
         return cls(name, entities, relations, ids, duplicates, source).renumbered()
 
@@ -127,22 +131,23 @@ class Dataset:
 
     @property
     def inputs(self) -> list[Path]:
+        """Return the files and folders that the data was read from."""
         return [path for path in (self.source, *self.other_sources) if path]
 
     def relation_label(self, text: str | None) -> str | None:
-        """The label of the relation that has this label or name."""
+        """Return the label of the relation that has this label or name."""
         if text is None:
             return None
         return self.names.known_label("relation", str(text).strip(), self.relations)
 
     def entity_label(self, text: str | None) -> str | None:
-        """The label of the entity that has this label or name."""
+        """Return the label of the entity that has this label or name."""
         if text is None:
             return None
         return self.names.known_label("entity", str(text).strip(), self.entities)
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        """Labels to ids, with -1 for an unknown label."""
+        """Return a frame's labels as (n, 3) ids, with -1 for an unknown label."""
         columns = [
             _ids(self.entities, frame["head"]),
             _ids(self.relations, frame["relation"]),
@@ -151,9 +156,11 @@ class Dataset:
         return np.stack(columns, axis=1).astype(np.int32)
 
     def entity_ids(self, labels: Sequence[str]) -> np.ndarray:
+        """Return each label's id, or -1, as an (n,) array."""
         return _ids(self.entities, pd.Series(labels, dtype=object))
 
     def decode(self, triples: np.ndarray) -> pd.DataFrame:
+        """Return (n, 3) ids as a frame of head, relation and tail labels."""
         return pd.DataFrame(
             {
                 "head": self.entities[triples[:, HEAD]],
@@ -163,7 +170,7 @@ class Dataset:
         )
 
     def known(self) -> np.ndarray:
-        """The triples of all splits."""
+        """Return the (n, 3) triples of all splits, those of training first."""
         return np.concatenate([self.ids[split] for split in SPLITS])
 
     def contains(self, triples: np.ndarray) -> np.ndarray:
@@ -175,10 +182,11 @@ class Dataset:
         return TripleSet(self.known())
 
     def training_facts(self) -> Facts:
+        """Return the training triples, with the counts of their entities and relations."""
         return Facts(self.ids["train"], *_label_counts(self.ids["train"]))
 
     def without_test(self) -> Self:
-        """All that fitting may see: no test triple, and no label that only those hold."""
+        """Return all that fitting may see: no test triple, and no label that only those hold."""
         data = replace(self, ids={**self.ids, "test": self.ids["test"][:0]})
         entity_count, relation_count = _label_counts(data.known())
         within = (self.negatives < (entity_count, relation_count, entity_count)).all(axis=1)
@@ -190,31 +198,36 @@ class Dataset:
         )
 
     def for_fitting(self, target: str | None) -> Self:
-        """`without_test`, and with only the target's facts in validation."""
+        """Return a copy without the test split, and with only the target's facts in validation."""
         data = self.without_test()
         return replace(data, ids={**data.ids, "valid": data.only(target).ids["valid"]})
 
     def ids_in(self, other: "Dataset") -> tuple[np.ndarray, np.ndarray]:
-        """For each entity and each relation of training, its id in the other's training, or -1."""
-        own, theirs = self.training_facts(), other.training_facts()
+        """Return each training entity's and relation's id in the other's training, or -1."""
+        ours = self.training_facts()
+        theirs = other.training_facts()
         return (
-            other.entities[: theirs.entity_count].get_indexer(self.entities[: own.entity_count]),
+            other.entities[: theirs.entity_count].get_indexer(self.entities[: ours.entity_count]),
             other.relations[: theirs.relation_count].get_indexer(
-                self.relations[: own.relation_count]
+                self.relations[: ours.relation_count]
             ),
         )
 
     def only(self, relation: str | None) -> Self:
-        """With the facts of this relation alone, if one is given. No id changes."""
+        """Return a copy with the facts of this relation alone, if one is given. No id changes."""
         if relation is None:
             return self
         wanted = self.relations.get_indexer([relation])[0]
         return replace(
-            self, ids={s: own[own[:, RELATION] == wanted] for s, own in self.ids.items()}
+            self,
+            ids={
+                split: triples[triples[:, RELATION] == wanted]
+                for split, triples in self.ids.items()
+            },
         )
 
     def with_facts(self, facts: pd.DataFrame) -> Self:
-        """With more training facts. New labels come last, so that no id changes."""
+        """Return a copy with more training facts. New labels come last, so that no id changes."""
         ends = pd.Index(facts[["head", "tail"]].to_numpy().ravel(), object)
         relations = pd.Index(facts["relation"], object)
         data = replace(
@@ -226,7 +239,7 @@ class Dataset:
         return replace(data, ids={**self.ids, "train": train}).with_negatives(facts[:0])
 
     def with_attributes(self, rows: pd.DataFrame | None) -> Self:
-        """With more node data, which replaces what an entity had for the same attribute."""
+        """Return a copy with more node data, in which a newer value replaces an older one."""
         if rows is None or rows.empty:
             return self
         if cut := sum(len(value) > MAX_TEXT for value in rows["value"]):
@@ -237,23 +250,31 @@ class Dataset:
         rows = rows[["entity", "attribute"]].assign(value=values).astype(object)
         rows = rows[rows["value"] != ""].drop_duplicates()
         if (old := self.attributes) is not None:
-            keys = [pd.MultiIndex.from_frame(own[["entity", "attribute"]]) for own in (old, rows)]
+            keys = [
+                pd.MultiIndex.from_frame(table[["entity", "attribute"]]) for table in (old, rows)
+            ]
             rows = pd.concat([old[~keys[0].isin(keys[1])], rows])
         return replace(self, attributes=rows.reset_index(drop=True) if len(rows) else None)
 
     def with_described(self) -> Self:
-        """With ids for the entities that have node data and no fact. No other id changes."""
+        """Return a copy with ids for the entities that have node data and no fact.
+
+        No other id changes.
+        """
         if self.attributes is None:
             return self
         described = pd.Index(self.attributes["entity"].unique(), object)
         return replace(self, entities=self.entities.append(described.difference(self.entities)))
 
     def negative_labels(self) -> pd.DataFrame:
-        """Every known negative by its labels, whether or not it has ids."""
+        """Return every known negative by its labels, whether or not it has ids."""
         return pd.concat([self.decode(self.negatives), self.unmatched_negatives], ignore_index=True)
 
     def with_negatives(self, rows: pd.DataFrame) -> Self:
-        """With more known negatives. They add no label, and a triple that is a fact stays one."""
+        """Return a copy with more known negatives.
+
+        They add no label, and a triple that is a fact stays one.
+        """
         rows = pd.concat([self.negative_labels(), rows], ignore_index=True)
         if rows.empty:
             return self
@@ -267,7 +288,7 @@ class Dataset:
         )
 
     def merged(self) -> Self:
-        """With every fact in training."""
+        """Return a copy with every fact in training."""
         if not len(self.ids["valid"]) + len(self.ids["test"]):
             return self
         empty = {split: self.ids[split][:0] for split in SPLITS}
@@ -275,14 +296,18 @@ class Dataset:
         return replace(self, ids=ids, is_chronological=False).renumbered()
 
     def renumbered(self) -> Self:
-        """With ids in their proper order, after facts have changed their splits."""
+        """Return a copy with ids in their proper order, after facts have changed their splits."""
         splits = [self.ids[split] for split in SPLITS]
-        entities, entity_ids = _reordered(self.entities, [own[:, [HEAD, TAIL]] for own in splits])
-        relations, relation_ids = _reordered(self.relations, [own[:, RELATION] for own in splits])
+        entities, entity_ids = _reordered(
+            self.entities, [triples[:, [HEAD, TAIL]] for triples in splits]
+        )
+        relations, relation_ids = _reordered(
+            self.relations, [triples[:, RELATION] for triples in splits]
+        )
         ids = {}
-        for split, own in {**self.ids, "negatives": self.negatives}.items():
-            ids[split] = entity_ids.take(own, mode="clip")
-            ids[split][:, RELATION] = relation_ids[own[:, RELATION]]
+        for split, triples in {**self.ids, "negatives": self.negatives}.items():
+            ids[split] = entity_ids.take(triples, mode="clip")
+            ids[split][:, RELATION] = relation_ids[triples[:, RELATION]]
         # Sorted, so that the order of a file's rows cannot change what is learned.
         ids["train"] = in_order(ids["train"])
         negatives = ids.pop("negatives")
@@ -305,7 +330,7 @@ def find_triples(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
-    """Each wanted label's id, or -1.
+    """Return each wanted label's id, or -1.
 
     A label is also found by its printed form, and by its `tidy` form, which runs of format 1 and
     2 did not store.
@@ -319,21 +344,26 @@ def _ids(labels: pd.Index, wanted: pd.Series) -> np.ndarray:
 
 
 def _numbered(cells: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-    """Each cell's id, and the labels. Given text alone, pandas would cut a label short at a NUL."""
+    """Return each cell's id, and the labels.
+
+    Given text alone, pandas would cut a label short at a NUL.
+    """
     ids, labels = pd.factorize(np.append(cells, np.array([None])))
     return ids[:-1].astype(np.int32), pd.Index(labels, dtype=object)
 
 
 def _reordered(labels: pd.Index, splits: list[np.ndarray]) -> tuple[pd.Index, np.ndarray]:
-    """The labels by the first split that has them, then sorted; and each old id's new one."""
-    first, texts = np.full(len(labels), len(splits)), labels.tolist()
-    for place, ids in reversed(list(enumerate(splits))):
-        first[ids] = place
+    """Return the labels sorted by their first split and then by text, and each old id's new one."""
+    first = np.full(len(labels), len(splits))
+    texts = labels.tolist()
+    for split, ids in reversed(list(enumerate(splits))):
+        first[ids] = split
     order = np.array(sorted(range(len(texts)), key=texts.__getitem__))
     order = order[np.argsort(first[order], kind="stable")]
     return labels[order], np.argsort(order).astype(np.int32)
 
 
 def _label_counts(triples: np.ndarray) -> tuple[int, int]:
+    """Return the numbers of entities and of relations that (n, 3) triples of ids imply."""
     highest = triples.max(axis=0)
     return int(max(highest[HEAD], highest[TAIL])) + 1, int(highest[RELATION]) + 1

@@ -55,14 +55,17 @@ class Parts:
 
 
 def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
-    """What to read for this DATA. The one data set with a format of its own is read at once."""
+    """Return what to read for this DATA.
+
+    The one data set with a format of its own is read at once.
+    """
     if isinstance(data, Mapping):
         for split in data:
             require_known("split", split, SPLITS)
         if "train" not in data:
             raise InputError("The dict of splits needs a 'train' entry.")
         # An empty DataFrame stands for a split that is not there, as in a Dataset's own.
-        given = [(s, own) for s, own in data.items() if s == "train" or not _is_empty(own)]
+        given = [(s, source) for s, source in data.items() if s == "train" or not _is_empty(source)]
         return Parts("DataFrame", given, has_splits=True)
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
         return _of_list(data) if len(data) > 1 else locate(data[0], accept_terms)
@@ -72,7 +75,8 @@ def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
         )
         return Parts(kind, [("train", data)])
 
-    path, name = Path(data).expanduser(), os.fspath(data).lower()
+    path = Path(data).expanduser()
+    name = os.fspath(data).lower()
     # An archive of one data file is that file. One of several, or a folder in one, is a folder.
     if is_archive(path) and sum(map(is_data_file, files := files_in(path))) > 1:
         return _of_folder(path, files, path.name)
@@ -108,8 +112,8 @@ def _of_folder(folder: Path, files: list[Path], name: str) -> Parts:
 
 
 def _of_list(given: Sequence[Any]) -> Parts:
-    """Files named like splits are the splits. Otherwise they are parts of one graph."""
-    paths = list(dict.fromkeys(Path(own).expanduser() for own in given))
+    """Return the files as splits if they are named so, and otherwise as parts of one graph."""
+    paths = list(dict.fromkeys(Path(path).expanduser() for path in given))
     for path in paths:
         if not is_file(path):
             raise InputError(f"No file {path}. Give one folder or name, or any number of files.")
@@ -120,15 +124,15 @@ def _of_list(given: Sequence[Any]) -> Parts:
 
 
 def stem_of(path: Path) -> str:
-    """The name without the endings of its format, its compression and its archive."""
+    """Return the name without the endings of its format, its compression and its archive."""
     packing = [ending for ending in ARCHIVE_ENDINGS if path.name.lower().endswith(ending)]
     plain = Path(path.name[: -len(packing[0])] if packing else path.name)
     stem, ending = name_parts(plain)
     return stem if not packing or ending in TEXT_ENDINGS + OTHER_ENDINGS else plain.name
 
 
-def split_files(files: Sequence[Path], place: object) -> dict[str, Path]:
-    """The file of each split. All are named alike, as `wn-train` and `wn-test` are."""
+def split_files(files: Sequence[Path], where: object) -> dict[str, Path]:
+    """Return the file of each split. All are named alike, as `wn-train` and `wn-test` are."""
     matches = {
         path: match.groups()
         for path in files
@@ -154,14 +158,14 @@ def split_files(files: Sequence[Path], place: object) -> dict[str, Path]:
             first, second = (
                 path if best[0].parent != best[1].parent else path.name for path in best[:2]
             )
-            raise InputError(f"{place} holds both {first} and {second}. Keep one {split} file.")
+            raise InputError(f"{where} holds both {first} and {second}. Keep one {split} file.")
         if best:
             found[split] = best[0]
     return found
 
 
 def _edge_files(files: Sequence[Path]) -> list[Path]:
-    """The files that may be lists of edges, in a folder that has no splits."""
+    """Return the files that may be lists of edges, in a folder that has no splits."""
     return [
         path
         for path in files

@@ -1,4 +1,8 @@
-"""Finding the named data sets: in the package, on disk, or by a checked download."""
+"""Finding the named data sets: in the package, on disk, or by a checked download.
+
+All but one are folders of splits, which are read like a user's. NYT+FB comes as one archive in a
+format of its own, which `read_splits` reads.
+"""
 
 import csv
 import logging
@@ -15,6 +19,7 @@ from kbfactor.data.reading.column_names import COLUMNS
 
 logger = logging.getLogger(__name__)
 
+# NYT+FB
 NAME = "nyt-fb"
 ARCHIVE = "naacl2013.txt.zip"
 TERMS = (
@@ -104,17 +109,18 @@ GEO = Path(__file__).with_name("geo")
 
 
 def locate(name: str, accept_terms: bool) -> Path:
-    """The folder that holds a named data set, downloaded to the user's cache if need be."""
+    """Return the folder of a named data set, downloaded to the user's cache if need be."""
     if name == "geo":
         return GEO
     if root := os.environ.get("KBFACTOR_DATA"):
-        own = Path(root, name).expanduser()
-        if own.is_dir():
-            return own
+        local = Path(root, name).expanduser()
+        if local.is_dir():
+            return local
 
     import pooch  # slow to import, and most commands never get here
 
-    download, folder = DOWNLOADS[name], pooch.os_cache("kbfactor") / name
+    download = DOWNLOADS[name]
+    folder = pooch.os_cache("kbfactor") / name
     if not all((folder / file).exists() for file in download.sha256):
         if download.terms and not accept_terms:
             raise InputError(
@@ -137,7 +143,10 @@ def locate(name: str, accept_terms: bool) -> Path:
 
 
 def read_splits(archive: Path) -> dict[str, pd.DataFrame]:
-    """Hold out a fixed draw of the Freebase facts; textual relations are all for training."""
+    """Read NYT+FB, and hold out a fixed draw of its Freebase facts.
+
+    Its textual relations are all for training.
+    """
     try:
         rows = pd.read_csv(
             archive,

@@ -17,7 +17,7 @@ _MAX_CANDIDATES = 10
 
 @dataclass(frozen=True)
 class Names:
-    """Each is by label. Any label may lack a name or a kind."""
+    """The names of entities and relations, and the kinds of entities, by label. All optional."""
 
     entities: Mapping[str, str] = field(default_factory=dict)
     relations: Mapping[str, str] = field(default_factory=dict)
@@ -34,15 +34,22 @@ class Names:
         )
 
     def within(self, entities: pd.Index, relations: pd.Index) -> "Names":
-        def own(names: Mapping[str, str], labels: pd.Index) -> dict[str, str]:
+        """Return the names and kinds of these labels alone."""
+
+        def restricted(names: Mapping[str, str], labels: pd.Index) -> dict[str, str]:
             return {label: names[label] for label in labels if label in names} if names else {}
 
         return Names(
-            own(self.entities, entities), own(self.relations, relations), own(self.kinds, entities)
+            restricted(self.entities, entities),
+            restricted(self.relations, relations),
+            restricted(self.kinds, entities),
         )
 
     def label_of(self, what: str, text: str, labels: pd.Index) -> str:
-        """The label that `text` is or names, or else `text`. `what` is "entity" or "relation"."""
+        """Return the label that `text` is or names, or else `text`.
+
+        `what` is "entity" or "relation".
+        """
         text = text if text in labels else tidy(text)
         if text in labels or not (found := self._by_name[what].get(text)):
             return text
@@ -52,12 +59,13 @@ class Names:
             f"{label!r} ({self.kinds[label]})" if label in self.kinds else repr(label)
             for label in found[:_MAX_CANDIDATES]
         ]
-        more = f" and {len(found) - len(shown):,} more" * (len(found) > len(shown))
+        more = f" and {len(found) - len(shown):,} more" if len(found) > len(shown) else ""
         raise InputError(
             f"The name {text!r} is ambiguous. Give one of its ids: {', '.join(shown)}{more}."
         )
 
     def known_label(self, what: str, text: str, labels: pd.Index) -> str:
+        """Return the label that `text` is or names, and refuse an unknown one."""
         label = self.label_of(what, text, labels)
         if label not in labels:
             raise unknown_name(what, text, [*labels, *self._by_name[what]])
@@ -66,8 +74,9 @@ class Names:
     def to_labels(
         self, rows: pd.DataFrame, entities: pd.Index, relations: pd.Index
     ) -> pd.DataFrame:
-        """Triples with a label wherever they give a name."""
-        rows, ends = rows.copy(), ("entity", entities)
+        """Return a copy of the triples with a label wherever they give a name."""
+        rows = rows.copy()
+        ends = ("entity", entities)
         for column, (what, labels) in zip(
             COLUMNS, (ends, ("relation", relations), ends), strict=True
         ):
@@ -76,13 +85,13 @@ class Names:
         return rows
 
     def beside(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """A copy with `head_name` after `head`, and so on, for each kind of label with names."""
+        """Return a copy with `head_name` after `head`, and so on, wherever there are names."""
         rows = rows.copy()
         by_column = {"head": self.entities, "relation": self.relations, "tail": self.entities}
         for column, names in by_column.items():
             if names:
-                own = [names.get(label) for label in rows[column]]
-                rows.insert(rows.columns.get_loc(column) + 1, f"{column}_name", own)
+                cells = [names.get(label) for label in rows[column]]
+                rows.insert(rows.columns.get_loc(column) + 1, f"{column}_name", cells)
         return rows
 
     @cached_property
@@ -98,5 +107,8 @@ class Names:
 def names_for(
     names: Mapping[str, str], kinds: Mapping[str, str], entities: pd.Index, relations: pd.Index
 ) -> Names:
-    """Entities and relations may be numbered alike, and such an id is the entity's."""
+    """Return the names and kinds of these entities and relations.
+
+    Entities and relations may be numbered alike, and such an id is the entity's.
+    """
     return Names(names, names, kinds).within(entities, relations[~relations.isin(entities)])

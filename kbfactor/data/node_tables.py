@@ -47,18 +47,20 @@ _NEO4J_KIND = re.compile(r"""\{.*\blabel: *['"]?([^,}'"]+)""")  # as in uuid:ID{
 def with_node_data(
     data: Dataset, nodes: Any, attributes: Any, options: ReadOptions, may_be_new: bool = False
 ) -> Dataset:
-    """With the rows of these tables, and with the names and kinds among them.
+    """Return the data with these tables' rows, and with the names and kinds among them.
 
     A table whose ids match no entity is refused, unless it `may_be_new` entities alone.
     """
-    sources = [(own, True) for own in listed(nodes)] + [(own, False) for own in listed(attributes)]
+    sources = [(source, True) for source in listed(nodes)]
+    sources += [(source, False) for source in listed(attributes)]
     found = []
     for source, is_wide in sources:
         if is_geo := isinstance(source, str) and source == "geo" and not Path(source).is_file():
             source = named.GEO / "nodes.csv"
         if is_wide:
             table = open_table(source, options, 2)
-            name, rows = table.name, _wide_rows(table, data.entities, options.skip_bad_rows)
+            name = table.name
+            rows = _wide_rows(table, data.entities, options.skip_bad_rows)
         else:
             name, rows, *_ = read_long_table(source, options, None)
         found.append(rows[ROLES].astype(object))
@@ -81,14 +83,24 @@ def with_node_data(
 
 
 def without_columns(data: Dataset, columns: str | Sequence[str] | None) -> Dataset:
-    """An attribute that is an IRI may be named by its last part."""
+    """Return the data without these attributes of its nodes.
+
+    An attribute that is an IRI may be named by its last part.
+    """
     if columns is None:
         return data
     if data.attributes is None:
         raise InputError("--skip-columns is for node data, and there is none. Leave it out.")
-    known, skipped = data.attributes["attribute"].unique().tolist(), []
+    known = data.attributes["attribute"].unique().tolist()
+    skipped = []
     for name in columns.split(",") if isinstance(columns, str) else columns:
-        if not (same := [own for own in known if tidy(name.strip()) in (own, last_part(own))]):
+        if not (
+            same := [
+                attribute
+                for attribute in known
+                if tidy(name.strip()) in (attribute, last_part(attribute))
+            ]
+        ):
             raise unknown_name("column of the node data", name, known)
         skipped += same
     kept = data.attributes[~data.attributes["attribute"].isin(skipped)]
@@ -96,13 +108,17 @@ def without_columns(data: Dataset, columns: str | Sequence[str] | None) -> Datas
 
 
 def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
-    """KGX exports a file of nodes beside its edges, and gives each node an id and a category."""
+    """Return the files that are KGX's tables of nodes.
+
+    KGX exports a file of nodes beside its edges, and gives each node an id and a category.
+    """
     found = []
     for path in filter(is_data_file, files):
         if re.fullmatch("(.*[-_.])?nodes", name_parts(path)[0].lower()):
             opening = open_table(path, ReadOptions(encoding=options.encoding), 2).opening
             words = {cell.removesuffix("[]") for _, cells in opening[:1] for cell in cells}
-            found += [path] * (words >= {"id", "category"})
+            if words >= {"id", "category"}:
+                found.append(path)
     return found
 
 
@@ -119,24 +135,29 @@ def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> pd.Data
     note_title(table, first.start)
     start = first.start
     header = [tidy(cell) for cell in first.cells]
-    place = _id_column(header, [cells for _, cells in rows[start:]], entities)
-    is_titled = table.has_header or as_word(header[place]) in NODE_COLUMNS["id"]
-    if not is_titled and header[place] in entities:  # the first row is no header
+    id_column = _id_column(header, [cells for _, cells in rows[start:]], entities)
+    is_titled = table.has_header or as_word(header[id_column]) in NODE_COLUMNS["id"]
+    if not is_titled and header[id_column] in entities:  # the first row is no header
         start -= 1
         header = [""] * max(len(cells) for _, cells in rows[start:])
-    prefix = _id_prefix(id_space(header[place]), entities)
+    prefix = _id_prefix(id_space(header[id_column]), entities)
     titles = [name or f"column {n}" for n, name in enumerate(header, 1)]
 
-    bad_row, found = BadRows(skip_bad_rows), []
+    bad_row = BadRows(skip_bad_rows)
+    found = []
     for number, cells in rows[start:]:
-        if len(cells) > len(header) or not any(cells[place : place + 1]):
+        if len(cells) > len(header) or not any(cells[id_column : id_column + 1]):
             bad_row(
                 f"{table.place(number)}: a row needs an id and at most {len(header)} cells, but it "
                 f"holds {str(cells)[:120]}"
             )
         elif cells != header:  # as where files are joined end to end
-            label = prefix + tidy(cells[place])
-            found += [(label, titles[n], own) for n, own in enumerate(cells) if own and n != place]
+            label = prefix + tidy(cells[id_column])
+            found += [
+                (label, titles[n], value)
+                for n, value in enumerate(cells)
+                if value and n != id_column
+            ]
     bad_row.report()
     if not found:
         raise InputError(
@@ -152,11 +173,11 @@ def _id_prefix(space: str, entities: pd.Index) -> str:
 
 
 def _id_column(header: list[str], body: list[list[str]], entities: pd.Index) -> int:
-    """The one that is titled as such, or else the one that holds most entities."""
+    """Return the column that is titled as ids, or else the one that holds most entities."""
     titled = node_columns(header, "id")
     counts = [
-        entities.isin({tidy(cells[place]) for cells in body if place < len(cells)}).sum()
-        for place in range(len(header))
+        entities.isin({tidy(cells[position]) for cells in body if position < len(cells)}).sum()
+        for position in range(len(header))
     ]
     # Several titles may fit, and an id that matches nothing is only the table's own numbering.
     is_neo4j = ":id" in map(as_word, header)
@@ -177,17 +198,20 @@ def _check_ids(name: str, ids: pd.Index, entities: pd.Index) -> None:
     if matched < len(ids):
         logger.warning(
             "%s: %s of its %s ids are in no fact, such as %r. They are entities with no fact yet.",
-            *(name, f"{len(ids) - matched:,}", f"{len(ids):,}", ids[~ids.isin(entities)][0][:80]),
+            name,
+            f"{len(ids) - matched:,}",
+            f"{len(ids):,}",
+            ids[~ids.isin(entities)][0][:80],
         )
 
 
 def _values_of(rows: pd.DataFrame, part: str) -> dict[str, str]:
-    """Each entity's name or kind, from the attribute with the likeliest title."""
+    """Return each entity's name or kind, from the attribute with the likeliest title."""
     words = {name: as_word(last_part(name)) for name in rows["attribute"].unique()}
     found: dict[str, str] = {}
     for word in reversed(NODE_COLUMNS[part]):
-        own = rows[rows["attribute"].isin([name for name in words if words[name] == word])][::-1]
-        pairs = zip(own["entity"], own["value"], strict=True)
+        titled = rows[rows["attribute"].isin([name for name in words if words[name] == word])][::-1]
+        pairs = zip(titled["entity"], titled["value"], strict=True)
         found |= {label: tidy(text) for label, text in pairs if 0 < len(text) <= LONGEST_LABEL}
     return found
 
@@ -202,21 +226,22 @@ class NameTable(NamedTuple):
 
 
 def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
-    """A table of id, name and perhaps kind."""
+    """Read a table of id, name and perhaps kind."""
     table = open_table(source, options, 2)
     layout = _names_layout(table, options.columns)
     id_header = layout.title(layout.positions[0])
     usual_kind = match[1] if (match := _NEO4J_KIND.search(id_header)) else ""
     rows: dict[str, list[str]] = {}
-    bad, repeated = [], []
+    bad = []
+    repeated = []
     for number, cells in chain(table.opening[layout.start :], table.rest):
         label, name, kind = [
-            tidy(cells[place]) if 0 <= place < len(cells) else ""
-            for place in [*layout.positions, ABSENT][:3]
+            tidy(cells[position]) if 0 <= position < len(cells) else ""
+            for position in [*layout.positions, ABSENT][:3]
         ]
-        own = [name, kind or usual_kind]
+        row = [name, kind or usual_kind]
         width = len(layout.header or (cells if options.columns else layout.positions))
-        if not label or len(cells) > width or any(len(cell) > LONGEST_LABEL for cell in own):
+        if not label or len(cells) > width or any(len(cell) > LONGEST_LABEL for cell in row):
             bad.append(table.place(number))
             if not options.skip_bad_rows:
                 raise InputError(
@@ -224,11 +249,11 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
                     f"{LONGEST_LABEL:,} characters, but it holds {str(cells)[:120]}. Correct it, "
                     "or pass --skip-bad-rows."
                 )
-        elif rows.setdefault(label, own) != own:
+        elif rows.setdefault(label, row) != row:
             repeated.append(table.place(number))
-    for places, what in ((bad, "bad rows"), (repeated, "rows that name an id a second time")):
-        if places:
-            logger.warning("Skipped %s %s. The first is %s.", f"{len(places):,}", what, places[0])
+    for skipped, what in ((bad, "bad rows"), (repeated, "rows that name an id a second time")):
+        if skipped:
+            logger.warning("Skipped %s %s. The first is %s.", f"{len(skipped):,}", what, skipped[0])
     if not rows:
         raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().resolve()
@@ -236,7 +261,7 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
 
 
 def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
-    """The names and kinds of these labels. Where two tables name an id, the first counts."""
+    """Return the names and kinds of these labels. Where two tables name an id, the first counts."""
     rows: dict[str, list[str]] = {}
     for table in reversed(tables):
         prefix = _id_prefix(table.id_space, entities)

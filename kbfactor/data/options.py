@@ -29,12 +29,12 @@ class TableOptions(Request):
 
     @property
     def reading(self) -> ReadOptions:
-        """These four options alone, as the readers take them."""
+        """Return these four options alone, as the readers take them."""
         return self.part(TableOptions).part(ReadOptions)
 
     @property
     def for_other_tables(self) -> ReadOptions:
-        """Those that also hold for a table of nodes, whose columns and sheet are its own."""
+        """Return the options that also hold for a table of nodes: not the columns or the sheet."""
         return ReadOptions(encoding=self.encoding, skip_bad_rows=self.skip_bad_rows)
 
 

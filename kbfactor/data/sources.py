@@ -94,10 +94,12 @@ def read_source(data: Source, options: ReadOptions) -> Dataset:
 
 
 def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Dataset:
+    """Return the data with the names and kinds in these tables."""
     return _named(data, _name_tables(names, options))
 
 
 def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Dataset:
+    """Read all the parts as one data set."""
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
     separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
@@ -109,7 +111,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
             frames.setdefault("train" if by_time else split, []).append(reading.triples)
     if "train" not in frames:
         raise InputError(f"{source.name} marks every row as false, so it has no fact to train on.")
-    joined = {split: pd.concat(own) for split, own in frames.items()}
+    joined = {split: pd.concat(rows) for split, rows in frames.items()}
     paths = [(archive_around(path) or path).resolve() for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)
     if not source.is_quiet:
@@ -123,31 +125,33 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         earliest = order[find_triples(data.ids["train"], data.encode(joined["train"])[order])]
         data = replace(data, times=times[earliest])
 
-    attributes = [own.attributes for own in readings if own.attributes is not None]
-    names = {label: name for own in readings for label, name in own.names.items()}
-    kinds = {label: kind for own in readings for label, kind in own.kinds.items()}
+    attributes = [reading.attributes for reading in readings if reading.attributes is not None]
+    names = {label: name for reading in readings for label, name in reading.names.items()}
+    kinds = {label: kind for reading in readings for label, kind in reading.kinds.items()}
     # What a curator accepted is to be learned, so a sheet is not split.
-    is_whole = not source.has_splits and not all(own.is_sheet for own in readings)
+    is_whole = not source.has_splits and not all(reading.is_sheet for reading in readings)
     return replace(
         data.with_attributes(pd.concat(attributes) if attributes else None),
         plan=SplitPlan() if is_whole or by_time else None,
-        set_aside=sum((own.set_aside for own in readings), Counter[str]()),
+        set_aside=sum((reading.set_aside for reading in readings), Counter[str]()),
         names=names_for(names, kinds, data.entities, data.relations),
         other_sources=tuple(paths[1:]),
     )
 
 
 def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, ParsedFile]]:
+    """Return each part's split, its source, and what it holds."""
     found = []
     for split, part in source.parts:
-        own, relation = options, _UNNAMED_RELATION
+        part_options = options
+        relation = _UNNAMED_RELATION
         if isinstance(part, Path) and source.paths:
             # The pairs in all the splits have one relation, so the folder names it.
             whole = (source.paths[0] if source.beside else source.paths[0].parent).resolve()
             relation = stem_of(whole if source.has_splits else the_file(part)) or relation
-            own = ReadOptions() if part.name == NEGATIVES else options
+            part_options = ReadOptions() if part.name == NEGATIVES else options
         try:
-            found.append((split, part, read_graph(part, own, relation, split == "train")))
+            found.append((split, part, read_graph(part, part_options, relation, split == "train")))
         except NodeTableError:
             if (
                 source.has_splits
@@ -155,13 +159,13 @@ def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource
                 or (not found and part is source.parts[-1][1])
             ):
                 raise
-    pairs = {own.is_pairs: own.name for *_, own in found if len(own.triples)}
+    pairs = {reading.is_pairs: reading.name for *_, reading in found if len(reading.triples)}
     if source.has_splits and len(pairs) > 1 and options.relation_name is None:
         raise InputError(
             f"{pairs[False]} has a column of relations, and {pairs[True]} has none. Add one, or "
             "name the relation of those pairs with --relation-name."
         )
-    if options.relation_name is not None and not any(own.is_pairs for *_, own in found):
+    if options.relation_name is not None and not any(reading.is_pairs for *_, reading in found):
         raise InputError(
             f"--relation-name is for a list of pairs, and {source.name} has a relation in each "
             "row. Leave it out, or give --columns only the head and the tail."
@@ -170,6 +174,7 @@ def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource
 
 
 def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], data: Dataset) -> None:
+    """Tell the user how each file was read, and which were not."""
     for _, part, reading in parts:
         rows = reading.triples
         if len(rows) and (is_path(part) or reading.is_pairs):
@@ -181,16 +186,24 @@ def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], dat
             counts = (f"{n:,} {noun[n != 1]}" for n, noun in zip(sizes, nouns, strict=True))
             logger.warning(
                 "%s: read %s. It has %s, %s and %s. The first fact is %s.",
-                *(reading.name, reading.how, *counts, [label[:200] for label in rows.iloc[0]]),
+                reading.name,
+                reading.how,
+                *counts,
+                [label[:200] for label in rows.iloc[0]],
             )
-    used = {path for _, part, own in parts for path in (part, *own.id_tables) if is_path(path)}
+    used = {
+        path for _, part, reading in parts for path in (part, *reading.id_tables) if is_path(path)
+    }
     unread = [path.name for path in source.beside if is_data_file(path) and path not in used]
     if unread:
-        more = f" and {len(unread) - _MAX_FILES_LISTED:,} more" * (len(unread) > _MAX_FILES_LISTED)
+        unlisted = len(unread) - _MAX_FILES_LISTED
+        more = f" and {unlisted:,} more" if unlisted > 0 else ""
         logger.warning(
             "%s also holds %s%s, from which no facts were read. For a table of nodes, pass "
             "--nodes or --names.",
-            *(source.paths[0], unread[:_MAX_FILES_LISTED], more),
+            source.paths[0],
+            unread[:_MAX_FILES_LISTED],
+            more,
         )
 
 
@@ -206,7 +219,9 @@ def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:
     if len(both := rows[data.contains(ids)]):
         logger.warning(
             "%s: %s triples are stated both true and false, and count as true. The first is %s.",
-            *(data.name, f"{len(both):,}", both.iloc[0].tolist()),
+            data.name,
+            f"{len(both):,}",
+            both.iloc[0].tolist(),
         )
     return data.with_negatives(rows)
 
@@ -218,6 +233,6 @@ def _name_tables(names: NamesSource | None, options: ReadOptions) -> list[NameTa
 def _named(data: Dataset, tables: list[NameTable]) -> Dataset:
     if not tables:
         return data
-    own = matched_names(tables, data.entities, data.relations)
+    names = matched_names(tables, data.entities, data.relations)
     paths = tuple(table.path for table in tables if table.path)
-    return replace(data, names=data.names | own, other_sources=data.other_sources + paths)
+    return replace(data, names=data.names | names, other_sources=data.other_sources + paths)

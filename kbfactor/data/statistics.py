@@ -11,7 +11,7 @@ from kbfactor.core.options import takes
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, TAIL, pair_is_seen
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.schema import inverse_relations, twins
+from kbfactor.data.schema import inverse_facts, inverse_relations
 from kbfactor.data.sources import Source, load_dataset
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,8 @@ def stats(data: Source, options: ReadOptions) -> dict[str, Any]:
         {'train': 3703, 'valid': 464, 'test': 463}
     """
     data = load_dataset(data, **vars(options))
-    train, test = data.training_facts(), data.ids["test"]
+    train = data.training_facts()
+    test = data.ids["test"]
     unseen_entity = (test[:, [HEAD, TAIL]] >= train.entity_count).any(axis=1)
     unseen_pair = ~pair_is_seen(test, train.triples)
     # A split that parts the mirrors hides them from training's own count.
@@ -86,6 +87,6 @@ def check_leaks(data: Dataset) -> dict[str, Any]:
 
 def _mirrored_rate(data: Dataset) -> float:
     triples = distinct(data.known())  # training's come first
-    facts, mirrors = twins(triples, plain_mirrors=False).T
+    facts, mirrors = inverse_facts(triples, plain_mirrors=False).T
     given_away = triples[facts[mirrors < len(data.ids["train"])]]
     return float((find_triples(data.ids["test"], given_away) >= 0).mean())

@@ -38,7 +38,7 @@ class Dialect:
 def delimited_rows(
     path: Path, encoding: str | None, least_cells: int, graph: Dialect | None = None
 ) -> Iterator[Row]:
-    """Each row's first line, and its cells without the spaces around them.
+    """Yield each row's first line, and its cells without the spaces around them.
 
     A `graph` may have comments above its rows, and more kinds of separator than a table of values.
     """
@@ -65,7 +65,7 @@ def delimited_rows(
 
 
 def separator_of(path: Path, encoding: str | None, least_cells: int) -> str | None:
-    """The separator of a table of values, or None if its format has none."""
+    """Return the separator of a table of values, or None if its format has none."""
     if ending_of(path) in (*DOCUMENT_ENDINGS, ".jsonl"):
         return None
     with open_text(path, encoding) as file:
@@ -73,12 +73,13 @@ def separator_of(path: Path, encoding: str | None, least_cells: int) -> str | No
 
 
 def unquote(cell: str, marked: type[str] = str) -> str:
+    """Return the cell without the quotes around it, as the type `marked` if it had any."""
     match = _QUOTED_CELL.fullmatch(cell)
     return marked(match[1].replace('""', '"').strip()) if match else cell
 
 
 def _opening(file: IO[str]) -> tuple[list[str], list[str]]:
-    """The lines at the top that may be comments, and the first lines below them."""
+    """Return the lines at the top that may be comments, and the first lines below them."""
     above: list[str] = []
     for line in file:
         if not _MAY_BE_COMMENT.match(line):
@@ -89,7 +90,10 @@ def _opening(file: IO[str]) -> tuple[list[str], list[str]]:
 
 
 def _is_comment(line: str, separator: str, below: list[list[str]]) -> bool:
-    """A label may begin with # too, as in "#python, tags, post1". Its row is like those below."""
+    """Return whether a line at the top of the file is a comment.
+
+    A label may begin with # too, as in "#python, tags, post1". Its row is like those below.
+    """
     cells = _cells(line, separator)
     if len(cells) != max(map(len, below[:3]), default=0):
         return True
@@ -121,7 +125,7 @@ def _split(
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """One line's cells, whatever its quotes are like."""
+    """Return one line's cells, whatever its quotes are like."""
     cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True), [])
     while cells and not cells[-1].strip():
         cells.pop()
@@ -130,12 +134,13 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _quoted_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
     def unspaced(text: str) -> str:
-        opening = '"' * (reader.line_num >= line)  # of a cell that an earlier line began
+        opening = '"' if reader.line_num >= line else ""  # of a cell that an earlier line began
         return _SPACED_CELL.sub(r"\1", opening + text)[len(opening) :]
 
     lines = (unspaced(text) if '" ' in text else text for text in lines)
     # Strict, or an unclosed quote would swallow the rows after it.
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
     try:
         for row in reader:
             yield line, [cell.strip() for cell in row]
@@ -145,13 +150,16 @@ def _quoted_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[R
 
 
 def _rows_are_quoted(opening: list[str]) -> bool:
-    """A spreadsheet that held each row in one cell saves each line in quotes."""
+    """Return whether each whole line is in quotes.
+
+    A spreadsheet that held each row in one cell saves each line in quotes.
+    """
     lines = [line.strip() for line in opening if line.strip()]
     return bool(lines) and all(_QUOTED_CELL.fullmatch(x) and re.search("[\t,;]", x) for x in lines)
 
 
 def _graph_separator(opening: list[str], path: Path, encoding: str | None) -> str:
-    """The separator that cuts most lines into three cells, or failing that into two."""
+    """Return the separator that cuts most lines into three cells, or failing that into two."""
     if ending_of(path) == ".sif":  # its rule is that one tab anywhere makes tabs the separator
         with open_text(path, encoding) as file:
             return "\t" if any("\t" in line.strip() for line in file) else " "
@@ -174,7 +182,7 @@ def _graph_separator(opening: list[str], path: Path, encoding: str | None) -> st
 
 
 def _separator(opening: list[str], path: Path, least_cells: int) -> str:
-    """A tab if there is one, unless the name says CSV; else what cuts the most lines in cells."""
+    """Return a tab if there is one and the name is not .csv, or else what cuts the most lines."""
     has_tab = any("\t" in line.strip() for line in opening)
     if ending_of(path) != ".csv" and (has_tab or least_cells == 1):
         return "\t"

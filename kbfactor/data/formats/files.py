@@ -31,8 +31,16 @@ LONGEST_LABEL = 10_000
 TEXT_ENDINGS = (".txt", ".tsv", ".csv")
 # These formats are not read by lines, so the limit on a line does not apply to them.
 DOCUMENT_ENDINGS = (
-    *(".xlsx", ".parquet", ".json", ".srx", ".graphml"),
-    *(".ttl", ".trig", ".n3", ".rdf", ".jsonld"),
+    ".xlsx",
+    ".parquet",
+    ".json",
+    ".srx",
+    ".graphml",
+    ".ttl",
+    ".trig",
+    ".n3",
+    ".rdf",
+    ".jsonld",
 )
 OTHER_ENDINGS = (".sif", ".del", ".edges", ".jsonl", ".nt", ".nq", *DOCUMENT_ENDINGS)
 _SAME_AS = {
@@ -48,13 +56,13 @@ ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".t
 
 
 def name_parts(path: Path) -> tuple[str, str]:
-    """The file's stem and the ending that names its format: `a.NT.gz` gives `a` and `.nt`."""
+    """Return the file's stem and its format's ending: `a.NT.gz` gives `a` and `.nt`."""
     plain = Path(path.stem if path.suffix.lower() in _COMPRESSED else path.name)
     return plain.stem, _SAME_AS.get(plain.suffix.lower(), plain.suffix.lower())
 
 
 def ending_of(path: Path) -> str:
-    """The ending that names the format of the file, or of the one file in an archive."""
+    """Return the ending that names the format of the file, or of the one file in an archive."""
     ending = name_parts(the_file(path))[1]
     if ending in _UNREAD:
         raise InputError(
@@ -65,31 +73,32 @@ def ending_of(path: Path) -> str:
 
 
 def is_data_file(path: Path) -> bool:
-    """Whether the name has an ending that we read, and is not a README or a hidden file."""
+    """Return whether the name has an ending that we read, and is not a README or a hidden file."""
     known = name_parts(path)[1] in TEXT_ENDINGS + OTHER_ENDINGS or is_archive(path)
     return known and not _ABOUT_THE_DATA.match(path.name)
 
 
-def files_in(place: Path) -> list[Path]:
-    """The files directly in a folder, or those at any depth in an archive or a folder of one."""
-    archive = place if is_archive(place) else archive_around(place)
+def files_in(folder: Path) -> list[Path]:
+    """Return the files directly in a folder, or at any depth in an archive or a folder of one."""
+    archive = folder if is_archive(folder) else archive_around(folder)
     if archive is None:
-        return sorted(path for path in place.iterdir() if not path.is_dir())
-    return sorted(path for path in _members(archive) if place in path.parents)
+        return sorted(path for path in folder.iterdir() if not path.is_dir())
+    return sorted(path for path in _members(archive) if folder in path.parents)
 
 
 def is_file(path: Path) -> bool:
-    """Whether there is something to open: a file, a pipe, or a file in an archive."""
+    """Return whether there is something to open: a file, a pipe, or a file in an archive."""
     archive = archive_around(path)
     return path in _members(archive) if archive else path.exists() and not path.is_dir()
 
 
 def is_pipe(path: Path) -> bool:
+    """Return whether the path exists and is no regular file, so that it can be read only once."""
     return path.exists() and not path.is_file()
 
 
 def the_file(path: Path) -> Path:
-    """The path itself, unless it is an archive: then the one data file in it."""
+    """Return the path itself, unless it is an archive: then the one data file in it."""
     if not is_archive(path):
         return path
     files = [file for file in files_in(path) if not _ABOUT_THE_DATA.match(file.name)]
@@ -101,6 +110,7 @@ def the_file(path: Path) -> Path:
 
 
 def require_within_limits(path: Path, size: int, row_count: int = 0) -> None:
+    """Refuse a file of too many unpacked bytes or rows."""
     if size > MAX_BYTES or row_count > MAX_ROWS:
         raise InputError(
             f"{path} is past the limit of {MAX_BYTES / 2**30:g} GiB unpacked and {MAX_ROWS:,} "
@@ -110,7 +120,7 @@ def require_within_limits(path: Path, size: int, row_count: int = 0) -> None:
 
 @contextmanager
 def open_bytes(path: Path, measure: bool = True) -> Iterator[IO[bytes]]:
-    """The file's unpacked bytes. With `measure`, its limits are checked in a first pass."""
+    """Open the file's unpacked bytes. With `measure`, its limits are checked in a first pass."""
     path = the_file(path)
     with _reading(path):
         if measure and not is_pipe(path):  # a pipe can be read only once
@@ -123,6 +133,7 @@ def open_bytes(path: Path, measure: bool = True) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterator[IO[str]]:
+    """Open the file as text, in UTF-8 unless an encoding is given."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     codec = "utf-8-sig" if (encoding or "utf-8").lower() in ("utf-8", "utf8") else encoding
     try:
@@ -137,7 +148,7 @@ def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterato
 
 
 def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
-    """The document with its entities expanded, which is safe to hand to any parser.
+    """Return the document with its entities expanded, which is safe to hand to any parser.
 
     ElementTree refuses an entity that points outside the file or that expands without bound.
     """
@@ -152,6 +163,7 @@ def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
 
 
 def not_text(path: Path, encoding: str | None) -> InputError:
+    """Return the error for a file that is not text in this encoding."""
     return InputError(
         f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, as in "
         "--encoding cp1252 or --encoding utf-16."
@@ -194,8 +206,12 @@ def _members(archive: Path) -> list[Path]:
 
 @lru_cache(4)  # since listing a compressed tar means unpacking all of it
 def _listed(archive: Path, _version: object) -> list[Path]:
-    """The limits apply to all of an archive's files together, by the sizes that it states."""
-    found, total = [], 0
+    """Return the paths of an archive's files.
+
+    The limits apply to all of an archive's files together, by the sizes that it states.
+    """
+    found = []
+    total = 0
     with _reading(archive):
         for count, (path, size) in enumerate(_entries(archive), 1):
             require_within_limits(archive, total := total + size)
@@ -204,22 +220,28 @@ def _listed(archive: Path, _version: object) -> list[Path]:
                     f"{archive} is past the limit of {MAX_ARCHIVE_ENTRIES:,} files. Pack only "
                     "those that you need."
                 )
-            found += [path] if path else []
+            if path:
+                found.append(path)
     if len(set(found)) < len(found):
         raise InputError(f"{archive} holds two files of the same name. Pack it again.")
     return found
 
 
 def _measure(path: Path, file: IO[bytes]) -> None:
-    """One quick pass, so that a file past the limits is refused before any of it is kept."""
-    size, row_count, open_line = 0, 0, 0
+    """Refuse a file past the limits in one quick pass, before any of it is kept."""
+    size = 0
+    row_count = 0
+    open_line = 0
     has_lines = ending_of(path) not in DOCUMENT_ENDINGS
     # A line within one chunk is within the limit, so only those that cross chunks are measured.
     for chunk in iter(partial(file.read, LONGEST_LINE), b""):
         mark = b"\n" if b"\n" in chunk else b"\r"
-        size, row_count = size + len(chunk), row_count + chunk.count(mark) * has_lines
+        size += len(chunk)
+        if has_lines:
+            row_count += chunk.count(mark)
         require_within_limits(path, size, row_count)
-        first, last = chunk.find(mark), chunk.rfind(mark)
+        first = chunk.find(mark)
+        last = chunk.rfind(mark)
         open_line += len(chunk) if first < 0 else first
         if has_lines and open_line > LONGEST_LINE:
             raise InputError(
@@ -231,15 +253,20 @@ def _measure(path: Path, file: IO[bytes]) -> None:
 
 
 def is_archive(path: Path) -> bool:
+    """Return whether the path is a zip or tar file."""
     return path.name.lower().endswith(ARCHIVE_ENDINGS) and path.is_file()
 
 
 def archive_around(path: Path) -> Path | None:
+    """Return the archive that the path leads into, if any."""
     return next(filter(is_archive, path.parents), None)
 
 
 def _entries(archive: Path) -> Iterator[tuple[Path | None, int]]:
-    """Each entry's path and unpacked size. A folder or a link has no path, so is never opened."""
+    """Yield each entry's path and unpacked size.
+
+    A folder or a link has no path, so is never opened.
+    """
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for part in zipped.infolist():

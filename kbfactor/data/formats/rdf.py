@@ -45,7 +45,7 @@ class Statements(NamedTuple):
 
 
 def looks_like_statements(path: Path, encoding: str | None) -> bool:
-    """Whether a file with a plain name, such as facts.txt, begins with a line of N-Triples.
+    """Return whether a file with a plain name, such as facts.txt, begins with a line of N-Triples.
 
     One that begins like another syntax is refused, since its cells would be nonsense.
     """
@@ -63,14 +63,16 @@ def looks_like_statements(path: Path, encoding: str | None) -> bool:
 
 
 def is_rdf(path: Path) -> bool:
+    """Return whether the file's ending names a syntax of RDF."""
     return ending_of(path) in ENDINGS
 
 
 def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -> Statements:
-    """The statements of all the file's graphs. A text file is read as N-Quads."""
+    """Return the statements of all the file's graphs. A text file is read as N-Quads."""
     from pyoxigraph import BlankNode, Literal, NamedNode
 
-    found, blanks = Statements([], [], {}), dict[str, int]()
+    found = Statements([], [], {})
+    blanks = dict[str, int]()
     names: list[tuple[str, str, str | None]] = []
     ending = ending_of(path) if is_rdf(path) else ".nq"
 
@@ -85,7 +87,9 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
         return f"_:{text}"
 
     for quad in _parsed(path, ending, options, bad_row):
-        head, relation, tail = label(quad.subject), label(quad.predicate), quad.object
+        head = label(quad.subject)
+        relation = label(quad.predicate)
+        tail = quad.object
         if ending == ".n3" and isinstance(quad.graph_name, BlankNode):
             bad_row(f"{path}: a statement about {head} is quoted in a formula, so it is no fact")
         elif isinstance(tail, Literal):
@@ -101,12 +105,12 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
 
 
 def last_part(label: str) -> str:
-    """What follows the last slash or hash of an IRI, or else the whole label."""
+    """Return what follows the last slash or hash of an IRI, or else the whole label."""
     return re.split("[/#]", label.strip("<>").rstrip("/#"))[-1] or label
 
 
 def best_names(names: Iterable[tuple[str, str, str | None]]) -> dict[str, str]:
-    """From rows of entity, name and language, one name for each entity, in English if possible."""
+    """Return one name for each entity, in English if possible, from (entity, name, language)."""
     ranked = (
         ((language or "en").lower().startswith("en"), tidy(name.strip()), entity)
         for entity, name, language in names
@@ -117,7 +121,7 @@ def best_names(names: Iterable[tuple[str, str, str | None]]) -> dict[str, str]:
 def _parsed(
     path: Path, ending: str, options: ReadOptions, bad_row: Callable[[str], None]
 ) -> Iterator[Any]:
-    """Leniently, since real dumps have relative and ill-formed IRIs."""
+    """Yield the file's statements, parsed leniently, since real dumps have ill-formed IRIs."""
     from pyoxigraph import RdfFormat, parse
 
     syntax = getattr(RdfFormat, ENDINGS[ending])

@@ -22,6 +22,7 @@ class Records(NamedTuple):
 
 
 def read_records(path: Path, encoding: str | None) -> Records:
+    """Read the edges and nodes of a JSON, JSON Lines, SPARQL results or GraphML file."""
     ending = ending_of(path)
     if ending == ".graphml":
         return graph_records(_graphml(path), with_keys=False)
@@ -53,22 +54,25 @@ def read_records(path: Path, encoding: str | None) -> Records:
 
 
 def graph_records(graph: Any, with_keys: bool = True) -> Records:
-    """A NetworkX graph. A multigraph's key is a field if it is text, as it may be the relation."""
+    """Return the edges and nodes of a NetworkX graph.
+
+    A multigraph's key is a field if it is text, as it may be the relation.
+    """
     edges = []
     keys = {"keys": True} if with_keys and graph.is_multigraph() else {}
-    for head, tail, *key, own in graph.edges(data=True, **keys):
+    for head, tail, *key, attributes in graph.edges(data=True, **keys):
         fields = {"source": head, "target": tail}
         fields |= {"key": key[0]} if key and isinstance(key[0], str) else {}
-        for name, value in (graph.graph.get("edge_default", {}) | own).items():
+        for name, value in (graph.graph.get("edge_default", {}) | attributes).items():
             fields[f"edge {name}" if name in ("source", "target") else name] = value
         edges.append(fields)
     defaults = graph.graph.get("node_default", {})
-    nodes = [{**defaults, **own, "id": node} for node, own in graph.nodes(data=True)]
+    nodes = [{**defaults, **attributes, "id": node} for node, attributes in graph.nodes(data=True)]
     return Records("edge", list(enumerate(edges, 1)), nodes)
 
 
 def record_rows(name: str, records: Records) -> tuple[list[str] | None, Iterator[tuple[int, Any]]]:
-    """The names of the fields, if the records have any, and each record's values in that order."""
+    """Return the fields' names, if there are any, and each record's values in that order."""
     if all(isinstance(record, list) for _, record in records.edges):
         return None, iter(records.edges)
     flat = []
@@ -85,7 +89,10 @@ def record_rows(name: str, records: Records) -> tuple[list[str] | None, Iterator
 
 
 def flattened(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A nested field is named `start.id`. A list is joined by `|`, and named `labels[]`."""
+    """Yield the name and value of each field of a record.
+
+    A nested field is named `start.id`. A list is joined by `|`, and named `labels[]`.
+    """
     for key, value in record.items():
         if isinstance(value, dict) and prefix.count(".") < 3:
             yield from flattened(value, f"{prefix}{key}.")
@@ -107,7 +114,7 @@ def _json_lines(path: Path, lines: Iterable[str]) -> Records:
 
 
 def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:
-    """With the variables and the terms spelled as SPARQL's TSV has them."""
+    """Return the results, with the variables and the terms spelled as SPARQL's TSV has them."""
     from pyoxigraph import QueryResultsFormat, QuerySolutions, parse_query_results
 
     try:

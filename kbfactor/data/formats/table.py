@@ -38,7 +38,7 @@ class Table(NamedTuple):
     """Rows of text. They have no empty cells at their ends, and blank rows are left out."""
 
     name: str
-    place: Callable[[int], str]  # of a row, for a message
+    place: Callable[[int], str]  # says where a row is, such as "facts.csv, line 7"
     opening: list[Row]  # the first rows, where a header may be
     rest: Iterator[Row]
     has_header: bool  # the format names its columns, and the first row holds those names
@@ -48,9 +48,9 @@ class Table(NamedTuple):
 
 
 def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
-    """Like `open_table`, for all the forms in which a graph may come, and with a longer opening."""
+    """Open a graph in any of its forms as a table, with a longer opening than `open_table`'s."""
     if isinstance(source, pd.DataFrame | str | os.PathLike):
-        table = open_table(source, options, 3, Dialect())
+        table = open_table(source, options, 3, graph=Dialect())
     elif is_graph(source):
         table = _records_table("The graph", records.graph_records(source))
     else:
@@ -59,13 +59,13 @@ def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
 
 
 def listed(sources: Any) -> list[TableSource]:
-    """None, one table or several, as a list."""
+    """Return None, one table or several as a list."""
     is_one = isinstance(sources, str | os.PathLike | pd.DataFrame)
     return [sources] if is_one else list(sources or ())
 
 
 def is_graph(source: Any) -> bool:
-    """Whether it is a NetworkX graph. Nobody has one without having imported NetworkX."""
+    """Return whether it is a NetworkX graph. Nobody has one without having imported NetworkX."""
     return isinstance(source, getattr(sys.modules.get("networkx"), "Graph", ()))
 
 
@@ -73,35 +73,42 @@ def open_table(
     source: TableSource,
     options: ReadOptions,
     least_cells: int,
+    *,
     graph: Dialect | None = None,
     name: str = "The DataFrame",
 ) -> Table:
-    """A file or a DataFrame. `least_cells` in a row help to find the separator and the sheet."""
+    """Open a file or a DataFrame as a table.
+
+    `least_cells` in a row help to find the separator and the sheet.
+    """
     if isinstance(source, pd.DataFrame):
         named = not pd.api.types.is_integer_dtype(source.columns)
         index = source.index
 
-        def place(number: int) -> str:
+        def where(number: int) -> str:
             return f"Row {index[number]} of t{name[1:]}" if number >= 0 else name
 
         header = [(-1, [str(cell).strip() or "-" for cell in source.columns])] if named else []
-        return _table(name, place, chain(header, _frame_rows(source)), named)
+        return _table(name, where, chain(header, _frame_rows(source)), named)
 
     path = Path(source).expanduser()
     ending = ending_of(path)
     if ending in records.ENDINGS:
         return _records_table(str(path), records.read_records(path, options.encoding))
     if ending == ".xlsx":
-        unit, rows = "row", _sheet_rows(path, options.sheet, least_cells)
+        unit = "row"
+        rows = _sheet_rows(path, options.sheet, least_cells)
     elif ending == ".parquet":
-        unit, rows = "row", _parquet_rows(path)
+        unit = "row"
+        rows = _parquet_rows(path)
     else:
-        unit, rows = "line", delimited_rows(path, options.encoding, least_cells, graph)
-    table = _table(str(path), partial(_place, str(path), unit), rows, ending == ".parquet")
+        unit = "line"
+        rows = delimited_rows(path, options.encoding, least_cells, graph)
+    table = _table(str(path), partial(_where, str(path), unit), rows, ending == ".parquet")
     return table._replace(dialect=graph or Dialect())
 
 
-def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: bool) -> Table:
+def _table(name: str, where: Callable[[int], str], rows: Iterable[Row], named: bool) -> Table:
     blank: list[int] = []
 
     def filled() -> Iterator[Row]:
@@ -115,10 +122,10 @@ def _table(name: str, place: Callable[[int], str], rows: Iterable[Row], named: b
                 blank.append(row[0])
 
     rest = filled()
-    return Table(name, place, list(islice(rest, OPENING_LINES)), rest, named, blank)
+    return Table(name, where, list(islice(rest, OPENING_LINES)), rest, named, blank)
 
 
-def _place(name: str, unit: str, number: int) -> str:
+def _where(name: str, unit: str, number: int) -> str:
     return f"{name}, {unit} {number}" if number else name
 
 
@@ -126,12 +133,15 @@ def _records_table(name: str, found: records.Records) -> Table:
     fields, values = records.record_rows(name, found)
     header = [(0, [field.strip() or "-" for field in fields])] if fields else []
     rows = chain(header, ((number, [*map(cell_text, row)]) for number, row in values))
-    table = _table(name, partial(_place, name, found.unit), rows, bool(fields))
+    table = _table(name, partial(_where, name, found.unit), rows, bool(fields))
     return table._replace(nodes=found.nodes)
 
 
 def _frame_of(rows: Any) -> pd.DataFrame:
-    """An array, or an iterable of tuples or dicts. As objects, large whole numbers stay exact."""
+    """Return an array, or an iterable of tuples or dicts, as a frame.
+
+    As objects, large whole numbers stay exact.
+    """
     if isinstance(rows, np.ndarray) and (rows.ndim == 2 or rows.dtype.names):
         return pd.DataFrame(rows)
     is_iterable = np.iterable(rows) and not isinstance(rows, Mapping)
@@ -164,7 +174,8 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
         table = parquet.ParquetFile(file)
         names = [name for name in table.schema_arrow.names if not name.startswith("__index_level_")]
         yield 0, [name.strip() or "-" for name in names]
-        first, size = 1, 0
+        first = 1
+        size = 0
         for batch in table.iter_batches(1024, columns=names):
             size += batch.nbytes  # a label that is stored once may fill many rows
             require_within_limits(path, size)
@@ -192,7 +203,7 @@ def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Ro
 
 
 def chosen_sheet(book: Any, wanted: str | None, least_cells: int) -> list[str]:
-    """The title of the sheet to read, then those of others that could have been meant."""
+    """Return the title of the sheet to read, then those of others that could have been meant."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if wanted is not None:
         require_known("sheet", wanted, sheets)
@@ -205,13 +216,16 @@ def chosen_sheet(book: Any, wanted: str | None, least_cells: int) -> list[str]:
 
 
 def _width(sheet: Any) -> int:
-    """The most filled cells in one of the first rows: a cover sheet has too few to be the table."""
+    """Return the most filled cells in one of the first rows, which is few on a cover sheet."""
     rows = islice(sheet.iter_rows(values_only=True), OPENING_LINES)
     return max((sum(cell is not None for cell in row) for row in rows), default=0)
 
 
 def _shown(cell: Any) -> str:
-    """An error such as #N/A is no label, and a number keeps the zeros that its format adds."""
+    """Return the text that a sheet's cell shows.
+
+    An error such as #N/A is no label, and a number keeps the zeros that its format adds.
+    """
     if cell.data_type == "e":
         return ""
     text = unspelled(cell_text(cell.value))

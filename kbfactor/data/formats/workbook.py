@@ -19,7 +19,9 @@ from kbfactor.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's own limits
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CHARACTERS = 32_767  # Excel's own limits
 _MAX_DIGITS = 15  # that a spreadsheet keeps of a number
 # XML cannot hold most control characters, so xlsx spells them as _x0001_. Text that already looks
 # like such a spelling has its first underscore spelled.
@@ -43,6 +45,7 @@ def unspelled(text: str) -> str:
 
 
 def require_sheet_size(row_count: int, column_count: int) -> None:
+    """Refuse a table that is too large for a sheet."""
     if row_count > MAX_ROWS or column_count > MAX_COLUMNS:
         raise InputError(
             f"A sheet holds at most {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this table "
@@ -92,7 +95,8 @@ def write_workbook(
                 cell.alignment = Alignment(vertical="top", wrap_text="\n" in str(value))
     sheet.freeze_panes = "A2"
     for cell, width in zip(sheet[1], widths, strict=False):
-        cell.font, letter = Font(bold=True), cell.column_letter
+        cell.font = Font(bold=True)
+        letter = cell.column_letter
         sheet.column_dimensions[letter].width = width
         if cell.value == verdict:
             cells = f"{letter}2:{letter}{max(2, sheet.max_row)}"
@@ -126,7 +130,7 @@ def open_for_editing(content: bytes, name: str) -> Any:
 
 
 def _stored_cells(content: bytes) -> Iterator[tuple[str, Any]]:
-    """Each cell that has a value, with its sheet's title.
+    """Yield each cell that has a value, with its sheet's title.
 
     The workbook is read again, since walking an editable sheet creates all its empty cells.
     """
@@ -142,9 +146,11 @@ def _dropped_parts(content: bytes) -> list[str]:
     with ZipFile(BytesIO(content)) as archive:
         parts = "\n".join(archive.namelist())
         drawings = map(archive.read, re.findall(r"(?m)^xl/drawings/\w+\.xml$", parts))
-        has_shapes = any(re.search(rb"<(\w+:)?(sp|cxnSp)[ >]", own) for own in drawings)
+        has_shapes = any(re.search(rb"<(\w+:)?(sp|cxnSp)[ >]", drawing) for drawing in drawings)
     lost = [what for start, what in _DROPPED_PARTS.items() if start in parts]
-    return lost + ["shapes and text boxes"] * has_shapes
+    if has_shapes:
+        lost.append("shapes and text boxes")
+    return lost
 
 
 def _is_sheet_number(value: Any) -> bool:
@@ -156,7 +162,10 @@ def _is_sheet_number(value: Any) -> bool:
 
 
 def _is_sheet_time(value: Any) -> bool:
-    """A sheet's times have no zone, start in 1900, and are kept to the millisecond."""
+    """Return whether a sheet can hold this date or time unchanged.
+
+    A sheet's times have no zone, start in 1900, and are kept to the millisecond.
+    """
     is_finer = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
     return not (getattr(value, "tzinfo", None) or is_finer or getattr(value, "year", 1900) < 1900)
 

@@ -39,7 +39,7 @@ _NUMBERED = re.compile(r"0|(V|X|[Cc]olumn ?|[Cc]ol_?|_c)[01]")  # by pandas, R, 
 
 
 def as_word(cell: str) -> str:
-    """A column's name without its case and punctuation."""
+    """Return a column's name without its case and punctuation."""
     match = _NEO4J.fullmatch(cell)
     return match[1].lower() if match else re.sub(r"[\s_.#?~-]", "", cell.casefold())
 
@@ -51,36 +51,39 @@ def node_columns(cells: Sequence[str], part: str) -> list[int]:
 
 
 def id_space(cell: str) -> str:
-    """The numbering that Neo4j's header names for a column of ids, as in `:ID(Person)`."""
+    """Return the numbering that Neo4j's header names for a column of ids, as in `:ID(Person)`."""
     match = _NEO4J.fullmatch(cell)
     return (match and match[2]) or ""
 
 
 def export_of(cells: Sequence[str]) -> Export | None:
+    """Return the known tool whose columns this header has, if any."""
     names = {cell.casefold() for cell in cells}
-    return next((own for own in EXPORTS.values() if names.issuperset(own.columns)), None)
+    return next((export for export in EXPORTS.values() if names.issuperset(export.columns)), None)
 
 
 def settled(cells: Sequence[str]) -> list[list[int]]:
-    """The columns of each role, if the header has a whole family of names or is a known tool's."""
+    """Return each role's columns, if the header is a known tool's or a whole family of names."""
     words = [as_word(cell) for cell in cells]
     if whole := [family for family in _FAMILIES if set(family) <= set(words)]:
         roles = zip(*whole, strict=True)
-        return [[place for place, word in enumerate(words) if word in names] for names in roles]
+        return [
+            [position for position, word in enumerate(words) if word in names] for names in roles
+        ]
     export = export_of(cells)
     names = [cell.casefold() for cell in cells]
     return [[names.index(name)] for name in export.columns] if export else []
 
 
 def candidates(cells: Sequence[str]) -> list[list[int]]:
-    """For each role, the columns whose names say that they may hold it."""
+    """Return, for each role, the columns whose names say that they may hold it."""
     if found := settled(cells):
         return found
 
     def by_role(words: list[str]) -> list[list[int]]:
         return [
-            [place for place, word in enumerate(words) if word in usual]
-            or [place for place, word in enumerate(words) if rarer.fullmatch(word)]
+            [position for position, word in enumerate(words) if word in usual]
+            or [position for position, word in enumerate(words) if rarer.fullmatch(word)]
             for usual, rarer in zip(_USUAL, _RARER, strict=True)
         ]
 
@@ -92,13 +95,15 @@ def candidates(cells: Sequence[str]) -> list[list[int]]:
         lone = [words.index("source")] if "source" in words else []
         if has_pair(cells, others[0], others[2]) and not has_pair(cells, lone, found[2]):
             found = others
-    if [words[place] for place in found[1]] == ["type"]:  # beside `label`, either may be meant
-        found[1] = [place for place, word in enumerate(words) if word == "label"] + found[1]
+    if [words[position] for position in found[1]] == [
+        "type"
+    ]:  # beside `label`, either may be meant
+        found[1] = [position for position, word in enumerate(words) if word == "label"] + found[1]
     return found
 
 
 def has_pair(cells: Sequence[str], heads: list[int], tails: list[int]) -> bool:
-    """Whether a head and a tail have matching names, such as `from_id` and `to_id`."""
+    """Return whether a head and a tail have matching names, such as `from_id` and `to_id`."""
     words = [as_word(cell) for cell in cells]
     return any(
         words[head].startswith(first) and words[tail] == second + words[head][len(first) :]
@@ -107,26 +112,30 @@ def has_pair(cells: Sequence[str], heads: list[int], tails: list[int]) -> bool:
 
 
 def usual_roles(cells: Sequence[str]) -> int:
-    """How many of the three roles have a column with a usual name."""
+    """Return how many of the three roles have a column with a usual name."""
     return sum(not names.isdisjoint(map(as_word, cells)) for names in _USUAL)
 
 
 def may_head_a_column(cell: str) -> bool:
+    """Return whether the cell could title a column of heads, relations or tails."""
     return any(words.fullmatch(as_word(cell)) for words in _RARER)
 
 
 def may_name_heads(cell: str) -> bool:
+    """Return whether the cell could title a column of heads."""
     return bool(_RARER[0].fullmatch(as_word(cell)))
 
 
 def relation_columns(cells: Sequence[str]) -> list[int]:
-    """All the columns that are named like a relation, however unlikely the name."""
+    """Return all the columns that are named like a relation, however unlikely the name."""
     words = enumerate(map(as_word, cells))
-    return [place for place, word in words if _RARER[1].fullmatch(word) or word in LAST_RESORTS]
+    return [
+        position for position, word in words if _RARER[1].fullmatch(word) or word in LAST_RESORTS
+    ]
 
 
 def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False) -> bool:
-    """Whether a column with this name and these values could be the relation.
+    """Return whether a column with this name and these values could be the relation.
 
     Whole numbers could, if the name suggests it or the column `is_between` the two ends.
     """
@@ -144,20 +153,20 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
 
 
 def is_measure(name: str, cells: Sequence[str]) -> bool:
-    """Whether the column holds weights, dates or the like."""
+    """Return whether the column holds weights, dates or the like."""
     is_numeric = 2 * sum(bool(re.match(r"\W?\d", cell)) for cell in cells) > sum(map(bool, cells))
     return bool(is_numeric and _MEASURE.fullmatch(as_word(name))) or values.are_measures(cells)
 
 
 def is_numbered(cells: Sequence[str]) -> bool:
-    """Whether the cells are made-up names of columns, such as `0,1,2` or `V1,V2,V3`."""
+    """Return whether the cells are made-up names of columns, such as `0,1,2` or `V1,V2,V3`."""
     if len(cells) < 2 or not _NUMBERED.fullmatch(cells[0]):
         return False
     return list(cells) == [f"{cells[0][:-1]}{int(cells[0][-1]) + n}" for n in range(len(cells))]
 
 
 def is_node_header(cells: Sequence[str]) -> bool:
-    """Whether it is the header of a table of nodes, such as `id,name`, and not of edges."""
+    """Return whether it is the header of a table of nodes, such as `id,name`, and not of edges."""
     words = set(map(as_word, cells))
     is_named = "id" in words and not words.isdisjoint(NODE_COLUMNS["name"] + NODE_COLUMNS["kind"])
     return bool(is_named or words & {":id", "nodeid", "nodeindex"}) and not candidates(cells)[2]

@@ -30,15 +30,17 @@ class Layout(NamedTuple):
     width: int | None = None  # the most cells in a row, where that is known without a header
 
     def column(self, *names: str) -> int | None:
-        """The place of a column beside the three, such as `negated`, by the first name it has."""
+        """Return the position of a column beside the three, by the first of the names it has."""
         words = [word.removesuffix(":boolean") for word in map(as_word, self.header or ())]
-        others = [place for place in range(len(words)) if place not in self.positions]
-        return next((place for name in names for place in others if words[place] == name), None)
+        others = [position for position in range(len(words)) if position not in self.positions]
+        return next(
+            (position for name in names for position in others if words[position] == name), None
+        )
 
-    def title(self, place: int) -> str:
-        """What a message calls a column."""
-        name = self.header[place] if self.header and 0 <= place < len(self.header) else ""
-        return name or f"column {place + 1}"
+    def title(self, position: int) -> str:
+        """Return what a message calls a column."""
+        name = self.header[position] if self.header and 0 <= position < len(self.header) else ""
+        return name or f"column {position + 1}"
 
 
 class Header(NamedTuple):
@@ -78,7 +80,10 @@ def note_title(table: Table, start: int) -> None:
 def find_layout(
     table: Table, columns: str | Sequence[Any] | None, allows_pairs: bool = False
 ) -> Layout:
-    """By the user's `columns`, or else by the header. `allows_pairs` lets it lack a relation."""
+    """Return where the triple is, by the user's `columns` or else by the header.
+
+    With `allows_pairs`, the table may lack a relation.
+    """
     header = _triples_header(table)
     if columns is None:
         if header is None:
@@ -97,19 +102,22 @@ def find_layout(
 
 
 def question_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
-    """Like `find_layout`, but a header may lack any one of the three."""
+    """Return the layout as `find_layout` does, but a header may lack any one of the three."""
     first = table.opening[0][1] if table.opening else []
     header = _triples_header(table) or (Layout([], first, 1) if len(first) == 2 else None)
     if columns is None and header:
         found = candidates(header.header or [])
         if max(map(len, found)) == 1 and sum(map(len, found)) >= 2:
-            return header._replace(positions=[own[0] if own else ABSENT for own in found])
+            return header._replace(
+                positions=[positions[0] if positions else ABSENT for positions in found]
+            )
     return find_layout(table, columns)
 
 
 def listed_columns(
     columns: str | Sequence[Any], option: str, roles: str, counts: Sequence[int]
 ) -> list[str]:
+    """Return the columns that the user gave to this `option`, and refuse a wrong number of them."""
     given = columns.split(",") if isinstance(columns, str) else columns
     wanted = [str(name).strip() for name in given]
     if len(wanted) not in counts or len(set(wanted)) < len(wanted) or not all(wanted):
@@ -125,7 +133,7 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header: Header |
     if all(name.isdecimal() for name in wanted):
         positions = [int(name) - 1 for name in wanted]
         width = width_of(table) or max(positions) + 1
-        if not all(0 <= place < width for place in positions):
+        if not all(0 <= position < width for position in positions):
             raise InputError(f"{option} counts from 1, and {table.name} has {width} columns.")
         return header.layout(positions) if header else Layout(positions)
 
@@ -151,31 +159,36 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header: Header |
 
 
 def width_of(table: Table) -> int:
+    """Return the most cells in a row of the table's opening."""
     return max((len(cells) for _, cells in table.opening), default=0)
 
 
-def sample(table: Table, start: int, place: int) -> list[str]:
-    """A column's values in the table's opening, from the row `start` on."""
-    return [cells[place] if place < len(cells) else "" for _, cells in table.opening[start:]]
+def sample(table: Table, start: int, position: int) -> list[str]:
+    """Return a column's values in the table's opening, from the row `start` on."""
+    return [cells[position] if position < len(cells) else "" for _, cells in table.opening[start:]]
 
 
 def suggestion(table: Table, header: Layout) -> str:
-    """A `--columns` that fits the table. It offers no weight, date or empty column as relation."""
+    """Return a `--columns` that fits the table.
+
+    It offers no weight, date or empty column as relation.
+    """
     names = [*(header.header or ()), *[""] * width_of(table)][: width_of(table)]
-    columns = [sample(table, header.start, place) for place in range(len(names))]
+    columns = [sample(table, header.start, position) for position in range(len(names))]
     heads, relations, tails = candidates(names)
     if not tails and len(names) > 3:  # a lone `source` may say where the fact came from
-        heads = [place for place in heads if as_word(names[place]) != "source"]
+        heads = [position for position in heads if as_word(names[position]) != "source"]
     spare = [
-        place
-        for place, (name, cells) in enumerate(zip(names, columns, strict=True))
-        if place not in heads + relations + tails
+        position
+        for position, (name, cells) in enumerate(zip(names, columns, strict=True))
+        if position not in heads + relations + tails
         and any(cells)
         and not column_names.is_measure(name, cells)
         and not values.count_rows(cells)
     ]
     if not (heads or tails) and (ends := _likeliest_ends({p: columns[p] for p in spare[:20]})):
-        heads, tails = [ends[0]], [ends[1]]
+        heads = [ends[0]]
+        tails = [ends[1]]
         spare = sorted(
             {*spare} - {*ends}, key=lambda p: (not ends[0] < p < ends[1], len({*columns[p]}))
         )
@@ -184,44 +197,47 @@ def suggestion(table: Table, header: Layout) -> str:
     if not (heads and tails):
         return "--columns H,R,T, with their names or numbers"
     usable = [
-        place
-        for place in relations + spare
-        if may_name_relations(names[place], columns[place], heads[0] < place < tails[0])
+        position
+        for position in relations + spare
+        if may_name_relations(names[position], columns[position], heads[0] < position < tails[0])
     ]
     return columns_option(header, [heads[0], *usable[:1], tails[0]])
 
 
-def columns_option(layout: Layout, places: list[int]) -> str:
-    """The `--columns` that picks these places: by name if their names allow it."""
+def columns_option(layout: Layout, positions: list[int]) -> str:
+    """Return the `--columns` that picks these positions: by name if their names allow it."""
     names = layout.header or []
-    chosen = [names[place] if place < len(names) else "" for place in places]
+    chosen = [names[position] if position < len(names) else "" for position in positions]
     if not all(x and "," not in x and not x.isdecimal() and names.count(x) == 1 for x in chosen):
-        chosen = [str(place + 1) for place in places]
+        chosen = [str(position + 1) for position in positions]
     return f"--columns {shlex.quote(','.join(chosen))}"
 
 
 def _likeliest_ends(columns: dict[int, list[str]]) -> tuple[int, int] | None:
-    """The two columns that share the most labels. Whole numbers may do so by chance."""
+    """Return the two columns that share the most labels. Whole numbers may do so by chance."""
     for are_whole, least in ((False, 0.0), (True, 0.3)):
-        own = {
+        labels = {
             p: {*cells} - {""}
             for p, cells in columns.items()
             if values.are_whole(cells) == are_whole
         }
-        shared = {(a, b): values.likeness(own[a], own[b]) for a, b in combinations(own, 2)}
+        shared = {(a, b): values.likeness(labels[a], labels[b]) for a, b in combinations(labels, 2)}
         if max(shared.values(), default=0) > least:
             return max(shared, key=shared.__getitem__)
     return None
 
 
 def _without_header(table: Table, allows_pairs: bool) -> Layout:
-    """Two columns are pairs. After three there may be dates, numbers, or a true-or-false label."""
+    """Return the layout of a table that has no header.
+
+    Two columns are pairs. After three there may be dates, numbers, or a true-or-false label.
+    """
     width = width_of(table)
     if width == 2 and allows_pairs:
         return Layout([0, ABSENT, 1], width=2)
     if 2 * sum(len(cells) > 3 for _, cells in table.opening) <= len(table.opening):
         return Layout([0, 1, 2], width=3)
-    heads, relations, tails, *others = (sample(table, 0, place) for place in range(width))
+    heads, relations, tails, *others = (sample(table, 0, position) for position in range(width))
     if values.are_truths(others[0]):
         fits = width == 4 and set(others[0]) != {"0"}
     else:
@@ -232,10 +248,12 @@ def _without_header(table: Table, allows_pairs: bool) -> Layout:
 
 
 def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
+    """Return the layout that the header's names and the values below them imply, or refuse it."""
     if header.positions and (allows_pairs or ABSENT not in header.positions):
         return header
     cells = header.header or []
-    heads, relations, tails = found = candidates(cells)
+    found = candidates(cells)
+    heads, relations, tails = found
     columns = {
         p: sample(table, header.start, p) for p in range(len(cells)) if p not in heads + tails
     }
@@ -252,7 +270,7 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
     # Where the format says that this is a header, columns with other names are taken in order.
     is_sure = table.has_header or all(cell.startswith("?") for cell in cells)
     is_sure = is_sure and not any(cell.endswith("[]") for cell in cells)  # a list is no label
-    is_in_order = all(own in ([], [role]) for role, own in enumerate(found))
+    is_in_order = all(positions in ([], [role]) for role, positions in enumerate(found))
     if is_sure and len(cells) == 3 and is_in_order and not values.are_measures(columns[1]):
         return header._replace(positions=[0, 1, 2])
     if allows_pairs and not relations:
@@ -260,15 +278,17 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
             return header._replace(positions=[*heads, ABSENT, *tails])
         if is_sure and len(cells) == 2 and heads in ([], [0]) and tails in ([], [1]):
             return header._replace(positions=[0, ABSENT, 1])
-    place = table.place(table.opening[header.start - 1][0]) if header.start else table.name
+    where = table.place(table.opening[header.start - 1][0]) if header.start else table.name
     if len(cells) < 3:
         raise InputError(
-            f"{place} has the header {str(cells)[:400]}. Give it columns for the head, the "
+            f"{where} has the header {str(cells)[:400]}. Give it columns for the head, the "
             "relation and the tail."
         )
-    pairs = " If no column is the relation, name only the head and the tail." * allows_pairs
+    pairs = ""
+    if allows_pairs:
+        pairs = " If no column is the relation, name only the head and the tail."
     raise InputError(
-        f"{place} has the header {str(cells)[:400]}, which leaves its columns unclear. Name those "
+        f"{where} has the header {str(cells)[:400]}, which leaves its columns unclear. Name those "
         f"of the head, the relation and the tail, as in {suggestion(table, header)}.{pairs}"
     )
 
@@ -315,7 +335,7 @@ def _names_roles(table: Table, row: Header, is_first: bool) -> bool:
 
 
 def _numbered_header(table: Table, row: Header) -> Layout | None:
-    """A header such as `0,1,2` or `V1,V2,V3`, perhaps after the column of a row index."""
+    """Return the layout under a header such as `0,1,2` or `V1,V2,V3`, perhaps after a row index."""
     first = int(row.cells[0] in ("", "Unnamed: 0"))
     if not column_names.is_numbered(names := row.cells[first:]):
         return None

@@ -21,11 +21,12 @@ _KGTK_OTHER = re.compile(r"""["'].*["'](@[\w-]+)?|\^[-+]?\d.*|@[-+]?[\d.]+/.*|Tr
 
 
 def is_kgtk(layout: Layout) -> bool:
+    """Return whether the three columns have KGTK's names."""
     return [title.casefold() for title in _titles(layout)] == KGTK
 
 
 def literal_rows(rows: pd.DataFrame, table: Table, layout: Layout) -> "pd.Series[bool] | None":
-    """Which rows have a literal as their tail, or None if the table's syntax has no literals."""
+    """Return which rows have a literal tail, or None if the table's syntax has no literals."""
     if is_kgtk(layout):
         literals = set(filter(_KGTK_OTHER.fullmatch, tails := set(rows["tail"])))
         # Other tools use this header too, and their ids may be numbers.
@@ -47,7 +48,7 @@ def literal_rows(rows: pd.DataFrame, table: Table, layout: Layout) -> "pd.Series
 
 
 def as_attributes(rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The rows of literals as entity, attribute and value; and the names among them."""
+    """Return the rows of literals as entity, attribute and value; and the names among them."""
     rows = plain_terms(rows[["head", "relation"]], layout).assign(tail=rows["tail"])
     found = [(head, relation, *_value(tail)) for head, relation, tail in rows.to_numpy()]
     naming = (*NAMING, "label", "rdfs:label", "skos:prefLabel")
@@ -57,7 +58,7 @@ def as_attributes(rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, dic
 
 
 def plain_terms(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """SPARQL's terms without their brackets and quotes, as an RDF file's labels are."""
+    """Return SPARQL's terms without their brackets and quotes, as an RDF file's labels are."""
     if not _is_sparql(layout):
         return rows
 
@@ -70,11 +71,11 @@ def plain_terms(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def _is_sparql(layout: Layout) -> bool:
-    return all(layout.title(place).startswith("?") for place in layout.positions[::2])
+    return all(layout.title(position).startswith("?") for position in layout.positions[::2])
 
 
 def _titles(layout: Layout) -> list[str]:
-    return [layout.title(place) for place in layout.positions]
+    return [layout.title(position) for position in layout.positions]
 
 
 def _all(pattern: re.Pattern[str], cells: pd.Series) -> bool:
@@ -84,13 +85,16 @@ def _all(pattern: re.Pattern[str], cells: pd.Series) -> bool:
 def _not_entities(
     rows: pd.DataFrame, is_entity: Callable[[str], object]
 ) -> "pd.Series[bool] | None":
-    """If no tail looks like an entity, the values are what the file links to, so all stay."""
+    """Return which rows have a tail that is no entity, or None.
+
+    If no tail looks like an entity, the values are what the file links to, so all stay.
+    """
     entities = set(filter(is_entity, set(rows["tail"])))
     return ~rows["tail"].isin(entities) if entities else None
 
 
 def _value(literal: str) -> tuple[str, str | None]:
-    """Its text, and its language."""
+    """Return a literal's text and its language."""
     if not (match := _STRING.fullmatch(literal)):
         return literal, None
     return re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), match[2]), match[3]

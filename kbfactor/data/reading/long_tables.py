@@ -37,10 +37,12 @@ class LongTable(NamedTuple):
 
 
 def is_rdf(source: TableSource) -> bool:
+    """Return whether the source is a file of RDF."""
     return not isinstance(source, pd.DataFrame) and rdf.is_rdf(Path(source))
 
 
 def read_long_table(source: TableSource, options: ReadOptions, header: bool | None) -> LongTable:
+    """Read rows of entity, attribute and value. If `header` is None, the first row decides it."""
     if not isinstance(source, pd.DataFrame) and is_rdf(source):
         literals = rdf.read_rdf(Path(source).expanduser(), options, _refuse).attributes
         rows = pd.DataFrame(literals, columns=ROLES, dtype=object).assign(number=-1)
@@ -91,7 +93,8 @@ def _layout(table: Table, options: ReadOptions, has_header: bool | None) -> Layo
 
 
 def _rows(table: Table, layout: Layout) -> pd.DataFrame:
-    rows, most = [], max(len(layout.header or ()), max(layout.positions) + 1)
+    rows = []
+    most = max(len(layout.header or ()), max(layout.positions) + 1)
     unbounded = not layout.header and layout.positions != [0, 1, 2]
     for number, cells in chain(table.opening[layout.start :], table.rest):
         entity, attribute, value = (cells[n] if n < len(cells) else "" for n in layout.positions)

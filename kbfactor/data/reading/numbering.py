@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def numbered_layout(path: Path, table: Table) -> Numbered | None:
-    """The tool that wrote this file of ids, judged by its name and its first line."""
+    """Return the tool that wrote this file of ids, judged by its name and its first line."""
     first = table.opening[0][1] if table.opening else []
     if not all(map(str.isdecimal, first)):
         return None
@@ -38,8 +38,8 @@ def numbered_layout(path: Path, table: Table) -> Numbered | None:
 def with_labels(
     rows: pd.DataFrame, path: Path, tool: Numbered, table: Table, encoding: str | None
 ) -> tuple[pd.DataFrame, list[Path]]:
-    """The rows with labels in place of ids, and the id tables that were found beside the file."""
-    beside = {} if is_pipe(path) else {_plain_name(own): own for own in files_in(path.parent)}
+    """Return the rows with labels for ids, and the id tables that were found beside the file."""
+    beside = {} if is_pipe(path) else {_plain_name(file): file for file in files_in(path.parent)}
     used = []
     for name, roles in ((tool.entities, COLUMNS[::2]), (tool.relations, ["relation"])):
         if name not in beside:
@@ -47,21 +47,21 @@ def with_labels(
         used.append(beside[name])
         labels = _id_table(beside[name], tool, encoding)
         for role in roles:
-            own = rows[role].map(labels).astype(object)
-            if own.isna().any():
-                number, unknown = next(iter(rows[role][own.isna()].items()))
+            labelled = rows[role].map(labels).astype(object)
+            if labelled.isna().any():
+                number, unknown = next(iter(rows[role][labelled.isna()].items()))
                 raise InputError(
                     f"{table.place(number)}: the {role} {unknown[:40]!r} is not in {name}. Put "
                     "the id table of these triples beside them."
                 )
-            rows = rows.assign(**{role: own})
+            rows = rows.assign(**{role: labelled})
     return rows, used
 
 
 def separate_id_spaces(
     readings: Sequence["ParsedFile"], nodes: Iterable[tuple[str, Collection[str]]] = ()
 ) -> None:
-    """If two of Neo4j's id spaces share an id anywhere, every label begins with its space.
+    """Begin every label with its Neo4j id space, if two of the spaces share an id anywhere.
 
     `nodes` are the space and the ids of each table of names.
     """
@@ -81,7 +81,8 @@ def separate_id_spaces(
         return
     logger.warning(
         "%s and %s are numbered apart, so labels begin with their id space, as in %s:1.",
-        *(*clashes[0], clashes[0][0]),
+        *clashes[0],
+        clashes[0][0],
     )
     for reading, end, space in ends:
         for rows in (reading.triples, reading.negatives):
@@ -93,7 +94,9 @@ def _plain_name(path: Path) -> str:
 
 
 def _id_table(path: Path, tool: Numbered, encoding: str | None) -> dict[str, str]:
-    labels, seen, row = dict[str, str](), set[str](), re.compile(tool.row)
+    labels = dict[str, str]()
+    seen = set[str]()
+    row = re.compile(tool.row)
     with open_text(path, encoding) as file:
         for number, line in enumerate(map(str.strip, file), 1):
             if not line or (tool.has_count and number == 1 and line.isdecimal()):

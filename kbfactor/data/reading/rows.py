@@ -36,7 +36,9 @@ class BadRows:
     """Refuses the first bad row, or with `--skip-bad-rows` counts them all."""
 
     def __init__(self, skip: bool) -> None:
-        self._skip, self._first, self.count = skip, "", 0
+        self._skip = skip
+        self._first = ""
+        self.count = 0
 
     def __call__(self, problem: str) -> None:
         if not self._skip:
@@ -45,6 +47,7 @@ class BadRows:
         self.count += 1
 
     def report(self) -> None:
+        """Tell the user how many rows were skipped, if any."""
         if self.count:
             logger.warning("Skipped %s bad rows. The first is %s.", f"{self.count:,}", self._first)
 
@@ -53,43 +56,56 @@ class _Labels(dict[str, str]):
     """One tidy copy of each label, which takes far less memory than one for each cell."""
 
     def __missing__(self, cell: str) -> str:
-        self[cell] = label = tidy(str(cell))
+        label = tidy(str(cell))
+        self[cell] = label
         return label
 
 
 def read_by_rows(
     table: Table,
     layout: Layout,
-    places: Mapping[str, int],
+    positions: Mapping[str, int],
     bad_row: BadRows,
+    *,
     allows_blanks: bool = False,
 ) -> pd.DataFrame:
-    """The columns at `places`, indexed by line. Head, relation and tail come first in `places`."""
-    header, roles = layout.header, [role for role in COLUMNS if role in places]
-    least, most = max(places.values()) + 1, len(header or ()) or layout.width or sys.maxsize
-    pick, shared = itemgetter(*places.values()), _Labels().__getitem__
+    """Return the columns at `positions`, indexed by line.
+
+    Head, relation and tail come first in `positions`.
+    """
+    header = layout.header
+    roles = [role for role in COLUMNS if role in positions]
+    least = max(positions.values()) + 1
+    most = len(header or ()) or layout.width or sys.maxsize
+    pick = itemgetter(*positions.values())
+    shared = _Labels().__getitem__
     rows: Iterable[Row] = chain(table.opening[layout.start :], table.rest)
-    if is_kgtk(layout) and not isinstance(layout.title(places["head"]), Quoted):
-        rows = (_with_string_quoted(row, places["head"], places["tail"]) for row in rows)
-    numbers, found = [], []
+    if is_kgtk(layout) and not isinstance(layout.title(positions["head"]), Quoted):
+        rows = (_with_string_quoted(row, positions["head"], positions["tail"]) for row in rows)
+    numbers = []
+    found = []
     for number, cells in rows:
         if cells == header and not table.has_header:  # files joined end to end
             continue
         if len(cells) > most:
-            _too_many_cells(table, layout, number, len(cells), most, bad_row)
+            bad_row(_too_many_cells(table, layout, (number, cells), most))
             continue
-        own = pick(cells if len(cells) >= least else cells + [""] * least)
-        if all(own[: len(roles)]) or allows_blanks or _is_node(dict(zip(places, own, strict=True))):
+        picked = pick(cells if len(cells) >= least else cells + [""] * least)
+        if (
+            all(picked[: len(roles)])
+            or allows_blanks
+            or _is_node(dict(zip(positions, picked, strict=True)))
+        ):
             numbers.append(number)
-            found.append(tuple(map(shared, own)))
+            found.append(tuple(map(shared, picked)))
             continue
         needed = "a head, a relation and a tail" if len(roles) == 3 else "a head and a tail"
-        how = ", separated by tabs, commas, semicolons, pipes or spaces" * (len(cells) == 1)
+        how = ", separated by tabs, commas, semicolons, pipes or spaces" if len(cells) == 1 else ""
         bad_row(
             f"{table.place(number)}: {needed} are needed{how}, but the row holds {str(cells)[:120]}"
-            + _EMPTY_IN_FRAME * (table.name == "The DataFrame")
+            + (_EMPTY_IN_FRAME if table.name == "The DataFrame" else "")
         )
-    return pd.DataFrame(found, numbers, list(places), dtype=object)
+    return pd.DataFrame(found, numbers, list(positions), dtype=object)
 
 
 def _is_node(row: Mapping[str, str]) -> bool:
@@ -97,20 +113,19 @@ def _is_node(row: Mapping[str, str]) -> bool:
 
 
 def _with_string_quoted(row: Row, head: int, tail: int) -> Row:
-    """KGTK's strings get their quotes back, unless the file quotes its other cells too."""
+    """Return the row with a KGTK string's quotes put back, unless other cells are quoted too."""
     cells = row[1]
     if len(cells) > max(head, tail) and isinstance(cells[tail], Quoted):
         cells[tail] = cells[tail] if isinstance(cells[head], Quoted) else f'"{cells[tail]}"'
     return row
 
 
-def _too_many_cells(
-    table: Table, layout: Layout, number: int, count: int, most: int, bad_row: BadRows
-) -> None:
-    problem = f"{table.place(number)}: {count} cells where {most} were expected"
+def _too_many_cells(table: Table, layout: Layout, row: Row, most: int) -> str:
+    """Return what is wrong with a row of over `most` cells, or refuse a table of such rows."""
+    number, too_many = row
+    problem = f"{table.place(number)}: {len(too_many)} cells where {most} were expected"
     if layout.header or any(len(others) <= most for _, others in table.opening[-3:]):
-        bad_row(f"{problem}; a label that holds the separator needs quotes")
-        return
+        return f"{problem}; a label that holds the separator needs quotes"
     # No one row is at fault. The first is a fact if it has numbers, or labels that recur.
     first = table.opening[0][1]
     below = {cell for _, cells in table.opening[1:] for cell in cells if cell}
@@ -124,25 +139,26 @@ def _too_many_cells(
 
 
 def read_in_bulk(
-    path: Path, table: Table, layout: Layout, places: Mapping[str, int]
+    path: Path, table: Table, layout: Layout, positions: Mapping[str, int]
 ) -> pd.DataFrame | None:
-    """What `read_by_rows` would give, or None if any row needs that slower reader."""
-    separator, on_disk = table.dialect.separator, archive_around(path) or path
+    """Return what `read_by_rows` would, or None if any row needs that slower reader."""
+    separator = table.dialect.separator
+    on_disk = archive_around(path) or path
     if separator in (None, " ") or not table.opening[layout.start :]:
         return None
     if not on_disk.is_file() or on_disk.stat().st_size < MIN_BYTES:
         return None
     line, first = table.opening[layout.start]
     width = len(layout.header or ()) or layout.width or len(first)
-    if max(places.values()) >= width:
+    if max(positions.values()) >= width:
         return None
 
     import pyarrow as pa
     from pyarrow import compute, csv
 
-    names = [str(place) for place in range(width)]
+    names = [str(position) for position in range(width)]
     # A mistake in another column is reported by its line, so then no line may be passed over.
-    only_labels = places.keys() <= set(COLUMNS)
+    only_labels = positions.keys() <= set(COLUMNS)
     with open_bytes(path, measure=False) as file:
         try:
             whole = csv.read_csv(
@@ -156,14 +172,14 @@ def read_in_bulk(
         except pa.ArrowInvalid:
             return None
     # A quote that is not around a whole cell may hide a separator or a line break.
-    sound = (compute.match_substring_regex(own, _WHOLE_CELL) for own in whole.columns)
-    if separator != "\t" and not all(compute.all(own).as_py() for own in sound):
+    sound = (compute.match_substring_regex(column, _WHOLE_CELL) for column in whole.columns)
+    if separator != "\t" and not all(compute.all(column).as_py() for column in sound):
         return None
 
     columns = {}
     repeats_header = bool(layout.header)
-    for role, place in places.items():
-        encoded = whole.column(place).combine_chunks().dictionary_encode()
+    for role, position in positions.items():
+        encoded = whole.column(position).combine_chunks().dictionary_encode()
         labels = [text.strip() for text in encoded.dictionary.to_pylist()]
         joined = "".join(labels)
         if "\0" in joined or ('"' in joined and role == "tail" and is_kgtk(layout)):
@@ -173,7 +189,7 @@ def read_in_bulk(
         if role in COLUMNS:
             if not all(labels) or max(map(len, labels)) > LONGEST_LABEL:
                 return None
-            repeats_header = repeats_header and tidy(layout.title(place)) in labels
+            repeats_header = repeats_header and tidy(layout.title(position)) in labels
         columns[role] = np.array(labels, object)[encoded.indices.to_numpy()]
     index = pd.RangeIndex(line, line + len(whole))
     del whole, encoded, sound

@@ -32,6 +32,7 @@ class NodeTableError(InputError):
 
 
 def require_edges(table: Table) -> None:
+    """Refuse a table whose header is that of a table of nodes."""
     if table.opening and column_names.is_node_header(first := table.opening[0][1]):
         raise NodeTableError(
             f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
@@ -40,30 +41,37 @@ def require_edges(table: Table) -> None:
 
 
 def check_header(table: Table, layout: Layout) -> None:
-    """Refuses columns that their names picked, if the values speak against that choice."""
+    """Refuse columns that their names picked, if the values speak against that choice."""
     if not layout.header or column_names.settled(layout.header):
         return
     head, relation, tail = layout.positions
-    columns = [sample(table, layout.start, place) for place in range(len(layout.header))]
+    columns = [sample(table, layout.start, position) for position in range(len(layout.header))]
     if relation != ABSENT and 2 * columns[relation].count("") > len(columns[relation]) > 1:
         raise InputError(
             f"{table.name}: the column {layout.title(relation)!r} is empty in most rows. Fill it "
             f"in, or read the file as one relation with {columns_option(layout, [head, tail])}."
         )
-    sources, tails = {*columns[head]}, {*columns[tail]}
+    sources = {*columns[head]}
+    tails = {*columns[tail]}
     if column_names.as_word(layout.title(head)) != "source" or sources & tails:
         return
-    for place, (name, cells) in enumerate(zip(layout.header, columns, strict=True)):
-        is_own = column_names.as_word(name).startswith(("source", "target"))
-        if place in layout.positions or is_own or not column_names.may_name_relations(name, cells):
+    for position, (name, cells) in enumerate(zip(layout.header, columns, strict=True)):
+        is_of_an_end = column_names.as_word(name).startswith(("source", "target"))
+        if (
+            position in layout.positions
+            or is_of_an_end
+            or not column_names.may_name_relations(name, cells)
+        ):
             continue
-        is_first = place < tail < head and len(sources) < len({*cells}) < len(cells)
+        is_first = position < tail < head and len(sources) < len({*cells}) < len(cells)
         if column_names.may_name_heads(name) or is_first or values.likeness({*cells}, tails) > 0.1:
-            middle = [relation] * (relation != ABSENT)
+            middle = [] if relation == ABSENT else [relation]
             partners = (
-                p for p in range(len(columns)) if column_names.has_pair(layout.header, [place], [p])
+                p
+                for p in range(len(columns))
+                if column_names.has_pair(layout.header, [position], [p])
             )
-            other = columns_option(layout, [place, *middle, next(partners, tail)])
+            other = columns_option(layout, [position, *middle, next(partners, tail)])
             raise InputError(
                 f"{table.name}: the column {layout.title(head)!r} may only say where each fact "
                 f"came from. If {name!r} is the head, pass {other}; if not, pass "
@@ -72,7 +80,7 @@ def check_header(table: Table, layout: Layout) -> None:
 
 
 def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
-    """Says what was skipped above the rows, and refuses to skip a fact."""
+    """Say what was skipped above the rows, and refuse to skip a fact."""
     titles = table.opening[: max(0, layout.start - 1)]
     for number, cells in titles:
         is_full = sum(map(bool, cells)) >= 3 - layout.positions.count(ABSENT)
@@ -89,15 +97,20 @@ def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
 def check_first_row(
     triples: pd.DataFrame, table: Table, layout: Layout, columns_given: bool
 ) -> None:
-    """A header in unknown words shares no label with the rows below it, which repeat theirs."""
+    """Refuse a first row that may be a header, or warn of it if the user gave the columns.
+
+    A header in unknown words shares no label with the rows below it, which repeat theirs.
+    """
     if layout.header or len(triples) <= _MIN_ROWS or triples.index[0] != table.opening[0][0]:
         return
-    place, cells = table.place(triples.index[0]), table.opening[0][1]
+    where = table.place(triples.index[0])
+    cells = table.opening[0][1]
     if cells in (["0", "1", "2"], ["0", "1"]) and table.dialect.separator == ",":
-        logger.warning("%s is read as a fact. If pandas wrote it as a header, delete it.", place)
+        logger.warning("%s is read as a fact. If pandas wrote it as a header, delete it.", where)
     is_pairs = layout.positions[1] == ABSENT
-    own = triples[["head", "tail"]] if is_pairs else triples
-    first, rest = own.iloc[0].tolist(), own.iloc[1:]
+    labels = triples[["head", "tail"]] if is_pairs else triples
+    first = labels.iloc[0].tolist()
+    rest = labels.iloc[1:]
     if not all(map(_COLUMN_NAME.fullmatch, first)):
         return
     if not is_pairs and first[1] in rest["relation"].to_numpy():
@@ -110,7 +123,7 @@ def check_first_row(
         stands_out = is_unlike or repeats.reshape(-1, 2).any(axis=1).mean() >= 0.9
     else:
         stands_out = rest["relation"].duplicated(keep=False).mean() >= 0.9
-    problem = f"{place} may be a header: no other row has any of {first}."
+    problem = f"{where} may be a header: no other row has any of {first}."
     if stands_out and columns_given:
         logger.warning("%s It is read as a fact; names in --columns would skip it.", problem)
     elif stands_out:
@@ -121,7 +134,7 @@ def check_first_row(
 
 
 def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
-    """For three columns that were taken in their order: refuses weights, and warns of disorder."""
+    """Refuse weights in three columns that were taken in their order, and warn of disorder."""
     first = layout.positions[0]
     if triples.empty or layout.positions != [first, first + 1, first + 2]:
         return
@@ -136,24 +149,30 @@ def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
 
 
 def check_spellings(name: str, what: str, labels: pd.Index) -> None:
-    """Labels are compared exactly, so say if some differ only as a slip of typing would."""
-    seen, alike = dict[str, str](), []
+    """Warn of labels that differ only as a slip of typing would, since they are kept apart."""
+    seen = dict[str, str]()
+    alike = []
     for label in labels.tolist() if len(labels) <= _MAX_SPELLINGS else ():
         key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
         if (first := seen.setdefault(key, label)) != label:
             alike.append((first[:80], label[:80]))
     if alike:
+        more = f", as do {len(alike) - 1:,} more pairs" if len(alike) > 1 else ""
         logger.warning(
             "%s: the %s %r and %r are kept apart, though they differ only in letter case or the "
             "like%s. If they are one, spell them alike.",
-            *(name, what, *alike[0], f", as do {len(alike) - 1:,} more pairs" * (len(alike) > 1)),
+            name,
+            what,
+            *alike[0],
+            more,
         )
 
 
 def needs_header(triples: pd.DataFrame) -> bool:
-    """Whether these triples would be misread without one. Other libraries expect none."""
+    """Return whether these triples would be misread without one. Other libraries expect none."""
     opening = triples[:OPENING_LINES].to_numpy().tolist()
-    head, relation, tail = first = opening[0]
+    first = opening[0]
+    head, relation, tail = first
     is_worded = any(sum(map(column_names.may_head_a_column, row)) >= 2 for row in opening)
     is_worded = is_worded or column_names.is_numbered(first) or column_names.is_node_header(first)
     is_alone = (triples["relation"] == relation).sum() == 1
@@ -163,13 +182,13 @@ def needs_header(triples: pd.DataFrame) -> bool:
     )
     # Beside heads in RDF's brackets, any other kind of tail would be a literal.
     is_mixed = head.startswith(("<", "_:")) and not all(
-        own.startswith(("<", "_:")) for own in set(triples["tail"])
+        label.startswith(("<", "_:")) for label in set(triples["tail"])
     )
     return bool(is_worded or is_alone or is_marked or is_mixed or _misfit(triples, 1))
 
 
 def _misfit(triples: pd.DataFrame, one: int) -> str | None:
-    """Why three columns, from the number `one` on, seem not to be triples; with the remedy."""
+    """Return why three columns, from the number `one` on, seem not to be triples, with a remedy."""
     heads, second, third = _labels(triples)
     pairs = "For a list of edges of one relation, pass --columns"
     if len(triples) > 1 and all(tail.endswith(" .") for tail in third):
@@ -190,7 +209,10 @@ def _misfit(triples: pd.DataFrame, one: int) -> str | None:
 
 
 def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
-    """Relations are fewer than entities, and are not also heads or tails."""
+    """Warn if the relations seem to be in the first or the third column.
+
+    Relations are fewer than entities, and are not also heads or tails.
+    """
     heads, second, third = _labels(triples)
     are_ids = values.are_whole(heads | second | third)  # then a relation's id is an entity's too
     for relations, ends, which, words in (
@@ -206,12 +228,19 @@ def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
             is_likely = _share(relations, ends) <= 0.05 and (_share(second, ends) > 0.3 or is_few)
         if is_likely:
             numbers = [str(one + words.index(role)) for role in column_names.COLUMNS]
-            weights = f" If the third is a weight, pass --columns {one},{one + 1}."
+            weights = ""
+            if are_ids and ends is heads:
+                weights = f" If the third is a weight, pass --columns {one},{one + 1}."
             logger.warning(
                 "%s: the columns look to be in %s order, as the second has %s labels and the %s "
                 "%s. If they are, pass --columns %s.%s",
-                *(name, ", ".join(words), f"{len(second):,}", which, f"{len(relations):,}"),
-                *(",".join(words if one == 1 else numbers), weights * (are_ids and ends is heads)),
+                name,
+                ", ".join(words),
+                f"{len(second):,}",
+                which,
+                f"{len(relations):,}",
+                ",".join(words if one == 1 else numbers),
+                weights,
             )
             return
 

@@ -72,14 +72,17 @@ class ParsedFile:
 def read_triples(
     source: EdgeSource, options: ReadOptions, as_questions: bool = False
 ) -> ParsedFile:
-    """Every fact, in order. With `as_questions`, also the rows that are negated or unaccepted."""
+    """Read every fact, in order.
+
+    With `as_questions`, the rows that are negated or unaccepted are read too.
+    """
     found = _Reader(options, as_questions=as_questions).read(source)
     numbering.separate_id_spaces([found])
     return found
 
 
 def read_questions(source: EdgeSource, options: ReadOptions) -> pd.DataFrame:
-    """Every row, in order, with "" for each cell that is `?`, empty or missing."""
+    """Read every row, in order, with "" for each cell that is `?`, empty or missing."""
     rows = _Reader(options, as_questions=True, allows_blanks=True).read(source).triples
     return rows.mask(rows == "?", "")
 
@@ -87,7 +90,7 @@ def read_questions(source: EdgeSource, options: ReadOptions) -> pd.DataFrame:
 def read_graph(
     source: EdgeSource, options: ReadOptions, relation: str, is_train: bool
 ) -> ParsedFile:
-    """One part of DATA, in which pairs get this `relation`.
+    """Read one part of DATA, in which pairs get this `relation`.
 
     Only training facts are numerous enough to show a wrong guess about the columns. The caller
     separates the id spaces, once it has all the parts.
@@ -105,12 +108,17 @@ class _Reader:
         relation: str | None = None,
         checks_guesses: bool = False,
     ) -> None:
-        self._options, self._relation, self._checks_guesses = options, relation, checks_guesses
-        self._as_questions, self._allows_blanks = as_questions, allows_blanks
-        self._found, self._bad_row = ParsedFile(), BadRows(options.skip_bad_rows)
+        self._options = options
+        self._relation = relation
+        self._checks_guesses = checks_guesses
+        self._as_questions = as_questions
+        self._allows_blanks = allows_blanks
+        self._found = ParsedFile()
+        self._bad_row = BadRows(options.skip_bad_rows)
 
     def read(self, source: EdgeSource) -> ParsedFile:
-        found, options = self._found, self._options
+        found = self._found
+        options = self._options
         is_file = isinstance(source, str | os.PathLike)
         path = the_file(Path(source).expanduser()) if is_file else None  # type: ignore[arg-type]
         if path and (
@@ -141,7 +149,8 @@ class _Reader:
         if self._options.split_by_time is not None:
             raise InputError(f"--split-by-time needs a column of dates, and {path} is RDF.")
         facts, attributes, found.names = rdf.read_rdf(path, self._options, self._bad_row)
-        found.name, rows = str(path), pd.DataFrame(facts, columns=COLUMNS, dtype=object)
+        found.name = str(path)
+        rows = pd.DataFrame(facts, columns=COLUMNS, dtype=object)
         found.triples = self._within_limit(rows, lambda _: found.name).reset_index(drop=True)
         if attributes:
             columns = ["entity", "attribute", "value"]
@@ -149,7 +158,8 @@ class _Reader:
             found.set_aside["literals"] = len(attributes)
 
     def _read_table(self, table: Table, path: Path | None) -> None:
-        found, options = self._found, self._options
+        found = self._found
+        options = self._options
         tool = numbering.numbered_layout(path, table) if path else None
         if tool:
             table = table._replace(opening=table.opening[int(tool.has_count) :])
@@ -158,14 +168,22 @@ class _Reader:
         layout = self._layout(table, options, is_sif, is_file=path is not None)
         if is_sif and layout.positions == [0, 1, 2] and len(layout.header or COLUMNS) == 3:
             table = self._one_edge_to_a_row(table, layout)
-        roles = {r: p for r, p in zip(COLUMNS, layout.positions, strict=True) if p != ABSENT}
+        roles = {
+            role: position
+            for role, position in zip(COLUMNS, layout.positions, strict=True)
+            if position != ABSENT
+        }
         others = other_columns(table, layout, options, self._as_questions)
-        places = roles | others
+        positions = roles | others
 
-        rows = read_in_bulk(path, table, layout, places) if path and not options.encoding else None
+        rows = (
+            read_in_bulk(path, table, layout, positions) if path and not options.encoding else None
+        )
         is_measured = rows is not None  # the bulk reader takes no file with too long a label
         if rows is None:
-            rows = read_by_rows(table, layout, places, self._bad_row, self._allows_blanks)
+            rows = read_by_rows(
+                table, layout, positions, self._bad_row, allows_blanks=self._allows_blanks
+            )
         require_one_relation(rows, table, layout, others)
         relation = tidy(str(options.relation_name or self._relation or "").strip())
         rows = rows.assign(
@@ -179,8 +197,11 @@ class _Reader:
         rows = self._accepted(self._not_negated(rows, table, layout, others), table)
         if "time" in rows:
             rows = self._dated(rows, table)
-        found.name, found.triples = table.name, rows[COLUMNS]
-        found.id_spaces = tuple(id_space(layout.title(place)) for place in layout.positions[::2])
+        found.name = table.name
+        found.triples = rows[COLUMNS]
+        found.id_spaces = tuple(
+            id_space(layout.title(position)) for position in layout.positions[::2]
+        )
         found.is_pairs = "relation" not in roles
         found.how = _how(layout, relation, found.id_tables)
         sanity_checks.check_titles(found.triples, table, layout)
@@ -189,7 +210,7 @@ class _Reader:
         if self._checks_guesses and options.columns is None:
             sanity_checks.check_columns(found.triples, table, layout)
         if not found.is_sheet:
-            _note_ignored(table, layout, {p for role, p in places.items() if role in rows})
+            _note_ignored(table, layout, {p for role, p in positions.items() if role in rows})
 
     def _layout(self, table: Table, options: ReadOptions, is_sif: bool, is_file: bool) -> Layout:
         if self._allows_blanks:
@@ -205,7 +226,7 @@ class _Reader:
         return layout._replace(width=3) if is_sif and layout.width else layout
 
     def _without_nodes(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
-        """Takes what the file says of its nodes, and leaves the rows that are edges."""
+        """Record what the file says of its nodes, and return the rows that are edges."""
         found = self._found
         names, found.kinds, nodes = node_names(rows, table)
         found.names |= names
@@ -248,7 +269,7 @@ class _Reader:
                 words = {word: meaning(word) for word in set(rows[column])}
                 unknown = [word for word in words if words[word] is None]
                 problem = f"{layout.title(others[column])} is %r, not true or false"
-                rows = self._refuse(rows, column, unknown, table, problem)
+                rows = self._refuse(rows, column, unknown, table=table, problem=problem)
                 is_false = rows[column].isin([word for word in words if words[word] is mark])
                 negatives.append(rows.loc[is_false, COLUMNS])
                 rows = rows[~is_false]
@@ -261,14 +282,15 @@ class _Reader:
         found = self._found
         if VERDICT not in rows:
             return rows
-        found.is_sheet, found.reviewed = True, rows.index[rows[VERDICT] != ""].tolist()
+        found.is_sheet = True
+        found.reviewed = rows.index[rows[VERDICT] != ""].tolist()
         rows = rows.assign(**{role: rows[role].map(unguarded).astype(object) for role in COLUMNS})
         if self._as_questions:
             return rows
         words = {word: as_verdict(word) for word in set(rows[VERDICT])}
         unknown = [word for word in words if words[word] not in MEANINGS]
         rows = self._refuse(
-            rows, VERDICT, unknown, table, "the verdict %r is not yes, no or unsure"
+            rows, VERDICT, unknown, table=table, problem="the verdict %r is not yes, no or unsure"
         )
         accepted = rows[rows[VERDICT].isin([word for word in words if MEANINGS.get(words[word])])]
         found.set_aside["unaccepted"] = len(rows) - len(accepted)
@@ -276,22 +298,21 @@ class _Reader:
 
     def _dated(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         problem = "the date %r is neither a number nor written year first, as in 2024-01-31"
-        rows = self._refuse(
-            rows, "time", values.unreadable_times(set(rows["time"])), table, problem
-        )
+        unreadable = values.unreadable_times(set(rows["time"]))
+        rows = self._refuse(rows, "time", unreadable, table=table, problem=problem)
         self._found.times = rows["time"].tolist()
         return rows
 
     def _refuse(
-        self, rows: pd.DataFrame, column: str, unknown: list[str], table: Table, problem: str
+        self, rows: pd.DataFrame, column: str, unknown: list[str], *, table: Table, problem: str
     ) -> pd.DataFrame:
-        """Each row that has one of the `unknown` values in this column is a bad row."""
+        """Return the rows without an `unknown` value in this column, and report the others."""
         is_bad = rows[column].isin(unknown)
         for number, cell in rows[column][is_bad].items():
             self._bad_row(f"{table.place(number)}: {problem.replace('%r', repr(cell[:40]))}")
         return rows[~is_bad]
 
-    def _within_limit(self, rows: pd.DataFrame, place: Callable[[int], str]) -> pd.DataFrame:
+    def _within_limit(self, rows: pd.DataFrame, where: Callable[[int], str]) -> pd.DataFrame:
         labels = rows[COLUMNS].to_numpy()
         if max(map(len, labels.ravel("K").tolist()), default=0) <= LONGEST_LABEL:
             return rows
@@ -299,13 +320,16 @@ class _Reader:
         fits = longest.map(len) <= LONGEST_LABEL
         for number, label in longest[~fits].items():
             self._bad_row(
-                f"{place(number)}: the label {label[:30]!r}... is past the limit of "
+                f"{where(number)}: the label {label[:30]!r}... is past the limit of "
                 f"{LONGEST_LABEL:,} characters"
             )
         return rows[fits]
 
     def _one_edge_to_a_row(self, table: Table, layout: Layout) -> Table:
-        """A row of SIF may have several tails, or only a node."""
+        """Return the table with one row for each edge.
+
+        A row of SIF may have several tails, or only a node.
+        """
 
         def edges(number: int, cells: list[str]) -> list[tuple[int, list[str]]]:
             if len(cells) == 1:
@@ -313,7 +337,8 @@ class _Reader:
                 return []
             return [(number, [*cells[:2], tail]) for tail in cells[2:] or [""]]
 
-        above, below = table.opening[: layout.start], table.opening[layout.start :]
+        above = table.opening[: layout.start]
+        below = table.opening[layout.start :]
         return table._replace(
             opening=above + [edge for row in below for edge in edges(*row)],
             rest=(edge for row in table.rest for edge in edges(*row)),
@@ -322,19 +347,20 @@ class _Reader:
 
 def _how(layout: Layout, relation: str, id_tables: list[Path]) -> str:
     head, middle, tail = (
-        repr(layout.title(place)) if layout.header else place + 1 for place in layout.positions
+        repr(layout.title(position)) if layout.header else position + 1
+        for position in layout.positions
     )
     if layout.positions[1] == ABSENT:
         return (
             f"the columns {head} and {tail} as head and tail. No column holds a relation, so all "
             f"rows get {relation!r}, which --relation-name can change"
         )
-    labels = f", with labels from {' and '.join(p.name for p in id_tables)}" * bool(id_tables)
+    labels = f", with labels from {' and '.join(p.name for p in id_tables)}" if id_tables else ""
     return f"the columns {head}, {middle} and {tail} as head, relation and tail{labels}"
 
 
 def _note_ignored(table: Table, layout: Layout, used: set[int]) -> None:
     width = len(layout.header or ()) or layout.width or 0
-    titles = [layout.title(place) for place in range(width) if place not in used]
+    titles = [layout.title(position) for position in range(width) if position not in used]
     if ignored := [title for title in titles if not layout.header or title in layout.header]:
         logger.warning("%s has other columns, which are ignored: %s.", table.name, ignored)

@@ -1,4 +1,9 @@
-"""Holding out facts from training, at random or by time."""
+"""Holding out facts from training, at random or by time.
+
+`divide` is the way in. A random split keeps each fact in one split with its inverse facts, and
+leaves every entity and relation in training. An array of `assignments` has a number for each
+fact: `TRAIN`, `VALID`, `TEST`, or `FREE` until its split is drawn.
+"""
 
 import logging
 from collections import Counter
@@ -9,11 +14,11 @@ import numpy as np
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import SPLITS, Dataset, SplitPlan, distinct
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, in_order
-from kbfactor.data.schema import twins
+from kbfactor.data.schema import inverse_facts
 
 logger = logging.getLogger(__name__)
 
-TRAIN, VALID, TEST, FREE = range(4)  # a fact's place: one of SPLITS, or not yet decided
+TRAIN, VALID, TEST, FREE = range(4)  # a fact's assignment: one of SPLITS, or not yet decided
 _VALID_FRACTION = 0.05  # of training, when the user's own splits have no validation
 
 
@@ -27,146 +32,32 @@ def divide(data: Dataset, target: str | None = None) -> Dataset:
         return data
     if not data.plan and target is None:
         return data
-    triples, places = with_places(data)
+    triples, assignments = with_assignments(data)
     if data.plan:
-        triples, places = in_order(triples), np.full(len(triples), FREE)
-    return place_facts(data, triples, places, data.plan, target)
+        triples = in_order(triples)
+        assignments = np.full(len(triples), FREE)
+    return assign_facts(data, triples, assignments, data.plan, target)
 
 
 def with_validation(data: Dataset, target: str | None) -> Dataset:
-    """The data with some training facts held out for validation."""
-    triples, places = with_places(data)
-    places[places == TRAIN] = FREE
+    """Return the data with some training facts held out for validation."""
+    triples, assignments = with_assignments(data)
+    assignments[assignments == TRAIN] = FREE
     plan = SplitPlan(_VALID_FRACTION if target is None else SplitPlan.valid, 0.0)
-    groups = twin_groups(data.ids["train"])
+    groups = inverse_groups(data.ids["train"])
     # Other splits are the user's, so their facts neither move nor draw a mirror after them.
-    train = places == FREE
+    train = assignments == FREE
     chosen = _targeted(data, triples[train], groups, target)
-    places[train] = _draw(triples[train], groups, places[train], plan, chosen)
-    return _with_splits(data, triples, places, target)
-
-
-def place_facts(
-    data: Dataset,
-    triples: np.ndarray,
-    places: np.ndarray,
-    plan: SplitPlan | None,
-    target: str | None,
-) -> Dataset:
-    """Decide the `FREE` facts. With a `target`, only its facts and their twins stay held out.
-
-    Those are the ones that a split without a target holds out, so that the two can be compared,
-    unless that leaves under half of the plan's share.
-    """
-    groups = twin_groups(triples)
-    targeted, given = _targeted(data, triples, groups, target), places
-    if plan:
-        places = _draw(triples, groups, given, plan, np.ones(len(triples), bool))
-    if target is not None and not data.is_chronological:
-        places = np.where(targeted, places, TRAIN)
-        drawn = targeted & (given == FREE)
-        wanted = _wanted(plan, drawn.sum()) if plan else {}
-        if plan and any(2 * (places[drawn] == p).sum() < count for p, count in wanted.items()):
-            places = _draw(triples, groups, np.where(targeted, given, TRAIN), plan, targeted)
-    return _with_splits(data, triples, places, target)
-
-
-def with_places(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Every fact, and the place of its split."""
-    return data.known(), np.repeat([TRAIN, VALID, TEST], [len(data.ids[s]) for s in SPLITS])
-
-
-def twin_groups(triples: np.ndarray) -> np.ndarray:
-    """A group number for each fact, shared with the facts that state it the other way round."""
-    links, groups = twins(triples), np.arange(len(triples))
-    # Each takes the least number among its twins. A group lies within one pair, so few rounds do.
-    while (groups[links[:, 0]] != groups[links[:, 1]]).any():
-        np.minimum.at(groups, links[:, 0], groups[links[:, 1]])
-    return np.unique(groups, return_inverse=True)[1]
-
-
-def _targeted(
-    data: Dataset, triples: np.ndarray, groups: np.ndarray, target: str | None
-) -> np.ndarray:
-    if target is None:
-        return np.ones(len(triples), bool)
-    return np.isin(groups, groups[triples[:, RELATION] == data.relations.get_loc(target)])
-
-
-def _wanted(plan: SplitPlan, count: int) -> dict[int, int]:
-    shares = {VALID: plan.valid, TEST: plan.test}
-    return {place: min(round(share * count), plan.most or count) for place, share in shares.items()}
-
-
-def _draw(
-    triples: np.ndarray, groups: np.ndarray, places: np.ndarray, plan: SplitPlan, chosen: np.ndarray
-) -> np.ndarray:
-    """Hold out the plan's shares of the `chosen` free facts, as far as the graph allows.
-
-    Training keeps every entity and relation, and a group is never parted.
-    """
-    of_group = np.full(groups.max() + 1, FREE)
-    np.minimum.at(of_group, groups, places)
-    places = np.where(places == FREE, of_group[groups], places)
-    free = (places == FREE) & chosen
-    places[places == FREE] = TRAIN
-    wanted = _wanted(plan, free.sum())
-
-    # Entities and relations are counted in one array, the relations after the entities.
-    first_relation = triples[:, [HEAD, TAIL]].max() + 1
-    labels = triples + np.eye(3, dtype=np.int32)[RELATION] * first_relation
-    uses = np.bincount(labels[places == TRAIN].ravel(), minlength=labels.max() + 1)
-    spare = uses - 1
-    # Where most entities have one fact, a few relations must not bear the whole draw.
-    kept_share = (1 - plan.valid - plan.test) / 2
-    spare[first_relation:] -= (kept_share * spare[first_relation:]).astype(int)
-
-    # RandomState's stream is frozen across NumPy versions.
-    order = np.random.RandomState(plan.seed).permutation(len(of_group))
-    order = order[_can_go(groups, labels, spare, free)[order]]
-    members_of, held, left = Groups(groups, np.arange(len(groups))), Counter[int](), spare.tolist()
-    for start, stop in zip(*members_of.spans(order), strict=True):
-        short = [place for place, count in wanted.items() if held[place] < count]
-        if not short:
-            break
-        members = members_of.values[start:stop]
-        own = Counter(labels[members].ravel().tolist())
-        if all(left[label] >= count for label, count in own.items()):
-            for label, count in own.items():
-                left[label] -= count
-            places[members] = place = min(short, key=lambda p: held[p] / wanted[p])
-            held[place] += len(members)
-    return places
-
-
-def _can_go(
-    groups: np.ndarray, labels: np.ndarray, spare: np.ndarray, free: np.ndarray
-) -> np.ndarray:
-    """For each group, whether it could be the first to go. This spares a sparse graph the loop."""
-    sizes = np.bincount(groups)[groups]
-    enough = (spare[labels[:, [HEAD, TAIL]]] >= sizes[:, None]).all(axis=1)
-    return np.bincount(groups, ~(free & enough & (spare[labels[:, RELATION]] > 0))) == 0
-
-
-def _with_splits(
-    data: Dataset, triples: np.ndarray, places: np.ndarray, target: str | None
-) -> Dataset:
-    ids = {split: triples[places == place] for place, split in enumerate(SPLITS)}
-    data = replace(data, ids={split: distinct(own) for split, own in ids.items()}).renumbered()
-    counts = [len(data.only(target).ids[split]) for split in SPLITS]
-    facts = "facts" if target is None else f"facts of {target}"
-    logger.warning(
-        "%s: of %s %s, held out %s for valid and %s for test.",
-        *(data.name, f"{sum(counts):,}", facts, f"{counts[VALID]:,}", f"{counts[TEST]:,}"),
-    )
-    return data
+    assignments[train] = _draw(triples[train], groups, assignments[train], plan, chosen)
+    return _with_splits(data, triples, assignments, target)
 
 
 def split_by_time(data: Dataset) -> Dataset:
     """Split data that has `times`. The facts of one date stay together, so shares are inexact."""
     if data.times is None:
         return data
-    plan, triples = data.plan or SplitPlan(), data.ids["train"]
+    plan = data.plan or SplitPlan()
+    triples = data.ids["train"]
     times = data.times.remove_unused_categories()
     if len(times.categories) < 2:
         raise InputError(
@@ -182,7 +73,8 @@ def split_by_time(data: Dataset) -> Dataset:
         errors = np.abs(before[end] - before[1:end] - wanted)
         cuts.insert(0, 1 + int(errors.argmin()) if share and end > 1 else end)
 
-    ids, spans = {}, []
+    ids = {}
+    spans = []
     for split, start, end in zip(SPLITS, [0, *cuts], cuts, strict=False):
         ids[split] = triples[(start <= times.codes) & (times.codes < end)]
         dated = (
@@ -191,3 +83,134 @@ def split_by_time(data: Dataset) -> Dataset:
         spans.append(f"{split} has {len(ids[split]):,} facts{dated}")
     logger.warning("%s is split by time: %s.", data.name, ", ".join(spans))
     return replace(data, ids=ids, plan=None, times=None, is_chronological=True).renumbered()
+
+
+def assign_facts(
+    data: Dataset,
+    triples: np.ndarray,
+    assignments: np.ndarray,
+    plan: SplitPlan | None,
+    target: str | None,
+) -> Dataset:
+    """Decide the `FREE` facts. With a `target`, only its facts and their inverses stay held out.
+
+    Those are the ones that a split without a target holds out, so that the two can be compared,
+    unless that leaves under half of the plan's share.
+    """
+    groups = inverse_groups(triples)
+    targeted = _targeted(data, triples, groups, target)
+    given = assignments
+    if plan:
+        assignments = _draw(triples, groups, given, plan, np.ones(len(triples), bool))
+    if target is not None and not data.is_chronological:
+        assignments = np.where(targeted, assignments, TRAIN)
+        drawn = targeted & (given == FREE)
+        wanted = _wanted(plan, drawn.sum()) if plan else {}
+        if plan and any(2 * (assignments[drawn] == p).sum() < count for p, count in wanted.items()):
+            assignments = _draw(triples, groups, np.where(targeted, given, TRAIN), plan, targeted)
+    return _with_splits(data, triples, assignments, target)
+
+
+def with_assignments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return all (n, 3) facts, and the (n,) numbers of their splits."""
+    return data.known(), np.repeat([TRAIN, VALID, TEST], [len(data.ids[s]) for s in SPLITS])
+
+
+def inverse_groups(triples: np.ndarray) -> np.ndarray:
+    """Return a group number for each of the (n, 3) facts, shared with its inverse facts."""
+    links = inverse_facts(triples)
+    groups = np.arange(len(triples))
+    # Each takes the least number among its inverses. A group is within one pair, so few rounds do.
+    while (groups[links[:, 0]] != groups[links[:, 1]]).any():
+        np.minimum.at(groups, links[:, 0], groups[links[:, 1]])
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _targeted(
+    data: Dataset, triples: np.ndarray, groups: np.ndarray, target: str | None
+) -> np.ndarray:
+    """Return whether each fact, or one of its inverse facts, is of the target relation."""
+    if target is None:
+        return np.ones(len(triples), bool)
+    return np.isin(groups, groups[triples[:, RELATION] == data.relations.get_loc(target)])
+
+
+def _wanted(plan: SplitPlan, count: int) -> dict[int, int]:
+    """Return how many of `count` facts the plan holds out for validation and for test."""
+    shares = {VALID: plan.valid, TEST: plan.test}
+    return {split: min(round(share * count), plan.most or count) for split, share in shares.items()}
+
+
+def _draw(
+    triples: np.ndarray,
+    groups: np.ndarray,
+    assignments: np.ndarray,
+    plan: SplitPlan,
+    chosen: np.ndarray,
+) -> np.ndarray:
+    """Hold out the plan's shares of the `chosen` free facts, as far as the graph allows.
+
+    Training keeps every entity and relation, and a group is never parted.
+    """
+    of_group = np.full(groups.max() + 1, FREE)
+    np.minimum.at(of_group, groups, assignments)
+    assignments = np.where(assignments == FREE, of_group[groups], assignments)
+    free = (assignments == FREE) & chosen
+    assignments[assignments == FREE] = TRAIN
+    wanted = _wanted(plan, free.sum())
+
+    # Entities and relations are counted in one array, the relations after the entities.
+    first_relation = triples[:, [HEAD, TAIL]].max() + 1
+    labels = triples + np.eye(3, dtype=np.int32)[RELATION] * first_relation
+    uses = np.bincount(labels[assignments == TRAIN].ravel(), minlength=labels.max() + 1)
+    spare = uses - 1
+    # Where most entities have one fact, a few relations must not bear the whole draw.
+    kept_share = (1 - plan.valid - plan.test) / 2
+    spare[first_relation:] -= (kept_share * spare[first_relation:]).astype(int)
+
+    # RandomState's stream is frozen across NumPy versions.
+    order = np.random.RandomState(plan.seed).permutation(len(of_group))
+    order = order[_can_go(groups, labels, spare, free)[order]]
+    members_of = Groups(groups, np.arange(len(groups)))
+    held = Counter[int]()
+    left = spare.tolist()
+    for start, stop in zip(*members_of.spans(order), strict=True):
+        short = [split for split, count in wanted.items() if held[split] < count]
+        if not short:
+            break
+        members = members_of.values[start:stop]
+        needed = Counter(labels[members].ravel().tolist())
+        if all(left[label] >= count for label, count in needed.items()):
+            for label, count in needed.items():
+                left[label] -= count
+            split = min(short, key=lambda split: held[split] / wanted[split])
+            assignments[members] = split
+            held[split] += len(members)
+    return assignments
+
+
+def _can_go(
+    groups: np.ndarray, labels: np.ndarray, spare: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    """Return whether each group could be the first to go, which spares a sparse graph the loop."""
+    sizes = np.bincount(groups)[groups]
+    enough = (spare[labels[:, [HEAD, TAIL]]] >= sizes[:, None]).all(axis=1)
+    return np.bincount(groups, ~(free & enough & (spare[labels[:, RELATION]] > 0))) == 0
+
+
+def _with_splits(
+    data: Dataset, triples: np.ndarray, assignments: np.ndarray, target: str | None
+) -> Dataset:
+    ids = {split: triples[assignments == number] for number, split in enumerate(SPLITS)}
+    data = replace(data, ids={split: distinct(rows) for split, rows in ids.items()}).renumbered()
+    counts = [len(data.only(target).ids[split]) for split in SPLITS]
+    facts = "facts" if target is None else f"facts of {target}"
+    logger.warning(
+        "%s: of %s %s, held out %s for valid and %s for test.",
+        data.name,
+        f"{sum(counts):,}",
+        facts,
+        f"{counts[VALID]:,}",
+        f"{counts[TEST]:,}",
+    )
+    return data

@@ -13,18 +13,21 @@ from kbfactor.data.splits.splitting import (
     FREE,
     TEST,
     TRAIN,
-    place_facts,
+    assign_facts,
     split_by_time,
-    with_places,
+    with_assignments,
 )
 
 logger = logging.getLogger(__name__)
 
 
 def updated(data: Dataset, earlier: Dataset) -> Dataset:
-    """`data` is the whole graph, unless it lacks most earlier facts: then it adds to them."""
+    """Return the new data, with what it keeps of the earlier run's.
+
+    `data` is the whole graph, unless it lacks most earlier facts: then it adds to them.
+    """
     data = split_by_time(data)
-    old, old_places = with_places(earlier)
+    old, old_assignments = with_assignments(earlier)
     old_labels = earlier.decode(old)
     lacking = ~data.contains(data.encode(old_labels))
     new_count = len(distinct(data.known())) - len(distinct(old[~lacking]))
@@ -32,11 +35,12 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
     denied = lacking & (find_triples(old, earlier.encode(data.negative_labels())) >= 0)
     if lacking.mean() > 0.5:
         news = "lacks most of the earlier run's facts, so it is added to them"
-        data, gone = data.with_facts(old_labels[lacking & ~denied]).renumbered(), denied
+        data = data.with_facts(old_labels[lacking & ~denied]).renumbered()
+        gone = denied
     else:
         news = f"is taken as the whole graph: {lacking.sum():,} of the earlier facts are gone"
         gone = lacking
-    retired = np.union1d(earlier.retired, _hashes(old_labels[gone & (old_places != TEST)]))
+    retired = np.union1d(earlier.retired, _hashes(old_labels[gone & (old_assignments != TEST)]))
     logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
     if denied.any():
         logger.warning("It marks %s of the earlier facts as false.", f"{denied.sum():,}")
@@ -50,20 +54,22 @@ def updated(data: Dataset, earlier: Dataset) -> Dataset:
 
 def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset:
     """Keep each earlier fact in its split. A new fact goes where the `updated` data puts it."""
-    triples, given = with_places(data)
+    triples, given = with_assignments(data)
     if data.plan:
-        triples, given = in_order(triples), np.full(len(triples), FREE)
-    old, old_places = with_places(earlier)
+        triples = in_order(triples)
+        given = np.full(len(triples), FREE)
+    old, old_assignments = with_assignments(earlier)
     found = find_triples(triples, data.encode(earlier.decode(old)))
-    places, new = np.where(found < 0, given, old_places[found]), np.flatnonzero(found < 0)
+    assignments = np.where(found < 0, given, old_assignments[found])
+    new = np.flatnonzero(found < 0)
     if len(data.retired):
-        places[new[np.isin(_hashes(data.decode(triples[new])), data.retired)]] = TRAIN
-    if moved := ((given == TEST) & (places != TEST)).sum():
+        assignments[new[np.isin(_hashes(data.decode(triples[new])), data.retired)]] = TRAIN
+    if moved := ((given == TEST) & (assignments != TEST)).sum():
         logger.warning("%s test facts were trained on before, and are not tested.", f"{moved:,}")
-    return replace(place_facts(data, triples, places, data.plan, target), plan=None)
+    return replace(assign_facts(data, triples, assignments, data.plan, target), plan=None)
 
 
 def _hashes(facts: pd.DataFrame) -> np.ndarray:
-    """A hash of each fact, by which it is recognised after its labels have left the graph."""
+    """Return a hash of each fact, by which it is known after its labels have left the graph."""
     texts = ("\0".join(fact).encode(errors="replace") for fact in facts.to_numpy())
     return np.frombuffer(b"".join(blake2b(t, digest_size=8).digest() for t in texts), "<i8")

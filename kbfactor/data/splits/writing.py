@@ -21,7 +21,8 @@ from kbfactor.data.reading.sanity_checks import needs_header
 from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
 
-_NAMES, _ATTRIBUTES = "names.csv", "attributes.csv"
+_NAMES = "names.csv"
+_ATTRIBUTES = "attributes.csv"
 
 
 @takes(SplitRequest)
@@ -54,25 +55,26 @@ def _write(data: Dataset, folder: Path, overwrite: bool) -> None:
     if len(negatives := data.negative_labels()):
         extras[NEGATIVES] = negatives.assign(negated="true")
     tables = {name: table for name, table in extras.items() if table is not None}
-    own = [split + ending for split in SPLITS for ending in (".tsv", ".csv")]
+    file_names = [split + ending for split in SPLITS for ending in (".tsv", ".csv")]
     for path in split_files(files_in(folder), folder).values() if folder.is_dir() else ():
-        if path.name not in own:
+        if path.name not in file_names:
             raise InputError(f"{folder} holds another split, {path.name}. Choose another folder.")
     labels = data.entities.tolist() + data.relations.tolist()
     text = "".join(labels)
     is_quoted = '"' in text and any(unquote(label) != label for label in labels)
     fits_tabs = not (is_quoted or "\t" in text or "\n" in text or "\r" in text)
 
-    with new_files(folder, [*own, NEGATIVES, *tables], overwrite, data.inputs) as staging:
+    with new_files(folder, [*file_names, NEGATIVES, *tables], overwrite, data.inputs) as staging:
         for name, table in tables.items():
             table.to_csv(staging / name, index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
         ends, middles = (
-            pa.array(own.tolist(), pa.large_string()) for own in (data.entities, data.relations)
+            pa.array(index.tolist(), pa.large_string()) for index in (data.entities, data.relations)
         )
         for split in SPLITS:
             if len(triples := data.ids[split]):  # an empty file of triples is an error to read
                 columns = [
-                    own.take(ids) for own, ids in zip((ends, middles, ends), triples.T, strict=True)
+                    texts.take(ids)
+                    for texts, ids in zip((ends, middles, ends), triples.T, strict=True)
                 ]
                 rows = pa.table(columns, COLUMNS)
                 if needs_header(data.decode(triples)):
