@@ -55,7 +55,7 @@ def test_hidden_cells_are_filled_legally_and_better_than_by_the_mean(method, swe
     assert np.sqrt(np.mean(errors**2)) < 0.9
     modal = holed.fillna(holed.mode().iloc[0])
     right, by_mode = (
-        (own == whole)[levels].to_numpy()[hidden[:, :4]] for own in (done.table, modal)
+        (guessed == whole)[levels].to_numpy()[hidden[:, :4]] for guessed in (done.table, modal)
     )
     assert right.mean() > by_mode.mean() + 0.1
 
@@ -202,7 +202,7 @@ def test_a_very_skewed_column_is_filled_near_the_right_rank(shape, method):
     true = pd.Series(SKEWED[shape](x[:, 0]))
     table = pd.DataFrame(x[:, 1:]).assign(y=true[8:])
     filled = kbfactor.impute(table, method=method, glfm_sweeps=40)["y"]
-    ranks = [np.searchsorted(np.sort(true), own[:8]) / 80 for own in (filled, true)]
+    ranks = [np.searchsorted(np.sort(true), guessed[:8]) / 80 for guessed in (filled, true)]
     assert abs(ranks[0] - ranks[1]).mean() < 0.1
 
 

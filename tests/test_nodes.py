@@ -110,7 +110,7 @@ def test_columns_are_typed_by_their_values():
     uses = ["name", "text", "place", "level", "date", "number", "number", "not used", "not used"]
     for titles in (table.columns, ["id", *(f"c{n}" for n in range(10))]):
         data = kbfactor.load_dataset(SPLITS, nodes=table.set_axis(titles, axis=1))
-        assert [own.use for own in plan_columns(data.attributes, data.names.entities)] == uses
+        assert [column.use for column in plan_columns(data.attributes, data.names.entities)] == uses
 
 
 def test_places_are_kilometres_apart_and_dates_are_years():
@@ -180,9 +180,9 @@ def test_the_towers_gradients_and_converse_match_its_forward_pass():
         step, before = 1e-7 * random.normal(size=weight.shape), loss()
         weight += step
         assert loss() - before == pytest.approx(np.sum(found[name] * step), rel=1e-3)
-    own = Tower(weights, vectors)
+    network = Tower(weights, vectors)
     np.testing.assert_allclose(
-        own.converse(1, 2, given), own.signals(given, 0 * given + 3).scores[:, 1]
+        network.converse(1, 2, given), network.signals(given, 0 * given + 3).scores[:, 1]
     )
 
 
@@ -195,7 +195,7 @@ def test_node_data_finds_what_the_graph_cannot_and_the_test_file_has_no_say(tmp_
     assert "north and east: coordinates, 240 values, used as place" in capsys.readouterr().err
     run = kbfactor.load(tmp_path / "run")
     assert plain.evaluate().mrr < 0.3 and not plain.summary["node_columns"]
-    assert min(run.evaluate(relation=own).mrr for own in ("region", "twin")) > 0.8
+    assert min(run.evaluate(relation=name).mrr for name in ("region", "twin")) > 0.8
     assert run.score(SPLITS["valid"]).equals(other.score(SPLITS["valid"]))
 
 
@@ -251,7 +251,7 @@ def test_a_column_that_restates_a_relation_is_named(caplog):
     data = kbfactor.load_dataset("geo", nodes=table)
     with caplog.at_level(logging.WARNING):
         prepare_nodes(data, Settings(model="paths"), False)
-    warned = {(own.args[0], own.args[2]) for own in caplog.records if "the test easy" in own.msg}
+    warned = {(x.args[0], x.args[2]) for x in caplog.records if "the test easy" in x.msg}
     assert warned == {
         ("continent", "continent"),
         ("currency", "currency"),

@@ -20,8 +20,8 @@ def rng(seed=0):
 
 def over(kind, grid, is_glfm):
     """A likelihood with the constants of `SEEN`, and the rows that hold the grid."""
-    own = likelihood_for(kind, np.append(SEEN, grid), np.arange(len(SEEN)), is_glfm, rng())
-    return own, len(SEEN) + np.arange(len(grid))
+    likelihood = likelihood_for(kind, np.append(SEEN, grid), np.arange(len(SEEN)), is_glfm, rng())
+    return likelihood, len(SEEN) + np.arange(len(grid))
 
 
 @pytest.mark.parametrize("is_glfm", [False, True])
@@ -34,11 +34,11 @@ def over(kind, grid, is_glfm):
     ],
 )
 def test_a_density_integrates_to_one_and_matches_its_draws(kind, grid, is_glfm):
-    own, rows = over(kind, grid, is_glfm)
-    density = np.exp(own.log_p(rows, np.full((len(rows), 1), 0.4), 1.7))
+    likelihood, rows = over(kind, grid, is_glfm)
+    density = np.exp(likelihood.log_p(rows, np.full((len(rows), 1), 0.4), 1.7))
     below = integrate.cumulative_trapezoid(density, grid, initial=0)
     assert below[-1] == pytest.approx(1, abs=1e-4)
-    drawn = own.emit(rng().normal(0.4, 1.7**0.5, (4000, 1)), rng(1))
+    drawn = likelihood.emit(rng().normal(0.4, 1.7**0.5, (4000, 1)), rng(1))
     assert stats.kstest(drawn, lambda x: np.interp(x, grid, below)).pvalue > 0.01
 
 
@@ -46,11 +46,11 @@ def test_a_density_integrates_to_one_and_matches_its_draws(kind, grid, is_glfm):
 @pytest.mark.parametrize("kind", ["count", "ordinal", "categorical"])
 def test_probabilities_sum_to_one_and_match_their_draws(kind, is_glfm):
     grid = np.arange(2.0, 80 if kind == "count" else 10)
-    own, rows = over(kind, grid, is_glfm)
-    means = rng(2).normal(size=own.width)
-    chances = np.exp(own.log_p(rows, np.tile(means, (len(rows), 1)), 1.0))
+    likelihood, rows = over(kind, grid, is_glfm)
+    means = rng(2).normal(size=likelihood.width)
+    chances = np.exp(likelihood.log_p(rows, np.tile(means, (len(rows), 1)), 1.0))
     assert chances.sum() == pytest.approx(1, abs=1e-5)
-    drawn = own.emit(rng().normal(means, 1, (40_000, own.width)), rng(1))
+    drawn = likelihood.emit(rng().normal(means, 1, (40_000, likelihood.width)), rng(1))
     np.testing.assert_allclose((drawn[:, None] == grid).mean(axis=0), chances, atol=0.008)
 
 
@@ -75,12 +75,10 @@ def test_categorical_pseudo_observations_match_rejection_sampling():
     means, count = np.array([1.0, -0.5, 0.3]), 20_000
     free = rng().normal(means, 1, (200_000, 3))
     kept = free[free.argmax(axis=1) == 1]
-    own, given = (
-        Categorical(np.ones(count), np.arange(3.0)),
-        (np.arange(count), np.tile(means, (count, 1))),
-    )
-    fresh = own.draw(*given, 1.0, rng(1))
-    for drawn in (fresh, own.redraw(*given, fresh.copy(), rng(2))):
+    likelihood = Categorical(np.ones(count), np.arange(3.0))
+    given = np.arange(count), np.tile(means, (count, 1))
+    fresh = likelihood.draw(*given, 1.0, rng(1))
+    for drawn in (fresh, likelihood.redraw(*given, fresh.copy(), rng(2))):
         assert (drawn.argmax(axis=1) == 1).all()
         np.testing.assert_allclose(drawn.mean(axis=0), kept.mean(axis=0), atol=0.025)
         np.testing.assert_allclose(np.cov(drawn.T), np.cov(kept.T), atol=0.025)
@@ -90,10 +88,10 @@ def test_categorical_pseudo_observations_match_rejection_sampling():
 def test_a_threshold_follows_its_exact_posterior(count):
     """With the larger count, the threshold also takes Metropolis steps."""
     random, codes = rng(), np.repeat([0.0, 1, 2], [count // 6, count // 2, count // 3])
-    own, cuts = Ordinal(codes, np.arange(3.0), 2.0, random), []
+    likelihood, cuts = Ordinal(codes, np.arange(3.0), 2.0, random), []
     for _ in range(3000):
-        own.draw(np.arange(count), np.zeros((count, 1)), 1.0, random)
-        cuts.append(own.cuts[2])
+        likelihood.draw(np.arange(count), np.zeros((count, 1)), 1.0, random)
+        cuts.append(likelihood.cuts[2])
     grid = np.linspace(-0.99, 4, 5000)
     logs = (
         count // 2 * np.log(ndtr(grid) - ndtr(-1)) + count // 3 * np.log(ndtr(-grid)) - grid**2 / 4
@@ -112,7 +110,9 @@ def test_the_row_update_keeps_the_buffet_prior(bias):
     z, counts, ones = np.ones((rows, 1)), [], []
     for _ in range(12_000):
         data = z @ random.normal(0, variance**0.5, (z.shape[1], 2)) + random.normal(size=(rows, 2))
-        z = resample_features(z, data, alpha, variance, bias, random)
+        z = resample_features(
+            z, data, alpha=alpha, weight_variance=variance, bias=bias, random=random
+        )
         counts.append(z.shape[1] - bias)
         ones.append(z.sum() / rows - bias)
     expected = alpha * np.sum(1 / np.arange(1, rows + 1))
@@ -161,7 +161,14 @@ def test_gltm_recovers_planted_types(seed):
     continuous, discrete = ["real", "positive", "interval"], ["categorical", "ordinal", "count"]
     candidates = [["real", "interval"], continuous, continuous, *[discrete] * 3, ["real"], ["real"]]
     cells = Cells.of(np.column_stack(columns), 0.01, random)
-    loop = nlfm.fit_types(cells, candidates, 2, Schedule(gamma=10, gltm_sweeps=100), random, list)
-    found = [kinds[own.argmax()] for kinds, own in zip(candidates, loop.shares, strict=True)]
+    loop = nlfm.fit_types(
+        cells,
+        candidates,
+        rank=2,
+        schedule=Schedule(gamma=10, gltm_sweeps=100),
+        random=random,
+        tick=list,
+    )
+    found = [kinds[shares.argmax()] for kinds, shares in zip(candidates, loop.shares, strict=True)]
     assert found[:6] == continuous + discrete
     assert -3 < loop.gltm_score < 0

@@ -63,7 +63,7 @@ def test_the_nesting_on_wine_is_seeded_and_finds_its_discrete_types():
     options = {"method": "nlfm", "loops": 2, "gltm_sweeps": 20, "glfm_sweeps": 20}
     found = kbfactor.infer_types(wine(), method="nlfm", loops=3, gltm_sweeps=40, glfm_sweeps=15)
     assert found["type"][[0, 5]].tolist() == ["categorical", "count"]
-    assert [sum(own.values()) for own in found["weights"]] == pytest.approx([1] * 14)
+    assert [sum(weights.values()) for weights in found["weights"]] == pytest.approx([1] * 14)
     assert len(found.attrs["trace"]) == 3 and found.attrs["K"] == found.attrs["trace"][-1]["K"]
     runs = [kbfactor.infer_types(pd.DataFrame(SEVEN_ROWS), **options, seed=n) for n in (0, 0, 1)]
     assert runs[0].equals(runs[1]) and not runs[0].equals(runs[2])

@@ -171,13 +171,15 @@ def _guess(
 def _scales(
     columns: Sequence[Column], types: Sequence[str], method: str
 ) -> tuple[list[Column], list[str]]:
-    """The columns and types as the imputer sees them: a very skewed column becomes its ranks."""
-    scales, kinds = list(columns), list(types)
-    for place, column in enumerate(columns):
-        if kinds[place] in LEVELLED or not imputers.is_very_skewed(column):
+    """Return the columns and types that the imputer sees: a very skewed one becomes its ranks."""
+    scales = list(columns)
+    kinds = list(types)
+    for position, column in enumerate(columns):
+        if kinds[position] in LEVELLED or not imputers.is_very_skewed(column):
             continue
         if method != "nlfm":
-            scales[place], kinds[place] = imputers.ranked(column), "real"
+            scales[position] = imputers.ranked(column)
+            kinds[position] = "real"
         elif column.empty.any():  # the paper's method keeps the paper's maps
             logger.warning(
                 "A few values of the column %r dwarf the rest, so --method nlfm fills it with "
@@ -192,18 +194,18 @@ def _glfm_draws(
 ) -> dict[int, list[np.ndarray]]:
     """Run the sampler, and draw values for these rows of each column in the later sweeps."""
     every = 1 + sweeps * sum(map(len, rows.values())) // _MAX_DRAWS
-    draws: dict[int, list[np.ndarray]] = {place: [] for place in rows}
+    draws: dict[int, list[np.ndarray]] = {position: [] for position in rows}
     with working("features", sweeps, progress) as tick:
         for left in reversed(range(sweeps)):
             model.sweep()
-            for place in rows if left <= sweeps // 2 and left % every == 0 else ():
-                draws[place].append(model.predictive_draws(place, rows[place]))
+            for position in rows if left <= sweeps // 2 and left % every == 0 else ():
+                draws[position].append(model.predictive_draws(position, rows[position]))
             tick()
     return draws
 
 
 def _rows_to_fill(opened: ParsedTable) -> dict[int, np.ndarray]:
-    """The rows to fill in each column, keyed by the column's position among the modelled ones."""
+    """Return the rows to fill in each column, keyed by its position among the modelled ones."""
     wanted = np.column_stack([column.empty for column in opened.modelled])
     if opened.long:
         modelled = [not column.reason for column in opened.columns]
@@ -221,7 +223,7 @@ def _rows_to_fill(opened: ParsedTable) -> dict[int, np.ndarray]:
             logger.warning(
                 "The column %r is skipped (%s), so its gaps stay.", column.name, column.reason
             )
-    return {place: np.flatnonzero(own) for place, own in enumerate(wanted.T) if own.any()}
+    return {position: np.flatnonzero(gaps) for position, gaps in enumerate(wanted.T) if gaps.any()}
 
 
 def _fills(
@@ -230,21 +232,28 @@ def _fills(
     rows: dict[int, np.ndarray],
     guesses: dict[int, Guesses],
 ) -> pd.DataFrame:
-    """One row for each filled cell.
+    """Return a table with one row for each filled cell.
 
     It has the cell's `row` and `column` in the grid, the fill as `text` for a text file and as a
     `value` for other outputs, and its interval or probability.
     """
-    places = [place for place, column in enumerate(opened.columns) if not column.reason]
+    in_grid = [position for position, column in enumerate(opened.columns) if not column.reason]
     parts: list[tuple[Any, ...]] = []
-    for place, own in guesses.items():
-        column = opened.modelled[place]
-        texts = [column.text_of(value, types[place]) for value in own.values.tolist()]
-        values = texts if column.levels is not None else own.values.tolist()
+    for position, guessed in guesses.items():
+        column = opened.modelled[position]
+        texts = [column.text_of(value, types[position]) for value in guessed.values.tolist()]
+        values = texts if column.levels is not None else guessed.values.tolist()
         if column.levels is None and column.is_whole:
-            values = [int(value) if abs(value) < 2**63 else value for value in own.values.tolist()]
+            values = [
+                int(value) if abs(value) < 2**63 else value for value in guessed.values.tolist()
+            ]
         parts += zip(
-            rows[place], [places[place]] * len(texts), texts, values, *own[1:], strict=True
+            rows[position],
+            [in_grid[position]] * len(texts),
+            texts,
+            values,
+            *guessed[1:],
+            strict=True,
         )
     names = ["row", "column", "text", "value", "low", "high", "probability"]
     kinds = dict(zip(names, (int, int, object, object, float, float, float), strict=True))
@@ -252,7 +261,7 @@ def _fills(
 
 
 def _row_labels(opened: ParsedTable) -> pd.Series:
-    """What the user calls each row: its entity, its label in a DataFrame, or its line."""
+    """Return what the user calls each row: its entity, its label in a DataFrame, or its line."""
     if opened.long:
         return pd.Series(opened.long.entities, name="entity")
     if isinstance(opened.source, pd.DataFrame):
@@ -261,6 +270,7 @@ def _row_labels(opened: ParsedTable) -> pd.Series:
 
 
 def _cell_table(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
+    """Return the fills as `Imputation.cells` lists them."""
     labels = _row_labels(opened)
     where = {
         labels.name: labels.to_numpy()[fills["row"]],
@@ -273,7 +283,7 @@ def _cell_table(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
 
 
 def _feature_table(opened: ParsedTable, flags: np.ndarray) -> pd.DataFrame:
-    """The rows' binary features as columns of 0 and 1, with the commonest feature first."""
+    """Return the rows' binary features as columns of 0 and 1, the commonest feature first."""
     order = np.argsort(-flags.sum(axis=0), kind="stable")
     frame = pd.DataFrame(
         flags[:, order].astype(int), columns=[f"feature_{n + 1}" for n in range(len(order))]

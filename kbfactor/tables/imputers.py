@@ -27,14 +27,19 @@ _MAX_SPREAD_RATIO = 20
 COVERAGE = 0.9
 _ENDS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
 _COMMON_LEVELS = 16  # levels of a categorical column that get an indicator
-_TREES, _MAX_TREE_ROWS, _MAX_FITTED = 96, 4000, 20_000
+_TREES = 96
+_MAX_TREE_ROWS = 4000
+_MAX_FITTED = 20_000
 _MIN_FOR_TREES = 20
 _FAR_MISS = 0.15
 _ROWS_FOR_INTERVAL = 100  # an interval comes from the errors of at least this many similar guesses
 
 
 def is_very_skewed(column: Column) -> bool:
-    """Each value counts once, so that a column is not skewed merely by being mostly zero."""
+    """Whether a few values dwarf the rest.
+
+    Each value counts once, so that a column is not skewed merely by being mostly zero.
+    """
     values = np.unique(column.seen)
     usual_distance = np.median(np.abs(values - np.median(values)))
     return bool(standard_deviation(values) > _MAX_SPREAD_RATIO * usual_distance)
@@ -45,14 +50,14 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
 
 
 def ranked(column: Column) -> Column:
-    """A copy of the column that holds the normal scores of its values."""
+    """Return a copy of the column that holds the normal scores of its values."""
     scores = column.values.copy()
     scores[~np.isnan(scores)] = normal_scores(column.seen)
     return replace(column, values=scores, style=Style(places=6))
 
 
 def nearest_values(column: Column, scale: Column, guesses: np.ndarray) -> np.ndarray:
-    """For each guess, the value of `column` whose counterpart in `scale` is nearest to it.
+    """Return for each guess the value of `column` whose counterpart in `scale` is nearest.
 
     `scale` is the column itself, or its `ranked` copy.
     """
@@ -73,13 +78,16 @@ class Guesses(NamedTuple):
     probabilities: np.ndarray
 
     @classmethod
-    def of_levels(cls, column: Column, kind: str, chances: np.ndarray) -> "Guesses":
+    def of_levels(cls, column: Column, kind: str, probabilities: np.ndarray) -> "Guesses":
         """Choose each cell's likeliest level. If the levels are ordered, far misses cost more."""
-        levels, blank = np.unique(column.seen), np.full(len(chances), np.nan)
+        levels = np.unique(column.seen)
+        blank = np.full(len(probabilities), np.nan)
         scaled = _near_one(levels)
         misses = np.square(scaled[:, None] - scaled) / _near_one(column.seen).var()
-        best = (chances - _FAR_MISS * (kind == "ordinal") * chances @ misses).argmax(axis=1)
-        return cls(levels[best], blank, blank, chances[np.arange(len(best)), best])
+        best = (probabilities - _FAR_MISS * (kind == "ordinal") * probabilities @ misses).argmax(
+            axis=1
+        )
+        return cls(levels[best], blank, blank, probabilities[np.arange(len(best)), best])
 
     @classmethod
     def of_numbers(cls, column: Column, means: np.ndarray, ends: np.ndarray) -> "Guesses":
@@ -108,28 +116,38 @@ class Regressions:
     def __init__(
         self, columns: Sequence[Column], types: Sequence[str], random: np.random.Generator
     ) -> None:
-        self._columns, self._types, self._random = columns, types, random
+        self._columns = columns
+        self._types = types
+        self._random = random
         blocks = [_encoded(column, kind) for column, kind in zip(columns, types, strict=True)]
         self._starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
         self._linear = Linear(np.hstack(blocks), random)
 
-    def guesses(self, place: int, rows: np.ndarray) -> Guesses:
-        column, span = self._columns[place], slice(*self._starts[place : place + 2])
+    def guesses(self, position: int, rows: np.ndarray) -> Guesses:
+        """Guess these rows of the column at `position`."""
+        column = self._columns[position]
+        span = slice(*self._starts[position : position + 2])
         seen = self._random.permutation(np.flatnonzero(~np.isnan(column.values)))[:_MAX_FITTED]
-        is_level = self._types[place] in LEVELLED
+        is_level = self._types[position] in LEVELLED
         scored = span.stop - span.start if is_level else 1
         x = self._linear.without(span, np.append(seen, rows), scored)
         with warnings.catch_warnings(action="ignore"):  # of rare levels, and of few iterations
             if is_level:
-                chances = self._chances(column.values[seen], x, x[:, span], np.unique(column.seen))
-                return Guesses.of_levels(column, self._types[place], chances)
+                probabilities = self._probabilities(
+                    column.values[seen], x, x[:, span], np.unique(column.seen)
+                )
+                return Guesses.of_levels(column, self._types[position], probabilities)
             return self._numbers(column, column.values[seen], x, x[:, span.start])
 
     def _numbers(self, column: Column, y: np.ndarray, x: np.ndarray, line: np.ndarray) -> Guesses:
+        """Guess numbers. `x` and the linear guesses `line` have `y`'s rows, then the gaps."""
         from sklearn.ensemble import ExtraTreesRegressor
 
-        count, centre, scale = len(y), column.seen.mean(), standard_deviation(column.seen)
-        y, means = (y - centre) / scale, line
+        count = len(y)
+        centre = column.seen.mean()
+        scale = standard_deviation(column.seen)
+        y = (y - centre) / scale
+        means = line
         if count >= _MIN_FOR_TREES:
             parts = [line]
             for base in (line, 0 * line):
@@ -139,28 +157,29 @@ class Regressions:
         order = np.argsort(means[:count])
         groups = np.array_split(order, np.clip(count // _ROWS_FOR_INTERVAL, 1, 10))
         errors = np.array([np.quantile(y[g] - means[g], _ENDS, method="weibull") for g in groups])
-        own = np.searchsorted([means[group[0]] for group in groups[1:]], means[count:])
-        ends = means[count:] + errors[own].T
+        group_of = np.searchsorted([means[group[0]] for group in groups[1:]], means[count:])
+        ends = means[count:] + errors[group_of].T
         return Guesses.of_numbers(column, centre + scale * means[count:], centre + scale * ends)
 
-    def _chances(
+    def _probabilities(
         self, y: np.ndarray, x: np.ndarray, lines: np.ndarray, every: np.ndarray
     ) -> np.ndarray:
-        """Each cell's probability of `every` level, including any that the fitted rows lack."""
+        """Return the probabilities (gaps, levels) of `every` level, even one that `y` lacks."""
         from sklearn.ensemble import ExtraTreesClassifier
         from sklearn.linear_model import LogisticRegression
 
-        (levels, codes), count = np.unique(y, return_inverse=True), len(y)
+        levels, codes = np.unique(y, return_inverse=True)
+        count = len(y)
         if len(levels) == 1:
             return np.ones((len(x) - count, 1)) * (levels == every)
-        chances = LogisticRegression().fit(lines[:count], codes).predict_proba(lines)
+        probabilities = LogisticRegression().fit(lines[:count], codes).predict_proba(lines)
         if count >= _MIN_FOR_TREES:
             trees = self._forest(ExtraTreesClassifier, x[:count], codes)
             votes = np.vstack([trees.oob_decision_function_, trees.predict_proba(x[count:])])
             truths = np.eye(len(levels))[codes]
-            parts = np.array([chances, votes])
-            chances = _best_mix(parts, lambda mixed: np.square(mixed[:count] - truths).sum())
-        return chances[count:] @ (levels[:, None] == every)
+            parts = np.array([probabilities, votes])
+            probabilities = _best_mix(parts, lambda mixed: np.square(mixed[:count] - truths).sum())
+        return probabilities[count:] @ (levels[:, None] == every)
 
     def _forest(self, kind: Any, x: np.ndarray, y: np.ndarray) -> Any:
         trees = kind(
@@ -177,13 +196,13 @@ class Regressions:
 
 
 def _best_mix(parts: np.ndarray, loss: Any) -> np.ndarray:
-    """The weighted mean of the parts that has the least loss.
+    """Return the weighted mean of the parts that has the least loss.
 
     The weights are tried in steps of a sixth, and every part keeps a little weight.
     """
-    sixths = [own for own in np.ndindex(*[7] * len(parts)) if sum(own) == 6]
+    sixths = [mix for mix in np.ndindex(*[7] * len(parts)) if sum(mix) == 6]
     weights = (np.array(sixths) + 0.25) / (6 + 0.25 * len(parts))
-    return np.tensordot(min(weights, key=lambda own: loss(np.tensordot(own, parts, 1))), parts, 1)
+    return np.tensordot(min(weights, key=lambda mix: loss(np.tensordot(mix, parts, 1))), parts, 1)
 
 
 def _near_one(values: np.ndarray) -> np.ndarray:
@@ -192,7 +211,7 @@ def _near_one(values: np.ndarray) -> np.ndarray:
 
 
 def _encoded(column: Column, kind: str) -> np.ndarray:
-    """A column as standardised inputs for the regressions.
+    """Return a column as standardised inputs (rows, width) for the regressions.
 
     A categorical column gives an indicator for each common level. Any other column gives its value,
     and also its normal score if it is skewed.
@@ -201,11 +220,11 @@ def _encoded(column: Column, kind: str) -> np.ndarray:
     levels, codes, counts = np.unique(seen, return_inverse=True, return_counts=True)
     if kind == "categorical":
         common = np.argsort(-counts, kind="stable")[: min(_COMMON_LEVELS, len(levels) - 1)]
-        own = (codes[:, None] == common).astype(float)
+        raw = (codes[:, None] == common).astype(float)
     elif len(levels) > 2 and abs(skew(seen - seen.mean())) > 1:
-        own = np.column_stack([seen, normal_scores(seen)])
+        raw = np.column_stack([seen, normal_scores(seen)])
     else:
-        own = seen[:, None]
-    block = np.full((len(column.values), own.shape[1]), np.nan)
-    block[~np.isnan(column.values)] = (own - own.mean(axis=0)) / own.std(axis=0)
+        raw = seen[:, None]
+    block = np.full((len(column.values), raw.shape[1]), np.nan)
+    block[~np.isnan(column.values)] = (raw - raw.mean(axis=0)) / raw.std(axis=0)
     return block

@@ -14,7 +14,7 @@ from kbfactor.core.files import new_file, require_free
 from kbfactor.core.options import takes
 from kbfactor.core.progress import progress_bar
 from kbfactor.data.formats.table import TableSource
-from kbfactor.tables.auto import Judge, Weights
+from kbfactor.tables.auto import TypeScorer, Weights
 from kbfactor.tables.models import nlfm
 from kbfactor.tables.models.likelihoods import Cells
 from kbfactor.tables.models.nlfm import GLFM
@@ -48,7 +48,7 @@ class Inference(NamedTuple):
 
     @property
     def types(self) -> list[str]:
-        return [max(own, key=own.__getitem__) for own in self.weights]
+        return [max(weights, key=weights.__getitem__) for weights in self.weights]
 
 
 @takes(TypesRequest)
@@ -108,24 +108,30 @@ def infer(
     """
     if not columns:
         return Inference([], [])
-    judge, fixed = Judge(columns, random), [column.fixed_type for column in columns]
+    scorer = TypeScorer(columns, random)
+    fixed = [column.fixed_type for column in columns]
     weights = [
-        {kind: 1.0} if kind else judge.weights(place) if method == "auto" else {}
-        for place, kind in enumerate(fixed)
+        {kind: 1.0} if kind else scorer.weights(position) if method == "auto" else {}
+        for position, kind in enumerate(fixed)
     ]
-    for place, column in enumerate(columns):
+    for position, column in enumerate(columns):
         if column.levels is not None:
-            column.reorder(judge.order(place))
+            column.reorder(scorer.order(position))
     if method == "auto":
         return Inference(weights, [])
 
     candidates = [
-        list(own) or _candidates(c, method) for c, own in zip(columns, weights, strict=True)
+        list(known) or _candidates(column, method)
+        for column, known in zip(columns, weights, strict=True)
     ]
     cells = Cells.of(values_of(columns), nlfm.HIDDEN_SHARE, random)
     if method == "gltm":
         with working(method, request.gltm_sweeps, request.progress) as tick:
-            loops = [nlfm.fit_types(cells, candidates, request.rank, request, random, tick)]
+            loops = [
+                nlfm.fit_types(
+                    cells, candidates, rank=request.rank, schedule=request, random=random, tick=tick
+                )
+            ]
     else:
         sweeps = request.loops * (request.gltm_sweeps + request.typing_sweeps)
         with working(method, sweeps, request.progress) as tick:
@@ -134,10 +140,12 @@ def infer(
 
 
 def describe(columns: Sequence[Column], found: Inference, method: str) -> pd.DataFrame:
+    """Return the table that `infer_types` gives, with a row for each column."""
     changes: Sequence[int | None] = found.changes or [None] * len(found.weights)
-    rows, verdicts = [], zip(found.types, found.weights, changes, strict=True)
+    rows = []
+    results = zip(found.types, found.weights, changes, strict=True)
     for column in columns:
-        kind, weights, changed = ("skipped", {}, None) if column.reason else next(verdicts)
+        kind, weights, changed = ("skipped", {}, None) if column.reason else next(results)
         ranked = dict(sorted(weights.items(), key=lambda item: -item[1]))
         first, second, *_ = [*ranked.values(), 0, 0]
         rows.append(
@@ -170,7 +178,7 @@ def bias_model(
     alpha: float,
     random: np.random.Generator,
 ) -> GLFM:
-    """GLFM with a bias (a feature that every row has), for use outside the nesting.
+    """Return GLFM with a bias (a feature that every row has), for use outside the nesting.
 
     A positive column is centred like a real one. Otherwise the prior would take its mean for noise.
     """
@@ -181,22 +189,26 @@ def bias_model(
 
 
 def _candidates(column: Column, method: str) -> list[str]:
+    """Return the types among which GLTM chooses for a column."""
     levels = np.unique(column.seen)
     if len(levels) == 2:
         return ["binary"]
     if column.levels is not None:
         return ["categorical", "ordinal"]
     if column.is_whole and np.ptp(levels) < _DISCRETE_SPAN:
-        return ["categorical", "ordinal", *["count"] * int(levels[0] >= 0)]
-    return ["real", *["positive"] * int(levels[0] >= 0), *["interval"] * (method == "gltm")]
+        return ["categorical", "ordinal", "count"] if levels[0] >= 0 else ["categorical", "ordinal"]
+    kinds = ["real", "positive"] if levels[0] >= 0 else ["real"]
+    return [*kinds, "interval"] if method == "gltm" else kinds
 
 
 def _summed_up(
     loops: Sequence[nlfm.Loop], columns: Sequence[Column], candidates: Sequence[Sequence[str]]
 ) -> Inference:
+    """Average each column's weights over the later half of the loops."""
+
     def named(shares: Sequence[np.ndarray]) -> list[Weights]:
         pairs = zip(candidates, shares, strict=True)
-        return [dict(zip(kinds, own.tolist(), strict=True)) for kinds, own in pairs]
+        return [dict(zip(kinds, share.tolist(), strict=True)) for kinds, share in pairs]
 
     by_column = list(zip(*(loop.shares for loop in loops), strict=True))
     names = [column.name for column in columns]
@@ -209,19 +221,22 @@ def _summed_up(
         }
         for loop in loops
     ]
-    changes = [sum(int(a.argmax() != b.argmax()) for a, b in pairwise(own)) for own in by_column]
-    later = [np.mean(own[len(own) // 2 :], axis=0) for own in by_column]
+    changes = [
+        sum(int(a.argmax() != b.argmax()) for a, b in pairwise(history)) for history in by_column
+    ]
+    later = [np.mean(history[len(history) // 2 :], axis=0) for history in by_column]
     return Inference(named(later), trace, changes)
 
 
 def _feature_counts(
     columns: Sequence[Column], found: Inference, request: TableRequest, random: np.random.Generator
 ) -> list[dict[str, Any]]:
-    """K after each sweep of GLFM, on a sample of rows that includes every column's extremes."""
+    """Return K after each sweep of GLFM, on a sample of rows with every column's extremes."""
     values = values_of(columns)
     extremes = np.append(np.nanargmin(values, axis=0), np.nanargmax(values, axis=0))
     rows = np.union1d(random.permutation(len(values))[:_ROWS_FOR_K], extremes)
-    model, trace = bias_model(columns, found.types, rows, request.alpha, random), []
+    model = bias_model(columns, found.types, rows, request.alpha, random)
+    trace = []
     with working("features", request.typing_sweeps, request.progress) as tick:
         for _ in range(request.typing_sweeps):
             model.sweep()

@@ -22,17 +22,19 @@ class Linear:
     """
 
     def __init__(self, x: np.ndarray, random: np.random.Generator) -> None:
-        self._gaps, self._x = np.isnan(x), np.nan_to_num(x)
+        self._gaps = np.isnan(x)
+        self._x = np.nan_to_num(x)
         self._folds = random.permutation(len(x)) % _FOLDS
-        covariance, count = self._pairwise(), len(x)
+        covariance = self._pairwise()
+        count = len(x)
         for _ in range(_ROUNDS if self._gaps.any() else 1):
             moments = self._moments(covariance + _FLOOR * np.eye(x.shape[1]))
             covariance = moments.sum(axis=0) / count
         sizes = np.bincount(self._folds, minlength=_FOLDS)
         self._covariances = [
             *(
-                (count * covariance - own) / max(1, count - n)
-                for own, n in zip(moments, sizes, strict=True)
+                (count * covariance - moment) / max(1, count - n)
+                for moment, n in zip(moments, sizes, strict=True)
             ),
             covariance,
         ]
@@ -44,7 +46,8 @@ class Linear:
         Of several ridge penalties, it uses the one that best guesses the first `scored` dimensions
         of the span.
         """
-        seen, target = rows[~self._gaps[rows, span.start]], slice(span.start, span.start + scored)
+        seen = rows[~self._gaps[rows, span.start]]
+        target = slice(span.start, span.start + scored)
 
         def error(ridge: float) -> float:
             sample = seen[:: 1 + len(seen) // 2000]
@@ -53,23 +56,24 @@ class Linear:
         return self._filled(span, rows, min(_RIDGES, key=error))
 
     def _filled(self, span: slice, rows: np.ndarray, ridge: float) -> np.ndarray:
-        x, gaps = self._x[rows], self._gaps[rows]
+        x = self._x[rows]
+        gaps = self._gaps[rows]
         folds = np.where(gaps[:, span.start], _FOLDS, self._folds[rows])
         gaps[:, span] = True
 
         def fill(fold: int) -> None:
             if (ridge, fold) not in self._inverses:
-                own = self._covariances[fold] + ridge * np.eye(x.shape[1])
-                self._inverses[ridge, fold] = own, np.linalg.inv(own)
-            own = x[folds == fold]
-            _condition(own, gaps[folds == fold], *self._inverses[ridge, fold], np.empty((0, 0)))
-            x[folds == fold] = own
+                covariance = self._covariances[fold] + ridge * np.eye(x.shape[1])
+                self._inverses[ridge, fold] = covariance, np.linalg.inv(covariance)
+            part = x[folds == fold]
+            _condition(part, gaps[folds == fold], *self._inverses[ridge, fold], np.empty((0, 0)))
+            x[folds == fold] = part
 
         in_parallel(fill, range(_FOLDS + 1))
         return x
 
     def _pairwise(self) -> np.ndarray:
-        """A first covariance, from the rows that have both columns of each pair.
+        """Return a first covariance, from the rows that have both columns of each pair.
 
         Without it, EM converges slowly when most cells are missing.
         """
@@ -78,13 +82,14 @@ class Linear:
         return (axes * np.maximum(sizes, 0.01)) @ axes.T
 
     def _moments(self, covariance: np.ndarray) -> np.ndarray:
-        """The E step: for each fold, the expected sums of products of the columns."""
-        precision, moments = np.linalg.inv(covariance), np.zeros((_FOLDS, *covariance.shape))
+        """Take the E step: return the expected sums of products (folds, columns, columns)."""
+        precision = np.linalg.inv(covariance)
+        moments = np.zeros((_FOLDS, *covariance.shape))
 
         def add(fold: int) -> None:
-            own = self._x[self._folds == fold]
-            _condition(own, self._gaps[self._folds == fold], covariance, precision, moments[fold])
-            moments[fold] += own.T @ own
+            part = self._x[self._folds == fold]
+            _condition(part, self._gaps[self._folds == fold], covariance, precision, moments[fold])
+            moments[fold] += part.T @ part
 
         in_parallel(add, range(_FOLDS))
         return moments
@@ -96,16 +101,18 @@ def _condition(
     gaps: np.ndarray,
     covariance: np.ndarray,
     precision: np.ndarray,
-    doubt: np.ndarray,
+    gap_covariance: np.ndarray,
 ) -> None:
     """Fill each row's gaps with their conditional means, in place.
 
-    Unless `doubt` is empty, the gaps' conditional covariances are added to it. Each row inverts a
-    matrix the size of its gaps or of its values, whichever is smaller.
+    Unless `gap_covariance` is empty, the gaps' conditional covariances are added to it. Each row
+    inverts a matrix the size of its gaps or of its values, whichever is smaller.
     """
-    sparse_rows, explained = 0, np.zeros_like(doubt)
+    sparse_rows = 0
+    explained = np.zeros_like(gap_covariance)
     for row in range(len(x)):
-        absent, present = np.flatnonzero(gaps[row]), np.flatnonzero(~gaps[row])
+        absent = np.flatnonzero(gaps[row])
+        present = np.flatnonzero(~gaps[row])
         for column in absent:
             x[row, column] = 0
         if len(absent) > len(present):
@@ -117,24 +124,24 @@ def _condition(
         elif len(absent):
             inverse = _inverse_of_part(precision, absent)
             means = -(inverse @ (precision[absent] @ x[row]))
-            for place in range(len(absent)):
-                x[row, absent[place]] = means[place]
-            _add_to_part(doubt, absent, inverse)
-    if len(doubt):
-        doubt += sparse_rows * covariance - covariance @ explained @ covariance
+            for gap in range(len(absent)):
+                x[row, absent[gap]] = means[gap]
+            _add_to_part(gap_covariance, absent, inverse)
+    if len(gap_covariance):
+        gap_covariance += sparse_rows * covariance - covariance @ explained @ covariance
 
 
 @compiled
-def _inverse_of_part(matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
-    part = np.empty((len(places), len(places)))
-    for row in range(len(places)):
-        for column in range(len(places)):
-            part[row, column] = matrix[places[row], places[column]]
+def _inverse_of_part(matrix: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    part = np.empty((len(indices), len(indices)))
+    for row in range(len(indices)):
+        for column in range(len(indices)):
+            part[row, column] = matrix[indices[row], indices[column]]
     return np.linalg.inv(part)
 
 
 @compiled
-def _add_to_part(matrix: np.ndarray, places: np.ndarray, part: np.ndarray) -> None:
-    for row in range(len(places) if len(matrix) else 0):
-        for column in range(len(places)):
-            matrix[places[row], places[column]] += part[row, column]
+def _add_to_part(matrix: np.ndarray, indices: np.ndarray, part: np.ndarray) -> None:
+    for row in range(len(indices) if len(matrix) else 0):
+        for column in range(len(indices)):
+            matrix[indices[row], indices[column]] += part[row, column]

@@ -50,7 +50,8 @@ _STEPS = [
     {word: step for step, words in enumerate(scale.split(", ")) for word in words.split("/")}
     for scale in _SCALES
 ]
-_BELOW, _ABOVE = re.compile(r"<|≤|under|less|below|up to"), re.compile(r">|≥|\+|over|more|above")
+_BELOW = re.compile(r"<|≤|under|less|below|up to")
+_ABOVE = re.compile(r">|≥|\+|over|more|above")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 _COMPONENTS = 10
@@ -62,7 +63,7 @@ _EDGES = np.append(0, np.geomspace(1e-3, 1, 32))  # of that share's grid
 
 
 def stated_order(levels: Sequence[str]) -> np.ndarray | None:
-    """The levels' positions from lowest to highest, or None if their words give no order."""
+    """Return the levels' positions from lowest to highest, or None if their words give no order."""
     words = [" ".join(re.split(r"[\s_-]+", level.casefold())) for level in levels]
     for steps in _STEPS:
         if len({steps[word] for word in words if word in steps}) == len(words):
@@ -72,21 +73,21 @@ def stated_order(levels: Sequence[str]) -> np.ndarray | None:
         return None
     sides = [bool(_ABOVE.search(text)) - bool(_BELOW.search(text)) for text in texts]
     numbers = [[*map(float, _NUMBER.findall(text))] or [np.inf] for text in texts]
-    keys = [(own[0], side) for own, side in zip(numbers, sides, strict=True)]
-    spans = sum(len(own) == 2 and own[0] < own[1] for own in numbers)
+    keys = [(bounds[0], side) for bounds, side in zip(numbers, sides, strict=True)]
+    spans = sum(len(bounds) == 2 and bounds[0] < bounds[1] for bounds in numbers)
     if len(set(keys)) < len(keys) or not (any(sides) or spans == len(texts)):
         return None
     return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
 def coded_order(levels: Sequence[str]) -> np.ndarray | None:
-    """The order of levels that are a run of letters, or differ only by one number."""
+    """Return the order of levels that are a run of letters, or differ only by one number."""
     if all(len(level) == 1 for level in levels) and np.ptp([*map(ord, levels)]) < len(levels):
         return np.argsort(levels)
     numbers = [_NUMBER.findall(level) for level in levels]
     if len({_NUMBER.sub("", level) for level in levels}) > 1 or {*map(len, numbers)} != {1}:
         return None
-    return np.argsort([float(own[0]) for own in numbers])
+    return np.argsort([float(found[0]) for found in numbers])
 
 
 def has_catch_all(levels: Sequence[str]) -> bool:
@@ -94,15 +95,17 @@ def has_catch_all(levels: Sequence[str]) -> bool:
     return any(re.match(r"(others?|misc\w*)(\b|_)", level.casefold()) for level in levels)
 
 
-class Context:
+class EncodedTable:
     """The table's columns, encoded once so that each can be compared with the rest."""
 
     def __init__(self, columns: Sequence[Column], rows: np.ndarray) -> None:
         blocks = [_encoded(column, rows) for column in columns]
-        self._values, self._x = [column.values[rows] for column in columns], np.hstack(blocks)
+        self._values = [column.values[rows] for column in columns]
+        self._x = np.hstack(blocks)
         self._owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
 
     def levels_of(self, column: int, levels: np.ndarray) -> "LevelMeans":
+        """Return the mean of each of a column's levels, over the other columns' components."""
         rows = ~np.isnan(self._values[column])
         x = self._x[rows][:, self._owners != column]
         x -= x.mean(axis=0) if len(x) else 0
@@ -120,7 +123,8 @@ class LevelMeans:
     """
 
     def __init__(self, vectors: np.ndarray, codes: np.ndarray, count: int) -> None:
-        self._counts, self._width = np.bincount(codes, minlength=count), vectors.shape[1]
+        self._counts = np.bincount(codes, minlength=count)
+        self._width = vectors.shape[1]
         self._sums = np.zeros((count, self._width))
         np.add.at(self._sums, codes, vectors)
         self._means = self._sums / np.maximum(self._counts, 1)[:, None]
@@ -132,17 +136,19 @@ class LevelMeans:
         if not self._width:
             return np.arange(count)
         axis = np.linalg.eigh(self._sums.T @ self._means)[1][:, -1]
-        order, improved = np.argsort(self._means @ axis, kind="stable"), True
+        order = np.argsort(self._means @ axis, kind="stable")
+        improved = True
         while improved:
             improved = False
-            for place in range(count - 1):
-                other = _swapped(order, place)
+            for position in range(count - 1):
+                other = _swapped(order, position)
                 if self._along(other) > self._along(order) + 1e-9:
-                    order, improved = other, True
+                    order = other
+                    improved = True
         return order if order[0] < order[-1] else order[::-1]
 
     def log_factor(self, order: np.ndarray) -> float:
-        """The log Bayes factor of ordinal, in this order, against categorical."""
+        """Return the log Bayes factor of ordinal, in this order, against categorical."""
         count = np.count_nonzero(self._counts)
         if not self._width or count < 3:
             return 0.0
@@ -159,16 +165,16 @@ class LevelMeans:
         return float(logsumexp(fits, b=ordinal) - logsumexp(fits, b=categorical + 1e-300))
 
     def log_factor_of_any(self, best: np.ndarray) -> float:
-        """The log Bayes factor of ordinal, in an unknown order, against categorical.
+        """Return the log Bayes factor of ordinal, in an unknown order, against categorical.
 
         The sum over all orders is approximated by the best order and those one swap away from it.
         """
-        near = [best, *(_swapped(best, place) for place in range(len(best) - 1))]
+        near = [best, *(_swapped(best, position) for position in range(len(best) - 1))]
         orders = lgamma(np.count_nonzero(self._counts) + 1) - np.log(2)
         return float(logsumexp([*map(self.log_factor, near)]) - orders)
 
     def _along(self, order: np.ndarray) -> float:
-        """The sum of squares that a line through the levels' normal scores explains."""
+        """Return the sum of squares that a line through the levels' normal scores explains."""
         counts = self._counts[order]
         cuts = ndtri(np.append(0, np.cumsum(counts)) / counts.sum())
         heights = np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi)  # scipy's `norm.pdf` is much slower
@@ -176,30 +182,30 @@ class LevelMeans:
         return float(np.square(scores @ self._sums[order]).sum() / (counts @ scores**2 + 1e-12))
 
 
-def _swapped(order: np.ndarray, place: int) -> np.ndarray:
+def _swapped(order: np.ndarray, position: int) -> np.ndarray:
     other = order.copy()
-    other[place : place + 2] = order[place + 1], order[place]
+    other[position : position + 2] = order[position + 1], order[position]
     return other
 
 
 def _log_chi2(value: float, freedom: int, signals: np.ndarray) -> np.ndarray:
-    """The log density of a noncentral chi-squared, by a normal approximation to its square root."""
+    """Return a noncentral chi-squared's log density, taking its square root to be normal."""
     spread = (freedom + 2 * signals) / (2 * (freedom + signals))
     centre = np.sqrt(freedom + signals - spread)
     return -((np.sqrt(value) - centre) ** 2 / spread + np.log(spread)) / 2
 
 
 def _encoded(column: Column, rows: np.ndarray) -> np.ndarray:
-    """Normal scores of numbers, or indicators of levels. A missing cell is at the mean."""
+    """Return normal scores of numbers, or indicators of levels (rows, width). A gap is 0."""
     values = column.values[rows]
     present = ~np.isnan(values)
     if not present.any():
         return np.zeros((len(rows), 0))
     if column.levels is None:
-        own = ndtri(stats.rankdata(values[present]) / (present.sum() + 1))[:, None]
+        raw = ndtri(stats.rankdata(values[present]) / (present.sum() + 1))[:, None]
     else:
         codes = values[present].astype(int)
-        own = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_COMMON_LEVELS]
-    block = np.zeros((len(rows), own.shape[1]))
-    block[present] = (own - own.mean(axis=0)) / (np.sqrt(own.var(axis=0).sum()) + 1e-12)
+        raw = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_COMMON_LEVELS]
+    block = np.zeros((len(rows), raw.shape[1]))
+    block[present] = (raw - raw.mean(axis=0)) / (np.sqrt(raw.var(axis=0).sum()) + 1e-12)
     return block

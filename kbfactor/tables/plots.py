@@ -24,13 +24,14 @@ def require_format(path: Path) -> None:
 
 
 def save_types(result: pd.DataFrame, path: Path) -> None:
+    """Draw a result of `infer_types` in the file."""
     shown = result[result["type"] != "skipped"]
     figure = Figure((11, 2.2 + 0.22 * len(shown)), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     draw_weights(left, dict(zip(shown["name"], shown["weights"], strict=True)))
     figure.legend(loc="outside upper center", ncols=len(TYPES), frameon=False)
     figure.supxlabel(result.attrs["weights_are"], fontsize="small")
-    counts = [own["K"] for own in result.attrs["trace"]]
+    counts = [step["K"] for step in result.attrs["trace"]]
     right.plot(np.arange(len(counts)) + 1, counts, marker=".")
     right.set(xlabel="sweep of GLFM" if result.attrs["method"] == "auto" else "loop", ylabel="K")
     for axis in (right.xaxis, right.yaxis):
@@ -40,12 +41,13 @@ def save_types(result: pd.DataFrame, path: Path) -> None:
 
 
 def draw_weights(axes: Any, weights: Mapping[str, Mapping[str, float]]) -> None:
-    """A stacked bar for each name."""
-    places, starts = np.arange(len(weights)), np.zeros(len(weights))
+    """Draw a stacked bar of the types' weights for each name."""
+    positions = np.arange(len(weights))
+    starts = np.zeros(len(weights))
     for colour, kind in enumerate(TYPES):
-        if (sizes := np.array([own.get(kind, 0) for own in weights.values()])).any():
-            axes.barh(places, sizes, left=starts, color=f"C{colour}", label=kind)
+        if (sizes := np.array([shares.get(kind, 0) for shares in weights.values()])).any():
+            axes.barh(positions, sizes, left=starts, color=f"C{colour}", label=kind)
             starts = starts + sizes
     names = [printable(name)[-_LONGEST_NAME:] for name in weights]
-    axes.set_yticks(places, names, parse_math=False)
+    axes.set_yticks(positions, names, parse_math=False)
     axes.set(xlim=(0, 1), ylim=(len(weights), -1), xlabel="weight")

@@ -30,7 +30,7 @@ def require_format(path: Path) -> None:
 
 
 def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
-    """The filled table as a DataFrame.
+    """Return the filled table as a DataFrame.
 
     A DataFrame or a Parquet file keeps its index and dtypes. Other files give their parsed values.
     """
@@ -45,16 +45,18 @@ def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
         return _parsed_frame(opened, fills)
     edits, added = _edits(opened, fills)
     frame = source.copy()
-    for place, own in edits.groupby("place"):
-        frame.isetitem(place, _with_values(frame.iloc[:, place], own["number"] - offset, own))
+    for position, changes in edits.groupby("position"):
+        frame.isetitem(
+            position, _with_values(frame.iloc[:, position], changes["number"] - offset, changes)
+        )
     if opened.long and len(added):
         names = frame.columns[opened.long.layout.positions]
         labels = [
             dict(zip(map(cell_text, frame[name]), frame[name], strict=True)) for name in names[:2]
         ]
         ends = [
-            added[role].map(lambda x, own=own: own.get(x, x))
-            for role, own in zip(ROLES, labels, strict=False)
+            added[role].map(lambda x, known=known: known.get(x, x))
+            for role, known in zip(ROLES, labels, strict=False)
         ]
         is_text = pd.api.types.is_string_dtype(frame[names[2]].dropna())
         columns = [*ends, added["text" if is_text else "value"].infer_objects()]
@@ -68,7 +70,8 @@ def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
     """Write an edited copy of the source, or a new table if `path` names another format."""
     if isinstance(opened.source, pd.DataFrame) or is_rdf(opened.source):
         return write_frame(filled_frame(opened, fills), path)
-    source, ending = Path(opened.source).expanduser(), ending_of(path)
+    source = Path(opened.source).expanduser()
+    ending = ending_of(path)
     separator = opened.grid.separator
     if (
         separator
@@ -82,7 +85,9 @@ def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
 
 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
-    ending, content = ending_of(path), BytesIO()
+    """Write a new table, in the format that the path's ending names."""
+    ending = ending_of(path)
+    content = BytesIO()
     if ending == ".parquet":
         as_text = {name: "string" for name in frame if _lacks_parquet_type(frame[name])}
         frame.astype(as_text).rename(columns=str).to_parquet(content)
@@ -118,22 +123,20 @@ def _write_bytes(path: Path, content: bytes) -> None:
 def _edits(opened: ParsedTable, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Split the fills into edits of the source's cells, and rows to add to a long table.
 
-    An edit has the `number` of its row in the source, and the `place` of its column.
+    An edit has the `number` of its row in the source, and the `position` of its column.
     """
     if not opened.long:
-        return fills.assign(number=opened.grid.numbers[fills["row"]], place=fills["column"]), fills[
-            :0
-        ]
+        edits = fills.assign(number=opened.grid.numbers[fills["row"]], position=fills["column"])
+        return edits, fills[:0]
     given = opened.long.given
     found = fills.merge(given[given["modelled"]][["row", "column", "number"]], how="left")
     is_new = found["number"].isna()
     added = found[is_new].assign(
-        entity=lambda own: opened.long.entities[own["row"]],
-        attribute=lambda own: np.array(opened.grid.names, object)[own["column"]],
+        entity=lambda rows: opened.long.entities[rows["row"]],
+        attribute=lambda rows: np.array(opened.grid.names, object)[rows["column"]],
     )
-    return found[~is_new].astype({"number": int}).assign(
-        place=opened.long.layout.positions[2]
-    ), added
+    edits = found[~is_new].astype({"number": int})
+    return edits.assign(position=opened.long.layout.positions[2]), added
 
 
 def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.Series:
@@ -152,14 +155,15 @@ def _with_values(column: pd.Series, rows: pd.Series, fills: pd.DataFrame) -> pd.
 
 
 def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
+    """Return a file's filled cells as a DataFrame, with numbers in its columns of numbers."""
     cells = opened.grid.cells.copy()
-    for place, column in enumerate(opened.columns):
+    for position, column in enumerate(opened.columns):
         if column.levels is None and not column.reason:
             rows = ~np.isnan(column.values)
             numbers = column.values[rows].tolist()
             if column.is_whole:
-                numbers = [*map(_exact_integer, cells[rows, place], numbers)]
-            cells[rows, place] = numbers
+                numbers = [*map(_exact_integer, cells[rows, position], numbers)]
+            cells[rows, position] = numbers
     cells[fills["row"], fills["column"]] = fills["value"]
     cells[cells == ""] = None
     if not opened.long:
@@ -171,7 +175,7 @@ def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
 
 
 def _exact_integer(text: str, number: float) -> int | float:
-    """A float has lost the last digits of a long integer, so take them from the cell's text."""
+    """Return a whole number, taking the digits that a float has lost from the cell's text."""
     if abs(number) < 2**53:
         return int(number)
     digits = int(re.sub("[^0-9]", "", re.sub("[.,]0{0,2}$", "", text)))
@@ -181,6 +185,7 @@ def _exact_integer(text: str, number: float) -> int | float:
 
 
 def _added_rows(opened: ParsedTable, added: pd.DataFrame, value: str) -> list[list[Any]]:
+    """Return the rows that a long table gains, with their cells in the source's order."""
     if not opened.long:
         return []
     layout = opened.long.layout
@@ -192,12 +197,13 @@ def _added_rows(opened: ParsedTable, added: pd.DataFrame, value: str) -> list[li
 
 
 def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
-    """The source's bytes, with each fill spliced in at its cell."""
+    """Return the source's bytes, with each fill spliced in at its cell."""
     encoding = opened.options.encoding or "utf-8"
     # Python's other name for UTF-8, under which a byte-order mark is kept.
     with open_text(source, "utf_8" if encoding.lower() in ("utf-8", "utf8") else encoding) as file:
         lines = list(file)
-    text, starts = "".join(lines), np.cumsum([0, *map(len, lines)])
+    text = "".join(lines)
+    starts = np.cumsum([0, *map(len, lines)])
     quoted = "" if separator == "\t" else '(?: *"(?:[^"]|"")*")?'
     cell = re.compile(f"\ufeff?({quoted}[^{separator}\r\n]*)")
 
@@ -207,16 +213,23 @@ def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.Da
         )
         return '"{}"'.format(value.replace('"', '""')) if needs_quotes else value
 
-    (edits, added), pieces, done = _edits(opened, fills), [], 0
+    edits, added = _edits(opened, fills)
+    pieces = []
+    done = 0
     by_row: dict[int, dict[int, str]] = {}
-    for number, place, value in edits[["number", "place", "text"]].itertuples(index=False):
-        by_row.setdefault(number, {})[place] = written(value)
-    for number, own in sorted(by_row.items()):
-        at, has_cell = starts[number - 1], True
-        for place in range(max(own) + 1):
+    for number, position, value in edits[["number", "position", "text"]].itertuples(index=False):
+        by_row.setdefault(number, {})[position] = written(value)
+    for number, changes in sorted(by_row.items()):
+        at = starts[number - 1]
+        has_cell = True
+        for position in range(max(changes) + 1):
             start, at = cell.match(text, at).span(1)  # type: ignore[union-attr]
-            if place in own or not has_cell:  # a short row lacks its last separators
-                pieces += [text[done:start], separator * (not has_cell), own.get(place, "")]
+            if position in changes or not has_cell:  # a short row lacks its last separators
+                pieces += [
+                    text[done:start],
+                    "" if has_cell else separator,
+                    changes.get(position, ""),
+                ]
                 done = at
             has_cell = text.startswith(separator, at)
             at += has_cell
@@ -235,8 +248,8 @@ def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> 
         book = workbook.open_for_editing(file.read(), str(source))
     sheet = book[chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]]
     edits, added = _edits(opened, fills)
-    for number, place, value in edits[["number", "place", "value"]].itertuples(index=False):
-        if (cell := sheet.cell(number, place + 1)).data_type == "f":
+    for number, position, value in edits[["number", "position", "value"]].itertuples(index=False):
+        if (cell := sheet.cell(number, position + 1)).data_type == "f":
             raise InputError(
                 f"{source}: the formula in {cell.coordinate} has no value, and would be lost. Open "
                 "and save the workbook, or write a .csv."
@@ -244,7 +257,7 @@ def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> 
         workbook.put(cell, value)
     workbook.require_sheet_size(sheet.max_row + len(added), sheet.max_column)
     for number, row in enumerate(_added_rows(opened, added, "value"), sheet.max_row + 1):
-        for place, value in enumerate(row, 1):
-            workbook.put(sheet.cell(number, place), value)
+        for position, value in enumerate(row, 1):
+            workbook.put(sheet.cell(number, position), value)
     book.save(content := BytesIO())
     return content.getvalue()

@@ -18,13 +18,15 @@ from kbfactor.reranker.nodes.values import LEVEL, NUMBER, UNUSED, Attribute
 
 logger = logging.getLogger(__name__)
 
-_MIN_FACTS, _MIN_SHARE = 20, 0.85
+_MIN_FACTS = 20
+_MIN_SHARE = 0.85
 _COLUMNS = ["entity", "relation", "answer"]
 
 _MAX_LISTED = 20  # columns
 
 
 def warn_of_restated(data: Dataset, attributes: Sequence[Attribute]) -> None:
+    """Warn of each attribute that gives away a relation's answers, or their number."""
     known = data.known()
     for attribute in attributes:
         if attribute.use == LEVEL:
@@ -38,12 +40,14 @@ def warn_of_restated(data: Dataset, attributes: Sequence[Attribute]) -> None:
             facts = pd.DataFrame(known[:, [given, RELATION, asked]], columns=_COLUMNS)
             facts = facts.assign(value=attribute.values[known[:, given], 0]).dropna()
             groups = facts.groupby("relation")
-            found |= {key for key, own in groups if len(own) >= _MIN_FACTS and gives_away(own)}
+            found |= {key for key, rows in groups if len(rows) >= _MIN_FACTS and gives_away(rows)}
         for relation in data.relations[sorted(found)]:
             logger.warning(
                 "The column %r %s the relation %r, which makes the test easy. To leave it out, "
                 "pass --skip-columns.",
-                *(attribute.name, verb, relation),
+                attribute.name,
+                verb,
+                relation,
             )
 
 
@@ -52,24 +56,24 @@ def _names_answers(facts: pd.DataFrame) -> bool:
     pairs = facts.groupby(["value", "answer"]).size()
     for column in ("value", "answer"):
         groups = pairs.groupby(column)
-        agreeing, repeats = (own.sum() - len(own) for own in (groups.max(), groups.sum()))
-        if agreeing < max(
-            _MIN_FACTS / 2, _MIN_SHARE * repeats
-        ):  # a first occurrence proves nothing
+        # A first occurrence proves nothing, so it is not counted.
+        agreeing = (groups.max() - 1).sum()
+        repeats = (groups.sum() - 1).sum()
+        if agreeing < max(_MIN_FACTS / 2, _MIN_SHARE * repeats):
             return False
     return (pairs > 1).sum() > 1
 
 
 def _counts_answers(facts: pd.DataFrame) -> bool:
     """Whether the value is the number of answers, or a little more as some are held out."""
-    own = facts.groupby("entity")["value"].agg(["first", "size"])
-    excess = own["first"] - own["size"]
-    is_close = (excess >= 0) & (excess <= np.ceil(own["first"] / 3))
-    return own["first"].nunique() > 3 and is_close.mean() >= _MIN_SHARE
+    entities = facts.groupby("entity")["value"].agg(["first", "size"])
+    excess = entities["first"] - entities["size"]
+    is_close = (excess >= 0) & (excess <= np.ceil(entities["first"] / 3))
+    return entities["first"].nunique() > 3 and is_close.mean() >= _MIN_SHARE
 
 
 def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeIndex | None:
-    """The node data with no tower yet, or None if this run has no use for any."""
+    """Return the node data with no tower yet, or None if this run has no use for any."""
     if not (settings.has_paths and settings.node_data):
         return None
     encoder = None
@@ -77,13 +81,14 @@ def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeInde
         from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
 
         encoder = OnnxEncoder(settings.text_model)
-    model, passages = NodeModel([]), []
+    model = NodeModel([])
+    passages = []
     if data.attributes is not None:
         from kbfactor.reranker.nodes.columns import plan_columns  # type inference is slow to import
 
         data = data.with_described()
         model = NodeModel(plan_columns(data.attributes, data.names.entities))
-        _say_columns(model, progress)
+        _log_columns(model, progress)
         values = values_of(model, data)
         warn_of_restated(data, values.attributes)
         passages = [*filter(None, values.passages)]
@@ -94,24 +99,29 @@ def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeInde
         model = NodeModel(model.columns, TextVectors.fitted(passages, encoder, progress))
     elif encoder:
         logger.warning("--text-model has no text to read. Give some with --nodes or --attributes.")
-    return NodeIndex(model, data) if any(own.use != UNUSED for own in model.columns) else None
+    return NodeIndex(model, data) if any(column.use != UNUSED for column in model.columns) else None
 
 
 def column_report(model: NodeModel | None) -> list[dict[str, Any]]:
-    """`node_columns` of the summary."""
+    """Return `node_columns` of the summary."""
     return [
-        {"columns": own.attributes, "type": own.kind, "use": own.use, "values": own.filled}
-        for own in (model.columns if model else ())
+        {
+            "columns": column.attributes,
+            "type": column.kind,
+            "use": column.use,
+            "values": column.filled,
+        }
+        for column in (model.columns if model else ())
     ]
 
 
-def _say_columns(model: NodeModel, progress: bool) -> None:
-    columns = sorted(model.columns, key=lambda own: -own.filled)
+def _log_columns(model: NodeModel, progress: bool) -> None:
+    columns = sorted(model.columns, key=lambda column: -column.filled)
     log_progress(progress, "The node data:")
-    for own in columns[:_MAX_LISTED]:
-        name = " and ".join(map(last_part, own.attributes))
-        use = UNUSED if own.use == UNUSED else f"used as {own.use}"
-        log_progress(progress, f"  {name}: {own.kind}, {own.filled:,} values, {use}")
+    for column in columns[:_MAX_LISTED]:
+        name = " and ".join(map(last_part, column.attributes))
+        use = UNUSED if column.use == UNUSED else f"used as {column.use}"
+        log_progress(progress, f"  {name}: {column.kind}, {column.filled:,} values, {use}")
     if len(columns) > _MAX_LISTED:
         log_progress(
             progress, f"  and {len(columns) - _MAX_LISTED:,} more, which train --json lists"

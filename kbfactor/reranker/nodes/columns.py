@@ -20,7 +20,7 @@ from kbfactor.reranker.nodes.values import (
     points,
     years,
 )
-from kbfactor.tables.auto import Judge
+from kbfactor.tables.auto import TypeScorer
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import is_gap
@@ -33,34 +33,49 @@ _AXES = {"lat": 0, "latitude": 0, "lon": 1, "lng": 1, "long": 1, "longitude": 1}
 
 
 def plan_columns(attributes: pd.DataFrame, names: Mapping[str, str]) -> list[NodeColumn]:
-    """`attributes` has rows of entity, attribute and value. `names` are those that are shown."""
+    """Decide the use of each attribute.
+
+    `attributes` has rows of entity, attribute and value. `names` are those that are shown.
+    """
     groups = dict(list(attributes.groupby("attribute", sort=False)))
     typed = {name: _typed(name, rows, names) for name, rows in groups.items()}
     columns = [column for column, _ in typed.values()]
-    numbers = {name: own for name, (column, own) in typed.items() if column.use == NUMBER}
+    numbers = {name: parsed for name, (column, parsed) in typed.items() if column.use == NUMBER}
     for pair in _coordinates(numbers, groups):
         place = typed[pair[0]][0]._replace(attributes=pair, kind="coordinates", use=PLACE)
         columns = [
-            place if own.attributes == pair[:1] else own
-            for own in columns
-            if own.attributes != pair[1:]
+            place if column.attributes == pair[:1] else column
+            for column in columns
+            if column.attributes != pair[1:]
         ]
     if not any(column.use == NAME for column in columns):
-        short = [own for own in columns if own.kind == "short text"]
-        fullest = max(short, key=lambda own: own.filled, default=None)
-        columns = [own._replace(use=NAME) if own is fullest else own for own in columns]
-    compared = [own for own in columns if own.use not in (NAME, TEXT, UNUSED)]
-    spare = sorted(compared, key=lambda own: -own.filled)[MAX_COMPARED:]
+        short = [column for column in columns if column.kind == "short text"]
+        fullest = max(short, key=lambda column: column.filled, default=None)
+        columns = [column._replace(use=NAME) if column is fullest else column for column in columns]
+    compared = [column for column in columns if column.use not in (NAME, TEXT, UNUSED)]
+    spare = sorted(compared, key=lambda column: -column.filled)[MAX_COMPARED:]
     cause = f"not among the {MAX_COMPARED} best filled"
-    return [own._replace(kind=cause, use=UNUSED) if own in spare else own for own in columns]
+    return [
+        column._replace(kind=cause, use=UNUSED) if column in spare else column for column in columns
+    ]
 
 
 def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[NodeColumn, Column]:
+    """Return one attribute's use, and a sample of its values as `tables` reads them."""
     cells = rows["value"].to_numpy()[:: -(-len(rows) // _MAX_TYPED)]
     entities = rows["entity"].to_numpy()[:: -(-len(rows) // _MAX_TYPED)]
-    grid = Grid(name, [name], cells[:, None], np.arange(len(cells)), lambda *_: "Node data", ",")
-    (column,) = read_columns(grid, [own for own in {*cells} if is_gap(own)], None, {})
-    shown = {own for own, cell in zip(entities, cells, strict=True) if names.get(own) == cell}
+    grid = Grid(
+        name=name,
+        names=[name],
+        cells=cells[:, None],
+        numbers=np.arange(len(cells)),
+        locate=lambda *_: "Node data",
+        separator=",",
+    )
+    (column,) = read_columns(grid, [*filter(is_gap, {*cells})], None, {})
+    shown = {
+        entity for entity, cell in zip(entities, cells, strict=True) if names.get(entity) == cell
+    }
     if column.levels is not None and len(shown) > len({*entities}) / 2:
         kind, use = "the names", NAME
     elif column.reason in ("constant", "empty"):
@@ -70,7 +85,7 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
     elif column.reason:
         kind, use = column.reason, UNUSED
     else:
-        weights = Judge([column], np.random.default_rng(0)).weights(0)
+        weights = TypeScorer([column], np.random.default_rng(0)).weights(0)
         kind = max(weights, key=weights.__getitem__)
         is_level = column.levels is not None or kind in ("categorical", "binary")
         use = LEVEL if is_level else NUMBER
@@ -78,18 +93,18 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
 
 
 def _text_use(levels: list[str], count: int, reason: str) -> tuple[str, str]:
-    """For a column that `tables` skips, since no statistical type describes it."""
+    """Return the kind and the use of a column of text that no statistical type describes."""
     sample = levels[:: -(-len(levels) // 500)]
     if reason == "dates":
         is_read = np.isfinite(years(sample)).mean() > 0.5
         return ("dates", DATE) if is_read else ("dates that do not start with the year", UNUSED)
     if np.isfinite(points(sample)).mean() > 0.5:
         return "coordinates", PLACE
-    is_code = np.mean([own.isascii() and bool(_CODE.fullmatch(own)) for own in sample]) > 0.8
-    is_short = np.mean([len(own.split()) for own in sample]) < _MAX_NAME_WORDS / 2
+    is_code = np.mean([text.isascii() and bool(_CODE.fullmatch(text)) for text in sample]) > 0.8
+    is_short = np.mean([len(text.split()) for text in sample]) < _MAX_NAME_WORDS / 2
     if 2 * len(levels) < count and is_short:
         return "categorical", LEVEL
-    if is_code or (is_short and all(own.isupper() and len(own) < 4 for own in sample)):
+    if is_code or (is_short and all(text.isupper() and len(text) < 4 for text in sample)):
         return "identifier", UNUSED
     return "short text" if is_short else "free text", TEXT
 
@@ -97,7 +112,7 @@ def _text_use(levels: list[str], count: int, reason: str) -> tuple[str, str]:
 def _coordinates(
     numbers: Mapping[str, Column], groups: Mapping[str, pd.DataFrame]
 ) -> Iterator[list[str]]:
-    """Latitudes with their longitudes: fine fractions in their ranges, for the same entities.
+    """Yield latitudes with their longitudes: fine fractions in their ranges, of the same entities.
 
     Values cannot tell two such columns apart if both lie within 90, so their titles have a say.
     """
@@ -106,7 +121,9 @@ def _coordinates(
         words = re.findall("[a-z]+", last_part(name).lower())
         return next((_AXES[word] for word in words if word in _AXES), None)
 
-    extents = {name: np.abs(own.seen).max() for name, own in numbers.items() if not own.is_whole}
+    extents = {
+        name: np.abs(column.seen).max() for name, column in numbers.items() if not column.is_whole
+    }
     free = [name for name, extent in extents.items() if extent <= 180]
     for first, second in combinations(free[:], 2):
         if first not in free or second not in free:

@@ -19,9 +19,11 @@ from kbfactor.reranker.nodes.values import LEVEL, PLACE, Attribute
 # What is measured: the candidate's own value; how it differs from the given entity's; how far it is
 # from the nearest known answer; how far the given entity is from the nearest that it answers.
 OWN, ENDS, ANSWERS, ASKERS = ROLES = range(4)
-_MAX_FACTS, _MIN_FACTS = 1000, 10
+_MAX_FACTS = 1000
+_MIN_FACTS = 10
 _MAX_MEMBERS = 32
-_BINS, _MAX_LEVELS = 8, 24
+_BINS = 8
+_MAX_LEVELS = 24
 _SMOOTHING = 2  # facts in each bin
 _MIN_GAIN = 0.02  # in nats
 _KEPT = 3  # in each role
@@ -56,17 +58,27 @@ class Comparison(NamedTuple):
         most: int = _MAX_MEMBERS,
         hidden: np.ndarray | int = -1,
     ) -> np.ndarray:
-        """For each pair of a given entity and a candidate. It is NaN for a gap.
+        """Return the measure (pairs,) of each given entity and candidate, or NaN for a gap.
 
         Up to `most` known answers, or entities answered, are looked at, but not the `hidden` one.
         """
         if self.role == OWN:
             return self.asked.values[candidates, 0]
-        how = self.role, self.asked.use == LEVEL, self.given.values, self.asked.values, most
-        pairs = (np.array(own, np.int32) for own in np.broadcast_arrays(given, candidates, hidden))
-        return _measure(graph, directed_relation, *pairs, *how)
+        is_level = self.asked.use == LEVEL
+        pairs = (np.array(ids, np.int32) for ids in np.broadcast_arrays(given, candidates, hidden))
+        return _measure(
+            graph,
+            directed_relation,
+            *pairs,
+            self.role,
+            is_level,
+            self.given.values,
+            self.asked.values,
+            most,
+        )
 
     def bins(self, measures: np.ndarray) -> np.ndarray:
+        """Return the bin of each measure. A gap is in the last one."""
         return np.searchsorted(self.borders, measures) + np.isnan(measures)
 
 
@@ -74,63 +86,74 @@ class Comparisons:
     """`of(directed_relation)` gives its useful comparisons, the most telling first."""
 
     def __init__(self, index: PathIndex, attributes: list[Attribute]) -> None:
-        self._index, self._attributes = index, attributes
-        self._has = [~np.isnan(own.values[:, 0]) for own in attributes]
+        self._index = index
+        self._attributes = attributes
+        self._has = [~np.isnan(attribute.values[:, 0]) for attribute in attributes]
         self._spans = [
-            np.quantile(own.values[has, 0], [0.05, 0.95]) if has.any() else [0, 0]
-            for own, has in zip(attributes, self._has, strict=True)
+            np.quantile(attribute.values[has, 0], [0.05, 0.95]) if has.any() else [0, 0]
+            for attribute, has in zip(attributes, self._has, strict=True)
         ]
         self.of = cache(self._fitted)
 
     def _fitted(self, directed_relation: int) -> list[Comparison]:
-        index, random = self._index, np.random.default_rng(directed_relation)
+        index = self._index
+        random = np.random.default_rng(directed_relation)
         given, answers = index.edges(directed_relation)
         sample = random.permutation(len(given))[:_MAX_FACTS]
         given, answers = given[sample], answers[sample]
-        # Other answers of the same relation are the rivals, so that its range counts only once.
-        others, anyone = (
-            random.permutation(len(given)),
-            random.choice(index.graph.targets, len(given)),
-        )
+        # Other answers of the same relation are the negatives, so that its range counts only once.
+        others = random.permutation(len(given))
+        anyone = random.choice(index.graph.targets, len(given))
         found = []
-        for own in self._possible(given, answers):
-            rivals = anyone if own.role == OWN else answers[others]
-            # A true fact is measured without itself, so its rival must do without one fact too.
-            hidden = given[others] if own.role == ASKERS else answers
+        for comparison in self._possible(given, answers):
+            negatives = anyone if comparison.role == OWN else answers[others]
+            # A true fact is measured without itself, so its negative must lack one fact too.
+            hidden = given[others] if comparison.role == ASKERS else answers
             measures = [
-                own.measure(index.graph, directed_relation, given, answers),
-                own.measure(index.graph, directed_relation, given, rivals, hidden=hidden),
+                comparison.measure(index.graph, directed_relation, given, answers),
+                comparison.measure(index.graph, directed_relation, given, negatives, hidden=hidden),
             ]
             if np.isfinite(measures[0]).sum() >= _MIN_FACTS:
-                own = own._replace(borders=_borders(own, np.concatenate(measures)))
+                comparison = comparison._replace(
+                    borders=_borders(comparison, np.concatenate(measures))
+                )
                 counts = [
-                    np.bincount(own.bins(x), minlength=len(own.borders) + 2) for x in measures
+                    np.bincount(comparison.bins(x), minlength=len(comparison.borders) + 2)
+                    for x in measures
                 ]
                 usual = tuple(np.nanquantile(measures[0], [0.1, 0.9]))
                 found.append(
-                    own._replace(true_counts=counts[0], random_counts=counts[1], usual=usual)
+                    comparison._replace(true_counts=counts[0], random_counts=counts[1], usual=usual)
                 )
-        found = sorted((own for own in found if own.gain > _MIN_GAIN), key=lambda own: -own.gain)
-        return [own for n, own in enumerate(found) if _count(found[:n], own.role) < _KEPT]
+        found = sorted(
+            (comparison for comparison in found if comparison.gain > _MIN_GAIN),
+            key=lambda comparison: -comparison.gain,
+        )
+        return [
+            comparison
+            for n, comparison in enumerate(found)
+            if _count(found[:n], comparison.role) < _KEPT
+        ]
 
     def _possible(self, given: np.ndarray, answers: np.ndarray) -> Iterator[Comparison]:
+        """Yield the comparisons for which enough of these facts have values."""
         attributes = self._attributes
         of_given, of_answers = (
-            [place for place, has in enumerate(self._has) if has[own].sum() >= _MIN_FACTS]
-            for own in (given, answers)
+            [index for index, has in enumerate(self._has) if has[entities].sum() >= _MIN_FACTS]
+            for entities in (given, answers)
         )
-        for place in of_given:
-            yield Comparison(ASKERS, attributes[place], attributes[place])
-        for place in of_answers:
-            yield Comparison(ANSWERS, attributes[place], attributes[place])
-            if attributes[place].use != PLACE:
-                yield Comparison(OWN, attributes[place], attributes[place])
+        for index in of_given:
+            yield Comparison(ASKERS, attributes[index], attributes[index])
+        for index in of_answers:
+            yield Comparison(ANSWERS, attributes[index], attributes[index])
+            if attributes[index].use != PLACE:
+                yield Comparison(OWN, attributes[index], attributes[index])
         for first, second in product(of_given, of_answers):
             if first == second or self._are_comparable(first, second):
                 yield Comparison(ENDS, attributes[first], attributes[second])
 
     def _are_comparable(self, first: int, second: int) -> bool:
-        """Two numbers are, if they seem to be on one scale, as a birth and a release date are."""
+        """Whether two attributes seem to be on one scale, as a birth and a release date are."""
         uses = {self._attributes[first].use, self._attributes[second].use}
         (low, high), (other_low, other_high) = self._spans[first], self._spans[second]
         shared = min(high, other_high) - max(low, other_low)
@@ -139,11 +162,11 @@ class Comparisons:
 
 
 def _count(comparisons: list[Comparison], role: int) -> int:
-    return sum(own.role == role for own in comparisons)
+    return sum(comparison.role == role for comparison in comparisons)
 
 
 def _borders(comparison: Comparison, measures: np.ndarray) -> np.ndarray:
-    """The upper end of each bin but the last."""
+    """Return the upper end of each bin but the last."""
     seen = measures[~np.isnan(measures)]
     if comparison.asked.use == LEVEL and comparison.role == OWN:
         return np.arange(_MAX_LEVELS, dtype=np.float32)
@@ -164,7 +187,7 @@ def _measure(
     of_asked: np.ndarray,
     most: int,
 ) -> np.ndarray:
-    """For a level, the measure is the share of the others that differ."""
+    """Return each pair's measure. For a level, that is the share of the others that differ."""
     out = np.full(len(given), np.nan, np.float32)
     for pair in range(len(given)):
         entity, owner, relation = candidates[pair], given[pair], directed_relation
@@ -179,12 +202,16 @@ def _measure(
             out[pair] = min(gap, 1) if is_level and not np.isnan(gap) else gap
             continue
         first, stop = answers_of(graph, owner, relation)
-        nearest, differing, count = np.inf, 0, 0
+        nearest = np.inf
+        differing = 0
+        count = 0
         for edge in range(first, stop, stride(first, stop, most)):
             other = graph.targets[edge]
             if other != entity and other != hidden[pair] and not np.isnan(of_asked[other, 0]):
                 gap = _distance(of_asked, entity, of_asked, other)
-                nearest, differing, count = min(nearest, gap), differing + (gap > 0), count + 1
+                nearest = min(nearest, gap)
+                differing += gap > 0
+                count += 1
         if count:
             out[pair] = differing / count if is_level else nearest
     return out

@@ -1,6 +1,6 @@
 """Node data that is ready for answering, and the text tower: a network from text to answers.
 
-`training/nodes/tower.py` fits its weights.
+`training/reranker/tower.py` fits its weights.
 """
 
 from collections.abc import Mapping
@@ -34,10 +34,12 @@ class Tower:
     """Each directed relation scales and shifts the hidden layer, and adds a direct path."""
 
     def __init__(self, weights: Mapping[str, np.ndarray], vectors: np.ndarray) -> None:
-        self._weights, self._vectors = weights, vectors
+        self._weights = weights
+        self._vectors = vectors
         self._inputs = vectors @ weights["first"]
 
     def signals(self, entities: np.ndarray, directed_relations: np.ndarray) -> TextSignals:
+        """Return the scores and the cosines (queries, entities) of these queries."""
         given = self._vectors[entities]
         gain, shift, direct, mean = effects_of(self._weights, directed_relations)
         hidden = np.maximum(self._inputs[entities] * gain + shift, 0)
@@ -45,7 +47,7 @@ class Tower:
         return TextSignals(SHARPNESS * queries @ self._vectors.T, given @ self._vectors.T)
 
     def converse(self, entity: int, directed_relation: int, candidates: np.ndarray) -> np.ndarray:
-        """The given entity's score when each candidate asks the opposite query."""
+        """Return the given entity's score (candidates,) when each one asks the opposite query."""
         given = self._vectors[entity]
         gain, shift, direct, mean = effects_of(self._weights, directed_relation ^ 1)
         hidden = np.maximum(self._inputs[candidates] * gain + shift, 0)
@@ -54,35 +56,38 @@ class Tower:
 
 
 def effects_of(weights: Mapping[str, np.ndarray], relations: np.ndarray | int) -> list[np.ndarray]:
-    """The gain and the shift of the hidden layer, and those of the direct path."""
+    """Return the gain and the shift of the hidden layer, and those of the direct path."""
     width, hidden = weights["first"].shape
-    own = weights["relations"].take(relations, axis=0, mode="clip")
-    gain, shift, direct, mean = np.split(own, np.cumsum([hidden, hidden, width]), axis=-1)
+    rows = weights["relations"].take(relations, axis=0, mode="clip")
+    gain, shift, direct, mean = np.split(rows, np.cumsum([hidden, hidden, width]), axis=-1)
     return [1 + gain, shift, 1 + direct, mean]
 
 
 class NodeIndex:
     """Every array has a row for each of the data's entities, and a last one for any other.
 
-    `offers` names the kinds of evidence that it has, as `rerank/interfaces.py` does.
+    `offers` names the kinds of evidence that it has, as `reranker/interfaces.py` does.
     """
 
     def __init__(self, model: NodeModel, data: Dataset) -> None:
-        self.model, self.values = model, values_of(model, data)
+        self.model = model
+        self.values = values_of(model, data)
         passages = self.values.passages
         self.is_described = np.array([bool(passage) for passage in passages])
         for attribute in self.values.attributes:
             self.is_described |= ~np.isnan(attribute.values[:, 0])
-        self.offers = {*["text"] * bool(model.text), *["attributes"] * bool(self.values.attributes)}
+        self.offers = {"attributes"} if self.values.attributes else set()
         if model.text:
+            self.offers.add("text")
             self.vectors = model.text.of(passages)
             self.overlap = Overlap(self.values.names, self.values.texts)
         self.tower = Tower(model.tower, self.vectors) if model.tower else None
 
     def with_model(self, model: NodeModel) -> Self:
-        """For a model that differs only in its tower."""
+        """Return a copy for a model that differs only in its tower."""
         other = copy(self)
-        other.model, other.tower = model, Tower(model.tower, self.vectors)
+        other.model = model
+        other.tower = Tower(model.tower, self.vectors)
         return other
 
     def comparisons(self, index: PathIndex) -> Comparisons:
@@ -93,6 +98,7 @@ class NodeIndex:
 
 
 def values_of(model: NodeModel, data: Dataset) -> NodeValues:
+    """Return the values of the data's entities, with a last row for any other entity."""
     entities = data.entities.append(pd.Index([""], object))  # no label is empty
     shown = [data.names.entities.get(label, "") for label in entities]
     return node_values(model.columns, data.attributes, entities, shown)

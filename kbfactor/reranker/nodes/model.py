@@ -28,6 +28,7 @@ class BuiltinEncoder(NamedTuple):
 
     @classmethod
     def fitted(cls, texts: Sequence[str]) -> Self:
+        """Fit the encoder to these texts, by latent semantic analysis."""
         from sklearn.utils.extmath import randomized_svd  # too slow to import for a prediction
 
         counts, terms = term_counts([*map(words_of, texts)])
@@ -44,10 +45,11 @@ class BuiltinEncoder(NamedTuple):
         return cls(terms[kept].tolist(), weights, projection.astype(np.float16))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the texts' vectors (texts, width)."""
         counts, terms = term_counts([*map(words_of, texts)])
-        places = pd.Index(self.terms, object).get_indexer(terms)
-        known = places[places >= 0]
-        rows = weighted(counts[:, places >= 0], self.weights[known])
+        positions = pd.Index(self.terms, object).get_indexer(terms)
+        known = positions[positions >= 0]
+        rows = weighted(counts[:, positions >= 0], self.weights[known])
         return rows @ self.projection[known].astype(np.float32)
 
 
@@ -65,6 +67,7 @@ class TextVectors:
 
     @classmethod
     def fitted(cls, texts: Sequence[str], onnx: "OnnxEncoder | None", progress: bool) -> Self:
+        """Encode the training texts with the `onnx` model, or else with a built-in encoder."""
         texts = sorted({*texts} - {""})
         encoder: BuiltinEncoder | Mapping[str, str]
         if onnx:
@@ -77,10 +80,10 @@ class TextVectors:
         return cls(encoder, centre, _hashes(texts), _centred(raw, centre))
 
     def of(self, texts: Sequence[str]) -> np.ndarray:
-        """An empty text has the vector 0."""
-        places = pd.Index(self.hashes).get_indexer(_hashes(texts))
-        vectors = self.vectors[places].astype(np.float32) * (places >= 0)[:, None]
-        if new := [n for n in np.flatnonzero(places < 0).tolist() if texts[n]]:
+        """Return the texts' vectors (texts, width). An empty text has the vector 0."""
+        positions = pd.Index(self.hashes).get_indexer(_hashes(texts))
+        vectors = self.vectors[positions].astype(np.float32) * (positions >= 0)[:, None]
+        if new := [n for n in np.flatnonzero(positions < 0).tolist() if texts[n]]:
             vectors[new] = _centred(self._encoder().encode([texts[n] for n in new]), self.centre)
         return vectors
 
@@ -115,5 +118,5 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _centred(raw: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """A text of which the encoder knows no term stays at 0."""
+    """Return centred unit vectors. A text of which the encoder knows no term stays at 0."""
     return (_unit(_unit(raw) - centre) * raw.any(axis=1, keepdims=True)).astype(np.float16)

@@ -21,7 +21,9 @@ MEASURES = (
     "overlap of the texts",
 )
 _MAX_NAME_WORDS = 12
-_COMMON, _MIN_COMMON = 0.03, 100  # a term in this share of the texts, and this many, is left out
+# A term is left out if it is in this share of the texts, and in this many.
+_COMMON = 0.03
+_MIN_COMMON = 100
 
 
 class _Rows(NamedTuple):
@@ -33,8 +35,8 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.sparray) -> "_Rows":
-        own = sparse.csr_array(matrix, dtype=np.float32)
-        return cls(own.indptr.astype(np.int64), own.indices.astype(np.int32), own.data)
+        rows = sparse.csr_array(matrix, dtype=np.float32)
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data)
 
 
 class Overlap:
@@ -44,27 +46,36 @@ class Overlap:
     """
 
     def __init__(self, names: Sequence[str], texts: Sequence[str]) -> None:
-        of_names, of_texts = ([*map(words_of, own)] for own in (names, texts))
+        of_names = [*map(words_of, names)]
+        of_texts = [*map(words_of, texts)]
         keys = [tuple(words) if len(words) <= _MAX_NAME_WORDS else () for words in of_names]
-        ids = {key: place for place, key in enumerate(sorted({*keys} - {()}))}
+        ids = {key: index for index, key in enumerate(sorted({*keys} - {()}))}
         named = np.flatnonzero([bool(key) for key in keys])
         ones = np.ones(len(named), np.float32), (named, [ids[keys[row]] for row in named])
         is_named = sparse.csr_array(ones, (len(keys), len(ids)))
-        in_texts, in_names = mentions(of_texts, ids), mentions(of_names, ids)
+        in_texts = mentions(of_texts, ids)
+        in_names = mentions(of_names, ids)
         self.mentioned = is_named @ (in_texts + in_names).sign().sum(axis=0)
         self.namesakes = is_named @ is_named.sum(axis=0)
 
         counts = term_counts([*of_names, *of_texts])[0]
-        of_name, whole = counts[: len(keys)], (counts[: len(keys)] + counts[len(keys) :]).sign()
+        of_name = counts[: len(keys)]
+        whole = (of_name + counts[len(keys) :]).sign()
         weights = rarities(whole)
         weights[whole.sum(axis=0) > max(_MIN_COMMON, _COMMON * len(named))] = 0
         has_term = counts[len(keys) :].sign() @ sparse.diags_array(np.sign(weights))
-        name_shares, name_units = weighted(of_name, weights, 1), weighted(of_name, weights)
+        name_shares = weighted(of_name, weights, 1)
+        name_units = weighted(of_name, weights)
+        units = weighted(whole, weights)
         pairs = [
-            *((in_texts, is_named), (is_named, in_texts)),
-            *((in_names, is_named), (is_named, in_names)),
-            *((has_term, name_shares), (name_shares, has_term)),
-            *((name_units, name_units), (units := weighted(whole, weights), units)),
+            (in_texts, is_named),
+            (is_named, in_texts),
+            (in_names, is_named),
+            (is_named, in_names),
+            (has_term, name_shares),
+            (name_shares, has_term),
+            (name_units, name_units),
+            (units, units),
         ]
         self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
 
@@ -77,6 +88,7 @@ class Overlap:
 def _add_products(left: _Rows, right: _Rows, rows: np.ndarray, out: np.ndarray) -> None:
     for row in rows:
         for entry in range(left.starts[row], left.starts[row + 1]):
-            middle, weight = left.columns[entry], left.values[entry]
+            middle = left.columns[entry]
+            weight = left.values[entry]
             for other in range(right.starts[middle], right.starts[middle + 1]):
                 out[right.columns[other]] += weight * right.values[other]

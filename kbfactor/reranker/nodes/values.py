@@ -12,7 +12,12 @@ from kbfactor.data.formats.rdf import last_part
 from kbfactor.tables.reading.numbers import is_gap, parse
 
 # The ways in which a column is used.
-NAME, TEXT, NUMBER, DATE, LEVEL, PLACE = "name", "text", "number", "date", "level", "place"
+NAME = "name"
+TEXT = "text"
+NUMBER = "number"
+DATE = "date"
+LEVEL = "level"
+PLACE = "place"
 UNUSED = "not used"
 EARTH_RADIUS = 6371  # km
 _DATE = re.compile(r"\^?\+?(-?\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?(?!\d)")
@@ -52,48 +57,53 @@ class NodeValues(NamedTuple):
     @property
     def passages(self) -> list[str]:
         """What a text encoder reads."""
-        return [": ".join(filter(None, own)) for own in zip(self.names, self.texts, strict=True)]
+        return [": ".join(filter(None, pair)) for pair in zip(self.names, self.texts, strict=True)]
 
 
 def node_values(
     columns: Sequence[NodeColumn], rows: pd.DataFrame, entities: pd.Index, shown: Sequence[str]
 ) -> NodeValues:
-    """From rows of entity, attribute and value. Of several values, only text keeps more than one.
+    """Return the entities' values, from rows of entity, attribute and value.
 
-    `shown` has each entity's usual name, or "". That one counts, if it has several.
+    Of several values, only text keeps more than one. `shown` has each entity's usual name, or "".
+    That one counts, if it has several.
     """
     rows = rows.assign(entity=entities.get_indexer(rows["entity"])).query("entity >= 0")
     groups = dict(list(rows[["entity", "value"]].groupby(rows["attribute"], sort=False)))
-    names, texts = [""] * len(entities), [dict[str, None]() for _ in entities]
+    names = [""] * len(entities)
+    texts = [dict[str, None]() for _ in entities]
     attributes = []
     for column in columns:
-        own = [groups.get(name, rows[["entity", "value"]][:0]) for name in column.attributes]
+        parts = [groups.get(name, rows[["entity", "value"]][:0]) for name in column.attributes]
         if column.use in (NAME, TEXT):
-            for entity, text in zip(own[0]["entity"].tolist(), own[0]["value"], strict=True):
+            for entity, text in zip(parts[0]["entity"].tolist(), parts[0]["value"], strict=True):
                 if column.use == NAME and (not names[entity] or text == shown[entity]):
                     names[entity], text = text, names[entity]
                 if text != names[entity] and not is_gap(text):
                     texts[entity][text] = None
         elif column.use != UNUSED:
-            attributes.append(_attribute(column, own, len(entities)))
-    return NodeValues(names, [". ".join(own)[:MAX_TEXT] for own in texts], attributes)
+            attributes.append(_attribute(column, parts, len(entities)))
+    return NodeValues(names, [". ".join(pieces)[:MAX_TEXT] for pieces in texts], attributes)
 
 
 def years(texts: Sequence[str]) -> np.ndarray:
-    """Dates that start with the year. A missing month or day counts as the first."""
-    found = [own.groups("1") if own else [np.nan] * 3 for own in map(_DATE.match, texts)]
+    """Return dates that start with the year as years. A missing month or day is the first."""
+    found = [match.groups("1") if match else [np.nan] * 3 for match in map(_DATE.match, texts)]
     year, month, day = np.array(found, float).reshape(-1, 3).T
     return year + (np.maximum(month, 1) - 1) / 12 + (np.maximum(day, 1) - 1) / 365
 
 
 def points(texts: Sequence[str]) -> np.ndarray:
-    """Rows of latitude and longitude."""
-    found = [own.groups()[::-1] if own else [np.nan] * 2 for own in map(_POINT.fullmatch, texts)]
+    """Return the latitude and the longitude (texts, 2) of WKT's points, or NaN."""
+    found = [
+        match.groups()[::-1] if match else [np.nan] * 2 for match in map(_POINT.fullmatch, texts)
+    ]
     return np.array(found, float).reshape(-1, 2)
 
 
 def _attribute(column: NodeColumn, parts: list[pd.DataFrame], count: int) -> Attribute:
-    arrays, levels = [], []
+    arrays = []
+    levels = []
     for rows in parts:
         rows = rows[~rows["value"].map(is_gap).astype(bool)].drop_duplicates("entity")
         texts = rows["value"].tolist()

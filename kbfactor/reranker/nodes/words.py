@@ -1,4 +1,8 @@
-"""Text as words and terms, in any script and with no model of a language."""
+"""Text as words and terms, in any script and with no model of a language.
+
+scikit-learn's vectorizers are not used: every answer from node data counts terms, and importing
+them takes longer than the counting.
+"""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -32,34 +36,26 @@ _LETTERS = _Letters()
 
 
 def words_of(text: str) -> list[str]:
-    """In a script that has no spaces, each character is a word."""
+    """Return a text's words. In a script that has no spaces, each character is a word."""
     return text.translate(_LETTERS).split()
 
 
 def term_counts(texts: Sequence[list[str]]) -> tuple[sparse.csr_array, pd.Index]:
-    """A row for each list of words, and a column for each term, in sorted order.
+    """Return the counts (texts, terms) for these lists of words, and the terms in sorted order.
 
     A word's terms are itself and its two ends, which match its other forms and its compounds. Two
     neighbouring characters of a script without spaces are a term too.
     """
     texts = [
-        own + [a + b for a, b in pairwise(own) if _is_sign(a) and _is_sign(b)] for own in texts
+        text + [a + b for a, b in pairwise(text) if _is_sign(a) and _is_sign(b)] for text in texts
     ]
     in_texts, words = count_matrix(texts)
-    ends = [
-        [
-            word,
-            *[f"{word[:_STEM]}-"] * (len(word) >= _STEM),
-            *[f"-{word[-_STEM:]}"] * (len(word) > 5),
-        ]
-        for word in words
-    ]
-    in_words, terms = count_matrix(ends)
+    in_words, terms = count_matrix([*map(_terms_of, words)])
     return in_texts @ in_words, terms
 
 
 def count_matrix(rows: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, pd.Index]:
-    """How often each row has each item, and the items in sorted order."""
+    """Return how often each row has each item (rows, items), and the items in sorted order."""
     columns, items = pd.factorize(np.fromiter(chain(*rows), object), sort=True)
     starts = np.cumsum([0, *map(len, rows)])
     counts = sparse.csr_array(
@@ -70,7 +66,7 @@ def count_matrix(rows: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, pd.In
 
 
 def rarities(counts: sparse.csr_array) -> np.ndarray:
-    """Each term's inverse document frequency, among the rows that have any term."""
+    """Return each term's inverse document frequency, among the rows that have any term."""
     holders = np.bincount(counts.indices, minlength=counts.shape[1])
     return np.log(
         (np.count_nonzero(np.diff(counts.indptr)) + 1) / (holders + 0.5), dtype=np.float32
@@ -78,7 +74,7 @@ def rarities(counts: sparse.csr_array) -> np.ndarray:
 
 
 def weighted(counts: sparse.csr_array, weights: np.ndarray, power: int = 2) -> sparse.csr_array:
-    """Rows in which each term that occurs has its weight. Their powers add up to 1."""
+    """Return rows in which each term that occurs has its weight. Their powers add up to 1."""
     rows = counts.sign() @ sparse.diags_array(weights)
     rows.eliminate_zeros()
     lengths = rows.power(power).sum(axis=1) ** (1 / power)
@@ -88,14 +84,14 @@ def weighted(counts: sparse.csr_array, weights: np.ndarray, power: int = 2) -> s
 
 
 def mentions(texts: Sequence[list[str]], names: Mapping[tuple[str, ...], int]) -> sparse.csr_array:
-    """A row for each text and a column for each name. A mention counts for more the earlier it is.
+    """Return the mentions (texts, names). A mention counts for more the earlier it is.
 
     A name's last word may have one or two more letters in the text, as a plural has.
     """
     openings = {name[:length] for name in names for length in range(1, len(name))}
     found = []
     for words in texts:
-        own: dict[int, float] = {}
+        weights: dict[int, float] = {}
         for start in range(len(words)):
             before: tuple[str, ...] = ()
             for word in words[start:]:
@@ -104,13 +100,23 @@ def mentions(texts: Sequence[list[str]], names: Mapping[tuple[str, ...], int]) -
                     if name is None and len(word) - cut >= 3:
                         name = names.get((*before, word[:-cut]))
                 if name is not None:
-                    own.setdefault(name, 1 / (1 + start / 8))
+                    weights.setdefault(name, 1 / (1 + start / 8))
                 if (before := (*before, word)) not in openings:
                     break
-        found.append(own)
-    values = np.fromiter(chain(*(own.values() for own in found)), np.float32)
-    places = np.fromiter(chain(*found), np.int32), np.cumsum([0, *map(len, found)])
-    return sparse.csr_array((values, *places), (len(texts), len(names)))
+        found.append(weights)
+    values = np.fromiter(chain(*(weights.values() for weights in found)), np.float32)
+    columns = np.fromiter(chain(*found), np.int32)
+    starts = np.cumsum([0, *map(len, found)])
+    return sparse.csr_array((values, columns, starts), (len(texts), len(names)))
+
+
+def _terms_of(word: str) -> list[str]:
+    terms = [word]
+    if len(word) >= _STEM:
+        terms.append(f"{word[:_STEM]}-")
+    if len(word) > _STEM + 1:
+        terms.append(f"-{word[-_STEM:]}")
+    return terms
 
 
 def _is_sign(word: str) -> bool:

@@ -13,6 +13,7 @@ _MAX_NEW = 4  # for one row at once, and more when alpha / rows is not small
 def resample_features(
     features: np.ndarray,
     pseudo: np.ndarray,
+    *,
     alpha: float,
     weight_variance: float,
     bias: bool,
@@ -25,15 +26,14 @@ def resample_features(
     """
     rows, count = features.shape
     room = max(MAX_FEATURES, count)
-    z, q, weights = (
-        np.zeros((rows, room)),
-        np.zeros((room, room)),
-        np.zeros((room, pseudo.shape[1])),
-    )
+    z = np.zeros((rows, room))
+    q = np.zeros((room, room))
+    weights = np.zeros((room, pseudo.shape[1]))
     z[:, :count] = features
     q[:count, :count] = np.linalg.inv(features.T @ features + np.eye(count) / weight_variance)
     weights[:count] = q[:count, :count] @ (features.T @ pseudo)
-    pseudo, rate = np.ascontiguousarray(pseudo), alpha / rows
+    pseudo = np.ascontiguousarray(pseudo)
+    rate = alpha / rows
     _sweep(z, q, weights, count, pseudo, rate, float(weight_variance), int(bias), random)
     return z[:, z.any(axis=0)]
 
@@ -56,23 +56,28 @@ def _sweep(
     features are in use. A deleted feature leaves a slot of zeros among them, which a new feature
     may take.
     """
-    holders, qz, misfit = z.sum(axis=0), np.empty(len(q)), np.empty(pseudo.shape[1])
+    holders = z.sum(axis=0)
+    qz = np.empty(len(q))
+    misfit = np.empty(pseudo.shape[1])
     for row in range(len(z)):
-        own, cells = z[row], pseudo[row]
-        _move_row(own, cells, q, weights, count, qz, misfit, -1.0)
-        holders -= own
-        spread = _predict(own, cells, q, weights, count, qz, misfit)
+        flags = z[row]
+        cells = pseudo[row]
+        _move_row(flags, cells, q, weights, count, qz, misfit, -1.0)
+        holders -= flags
+        spread = _predict(flags, cells, q, weights, count, qz, misfit)
         error = _squared(misfit, misfit, 0.0)
 
         for feature in _shuffled(fixed, count, random):
             if holders[feature] > 0:
-                change = 1 - 2 * own[feature]
+                change = 1 - 2 * flags[feature]
                 new_spread = spread + 2 * change * qz[feature] + q[feature, feature]
                 new_error = _squared(misfit, weights[feature], -change)
                 odds = change * math.log(holders[feature] / (len(z) - holders[feature]))
                 odds += _fit(new_spread, new_error, len(cells)) - _fit(spread, error, len(cells))
                 if random.logistic() < odds:
-                    own[feature], spread, error = own[feature] + change, new_spread, new_error
+                    flags[feature] += change
+                    spread = new_spread
+                    error = new_error
                     for other in range(count):
                         qz[other] += change * q[feature, other]
                     for column in range(len(cells)):
@@ -80,20 +85,22 @@ def _sweep(
 
         for feature in range(fixed, count):
             if holders[feature] == 0 and q[feature, feature] > 0:
-                spread -= own[feature] * weight_variance
-                own[feature] = q[feature] = q[:, feature] = weights[feature] = 0
+                spread -= flags[feature] * weight_variance
+                flags[feature] = q[feature] = q[:, feature] = weights[feature] = 0
         new = _new_count(spread, error, len(cells), rate, weight_variance, random)
         for feature in range(fixed, len(q) if new else 0):
             if new and holders[feature] == 0:
-                own[feature], q[feature, feature] = 1, weight_variance
-                new, count = new - 1, max(count, feature + 1)
-        _move_row(own, cells, q, weights, count, qz, misfit, 1.0)
-        holders += own
+                flags[feature] = 1
+                q[feature, feature] = weight_variance
+                new -= 1
+                count = max(count, feature + 1)
+        _move_row(flags, cells, q, weights, count, qz, misfit, 1.0)
+        holders += flags
 
 
 @compiled
 def _predict(
-    own: np.ndarray,
+    flags: np.ndarray,
     cells: np.ndarray,
     q: np.ndarray,
     weights: np.ndarray,
@@ -102,23 +109,24 @@ def _predict(
     misfit: np.ndarray,
 ) -> float:
     """Set `qz` to Q z and `misfit` to the row's cells minus their means, and return z'Q z."""
-    qz[:count], spread = 0, 0.0
+    qz[:count] = 0
+    spread = 0.0
     for column in range(len(cells)):
         misfit[column] = cells[column]
     for feature in range(count):
-        if own[feature]:
+        if flags[feature]:
             for other in range(count):
                 qz[other] += q[feature, other]
             for column in range(len(cells)):
                 misfit[column] -= weights[feature, column]
     for feature in range(count):
-        spread += own[feature] * qz[feature]
+        spread += flags[feature] * qz[feature]
     return spread
 
 
 @compiled
 def _move_row(
-    own: np.ndarray,
+    flags: np.ndarray,
     cells: np.ndarray,
     q: np.ndarray,
     weights: np.ndarray,
@@ -128,7 +136,7 @@ def _move_row(
     sign: float,
 ) -> None:
     """Add a row to the weights' posterior if `sign` is 1, or remove it if `sign` is -1."""
-    gain = sign / (1 + sign * _predict(own, cells, q, weights, count, qz, misfit))
+    gain = sign / (1 + sign * _predict(flags, cells, q, weights, count, qz, misfit))
     for feature in range(count):
         pull = gain * qz[feature]
         for other in range(count):
@@ -147,35 +155,37 @@ def _new_count(
     random: np.random.Generator,
 ) -> int:
     """Draw the number of features that this row alone has, by the Gumbel-max trick."""
-    best, best_value = 0, -np.inf
+    best = 0
+    best_value = -np.inf
     for new in range(_MAX_NEW + 1 + int(4 * rate)):
         value = (
             new * math.log(rate) - math.lgamma(new + 1) - math.log(random.standard_exponential())
         )
         value += _fit(spread + new * weight_variance, error, width)
         if value > best_value:
-            best, best_value = new, value
+            best = new
+            best_value = value
     return best
 
 
 @compiled
 def _fit(spread: float, error: float, width: int) -> float:
-    """A row's log likelihood, up to a constant, with the weights integrated out."""
+    """Return a row's log likelihood, up to a constant, with the weights integrated out."""
     return -(width * math.log1p(spread) + error / (1 + spread)) / 2
 
 
 @compiled
 def _squared(first: np.ndarray, second: np.ndarray, factor: float) -> float:
     total = 0.0
-    for place in range(len(first)):
-        total += (first[place] + factor * second[place]) ** 2
+    for index in range(len(first)):
+        total += (first[index] + factor * second[index]) ** 2
     return total
 
 
 @compiled
 def _shuffled(start: int, stop: int, random: np.random.Generator) -> np.ndarray:
     order = np.arange(start, stop)
-    for place in range(1, len(order)):
-        other = int(random.random() * (place + 1))
-        order[place], order[other] = order[other], order[place]
+    for index in range(1, len(order)):
+        other = int(random.random() * (index + 1))
+        order[index], order[other] = order[other], order[index]
     return order

@@ -10,15 +10,18 @@ from kbfactor.core.compiled import compiled
 
 _POINTS = 48  # of the midpoint rule over the winner's value
 # A look-up with a straight line between entries is within 5e-7, and ten times as fast.
-_FIRST, _LAST, _PER_UNIT = -30.0, 6.0, 512
+_FIRST = -30.0
+_LAST = 6.0
+_PER_UNIT = 512
 _LOG_PHI = log_ndtr(np.arange(_FIRST * _PER_UNIT, _LAST * _PER_UNIT + 2) / _PER_UNIT)
 _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 
 
 @compiled
-def log_chances(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
-    """For each row of `means`, the log probability that its level in `winners` wins."""
-    found, logs = np.empty(len(means)), np.empty(_POINTS)
+def log_probabilities(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    """Return for each row of `means` (rows, levels) the log probability that its winner wins."""
+    found = np.empty(len(means))
+    logs = np.empty(_POINTS)
     for row in range(len(means)):
         _, step = _integrand(means[row], winners[row], logs)
         top = logs.max()
@@ -29,7 +32,8 @@ def log_chances(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
 @compiled
 def fresh_draws(means: np.ndarray, winners: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw each row's pseudo-observations given its winner, without needing earlier ones."""
-    pseudo, logs = np.empty_like(means), np.empty(_POINTS)
+    pseudo = np.empty_like(means)
+    logs = np.empty(_POINTS)
     for row in range(len(means)):
         start, step = _integrand(means[row], winners[row], logs)
         sums = np.cumsum(np.exp(logs - logs.max()))
@@ -69,10 +73,10 @@ def _integrand(means: np.ndarray, winner: int, logs: np.ndarray) -> tuple[float,
             if gap >= _LAST:
                 break
             if gap > _FIRST:
-                place = (gap - _FIRST) * _PER_UNIT
-                entry = np.uint32(place)
+                index = (gap - _FIRST) * _PER_UNIT
+                entry = np.uint32(index)
                 below = _LOG_PHI[entry]
-                logs[point] += below + (place - entry) * (_LOG_PHI[entry + np.uint32(1)] - below)
+                logs[point] += below + (index - entry) * (_LOG_PHI[entry + np.uint32(1)] - below)
             else:
                 logs[point] += -(gap**2) / 2 - np.log(-gap) - _LOG_ROOT_TAU - 1 / gap**2
     return start, step
@@ -83,8 +87,10 @@ def _draw_losers(
     means: np.ndarray, winner: int, winning: float, pseudo: np.ndarray, random: np.random.Generator
 ) -> None:
     for level in range(len(means)):
-        own = winning if level == winner else means[level] - _above(means[level] - winning, random)
-        pseudo[level] = own
+        value = (
+            winning if level == winner else means[level] - _above(means[level] - winning, random)
+        )
+        pseudo[level] = value
 
 
 @compiled

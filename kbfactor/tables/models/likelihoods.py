@@ -24,26 +24,28 @@ class Likelihood(ABC):
 
     @abstractmethod
     def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
-        """The cells' log probability or density."""
+        """Return the cells' log probabilities or densities (rows,)."""
 
     @abstractmethod
     def draw(
         self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
     ) -> np.ndarray:
-        """Pseudo-observations, given the cells."""
+        """Draw the pseudo-observations (rows, width), given the cells."""
 
     @abstractmethod
     def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """The cells that these pseudo-observations make."""
+        """Return the cells (rows,) that these pseudo-observations (rows, width) make."""
 
 
 class Continuous(Likelihood):
     has_scale = True
 
     def __init__(self, values: np.ndarray, map: Map, noise: float) -> None:
-        self._map, self._noise = map, noise
+        self._map = map
+        self._noise = noise
         with np.errstate(invalid="ignore", divide="ignore"):  # a hidden cell may be out of range
-            self._targets, self._log_slopes = map.inverse(values), map.log_slope(values)
+            self._targets = map.inverse(values)
+            self._log_slopes = map.log_slope(values)
 
     def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
         density = log_density(self._targets[rows], means[:, 0], variance + self._noise)
@@ -52,9 +54,9 @@ class Continuous(Likelihood):
     def draw(
         self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
     ) -> np.ndarray:
-        own = 1 / (1 / variance + 1 / self._noise)
-        centres = own * (means / variance + self._targets[rows, None] / self._noise)
-        return centres + np.sqrt(own) * random.standard_normal(means.shape)
+        posterior_variance = 1 / (1 / variance + 1 / self._noise)
+        centres = posterior_variance * (means / variance + self._targets[rows, None] / self._noise)
+        return centres + np.sqrt(posterior_variance) * random.standard_normal(means.shape)
 
     def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return self._map.forward(random.normal(pseudo[:, 0], np.sqrt(self._noise)))
@@ -81,7 +83,8 @@ class Count(_Cut):
     has_scale = True
 
     def __init__(self, values: np.ndarray, map: Map, lowest: float) -> None:
-        self._map, self._lowest = map, lowest
+        self._map = map
+        self._lowest = lowest
         self._low = np.where(values <= lowest, -np.inf, map.inverse(values))
         self._high = map.inverse(np.maximum(values, lowest) + 1)
 
@@ -98,7 +101,8 @@ class Ordinal(_Cut):
     def __init__(
         self, values: np.ndarray, levels: np.ndarray, prior: float, random: np.random.Generator
     ) -> None:
-        self._levels, self._prior = levels, prior
+        self._levels = levels
+        self._prior = prior
         self._codes = np.searchsorted(levels, values).clip(max=len(levels) - 1)
         rises = np.cumsum(np.append(0, 4 * random.random(len(levels) - 2) / len(levels)))
         self.cuts = np.r_[-np.inf, rises - (len(levels) > 2), np.inf]  # below each level, and above
@@ -115,38 +119,42 @@ class Ordinal(_Cut):
         """
         count = len(self._levels)
         halves = [np.arange(first, count, 2) for first in (2, 3) if first < count]
-        for own in halves if len(rows) >= _ROWS_FOR_METROPOLIS else ():
-            self._leap(own, rows, means, variance, random)
+        for half in halves if len(rows) >= _ROWS_FOR_METROPOLIS else ():
+            self._leap(half, rows, means, variance, random)
         pseudo = super().draw(rows, means, variance, random)
-        largest, smallest = np.full(count, -np.inf), np.full(count, np.inf)
+        largest = np.full(count, -np.inf)
+        smallest = np.full(count, np.inf)
         np.maximum.at(largest, self._codes[rows], pseudo[:, 0])
         np.minimum.at(smallest, self._codes[rows], pseudo[:, 0])
-        for own in halves:
-            low = np.maximum(self.cuts[own - 1], largest[own - 1])
-            high = np.minimum(self.cuts[own + 1], smallest[own])
-            self.cuts[own] = truncated(0, self._prior**0.5, low, high, random)
+        for half in halves:
+            low = np.maximum(self.cuts[half - 1], largest[half - 1])
+            high = np.minimum(self.cuts[half + 1], smallest[half])
+            self.cuts[half] = truncated(0, self._prior**0.5, low, high, random)
         return pseudo
 
     def _leap(
         self,
-        own: np.ndarray,
+        half: np.ndarray,
         rows: np.ndarray,
         means: np.ndarray,
         variance: float,
         random: np.random.Generator,
     ) -> None:
-        """A random-walk Metropolis step, with the pseudo-observations integrated out."""
+        """Take a Metropolis step on these thresholds, integrating out the pseudo-observations."""
 
         def log_posteriors() -> np.ndarray:
             cells = self.log_p(rows, means, variance)
             by_level = np.bincount(self._codes[rows], cells, len(self._levels))
-            return by_level[own - 1] + by_level[own] - self.cuts[own] ** 2 / (2 * self._prior)
+            return by_level[half - 1] + by_level[half] - self.cuts[half] ** 2 / (2 * self._prior)
 
-        old, before = self.cuts[own], log_posteriors()
+        old = self.cuts[half]
+        before = log_posteriors()
         new = random.normal(old, 2 / np.sqrt(len(rows)))
-        self.cuts[own] = np.where((self.cuts[own - 1] < new) & (new < self.cuts[own + 1]), new, old)
-        accepted = -random.exponential(size=len(own)) < log_posteriors() - before
-        self.cuts[own] = np.where(accepted, self.cuts[own], old)
+        self.cuts[half] = np.where(
+            (self.cuts[half - 1] < new) & (new < self.cuts[half + 1]), new, old
+        )
+        accepted = -random.exponential(size=len(half)) < log_posteriors() - before
+        self.cuts[half] = np.where(accepted, self.cuts[half], old)
 
     def emit(self, pseudo: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return self._levels[np.searchsorted(self.cuts[1:-1], pseudo[:, 0])]
@@ -158,11 +166,12 @@ class Categorical(Likelihood):
     is_pinned = True
 
     def __init__(self, values: np.ndarray, levels: np.ndarray) -> None:
-        self._levels, self.width = levels, len(levels)
+        self._levels = levels
+        self.width = len(levels)
         self._codes = np.searchsorted(levels, values).clip(max=len(levels) - 1)
 
     def log_p(self, rows: np.ndarray, means: np.ndarray, variance: float) -> np.ndarray:
-        return categorical.log_chances(np.ascontiguousarray(means), self._codes[rows])
+        return categorical.log_probabilities(np.ascontiguousarray(means), self._codes[rows])
 
     def draw(
         self, rows: np.ndarray, means: np.ndarray, variance: float, random: np.random.Generator
@@ -172,7 +181,7 @@ class Categorical(Likelihood):
     def redraw(
         self, rows: np.ndarray, means: np.ndarray, pseudo: np.ndarray, random: np.random.Generator
     ) -> np.ndarray:
-        """A Gibbs step from pseudo-observations that fit the cells, which needs no integral."""
+        """Take a Gibbs step from pseudo-observations that fit the cells, without an integral."""
         return categorical.gibbs_draws(
             np.ascontiguousarray(means), self._codes[rows], pseudo, random
         )
@@ -184,7 +193,7 @@ class Categorical(Likelihood):
 def likelihood_for(
     kind: str, values: np.ndarray, seen: np.ndarray, is_glfm: bool, random: np.random.Generator
 ) -> Likelihood:
-    """The likelihood of one type for a column, with the constants of the authors' code.
+    """Return the likelihood of one type for a column, with the constants of the authors' code.
 
     `values` has NaN for a gap. A map's constants come from the rows in `seen` alone, but the levels
     come from all cells.
@@ -220,7 +229,7 @@ class Cells(NamedTuple):
         hide = present & (random.random(values.shape) < hidden_share)
         for extreme in (np.nanargmin, np.nanargmax):
             hide[extreme(values, axis=0), np.arange(values.shape[1])] = False
-        return cls(values, *([*map(np.flatnonzero, own.T)] for own in (present & ~hide, hide)))
+        return cls(values, *([*map(np.flatnonzero, mask.T)] for mask in (present & ~hide, hide)))
 
 
 def spans_of(likelihoods: Iterable[Likelihood]) -> tuple[list[slice], np.ndarray]:
@@ -229,8 +238,9 @@ def spans_of(likelihoods: Iterable[Likelihood]) -> tuple[list[slice], np.ndarray
     Returns each likelihood's slice of the columns, and a mask of the columns whose weights are
     learned rather than pinned at zero.
     """
-    spans, free = [], list[bool]()
-    for own in likelihoods:
-        spans.append(slice(len(free), len(free) + own.width))
-        free += [True] * (own.width - 1) + [not own.is_pinned]
+    spans = []
+    free: list[bool] = []
+    for likelihood in likelihoods:
+        spans.append(slice(len(free), len(free) + likelihood.width))
+        free += [True] * (likelihood.width - 1) + [not likelihood.is_pinned]
     return spans, np.array(free)

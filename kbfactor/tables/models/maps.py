@@ -30,7 +30,7 @@ def log_density(x: Number, mean: Number, variance: float) -> np.ndarray:
 
 
 def log_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The log of a standard normal's mass between the bounds."""
+    """Return the log of a standard normal's mass between the bounds."""
     _, low, high = _reflected(low, high)
     upper = log_ndtr(high)
     with np.errstate(divide="ignore"):
@@ -40,6 +40,7 @@ def log_between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 def truncated(
     mean: Number, sd: float, low: np.ndarray, high: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
+    """Draw from a normal distribution, once between each pair of bounds."""
     sign, low, high = _reflected((low - mean) / sd, (high - mean) / sd)
     uniform = random.uniform(np.finfo(float).tiny, 1, low.shape)
     mass = np.logaddexp(log_ndtr(low) + np.log1p(-uniform), log_ndtr(high) + np.log(uniform))
@@ -49,7 +50,7 @@ def truncated(
 def by_precision(
     precision: np.ndarray, shifts: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """For each column h of `shifts`, a draw with the mean P^-1 h and the covariance P^-1."""
+    """Draw for each column h of `shifts` a vector with the mean P^-1 h and the covariance P^-1."""
     root = solve_triangular(np.linalg.cholesky(precision), np.eye(len(precision)), lower=True)
     return root.T @ (root @ shifts + random.standard_normal(shifts.shape))
 
@@ -74,7 +75,7 @@ class Real(NamedTuple):
         return self.scale * (x - self.origin)
 
     def log_slope(self, x: np.ndarray) -> np.ndarray:
-        """The log derivative of the inverse map, needed to compare the maps' densities."""
+        """Return the log derivative of the inverse map, needed to compare the maps' densities."""
         return np.full(np.shape(x), np.log(self.scale))
 
 

@@ -24,7 +24,11 @@ HIDDEN_SHARE = 0.01
 
 
 class GLTM:
-    """The sampler. For each column, `shares` holds the current weights of its `candidates`."""
+    """The sampler of types. `shares` holds the current weights of each column's `candidates`.
+
+    Every cell picks one of its column's candidate types, and a type's weight is its share of the
+    cells. The variances of the rows' vectors, of the weights and of the pseudo-observations are 1.
+    """
 
     def __init__(
         self,
@@ -34,20 +38,26 @@ class GLTM:
         gamma: float,
         random: np.random.Generator,
     ) -> None:
-        self._cells, self._gamma, self._random = cells, gamma, random
+        self._cells = cells
+        self._gamma = gamma
+        self._random = random
         likelihoods = [
             [likelihood_for(kind, values, seen, False, random) for kind in kinds]
             for kinds, values, seen in zip(candidates, cells.values.T, cells.seen, strict=True)
         ]
-        spans, self._free = spans_of(own for column in likelihoods for own in column)
+        spans, self._free = spans_of(likelihood for column in likelihoods for likelihood in column)
         remaining = iter(spans)
-        self._columns = [[(own, next(remaining)) for own in column] for column in likelihoods]
+        self._columns = [
+            [(likelihood, next(remaining)) for likelihood in column] for column in likelihoods
+        ]
         self.shares = [random.dirichlet(np.full(len(kinds), gamma)) for kinds in candidates]
         self._weights = random.standard_normal((rank, len(self._free))) * self._free
         self._means = np.zeros((len(cells.values), len(self._free)))
 
     def sweep(self) -> None:
-        random, means = self._random, self._means
+        """Update each cell's type and pseudo-observation, then the row vectors and the weights."""
+        random = self._random
+        means = self._means
         pseudo = means + random.standard_normal(means.shape)
         for column, (parts, rows) in enumerate(zip(self._columns, self._cells.seen, strict=True)):
             picks = np.zeros(len(rows), int)
@@ -56,17 +66,19 @@ class GLTM:
                 picks = (logs - np.log(random.standard_exponential(logs.shape))).argmax(axis=0)
                 masses = random.gamma(self._gamma + np.bincount(picks, minlength=len(parts)))
                 self.shares[column] = np.maximum(masses / masses.sum(), 1e-300)
-            for place, (own, span) in enumerate(parts):
-                chosen = rows[picks == place]
-                pseudo[chosen, span] = own.draw(chosen, means[chosen, span], 1.0, random)
+            for candidate, (likelihood, span) in enumerate(parts):
+                chosen = rows[picks == candidate]
+                pseudo[chosen, span] = likelihood.draw(chosen, means[chosen, span], 1.0, random)
 
-        weights, prior = self._weights, np.eye(len(self._weights))
+        weights = self._weights
+        prior = np.eye(len(self._weights))
         vectors = by_precision(prior + weights @ weights.T, weights @ pseudo.T, random)
         drawn = by_precision(prior + vectors @ vectors.T, vectors @ pseudo, random)
         self._weights = drawn * self._free
         self._means = vectors.T @ self._weights
 
     def hidden_log_p(self) -> np.ndarray:
+        """Return the log probability of each hidden cell, column by column."""
         hidden = enumerate(self._cells.hidden)
         return np.concatenate(
             [np.logaddexp.reduce(self._log_joints(c, rows)) for c, rows in hidden if len(rows)]
@@ -74,23 +86,31 @@ class GLTM:
         )
 
     def _log_joints(self, column: int, rows: np.ndarray) -> np.ndarray:
+        """Return the log probability (candidates, rows) of each cell together with each type."""
         logs = [
-            own.log_p(rows, self._means[rows, span], 1.0) for own, span in self._columns[column]
+            likelihood.log_p(rows, self._means[rows, span], 1.0)
+            for likelihood, span in self._columns[column]
         ]
         return np.log(self.shares[column])[:, None] + logs
 
 
 class GLFM:
+    """The sampler of the rows' binary features, given the type of each column."""
+
     def __init__(
         self,
         cells: Cells,
         types: Sequence[str],
         random: np.random.Generator,
+        *,
         first_count: int = 2,
         alpha: float = 1.0,
         bias: bool = False,
     ) -> None:
-        self._cells, self._random, self._alpha, self._bias = cells, random, alpha, bias
+        self._cells = cells
+        self._random = random
+        self._alpha = alpha
+        self._bias = bias
         self._likelihoods = [
             likelihood_for(kind, values, seen, True, random)
             for kind, values, seen in zip(types, cells.values.T, cells.seen, strict=True)
@@ -105,15 +125,23 @@ class GLFM:
 
     @property
     def features(self) -> np.ndarray:
-        """A row of flags for each row of the table, without the bias."""
+        """The rows' flags (rows, K), without the bias."""
         return self._z[:, int(self._bias) :] > 0
 
     def sweep(self) -> None:
-        random, widths = self._random, [own.width for own in self._likelihoods]
+        """Update the features, the weights, the pseudo-observations and the columns' noise."""
+        random = self._random
+        widths = [likelihood.width for likelihood in self._likelihoods]
         scales = np.sqrt(np.repeat(self._variances, widths))
         unit = (self._pseudo / scales)[:, self._free]
-        prior = self._alpha, _WEIGHT_VARIANCE, self._bias
-        self._z = z = resample_features(self._z, unit, *prior, random)
+        self._z = z = resample_features(
+            self._z,
+            unit,
+            alpha=self._alpha,
+            weight_variance=_WEIGHT_VARIANCE,
+            bias=self._bias,
+            random=random,
+        )
         weights = np.zeros((z.shape[1], len(self._free)))
         precision = z.T @ z + np.eye(z.shape[1]) / _WEIGHT_VARIANCE
         weights[:, self._free] = by_precision(precision, z.T @ unit, random) * scales[self._free]
@@ -127,11 +155,15 @@ class GLFM:
                 self._variances[column] = (_NOISE_SCALE + (errors + sizes) / 2) / precision
 
     def hidden_log_p(self) -> np.ndarray:
+        """Return the log probability of each hidden cell, column by column."""
         parts = zip(
             self._likelihoods, self._cells.hidden, self._spans, self._variances, strict=True
         )
         return np.concatenate(
-            [own.log_p(rows, self._means[rows, span], noise) for own, rows, span, noise in parts]
+            [
+                likelihood.log_p(rows, self._means[rows, span], noise)
+                for likelihood, rows, span, noise in parts
+            ]
         )
 
     def predictive_draws(self, column: int, rows: np.ndarray) -> np.ndarray:
@@ -143,19 +175,23 @@ class GLFM:
 
     def _draw_pseudo(self, fresh: bool) -> None:
         parts = zip(self._likelihoods, self._cells.seen, self._spans, self._variances, strict=True)
-        for own, rows, span, variance in parts:
-            means, unseen = self._means[rows, span], np.ones(len(self._z), bool)
-            if isinstance(own, Categorical) and not fresh:
-                drawn = own.redraw(rows, means, self._pseudo[rows, span], self._random)
+        for likelihood, rows, span, variance in parts:
+            means = self._means[rows, span]
+            unseen = np.ones(len(self._z), bool)
+            if isinstance(likelihood, Categorical) and not fresh:
+                drawn = likelihood.redraw(rows, means, self._pseudo[rows, span], self._random)
             else:
-                drawn = own.draw(rows, means, variance, self._random)
-            self._pseudo[rows, span], unseen[rows] = drawn, False
+                drawn = likelihood.draw(rows, means, variance, self._random)
+            self._pseudo[rows, span] = drawn
+            unseen[rows] = False
             self._pseudo[unseen, span] = self._random.normal(
                 self._means[unseen, span], variance**0.5
             )
 
 
 class Loop(NamedTuple):
+    """The outcome of one loop. A score is the mean log probability of the hidden cells."""
+
     shares: list[np.ndarray]
     rank: int  # that the loop ends with
     gltm_score: float | None
@@ -165,6 +201,7 @@ class Loop(NamedTuple):
 def fit_types(
     cells: Cells,
     candidates: Sequence[Sequence[str]],
+    *,
     rank: int,
     schedule: Schedule,
     random: np.random.Generator,
@@ -173,7 +210,7 @@ def fit_types(
     """Run GLTM once, and average each column's weights over the second half of the sweeps."""
     model = GLTM(cells, candidates, rank, schedule.gamma, random)
     kept, score = run(model, schedule.gltm_sweeps, tick, lambda: list(model.shares))
-    return Loop([np.mean(own, axis=0) for own in zip(*kept, strict=True)], rank, score)
+    return Loop([np.mean(shares, axis=0) for shares in zip(*kept, strict=True)], rank, score)
 
 
 def nest(
@@ -184,13 +221,15 @@ def nest(
     tick: Tick,
 ) -> list[Loop]:
     """Alternate the two samplers. Each run starts afresh, and passes on only the rank or types."""
-    loops, rank = [], schedule.rank
+    loops = []
+    rank = schedule.rank
     for _ in range(schedule.loops):
-        inner = fit_types(cells, candidates, rank, schedule, random, tick)
+        inner = fit_types(cells, candidates, rank=rank, schedule=schedule, random=random, tick=tick)
         types = [
-            kinds[int(own.argmax())] for kinds, own in zip(candidates, inner.shares, strict=True)
+            kinds[int(shares.argmax())]
+            for kinds, shares in zip(candidates, inner.shares, strict=True)
         ]
-        outer = GLFM(cells, types, random, rank, schedule.alpha)
+        outer = GLFM(cells, types, random, first_count=rank, alpha=schedule.alpha)
         _, score = run(outer, schedule.typing_sweeps, tick, list)
         rank = max(1, outer.features.shape[1])
         loops.append(inner._replace(rank=rank, glfm_score=score))
@@ -205,7 +244,8 @@ def run(
     Returns what `observe` gave after each later sweep, and the mean log probability of the hidden
     cells, or None if none is hidden.
     """
-    kept, logs = [], []
+    kept = []
+    logs = []
     for sweep in range(sweeps):
         model.sweep()
         if sweep >= sweeps // 2:

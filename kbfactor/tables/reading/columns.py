@@ -48,6 +48,8 @@ _PADDED_CODE = re.compile("0[0-9]+")
 
 @dataclass
 class Column:
+    """One column's values, and how it writes them. Its arrays have the shape (rows,)."""
+
     name: str
     values: np.ndarray  # numbers, or positions in `levels`; NaN where there is none
     empty: np.ndarray  # a stray word has no value, and is not empty either
@@ -67,18 +69,22 @@ class Column:
         return not (self.seen % 1).any()
 
     def text_of(self, value: float, kind: str) -> str:
+        """Return a fill as the column would write it. A level is spelled as it was first typed."""
         is_known = kind in LEVELLED or self.is_closed
         return self.spellings[value] if is_known else self.style.write(value)
 
     def reorder(self, order: np.ndarray) -> None:
         """Sort the levels. `order` lists their present positions, from the new first to last."""
-        places, present = np.argsort(order), ~np.isnan(self.values)
-        self.values[present] = places[self.seen.astype(int)]
+        positions = np.argsort(order)
+        present = ~np.isnan(self.values)
+        self.values[present] = positions[self.seen.astype(int)]
         self.levels = [(self.levels or [])[old] for old in order]
-        self.spellings = {float(places[int(old)]): text for old, text in self.spellings.items()}
+        self.spellings = {float(positions[int(old)]): text for old, text in self.spellings.items()}
 
 
 class ParsedTable(NamedTuple):
+    """A table's columns, with what is needed to write an edited copy of its source."""
+
     source: TableSource
     options: ReadOptions
     grid: Grid
@@ -106,41 +112,46 @@ def open_source(source: TableSource, asked: ColumnOptions) -> ParsedTable:
     fixed = {str(name): kind for name, kind in (asked.types or {}).items()}
     found = read_columns(grid, marks, asked.decimal, fixed)
     if isinstance(source, pd.DataFrame):
-        for place, column in enumerate(found):
-            dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else place]
+        for position, column in enumerate(found):
+            dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else position]
             column.is_closed = isinstance(dtype, pd.CategoricalDtype)
     return ParsedTable(source, options, grid, found, pivoted)
 
 
 def values_of(columns: Sequence[Column]) -> np.ndarray:
+    """Return the columns' values as a matrix (rows, columns), with NaN for a gap."""
     return np.column_stack([column.values for column in columns])
 
 
 def read_columns(
     grid: Grid, missing: Collection[str], decimal: str | None, types: Mapping[str, str]
 ) -> list[Column]:
+    """Parse each column of the grid. `missing` has the user's marks for a gap."""
     for name, kind in types.items():
         require_known("column", name, grid.names)
         require_known("type", kind, TYPES)
-    texts = [_Texts(grid, place, missing) for place in range(len(grid.names))]
+    texts = [_Texts(grid, position, missing) for position in range(len(grid.names))]
     # Typed cells come with a point, whatever the text beside them has.
-    marks = Counter(own.clear_mark for own in texts if own.clear_mark and grid.separator)
+    marks = Counter(cells.clear_mark for cells in texts if cells.clear_mark and grid.separator)
     usual = next(iter(marks)) if len(marks) == 1 else None
     columns = []
-    for own in texts:
-        mark = own.mark(decimal if grid.separator else None, usual, decimal)
-        columns.append(own.column(mark, types.get(own.name)))
+    for cells in texts:
+        mark = cells.mark(decimal if grid.separator else None, usual, decimal)
+        columns.append(cells.column(mark, types.get(cells.name)))
     return columns
 
 
 class _Texts:
     """One column's cells. Each distinct text is parsed only once."""
 
-    def __init__(self, grid: Grid, place: int, missing: Collection[str]) -> None:
-        self.name, self._grid, self._place = grid.names[place], grid, place
+    def __init__(self, grid: Grid, position: int, missing: Collection[str]) -> None:
+        self.name = grid.names[position]
+        self._grid = grid
+        self._position = position
         codes: dict[str, int] = {}
-        self._codes = np.array([codes.setdefault(x, len(codes)) for x in grid.cells[:, place]])
-        self._texts, self._counts = list(codes), np.bincount(self._codes)
+        self._codes = np.array([codes.setdefault(x, len(codes)) for x in grid.cells[:, position]])
+        self._texts = list(codes)
+        self._counts = np.bincount(self._codes)
         self._missing = [text.removeprefix(f"{self.name}=") for text in missing]
         self._absent = np.array([x in self._missing or x in _NEVER_A_LEVEL for x in self._texts])
         self._gaps = self._absent | [is_gap(x) for x in self._texts]
@@ -150,7 +161,7 @@ class _Texts:
         self.clear_mark = ".,"[comma > point] if self._is_numeric and point != comma else None
 
     def mark(self, given: str | None, usual: str | None, last_resort: str | None) -> str:
-        """The column's decimal mark.
+        """Return the column's decimal mark.
 
         If every number reads both ways, as 1,234 does, the mark that the other columns use decides.
         """
@@ -168,6 +179,7 @@ class _Texts:
         return "."
 
     def column(self, mark: str, kind: str | None) -> Column:
+        """Read the cells as numbers with the decimal `mark`, or else as levels."""
         numbers, style = self._parsed[mark]
         words = np.isnan(numbers) & ~self._gaps
         if self._reads_as_numbers(mark, words, kind):
@@ -204,7 +216,8 @@ class _Texts:
         return int(self._counts[~np.isnan(self._parsed[mark][0]) & ~self._gaps].sum())
 
     def _reads_as_numbers(self, mark: str, words: np.ndarray, kind: str | None) -> bool:
-        count, strays = self._numeric_count(mark), self._counts[words]
+        count = self._numeric_count(mark)
+        strays = self._counts[words]
         if kind in LEVELLED:
             return not words.any()
         if kind not in (None, "skipped"):
@@ -218,11 +231,13 @@ class _Texts:
         return is_stray and strays.max(initial=0) < max(5, count / 100)
 
     def _note(self, flagged: np.ndarray, what: str) -> None:
+        """Warn of the first cell whose text is `flagged`, and count the others."""
         rows = np.flatnonzero(flagged[self._codes])
         if len(rows):
-            text, place = self._texts[self._codes[rows[0]]], self._grid.place(rows[0], self._place)
-            more = f" The same holds for {len(rows) - 1:,} more." * (len(rows) > 1)
-            logger.warning("%s: %r in the column %r %s.%s", place, text[:60], self.name, what, more)
+            text = self._texts[self._codes[rows[0]]]
+            where = self._grid.locate(rows[0], self._position)
+            more = f" The same holds for {len(rows) - 1:,} more." if len(rows) > 1 else ""
+            logger.warning("%s: %r in the column %r %s.%s", where, text[:60], self.name, what, more)
 
     def _note_sentinels(self, column: Column) -> None:
         for value in likely_sentinels(column.seen):
@@ -231,7 +246,7 @@ class _Texts:
                 "%s: %s in the column %r looks like a mark for a gap, but is modelled as a number "
                 "(in %s of its cells). If it is a gap, pass --missing %s, or --missing %s for "
                 "this column alone.",
-                *(self._grid.place(rows[0], self._place), text, self.name, f"{len(rows):,}"),
+                *(self._grid.locate(rows[0], self._position), text, self.name, f"{len(rows):,}"),
                 *(shlex.quote(text), shlex.quote(f"{self.name}={text}")),
             )
 
@@ -250,7 +265,7 @@ class _Texts:
 
 
 def likely_sentinels(values: np.ndarray) -> list[float]:
-    """The values that are spelled like a sentinel and lie far outside all the others.
+    """Return the values that are spelled like a sentinel and lie far outside all the others.
 
     A value is far when the step to the nearest of the others is longer than the stretch that the
     nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
@@ -258,18 +273,20 @@ def likely_sentinels(values: np.ndarray) -> list[float]:
     """
     distinct = np.unique(values)
     is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
-    codes, rest = distinct[is_code], distinct[~is_code]
+    codes = distinct[is_code]
+    rest = distinct[~is_code]
     if len(rest) < 2:
         return []
     quarter = max(1, len(rest) // 4)
-    low, high = 2 * rest[0] - rest[quarter], 2 * rest[-1] - rest[-1 - quarter]
+    low = 2 * rest[0] - rest[quarter]
+    high = 2 * rest[-1] - rest[-1 - quarter]
     if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
         low = max(low, -1)
     return codes[(codes < low) | (codes > high)].tolist()
 
 
 def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
-    """Why a column is skipped, or None. `seen` holds its numbers, or its positions in `levels`."""
+    """Return why a column is skipped, or None. `seen` has its numbers, or positions in `levels`."""
     distinct = len(np.unique(seen))
     if fixed_type == "skipped":
         return "as asked"

@@ -38,14 +38,16 @@ class Grid(NamedTuple):
     names: list[str]
     cells: np.ndarray  # text, a row for each row
     numbers: np.ndarray  # each row's line or position in its source
-    place: Callable[[int, int], str]  # of the cell at a row and column, for a message
+    locate: Callable[[int, int], str]  # describes the cell at a row and column, for a message
     separator: str | None = None  # of a text file
 
 
 def read_grid(source: TableSource, options: ReadOptions, header: bool | None) -> Grid:
+    """Read a wide table's records as text, without its title, units and notes."""
     table = open_table(source, options, 2)
     if isinstance(source, pd.DataFrame):
-        names, start = [str(name) for name in source.columns], int(table.has_header)
+        names = [str(name) for name in source.columns]
+        start = int(table.has_header)
     else:
         table = table._replace(opening=[row for row in table.opening if not _is_fence(row[1])])
         names, start = _header(table, header)
@@ -53,7 +55,8 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     # In a DataFrame or a Parquet file, every row is a record.
     is_typed = isinstance(source, pd.DataFrame) or table.has_header
     every = chain(table.opening[start:], table.rest)
-    numbers, rows = [], []
+    numbers = []
+    rows = []
     for number, cells in every if is_typed else _records(table, start, len(names)):
         if len(cells) > len(names):
             raise InputError(
@@ -80,11 +83,17 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
     numbers.sort()
 
-    def place(row: int, column: int) -> str:
+    def locate(row: int, column: int) -> str:
         return table.place(numbers[row])
 
-    parts = _distinct(names), cells_by_row, np.array(numbers), place
-    return Grid(table.name, *parts, text_separator(source, options, 2))
+    return Grid(
+        name=table.name,
+        names=_distinct(names),
+        cells=cells_by_row,
+        numbers=np.array(numbers),
+        locate=locate,
+        separator=text_separator(source, options, 2),
+    )
 
 
 def _is_fence(cells: list[str]) -> bool:
@@ -92,7 +101,7 @@ def _is_fence(cells: list[str]) -> bool:
 
 
 def _records(table: Table, start: int, width: int) -> Iterator[Row]:
-    """A file's rows from `start` on, without a row of units, notes or a Markdown fence."""
+    """Yield a file's rows from `start` on, without a row of units, notes or a Markdown fence."""
     opening = table.opening[start:]
     if start and width > 1 and opening and _is_like_units(opening[0][1], opening[1:]):
         number, cells = opening.pop(0)
@@ -104,7 +113,7 @@ def _records(table: Table, start: int, width: int) -> Iterator[Row]:
         elif not _is_fence(cells):
             yield number, cells
     if notes:
-        more = f" and {len(notes) - 1:,} more" * (len(notes) > 1)
+        more = f" and {len(notes) - 1:,} more" if len(notes) > 1 else ""
         logger.warning(
             "%s: skipped the note %r%s.", table.place(notes[0][0]), notes[0][1][:60], more
         )
@@ -112,9 +121,10 @@ def _records(table: Table, start: int, width: int) -> Iterator[Row]:
 
 def _is_like_units(cells: list[str], rows: Sequence[Row]) -> bool:
     """Whether a row has words or dashes above the columns of numbers, and no value of the table."""
-    units, others = [], []
-    for place, cell in enumerate(cells):
-        below = _cells_below(rows, place)
+    units = []
+    others = []
+    for column, cell in enumerate(cells):
+        below = _cells_below(rows, column)
         if cell in below or looks_numeric(cell):
             return False
         if not _are_numbers(below):
@@ -125,9 +135,9 @@ def _is_like_units(cells: list[str], rows: Sequence[Row]) -> bool:
     return bool(units) and (is_unlabelled or sum(unit != "-" for unit in units) > 1)
 
 
-def _cells_below(rows: Sequence[Row], place: int) -> list[str]:
-    """One column of these rows, without its gaps."""
-    return [cells[place] for _, cells in rows if place < len(cells) and not is_gap(cells[place])]
+def _cells_below(rows: Sequence[Row], column: int) -> list[str]:
+    """Return one column of these rows, without its gaps."""
+    return [cells[column] for _, cells in rows if column < len(cells) and not is_gap(cells[column])]
 
 
 def _are_numbers(cells: list[str]) -> bool:
@@ -135,7 +145,7 @@ def _are_numbers(cells: list[str]) -> bool:
 
 
 def _rows_of_gaps(table: Table, filled: list[int], width: int, is_typed: bool) -> list[int]:
-    """The empty rows that count as records.
+    """Return the numbers of the empty rows that count as records.
 
     In a file of several columns an empty row is only spacing, and to fill it would invent a record.
     """
@@ -148,6 +158,7 @@ def _rows_of_gaps(table: Table, filled: list[int], width: int, is_typed: bool) -
 
 
 def text_separator(source: TableSource, options: ReadOptions, least_cells: int) -> str | None:
+    """Return a text file's separator, or None for any other source."""
     if isinstance(source, pd.DataFrame):
         return None
     path = Path(source).expanduser()
@@ -166,7 +177,7 @@ def require_size(name: str, row_count: int, column_count: int) -> None:
 
 
 def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
-    """The columns' names, and the position in `table.opening` of the first row after them."""
+    """Return the columns' names, and the position in `table.opening` of the next row."""
     if not table.opening:
         raise InputError(f"{table.name} is empty. Give it a header and rows of values.")
     if table.has_header:
@@ -175,7 +186,7 @@ def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
     filled = [sum(map(bool, cells)) for _, cells in table.opening]
     # A title has one cell, or few beside the rows below it.
     least = max(min(2, width), max(filled) / 2)
-    first = 0 if header is False else next((n for n, own in enumerate(filled) if own >= least), 0)
+    first = 0 if header is False else next((n for n, x in enumerate(filled) if x >= least), 0)
     number, cells = table.opening[first]
     if header is None and _is_like_values(cells, table.opening[first + 1 :]):
         if first:
@@ -201,8 +212,8 @@ def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
     """
     above = [
         cell
-        for place, cell in enumerate(first)
-        if not is_gap(cell) and _are_numbers(_cells_below(rows, place))
+        for column, cell in enumerate(first)
+        if not is_gap(cell) and _are_numbers(_cells_below(rows, column))
     ]
     whole = [float(cell) for cell in above] if all(map(str.isdecimal, above)) else []
     is_long = len(whole) > 2 or min(whole, default=0) >= 1900
@@ -211,9 +222,10 @@ def _is_like_values(first: list[str], rows: Sequence[Row]) -> bool:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    found = [tidy(name) or f"column {place}" for place, name in enumerate(names, 1)]
+    """Return the names, with the column's number for those that are empty or repeated."""
+    found = [tidy(name) or f"column {number}" for number, name in enumerate(names, 1)]
     counts = Counter(found)
-    return [f"{x} (column {place})" if counts[x] > 1 else x for place, x in enumerate(found, 1)]
+    return [f"{x} (column {number})" if counts[x] > 1 else x for number, x in enumerate(found, 1)]
 
 
 class Long(NamedTuple):
@@ -239,15 +251,16 @@ class Long(NamedTuple):
 
 
 def read_long(source: TableSource, options: ReadOptions, header: bool | None) -> Long:
+    """Read rows of entity, attribute and value as a grid with a row for each entity."""
     name, given, layout, table = read_long_table(source, options, header)
     separator = text_separator(source, options, 3) if table else None
     given["row"], entities = pd.factorize(given["entity"], sort=True)
     given["column"], attributes = pd.factorize(given["attribute"])
     require_size(name, len(entities), len(attributes))
 
-    def place(row: int, column: int) -> str:
-        own = given[(given["row"] == row) & (given["column"] == column)]["number"].iloc[0]
-        return table.place(own) if table else f"{name}, {entities[row]}"
+    def locate(row: int, column: int) -> str:
+        number = given[(given["row"] == row) & (given["column"] == column)]["number"].iloc[0]
+        return table.place(number) if table else f"{name}, {entities[row]}"
 
     filled = given.sort_values("value", key=lambda values: values == "", kind="stable")
     again = filled.duplicated(["row", "column"])
@@ -256,9 +269,21 @@ def read_long(source: TableSource, options: ReadOptions, header: bool | None) ->
         logger.warning(
             "%s gives an attribute twice for one entity, in %s rows. Only the first value is "
             "modelled, and all are kept. The first such is %r as %r of %r.",
-            *(name, f"{len(twice):,}", value[:80], attribute, entity),
+            name,
+            f"{len(twice):,}",
+            value[:80],
+            attribute,
+            entity,
         )
-    cells, first = np.full((len(entities), len(attributes)), "", object), filled[~again]
+    cells = np.full((len(entities), len(attributes)), "", object)
+    first = filled[~again]
     cells[first["row"], first["column"]] = first["value"]
-    grid = Grid(name, list(attributes), cells, np.arange(len(cells)), place, separator)
+    grid = Grid(
+        name=name,
+        names=list(attributes),
+        cells=cells,
+        numbers=np.arange(len(cells)),
+        locate=locate,
+        separator=separator,
+    )
     return Long(grid, entities, given.assign(modelled=~again), layout)

@@ -43,11 +43,12 @@ class Style(NamedTuple):
         digits = f"{abs(value):.{self.places}{self.notation}}"
         if not math.isclose(float(digits), abs(value), rel_tol=1e-12):
             digits = str(abs(value))  # one of the column's few values that have more places
-        return "-" * (value < 0) + self.before + digits.replace(".", self.mark) + self.after
+        sign = "-" if value < 0 else ""
+        return sign + self.before + digits.replace(".", self.mark) + self.after
 
 
 def standard_deviation(values: np.ndarray) -> float:
-    """Like `values.std()`, which gives 0 for numbers near 1e-200 because their squares vanish."""
+    """Return `values.std()`, also for numbers near 1e-200, whose squares vanish."""
     power = np.frexp(np.abs(values).max())[1]  # scaling by a power of two is exact
     return float(np.ldexp(np.ldexp(values, -power).std(), power))
 
@@ -67,7 +68,9 @@ def parse(texts: Sequence[str], mark: str) -> tuple[np.ndarray, Style]:
     A text that is no number gives NaN. So does a number whose unit differs from the usual one.
     """
     digits = [1]
-    values, places, units = np.full(len(texts), np.nan), [0], dict[int, tuple[str, str]]()
+    places = [0]
+    values = np.full(len(texts), np.nan)
+    units: dict[int, tuple[str, str]] = {}
     for index, match in enumerate(map(_WRITTEN[mark].fullmatch, texts)):
         if match:
             whole = re.sub("[^0-9]", "", match["whole"]) if match["group"] else match["whole"]
@@ -82,7 +85,7 @@ def parse(texts: Sequence[str], mark: str) -> tuple[np.ndarray, Style]:
     counts = Counter(units.values())
     usual = max(counts, key=counts.__getitem__, default=("", ""))
     plain = ("", "".join(usual).replace(" ", ""))
-    values[[n for n, own in units.items() if "".join(own).replace(" ", "") not in plain]] = np.nan
+    values[[n for n, unit in units.items() if "".join(unit).replace(" ", "") not in plain]] = np.nan
     if finest > _MAX_PLACES or (np.abs(values) > 10.0**_MAX_PLACES).any():
         return values, Style(mark, max(digits) - 1, *usual, notation="e")
     return values, Style(mark, finest, *usual)
