@@ -224,16 +224,26 @@ def test_a_fill_at_the_edge_of_the_range_is_not_rounded_out_of_it():
     assert (style.write(0.0001), style.write(2.5)) == ("0.0001", "2.5")
 
 
-def test_the_remedy_for_a_sentinel_fills_its_cells(cli, tmp_path, caplog):
-    rows = [f"{'-999.0' if n in (3, 12) else 2 * n + 0.5},{n}.25" for n in range(18)]
+@pytest.mark.parametrize(
+    ("sentinel", "options", "is_filled"),
+    [
+        ("-999.0", [], True),
+        ("-9999", ["--type", "height=positive"], True),
+        ("9999", [], False),
+        ("-99", [], False),
+        ("9999.0", ["--missing", "9999"], True),
+        ("9999.0", ["--missing", "height=9999.0"], True),
+    ],
+)
+def test_a_sentinel_never_shapes_a_fill(cli, tmp_path, sentinel, options, is_filled):
+    heights = {3: sentinel, 12: sentinel, 8: ""}
+    rows = [f"{heights.get(n, 2 * n + 0.5)},{n}.25" for n in range(18)]
     (path := tmp_path / "in.csv").write_text("\n".join(["height,width", *rows]))
-    command = "table", "impute", path, "--out", tmp_path / "out.csv", "--overwrite"
-    assert cli(*command).exit_code == 0 and "line 5: -999.0 in the column 'height'" in caplog.text
-    caplog.clear()
-    for mark in ("-999", "height=-999.0"):
-        assert cli(*command, "--missing", mark).exit_code == 0 and not caplog.text
-        filled = pd.read_csv(tmp_path / "out.csv")["height"]
-        assert filled[[3, 12]].tolist() == pytest.approx([6.5, 24.5], abs=0.5)
+    expected = [6.5, 24.5, 16.5] if is_filled else [float(sentinel), float(sentinel), 16.5]
+    for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
+        assert cli("table", "impute", path, "--out", tmp_path / name, *options).exit_code == 0
+        filled = read(tmp_path / name)["height"]
+        assert filled[[3, 12, 8]].tolist() == pytest.approx(expected, abs=0.5)
 
 
 def test_rows_that_are_not_records_stay_as_they_are(tmp_path):

@@ -124,6 +124,13 @@ def test_places_are_kilometres_apart_and_dates_are_years():
     np.testing.assert_allclose(date.values[:3, 0], [1990.5, 2000, np.nan])
 
 
+def test_a_sentinel_in_node_data_is_a_gap():
+    nodes = pd.DataFrame({"id": [*"abcd"], "height": [1.5, -999, 1.8, 1.7]})
+    data = kbfactor.load_dataset({"train": EDGES}, nodes=nodes)
+    (height,) = values_of(NodeModel(plan_columns(data.attributes, {})), data).attributes
+    np.testing.assert_allclose(height.values[:3, 0], [1.5, np.nan, 1.8])
+
+
 def test_the_comparisons_measure_what_they_say():
     facts = kbfactor.load_dataset(
         {"train": frame("a r b", "a r c", "d r e", "f r e")}

@@ -199,9 +199,15 @@ def test_a_few_numbers_make_no_interval():
         ([0, 15_000, 32_000, 90_000, 2_000_000], [-999]),
     ],
 )
-def test_a_sentinel_far_from_the_other_values_is_named(caplog, values, codes):
-    open_source(pd.DataFrame({"a": [*values, *codes] * 2}), ColumnOptions())
-    assert re.findall(r"pass --missing (\S+),", caplog.text) == [*map(str, codes)]
+def test_a_sentinel_far_from_the_other_values_is_not_modelled(caplog, values, codes):
+    table = pd.DataFrame({"a": [*values, *codes] * 2})
+    (column,) = open_source(table, ColumnOptions()).columns
+    assert column.seen.tolist() == [*values] * 2
+    assert table["a"][column.empty].tolist() == [code for code in codes if code <= -999] * 2
+    advised = re.findall(r"pass --not-missing (\S+)\.", caplog.text)
+    assert advised == [f"a={code}" for code in codes]
+    (column,) = open_source(table, ColumnOptions(not_missing=advised)).columns
+    assert column.seen.tolist() == table["a"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,13 @@ class ColumnOptions(Request):
         metavar="TEXT",
         many=True,
     )
+    not_missing: Any = option(
+        None,
+        "A true number that looks like a mark for a gap, such as -999, or price=999 for one "
+        "column. There may be several.",
+        metavar="NUMBER",
+        many=True,
+    )
     decimal: str | None = option(
         None, "The decimal mark. By default the values decide.", choices=(".", ",")
     )

@@ -159,9 +159,12 @@ def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     cells = opened.grid.cells.copy()
     for position, column in enumerate(opened.columns):
         if column.levels is None and not column.reason:
-            rows = ~np.isnan(column.values)
-            numbers = column.values[rows].tolist()
-            if column.is_whole:
+            values = column.values.copy()
+            for sentinel, rows in column.doubtful.items():
+                values[rows] = sentinel
+            rows = ~np.isnan(values)
+            numbers = values[rows].tolist()
+            if not (values[rows] % 1).any():
                 numbers = [*map(_exact_integer, cells[rows, position], numbers)]
             cells[rows, position] = numbers
     cells[fills["row"], fills["column"]] = fills["value"]

@@ -24,6 +24,7 @@ from kbfactor.tables.auto import TypeScorer
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import is_gap
+from kbfactor.tables.reading.sentinels import find_sentinels, is_surely_a_gap
 
 MAX_COMPARED = 64  # attributes that are no text; the best filled are kept
 _MAX_TYPED = 20_000  # values of one attribute
@@ -42,7 +43,13 @@ def plan_columns(attributes: pd.DataFrame, names: Mapping[str, str]) -> list[Nod
     columns = [column for column, _ in typed.values()]
     numbers = {name: parsed for name, (column, parsed) in typed.items() if column.use == NUMBER}
     for pair in _coordinates(numbers, groups):
-        place = typed[pair[0]][0]._replace(attributes=pair, kind="coordinates", use=PLACE)
+        north, east = (typed[name][0] for name in pair)
+        place = north._replace(
+            attributes=pair,
+            kind="coordinates",
+            use=PLACE,
+            sentinels=[*north.sentinels, *east.sentinels],
+        )
         columns = [
             place if column.attributes == pair[:1] else column
             for column in columns
@@ -73,6 +80,11 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
         separator=",",
     )
     (column,) = read_columns(grid, [*filter(is_gap, {*cells})], None, {})
+    sentinels = []
+    if column.levels is None:
+        sentinels = [*filter(is_surely_a_gap, find_sentinels(column.seen))]
+    for sentinel in sentinels:
+        column.leave_out(sentinel)
     shown = {
         entity for entity, cell in zip(entities, cells, strict=True) if names.get(entity) == cell
     }
@@ -89,7 +101,8 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
         kind = max(weights, key=weights.__getitem__)
         is_level = column.levels is not None or kind in ("categorical", "binary")
         use = LEVEL if is_level else NUMBER
-    return NodeColumn([name], kind, use, len(rows), column.style.mark), column
+    planned = NodeColumn([name], kind, use, len(rows), mark=column.style.mark, sentinels=sentinels)
+    return planned, column
 
 
 def _text_use(levels: list[str], count: int, reason: str) -> tuple[str, str]:

@@ -32,6 +32,7 @@ class NodeColumn(NamedTuple):
     use: str
     filled: int  # the number of its values
     mark: str = "."  # the decimal mark
+    sentinels: Sequence[float] = ()  # numbers that mark a gap, such as -999
 
 
 class Attribute(NamedTuple):
@@ -118,6 +119,7 @@ def _attribute(column: NodeColumn, parts: list[pd.DataFrame], count: int) -> Att
         arrays.append(np.full((count, *values.shape[1:]), np.nan))
         arrays[-1][rows["entity"].to_numpy(int)] = values
     values = np.column_stack(arrays)
+    values[np.isin(values, column.sentinels)] = np.nan
     if column.use == PLACE:
         north, east = np.radians(values.T)
         axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)

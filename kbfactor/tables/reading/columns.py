@@ -9,7 +9,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,10 @@ from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.tables.reading.grid import Grid, Long, read_grid, read_long
 from kbfactor.tables.reading.numbers import Style, is_gap, parse
+from kbfactor.tables.reading.sentinels import find_sentinels, is_surely_a_gap
 from kbfactor.tables.requests import ColumnOptions
 
 logger = logging.getLogger(__name__)
-
-# Nines (also 98 and 9997, for "refused" and the like), 777, 888, and the ends of 16-bit integers.
-_USUAL_CODES = re.compile(r"-?(9+[789]|9+\.9+|7{3,}|8{3,})|-[19]|-3276[78]|32767|65535")
 
 MAX_LEVELS = 200
 _MIN_RANGE = 1e-300  # below this, scaling a column overflows
@@ -59,6 +57,7 @@ class Column:
     reason: str | None = None  # why it is skipped
     fixed_type: str | None = None
     is_closed: bool = False  # it can take no new value, as a pandas Categorical cannot
+    doubtful: dict[float, np.ndarray] = field(default_factory=dict)  # each sentinel's rows
 
     @property
     def seen(self) -> np.ndarray:
@@ -72,6 +71,19 @@ class Column:
         """Return a fill as the column would write it. A level is spelled as it was first typed."""
         is_known = kind in LEVELLED or self.is_closed
         return self.spellings[value] if is_known else self.style.write(value)
+
+    def leave_out(self, sentinel: float) -> np.ndarray:
+        """Take a sentinel out of the values, and return its rows. A sure one leaves gaps."""
+        rows = np.flatnonzero(self.values == sentinel)
+        self.values[rows] = np.nan
+        if is_surely_a_gap(sentinel):
+            self.empty[rows] = True
+        else:
+            self.doubtful[sentinel] = rows
+        if self.is_whole and self.style.notation == "f":  # only the sentinel had a fraction
+            self.style = self.style._replace(places=0)
+        self.reason = reason(self.seen, None, self.fixed_type)
+        return rows
 
     def reorder(self, order: np.ndarray) -> None:
         """Sort the levels. `order` lists their present positions, from the new first to last."""
@@ -105,12 +117,13 @@ def open_source(source: TableSource, asked: ColumnOptions) -> ParsedTable:
             "--columns is for --long. To leave a column out, pass --type NAME=skipped."
         )
     grid = pivoted.grid if pivoted else read_grid(source, options, asked.header)
-    marks = {
-        cell_text(mark)
-        for mark in (asked.missing if is_list_like(asked.missing) else [asked.missing])
-    }
     fixed = {str(name): kind for name, kind in (asked.types or {}).items()}
-    found = read_columns(grid, marks, asked.decimal, fixed)
+    found = read_columns(grid, _texts_of(asked.missing), asked.decimal, fixed)
+    for position, column in enumerate(found):
+        if column.levels is None and not column.reason and column.fixed_type not in LEVELLED:
+            _leave_out_sentinels(column, grid, position, _texts_of(asked.not_missing))
+        if column.fixed_type and not column.reason:
+            _require_fit(column, column.fixed_type)
     if isinstance(source, pd.DataFrame):
         for position, column in enumerate(found):
             dtype = source.dtypes.iloc[pivoted.layout.positions[2] if pivoted else position]
@@ -206,10 +219,6 @@ class _Texts:
             self._note(alike, "is kept apart from a level that differs only in case or a full stop")
             if self._is_numeric and kind is None:
                 self._note(words, "is no number, so the column is read as levels; see --type")
-        if column.levels is None and not column.reason and kind not in LEVELLED:
-            self._note_sentinels(column)
-        if kind and not column.reason:
-            self._require_fit(column, kind)
         return column
 
     def _numeric_count(self, mark: str) -> int:
@@ -239,50 +248,55 @@ class _Texts:
             more = f" The same holds for {len(rows) - 1:,} more." if len(rows) > 1 else ""
             logger.warning("%s: %r in the column %r %s.%s", where, text[:60], self.name, what, more)
 
-    def _note_sentinels(self, column: Column) -> None:
-        for value in likely_sentinels(column.seen):
-            rows, text = np.flatnonzero(column.values == value), column.spellings[value]
-            logger.warning(
-                "%s: %s in the column %r looks like a mark for a gap, but is modelled as a number "
-                "(in %s of its cells). If it is a gap, pass --missing %s, or --missing %s for "
-                "this column alone.",
-                *(self._grid.locate(rows[0], self._position), text, self.name, f"{len(rows):,}"),
-                *(shlex.quote(text), shlex.quote(f"{self.name}={text}")),
+
+def _texts_of(given: Any) -> set[str]:
+    """Return an option's values as text. It may have none, one, or a list of them."""
+    if given is None:
+        return set()
+    return {*map(cell_text, given if is_list_like(given) else [given])}
+
+
+def _leave_out_sentinels(
+    column: Column, grid: Grid, position: int, true_numbers: Collection[str]
+) -> None:
+    """Keep the column's sentinels from the models, apart from those that the user vouches for."""
+    texts = [text.removeprefix(f"{column.name}=") for text in true_numbers]
+    vouched = [parse([text], mark)[0][0] for text in texts for mark in ".,"]
+    for sentinel in find_sentinels(column.seen):
+        if sentinel in vouched:
+            continue
+        rows = column.leave_out(sentinel)
+        text = column.spellings[sentinel]
+        named = shlex.quote(f"{column.name}={text}")
+        if is_surely_a_gap(sentinel):
+            outcome = "is read as a gap."
+        else:
+            outcome = (
+                "looks like a mark for a gap, so it is left as it is and not modelled. If it is a "
+                f"gap, pass --missing {named}."
             )
-
-    def _require_fit(self, column: Column, kind: str) -> None:
-        seen = column.seen
-        flaws = {
-            "it holds text": column.levels is not None and kind not in LEVELLED,
-            "it has negative values": kind in ("positive", "count") and seen.min() < 0,
-            "it has fractions": kind == "count" and not column.is_whole,
-            "it has more than two values": kind == "binary" and len(np.unique(seen)) > 2,
-        }
-        for flaw in filter(flaws.__getitem__, flaws):
-            raise InputError(
-                f"The column {self.name!r} cannot be {kind}: {flaw}. Change its --type."
-            )
+        logger.warning(
+            "%s: %s in the column %r (in %s of its cells) %s If it is a true number, pass "
+            "--not-missing %s.",
+            grid.locate(rows[0], position),
+            text,
+            column.name,
+            f"{len(rows):,}",
+            outcome,
+            named,
+        )
 
 
-def likely_sentinels(values: np.ndarray) -> list[float]:
-    """Return the values that are spelled like a sentinel and lie far outside all the others.
-
-    A value is far when the step to the nearest of the others is longer than the stretch that the
-    nearest quarter of them covers. So -1 is far from ages of 20 to 80, and 99 is not far from
-    percentages of 0 to 95.
-    """
-    distinct = np.unique(values)
-    is_code = np.array([bool(_USUAL_CODES.fullmatch(f"{x:.12g}")) for x in distinct.tolist()], bool)
-    codes = distinct[is_code]
-    rest = distinct[~is_code]
-    if len(rest) < 2:
-        return []
-    quarter = max(1, len(rest) // 4)
-    low = 2 * rest[0] - rest[quarter]
-    high = 2 * rest[-1] - rest[-1 - quarter]
-    if rest[0] >= 0:  # however widely positive values spread, -999 is none of them
-        low = max(low, -1)
-    return codes[(codes < low) | (codes > high)].tolist()
+def _require_fit(column: Column, kind: str) -> None:
+    seen = column.seen
+    flaws = {
+        "it holds text": column.levels is not None and kind not in LEVELLED,
+        "it has negative values": kind in ("positive", "count") and seen.min() < 0,
+        "it has fractions": kind == "count" and not column.is_whole,
+        "it has more than two values": kind == "binary" and len(np.unique(seen)) > 2,
+    }
+    for flaw in filter(flaws.__getitem__, flaws):
+        raise InputError(f"The column {column.name!r} cannot be {kind}: {flaw}. Change its --type.")
 
 
 def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
