@@ -247,7 +247,9 @@ def test_a_sentinel_never_shapes_a_fill(cli, tmp_path, sentinel, options, is_fil
 
 
 def test_rows_that_are_not_records_stay_as_they_are(tmp_path):
-    template = "```csv\nkind,mass,wing\n,-,mm\na,2,4\nb,3,6\na,{},8\nb,7,14\nSource: us\n```\n"
+    template = (
+        "```csv\nkind,mass,wing\n,-,mm\na,2,4\nb,3,6\na,{},8\nb,7,14\nTotal,,32\nSource: us\n```\n"
+    )
     (tmp_path / "in.csv").write_text(template.format(""))
     kbfactor.impute(tmp_path / "in.csv", out=tmp_path / "out.csv", types={"mass": "count"})
     assert (tmp_path / "out.csv").read_text() == template.format(4)

@@ -178,8 +178,42 @@ def test_units_totals_and_near_spellings(tmp_path, caplog):
     rows = [f"{'Oak' if n else 'oak'},{n}.5 {'in' if n == 7 else 'mm'}" for n in range(20)]
     size = read(tmp_path, "\n".join(["tree,size", *rows, "Total,200"]))["size"]
     assert size.values[6] == 6.5 and np.isnan(size.values[7]) and size.style.write(2) == "2.0 mm"
-    for note in ("line 9: '7.5 in'", "line 22 seems to hold totals", "differs only in case"):
+    for note in ("line 9: '7.5 in'", "line 22 sums up other rows", "differs only in case"):
         assert note in caplog.text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{0}{1}Total,21,105\n",
+        "{0}{1}GRAND TOTAL:,21,\n",
+        "{0}{1}Total,,\n",
+        "{0}{1}Total,30,170\n",
+        "{0}{1},21,105\n",
+        "{0}{1}Yhteensä,21,105\n",
+        "Total,21,105\n{0}{1}",
+        "{0}North total,6,30\n{1}South total,15,75\nTotal,21,105\n",
+        "{0}Subtotal,6,30\n{1}Subtotal,15,75\n",
+        "{0}{1}Sum,21,105\nAverage,3.5,17.5\n",
+    ],
+)
+def test_totals_are_not_records(tmp_path, caplog, template):
+    rows = template.format("a,1,5\nb,2,15\na,3,10\n", "b,4,30\na,5,20\nb,6,25\n")
+    columns = read(tmp_path, f"kind,n,mass\n{rows}")
+    assert columns["n"].values.tolist() == [1, 2, 3, 4, 5, 6]
+    assert "sums up other rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "BP,9,40\nEni,4,22\nShell,12,51\nTotal,8,37\n",
+        "partial,1,5\npartial,2,6\ntotal,3,11\npartial,2,5\ntotal,7,9\ntotal,8,12\n",
+        "good,9,40\naverage,5,30\npoor,1,20\naverage,5,30\n",
+    ],
+)
+def test_a_record_may_be_named_like_a_total(tmp_path, rows):
+    assert len(read(tmp_path, f"kind,n,mass\n{rows}")["n"].values) == rows.count("\n")
 
 
 def test_a_few_numbers_make_no_interval():

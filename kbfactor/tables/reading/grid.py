@@ -20,6 +20,7 @@ from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.header import Layout
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.tables.reading.numbers import is_gap, looks_numeric
+from kbfactor.tables.reading.totals import find_totals
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Grid(NamedTuple):
 
 
 def read_grid(source: TableSource, options: ReadOptions, header: bool | None) -> Grid:
-    """Read a wide table's records as text, without its title, units and notes."""
+    """Read a wide table's records as text, without its title, units, notes and totals."""
     table = open_table(source, options, 2)
     if isinstance(source, pd.DataFrame):
         names = [str(name) for name in source.columns]
@@ -68,20 +69,19 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
         require_size(table.name, len(rows), len(names))
     if not rows:
         raise InputError(f"{table.name} has no rows of values.")
-    if len(rows) > 2 and rows[-1][0].casefold().rstrip(":") in (
-        "total",
-        "totals",
-        "grand total",
-        "sum",
-    ):
-        logger.warning(
-            "%s seems to hold totals, and is modelled as a row. Remove it.",
-            table.place(numbers[-1]),
-        )
     gaps = _rows_of_gaps(table, numbers, len(names), is_typed)
     order = np.argsort(numbers := numbers + gaps)
     cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
     numbers.sort()
+    totals = np.flatnonzero(find_totals(cells_by_row))
+    if len(totals):
+        logger.warning(
+            "%s sums up other rows, so it is not modelled or filled.%s",
+            table.place(numbers[totals[0]]),
+            f" The same holds for {len(totals) - 1:,} more." if len(totals) > 1 else "",
+        )
+        cells_by_row = np.delete(cells_by_row, totals, axis=0)
+        numbers = np.delete(numbers, totals).tolist()
 
     def locate(row: int, column: int) -> str:
         return table.place(numbers[row])
