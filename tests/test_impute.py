@@ -2,6 +2,7 @@ import doctest
 import re
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -12,6 +13,8 @@ from planted import planted_table
 import kbfactor
 from kbfactor.tables.linear import _condition
 from kbfactor.tables.reading.numbers import parse
+
+SHEET = "xl/worksheets/sheet1.xml"
 
 
 @pytest.fixture
@@ -124,6 +127,69 @@ def test_a_workbook_keeps_its_other_sheets_and_its_text(tmp_path):
     assert saved.active["A5"].value in (1, 2, 3, 4)
     assert (saved.active["B6"].value, saved.active["B6"].data_type) == ("=1+1", "s")
     assert pd.read_csv(tmp_path / "out.csv")["kind"][0] == "'=1+1"
+
+
+def parts_of(path):
+    with ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def saved_with(rows, path, change):
+    """Save a workbook of these rows, and `change` the XML of its sheet."""
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    parts = parts_of(path) | {"xl/vbaProject.bin": b"macros"}
+    parts[SHEET] = change(parts[SHEET].decode()).encode()
+    with ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("prefix", ["", "x:"])
+def test_a_workbook_keeps_its_formulas_results_and_every_other_part(tmp_path, prefix):
+    def calculated(xml):
+        xml = re.sub(
+            r"<f>2\*(\d)</f><v ?/?>(</v>)?", lambda m: f"<f>2*{m[1]}</f><v>{2 * int(m[1])}</v>", xml
+        )
+        xml = re.sub(r"<(/?)(?=\w)", rf"<\1{prefix}", xml)
+        return xml.replace("xmlns=", "xmlns:x=") if prefix else xml
+
+    rows = [[None if n == 4 else n, f"=2*{n}", None if n == 2 else "a<b"] for n in (2, 3, 4, 7, 8)]
+    rows = [["n", "double", "kind"], *rows, [9, "=2*9", "c"]]
+    source = saved_with(rows, tmp_path / "in.xlsx", calculated)
+    kbfactor.impute(
+        source, out=(out := tmp_path / "out.xlsx"), types={"n": "count", "double": "count"}
+    )
+    filled = pd.read_excel(out)
+    assert filled["double"].tolist() == [4, 6, 8, 14, 16, 18]
+    assert (filled["n"][2], filled["kind"][0]) == (4, "a<b")
+    book = openpyxl.load_workbook(out)
+    assert book.active["B2"].value == "=2*2" and book.calculation.fullCalcOnLoad
+    before = parts_of(source)
+    differing = {name for name, content in parts_of(out).items() if before.pop(name) != content}
+    assert differing <= {SHEET, "xl/workbook.xml"} and not before
+
+
+def test_a_fill_does_not_replace_a_formula(tmp_path):
+    source = saved_with([["a", "b"], [1.5, 2], ["=B3", 3], [4, 7]], tmp_path / "in.xlsx", str)
+    with pytest.raises(kbfactor.InputError, match="row 3, column 1 of the sheet is a formula"):
+        kbfactor.impute(source, out=tmp_path / "out.xlsx")
+    assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_a_long_workbook_gains_rows(tmp_path):
+    rows = [
+        [f"p{n}", name, n * scale] for n in (2, 3, 4, 7) for name, scale in (("a", 1.5), ("b", 2.5))
+    ]
+    source = saved_with(
+        [["entity", "attribute", "value"], *rows[:3], *rows[4:]], tmp_path / "in.xlsx", str
+    )
+    kbfactor.impute(source, long=True, out=tmp_path / "out.xlsx")
+    *kept, added = openpyxl.load_workbook(tmp_path / "out.xlsx", read_only=True).active.values
+    assert len(kept) == 8 and added == ("p3", "b", pytest.approx(7.5, abs=2))
 
 
 @pytest.mark.usefixtures("few_trees")

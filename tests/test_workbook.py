@@ -122,7 +122,7 @@ def test_other_sheets_keep_their_rich_text_and_their_digits(tmp_path, caplog):
     assert not caplog.text
 
 
-def test_what_a_copy_of_a_workbook_lacks_is_named(tmp_path, caplog):
+def test_a_copy_of_a_workbook_keeps_macros_shapes_and_sparklines(tmp_path):
     book = openpyxl.Workbook()
     book.create_sheet("sums")["A1"] = "=SUM(Sheet!B:B)"
 
@@ -134,5 +134,6 @@ def test_what_a_copy_of_a_workbook_lacks_is_named(tmp_path, caplog):
         parts[name] = parts[name].replace(b"</worksheet>", ending)
 
     assert filled_copy(tmp_path, book, add_parts)["sums"]["A1"].value == "=SUM(Sheet!B:B)"
-    for note in ("macros, shapes and text boxes", "Sparkline", "not their stored results"):
-        assert note in caplog.text
+    with ZipFile(tmp_path / "out.xlsx") as copy:
+        assert {"xl/vbaProject.bin", "xl/drawings/drawing1.xml"} <= {*copy.namelist()}
+        assert b"{05C60535" in copy.read("xl/worksheets/sheet2.xml")

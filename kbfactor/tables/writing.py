@@ -247,20 +247,16 @@ def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.Da
 
 
 def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> bytes:
-    with open_bytes(source) as file:
-        book = workbook.open_for_editing(file.read(), str(source))
-    sheet = book[chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]]
+    """Return the source's bytes, with each fill in its cell of the sheet that was read."""
+    from kbfactor.tables.sheet_editing import edited_workbook  # openpyxl is slow to import
+
+    def choose_sheet(book: Any) -> str:
+        return chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]
+
     edits, added = _edits(opened, fills)
+    by_row: dict[int, dict[int, Any]] = {}
     for number, position, value in edits[["number", "position", "value"]].itertuples(index=False):
-        if (cell := sheet.cell(number, position + 1)).data_type == "f":
-            raise InputError(
-                f"{source}: the formula in {cell.coordinate} has no value, and would be lost. Open "
-                "and save the workbook, or write a .csv."
-            )
-        workbook.put(cell, value)
-    workbook.require_sheet_size(sheet.max_row + len(added), sheet.max_column)
-    for number, row in enumerate(_added_rows(opened, added, "value"), sheet.max_row + 1):
-        for position, value in enumerate(row, 1):
-            workbook.put(sheet.cell(number, position), value)
-    book.save(content := BytesIO())
-    return content.getvalue()
+        by_row.setdefault(number, {})[position + 1] = value
+    with open_bytes(source) as file:
+        content = file.read()
+    return edited_workbook(content, choose_sheet, by_row, _added_rows(opened, added, "value"))
