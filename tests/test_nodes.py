@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import sys
+from dataclasses import replace
 
 import networkx
 import numpy as np
@@ -18,7 +19,7 @@ from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.columns import plan_columns
 from kbfactor.reranker.nodes.comparisons import ANSWERS, ASKERS, ENDS, Comparison
 from kbfactor.reranker.nodes.index import Tower, values_of
-from kbfactor.reranker.nodes.model import BuiltinEncoder, NodeModel
+from kbfactor.reranker.nodes.model import BuiltinEncoder, NodeModel, TextVectors
 from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
 from kbfactor.reranker.nodes.overlap import Overlap
 from kbfactor.reranker.nodes.values import NUMBER, Attribute
@@ -33,6 +34,11 @@ EDGES = frame("a likes b", "b likes c")
 @pytest.fixture(scope="module")
 def run():
     return kbfactor.load(TOWN_RUN)
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    return OnnxEncoder("minilm")
 
 
 def attributes_of(data, **options):
@@ -287,22 +293,19 @@ def test_a_model_that_cannot_be_loaded_stops_before_training(cli, tmp_path, monk
 
 
 @pytest.mark.slow
-def test_minilm_knows_meanings_and_its_vectors_are_cached(tmp_path, monkeypatch, brief_network_fit):
-    encoder, texts = (
-        OnnxEncoder("minilm"),
-        ["a puppy", "a young dog", "the stock market", "x " * 900],
-    )
-    vectors = encoder.encode(texts)
+def test_minilm_knows_meanings_and_its_vectors_are_cached(
+    minilm, tmp_path, monkeypatch, brief_network_fit
+):
+    texts = ["a puppy", "a young dog", "the stock market", "x " * 900]
+    vectors = minilm.encode(texts)
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     assert units[0] @ units[1] > 0.6 > 0.3 > units[0] @ units[2]
     with monkeypatch.context() as patch:
-        patch.setattr(encoder, "_vectors", None)
-        np.testing.assert_equal(encoder.encode(texts[::-1]), vectors[::-1])
+        patch.setattr(minilm, "_vector", None)
+        np.testing.assert_equal(minilm.encode(texts[::-1]), vectors[::-1])
 
-    (folder := tmp_path / "model").mkdir()
-    for file, name in zip(encoder._files(), ("model.onnx", "tokenizer.json"), strict=True):
-        shutil.copy(file, folder / name)
-    options = {"nodes": NODES, "text_model": str(folder), "rehearsals": 0, "out": tmp_path / "run"}
+    folder = model_folder(tmp_path / "model", minilm, {})
+    options = {"nodes": NODES, "text_model": folder, "rehearsals": 0, "out": tmp_path / "run"}
     kbfactor.train(SPLITS, **options, **SMALL)
     new = {
         "head": "new",
@@ -314,6 +317,78 @@ def test_minilm_knows_meanings_and_its_vectors_are_cached(tmp_path, monkeypatch,
     assert kbfactor.load(tmp_path / "run").evaluate().queries == 120
     with pytest.raises(kbfactor.InputError, match="Cannot load the text model"):
         kbfactor.load(tmp_path / "run").predict(**new)
+
+
+def test_a_texts_vector_does_not_depend_on_the_other_texts(minilm, tmp_path, monkeypatch):
+    alone = minilm.encode(["a puppy"])
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "another cache")
+    np.testing.assert_equal(minilm.encode(["a puppy", "the stock market fell"])[:1], alone)
+
+
+def model_folder(folder, minilm, files):
+    """MiniLM's weights and tokenizer in a folder, with these JSON files."""
+    (folder / "1_Pooling").mkdir(parents=True)
+    for file, name in zip(minilm._files(), ("model.onnx", "tokenizer.json"), strict=True):
+        shutil.copy(file, folder / name)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return str(folder)
+
+
+POOLING = "1_Pooling/config.json"
+PROMPT = {
+    "config_sentence_transformers.json": {"prompts": {"q": "query: "}, "default_prompt_name": "q"}
+}
+# By BERT's vocabulary: [CLS] a puppy [SEP], and the same with "query:".
+PLAIN = [101, 1037, 17022, 102]
+PREFIXED = [101, 23032, 1024, 1037, 17022, 102]
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "ids", "pool"),
+    [
+        ("m", {POOLING: {"pooling_mode_cls_token": True}}, PLAIN, lambda x: x[0]),
+        (
+            "m",
+            {POOLING: {"pooling_mode": ["max", "lasttoken"]}},
+            PLAIN,
+            lambda x: [*x.max(0), *x[-1]],
+        ),
+        ("e5-small-v2", {POOLING: {"pooling_mode": "mean"}}, PREFIXED, lambda x: x.mean(0)),
+        (
+            "m",
+            {POOLING: {"pooling_mode": "mean", "include_prompt": False}} | PROMPT,
+            PREFIXED,
+            lambda x: x[3:].mean(0),
+        ),
+    ],
+)
+def test_a_model_is_pooled_and_prompted_as_it_asks(minilm, tmp_path, name, files, ids, pool):
+    ids = np.int64([ids])
+    inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+    expected = pool(minilm._session.run(None, inputs)[0][0])
+    minilm.encode(["a puppy"])  # the same weights under another recipe, now in the cache
+    encoder = OnnxEncoder(model_folder(tmp_path / name, minilm, files))
+    np.testing.assert_allclose(encoder.encode(["a puppy"])[0], expected, rtol=2e-3, atol=1e-4)
+
+
+def test_a_model_whose_last_layer_is_not_in_its_onnx_file_is_refused(minilm, tmp_path):
+    files = {"modules.json": [{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]}
+    with pytest.raises(kbfactor.InputError, match="lacks its Dense module"):
+        OnnxEncoder(model_folder(tmp_path, minilm, files))
+
+
+def test_a_run_encodes_new_text_as_it_trained(minilm, tmp_path):
+    texts = ["a puppy", "the stock market"]
+    folder = model_folder(tmp_path / "e5-small", minilm, {POOLING: {"pooling_mode": "cls"}})
+    trained = TextVectors.fitted(texts, OnnxEncoder(folder), False)
+    stored = json.loads(json.dumps(trained.encoder))
+    without_recipe = {key: stored[key] for key in ("name", "revision", "digest")}
+    (tmp_path / "e5-small" / POOLING).write_text('{"pooling_mode": "max"}')
+    by_mean = TextVectors.fitted(texts, minilm, False)
+    for vectors, encoder in ((trained, stored), (by_mean, without_recipe)):
+        unseen = replace(vectors, encoder=encoder, hashes=vectors.hashes + 1)
+        np.testing.assert_equal(unseen.of(texts), vectors.of(texts))
 
 
 def test_a_long_table_without_values_is_refused(tmp_path):

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
+from kbfactor.reranker.nodes.pooling import Recipe
 from kbfactor.reranker.nodes.values import NodeColumn
 from kbfactor.reranker.nodes.words import rarities, term_counts, weighted, words_of
 
@@ -57,10 +58,11 @@ class BuiltinEncoder(NamedTuple):
 class TextVectors:
     """The vector of each text that training saw, and the encoder for any other.
 
-    `encoder` is the built-in one, or else the `name`, `revision` and `digest` of an ONNX model.
+    `encoder` is the built-in one, or else the `name`, `revision`, `digest` and `recipe` of an ONNX
+    model. With no `recipe`, the run trained with the mean of the tokens, and no prefix.
     """
 
-    encoder: BuiltinEncoder | Mapping[str, str]
+    encoder: BuiltinEncoder | Mapping[str, Any]
     centre: np.ndarray
     hashes: np.ndarray
     vectors: np.ndarray  # centred, and of length 1
@@ -69,9 +71,14 @@ class TextVectors:
     def fitted(cls, texts: Sequence[str], onnx: "OnnxEncoder | None", progress: bool) -> Self:
         """Encode the training texts with the `onnx` model, or else with a built-in encoder."""
         texts = sorted({*texts} - {""})
-        encoder: BuiltinEncoder | Mapping[str, str]
+        encoder: BuiltinEncoder | Mapping[str, Any]
         if onnx:
-            encoder = {"name": onnx.name, "revision": onnx.revision or "", "digest": onnx.digest}
+            encoder = {
+                "name": onnx.name,
+                "revision": onnx.revision or "",
+                "digest": onnx.digest,
+                "recipe": onnx.recipe._asdict(),
+            }
             raw = onnx.encode(texts, progress)
         else:
             encoder = BuiltinEncoder.fitted(texts)
@@ -92,7 +99,8 @@ class TextVectors:
             return self.encoder
         from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
 
-        found = OnnxEncoder(self.encoder["name"], self.encoder["revision"] or None)
+        recipe = Recipe(**self.encoder.get("recipe", {}))
+        found = OnnxEncoder(self.encoder["name"], self.encoder["revision"] or None, recipe)
         if found.digest != self.encoder["digest"]:
             raise InputError(
                 f"The text model {found.name} has changed since this run trained. Restore it, or "

@@ -1,8 +1,12 @@
-"""A pretrained sentence encoder in ONNX format. Only its weights and its tokenizer are read."""
+"""A pretrained sentence encoder in ONNX format. Only weights and JSON files are read."""
 
+import json
+import logging
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any
@@ -10,9 +14,12 @@ from typing import Any
 import numpy as np
 import pooch
 
-from kbfactor.core.compiled import THREADS
+from kbfactor.core.compiled import in_parallel
 from kbfactor.core.errors import InputError
 from kbfactor.core.progress import progress_bar
+from kbfactor.reranker.nodes.pooling import POOLED_OUTPUT, Recipe, stated_poolings, stated_prefix
+
+logger = logging.getLogger(__name__)
 
 MAX_TOKENS = 128
 _PINNED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")}
@@ -23,16 +30,20 @@ _MODEL_FILES = (
     "model.onnx",
 )
 _TOKENIZER_FILE = "tokenizer.json"
-_BATCH = 32  # texts
+_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+_SAVED_EVERY = 128  # texts
 
 
 class OnnxEncoder:
     """`name` is `minilm`, a folder, or a repository of Hugging Face, which `revision` may pin.
 
-    `digest` tells the model's files from any other's.
+    `digest` tells the model's files from any other's. A run passes the `recipe` that it trained
+    with. Otherwise the model's files state it.
     """
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, revision: str | None = None, recipe: Recipe | None = None
+    ) -> None:
         try:
             import huggingface_hub  # noqa: F401
             import onnxruntime
@@ -42,19 +53,23 @@ class OnnxEncoder:
                 f"--text-model {name} needs the extra `text`. Install it with pip install "
                 '".[text]" in kbfactor\'s folder, or use --text-model builtin.'
             ) from None
-        self.name, self.revision = name, revision
+        self.name = name
+        self.revision = revision
         try:
             model, tokenizer = self._files()
             options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads, options.log_severity_level = THREADS, 4
+            options.intra_op_num_threads = 1  # the threads take a text each
+            options.log_severity_level = 4
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-            recipe = tokenizers.Tokenizer.from_file(str(tokenizer))
-            recipe.truncation = tokenizers.Truncation(MAX_TOKENS)
-            recipe.padding = tokenizers.Padding(
-                pad_id=recipe.padding.pad_id if recipe.padding else 0
-            )
-            self._tokenizer = recipe.compile()
-            self._vectors(["a test"])
+            builder = tokenizers.Tokenizer.from_file(str(tokenizer))
+            builder.truncation = tokenizers.Truncation(MAX_TOKENS)
+            builder.padding = None
+            self._tokenizer = builder.compile()
+            self.recipe = recipe or self._stated_recipe()
+            # The last token of the prefix alone is the one that ends every text.
+            (prefix,) = self._tokenizer.encode_batch([self.recipe.prefix])
+            self._prefix_length = len(prefix.ids) - 1 if self.recipe.prefix else 0
+            self._vector("a test")
         except Exception as error:  # the hub, ONNX and the tokenizer each fail in their own ways
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
             raise InputError(
@@ -67,25 +82,28 @@ class OnnxEncoder:
                 self.digest = file_digest(file, lambda: digest).hexdigest()
 
     def encode(self, texts: Sequence[str], progress: bool = False) -> np.ndarray:
-        """The vectors of texts that this model has met before come from the user's cache."""
+        """Return the texts' vectors (texts, width). Those met before come from the user's cache."""
         keys = [blake2b(text.encode(errors="replace"), digest_size=16).digest() for text in texts]
+
+        def compute(row: int) -> None:
+            found[row] = self._vector(texts[row]).astype(np.float16).tobytes()
+
         with closing(self._cache()) as cache:
             asked = "select vector from vectors where key = ?"
             found = [(cache.execute(asked, [key]).fetchone() or [None])[0] for key in keys]
-            # Texts of one length need no padding.
-            new = sorted((n for n, own in enumerate(found) if not own), key=lambda n: len(texts[n]))
+            new = [row for row, vector in enumerate(found) if not vector]
             with progress_bar("Encoding text", len(new), progress and bool(new)) as advance:
-                for start in range(0, len(new), _BATCH):
-                    own = new[start : start + _BATCH]
-                    for n, vector in zip(own, self._vectors([texts[n] for n in own]), strict=True):
-                        found[n] = vector.astype(np.float16).tobytes()
-                    rows = [(keys[n], found[n]) for n in own]
-                    cache.executemany("insert or ignore into vectors values (?, ?)", rows)
+                for start in range(0, len(new), _SAVED_EVERY):
+                    rows = new[start : start + _SAVED_EVERY]
+                    in_parallel(compute, rows)
+                    entries = [(keys[row], found[row]) for row in rows]
+                    cache.executemany("insert or ignore into vectors values (?, ?)", entries)
                     cache.commit()
-                    advance(len(own))
+                    advance(len(rows))
         return np.frombuffer(b"".join(found), np.float16).reshape(len(texts), -1).astype(np.float32)
 
     def _files(self) -> tuple[Path, Path]:
+        """Return the ONNX file and the tokenizer's, downloading them if need be."""
         from huggingface_hub import errors, hf_hub_download
 
         if self.name not in _PINNED and (folder := Path(self.name).expanduser()).is_dir():
@@ -95,7 +113,7 @@ class OnnxEncoder:
                     return folder / name, folder / _TOKENIZER_FILE
         else:
             repository, revision = _PINNED.get(self.name, (self.name, self.revision))
-            if repository.count("/") != 1 or repository.startswith((".", "/", "~")):
+            if not _REPOSITORY.fullmatch(repository):
                 raise FileNotFoundError("there is no such folder")
             tokenizer = Path(hf_hub_download(repository, _TOKENIZER_FILE, revision=revision))
             self.revision = revision = tokenizer.parent.name
@@ -106,23 +124,64 @@ class OnnxEncoder:
                     continue
         raise FileNotFoundError("it has no ONNX file")
 
-    def _vectors(self, texts: list[str]) -> np.ndarray:
-        """The mean of each text's tokens' vectors."""
-        tokens = self._tokenizer.encode_batch(texts)
-        mask = np.array([own.attention_mask for own in tokens], np.int64)
-        given: dict[str, Any] = {"attention_mask": mask, "token_type_ids": 0 * mask}
-        given["input_ids"] = np.array([own.ids for own in tokens], np.int64)
-        inputs = {own.name: given[own.name] for own in self._session.get_inputs()}
-        vectors = self._session.run(None, inputs)[0]
-        if vectors.ndim == 2:  # the model has pooled them itself
-            return vectors
-        return (mask[:, None].astype(np.float32) @ vectors)[:, 0] / mask.sum(axis=1)[:, None]
+    def _stated_recipe(self) -> Recipe:
+        """Return the pooling and the prefix that the model's files ask for."""
+        if self.name in _PINNED:
+            return Recipe()
+        read = partial(_read_json, self.name, self.revision)
+        origin = (read("config.json") or {}).get("_name_or_path", "")
+        if self.revision and _REPOSITORY.fullmatch(origin) and not read("modules.json"):
+            # A repository of ONNX exports often leaves these files with the model it came from.
+            read = partial(_read_json, origin, "main")
+        prefix = stated_prefix(read, [Path(self.name).name, origin])
+        outputs = self._session.get_outputs()
+        if any(output.name == POOLED_OUTPUT for output in outputs):
+            return Recipe([], prefix)
+        if len(outputs[0].shape) == 2:  # it pools by itself
+            return Recipe(prefix=prefix)
+        if (stated := stated_poolings(read)) is None:
+            logger.warning(
+                "The text model %s has no 1_Pooling/config.json, so a text's vector is the mean "
+                "of its tokens' vectors.",
+                self.name,
+            )
+        return (stated or Recipe())._replace(prefix=prefix)
+
+    def _vector(self, text: str) -> np.ndarray:
+        """Return one text's vector (width,).
+
+        Texts are never batched. A quantised model scales its numbers by the largest in its input,
+        so each text of a batch would change the vectors of the others.
+        """
+        (tokens,) = self._tokenizer.encode_batch([self.recipe.prefix + text])
+        ids = np.array([tokens.ids], np.int64)
+        given = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.arange(ids.size, dtype=np.int64)[None],
+        }
+        inputs = {wanted.name: given[wanted.name] for wanted in self._session.get_inputs()}
+        output = self._session.run(None if self.recipe.poolings else [POOLED_OUTPUT], inputs)[0][0]
+        return output if output.ndim == 1 else self.recipe.pooled(output, self._prefix_length)
 
     def _cache(self) -> sqlite3.Connection:
         folder = pooch.os_cache("kbfactor") / "text"
         folder.mkdir(parents=True, exist_ok=True)
-        cache = sqlite3.connect(folder / f"{self.digest}.sqlite", timeout=60)
+        recipe = blake2b(json.dumps(self.recipe).encode(), digest_size=8).hexdigest()
+        cache = sqlite3.connect(folder / f"{self.digest}-{recipe}.sqlite", timeout=60)
         cache.execute("pragma journal_mode = wal")
         cache.execute("pragma synchronous = normal")
         cache.execute("create table if not exists vectors (key blob primary key, vector blob)")
         return cache
+
+
+def _read_json(model: str, revision: str | None, name: str) -> Any:
+    """Return a JSON file of a model, or None if it has none. Only a folder has no `revision`."""
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        path = hf_hub_download(model, name, revision=revision) if revision else Path(model, name)
+        return json.loads(Path(path).read_bytes())
+    except (FileNotFoundError, errors.EntryNotFoundError, errors.RepositoryNotFoundError):
+        return None
