@@ -137,6 +137,35 @@ def test_a_sentinel_in_node_data_is_a_gap():
     np.testing.assert_allclose(height.values[:3, 0], [1.5, np.nan, 1.8])
 
 
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "49.15 17.35 1.75 49150",
+        "49,15 17,35 1,75 49150",
+        "49.150 17.350 1.750 49150",
+        "49,150 17,350 1,750 49150,0",
+    ],
+)
+def test_a_later_node_may_have_either_decimal_mark(mark, typed):
+    rows = ["a 48.86 2.35 1.62 900", "b 51.51 -0.13 1.85 70000", "c 52.52 13.4 1.7 2500"]
+
+    def data_with(last):
+        cells = [row.replace(".", mark).split() for row in rows] + [f"new {last}".split()]
+        nodes = pd.DataFrame(
+            cells[: 4 if last else 3], columns=["id", "lat", "lon", "height", "people"]
+        )
+        return kbfactor.load_dataset({"train": frame("a r b", "c r new")}, nodes=nodes)
+
+    model = NodeModel(plan_columns(data_with("").attributes, {}))
+    data = data_with(typed)
+    place, height, people = (
+        x.values[data.entities.get_loc("new")] for x in values_of(model, data).attributes
+    )
+    north, east = np.degrees([np.arcsin(place[2] / 6371), np.arctan2(place[1], place[0])])
+    assert [north, east, *height, *people] == pytest.approx([49.15, 17.35, 1.75, 49150])
+
+
 def test_the_comparisons_measure_what_they_say():
     facts = kbfactor.load_dataset(
         {"train": frame("a r b", "a r c", "d r e", "f r e")}

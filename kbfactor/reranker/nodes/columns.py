@@ -23,7 +23,7 @@ from kbfactor.reranker.nodes.values import (
 from kbfactor.tables.auto import TypeScorer
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
-from kbfactor.tables.reading.numbers import is_gap
+from kbfactor.tables.reading.numbers import is_gap, parse
 from kbfactor.tables.reading.sentinels import find_sentinels, is_surely_a_gap
 
 MAX_COMPARED = 64  # attributes that are no text; the best filled are kept
@@ -102,6 +102,14 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
         is_level = column.levels is not None or kind in ("categorical", "binary")
         use = LEVEL if is_level else NUMBER
     planned = NodeColumn([name], kind, use, len(rows), mark=column.style.mark, sentinels=sentinels)
+    if use == NUMBER and not column.is_whole:
+        # Over all values, of which only a sample was typed.
+        numbers = (
+            parse(rows["value"].unique(), planned.mark)[0]
+            if len(cells) < len(rows)
+            else column.seen
+        )
+        planned = planned._replace(largest=float(np.nanmax(np.abs(numbers))))
     return planned, column
 
 

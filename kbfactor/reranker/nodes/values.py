@@ -20,6 +20,9 @@ LEVEL = "level"
 PLACE = "place"
 UNUSED = "not used"
 EARTH_RADIUS = 6371  # km
+_MAX_DEGREES = 180
+_FAR = 10  # times the largest number of a column
+_OTHER_MARK = str.maketrans(".,", ",.")
 _DATE = re.compile(r"\^?\+?(-?\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?(?!\d)")
 _POINT = re.compile(r"point ?\(([-+]?\d+\.?\d*) ([-+]?\d+\.?\d*)\)", re.IGNORECASE)  # WKT's
 
@@ -33,6 +36,7 @@ class NodeColumn(NamedTuple):
     filled: int  # the number of its values
     mark: str = "."  # the decimal mark
     sentinels: Sequence[float] = ()  # numbers that mark a gap, such as -999
+    largest: float | None = None  # the largest size in training, if the column had fractions
 
 
 class Attribute(NamedTuple):
@@ -102,6 +106,22 @@ def points(texts: Sequence[str]) -> np.ndarray:
     return np.array(found, float).reshape(-1, 2)
 
 
+def _numbers(texts: Sequence[str], column: NodeColumn) -> np.ndarray:
+    """Return the texts as numbers or NaN, though a later file may have the other decimal mark.
+
+    Training's mark counts, unless it gives no number or one far too large for a column of
+    fractions. So 49,150 is 49.15 as a latitude, and 49150 among populations.
+    """
+    values = parse(texts, column.mark)[0]
+    limit = _MAX_DEGREES if column.use == PLACE else _FAR * (column.largest or np.inf)
+    is_doubtful = ~(np.abs(values) <= limit)
+    if not is_doubtful.any():
+        return values
+    pairs = zip(texts, is_doubtful, strict=True)
+    others = parse([x.translate(_OTHER_MARK) if swap else x for x, swap in pairs], column.mark)[0]
+    return np.where(is_doubtful & (np.isnan(values) | (np.abs(others) <= limit)), others, values)
+
+
 def _attribute(column: NodeColumn, parts: list[pd.DataFrame], count: int) -> Attribute:
     arrays = []
     levels = []
@@ -115,7 +135,7 @@ def _attribute(column: NodeColumn, parts: list[pd.DataFrame], count: int) -> Att
         elif column.use == PLACE and len(parts) == 1:
             values = points(texts)
         else:
-            values = years(texts) if column.use == DATE else parse(texts, column.mark)[0]
+            values = years(texts) if column.use == DATE else _numbers(texts, column)
         arrays.append(np.full((count, *values.shape[1:]), np.nan))
         arrays[-1][rows["entity"].to_numpy(int)] = values
     values = np.column_stack(arrays)
