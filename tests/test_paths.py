@@ -42,7 +42,7 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
 
     met = defaultdict(set)
 
-    def minimise(weights, of_a_batch, *_):
+    def minimise(weights, of_a_batch, **_):
         for _ in range(20):
             of_a_batch()
 
@@ -187,7 +187,7 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
         return np.tile(-lists.features[:, 0], (4, 1))
 
     monkeypatch.setattr("kbfactor.reranker.reranker.score_candidates", backwards)
-    monkeypatch.setattr("kbfactor.training.reranker.network.minimise", lambda *_: None)
+    monkeypatch.setattr("kbfactor.training.reranker.network.minimise", lambda *_, **__: None)
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text

@@ -13,7 +13,7 @@ from kbfactor.reranker.graph.evidence import find_evidence
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.walk import walk_from
 from kbfactor.reranker.shortlists import Shortlists
-from kbfactor.training.reranker.examples import RIVALS, examples_of
+from kbfactor.training.reranker.examples import NEGATIVES, examples_of
 from kbfactor.training.reranker.rehearsal import hide
 
 
@@ -119,7 +119,7 @@ def test_sampled_rivals_stand_for_the_whole_list():
     )
     block = Block(None, np.arange(copies).repeat(2), np.tile([3, 999], copies))
     examples = examples_of(block, lists, np.zeros(copies, int), np.random.default_rng(0))
-    assert examples.features.shape == (copies, 1 + RIVALS, 1)  # 999 missed its list
+    assert examples.features.shape == (copies, 1 + NEGATIVES, 1)  # 999 missed its list
     assert (examples.features[:, 0] == 3).all()
     totals = np.sum(np.exp(examples.log_weights) / (1 + examples.features[..., 0]), axis=1)
     assert totals.mean() == pytest.approx(np.sum(1 / np.arange(1, size + 1)), rel=0.01)

@@ -22,7 +22,7 @@ class Budget:
         self._started -= seconds
 
     def until(self, share: float) -> Callable[..., bool]:
-        """A function that tells whether this share is spent, or will be in so many seconds."""
+        """Return a test of whether this share is spent, or will be in so many seconds."""
 
         def out_of_time(seconds: float = 0.0) -> bool:
             late = self.spent + seconds > share * self._seconds
@@ -33,4 +33,5 @@ class Budget:
 
 
 def never(seconds: float = 0.0) -> bool:
+    """Return False. It stands for the clock of a job that has no time limit."""
     return False

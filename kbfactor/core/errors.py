@@ -21,12 +21,12 @@ class UnknownName(InputError):
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> UnknownName:
-    """An error that offers the nearest known names, or all of them when they are few."""
+    """Return an error that offers the nearest known names, or all of them when they are few."""
     wanted = str(name).casefold()
     by_folded = {label.casefold(): label for label in known}
     nearest = get_close_matches(wanted, by_folded, n=3)
     nearest += sorted((label for label in by_folded if wanted in label), key=len)[:3]
-    nearest = [by_folded[own] for own in dict.fromkeys(nearest)]
+    nearest = [by_folded[folded] for folded in dict.fromkeys(nearest)]
     message = f"Unknown {kind} {name!r}."
     if nearest:
         message += f" Nearest: {', '.join(map(repr, nearest))}."
@@ -40,12 +40,13 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> UnknownName:
 
 
 def require_known(kind: str, name: str, known: Collection[str]) -> None:
+    """Raise `UnknownName` unless `name` is among the `known` names of this kind."""
     if name not in known:
         raise unknown_name(kind, name, known)
 
 
 def require_keywords(function: str, given: Iterable[str], known: Collection[str]) -> None:
-    """Python's own error for a wrong keyword, naming the public function and not an inner one."""
+    """Raise a TypeError for a wrong keyword, naming the public function and not an inner one."""
     for name in given:
         if name not in known:
             raise TypeError(

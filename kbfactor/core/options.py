@@ -126,8 +126,8 @@ def takes(
     """
 
     def decorate(function: Callable[[First, Built], Result]) -> Any:
-        own_signature = inspect.signature(function)
-        first = next(iter(own_signature.parameters.values()))
+        original = inspect.signature(function)
+        first = next(iter(original.parameters.values()))
 
         @wraps(function)
         def call(*arguments: Any, **keywords: Any) -> Result:
@@ -139,7 +139,7 @@ def takes(
             return function(arguments[0], built)
 
         parameters = [first, *inspect.signature(request).parameters.values()]
-        call.__signature__ = own_signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        call.__original_ = original.replace(parameters=parameters)  # type: ignore[attr-defined]
         call.__doc__ = _with_arguments(inspect.getdoc(function) or "", request)
         return call
 

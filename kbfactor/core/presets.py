@@ -130,6 +130,7 @@ def resolve_settings(**given: Any) -> Settings:
 
 
 def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the named preset's defaults. Those of ijcai depend on the model."""
     if given["preset"] != "ijcai":
         return PRESETS[given["preset"]]
     parts = Settings(model=given.get("model", Settings.model)).scorers
@@ -169,6 +170,8 @@ def _as_typed(name: str, value: Any) -> str:
 
 
 def _require_options_apply(settings: Settings) -> None:
+    """Raise an error for the first setting that the preset or the model cannot honour."""
+
     def refuse(name: str, cause: str) -> None:
         raise InputError(f"{_as_typed(name, getattr(settings, name))} {cause}")
 
@@ -196,6 +199,7 @@ def _require_options_apply(settings: Settings) -> None:
 
 
 def _require_joint_fits(settings: Settings) -> None:
+    """Raise an error if the options of a sum of models do not suit the model."""
     parts = split_sum(settings.model)
     if len(set(parts)) < len(parts):
         raise InputError(f"The model {settings.model} has a part twice. Name each once.")

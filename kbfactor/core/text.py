@@ -13,29 +13,34 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def tidy(label: str) -> str:
-    """One spelling for what looks the same: composed accents, and spaces that may break."""
+    """Return one spelling for what looks the same: composed accents, and spaces that may break."""
     if label.isascii():
         return label
     return unicodedata.normalize("NFC", label).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def printable(text: str) -> str:
-    """Control characters spelled out, so that a label cannot drive the terminal."""
+    """Return the text with control characters spelled out, so it cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def drives_terminal(text: str) -> bool:
+    """Return whether the text has a control character other than a tab or a line break."""
     return any(mark not in "\t\n" for mark in _CONTROL.findall(text))
 
 
 def log_progress(progress: bool, line: str) -> None:
+    """Log a line of progress, and print it on standard error if `progress` is true."""
     PROGRESS.debug("%s", line)
     if progress:
         print(printable(line), file=sys.stderr, flush=True)
 
 
 def cell_text(cell: Any) -> str:
-    """A whole number stays one, though a spreadsheet or a gap in its column made it a float."""
+    """Return a table's cell as text.
+
+    A whole number stays one, though a spreadsheet or a gap in its column made it a float.
+    """
     if isinstance(cell, str):
         return cell.strip()
     if cell is None or (isinstance(cell, float) and cell != cell):

@@ -29,11 +29,11 @@ class Workers:
     nodes: Sequence[Node] = ()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """`work` of each item, in order. It may hold large arrays, which it must not change."""
+        """Yield `work` of each item, in order. It must not change the arrays that it holds."""
         return map(work, items)
 
     def put(self, value: Any) -> Any:
-        """A handle to the value."""
+        """Return a handle to the value."""
         return value
 
     def submit(self, work: Callable[..., Any], handles: Sequence[Any], **needs: int) -> list[Any]:
@@ -41,6 +41,7 @@ class Workers:
         return list(work(*handles))
 
     def get(self, handle: Any) -> Any:
+        """Return the value of a handle."""
         return handle
 
 
@@ -53,12 +54,13 @@ def current_workers() -> Workers:
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on the current workers."""
+    """Yield `work` of each item, in order, computed on the current workers."""
     return current_workers().map(work, items)
 
 
 @contextmanager
 def using(workers: Workers) -> Iterator[None]:
+    """Make these the current workers within the block."""
     token = _current.set(workers)
     try:
         yield

@@ -31,7 +31,10 @@ class TopCandidates(NamedTuple):
 
     @classmethod
     def of(cls, queries: Queries, scores: np.ndarray, known: dict[str, Groups]) -> Self:
-        """`scores` covers the entities of training alone, so that no other split has a say."""
+        """Return the leaders by scores (queries, entities).
+
+        The scores cover the entities of training alone, so that no other split has a say.
+        """
         rows, answers = known[queries.side].entries(queries.keys)
         new = np.pad(scores, [(0, 0), (0, max(0, _LEADERS - scores.shape[1]))], "edge")
         new[rows, answers] = new[:, scores.shape[1] :] = _NOBODY
@@ -43,7 +46,7 @@ class TopCandidates(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """The defaults make the probability equal to the share."""
+    """A logistic curve on a share. The defaults make the probability equal to the share."""
 
     sharpness: float = 1.0
     of_share: float = 1.0
@@ -55,7 +58,7 @@ class Calibration(NamedTuple):
     def probabilities(
         self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray
     ) -> np.ndarray:
-        """Of candidates with these scores, each in the query that `rows` gives."""
+        """Return the probabilities (n,) of candidates with these scores, in the queries `rows`."""
         return np.exp(-np.logaddexp(0, -self._logits(leaders, rows, scores)))
 
     def _logits(self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -69,27 +72,28 @@ class Calibration(NamedTuple):
         return self.of_share * log_shares - self.of_rest * rests + shifts[rows]
 
 
-def given_not_in_valid(chances: np.ndarray, expected_answers: np.ndarray) -> np.ndarray:
-    """The chance to be in a second sample like validation, for a candidate not in the first.
+def given_not_in_valid(probabilities: np.ndarray, expected_answers: np.ndarray) -> np.ndarray:
+    """Return the chance to be in a second sample like validation, given not in the first.
 
     The first holds a candidate with the same chance, if it asks the query at all: that is the
     Poisson chance of any answer. Those candidates are known, and no longer count as misses.
     """
-    in_first = chances * -np.expm1(-expected_answers)
-    misses = np.maximum(1 - chances - in_first, (1 - chances) / _MAX_GAIN)
-    return chances / (chances + misses)
+    in_first = probabilities * -np.expm1(-expected_answers)
+    misses = np.maximum(1 - probabilities - in_first, (1 - probabilities) / _MAX_GAIN)
+    return probabilities / (probabilities + misses)
 
 
 def calibrate(seen: Sequence[tuple[Block, TopCandidates]]) -> Calibration:
-    """By maximum likelihood, with a weak pull to the defaults for when there are few queries."""
+    """Return the curve of maximum likelihood, weakly pulled to the defaults for few queries."""
     from scipy.optimize import minimize  # too slow to import for a prediction
 
-    leaders = TopCandidates(*map(np.concatenate, zip(*(own for _, own in seen), strict=True)))
+    leaders = TopCandidates(*map(np.concatenate, zip(*(top for _, top in seen), strict=True)))
     is_answer = np.concatenate(
-        [block.holds(np.arange(len(own.ids))[:, None], own.ids) for block, own in seen]
+        [block.holds(np.arange(len(top.ids))[:, None], top.ids) for block, top in seen]
     )
-    rows, places = np.nonzero(leaders.scores > _NOBODY)
-    scores, signs = leaders.scores[rows, places], np.where(is_answer[rows, places], -1, 1)
+    rows, columns = np.nonzero(leaders.scores > _NOBODY)
+    scores = leaders.scores[rows, columns]
+    signs = np.where(is_answer[rows, columns], -1, 1)
     start = np.array(Calibration())
 
     def loss(values: np.ndarray) -> float:

@@ -14,18 +14,27 @@ def count_rivals(
     known_starts: np.ndarray,
     known_stops: np.ndarray,
 ) -> np.ndarray:
-    """For each query: rivals above its answer, rivals tied with it, and scores not finite.
+    """Return (queries, 3) counts: candidates above the answer, tied with it, and not finite.
 
-    `rows` gives each query's row of `scores`. Its known answers, which include its own, are no
-    rivals.
+    `scores` is (rows, entities), of which the first `candidate_count` columns compete. `rows`,
+    `answers`, `known_starts` and `known_stops` are (queries,). A query's span of `known` holds its
+    known answers, which include its true one and are filtered out.
     """
     scores = scores.view()
     scores.flags.writeable = False  # else numba compiles twice, as only some scores are writable
     counts = np.empty((len(answers), 3), np.int64)
 
     def count(share: slice) -> None:
-        spans = known_starts[share], known_stops[share]
-        _count(scores, candidate_count, rows[share], answers[share], known, *spans, counts[share])
+        _count(
+            scores,
+            candidate_count,
+            rows[share],
+            answers[share],
+            known,
+            known_starts[share],
+            known_stops[share],
+            counts[share],
+        )
 
     in_parallel(count, shares(len(answers)))
     return counts
@@ -33,8 +42,9 @@ def count_rivals(
 
 def warm_up() -> None:
     """Compile the loop, or load it from the cache, before a clock starts."""
-    ids, places = np.zeros(1, np.int32), np.zeros(1, np.intp)
-    count_rivals(np.zeros((1, 1), np.float32), 1, places, ids, ids, places, places)
+    ids = np.zeros(1, np.int32)
+    indices = np.zeros(1, np.intp)
+    count_rivals(np.zeros((1, 1), np.float32), 1, indices, ids, ids, indices, indices)
 
 
 @compiled
@@ -61,4 +71,6 @@ def _count(
         for other in known[known_starts[query] : known_stops[query]]:
             above = np.int32(above - (row[other] > true_score))
             tied = np.int32(tied - (row[other] == true_score))
-        counts[query, 0], counts[query, 1], counts[query, 2] = above, tied, broken
+        counts[query, 0] = above
+        counts[query, 1] = tied
+        counts[query, 2] = broken

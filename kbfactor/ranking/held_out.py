@@ -23,33 +23,44 @@ class Block(NamedTuple):
     answers: np.ndarray
 
     def without_labels(self) -> "Block":
-        """For a task, which need not be sent the data set with each block."""
+        """Return the block without its data set, which a task need not be sent each time."""
         return self._replace(queries=replace(self.queries, _data=cast(Dataset, None)))
 
     def holds(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Return whether each candidate is a held-out answer to the query in its row."""
         return np.isin(pack(rows, candidates), pack(self.rows, self.answers))
 
     def reciprocal_ranks(self, scores: np.ndarray, known: dict[str, Groups]) -> np.ndarray:
-        """Filtered by `known`, which must hold the answers too."""
+        """Return each held-out answer's reciprocal rank, given scores (queries, entities).
+
+        The ranks are filtered by `known`, which must hold the answers too.
+        """
         answers = known[self.queries.side]
-        spans = answers.spans(self.queries.keys[self.rows])
-        lists = self.rows, self.answers, answers.values, *spans
-        counts = count_rivals(np.ascontiguousarray(scores), scores.shape[1], *lists)
+        starts, stops = answers.spans(self.queries.keys[self.rows])
+        scores = np.ascontiguousarray(scores)
+        counts = count_rivals(
+            scores, scores.shape[1], self.rows, self.answers, answers.values, starts, stops
+        )
         return query_metrics(counts[:, 0], counts[:, 1], "expected")["reciprocal_rank"]
 
 
 def answers_by_side(triples: np.ndarray) -> dict[str, Groups]:
+    """Return the answers to each query of the triples (n, 3), for heads and for tails."""
     return {side: Groups.answers(triples, side) for side in SIDE_COLUMNS}
 
 
 def answers_to(queries: Queries, triples: np.ndarray) -> Groups:
-    """The answers among `triples`, indexed only for the entities that these queries give."""
+    """Return the answers among `triples`, indexed only for the entities of these queries."""
     return Groups.answers(about(triples, queries.side, queries.entity_ids), queries.side)
 
 
 def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) -> list[Block]:
-    """At most `most` queries in a random order. The sides take turns, so any start is a sample."""
-    size, random = min(block_size(data), _LARGEST_BLOCK), np.random.default_rng(seed)
+    """Return blocks with about `most` of the triples' queries, in a random order.
+
+    The sides take turns, so any first few blocks are a fair sample.
+    """
+    size = min(block_size(data), _LARGEST_BLOCK)
+    random = np.random.default_rng(seed)
     sides: list[list[Block]] = []
     for side, answers in answers_by_side(triples).items():
         firsts = np.unique(query_keys(triples, side), return_index=True)[1]
@@ -64,6 +75,6 @@ def held_out_blocks(data: Dataset, triples: np.ndarray, seed: int, most: int) ->
 
 
 def first_blocks(blocks: list[Block], most: int) -> list[Block]:
-    """Those that hold about `most` queries."""
+    """Return the first blocks that hold about `most` queries, and at least one of each side."""
     counts = np.cumsum([len(block.queries) for block in blocks])
     return blocks[: max(2, int(np.searchsorted(counts, most, "right")))]

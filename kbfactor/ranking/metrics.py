@@ -22,7 +22,10 @@ RESAMPLES = 2000
 
 
 def query_metrics(above: np.ndarray, tied: np.ndarray, ties: str) -> dict[str, np.ndarray]:
-    """Each query's metrics, from the rivals that score above its answer and equal to it."""
+    """Return each query's metrics, from the counts of candidates above its answer and tied.
+
+    `above`, `tied` and each result are (queries,).
+    """
     rank = 1 + above + tied / (1 if ties == "worst" else 2)
     if ties != "expected":
         reciprocal = 1 / rank
@@ -131,7 +134,7 @@ class Evaluation:
 
 
 def paired_difference(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """From two frames of `ranks`, to a row for each metric. The difference is second - first.
+    """Return second - first for each metric, with a bootstrap interval, from two `ranks` frames.
 
     The queries about one pair of entities are drawn together: the two sides of a fact, or a fact
     and its mirror, are not separate evidence.
@@ -143,9 +146,11 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> p
     )
     metrics = list(METRIC_OF_COLUMN)
     groups = (second[metrics] - first[metrics]).groupby([*ends])
-    sums, sizes = groups.sum().to_numpy(), groups.size().to_numpy()
+    sums = groups.sum().to_numpy()
+    sizes = groups.size().to_numpy()
 
-    random, means = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    means = []
     for _ in range(RESAMPLES):
         counts = np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
         means.append(counts @ sums / (counts @ sizes))

@@ -31,7 +31,8 @@ from kbfactor.ranking.metrics import Evaluation, query_metrics
 logger = logging.getLogger(__name__)
 
 _BLOCK_SCORES = 20_000_000  # 80 MB; with a third of it, a long table ranks a quarter slower
-_MAX_UNSAMPLED, _SAMPLE = 2_500_000_000, 2000  # facts times entities; facts
+_MAX_UNSAMPLED = 2_500_000_000  # facts times entities
+_SAMPLE = 2000  # facts
 _MAX_QUERIES = 2000  # each may have a shortlist, with its features
 _MIN_BLOCK = 64  # with fewer queries, a matrix product only waits for memory
 
@@ -66,7 +67,7 @@ class Queries:
         return pack(self.entity_ids, self.relation_ids)
 
     def triples(self, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """The facts, as ids, in which each candidate answers the query that `rows` gives."""
+        """Return the facts (n, 3) in which each candidate answers the query that `rows` gives."""
         triples = np.column_stack([self.entity_ids[rows], self.relation_ids[rows], candidates])
         return np.ascontiguousarray(triples[:, :: 1 if self.side == "tail" else -1], np.int32)
 
@@ -127,7 +128,8 @@ def rank(
     if not len(triples := data.only(relation).ids[split]):
         raise InputError(f"The {split} split has no fact of {relation}. Choose another relation.")
     if narrows(allowed := allowed_entities(data, heads, tails)):
-        triples, score = _between(triples, allowed, split), _among(score, allowed)
+        triples = _between(triples, allowed, split)
+        score = _among(score, allowed)
     if (sample := sample_size(data, len(triples)) if sample is None else sample) < 0:
         raise InputError(f"sample is a count of facts, or 0 for all, not {sample}.")
     sampled_from = len(triples) * len(SIDES[sides]) if 0 < sample < len(triples) else None
@@ -141,7 +143,14 @@ def rank(
     # Settings are chosen on validation, so the test split has no say in its figures.
     visible = data.without_test() if split == "valid" else data
     ranks = rank_triples(
-        data, score, triples, sides, protocol, ties, unseen_pair_score, filter_by=visible
+        data,
+        score,
+        triples,
+        sides,
+        protocol=protocol,
+        ties=ties,
+        unseen_pair_score=unseen_pair_score,
+        filter_by=visible,
     )
     seconds = perf_counter() - started
     return Evaluation(
@@ -150,6 +159,7 @@ def rank(
 
 
 def sample_size(data: Dataset, fact_count: int) -> int:
+    """Return how many facts to rank by default, or 0 for all of them."""
     return _SAMPLE if fact_count * len(data.entities) > _MAX_UNSAMPLED else 0
 
 
@@ -158,35 +168,42 @@ def rank_triples(
     score: ScoreBlock,
     triples: np.ndarray,
     sides: str,
+    *,
     protocol: str = "kbi",
     ties: str = "expected",
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
     filter_by: Dataset | None = None,
 ) -> pd.DataFrame:
-    """A row for each query. `filter_by` gives the candidates and known facts, if not `data`."""
+    """Return the metrics of the triples (n, 3), with a row for each query.
+
+    `filter_by` gives the candidates and the known facts, if `data` does not.
+    """
     visible = filter_by or data
     seen = pair_is_seen(triples, data.ids["train"])
-    own_scores = np.full(len(triples), np.nan)
+    replaced_scores = np.full(len(triples), np.nan)
     if protocol == "old" and unseen_pair_score:
-        own_scores[~seen] = unseen_pair_score(triples[~seen])
-        require_finite(own_scores[~seen])
+        replaced_scores[~seen] = unseen_pair_score(triples[~seen])
+        require_finite(replaced_scores[~seen])
 
     # A scorer on a GPU brings a way to count there, so that only the counts come back.
-    counter, frames = None if protocol == "old" else getattr(score, "count_rivals", None), []
+    counter = None if protocol == "old" else getattr(score, "count_rivals", None)
+    frames = []
     for side in SIDES[sides]:
         answers = triples[:, SIDE_COLUMNS[side][1]]
         known = Groups.answers(
             about(visible.known(), side, triples[:, SIDE_COLUMNS[side][0]]), side
         )
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
-        rivals = _Rivals(len(visible.entities), known, answers, partners, own_scores, counter)
+        rank_counter = _RankCounter(
+            len(visible.entities), known, answers, partners, replaced_scores, counter
+        )
         counts = np.empty((len(triples), 3), np.int64)
         for positions, block_counts in reduced_blocks(
             data,
             score,
             triples,
             side,
-            rivals.in_block,
+            rank_counter.in_block,
             merge_repeats=not (partners or counter),
             on_device=bool(counter),
         ):
@@ -196,14 +213,18 @@ def rank_triples(
     return pd.concat(frames, ignore_index=True)
 
 
-class _Rivals(NamedTuple):
-    """Counts the rivals of each triple's answer. `partners` are given under the old protocol."""
+class _RankCounter(NamedTuple):
+    """Counts the candidates above each triple's answer, and those tied with it.
+
+    Under the old protocol, `partners` are each entity's pairs in training, and `replaced_scores`
+    (triples,) replace the answers' scores where they are not NaN.
+    """
 
     candidate_count: int
     known: Groups
     answers: np.ndarray
     partners: Groups | None
-    own_scores: np.ndarray
+    replaced_scores: np.ndarray
     counter: Callable[..., np.ndarray] | None
 
     def in_block(
@@ -212,7 +233,7 @@ class _Rivals(NamedTuple):
         answers = self.answers[positions]
         if self.partners:
             trained_pairs = self.partners.entries(queries.entity_ids)
-            scores = _old_protocol(scores, trained_pairs, answers, self.own_scores[positions])
+            scores = _old_protocol(scores, trained_pairs, answers, self.replaced_scores[positions])
         known = self.known.values, *self.known.spans(queries.keys[rows])
         counts = (self.counter or count_rivals)(scores, self.candidate_count, rows, answers, *known)
         if np.asarray(counts)[:, 2].any():
@@ -260,7 +281,10 @@ def reduced_blocks(
 def _blocks(
     data: Dataset, triples: np.ndarray, side: str, merge_repeats: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Triples that ask the same query share a row, unless `merge_repeats` is off."""
+    """Yield each block's positions in `triples`, their rows, and a triple for each row.
+
+    Triples that ask the same query share a row, unless `merge_repeats` is off.
+    """
     keys = query_keys(triples, side) if merge_repeats else np.arange(len(triples))
     _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
     by_query = Groups(query_of, np.arange(len(triples)))
@@ -284,6 +308,7 @@ def _as_array(scores: Any, shape: tuple[int, int]) -> np.ndarray:
 
 
 def block_size(data: Dataset) -> int:
+    """Return the number of queries in a block."""
     return max(_MIN_BLOCK, min(_MAX_QUERIES, _BLOCK_SCORES // len(data.entities)))
 
 
@@ -296,6 +321,7 @@ def require_finite(scores: np.ndarray) -> None:
 
 
 def _between(triples: np.ndarray, allowed: Allowed, split: str) -> np.ndarray:
+    """Return the triples whose head and tail are both allowed."""
     kept = triples[allowed["head"][triples[:, HEAD]] & allowed["tail"][triples[:, TAIL]]]
     if not len(kept):
         raise InputError(f"No {split} fact lies between --heads and --tails. Allow more entities.")
@@ -306,6 +332,8 @@ def _between(triples: np.ndarray, allowed: Allowed, split: str) -> np.ndarray:
 
 
 def _among(score: ScoreBlock, allowed: Allowed) -> ScoreBlock:
+    """Return a scoring function under which only the allowed entities can rank high."""
+
     def sunk(queries: Queries) -> np.ndarray:
         scores = np.asarray(score(queries))
         return np.where(allowed[queries.side], scores, np.finfo(np.float32).min)
@@ -317,12 +345,12 @@ def _old_protocol(
     scores: np.ndarray,
     trained_pairs: tuple[np.ndarray, np.ndarray],
     answers: np.ndarray,
-    own_scores: np.ndarray,
+    replaced_scores: np.ndarray,
 ) -> np.ndarray:
-    """Sink every candidate but the trained pairs and the true answer."""
+    """Return the scores with all candidates sunk but the trained pairs and the true answer."""
     require_finite(scores)
     kept = np.full_like(scores, np.finfo(scores.dtype).min)
     kept[trained_pairs] = scores[trained_pairs]
     true = np.arange(len(answers)), answers
-    kept[true] = np.where(np.isnan(own_scores), scores[true], own_scores)
+    kept[true] = np.where(np.isnan(replaced_scores), scores[true], replaced_scores)
     return kept

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex, TextSignals
 
 # What a source or a feature group may need beside the graph. A run without it leaves them out.
-EMBEDDINGS, TEXT, ATTRIBUTES = "embeddings", "text", "attributes"
+EMBEDDINGS = "embeddings"
+TEXT = "text"
+ATTRIBUTES = "attributes"
 
 
 Result = TypeVar("Result")

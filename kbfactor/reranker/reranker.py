@@ -40,8 +40,9 @@ class Network(NamedTuple):
 
 
 def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
-    """A row of scores for each fold's network, with a column for each candidate."""
-    weights, columns = network.arrays, [lists.names.index(name) for name in network.features]
+    """Return the scores (FOLDS, candidates) that each fold's network gives the lists."""
+    weights = network.arrays
+    columns = [lists.names.index(name) for name in network.features]
     relations, relation_of = np.unique(lists.directed_relations[lists.rows], return_inverse=True)
     effects = weights["step_vectors"][:, relations] @ weights["step_effects"] + weights["biases"]
     shifts, lasts, directs = map(np.ascontiguousarray, np.split(effects, [WIDTH, 2 * WIDTH], -1))
@@ -50,16 +51,17 @@ def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
     for start in range(0, len(lists.candidates), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         standard = (lists.features[rows].take(columns, 1) - weights["centres"]) * weights["scales"]
-        own = relation_of[rows]
+        relation_ids = relation_of[rows]
         for fold in range(FOLDS):
-            hidden = _layer(standard, weights["first"][fold], shifts[fold].take(own, 0))
+            hidden = _layer(standard, weights["first"][fold], shifts[fold].take(relation_ids, 0))
             hidden += _layer(hidden, weights["second"][fold], weights["second_bias"][fold])
-            scores[fold, rows] += np.vecdot(hidden, lasts[fold].take(own, 0))
-            scores[fold, rows] += np.vecdot(standard, directs[fold].take(own, 0))
+            scores[fold, rows] += np.vecdot(hidden, lasts[fold].take(relation_ids, 0))
+            scores[fold, rows] += np.vecdot(standard, directs[fold].take(relation_ids, 0))
     return scores
 
 
 def _layer(inputs: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """Return the outputs of a dense layer with ReLU."""
     outputs = inputs @ matrix
     outputs += bias
     return np.maximum(outputs, 0, out=outputs)
@@ -87,10 +89,11 @@ class Reranker:
         return self.shortlister.index
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
+        """Return the final scores (queries, entities)."""
         return self.rerank(queries, *self.shortlist(queries), out_of_fold)
 
     def shortlist(self, queries: Queries) -> tuple[np.ndarray, Shortlists]:
-        """The plain scores, and the lists."""
+        """Return the plain scores (queries, entities), and the queries' shortlists."""
         signals = self.embedding_scorer.signals(queries) if self.embedding_scorer else None
         allowed = self.allowed[queries.side] if self.allowed else None
         if allowed is not None:
@@ -99,40 +102,45 @@ class Reranker:
         return signals.scores if signals else self.plain_scores(queries), lists
 
     def plain_scores(self, queries: Queries) -> np.ndarray:
+        """Return the scores (queries, entities) that order the entities below a shortlist."""
         if self.embedding_scorer:
             return self.embedding_scorer.scores(queries)
         relations, rows = np.unique(self._asked(queries)[1], return_inverse=True)
-        return np.log1p([self.index.frequencies(own) for own in relations])[rows]
+        return np.log1p([self.index.frequencies(relation) for relation in relations])[rows]
 
     def rerank(
         self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool
     ) -> np.ndarray:
-        """The final scores. Those of a list are the logs of shares that sum to 1.
+        """Return the final scores (queries, entities).
 
-        An answer that training already gives scores 0, which is the highest. With `out_of_fold`, a
-        query is scored by the one network that was not fitted on it, and not by the mean of all.
+        Those of a list are the logs of shares that sum to 1. An answer that training already gives
+        scores 0, which is the highest. With `out_of_fold`, a query is scored by the one network
+        that was not fitted on it, and not by the mean of all.
         """
-        rows, values = lists.rows, lists.feature(PRIOR)
+        rows = lists.rows
+        values = lists.feature(PRIOR)
         if self.network:
             by_fold = score_candidates(self.network, lists)
-            own = self.folds(queries)[rows], np.arange(len(rows))
-            values = by_fold[own] if out_of_fold else by_fold.mean(axis=0)
+            held_out = self.folds(queries)[rows], np.arange(len(rows))
+            values = by_fold[held_out] if out_of_fold else by_fold.mean(axis=0)
         scores = plain.copy()
         for row, query in enumerate(zip(*self._asked(queries), strict=True)):
             listed = slice(*lists.starts[row : row + 2])
-            known, candidates = self.index.answers(*query), lists.candidates[listed]
+            known = self.index.answers(*query)
+            candidates = lists.candidates[listed]
             shares = _log_shares(values[listed])
             if self.hedged:
                 prior = _log_shares(lists.feature(PRIOR)[listed])
                 shares = _log_shares(np.logaddexp(shares, prior))
-            own_row = scores[row]
-            own_row[known] = own_row[candidates] = own_row.min()
-            own_row += shares.min(initial=0) - _GAP - own_row.max()
-            own_row[known], own_row[candidates] = 0, np.minimum(shares, _BEST_NEW)
+            row_scores = scores[row]
+            row_scores[known] = row_scores[candidates] = row_scores.min()
+            row_scores += shares.min(initial=0) - _GAP - row_scores.max()
+            row_scores[known] = 0
+            row_scores[candidates] = np.minimum(shares, _BEST_NEW)
         return scores
 
     def folds(self, queries: Queries) -> np.ndarray:
-        """Each query's fold, which is a hash of its entity and directed relation."""
+        """Return each query's fold, which is a hash of its entity and directed relation."""
         entities, relations = self._asked(queries)
         if ids := self.fold_ids:
             entities = ids["entities"][entities]
@@ -141,6 +149,7 @@ class Reranker:
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
 
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        """Return the queries' entities and directed relations, as ids of the graph."""
         entities = np.minimum(queries.entity_ids, self.index.entity_count - 1)
         return entities, directed_relations_of(queries.relation_ids, queries.side)
 

@@ -21,11 +21,14 @@ _OF_ITSELF = 1e-3  # the given entity's own prior, since no path leads back to i
 _OPEN_PART = 4  # a quarter of a list stays open to entities that the user did not allow
 
 _FLOOR = np.float32(1e-5)  # added before a log
-_MAX_GROWTH = 3  # a shortlist gains a place for each known answer, up to this many times its size
+_MAX_GROWTH = 3  # a shortlist gains a slot for each known answer, up to this many times its size
 
 
 def blend(query: Query, sources: Sequence[CandidateSource], absent: np.ndarray) -> np.ndarray:
-    """A rough chance that each entity is the next answer, or -1 for a known or `absent` one."""
+    """Return the prior (entities,): a rough chance that each entity is the next answer.
+
+    It is -1 for a known answer and for an `absent` entity.
+    """
     prior = np.zeros(query.index.entity_count, np.float32)
     for source in sources:
         _add_shares(prior, source.votes(query), source.weight, query.answers)
@@ -37,13 +40,14 @@ def blend(query: Query, sources: Sequence[CandidateSource], absent: np.ndarray) 
 def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray) -> None:
     """Fill `candidates` with the entities of the highest prior, best first.
 
-    The `allowed` entities have the first claim on the list. Some places stay open to all, because
+    The `allowed` entities have the first claim on the list. Some slots stay open to all, because
     otherwise a poor allowed answer would get the probability that belongs to the good ones.
     """
     if allowed is None:
         take_best(prior, candidates)
         return
-    favoured, order = candidates[len(candidates) // _OPEN_PART :], prior.astype(np.float64)
+    favoured = candidates[len(candidates) // _OPEN_PART :]
+    order = prior.astype(np.float64)
     take_best(np.where(allowed, prior, np.float32(-1)), favoured)
     order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] += 2  # no prior is over 1
     take_best(order, candidates)
@@ -52,14 +56,15 @@ def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray
 
 @compiled_sum
 def _add_shares(prior: np.ndarray, votes: np.ndarray, weight: float, answers: np.ndarray) -> None:
+    """Add the votes to the prior, scaled to sum to `weight` without those of the `answers`."""
     for answer in answers:
         votes[answer] = 0
     total = np.float32(1e-3)
-    for place in range(len(votes)):
-        total += votes[place]
+    for entity in range(len(votes)):
+        total += votes[entity]
     scale = np.float32(weight / total)
-    for place in range(len(votes)):
-        prior[place] += scale * votes[place]
+    for entity in range(len(votes)):
+        prior[entity] += scale * votes[entity]
 
 
 class Shortlists(NamedTuple):
@@ -77,12 +82,12 @@ class Shortlists(NamedTuple):
         return np.repeat(np.arange(len(self.directed_relations)), np.diff(self.starts))
 
     def feature(self, name: str) -> np.ndarray:
-        """One feature's column. It is a view, so it can be written to."""
+        """Return one feature's column (candidates,). It is a view, so it can be written to."""
         return self.features[:, self.names.index(name)]
 
 
 def default_sources() -> dict[str, float]:
-    """The weight of each candidate source in a new run, by name."""
+    """Return the weight of each candidate source in a new run, by name."""
     return {source.name: source.weight for source in SOURCES}
 
 
@@ -103,11 +108,19 @@ class Shortlister:
         features: Collection[str] | None = None,
         nodes: "NodeIndex | None" = None,
     ) -> None:
-        self.index, self.nodes, self._size = index, nodes, size
-        offered = {None, *[EMBEDDINGS] * has_embeddings, *(nodes.offers if nodes else ())}
+        self.index = index
+        self.nodes = nodes
+        self._size = size
+        offered = {None, *(nodes.offers if nodes else ())}
+        if has_embeddings:
+            offered.add(EMBEDDINGS)
         known = {source.name: source for source in SOURCES}
-        self.sources = {name: own for name, own in sources.items() if known[name].needs in offered}
-        self._sources = [known[name]._replace(weight=own) for name, own in self.sources.items()]
+        self.sources = {
+            name: weight for name, weight in sources.items() if known[name].needs in offered
+        }
+        self._sources = [
+            known[name]._replace(weight=weight) for name, weight in self.sources.items()
+        ]
         groups = [
             group
             for group in FEATURE_GROUPS
@@ -117,7 +130,7 @@ class Shortlister:
         self._absent = np.flatnonzero((index.degrees == 0) & ~is_described)
         self.names = [*chain(*(group.names for group in groups))]
         ends = pairwise(accumulate((len(group.names) for group in groups), initial=0))
-        self._groups = [(group, slice(*own)) for group, own in zip(groups, ends, strict=True)]
+        self._groups = [(group, slice(*span)) for group, span in zip(groups, ends, strict=True)]
 
     def __call__(
         self,
@@ -126,6 +139,10 @@ class Shortlister:
         signals: EmbeddingSignals | None,
         allowed: np.ndarray | None = None,
     ) -> Shortlists:
+        """Return the lists of the queries that `entities` and `directed_relations` give.
+
+        `allowed` flags the entities that have the first claim on a list.
+        """
         asked = list(zip(entities.tolist(), directed_relations.tolist(), strict=True))
         starts = np.append(0, np.cumsum([self._list_size(*query) for query in asked]))
         candidates = np.zeros(starts[-1], np.int32)
@@ -137,8 +154,10 @@ class Shortlister:
             for row in range(share.start, share.stop):
                 if starts[row] == starts[row + 1]:
                     continue
-                query, own = Query(self.index, *asked[row], walk), slice(*starts[row : row + 2])
-                sources, groups = self._sources, self._groups
+                query = Query(self.index, *asked[row], walk)
+                listed = slice(*starts[row : row + 2])
+                sources = self._sources
+                groups = self._groups
                 if signals:
                     query.signals = signals.row(row)
                 if text:
@@ -149,9 +168,9 @@ class Shortlister:
                         sources = [source for source in sources if source.needs != EMBEDDINGS]
                         groups = [pair for pair in groups if pair[0].needs != EMBEDDINGS]
                 query.prior = blend(query, sources, self._absent)
-                choose(query.prior, allowed, candidates[own])
+                choose(query.prior, allowed, candidates[listed])
                 for group, columns in groups:
-                    group.describe(query, candidates[own], features[own, columns])
+                    group.describe(query, candidates[listed], features[listed, columns])
             done = features[starts[share.start] : starts[share.stop]]
             for group, columns in self._groups:
                 if group.as_logs:

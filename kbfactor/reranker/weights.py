@@ -48,14 +48,18 @@ class RerankerWeights:
         nodes: "NodeIndex | None" = None,
         name: str | None = None,
     ) -> Reranker:
-        """A re-ranker with lists of about `size`, and the network of this name or the usual one."""
+        """Return a re-ranker with lists of about `size`, and the named or the usual network."""
         network = self.networks.get(name or network_name(embeddings))
-        sources, features = (network.sources, network.features) if network else (self.sources, None)
-        shortlister = Shortlister(index, size, bool(embeddings), sources, features, nodes)
+        sources = network.sources if network else self.sources
+        features = network.features if network else None
+        shortlister = Shortlister(
+            index, size, bool(embeddings), sources, features=features, nodes=nodes
+        )
         scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
         hedged = bool(network and network.hedged)
         return Reranker(shortlister, scorer, network, hedged, self.fold_ids)
 
 
 def network_name(embeddings: Embeddings | None) -> str:
+    """Return the name of the usual network, for a run with or without embeddings."""
     return JOINT if embeddings else PATHS

@@ -1,7 +1,7 @@
 """Checks that the files in a run's folder belong together.
 
-A run of format 4 or later records a checksum of each file. For an older one, we can only check that
-the sizes of its parts agree.
+A run records a checksum of each file. Where an old run has none, we can only check that the sizes
+of its parts agree.
 """
 
 from hashlib import file_digest
@@ -19,6 +19,7 @@ from kbfactor.store.folder import LABELS_FILE, MANIFEST, MODEL_FILE, SPLITS_FILE
 
 
 def checksum(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 
@@ -32,7 +33,7 @@ def require_checksum(path: Path, expected: str) -> None:
 
 
 def require_labels_fit(folder: Path, data: Dataset) -> None:
-    """The compiled loops trust their ids, so each one must have a label."""
+    """Raise an error unless each id has a label, since the compiled loops trust their ids."""
     triples = np.vstack([data.known(), data.negatives])
     used = triples[:, [HEAD, TAIL]].max() + 1, triples[:, RELATION].max() + 1
     if triples.min() < 0 or used != (len(data.entities), len(data.relations)):
@@ -42,16 +43,17 @@ def require_labels_fit(folder: Path, data: Dataset) -> None:
 def require_model_fits(
     folder: Path, config: dict[str, Any], facts: Facts, settings: Settings
 ) -> None:
+    """Raise an error unless the model's sizes and settings are those of the run."""
     scorers = scorer_configs(config)
     # A plugin may make what it likes of its settings, so those are checked for built-in scorers.
     if scorers.keys() & FORMS.keys() != FORMS.keys() & settings.scorers:
         _refuse(folder, MODEL_FILE, MANIFEST, "the model")
-    for scorer, own in scorers.items():
+    for scorer, layer in scorers.items():
         for name in ("entity_count", "relation_count"):
-            if own.get(name, getattr(facts, name)) != getattr(facts, name):
+            if layer.get(name, getattr(facts, name)) != getattr(facts, name):
                 _refuse(folder, MODEL_FILE, SPLITS_FILE, f"the {name.replace('_', ' ')}")
         for name in ("dim", "seed"):
-            if scorer in FORMS and own[name] != getattr(settings, name):
+            if scorer in FORMS and layer[name] != getattr(settings, name):
                 _refuse(folder, MODEL_FILE, MANIFEST, f"--{name}")
 
 

@@ -37,12 +37,13 @@ _PADDING_ID = 0xD935  # of the extra field that zip archives use for alignment
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """Return the Keras config of a saved model."""
     with ZipFile(path) as archive:
         return json.loads(archive.read("config.json"))
 
 
 def read_arrays(path: Path, config: dict[str, Any]) -> ArrayModel:
-    """Every scorer in the `config` must be built in. A large table stays on disk until used."""
+    """Return a saved model of built-in scorers. A large table stays on disk until it is used."""
     mapped = _mapped_weights(path)
     with ZipFile(path) as archive:
         content = BytesIO(archive.read(_WEIGHTS)) if mapped is None else pa.BufferReader(mapped)
@@ -55,7 +56,7 @@ def read_arrays(path: Path, config: dict[str, Any]) -> ArrayModel:
 
     with h5py.File(content) as file:
         layers = scorer_configs(config).items()
-        weights = [_members(file["layers"][_GROUPS[name]], own, read) for name, own in layers]
+        weights = [_members(file["layers"][_GROUPS[name]], layer, read) for name, layer in layers]
     return ArrayModel(config, weights)
 
 
@@ -74,7 +75,7 @@ def align(path: Path) -> None:
 
 
 def _mapped_weights(path: Path) -> np.ndarray | None:
-    """The bytes of the HDF5 file, if it is large and the archive holds it uncompressed."""
+    """Return the weights' bytes mapped from disk, or None if they are few or compressed."""
     with ZipFile(path) as archive:
         member = archive.getinfo(_WEIGHTS)
     if member.file_size < MIN_MAPPED or member.compress_type != ZIP_STORED:
@@ -94,8 +95,8 @@ def write_counts(path: Path, model: ArrayModel) -> None:
             layer = file.create_group(f"layers/{_GROUPS[name]}")
             layer.create_group("vars")
             for member, arrays in members.items():
-                for place, array in enumerate(arrays):
-                    layer[f"{member}/vars/{place}"] = array
+                for number, array in enumerate(arrays):
+                    layer[f"{member}/vars/{number}"] = array
     with ZipFile(path, "w") as archive:
         archive.writestr("metadata.json", json.dumps({"keras_version": version("keras")}))
         archive.writestr("config.json", json.dumps(model.config))
@@ -103,10 +104,11 @@ def write_counts(path: Path, model: ArrayModel) -> None:
 
 
 def _members(layer: h5py.Group, config: dict[str, Any], read: Callable[..., Any]) -> Members:
+    """Return a layer's weights, by the attribute of the layer that holds them."""
     members: dict[str, Any] = {}
     for name in layer.keys() - {"vars"}:
         saved = layer[name]["vars"]
-        arrays = [read(saved[str(place)]) for place in range(len(saved))]
+        arrays = [read(saved[str(number)]) for number in range(len(saved))]
         if name in _PAIR_MEMBERS:
             members[name] = PairCounts(*arrays)
         else:

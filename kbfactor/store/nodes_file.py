@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def write_nodes(path: Path, attributes: pd.DataFrame, model: "NodeModel | None") -> None:
+    """Write the rows of entity, attribute and value, and the model if the run has one."""
     about: dict[str, Any] = {"attributes": attributes.to_dict("list")}
     arrays = {}
     if model:
@@ -33,6 +34,7 @@ def write_nodes(path: Path, attributes: pd.DataFrame, model: "NodeModel | None")
 
 
 def read_nodes(path: Path) -> tuple[pd.DataFrame, "NodeModel | None"]:
+    """Return what `write_nodes` was given."""
     with h5py.File(path, "r") as file:
         about = json.loads(file["json"][()].tobytes())
         attributes = pd.DataFrame(about["attributes"], dtype=object)
@@ -47,7 +49,8 @@ def _model(file: h5py.File, about: dict[str, Any]) -> "NodeModel":
     columns = [NodeColumn(**column) for column in about["columns"]]
     if "text" not in file:
         return NodeModel(columns)
-    text, tower = ({k: own[()] for k, own in file[part].items()} for part in ("text", "tower"))
+    text = {name: stored[()] for name, stored in file["text"].items()}
+    tower = {name: stored[()] for name, stored in file["tower"].items()}
     encoder = about.get("encoder") or BuiltinEncoder(
         about["terms"], file["term_weights"][()], file["projection"][()]
     )

@@ -18,8 +18,9 @@ _MAX_CHANGE = 0.25  # in the facts since a re-ranker was fitted, for it to be ke
 
 
 def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The earlier settings under the given ones, except those that `warm_epochs` decides."""
-    old, given = asdict(earlier.settings), {k: v for k, v in given.items() if v is not None}
+    """Return the earlier settings under the given ones, less those that `warm_epochs` decides."""
+    old = asdict(earlier.settings)
+    given = {k: v for k, v in given.items() if v is not None}
     if "model" in given:
         given["model"] = "+".join(split_sum(str(given["model"])))
     for name in _FIXED:
@@ -39,19 +40,19 @@ def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str,
 
 
 def was_cut_short(earlier: RunState) -> bool:
-    """Whether `--minutes` ended its epochs, which then say nothing of how many a fit needs."""
+    """Return whether `--minutes` ended its epochs, which then do not show how many a fit needs."""
     summary = earlier.summary
     is_short = summary.all_facts or summary.epochs < earlier.settings.epochs
     return summary.out_of_time and earlier.settings.learns and is_short
 
 
 def serves_all_facts(earlier: RunState, target: str | None) -> bool:
-    """Whether a fit on all facts can take its epochs, re-ranker and calibrations from `earlier`."""
+    """Return whether a fit on all facts can take its epochs and re-ranker from `earlier`."""
     return earlier.settings.target in (None, target) and not was_cut_short(earlier)
 
 
 def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
-    """The epochs of a fit that starts from `earlier`: more, as more of the facts are new."""
+    """Return the epochs of a fit that starts from `earlier`: more, as more facts are new."""
     if was_cut_short(earlier):
         return {}
     full = max(1, earlier.summary.fresh_epochs)
@@ -62,14 +63,15 @@ def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
 
 
 def changed_share(earlier: Dataset, data: Dataset) -> float:
-    """The training facts that came or went, over those that there are."""
-    old, new = data.encode(earlier.train), data.ids["train"]
+    """Return the count of training facts that came or went, over those that there are now."""
+    old = data.encode(earlier.train)
+    new = data.ids["train"]
     common = int((find_triples(old, new) >= 0).sum())
     return (len(old) + len(new) - 2 * common) / len(new)
 
 
 def keeps_reranker(earlier: RunState, settings: Settings, change: float) -> bool:
-    """`change` is the `changed_share` since the re-ranker was fitted."""
+    """Return whether the earlier re-ranker still serves, after this `changed_share`."""
     same = all(getattr(settings, n) == getattr(earlier.settings, n) for n in _RERANKER_SETTINGS)
     fitted = earlier.paths.networks.keys() - {PRETRAINED} if earlier.paths else ()
     return bool(fitted) and same and change <= _MAX_CHANGE and not was_cut_short(earlier)

@@ -41,11 +41,11 @@ _FREE = (
 )
 
 
-def resumed_request(place: Path | None, request: dict[str, Any]) -> dict[str, Any]:
-    """The request with what the unfinished run was given, which need not be repeated."""
-    if place is None:
+def resumed_request(folder: Path | None, request: dict[str, Any]) -> dict[str, Any]:
+    """Return the request with what the unfinished run was given, which need not be repeated."""
+    if folder is None:
         raise InputError("resume needs the folder of the unfinished run. Give it as out.")
-    if (notes := read_notes(place)) is None:
+    if (notes := read_notes(folder)) is None:
         return request
     began = notes["request"]
     for name, value in request.items():
@@ -53,62 +53,65 @@ def resumed_request(place: Path | None, request: dict[str, Any]) -> dict[str, An
             flag = f"--{name.replace('_', '-')}"
             how = f"with {flag} {began[name]}" if name in began else f"without {flag}"
             raise InputError(
-                f"The run in {place} began {how}. Leave {flag} out to resume it, or start again "
+                f"The run in {folder} began {how}. Leave {flag} out to resume it, or start again "
                 "with --overwrite alone."
             )
     if lacking := [name for name in notes.get("objects", ()) if name not in request]:
         raise InputError(
-            f"The run in {place} began with a Python object as {lacking[0]}. Give it again."
+            f"The run in {folder} began with a Python object as {lacking[0]}. Give it again."
         )
     return began | request
 
 
 @contextmanager
 def kept(
-    place: Path, request: dict[str, Any], data: Dataset, budget: Budget, resume: bool
+    folder: Path, request: dict[str, Any], data: Dataset, budget: Budget, resume: bool
 ) -> Iterator[Checkpoint]:
-    """The checkpoint, which outlasts the block only if there is something to resume."""
-    notes, facts = read_notes(place) if resume else None, fingerprint(data)
+    """Yield the checkpoint, which outlasts the block only if there is something to resume."""
+    notes = read_notes(folder) if resume else None
+    facts = fingerprint(data)
     if notes and notes.get("version") != __version__:
         raise InputError(
-            f"Another version of kbfactor began {place}. Resume it with {notes.get('version')}, "
+            f"Another version of kbfactor began {folder}. Resume it with {notes.get('version')}, "
             "or start again with --overwrite alone."
         )
     if notes and notes.get("facts") != facts:
         raise InputError(
-            f"The run in {place} began on other facts or splits. Give it the same data, or start "
+            f"The run in {folder} began on other facts or splits. Give it the same data, or start "
             "again with --overwrite alone."
         )
-    if resume and not has_progress(place):
-        logger.warning("%s has no saved epoch, so training starts from the first.", place)
+    if resume and not has_progress(folder):
+        logger.warning("%s has no saved epoch, so training starts from the first.", folder)
     if not notes:
-        discard(place)
+        discard(folder)
     try:
         began = {"version": __version__, "facts": facts, **_storable(request)}
-        yield Checkpoint(place, budget, notes or began)
+        yield Checkpoint(folder, budget, notes or began)
     except BaseException as error:
         # A mistake in a new request would only come again.
-        if has_progress(place) and (notes or type(error) is not InputError):
+        if has_progress(folder) and (notes or type(error) is not InputError):
             logger.warning(
-                "%s is unfinished. The same command with --resume goes on with it.", place
+                "%s is unfinished. The same command with --resume goes on with it.", folder
             )
         elif not notes:
-            discard(place)
+            discard(folder)
         raise
-    discard(place)
+    discard(folder)
 
 
 def _storable(request: dict[str, Any]) -> dict[str, Any]:
-    """The request as JSON can hold it. An input that is a Python object can only be named."""
+    """Return the request as JSON can hold it. An input that is a Python object is only named."""
     inputs = {name: _as_paths(request[name]) for name in _INPUTS if name in request}
     objects = [name for name, paths in inputs.items() if paths is None]
-    own = {name: value for name, value in (request | inputs).items() if name not in objects}
-    plain = json.dumps(own, default=lambda value: np.asarray(value).tolist())
+    kept_options = {
+        name: value for name, value in (request | inputs).items() if name not in objects
+    }
+    plain = json.dumps(kept_options, default=lambda value: np.asarray(value).tolist())
     return {"request": json.loads(plain), "objects": objects}
 
 
 def _as_paths(source: Any) -> str | list[Any] | None:
-    """A path or a list of them, made absolute. Anything else gives None."""
+    """Return a path or a list of them, made absolute, or None for anything else."""
     if isinstance(source, list | tuple):
         are_paths = all(isinstance(part, str | os.PathLike) for part in source)
         return [*map(_as_paths, source)] if are_paths else None
@@ -120,6 +123,7 @@ def _as_paths(source: Any) -> str | list[Any] | None:
 
 
 def fingerprint(data: Dataset) -> str:
+    """Return a checksum of the labels, the splits and the negatives."""
     digest = sha256(json.dumps([data.entities.tolist(), data.relations.tolist()]).encode())
     for split in SPLITS:
         digest.update(split.encode() + in_order(data.ids[split]).tobytes())
@@ -127,12 +131,12 @@ def fingerprint(data: Dataset) -> str:
     return digest.hexdigest()
 
 
-def is_finished(place: Path) -> bool:
-    return is_run(place) and read_notes(place) is None
+def is_finished(folder: Path) -> bool:
+    return is_run(folder) and read_notes(folder) is None
 
 
 def digest(run: RunState | None) -> str:
-    """Tells runs apart, wherever their folders are. It is empty for no run."""
+    """Return a checksum that tells runs apart wherever their folders are, or "" for no run."""
     if run is None:
         return ""
     parts = fingerprint(run.data), run.summary.history, run.settings.model, run.settings.seed
@@ -141,28 +145,33 @@ def digest(run: RunState | None) -> str:
 
 def require_same_request(
     run: RunState,
-    place: Path,
+    folder: Path,
+    *,
     request: Mapping[str, Any],
     settings: Mapping[str, Any],
     data: Dataset,
     earlier: RunState | None,
 ) -> None:
-    """As with an unfinished run, an option that is left out is taken to be the same."""
+    """Raise an error unless the finished run is the one that is asked for.
+
+    As with an unfinished run, an option that is left out is taken to be the same.
+    """
     differences = [
         *_other_options(run, request, settings, earlier),
         *_other_data(run, request, data),
     ]
     if differences:
         raise InputError(
-            f"{place} holds a finished run that differs in its {differences[0]}, so there is "
+            f"{folder} holds a finished run that differs in its {differences[0]}, so there is "
             "nothing to resume. Start from it with --from, or replace it with --overwrite."
         )
-    logger.warning("%s is already finished.", place)
+    logger.warning("%s is already finished.", folder)
 
 
 def _other_options(
     run: RunState, request: Mapping[str, Any], settings: Mapping[str, Any], earlier: RunState | None
 ) -> Iterator[str]:
+    """Yield each option in which the request differs from the run."""
     used = asdict(run.settings)
     for name in filter(used.__contains__, request):
         value = "+".join(split_sum(settings[name])) if name == "model" else settings[name]
@@ -180,19 +189,23 @@ def _node_data(data: Dataset) -> set[tuple[str, ...]]:
 
 
 def _other_data(run: RunState, request: Mapping[str, Any], data: Dataset) -> Iterator[str]:
-    own = run.data
-    if fingerprint(own.merged()) != fingerprint(data.merged()):
+    """Yield each part of the data in which the request differs from the run."""
+    stored = run.data
+    if fingerprint(stored.merged()) != fingerprint(data.merged()):
         yield "facts"
         return
-    if (data.names if "names" in request else own.names | data.names) != own.names:
+    if (data.names if "names" in request else stored.names | data.names) != stored.names:
         yield "names"
-    if request.keys() & {"nodes", "attributes"} and _node_data(data) != _node_data(own):
+    if request.keys() & {"nodes", "attributes"} and _node_data(data) != _node_data(stored):
         yield "node data"
     splits_are_given = not data.plan or any(name.startswith("split_") for name in request)
     if splits_are_given and not run.summary.all_facts:
         # Training holds out its own validation facts where the data has none.
         has_valid = len(data.only(run.settings.target).ids["valid"])
         for split in ("valid", "test") if has_valid else ("test",):
-            asked = own.encode(getattr(data, split))
-            if len(asked) != len(own.ids[split]) or (find_triples(asked, own.ids[split]) < 0).any():
+            asked = stored.encode(getattr(data, split))
+            if (
+                len(asked) != len(stored.ids[split])
+                or (find_triples(asked, stored.ids[split]) < 0).any()
+            ):
                 yield "splits"

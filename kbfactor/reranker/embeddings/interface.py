@@ -16,6 +16,7 @@ class VectorTable(NamedTuple):
     oov: np.ndarray
 
     def lookup(self, ids: np.ndarray) -> np.ndarray:
+        """Return the vectors (ids, width)."""
         found = self.rows.take(ids, axis=0, mode="clip")
         found[ids >= len(self.rows)] = self.oov
         return found
@@ -25,16 +26,16 @@ class Embeddings(Protocol):
     """A trained scoring function, or a sum of several."""
 
     def block_scorer(self, entity_count: int) -> ScoreBlock:
-        """A function that scores a block of queries against the first `entity_count` entities."""
+        """Return a function that scores queries against the first `entity_count` entities."""
 
     def converse_scorer(self, entity_count: int) -> ScoreBlock:
-        """The same facts' scores when each candidate asks the opposite query."""
+        """Return a scorer of the same facts, as if each candidate asked the opposite query."""
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
-        """For the old protocol: the scores if F gave each pair a random vector of its own."""
+        """Return the triples' scores if F gave each pair a random vector, for the old protocol."""
 
     def vectors(self, member: str) -> list[VectorTable]:
-        """The `entities`, `relations` or `reciprocals` of each part that has them."""
+        """Return the `entities`, `relations` or `reciprocals` of each part that has them."""
 
 
 class EmbeddingSignals(NamedTuple):
@@ -49,8 +50,10 @@ class EmbeddingSignals(NamedTuple):
     score_facts: Callable[[np.ndarray], np.ndarray]  # from rows of head, relation and tail
 
     def row(self, query: int) -> "EmbeddingSignals":
-        own = self.scores[query], self.converse[query], self.cosines[query]
-        return EmbeddingSignals(*own, self.directions, self.lengths, self.score_facts)
+        """Return the signals of one query of the block."""
+        return self._replace(
+            scores=self.scores[query], converse=self.converse[query], cosines=self.cosines[query]
+        )
 
 
 class EmbeddingScorer:
@@ -60,19 +63,24 @@ class EmbeddingScorer:
         self._score = embeddings.block_scorer(entity_count)
         self._converse = embeddings.converse_scorer(entity_count)
         self._score_facts = embeddings.score_with_random_pairs  # a model with paths has no pairs
-        self._tables, self._entity_count = embeddings.vectors("entities"), entity_count
+        self._tables = embeddings.vectors("entities")
+        self._entity_count = entity_count
 
     def scores(self, queries: Queries) -> np.ndarray:
+        """Return the scores (queries, entities)."""
         return np.asarray(self._score(queries))
 
     def signals(self, queries: Queries) -> EmbeddingSignals:
-        (directions, lengths), converse = self._vectors, np.asarray(self._converse(queries))
+        (directions, lengths) = self._vectors
+        converse = np.asarray(self._converse(queries))
         cosines = directions.take(queries.entity_ids, axis=0, mode="clip") @ directions.T
-        own = self.scores(queries), converse, cosines
-        return EmbeddingSignals(*own, directions, lengths, self._score_facts)
+        return EmbeddingSignals(
+            self.scores(queries), converse, cosines, directions, lengths, self._score_facts
+        )
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The entities' unit vectors (entities, width), and their lengths (entities,)."""
         parts = [table.lookup(np.arange(self._entity_count)) for table in self._tables]
         vectors = parts[0] if len(parts) == 1 else np.hstack(parts)  # which would copy one part too
         lengths = np.sqrt(np.vecdot(vectors, vectors))

@@ -32,9 +32,10 @@ class ArrayModel:
     """The `Embeddings` of a saved model. With its Keras `config`, that model can be built again."""
 
     def __init__(self, config: dict[str, Any], weights: Sequence[Members]) -> None:
-        self.config, self.weights = config, weights
+        self.config = config
+        self.weights = weights
         layers = zip(scorer_configs(config).items(), weights, strict=True)
-        self._parts = [FORMS[name](members, own["seed"]) for (name, own), members in layers]
+        self._parts = [FORMS[name](members, layer["seed"]) for (name, layer), members in layers]
 
     def block_scorer(self, entity_count: int) -> ScoreBlock:
         return summed([part.block_scorer for part in self._parts], entity_count)
@@ -51,17 +52,19 @@ class ArrayModel:
 
 
 def frequency_model(facts: Facts, settings: Settings) -> ArrayModel:
-    """The baseline `mfreq-relation`, with the config that Keras would give it."""
+    """Return the baseline `mfreq-relation`, with the config that Keras would give it."""
     members = pairs.RelationFrequency.count(facts)
-    own = {"name": "mfreq-relation", "dim": settings.dim, "seed": settings.seed}
-    own |= {"entity_count": facts.entity_count, "relation_count": facts.relation_count}
-    own |= {f"{end}_count": len(members[f"{end}s"].counts) for end in ("head", "tail")}
+    scorer_config = {"name": "mfreq-relation", "dim": settings.dim, "seed": settings.seed}
+    scorer_config |= {"entity_count": facts.entity_count, "relation_count": facts.relation_count}
+    scorer_config |= {f"{end}_count": len(members[f"{end}s"].counts) for end in ("head", "tail")}
 
     def layer(module: str, class_name: str, name: str, config: dict[str, Any]) -> dict[str, Any]:
         names = {"module": module, "class_name": class_name, "registered_name": f"kbfactor>{name}"}
         return {**names, "config": config, "build_config": {"input_shape": [None, 3]}}
 
-    scorer = layer("kbfactor.models.scorers.mfreq", "RelationFrequency", "mfreq-relation", own)
+    scorer = layer(
+        "kbfactor.models.scorers.mfreq", "RelationFrequency", "mfreq-relation", scorer_config
+    )
     config = layer(
         "kbfactor.models.model", "Model", "Model", {"name": "kbfactor", "scorers": [scorer]}
     )
@@ -69,19 +72,20 @@ def frequency_model(facts: Facts, settings: Settings) -> ArrayModel:
 
 
 def scorer_configs(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """From a model's Keras config, that of each scorer, by the scorer's registered name."""
+    """Return each scorer's part of a model's Keras config, by the scorer's registered name."""
     layers = config["config"]["scorers"]
     return {layer["registered_name"].partition(">")[2]: layer["config"] for layer in layers}
 
 
 def summed(parts: Sequence[Callable[[str, int], tensor.BlockScorer]], count: int) -> ScoreBlock:
-    """Adds up some scorers' blocks. Each is prepared for a side when that side is first asked."""
+    """Return the sum of some scorers. Each is prepared for a side when that is first asked."""
     prepared: dict[str, list[tensor.BlockScorer]] = {}
 
     def score(queries: Queries) -> np.ndarray:
         if (side := queries.side) not in prepared:
             prepared[side] = [prepare(side, count) for prepare in parts]
-        asked = queries.entity_ids, queries.relation_ids
-        return reduce(add, (part(*asked) for part in prepared[side]))
+        return reduce(
+            add, (part(queries.entity_ids, queries.relation_ids) for part in prepared[side])
+        )
 
     return score

@@ -14,7 +14,7 @@ from kbfactor.reranker.embeddings.tensor import BlockScorer
 class PairCounts(NamedTuple):
     """How often each pair of ids occurs, as a sparse matrix by rows.
 
-    A pair's id is its place in `columns`.
+    A pair's id is its index in `columns`.
     """
 
     starts: np.ndarray
@@ -23,24 +23,25 @@ class PairCounts(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray, columns: np.ndarray, row_count: int) -> Self:
+        """Return the counts of the pairs (rows[i], columns[i])."""
         pairs, counts = np.unique(pack(rows, columns), return_counts=True)
         starts = np.searchsorted(pairs >> 32, np.arange(row_count + 1))
         return cls(*(array.astype(np.int32) for array in (starts, pairs & 0xFFFFFFFF, counts)))
 
     def matrix(self, values: np.ndarray, shape: tuple[int, int]) -> Any:
-        """A value for each pair, in a sparse matrix large enough for labels unseen in training."""
+        """Return a sparse matrix of a value for each pair, with room for unseen labels."""
         from scipy.sparse import csr_array
 
         starts = np.pad(self.starts, (0, shape[0] + 1 - len(self.starts)), mode="edge")
         return csr_array((values, self.columns, starts), shape)
 
     def by_given_entity(self, values: np.ndarray, side: str, entity_count: int) -> Any:
-        """The matrix of (head, tail) pairs, with a row for the entity that a query gives."""
+        """Return the matrix of (head, tail) pairs, with a row for the entity that a query gives."""
         matrix = self.matrix(values, (entity_count, entity_count))
         return matrix if side == "tail" else matrix.T.tocsr()
 
     def lookup(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Each pair's count, which is 0 if training has not seen it."""
+        """Return each pair's count, which is 0 if training has not seen it."""
         shape = max(len(self.starts), rows.max() + 1), max(self.columns.max(), columns.max()) + 1
         return self.matrix(self.counts.astype(np.float32), shape)[rows, columns]
 
@@ -60,7 +61,8 @@ class F:
         self._seed = seed
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        vectors, oov = self._vectors.rows, self._vectors.oov[0]
+        vectors = self._vectors.rows
+        oov = self._vectors.oov[0]
         pair_ids = self._pairs.by_given_entity(np.arange(len(vectors)), side, candidate_count)
 
         def score_block(entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
@@ -75,7 +77,7 @@ class F:
         return score_block
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
-        """For the old protocol: the scores if each pair had a random vector of its own."""
+        """Return the triples' scores if each pair had a random vector, for the old protocol."""
         pairs, pair_of = np.unique(triples[:, [HEAD, TAIL]], axis=0, return_inverse=True)
         relations = self._relations.lookup(triples[:, RELATION])
         random = np.random.default_rng(self._seed)
@@ -111,9 +113,10 @@ class RelationFrequency:
 
     @staticmethod
     def count(facts: Facts) -> dict[str, PairCounts]:
-        relations, count = facts.triples[:, RELATION], facts.relation_count
+        relations = facts.triples[:, RELATION]
+        count = facts.relation_count
         ends = {"heads": facts.triples[:, HEAD], "tails": facts.triples[:, TAIL]}
-        return {name: PairCounts.of(relations, own, count) for name, own in ends.items()}
+        return {name: PairCounts.of(relations, answers, count) for name, answers in ends.items()}
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
         pairs = self._answers[side]

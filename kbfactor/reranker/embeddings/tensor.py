@@ -27,14 +27,15 @@ class TensorForm:
         self._reciprocals: VectorTable | None = members.get("reciprocals")
 
     def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
-        """The vectors to multiply with the candidates for this side of a fact."""
+        """Return the vectors (queries, width) to multiply with the candidates for this side."""
         raise NotImplementedError
 
     def candidates(self, entities: np.ndarray) -> np.ndarray:
+        """Return the vectors (entities, width) that the queries are multiplied with."""
         return entities
 
     def link(self, products: np.ndarray) -> np.ndarray:
-        """From products to scores. It may overwrite its argument."""
+        """Return the scores of these products, which it may overwrite."""
         return products
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
@@ -49,7 +50,7 @@ class TensorForm:
         return partial(self._score_block, "head", relations, candidate_count)
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
-        """The plain scores, since a tensor model has no vector for a pair."""
+        """Return the triples' plain scores, since a tensor model has no vector for a pair."""
         heads, tails = (self._entities.lookup(triples[:, end]) for end in (HEAD, TAIL))
         queries = self.query("tail", heads, self._relations.lookup(triples[:, RELATION]))
         return self.link(np.vecdot(queries, self.candidates(tails))[:, None])[:, 0]
@@ -58,7 +59,8 @@ class TensorForm:
         self, side: str, table: VectorTable, count: int, entities: np.ndarray, relations: np.ndarray
     ) -> np.ndarray:
         queries = self.query(side, self._entities.lookup(entities), table.lookup(relations))
-        trained, oov = self._candidates.rows[:count], self._candidates.oov
+        trained = self._candidates.rows[:count]
+        oov = self._candidates.oov
         products = np.empty((len(queries), count), np.float32)
         np.matmul(queries, trained.T, out=products[:, : len(trained)])
         products[:, len(trained) :] = np.vecdot(queries, oov)[:, None]
@@ -76,7 +78,8 @@ class DistMult(TensorForm):
 
 class ComplEx(TensorForm):
     def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
-        (a, b), (real, imaginary) = np.hsplit(entity, 2), np.hsplit(relation, 2)
+        (a, b) = np.hsplit(entity, 2)
+        (real, imaginary) = np.hsplit(relation, 2)
         imaginary = imaginary if side == "tail" else -imaginary
         return np.hstack([a * real - b * imaginary, a * imaginary + b * real])
 
@@ -110,6 +113,7 @@ class TransE(TensorForm):
 
 @compiled
 def _negative_root(squares: np.ndarray) -> None:
-    for place in range(len(squares)):
-        square = squares[place]  # a NaN stays one, so that ranking refuses it
-        squares[place] = -np.sqrt(np.float32(MIN_SQUARE) if square < MIN_SQUARE else square)
+    """Replace each squared distance by minus its root."""
+    for index in range(len(squares)):
+        square = squares[index]  # a NaN stays one, so that ranking refuses it
+        squares[index] = -np.sqrt(np.float32(MIN_SQUARE) if square < MIN_SQUARE else square)

@@ -29,23 +29,35 @@ def comparisons_of(index: PathIndex, nodes: "NodeIndex", relation: int) -> list[
 
 
 def _votes(query: Query) -> np.ndarray:
-    index, relation = query.index, query.directed_relation
-    best = {own.role: own for own in reversed(comparisons_of(index, query.nodes, relation))}
-    logs, everyone = np.zeros(index.entity_count, np.float32), np.arange(index.entity_count)
-    for own in best.values():
-        measures = own.measure(index.graph, relation, query.entity, everyone, _VOTING_MEMBERS)
+    index = query.index
+    relation = query.directed_relation
+    best = {
+        comparison.role: comparison
+        for comparison in reversed(comparisons_of(index, query.nodes, relation))
+    }
+    logs = np.zeros(index.entity_count, np.float32)
+    everyone = np.arange(index.entity_count)
+    for comparison in best.values():
+        measures = comparison.measure(
+            index.graph, relation, query.entity, everyone, _VOTING_MEMBERS
+        )
         known = np.flatnonzero(measures == measures)  # most are gaps, which need no search
-        logs[known] += own.log_ratios[own.bins(measures[known])] - own.log_ratios[-1]
-    return np.exp(logs - logs.max()) * bool(best)
+        logs[known] += (
+            comparison.log_ratios[comparison.bins(measures[known])] - comparison.log_ratios[-1]
+        )
+    return np.exp(logs - logs.max()) if best else logs
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     relation = query.directed_relation
-    for own in reversed(comparisons_of(query.index, query.nodes, relation)):
-        measures = own.measure(query.index.graph, relation, query.entity, candidates)
-        first, is_gap = own.role * len(_PARTS), np.isnan(measures)
-        out[:, first + _KINDS[own.asked.use]] += own.log_ratios[own.bins(measures)]
-        if own.asked.use == "place":
+    for comparison in reversed(comparisons_of(query.index, query.nodes, relation)):
+        measures = comparison.measure(query.index.graph, relation, query.entity, candidates)
+        first = comparison.role * len(_PARTS)
+        is_gap = np.isnan(measures)
+        out[:, first + _KINDS[comparison.asked.use]] += comparison.log_ratios[
+            comparison.bins(measures)
+        ]
+        if comparison.asked.use == "place":
             out[:, first + 3] = np.where(is_gap, 0, np.log((measures + 10) / 1000))
         out[:, first + 4] += is_gap
 

@@ -28,7 +28,9 @@ _FROM_CANDIDATE = (
     "mean confidence from the candidate's facts",
     "likeness to the known answers",
 )
-_MAX_FACTS, _MAX_PEERS, _MAX_ANSWERS = 128, 256, 128
+_MAX_FACTS = 128
+_MAX_PEERS = 256
+_MAX_ANSWERS = 128
 _MAX_WORK = 2_000  # answers counted for one fact
 _SUM_OF_SQUARES = _FROM_GIVEN.index("sum of squared confidences from the given entity's facts")
 
@@ -46,8 +48,13 @@ def _votes(query: Query) -> np.ndarray:
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     out[:, : len(_FROM_GIVEN)] = _from_given(query)[candidates]
-    asked = query.entity, query.directed_relation
-    rules_from_candidates(query.index.graph, *asked, candidates, out[:, len(_FROM_GIVEN) :])
+    rules_from_candidates(
+        query.index.graph,
+        query.entity,
+        query.directed_relation,
+        candidates,
+        out[:, len(_FROM_GIVEN) :],
+    )
 
 
 SOURCE = CandidateSource("rules with a constant", 0.15, _votes)
@@ -56,12 +63,14 @@ FEATURES = FeatureGroup((*_FROM_GIVEN, *_FROM_CANDIDATE), _describe)
 
 @compiled
 def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.ndarray) -> None:
-    """`_FROM_GIVEN` for all entities, from the answers of those who share a fact with this one."""
-    counts, reached = np.zeros(len(out), np.float32), np.zeros(len(out), np.int32)
+    """Write `_FROM_GIVEN` for all entities, from the answers of those who share a fact."""
+    counts = np.zeros(len(out), np.float32)
+    reached = np.zeros(len(out), np.int32)
     first, stop = edges_of(graph, entity)
     for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
         group = graph.peers[edge]
-        low, high = graph.group_edges[group], graph.group_edges[group + 1]
+        low = graph.group_edges[group]
+        high = graph.group_edges[group + 1]
         asking = count = work = 0
         for member in range(low, high, stride(low, high, _MAX_PEERS)):
             if graph.targets[member] == entity:
@@ -79,7 +88,8 @@ def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.
                 break
         for index in range(count):
             target = reached[index]
-            confidence, counts[target] = counts[target] / (asking + SMOOTHING), 0
+            confidence = counts[target] / (asking + SMOOTHING)
+            counts[target] = 0
             keep_best_three(out, target, 0, confidence)
             out[target, 3] += confidence
             out[target, 4] += confidence * confidence
@@ -91,7 +101,7 @@ def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.
 def rules_from_candidates(
     graph: Graph, entity: int, directed_relation: int, candidates: np.ndarray, out: np.ndarray
 ) -> None:
-    """`_FROM_CANDIDATE`: how many of those who share a candidate's facts are known answers."""
+    """Write `_FROM_CANDIDATE`: how many who share a candidate's facts are known answers."""
     begin, end = answers_of(graph, entity, directed_relation)
     if begin == end:
         return
@@ -101,15 +111,15 @@ def rules_from_candidates(
         first, stop = edges_of(graph, graph.targets[answer])
         for edge in range(first, stop, stride(first, stop, 8 * _MAX_FACTS)):
             answers_with[graph.peers[edge]] += gap
-    for place in range(len(candidates)):
-        first, stop = edges_of(graph, candidates[place])
+    for row in range(len(candidates)):
+        first, stop = edges_of(graph, candidates[row])
         edges = range(first, stop, stride(first, stop, 2 * _MAX_FACTS))
         for edge in edges:
             group = graph.peers[edge]
             if answers_with[group]:
                 size = graph.group_edges[group + 1] - graph.group_edges[group]
                 confidence = answers_with[group] / (size + gap + SMOOTHING)
-                keep_best_three(out, place, 0, confidence)
-                out[place, 3] += confidence
-                out[place, 4] += confidence / len(edges)
-                out[place, 5] += answers_with[group] / ((end - begin) * len(edges))
+                keep_best_three(out, row, 0, confidence)
+                out[row, 3] += confidence
+                out[row, 4] += confidence / len(edges)
+                out[row, 5] += answers_with[group] / ((end - begin) * len(edges))

@@ -11,7 +11,8 @@ from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _CACHED_FLOATS = 8_000_000
-PRIOR, IN_REHEARSAL = "prior", "in a rehearsal"
+PRIOR = "prior"
+IN_REHEARSAL = "in a rehearsal"
 _NAMES = (
     PRIOR,
     "place by prior",
@@ -34,11 +35,14 @@ def _frequency_cache(index: PathIndex) -> Callable[[int], np.ndarray]:
 
 @cached
 def _frequencies(query: Query) -> np.ndarray:
+    """Return (entities,) counts of the facts in which each answers the query's relation."""
     return _frequency_cache(query.index)(query.directed_relation).copy()
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    index, relation, frequencies = query.index, query.directed_relation, _frequencies(query)
+    index = query.index
+    relation = query.directed_relation
+    frequencies = _frequencies(query)
     _count(index.graph, query.entity, relation, candidates, query.prior, frequencies, out)
     out[:, 8:10] = index.mean_answers[[relation, relation ^ 1]]
 
@@ -63,10 +67,14 @@ def _count(
     is_linked = np.zeros(len(prior), np.bool_)
     for edge in range(first, stop):
         is_linked[graph.targets[edge]] = True
-    for place in range(len(candidates)):
-        candidate = candidates[place]
+    for row in range(len(candidates)):
+        candidate = candidates[row]
         low, high = edges_of(graph, candidate)
-        out[place, 0], out[place, 1] = prior[candidate], place + 1
-        out[place, 2], out[place, 3] = frequencies[candidate] + 0.1, high - low
-        out[place, 4], out[place, 5] = stop - first + 0.1, end - begin + 0.1
-        out[place, 6], out[place, 7] = candidate == entity, is_linked[candidate]
+        out[row, 0] = prior[candidate]
+        out[row, 1] = row + 1
+        out[row, 2] = frequencies[candidate] + 0.1
+        out[row, 3] = high - low
+        out[row, 4] = stop - first + 0.1
+        out[row, 5] = end - begin + 0.1
+        out[row, 6] = candidate == entity
+        out[row, 7] = is_linked[candidate]

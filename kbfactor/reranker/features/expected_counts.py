@@ -18,7 +18,10 @@ _RIDGE = 3.0
 
 @cached
 def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
-    """Each directed relation's column or -1, and for each a row of weights that ends in a bias."""
+    """Return each directed relation's column or -1, and the weights that predict each column.
+
+    The weights are (columns + 1, columns + 1), and each row ends in a bias.
+    """
     holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
     commonest = np.argsort(-holders, kind="stable")[:_MAX_RELATIONS]
     columns = np.full(index.directed_count, -1)
@@ -31,8 +34,9 @@ def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     columns, weights = _regressions(query.index)
-    if (own := columns[query.directed_relation ^ 1]) >= 0:
-        _predict(query.index.graph, columns, own, weights[own], candidates, out)
+    asked = columns[query.directed_relation ^ 1]
+    if asked >= 0:
+        _predict(query.index.graph, columns, asked, weights[asked], candidates, out)
 
 
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False)
@@ -45,36 +49,43 @@ def _log_count(graph: Graph, group: int) -> float:
 
 @compiled
 def _add_products(graph: Graph, columns: np.ndarray, gram: np.ndarray) -> None:
+    """Add each entity's outer product of log counts to the Gram matrix."""
     bias = len(gram) - 1
-    places, logs = np.full(len(gram), bias), np.ones(len(gram))
+    present = np.full(len(gram), bias)
+    logs = np.ones(len(gram))
     for entity in range(len(graph.entity_groups) - 1):
         count = 1
         for group in range(graph.entity_groups[entity], graph.entity_groups[entity + 1]):
             column = columns[graph.group_relations[group]]
             if column >= 0:
-                places[count], logs[count] = column, _log_count(graph, group)
+                present[count] = column
+                logs[count] = _log_count(graph, group)
                 count += 1
         for i in range(count * (count > 1)):
-            row = gram[places[i]]
+            row = gram[present[i]]
             for k in range(count):
-                row[places[k]] += logs[i] * logs[k]
+                row[present[k]] += logs[i] * logs[k]
 
 
 @compiled
 def _predict(
     graph: Graph,
     columns: np.ndarray,
-    own: int,
+    asked: int,
     weights: np.ndarray,
     candidates: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for place in range(len(candidates)):
-        candidate, expected, true = candidates[place], weights[-1], 0.0
+    """Write the features, for the directed relation whose column is `asked`."""
+    for row in range(len(candidates)):
+        candidate = candidates[row]
+        expected = weights[-1]
+        true = 0.0
         for group in range(graph.entity_groups[candidate], graph.entity_groups[candidate + 1]):
             column = columns[graph.group_relations[group]]
-            if column == own:
+            if column == asked:
                 true = _log_count(graph, group)
             elif column >= 0:
                 expected += weights[column] * _log_count(graph, group)
-        out[place, 0], out[place, 1] = expected, expected - true
+        out[row, 0] = expected
+        out[row, 1] = expected - true

@@ -30,6 +30,7 @@ FEATURES = FeatureGroup(_NAMES, _describe)
 def _compare(
     graph: Graph, directed_relation: int, candidates: np.ndarray, prior: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write the features. `prior` is (entities,)."""
     listed = np.zeros(len(prior), np.float32)
     holding = np.zeros(len(graph.group_relations), np.float32)  # the prior of each fact's holders
     for candidate in candidates:
@@ -37,17 +38,18 @@ def _compare(
         first, stop = edges_of(graph, candidate)
         for edge in range(first, stop, stride(first, stop, _MAX_EDGES)):
             holding[graph.peers[edge]] += prior[candidate]
-    for place in range(len(candidates)):
-        candidate = candidates[place]
+    for row in range(len(candidates)):
+        candidate = candidates[row]
         first, stop = edges_of(graph, candidate)
         edges = range(first, stop, stride(first, stop, _MAX_EDGES))
         for edge in edges:
-            group, target = graph.peers[edge], graph.targets[edge]
+            group = graph.peers[edge]
+            target = graph.targets[edge]
             linked = listed[target] * (target != candidate)
-            out[place, 0] += linked
-            out[place, 1] += linked * (graph.group_relations[group] == directed_relation ^ 1)
-            out[place, 2] += linked * (graph.group_relations[group] == directed_relation)
+            out[row, 0] += linked
+            out[row, 1] += linked * (graph.group_relations[group] == directed_relation ^ 1)
+            out[row, 2] += linked * (graph.group_relations[group] == directed_relation)
             others = max(0, holding[group] - prior[candidate])
             holders = graph.group_edges[group + 1] - graph.group_edges[group]
-            out[place, 3] += others / len(edges)
-            out[place, 4] = max(out[place, 4], others / holders)
+            out[row, 3] += others / len(edges)
+            out[row, 4] = max(out[row, 4], others / holders)

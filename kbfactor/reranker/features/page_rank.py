@@ -33,19 +33,26 @@ FEATURES = FeatureGroup(_NAMES, _describe)
 
 @compiled
 def page_rank(graph: Graph, degrees: np.ndarray, start: int) -> np.ndarray:
-    """Every entity's nearness, by the push method of Andersen, Chung and Lang (2006)."""
+    """Return the nearness (entities,), by the push method of Andersen, Chung and Lang (2006)."""
     # Both hold the mass at an entity divided by its number of edges.
-    nearness, waiting = np.zeros(len(degrees), np.float32), np.zeros(len(degrees), np.float32)
+    nearness = np.zeros(len(degrees), np.float32)
+    waiting = np.zeros(len(degrees), np.float32)
     waiting[start] = nearness[start] = _SCALE / max(1, degrees[start])
-    least, queue = np.float32(_SCALE * _MIN_MASS), np.empty(len(degrees) + 1, np.int32)
-    queue[0], taken, added = start, 0, 1  # a ring, in which no entity waits twice
+    least = np.float32(_SCALE * _MIN_MASS)
+    queue = np.empty(len(degrees) + 1, np.int32)
+    queue[0] = start  # the queue is a ring, in which no entity waits twice
+    taken = 0
+    added = 1
     while taken != added:
-        entity, taken = queue[taken], (taken + 1) * (taken < len(degrees))
-        mass, waiting[entity] = np.float32(1 - _STOP) * waiting[entity], 0
+        entity = queue[taken]
+        taken = (taken + 1) * (taken < len(degrees))
+        mass = np.float32(1 - _STOP) * waiting[entity]
+        waiting[entity] = 0
         first, stop = edges_of(graph, entity)
         for edge in range(first, stop):
             target = graph.targets[edge]
-            before, gained = waiting[target], mass / np.float32(degrees[target])
+            before = waiting[target]
+            gained = mass / np.float32(degrees[target])
             waiting[target] += gained
             nearness[target] += gained
             queue[added] = target
@@ -62,14 +69,15 @@ def _gather(
     nearness: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for place in range(len(candidates)):
-        out[place, 0] = nearness[candidates[place]]
-        first, stop = answers_of(graph, candidates[place], directed_relation ^ 1)
+    """Write the features, from the nearness of every entity."""
+    for row in range(len(candidates)):
+        out[row, 0] = nearness[candidates[row]]
+        first, stop = answers_of(graph, candidates[row], directed_relation ^ 1)
         gap = stride(first, stop, _MAX_EDGES)
         for edge in range(first, stop, gap):
-            out[place, 1] += gap * nearness[graph.targets[edge]]
-            out[place, 2] = max(out[place, 2], nearness[graph.targets[edge]])
-        first, stop = edges_of(graph, candidates[place])
+            out[row, 1] += gap * nearness[graph.targets[edge]]
+            out[row, 2] = max(out[row, 2], nearness[graph.targets[edge]])
+        first, stop = edges_of(graph, candidates[row])
         edges = range(first, stop, stride(first, stop, _MAX_EDGES))
         for edge in edges:
-            out[place, 3] += nearness[graph.targets[edge]] / len(edges)
+            out[row, 3] += nearness[graph.targets[edge]] / len(edges)

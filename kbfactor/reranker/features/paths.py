@@ -50,8 +50,11 @@ class _Walked(NamedTuple):
 
 @cached
 def _walk(query: Query) -> _Walked:
-    index, walk = query.index, query.walk
-    count, known = walk_from(index.graph, query.entity, walk), np.zeros(index.entity_count, bool)
+    """Walk from the query's entity, and return what its metapaths say."""
+    index = query.index
+    walk = query.walk
+    count = walk_from(index.graph, query.entity, walk)
+    known = np.zeros(index.entity_count, bool)
     known[query.answers] = True
     votes = np.zeros(index.entity_count, np.float32)
     found = _Walked(count, np.empty(count, np.int32), np.empty((count, 2)), votes)
@@ -60,9 +63,20 @@ def _walk(query: Query) -> _Walked:
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    index, places = query.index, np.full(query.index.entity_count, -1, np.int32)
-    places[candidates] = np.arange(len(candidates))
-    _describe_paths(index.graph, index.rules, query.walk, *_walk(query)[:3], places, out)
+    index = query.index
+    rows = np.full(query.index.entity_count, -1, np.int32)
+    rows[candidates] = np.arange(len(candidates))
+    walked = _walk(query)
+    _describe_paths(
+        index.graph,
+        index.rules,
+        query.walk,
+        walked.metapath_count,
+        walked.rules,
+        walked.weights,
+        rows,
+        out,
+    )
 
 
 SOURCE = CandidateSource("path rules", 0.4, lambda query: _walk(query).votes)
@@ -98,7 +112,8 @@ def _weigh_metapaths(
                 answers += known[end]
         share = rules.support[rule] / (rules.asking_pairs[rule] + SMOOTHING)
         share = (answers + _PRIOR_ENDS * share) / (ends + _PRIOR_ENDS)
-        metapath_weights[metapath, 0], metapath_weights[metapath, 1] = share / (1 - share), ends
+        metapath_weights[metapath, 0] = share / (1 - share)
+        metapath_weights[metapath, 1] = ends
         for path in paths:
             end = walk.ends[path]
             if visits[end] == metapath:
@@ -114,53 +129,59 @@ def _describe_paths(
     metapath_count: int,
     metapath_rules: np.ndarray,
     metapath_weights: np.ndarray,
-    places: np.ndarray,
+    rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the features. `places` gives each entity's row of `out`, or -1."""
-    repeats, reached = np.zeros(len(out), np.int32), np.zeros(len(out), np.int32)
-    chances = np.zeros(len(walk.ends), np.float32)  # that a random walk takes each path's next edge
+    """Write the features. `rows` gives each entity's row of `out`, or -1."""
+    repeats = np.zeros(len(out), np.int32)
+    reached = np.zeros(len(out), np.int32)
+    # The probability that a random walk takes each path, and then any one edge.
+    probabilities = np.zeros(len(walk.ends), np.float32)
     for metapath in range(metapath_count):
-        length, count = walk.metapath_lengths[metapath], 0
+        length = walk.metapath_lengths[metapath]
+        count = 0
         paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
         for path in paths:
             end = walk.ends[path]
-            chance = chances[walk.parents[path]] if path else 1.0
+            probability = probabilities[walk.parents[path]] if path else 1.0
             if length < walk.metapath_lengths[metapath_count - 1]:
                 first, stop = edges_of(graph, end)
-                chances[path] = chance / (stop - first)
-            place = places[end]
-            if place < 0:
+                probabilities[path] = probability / (stop - first)
+            row = rows[end]
+            if row < 0:
                 continue
             if length >= 2:
-                out[place, 16 + min(length, 4)] += chance
-                out[place, 21] += 1
-            if repeats[place] == 0:
-                reached[count] = place
+                out[row, 16 + min(length, 4)] += probability
+                out[row, 21] += 1
+            if repeats[row] == 0:
+                reached[count] = row
                 count += 1
-            repeats[place] += 1
+            repeats[row] += 1
 
         rule = metapath_rules[metapath] if metapath else -1
         for index in range(count):
-            place = reached[index]
-            times, repeats[place] = repeats[place], 0
+            row = reached[index]
+            times = repeats[row]
+            repeats[row] = 0
             if rule < 0:
                 continue
-            support, strength = rules.support[rule], metapath_weights[metapath, 0]
+            support = rules.support[rule]
+            strength = metapath_weights[metapath, 0]
             confidence = support / (rules.pairs[rule] + SMOOTHING)
-            if strength > out[place, 0]:
-                out[place, 11], out[place, 12] = support, times
-                out[place, 13] = metapath_weights[metapath, 1]
-            keep_best_three(out, place, 0, strength)
-            keep_best_three(out, place, 3, confidence)
-            out[place, 6] += confidence
-            out[place, 7] += strength
-            out[place, 8] += strength * times
-            out[place, 9] += strength * times * metapath_weights[metapath, 1] / len(paths)
-            out[place, 10] += 1
+            if strength > out[row, 0]:
+                out[row, 11] = support
+                out[row, 12] = times
+                out[row, 13] = metapath_weights[metapath, 1]
+            keep_best_three(out, row, 0, strength)
+            keep_best_three(out, row, 3, confidence)
+            out[row, 6] += confidence
+            out[row, 7] += strength
+            out[row, 8] += strength * times
+            out[row, 9] += strength * times * metapath_weights[metapath, 1] / len(paths)
+            out[row, 10] += 1
             odds = support / (rules.asking_pairs[rule] - support + SMOOTHING)
             column = 13 + min(length, 4)
-            out[place, column] = max(out[place, column], odds)
+            out[row, column] = max(out[row, column], odds)
 
 
 @compiled

@@ -25,7 +25,9 @@ class _Fits:
         self.of = lru_cache(max(1, _CACHED_FLOATS // (3 * index.entity_count)))(self._compute)
 
     def _compute(self, directed_relation: int) -> np.ndarray:
-        index, relations, linked = self._index, self._index.graph.group_relations, self._counts > 0
+        index = self._index
+        relations = self._index.graph.group_relations
+        linked = self._counts > 0
         is_answer = index.frequencies(directed_relation)[index.owners] > 0
         both = np.bincount(relations, is_answer, index.directed_count)
         logs = np.log((both + 0.1) / (self._holders + 1))[relations]

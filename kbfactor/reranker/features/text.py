@@ -36,24 +36,30 @@ _NAMES = (
     "log of the mentions of the given entity",
     "log of the given entity's namesakes",
 )
-_MENTIONS_OF_OTHERS, _MENTIONS_OF_GIVEN, _NAMES_OVERLAP, _TEXTS_OVERLAP = (0, 2), (1, 3), 6, 7
-_MAX_EDGES, _MAX_KNOWN = 48, 12
+_MENTIONS_OF_OTHERS = (0, 2)
+_MENTIONS_OF_GIVEN = (1, 3)
+_NAMES_OVERLAP = 6
+_TEXTS_OVERLAP = 7
+_MAX_EDGES = 48
+_MAX_KNOWN = 12
 
 
 @cached
 def _measures(query: Query) -> np.ndarray:
-    """A row for each measure, from 0 to about 1, with a column for each entity."""
+    """Return a table (measures, entities) of values from 0 to about 1."""
     table = np.zeros((len(_MEASURES), query.index.entity_count), np.float32)
     for measure in range(len(_OVERLAPS)):
         query.nodes.overlap.add(np.array([query.entity], np.int32), measure, table[measure])
     scores = query.text.scores
-    table[-2], table[-1] = query.text.cosines, 1 + (scores - scores.max()) / 10
+    table[-2] = query.text.cosines
+    table[-1] = 1 + (scores - scores.max()) / 10
     table[:, query.entity] = 0
     return table
 
 
 def _mention_votes(query: Query) -> np.ndarray:
-    table, mentioned = _measures(query), query.nodes.overlap.mentioned
+    table = _measures(query)
+    mentioned = query.nodes.overlap.mentioned
     votes = np.zeros(query.index.entity_count, np.float32)
     _vote_by_words(
         query.index.graph, query.directed_relation, table, mentioned, query.entity, votes
@@ -67,26 +73,27 @@ def _tower_votes(query: Query) -> np.ndarray:
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    index, nodes, column = query.index, query.nodes, len(_OF_WHOM) * len(_MEASURES)
+    index = query.index
+    nodes = query.nodes
+    column = len(_OF_WHOM) * len(_MEASURES)
     _gather(index.graph, query.directed_relation, candidates, _measures(query), out)
     vectors = nodes.vectors[candidates]
     for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
         if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1].copy()):
-            for place, measure in enumerate((_NAMES_OVERLAP, _TEXTS_OVERLAP), column):
+            for offset, measure in enumerate((_NAMES_OVERLAP, _TEXTS_OVERLAP)):
                 sums = np.zeros(index.entity_count, np.float32)
                 nodes.overlap.add(known, measure, sums)
-                out[:, place] = sums[candidates] / len(known) ** 0.5
+                out[:, column + offset] = sums[candidates] / len(known) ** 0.5
             cosines = vectors @ nodes.vectors[known].T
-            out[:, column + 2], out[:, column + 3] = cosines.max(axis=1), cosines.mean(axis=1)
+            out[:, column + 2] = cosines.max(axis=1)
+            out[:, column + 3] = cosines.mean(axis=1)
         column += 4
     assert nodes.tower
     out[:, column] = query.text.scores[candidates]
     out[:, column + 1] = nodes.tower.converse(query.entity, query.directed_relation, candidates)
-    for place, counts in enumerate((nodes.overlap.mentioned, nodes.overlap.namesakes), column + 2):
-        out[:, place], out[:, place + 2] = (
-            np.log1p(counts[candidates]),
-            np.log1p(counts[query.entity]),
-        )
+    for offset, counts in enumerate((nodes.overlap.mentioned, nodes.overlap.namesakes)):
+        out[:, column + 2 + offset] = np.log1p(counts[candidates])
+        out[:, column + 4 + offset] = np.log1p(counts[query.entity])
 
 
 SOURCES = [
@@ -105,7 +112,7 @@ def _vote_by_words(
     entity: int,
     votes: np.ndarray,
 ) -> None:
-    """For those that are mentioned or alike, and for their own answers to this relation."""
+    """Add votes for the entities that are mentioned or alike, and for their answers."""
     of_given = 1 / np.sqrt(1 + mentioned[entity])
     for other in range(len(votes)):
         vote = table[_NAMES_OVERLAP, other] ** 3 / 4 + 2 * table[_TEXTS_OVERLAP, other] ** 3
@@ -127,15 +134,16 @@ def _vote_by_words(
 def _gather(
     graph: Graph, directed_relation: int, candidates: np.ndarray, table: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each measure of the candidate, and its highest value in each of the two other groups."""
+    """Write each measure of the candidate, and its highest value in the two other groups."""
     count = len(table)
-    for place in range(len(candidates)):
-        candidate = candidates[place]
+    for row in range(len(candidates)):
+        candidate = candidates[row]
         for measure in range(count):
-            out[place, measure] = table[measure, candidate]
+            out[row, measure] = table[measure, candidate]
         spans = answers_of(graph, candidate, directed_relation ^ 1), edges_of(graph, candidate)
         for group in range(2):
-            (first, stop), own = spans[group], out[place, (1 + group) * count :]
+            (first, stop) = spans[group]
+            highest = out[row, (1 + group) * count :]
             for edge in range(first, stop, stride(first, stop, _MAX_EDGES)):
                 for measure in range(count):
-                    own[measure] = max(own[measure], table[measure, graph.targets[edge]])
+                    highest[measure] = max(highest[measure], table[measure, graph.targets[edge]])

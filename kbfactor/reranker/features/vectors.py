@@ -25,7 +25,8 @@ _NAMES = (
     "mean cosine of the given entity with those that the candidate answers",
     "log of a soft count of those that are near",
 )
-_MAX_ANSWERS, _MAX_ASKERS = 24, 256
+_MAX_ANSWERS = 24
+_MAX_ASKERS = 256
 
 
 def _votes(query: Query) -> np.ndarray:
@@ -37,8 +38,18 @@ def _votes(query: Query) -> np.ndarray:
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    asked = query.entity, query.directed_relation
-    _describe_vectors(query.index.graph, *asked, candidates, *query.signals[:4], out)
+    signals = query.signals
+    _describe_vectors(
+        query.index.graph,
+        query.entity,
+        query.directed_relation,
+        candidates,
+        signals.scores,
+        signals.converse,
+        signals.cosines,
+        signals.directions,
+        out,
+    )
     out[query.index.degrees[candidates] == 0] = 0  # an entity with no fact has no vector
 
 
@@ -58,43 +69,52 @@ def _describe_vectors(
     directions: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`scores`, `converse` and `cosines` cover all entities; `directions` are unit vectors."""
+    """Write the features.
+
+    `scores`, `converse` and `cosines` are (entities,), and `directions` is (entities, width).
+    """
     begin, end = answers_of(graph, entity, directed_relation)
     known_score = known_converse = 0.0
     for answer in range(begin, end):
         known_score += scores[graph.targets[answer]] / (end - begin)
         known_converse += converse[graph.targets[answer]] / (end - begin)
-    own = np.zeros(len(candidates), np.float32)
+    listed = np.zeros(len(candidates), np.float32)
     best = best_converse = -np.inf
-    for place in range(len(candidates)):
-        own[place] = scores[candidates[place]]
-        best, best_converse = max(best, own[place]), max(best_converse, converse[candidates[place]])
+    for row in range(len(candidates)):
+        listed[row] = scores[candidates[row]]
+        best = max(best, listed[row])
+        best_converse = max(best_converse, converse[candidates[row]])
 
     answers = range(begin, end, stride(begin, end, _MAX_ANSWERS))
-    for place in range(len(candidates)):
-        candidate, above = candidates[place], 0
-        for other in range(len(own)):
-            above += own[other] > own[place]
-        out[place, 0], out[place, 1], out[place, 2] = own[place], own[place] - best, np.log1p(above)
-        out[place, 4], out[place, 5] = converse[candidate], converse[candidate] - best_converse
-        out[place, 7] = cosines[candidate]
+    for row in range(len(candidates)):
+        candidate = candidates[row]
+        above = 0
+        for other in range(len(listed)):
+            above += listed[other] > listed[row]
+        out[row, 0] = listed[row]
+        out[row, 1] = listed[row] - best
+        out[row, 2] = np.log1p(above)
+        out[row, 4] = converse[candidate]
+        out[row, 5] = converse[candidate] - best_converse
+        out[row, 7] = cosines[candidate]
         if end > begin:
-            out[place, 3] = own[place] - known_score
-            out[place, 6] = converse[candidate] - known_converse
+            out[row, 3] = listed[row] - known_score
+            out[row, 6] = converse[candidate] - known_converse
         for answer in answers:
             cosine = _dot(directions, candidate, graph.targets[answer])
-            out[place, 8] = max(out[place, 8], cosine)
-            out[place, 9] += cosine / len(answers)
+            out[row, 8] = max(out[row, 8], cosine)
+            out[row, 9] += cosine / len(answers)
 
         first, stop = answers_of(graph, candidate, directed_relation ^ 1)
-        gap, near = stride(first, stop, _MAX_ASKERS), 1e-4
+        gap = stride(first, stop, _MAX_ASKERS)
+        near = 1e-4
         askers = range(first, stop, gap)
         for asker in askers:
             cosine = cosines[graph.targets[asker]]
-            out[place, 10] = max(out[place, 10], cosine)
-            out[place, 11] += cosine / len(askers)
+            out[row, 10] = max(out[row, 10], cosine)
+            out[row, 11] += cosine / len(askers)
             near += gap * max(cosine, 0) ** 8
-        out[place, 12] = np.log(near)
+        out[row, 12] = np.log(near)
 
 
 @compiled_sum

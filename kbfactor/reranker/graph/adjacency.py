@@ -24,8 +24,10 @@ class Graph(NamedTuple):
 
 
 def build_graph(facts: Facts) -> Graph:
+    """Return the graph of the facts, with two edges for each."""
     heads, relations, tails = (facts.triples[:, column] for column in (HEAD, RELATION, TAIL))
-    sources, targets = np.concatenate([heads, tails]), np.concatenate([tails, heads])
+    sources = np.concatenate([heads, tails])
+    targets = np.concatenate([tails, heads])
     keys = pack(sources, np.concatenate([2 * relations, 2 * relations + 1]))
     groups, group_of = np.unique(keys, return_inverse=True)
     order = np.argsort(pack(group_of, targets))
@@ -40,21 +42,22 @@ def build_graph(facts: Facts) -> Graph:
 
 
 def directed_relations_of(relations: np.ndarray, side: str) -> np.ndarray:
-    """The directed relations of queries that ask for this side: "tail" or "head"."""
+    """Return the directed relations of queries that ask for this side: "tail" or "head"."""
     return (2 * relations + (side == "head")).astype(np.int32)
 
 
 @compiled
 def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
-    """Where the entity's edges start and stop."""
+    """Return where the entity's edges start and stop."""
     groups = graph.entity_groups
     return graph.group_edges[groups[entity]], graph.group_edges[groups[entity + 1]]
 
 
 @compiled
 def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, int]:
-    """Where the entity's edges with this directed relation start and stop."""
-    low, stop = graph.entity_groups[entity], graph.entity_groups[entity + 1]
+    """Return where the entity's edges with this directed relation start and stop."""
+    low = graph.entity_groups[entity]
+    stop = graph.entity_groups[entity + 1]
     high = stop
     while low < high:
         middle = (low + high) // 2
@@ -68,5 +71,5 @@ def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, 
 
 @compiled
 def stride(start: int, stop: int, most: int) -> int:
-    """The gap that visits at most `most` of a range, evenly. This bounds the cost of a hub."""
+    """Return the gap that visits at most `most` of a range, evenly. It bounds a hub's cost."""
     return max(1, (stop - start + most - 1) // most)

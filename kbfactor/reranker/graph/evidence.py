@@ -11,13 +11,15 @@ from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, find_rule
 from kbfactor.reranker.graph.walk import Walk, walk_from
 
-_SHOWN, _CONSIDERED = 3, 24
+_SHOWN = 3
+_CONSIDERED = 24
 _MIN_CONFIDENCE = 0.01
 _MAX_FACTS = 256  # of an entity, tried as the premise of a rule with a constant
 _DOUBT = 1.645  # standard errors, for a bound that holds 19 times in 20
 # In choosing what to show, a path counts for less for each step past two, and for each path already
 # chosen that has the same relations.
-_OF_A_STEP, _OF_A_REPEAT = 0.7, 0.1
+_OF_A_STEP = 0.7
+_OF_A_REPEAT = 0.1
 
 
 class PathChoice(NamedTuple):
@@ -41,7 +43,7 @@ class Evidence(NamedTuple):
     pairs: int  # that the rule applies to
     entities: list[int]
     directed_relations: list[int]
-    constant: int | None = None  # its place in `entities`
+    constant: int | None = None  # its index in `entities`
 
     @property
     def confidence(self) -> float:
@@ -52,6 +54,7 @@ class Evidence(NamedTuple):
         return lower_bound(self.support, self.pairs)
 
     def reversed(self) -> "Evidence":
+        """Return the same evidence, with its path walked from the other end."""
         return self._replace(
             entities=self.entities[::-1],
             directed_relations=[relation ^ 1 for relation in self.directed_relations[::-1]],
@@ -66,19 +69,23 @@ def find_evidence(
     candidates: Sequence[int],
     choice: PathChoice | None = None,
 ) -> list[list[Evidence]]:
-    """For each candidate of one query, the surest first. The best path rule is always among them.
+    """Return the evidence for each candidate of one query, the surest first.
 
-    With `--via`, a path is shown even if it has a weak rule, or none.
+    The best path rule is always among it. With `--via`, a path is shown even if it has a weak rule,
+    or none.
     """
-    graph, rules, walk = index.graph, index.rules, index.new_walk()
+    graph = index.graph
+    rules = index.rules
+    walk = index.new_walk()
     metapath_count = walk_from(graph, entity, walk)
-    starts, found = walk.metapath_starts[:metapath_count], []
+    starts = walk.metapath_starts[:metapath_count]
+    found = []
     flags = (np.zeros(size, bool) for size in (index.entity_count, *[index.directed_count] * 2))
     choice = choice or PathChoice(False, *flags)
     for candidate in candidates:
         items = []
-        asked = directed_relation, candidate, choice
-        for support, pairs, path in _best_paths(rules, walk, metapath_count, *asked):
+        best = _best_paths(rules, walk, metapath_count, directed_relation, candidate, choice)
+        for support, pairs, path in best:
             paths = [path]
             while paths[0]:
                 paths.insert(0, walk.parents[paths[0]])
@@ -86,43 +93,48 @@ def find_evidence(
             items.append(Evidence(support, pairs, walk.ends[paths].tolist(), relations.tolist()))
         from_candidate = _with_constant(index, candidate, directed_relation ^ 1, entity)
         others = _with_constant(index, entity, directed_relation, candidate)
-        others = [own for own in others if _suits(own, choice)]
-        others += [own.reversed() for own in from_candidate if _suits(own, choice)]
+        others = [item for item in others if _suits(item, choice)]
+        others += [item.reversed() for item in from_candidate if _suits(item, choice)]
         found.append(
-            [own.reversed() if directed_relation % 2 else own for own in _varied(items, others)]
+            [item.reversed() if directed_relation % 2 else item for item in _varied(items, others)]
         )
     return found
 
 
 @compiled
 def lower_bound(support: int, pairs: int) -> float:
-    """The low end of Wilson's interval for a rule's share of true pairs. 2 of 2 gives only 0.42."""
+    """Return the low end of Wilson's interval for a rule's confidence. 2 of 2 gives only 0.42."""
     square = _DOUBT**2
     spread = _DOUBT * np.sqrt(support * (pairs - support) / max(1, pairs) + square / 4)
     return max(0.0, (support + square / 2 - spread) / (pairs + square))
 
 
 def _varied(paths: list[Evidence], others: list[Evidence]) -> list[Evidence]:
-    """Up to `_SHOWN`, of different kinds where there is a choice. The first is a path if any is."""
+    """Return up to `_SHOWN` items, of different kinds if possible, and with a path if any is."""
 
     def kind(item: Evidence) -> set[int]:
-        return {-1} if item.constant else {own // 2 for own in item.directed_relations}
+        return {-1} if item.constant else {relation // 2 for relation in item.directed_relations}
 
     def worth(item: Evidence) -> float:
-        repeats = sum(len(kind(item) & kind(own)) / len(kind(item) | kind(own)) for own in chosen)
+        repeats = sum(
+            len(kind(item) & kind(other)) / len(kind(item) | kind(other)) for other in chosen
+        )
         steps = 0 if item.constant else max(0, len(item.directed_relations) - 2)
         return (item.lower_bound + 1e-6) * _OF_A_STEP**steps * _OF_A_REPEAT**repeats
 
-    chosen, left = list[Evidence](), paths + others
+    chosen = list[Evidence]()
+    left = paths + others
     while len(chosen) < _SHOWN and left:
         chosen.append(best := max(left if chosen or not paths else paths, key=worth))
         # Facts that are stated both ways would give one reason twice.
-        left = [own for own in left if (own.entities, kind(own)) != (best.entities, kind(best))]
+        left = [
+            other for other in left if (other.entities, kind(other)) != (best.entities, kind(best))
+        ]
     return sorted(chosen, key=lambda item: -item.lower_bound)
 
 
 def _suits(item: Evidence, choice: PathChoice) -> bool:
-    """For a rule with a constant, whose premise is the first fact."""
+    """Return whether the choice allows a rule with a constant, whose premise is its first fact."""
     premise = item.directed_relations[0] // 2
     is_via = choice.via_relations[premise] or choice.via_entities[item.entities[1]]
     return not choice.avoided[premise] and (is_via or not choice.has_via)
@@ -131,7 +143,7 @@ def _suits(item: Evidence, choice: PathChoice) -> bool:
 def _with_constant(
     index: PathIndex, entity: int, directed_relation: int, answer: int
 ) -> list[Evidence]:
-    """The best such rule, if it beats guessing the answer for every query of the relation."""
+    """Return the best rule with a constant, if it beats giving this answer to every query."""
     support, peers, premise, constant, example = _best_constant(
         index.graph, entity, directed_relation, answer
     )
@@ -141,8 +153,9 @@ def _with_constant(
     )
     if confidence <= max(guess, _MIN_CONFIDENCE):
         return []
-    path = [entity, constant, example, answer], [premise, premise ^ 1, directed_relation]
-    return [Evidence(support, peers, *path, constant=1)]
+    entities = [entity, constant, example, answer]
+    relations = [premise, premise ^ 1, directed_relation]
+    return [Evidence(support, peers, entities, relations, constant=1)]
 
 
 @compiled
@@ -154,12 +167,14 @@ def _best_paths(
     end: int,
     choice: PathChoice,
 ) -> list[tuple[int, int, int]]:
-    """The surest rules that reach `end`: each one's support and pairs, and one of its paths."""
-    bounds, found = np.full(_CONSIDERED, -1.0), [(0, 0, 0)] * _CONSIDERED
+    """Return the support, the pairs and one path of each of the surest rules that reach `end`."""
+    bounds = np.full(_CONSIDERED, -1.0)
+    found = [(0, 0, 0)] * _CONSIDERED
     # For each path: 0 if it takes an avoided relation, 2 if it has passed a `via`, and else 1.
     states = np.ones(len(walk.ends), np.int8)
     for metapath in range(1, metapath_count):
-        relation, is_met = walk.last_relations[metapath], False
+        relation = walk.last_relations[metapath]
+        is_met = False
         for path in range(walk.metapath_starts[metapath], walk.metapath_stops[metapath]):
             parent = walk.parents[path]
             is_via = choice.via_relations[relation // 2] or (
@@ -170,7 +185,8 @@ def _best_paths(
             is_itself = parent == 0 and relation == directed_relation
             if walk.ends[path] != end or states[path] <= choice.has_via or is_met or is_itself:
                 continue
-            is_met, rule = True, find_rule(rules, walk.metapath_keys[metapath], directed_relation)
+            is_met = True
+            rule = find_rule(rules, walk.metapath_keys[metapath], directed_relation)
             support, pairs = (rules.support[rule], rules.pairs[rule]) if rule >= 0 else (0, 0)
             bound = lower_bound(support, pairs) * _OF_A_STEP ** max(
                 0, walk.metapath_lengths[metapath] - 2
@@ -179,15 +195,16 @@ def _best_paths(
             if bound > bounds[weakest] and (
                 choice.has_via or support / (pairs + SMOOTHING) > _MIN_CONFIDENCE
             ):
-                bounds[weakest], found[weakest] = bound, (support, pairs, path)
-    return [own for own in found if own[2]]
+                bounds[weakest] = bound
+                found[weakest] = (support, pairs, path)
+    return [entry for entry in found if entry[2]]
 
 
 @compiled
 def _best_constant(
     graph: Graph, entity: int, directed_relation: int, answer: int
 ) -> tuple[int, ...]:
-    """Of the entity's facts, the one whose other holders most often have this answer.
+    """Find the entity's fact whose other holders most often have this answer.
 
     Returns how many of them do, how many there are, the fact's directed relation and target, and
     one holder who does.
@@ -199,9 +216,12 @@ def _best_constant(
     best = (0, 0, 0, 0, 0)
     first, stop = edges_of(graph, entity)
     for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
-        group, constant = graph.peers[edge], int(graph.targets[edge])
-        support, example = 0, -1
-        low, high = graph.group_edges[group], graph.group_edges[group + 1]
+        group = graph.peers[edge]
+        constant = int(graph.targets[edge])
+        support = 0
+        example = -1
+        low = graph.group_edges[group]
+        high = graph.group_edges[group + 1]
         for member in range(low, high):
             peer = int(graph.targets[member])
             support += has_answer[peer]

@@ -27,11 +27,13 @@ class PathIndex:
     """
 
     def __init__(self, facts: Facts, settings: Settings, rules: Rules | None = None) -> None:
-        self.entity_count, self.directed_count = facts.entity_count + 1, 2 * facts.relation_count
+        self.entity_count = facts.entity_count + 1
+        self.directed_count = 2 * facts.relation_count
         self.graph = graph = build_graph(replace(facts, entity_count=self.entity_count))
         self.rules = rules or no_rules(self.directed_count)
-        limits = settings.path_budget, settings.path_length, self.directed_count
-        self.new_walk = partial(allocate_walk, *limits)
+        self.new_walk = partial(
+            allocate_walk, settings.path_budget, settings.path_length, self.directed_count
+        )
 
         groups = np.bincount(graph.group_relations, minlength=self.directed_count)
         edges = np.bincount(graph.group_relations, np.diff(graph.group_edges), self.directed_count)
@@ -56,7 +58,7 @@ class PathIndex:
         max_starts: int = _MAX_STARTS,
         progress: bool = False,
     ) -> Self:
-        """An index whose rules are found by walking from at most `max_starts` entities."""
+        """Return an index whose rules are found by walking from at most `max_starts` entities."""
         index = cls(facts, settings)
         order = np.random.default_rng(settings.seed).permutation(
             facts.triples[:, [HEAD, TAIL]].max() + 1
@@ -67,24 +69,26 @@ class PathIndex:
         return index
 
     def answers(self, entity: int, directed_relation: int) -> np.ndarray:
-        """The answers that training already gives to a query."""
+        """Return the answers that training already gives to a query."""
         span = answers_of(self.graph, int(entity), int(directed_relation))
         return self.graph.targets[slice(*span)]
 
     def source_count(self, directed_relation: int) -> int:
-        """How many entities have at least one answer for this directed relation."""
+        """Return how many entities have at least one answer for this directed relation."""
         return len(self._groups_of(directed_relation))
 
     def frequencies(self, directed_relation: int) -> np.ndarray:
-        """For each entity, the number of facts in which it answers this directed relation."""
+        """Return (entities,) counts of the facts in which each answers this directed relation."""
         groups = self._groups_of(directed_relation ^ 1)
-        edges, counts = self.graph.group_edges, np.zeros(self.entity_count, np.float32)
+        edges = self.graph.group_edges
+        counts = np.zeros(self.entity_count, np.float32)
         counts[self.owners[groups]] = edges[groups + 1] - edges[groups]
         return counts
 
     def edges(self, directed_relation: int) -> tuple[np.ndarray, np.ndarray]:
-        """The two ends of each fact with this directed relation."""
-        groups, starts = self._groups_of(directed_relation), self.graph.group_edges
+        """Return the sources and the targets of the edges with this directed relation."""
+        groups = self._groups_of(directed_relation)
+        starts = self.graph.group_edges
         sizes = starts[groups + 1] - starts[groups]
         edges = np.arange(sizes.sum()) + np.repeat(starts[groups + 1] - np.cumsum(sizes), sizes)
         return np.repeat(self.owners[groups], sizes), self.graph.targets[edges]

@@ -30,12 +30,13 @@ def mine_rules(
     out_of_time: Callable[[], bool],
     advance: Callable[[int], object] = lambda count: None,
 ) -> Rules:
-    """The rules that hold on paths from `starts`, or from as many of the first as limits allow.
+    """Return the rules that hold on paths from `starts`, or from as many as the limits allow.
 
     `advance` is told of each few walks.
     """
     found: list[np.ndarray] = []
-    walked, rounds = 0, _cut(starts, _ROUND)
+    walked = 0
+    rounds = _cut(starts, _ROUND)
     for entities, hits in zip(
         rounds, parallel_map(partial(_find_hits, graph, new_walk), rounds), strict=True
     ):
@@ -46,11 +47,12 @@ def mine_rules(
             break
     keys, support = _commonest(found)
 
-    counts, shards = np.zeros((2, len(keys)), np.int64), _cut(starts[:walked], _SHARD)
+    counts = np.zeros((2, len(keys)), np.int64)
+    shards = _cut(starts[:walked], _SHARD)
     rules = index_rules(keys, support, counts[0], counts[1], len(new_walk().relation_sizes))
     counted = parallel_map(partial(_pair_counts, graph, new_walk, rules), shards)
-    for entities, own in zip(shards, counted, strict=True):
-        counts = counts + own
+    for entities, shard_counts in zip(shards, counted, strict=True):
+        counts = counts + shard_counts
         advance(len(entities))
     return rules._replace(pairs=counts[0], asking_pairs=counts[1])
 
@@ -60,6 +62,7 @@ def _cut(entities: np.ndarray, size: int) -> list[np.ndarray]:
 
 
 def _find_hits(graph: Graph, new_walk: Callable[[], Walk], starts: np.ndarray) -> list[np.ndarray]:
+    """Return arrays with a rule's key for each hit on the paths from `starts`."""
     found: list[np.ndarray] = []
 
     def find(some: np.ndarray) -> None:
@@ -77,19 +80,22 @@ def _find_hits(graph: Graph, new_walk: Callable[[], Walk], starts: np.ndarray) -
 def _pair_counts(
     graph: Graph, new_walk: Callable[[], Walk], rules: Rules, starts: np.ndarray
 ) -> np.ndarray:
-    """Two rows: each rule's `pairs` and `asking_pairs`, from these starts alone."""
+    """Return (2, rules) counts from these starts alone: `pairs`, and `asking_pairs`."""
     found: list[np.ndarray] = []
 
     def count(some: np.ndarray) -> None:
-        found.append(own := np.zeros((2, len(rules.keys)), np.int64))
-        _count_pairs(graph, new_walk(), some, rules._replace(pairs=own[0], asking_pairs=own[1]))
+        counts = np.zeros((2, len(rules.keys)), np.int64)
+        found.append(counts)
+        _count_pairs(
+            graph, new_walk(), some, rules._replace(pairs=counts[0], asking_pairs=counts[1])
+        )
 
     in_parallel(count, [starts[share] for share in shares(len(starts))])
     return sum(found[1:], found[0])
 
 
 def _commonest(found: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The keys with enough hits, and how many each has. `found` is emptied, to free its memory."""
+    """Return the keys with enough hits, and their counts. `found` is emptied, to free memory."""
     hits = np.concatenate(found)
     found.clear()
     hits.sort()
@@ -105,19 +111,21 @@ def _commonest(found: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _hits(
     graph: Graph, walk: Walk, starts: np.ndarray, relation_bits: int, hits: np.ndarray
 ) -> tuple[int, int]:
-    """Write a rule's key for each pair that bears it out. Returns the starts done, and the keys."""
+    """Write a rule's key for each pair that bears it out. Return the counts of starts and keys."""
     entity_count = len(graph.entity_groups) - 1
     links = np.zeros(entity_count, np.int32)  # 1 + the start's last edge to each entity
     visits = np.zeros(entity_count, np.int64)
     done = count = visit = 0
     while done < len(starts) and count < len(hits) // 2:
-        start, room = starts[done], count + len(hits) // 2
+        start = starts[done]
+        room = count + len(hits) // 2
         first, stop = edges_of(graph, start)
         earlier_links = np.zeros(stop - first, np.int32)
         for edge in range(first, stop):
             earlier_links[edge - first] = links[graph.targets[edge]]
             links[graph.targets[edge]] = edge + 1
-        for metapath in range(1, walk_from(graph, start, walk)):
+        # Queries pass an int64 too, so the walk is compiled only once.
+        for metapath in range(1, walk_from(graph, np.int64(start), walk)):
             visit += 1
             key = walk.metapath_keys[metapath]
             itself = walk.last_relations[metapath] if walk.metapath_lengths[metapath] == 1 else -1
@@ -141,18 +149,20 @@ def _hits(
 
 @compiled
 def _count_pairs(graph: Graph, walk: Walk, starts: np.ndarray, rules: Rules) -> None:
+    """Add the pairs that begin at `starts` to each rule's `pairs` and `asking_pairs`."""
     visits = np.zeros(len(graph.entity_groups) - 1, np.int64)
     taken_by = np.zeros(len(walk.relation_sizes), np.int64)  # 1 + the last start with the relation
     visit = 0
     for start in starts:
         for group in range(graph.entity_groups[start], graph.entity_groups[start + 1]):
             taken_by[graph.group_relations[group]] = start + 1
-        for metapath in range(1, walk_from(graph, start, walk)):
+        for metapath in range(1, walk_from(graph, np.int64(start), walk)):
             paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
             if not len(paths):
                 continue
             base = rule_key(walk.metapath_keys[metapath], 0, rules.relation_bits)
-            rule, ends = first_rule(rules, base), 0
+            rule = first_rule(rules, base)
+            ends = 0
             while rule < len(rules.keys) and rules.keys[rule] - base < len(taken_by):
                 if ends == 0:
                     visit += 1

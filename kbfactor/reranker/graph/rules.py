@@ -33,7 +33,7 @@ def index_rules(
     asking_pairs: np.ndarray,
     directed_count: int,
 ) -> Rules:
-    """The table with the buckets that make a look-up quick. The keys must be sorted."""
+    """Return the table with the buckets that make a look-up quick. The keys must be sorted."""
     bits = len(keys).bit_length()
     starts = np.searchsorted(keys >> (63 - bits), np.arange(2**bits + 1)).astype(np.int32)
     return Rules(keys, support, pairs, asking_pairs, directed_count.bit_length(), starts, 63 - bits)
@@ -46,14 +46,16 @@ def no_rules(directed_count: int) -> Rules:
 
 @compiled
 def rule_key(metapath_key: int, directed_relation: int, relation_bits: int) -> int:
+    """Return the key of the rule that this metapath implies this directed relation."""
     return (metapath_key & (2**63 - 1)) >> relation_bits << relation_bits | directed_relation
 
 
 @compiled
 def first_rule(rules: Rules, key: int) -> int:
-    """The first rule whose key is not under this one."""
+    """Return the index of the first rule whose key is not under this one."""
     bucket = key >> rules.bucket_shift
-    low, high = rules.bucket_starts[bucket], rules.bucket_starts[bucket + 1]
+    low = rules.bucket_starts[bucket]
+    high = rules.bucket_starts[bucket + 1]
     while low < high:
         middle = (low + high) // 2
         if rules.keys[middle] < key:
@@ -65,7 +67,7 @@ def first_rule(rules: Rules, key: int) -> int:
 
 @compiled
 def find_rule(rules: Rules, metapath_key: int, directed_relation: int) -> int:
-    """The rule's index, or -1."""
+    """Return the rule's index, or -1."""
     key = rule_key(metapath_key, directed_relation, rules.relation_bits)
     rule = first_rule(rules, key)
     return rule if rule < len(rules.keys) and rules.keys[rule] == key else -1

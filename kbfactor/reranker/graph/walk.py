@@ -32,6 +32,8 @@ class Walk(NamedTuple):
 
 
 def allocate_walk(budget: int, longest: int, directed_count: int) -> Walk:
+    """Return empty arrays for `budget` paths of at most `longest` edges."""
+
     def ints(size: int, count: int) -> list[np.ndarray]:
         return [np.zeros(size, np.int32) for _ in range(count)]
 
@@ -48,13 +50,20 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
     a metapath that passes through a hub reaches everything and says little.
     """
     budget = len(walk.ends) - 1
-    walk.ends[0], walk.parents[0], walk.metapath_stops[0] = start, -1, 1
-    first, count, used = 0, 1, 1
+    walk.ends[0] = start
+    walk.parents[0] = -1
+    walk.metapath_stops[0] = 1
+    first = 0
+    count = np.int64(1)  # for a bare 1, numba would compile `_extend` a second time
+    used = np.int64(1)
     for length in range(1, walk.longest + 1):
         last = count
         # The first two lengths leave room for a third.
         limit = used + (budget - used) * 2 // 3 if length < min(3, walk.longest) else budget
-        looked, narrowest, widest, complete = 0, 0, 1, True
+        looked = 0
+        narrowest = 0
+        widest = 1
+        complete = True
         while narrowest < budget and complete:
             for metapath in range(first, last):
                 size = walk.metapath_stops[metapath] - walk.metapath_starts[metapath]
@@ -64,11 +73,12 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
                         break
                     count, used, groups = _extend(graph, walk, metapath, count, used, limit)
                     looked += groups
-            narrowest, widest = widest, 4 * widest
+            narrowest = widest
+            widest = 4 * widest
         first = last
         if count == last or (length >= 3 and not complete):
             break
-    return count
+    return int(count)
 
 
 @compiled
@@ -101,10 +111,12 @@ def _extend(
         if used + size <= limit and size <= len(walk.ends) // _WIDEST_SHARE:
             key = (walk.metapath_keys[metapath] + relation + 1) * _SCRAMBLE
             walk.metapath_keys[count] = (key ^ (key >> 29)) * _SCRAMBLE
-            walk.last_relations[count], walk.relation_metapaths[relation] = relation, count
+            walk.last_relations[count] = relation
+            walk.relation_metapaths[relation] = count
             walk.metapath_lengths[count] = walk.metapath_lengths[metapath] + 1
             walk.metapath_starts[count] = walk.metapath_stops[count] = used
-            count, used = count + 1, used + size
+            count = count + 1
+            used = used + size
     if limit == 0:
         return count, used, looked
 
@@ -114,13 +126,15 @@ def _extend(
             longer = walk.relation_metapaths[graph.group_relations[group]]
             if longer == 0:
                 continue
-            place = walk.metapath_stops[longer]
+            new_path = walk.metapath_stops[longer]
             for edge in range(graph.group_edges[group], graph.group_edges[group + 1]):
-                target, earlier = graph.targets[edge], path
+                target = graph.targets[edge]
+                earlier = path
                 while earlier >= 0 and walk.ends[earlier] != target:
                     earlier = walk.parents[earlier]
                 if earlier < 0:
-                    walk.ends[place], walk.parents[place] = target, path
-                    place += 1
-            walk.metapath_stops[longer] = place
+                    walk.ends[new_path] = target
+                    walk.parents[new_path] = path
+                    new_path += 1
+            walk.metapath_stops[longer] = new_path
     return count, used, looked

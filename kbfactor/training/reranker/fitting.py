@@ -40,24 +40,30 @@ _MAX_QUERIES = 25_000  # their lists take about a gigabyte
 _FEW_QUERIES = 4000  # for a check, and for the network that only measures what node data adds
 _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
 # The shares of `--minutes` by which each stage ends.
-EMBEDDINGS_END, _RULES_END, _LISTS_END, _NETWORK_END = 0.45, 0.52, 0.8, 0.92
+EMBEDDINGS_END = 0.45
+_RULES_END = 0.52
+_LISTS_END = 0.8
+_NETWORK_END = 0.92
 
 _NEW_ID = 2**30  # past every id that a network met
 
 
 @dataclass
-class _Lessons:
+class _TrainingSet:
     """What one network learns from, with the validation lists on which it is then judged."""
 
     reranker: Reranker
-    most: int  # queries from validation, and from each rehearsal
+    max_queries: int  # queries from validation, and from each rehearsal
     examples: list[Examples] = field(default_factory=list)
     shortlists: list[Shortlists] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """`data` comes without its test split. The epochs are those that a fit from scratch kept."""
+    """Fits a run's re-ranker.
+
+    `data` comes without its test split. The epochs are those that a fit from scratch kept.
+    """
 
     data: Dataset
     settings: Settings
@@ -67,86 +73,105 @@ class Trainer:
     def fit(
         self, model: Model, summary: TrainingSummary, nodes: NodeIndex | None
     ) -> tuple[RerankerWeights, TrainingSummary]:
-        """The summary gains `paths`, and their calibrations."""
-        settings, fitted = self.settings, self._fitted(model, nodes)
+        """Return the re-ranker's weights, and the summary with its `paths` and calibrations."""
+        settings = self.settings
+        evidence = self._fit_evidence(model, nodes)
         blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _MAX_QUERIES)
-        name = network_name(fitted.embeddings)
-        lessons = {name: _Lessons(fitted.reranker(settings.shortlist), 10**9)}
+        name = network_name(evidence.embeddings)
+        training_sets = {name: _TrainingSet(evidence.reranker(settings.shortlist), 10**9)}
         if nodes:
-            plain = replace(fitted, nodes=None).reranker(settings.shortlist)
-            lessons[WITHOUT_NODES] = _Lessons(plain, _FEW_QUERIES)
-        log_progress(
-            self.progress, f"Walking paths for {sum(len(own.queries) for own in blocks):,} queries."
-        )
-        for own in lessons.values():
-            self._study(own, own.reranker, blocks, is_rehearsal=False)
-        rehearsals = self._rehearse(lessons, nodes)
+            plain = replace(evidence, nodes=None).reranker(settings.shortlist)
+            training_sets[WITHOUT_NODES] = _TrainingSet(plain, _FEW_QUERIES)
+        query_count = sum(len(block.queries) for block in blocks)
+        log_progress(self.progress, f"Walking paths for {query_count:,} queries.")
+        for training_set in training_sets.values():
+            self._add_examples(training_set, training_set.reranker, blocks, is_rehearsal=False)
+        rehearsals = self._rehearse(training_sets, nodes)
 
         log_progress(self.progress, "Fitting the re-ranker.")
-        networks = {key: self._network(own) for key, own in lessons.items()}
-        reranker = replace(lessons[name].reranker, network=networks[name])
-        found = judge(self.data, reranker, blocks, lessons[name].shortlists, settings.calibrate)
-        report = self._report(fitted, found) | {"rehearsals": rehearsals}
-        report |= self._verdict(fitted, found, report)
+        networks = {
+            key: self._fit_network(training_set) for key, training_set in training_sets.items()
+        }
+        reranker = replace(training_sets[name].reranker, network=networks[name])
+        validation = judge(
+            self.data, reranker, blocks, training_sets[name].shortlists, settings.calibrate
+        )
+        report = self._report(evidence, validation) | {"rehearsals": rehearsals}
+        report |= self._decide_use(evidence, validation, report)
         curves = (
             {PRETRAINED: pretrained_curves()["calibrations"][PATHS]} if settings.calibrate else {}
         )
         if report["used"]:
-            curves |= {name: found.calibration._asdict()} if found.calibration else {}
+            curves |= {name: validation.calibration._asdict()} if validation.calibration else {}
             summary = replace(summary, valid_mrr=report["valid_mrr_with"])
         else:
             networks.clear()
-        networks[PRETRAINED] = pretrained_network(fitted.index.directed_count)
-        weights = RerankerWeights(networks=networks, **fitted.learned)
+        networks[PRETRAINED] = pretrained_network(evidence.index.directed_count)
+        weights = RerankerWeights(networks=networks, **evidence.learned)
         return weights, replace(summary, paths=report, calibrations=curves)
 
     def recheck(
         self, model: Model, summary: TrainingSummary, paths: RerankerWeights
     ) -> tuple[RerankerWeights, TrainingSummary]:
-        """Keep an earlier run's re-rankers and its verdict. The rules and calibration are new."""
-        settings, fitted, found = self.settings, self._fitted(model, None), ValidationResult()
+        """Return what `fit` does, but keep an earlier run's networks and its choice to use them.
+
+        The rules and the calibration are new.
+        """
+        settings = self.settings
+        evidence = self._fit_evidence(model, None)
+        validation = ValidationResult()
         if summary.uses_reranker:
             log_progress(self.progress, "Checking the earlier run's re-ranker.")
-            reranker = paths.reranker(fitted.index, settings.shortlist, fitted.embeddings)
+            reranker = paths.reranker(evidence.index, settings.shortlist, evidence.embeddings)
             blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _FEW_QUERIES)
             lists = list(shortlists_of(reranker, blocks))
-            found = judge(self.data, reranker, blocks, lists, settings.calibrate)
-            summary = replace(summary, valid_mrr=found.mrr(found.after, settings.sides))
-        if found.calibration:
-            curve = {network_name(fitted.embeddings): found.calibration._asdict()}
+            validation = judge(self.data, reranker, blocks, lists, settings.calibrate)
+            summary = replace(summary, valid_mrr=validation.mrr(validation.after, settings.sides))
+        if validation.calibration:
+            curve = {network_name(evidence.embeddings): validation.calibration._asdict()}
             summary = replace(summary, calibrations=summary.calibrations | curve)
-        report = (summary.paths or {}) | self._report(fitted, found) | {"rehearsals": 0}
-        return replace(paths, **fitted.learned), replace(summary, paths=report)
+        report = (summary.paths or {}) | self._report(evidence, validation) | {"rehearsals": 0}
+        return replace(paths, **evidence.learned), replace(summary, paths=report)
 
-    def _fitted(self, model: Model, nodes: NodeIndex | None) -> EvidenceModels:
+    def _fit_evidence(self, model: Model, nodes: NodeIndex | None) -> EvidenceModels:
         log_progress(self.progress, "Mining rules.")
         embeddings = for_scoring(model) if model.corrupts else None
-        given = self.data.training_facts(), self.settings, embeddings, nodes
-        return EvidenceModels.of(*given, self.budget.until(_RULES_END), self.progress)
-
-    def _study(
-        self, lessons: _Lessons, reranker: Reranker, blocks: list[Block], is_rehearsal: bool
-    ) -> None:
-        """Make the examples of as many blocks as time allows."""
-        random, out_of_time = (
-            np.random.default_rng(self.settings.seed),
-            self.budget.until(_LISTS_END),
+        return EvidenceModels.of(
+            self.data.training_facts(),
+            self.settings,
+            embeddings,
+            nodes,
+            out_of_time=self.budget.until(_RULES_END),
+            progress=self.progress,
         )
-        blocks = first_blocks(blocks, lessons.most)
+
+    def _add_examples(
+        self,
+        training_set: _TrainingSet,
+        reranker: Reranker,
+        blocks: list[Block],
+        is_rehearsal: bool,
+    ) -> None:
+        """Add the examples of as many blocks as time allows."""
+        random = np.random.default_rng(self.settings.seed)
+        out_of_time = self.budget.until(_LISTS_END)
+        blocks = first_blocks(blocks, training_set.max_queries)
         made = zip(blocks, shortlists_of(reranker, blocks), strict=True)
         for count, (block, lists) in enumerate(made, 1):
             folds = reranker.folds(block.queries)
             if is_rehearsal:
-                lists.feature(IN_REHEARSAL)[:], folds[:] = 0, NO_FOLD  # 0 is the log of 1
+                lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
+                folds[:] = NO_FOLD
             else:
-                lessons.shortlists.append(lists)
-            lessons.examples.append(examples_of(block, lists, folds, random))
+                training_set.shortlists.append(lists)
+            training_set.examples.append(examples_of(block, lists, folds, random))
             if count % 2 == 0 and out_of_time():  # both sides have had their turn
                 break
 
-    def _rehearse(self, lessons: dict[str, _Lessons], nodes: NodeIndex | None) -> int:
-        """Returns the number of rehearsals that time allowed."""
-        settings, budget = self.settings, self.budget
+    def _rehearse(self, training_sets: dict[str, _TrainingSet], nodes: NodeIndex | None) -> int:
+        """Add the examples of each rehearsal, and return the number that time allowed."""
+        settings = self.settings
+        budget = self.budget
         out_of_time: Callable[..., bool] = budget.until(_LISTS_END)
         epochs = math.ceil(_REHEARSED_EPOCHS * settings.epochs)
         seconds = 0.6 * budget.spent  # a guess, from what the real fit took
@@ -157,23 +182,26 @@ class Trainer:
                 self.progress,
                 f"Rehearsal {done + 1}/{settings.rehearsals}: a fit with some facts hidden.",
             )
-            started, seed = budget.spent, (settings.seed + 7919 * (done + 1)) % 2**32
-            own = replace(settings, epochs=epochs, seed=seed)
-            fitted, blocks = rehearse(self.data, own, nodes, out_of_time)
-            for name, taught in lessons.items():
-                seen = replace(fitted, nodes=None) if name == WITHOUT_NODES else fitted
-                self._study(taught, seen.reranker(settings.shortlist), blocks, is_rehearsal=True)
+            started = budget.spent
+            seed = (settings.seed + 7919 * (done + 1)) % 2**32
+            shorter = replace(settings, epochs=epochs, seed=seed)
+            evidence, blocks = rehearse(self.data, shorter, nodes, out_of_time)
+            for name, training_set in training_sets.items():
+                seen = replace(evidence, nodes=None) if name == WITHOUT_NODES else evidence
+                self._add_examples(
+                    training_set, seen.reranker(settings.shortlist), blocks, is_rehearsal=True
+                )
             seconds = budget.spent - started
         return settings.rehearsals
 
-    def _network(self, lessons: _Lessons) -> Network:
-        """With nothing to learn from, it is the pretrained one."""
-        shortlister = lessons.reranker.shortlister
+    def _fit_network(self, training_set: _TrainingSet) -> Network:
+        """Return the fitted network, or the pretrained one if there is nothing to learn from."""
+        shortlister = training_set.reranker.shortlister
         pretrained = pretrained_network(shortlister.index.directed_count)
-        if not sum(len(part.folds) for part in lessons.examples):
+        if not sum(len(part.folds) for part in training_set.examples):
             return pretrained._replace(sources=shortlister.sources)
         arrays = fit_network(
-            join(lessons.examples),
+            join(training_set.examples),
             shortlister.names,
             ignored=(),
             directed_count=shortlister.index.directed_count,
@@ -183,22 +211,28 @@ class Trainer:
         )
         return Network(shortlister.names, arrays, shortlister.sources)
 
-    def _report(self, fitted: EvidenceModels, found: ValidationResult) -> dict[str, Any]:
+    def _report(self, evidence: EvidenceModels, validation: ValidationResult) -> dict[str, Any]:
+        """Return the count of rules, and the validation MRR without and with the re-ranker."""
         sides = self.settings.sides
         return {
-            "rules": len(fitted.index.rules.keys),
-            "valid_mrr_without": found.mrr(found.before, sides) if fitted.embeddings else None,
-            "valid_mrr_with": found.mrr(found.after, sides),
+            "rules": len(evidence.index.rules.keys),
+            "valid_mrr_without": validation.mrr(validation.before, sides)
+            if evidence.embeddings
+            else None,
+            "valid_mrr_with": validation.mrr(validation.after, sides),
         }
 
-    def _verdict(
-        self, fitted: EvidenceModels, found: ValidationResult, report: dict[str, Any]
+    def _decide_use(
+        self, evidence: EvidenceModels, validation: ValidationResult, report: dict[str, Any]
     ) -> dict[str, Any]:
-        """A few queries can seldom prove a gain, so with those only a loss counts against paths."""
+        """Return whether the re-ranker is `used`, and a `note` if it is not.
+
+        A few queries can seldom prove a gain, so with those only a loss counts against it.
+        """
         is_lenient = (
-            self.settings.target or fitted.nodes or len(self.data.ids["valid"]) < _ENOUGH_FACTS
+            self.settings.target or evidence.nodes or len(self.data.ids["valid"]) < _ENOUGH_FACTS
         )
-        if report["valid_mrr_without"] is None or found.gains(-1 if is_lenient else 1):
+        if report["valid_mrr_without"] is None or validation.gains(-1 if is_lenient else 1):
             return {"used": True, "note": None}
         note = (
             f"Paths give no clear gain on validation (MRR {report['valid_mrr_with']:.4f} with them "
@@ -209,7 +243,10 @@ class Trainer:
 
 
 def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> RerankerWeights:
-    """The rules of the result are still the earlier graph's, and must be mined again."""
+    """Return an earlier run's weights, renumbered for the ids of `data`.
+
+    The rules of the result are still the earlier graph's, and must be mined again.
+    """
     entity_ids, relation_ids = data.ids_in(earlier)
     directed = (2 * relation_ids[:, None] + [0, 1]).ravel()
     networks = {}

@@ -1,6 +1,6 @@
 """Fitting the re-ranker's network: its first weights, the gradients of its loss, and the loop.
 
-`rerank/network.py` applies the fitted weights. Tests hold these gradients equal to those that
+`reranker/reranker.py` applies the fitted weights. Tests hold these gradients equal to those that
 automatic differentiation finds for that forward pass.
 """
 
@@ -30,7 +30,7 @@ _EXAMPLES_FOR_FULL_RATE = 5000
 
 
 def first_weights(feature_count: int, directed_count: int, random: np.random.Generator) -> Weights:
-    """A network that adds nothing to the prior, by the names under which a run saves it."""
+    """Return a network that adds nothing to the prior, by the names under which it is saved."""
     effect_count = 2 * WIDTH + feature_count
     shapes_and_spreads = {
         "step_vectors": ((directed_count, _RELATION_WIDTH), 0),
@@ -49,28 +49,32 @@ def first_weights(feature_count: int, directed_count: int, random: np.random.Gen
 def carried_weights(
     pretrained: Network, fold: int, names: Sequence[str], centres: np.ndarray, scales: np.ndarray
 ) -> Weights:
-    """The pretrained network's weights, for features that are named and standardised in this way.
+    """Return the pretrained weights, for features that are named and standardised in this way.
 
     It scores as the pretrained one does. Its one vector for all relations moves into the biases.
     """
-    old, places = pretrained.arrays, [names.index(name) for name in pretrained.features]
+    old = pretrained.arrays
+    columns = [names.index(name) for name in pretrained.features]
     effects = old["step_vectors"][fold, 0] @ old["step_effects"][fold] + old["biases"][fold, 0]
     shift, last, direct = np.split(effects, [WIDTH, 2 * WIDTH])
-    factors = np.divide(old["scales"], scales[places], where=scales[places] > 0, out=0 * direct)
-    shift = shift + (centres[places] - old["centres"]) * old["scales"] @ old["first"][fold]
-    first, directs = np.zeros((len(names), WIDTH)), np.zeros(len(names))
-    first[places], directs[places] = factors[:, None] * old["first"][fold], factors * direct
-    own = {"first": first, "biases": np.concatenate([shift, last, directs])[None]}
-    return own | {name: old[name][fold] for name in ("second", "second_bias")}
+    factors = np.divide(old["scales"], scales[columns], where=scales[columns] > 0, out=0 * direct)
+    shift = shift + (centres[columns] - old["centres"]) * old["scales"] @ old["first"][fold]
+    first = np.zeros((len(names), WIDTH))
+    directs = np.zeros(len(names))
+    first[columns] = factors[:, None] * old["first"][fold]
+    directs[columns] = factors * direct
+    carried = {"first": first, "biases": np.concatenate([shift, last, directs])[None]}
+    return carried | {name: old[name][fold] for name in ("second", "second_bias")}
 
 
 def gradients(
     weights: Weights, standard: np.ndarray, offsets: np.ndarray, relations: np.ndarray
 ) -> Weights:
-    """Of a softmax over each list, whose answer comes first.
+    """Return the gradients of a softmax over each list, whose answer comes first.
 
-    `standard` holds the standardised features by list and candidate. `offsets` are added to the
-    network's scores: the log of each candidate's prior, and of the count that it stands for.
+    `standard` holds the standardised features (lists, candidates, features). `offsets` (lists,
+    candidates) are added to the network's scores: the log of each candidate's prior, and of the
+    count that it stands for. `relations` (lists,) are directed.
     """
     vectors = weights["step_vectors"][relations]
     effects = vectors @ weights["step_effects"] + weights["biases"]
@@ -88,9 +92,8 @@ def gradients(
     of_lower += _times(of_upper, weights["second"].T)
     of_lower *= lower > 0
     ones = np.ones_like(of_scores)
-    of_effects = np.concatenate([ones @ of_lower, of_scores @ hidden, of_scores @ standard], -1)[
-        :, 0
-    ]
+    parts = [ones @ of_lower, of_scores @ hidden, of_scores @ standard]
+    of_effects = np.concatenate(parts, -1)[:, 0]
     of_vectors = of_effects @ weights["step_effects"].T
     return {
         "step_vectors": sums_by_row(relations, of_vectors, len(weights["step_vectors"]))
@@ -108,7 +111,7 @@ def _flat(lists: np.ndarray) -> np.ndarray:
 
 
 def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """As one large product, which is quicker than one for each list."""
+    """Return `lists @ matrix` as one large product, which is quicker than one for each list."""
     return (_flat(lists) @ matrix).reshape(*lists.shape[:-1], -1)
 
 
@@ -138,7 +141,8 @@ def fit_network(
     fitted: dict[int, Weights] = {}
 
     def fit_fold(fold: int) -> None:
-        random, pool = np.random.default_rng([seed, fold]), np.flatnonzero(examples.folds != fold)
+        random = np.random.default_rng([seed, fold])
+        pool = np.flatnonzero(examples.folds != fold)
         fitted[fold] = weights = first_weights(len(names), directed_count, random)
         if pretrained:
             # A network with many examples of its own learns better from a looser start.
@@ -155,7 +159,14 @@ def fit_network(
             return gradients(weights, features, offsets, examples.directed_relations[drawn])
 
         if len(pool):
-            minimise(weights, of_a_batch, steps, rate, _WEIGHT_DECAY, out_of_time)
+            minimise(
+                weights,
+                of_a_batch,
+                steps=steps,
+                rate=rate,
+                weight_decay=_WEIGHT_DECAY,
+                out_of_time=out_of_time,
+            )
 
     with threadpool_limits(1, "blas"):
         in_parallel(fit_fold, range(FOLDS))

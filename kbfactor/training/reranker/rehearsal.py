@@ -28,11 +28,14 @@ HIDDEN_SHARE = 0.2
 _OTHERS_SHARE = 0.05
 _MAX_HIDDEN = 30_000
 _MAX_OF_A_RELATION = 0.25
-_LONE_SHARE, _MAX_LONE_FACTS = 0.1, 10  # of the hidden facts; of an entity that may lose them all
+_LONE_SHARE = 0.1  # of the hidden facts
+_MAX_LONE_FACTS = 10  # of an entity that may lose them all
 
 
 @dataclass(frozen=True)
 class EvidenceModels:
+    """All that is fitted on a graph before its re-ranker: rules, embeddings and node data."""
+
     index: PathIndex
     embeddings: Embeddings | None
     nodes: NodeIndex | None
@@ -60,7 +63,7 @@ class EvidenceModels:
         return {"rules": self.index.rules, "nodes": self.nodes and self.nodes.model}
 
     def reranker(self, size: int) -> Reranker:
-        """With no network yet, and so with every feature."""
+        """Return a re-ranker that has no network yet, and so computes every feature."""
         unfitted = RerankerWeights(self.index.rules)
         return unfitted.reranker(self.index, size, self.embeddings, self.nodes)
 
@@ -68,7 +71,7 @@ class EvidenceModels:
 def rehearse(
     data: Dataset, settings: Settings, nodes: NodeIndex | None, out_of_time: Callable[[], bool]
 ) -> tuple[EvidenceModels, list[Block]]:
-    """A fit with these `settings`, and the queries for what was hidden from it."""
+    """Return a fit with these `settings`, and the queries for what was hidden from it."""
     random = np.random.default_rng(settings.seed)
     facts, hidden = hide(data.training_facts(), data.ids["valid"], random, bool(settings.target))
     if nodes:
@@ -85,7 +88,10 @@ def rehearse(
 def hide_entities(
     facts: Facts, is_described: np.ndarray, count: float, random: np.random.Generator
 ) -> tuple[Facts, np.ndarray]:
-    """Hide about `count` facts, which are all that some entities have. Node data must find them."""
+    """Return the facts that are kept, and about `count` hidden ones (n, 3).
+
+    Those are all the facts of some entities, so only node data can find them.
+    """
     degrees = facts.entity_occurrences
     few = np.flatnonzero(is_described[: len(degrees)] & (degrees <= _MAX_LONE_FACTS))
     few = random.permutation(few)
@@ -98,16 +104,19 @@ def hide_entities(
 def hide(
     facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
 ) -> tuple[Facts, np.ndarray]:
-    """The facts that are kept, and those to ask for.
+    """Return the facts that are kept, and the hidden ones (n, 3) to ask for.
 
     These take after `valid`: in their relations, and in whether another fact links their pair.
     `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
     """
-    triples, relations = facts.triples, facts.triples[:, RELATION]
+    triples = facts.triples
+    relations = facts.triples[:, RELATION]
     pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
-    has_company, valid_linked = sizes[pair_of] > 1, np.isin(_pairs(valid), pairs)
+    has_company = sizes[pair_of] > 1
+    valid_linked = np.isin(_pairs(valid), pairs)
     if len(valid) < MIN_FACTS:  # too few to take after
-        valid, valid_linked = triples, np.zeros(len(triples), bool)
+        valid = triples
+        valid_linked = np.zeros(len(triples), bool)
     counts = np.bincount(relations, minlength=facts.relation_count)
     scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
 
@@ -118,10 +127,11 @@ def hide(
             others = ~np.isin(np.arange(len(counts)), valid[:, RELATION])
             quotas[others] = counts[others] * min(_OTHERS_SHARE, _MAX_HIDDEN / 2 / len(triples))
         order = np.lexsort((random.random(len(triples)), has_company != linked, relations))
-        places = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
-        return places < np.floor(quotas + random.random(len(quotas)))[relations]
+        ranks = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
+        return ranks < np.floor(quotas + random.random(len(quotas)))[relations]
 
-    alone, linked = choose(False), choose(True) & has_company
+    alone = choose(False)
+    linked = choose(True) & has_company
     gone = linked | np.isin(pair_of, pair_of[alone])
     # No entity may lose its last fact.
     left = replace(facts, triples=triples[~gone]).entity_occurrences
@@ -130,4 +140,5 @@ def hide(
 
 
 def _pairs(triples: np.ndarray) -> np.ndarray:
+    """Return a key for each triple's two entities, in either order."""
     return pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T)

@@ -26,11 +26,12 @@ class ValidationResult:
     calibration: Calibration | None = None
 
     def mrr(self, ranks: list[np.ndarray], sides: str) -> float | None:
-        own = [part for part, side in zip(ranks, self.sides, strict=True) if side in SIDES[sides]]
-        return float(np.concatenate(own).mean()) if own else None
+        """Return the mean of `before` or `after` over these sides, or None with no query."""
+        parts = [part for part, side in zip(ranks, self.sides, strict=True) if side in SIDES[sides]]
+        return float(np.concatenate(parts).mean()) if parts else None
 
     def gains(self, errors: float) -> bool:
-        """By more than so many standard errors of the gain."""
+        """Return whether the re-ranker gains more than so many standard errors of the gain."""
         gains = np.concatenate(self.after) - np.concatenate(self.before)
         return bool(gains.mean() > errors * (gains.std() + 1e-9) / np.sqrt(len(gains)))
 
@@ -42,11 +43,16 @@ def judge(
     shortlists: Sequence[Shortlists],
     calibrates: bool,
 ) -> ValidationResult:
-    """`shortlists` are those of the first `blocks`."""
-    found, seen = ValidationResult(), list[tuple[Block, TopCandidates]]()
-    known, trained = answers_by_side(data.known()), answers_by_side(data.ids["train"])
+    """Return the ranks before and after the re-ranker, and perhaps a calibration.
+
+    `shortlists` are those of the first `blocks`.
+    """
+    found = ValidationResult()
+    seen = list[tuple[Block, TopCandidates]]()
+    known = answers_by_side(data.known())
+    trained = answers_by_side(data.ids["train"])
     calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
-    top_count = calibrates * len(first_blocks(blocks, calibration.MAX_QUERIES))
+    top_count = len(first_blocks(blocks, calibration.MAX_QUERIES)) if calibrates else 0
     entity_count = len(data.entities)
 
     def judge_block(task: tuple[int, tuple[Block, Shortlists]]) -> tuple[Any, ...]:
@@ -54,8 +60,8 @@ def judge(
         plain = reranker.plain_scores(block.queries)
         scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
         ranks = [
-            block.reciprocal_ranks(with_columns(own, entity_count), known)
-            for own in (plain, scores)
+            block.reciprocal_ranks(with_columns(scored, entity_count), known)
+            for scored in (plain, scores)
         ]
         is_wanted = number < top_count
         return *ranks, is_wanted and TopCandidates.of(block.queries, scores[:, :-1], trained)
