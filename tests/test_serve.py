@@ -16,11 +16,12 @@ from pyoxigraph import RdfFormat, parse
 from serving import Server, copied
 
 import kbfactor
+from kbfactor.api.served import ServedRun
 from kbfactor.core.files import records
 from kbfactor.core.text import log_progress
 from kbfactor.server.access import Access
 from kbfactor.server.batching import Batcher
-from kbfactor.server.replies import listening_to_notes
+from kbfactor.server.replies import logging_to_requests
 from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
 from kbfactor.server.service import Service
 
@@ -70,7 +71,8 @@ def test_a_reply_is_the_commands_json_with_its_notes(server, folder, cli, caplog
 
 
 def test_questions_that_wait_together_get_the_answers_that_each_would_alone(folder, caplog):
-    batcher = Batcher(run := kbfactor.load(folder))
+    run = kbfactor.load(folder)
+    batcher = Batcher(ServedRun(run))
     asked = [
         {end: f"mother{n}", "relation": relation, "top": 2 + n % 2}
         for n in range(4)
@@ -80,7 +82,7 @@ def test_questions_that_wait_together_get_the_answers_that_each_would_alone(fold
     for question, own in zip(asked, waiting, strict=True):
         caplog.clear()
         rows, notes = batcher.answer(own), caplog.messages
-        assert waiting[1].rows is not None
+        assert waiting[1].rows
         assert_same(rows, records(run.predict(**question)))
         assert caplog.messages == 2 * notes
         noted += len(notes)
@@ -266,7 +268,7 @@ def test_a_search_shows_its_stage_and_holds_up_no_question(folder):
             may_end.set()
         return len(json.loads(reply.body)), stages
 
-    with listening_to_notes():
+    with logging_to_requests():
         assert anyio.run(both) == (2, {"discover": "Searching."})
 
 

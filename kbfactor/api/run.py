@@ -19,7 +19,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, listed
 from kbfactor.data.options import ReadOptions, TableOptions
 from kbfactor.inference import answers, exporting
-from kbfactor.inference.evaluation import evaluate, evaluate_file
+from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.requests import (
     EvaluateRequest,
@@ -57,7 +57,7 @@ class Run:
 
     def __init__(self, state: RunState, place: Path | None = None) -> None:
         self._ready = Predictor(state)
-        self._place = place and place.resolve()  # its folder
+        self._folder = place and place.resolve()  # its folder
         self._own_verdicts: Path | None = None  # for a run that is served and has no folder
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._searches: Curator | None = None
@@ -114,10 +114,8 @@ class Run:
             ```
         """
         with on_ray(request.ray):
-            if request.test is None:
-                return evaluate(self._ranking_predictor(), request)
-            predictor = self._predictor().with_new_data(request.part(NewData))
-            return evaluate_file(_require_spreadable(predictor), request)
+            predictor = self._ranking_predictor().with_new_data(request.part(NewData))
+            return evaluate(predictor, request)
 
     @takes(PredictRequest)
     def predict(self, request: PredictRequest) -> pd.DataFrame:
@@ -240,7 +238,7 @@ class Run:
 
         options = request_for("Run.review", TableOptions, **reading).reading
         predictor = self._predictor()
-        place, file = self._place, self._verdicts_file
+        place, file = self._folder, self._verdicts_file
         if not (sources := [source for own in sheets for source in listed(own)]):
             raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
         if place and not folder.is_run(place):
@@ -281,7 +279,9 @@ class Run:
             with folder.staged(place) as staging:
                 run_files.write(staging, state, as_keras)
             checkpoint.discard(place)
-        self._place = self._place if self._place and folder.is_run(self._place) else place.resolve()
+        self._folder = (
+            self._folder if self._folder and folder.is_run(self._folder) else place.resolve()
+        )
 
     @takes(ExportRequest)
     def export(self, request: ExportRequest) -> None:
@@ -305,7 +305,7 @@ class Run:
 
     @property
     def _verdicts_file(self) -> Path | None:
-        return self._place / folder.VERDICTS_FILE if self._place else self._own_verdicts
+        return self._folder / folder.VERDICTS_FILE if self._folder else self._own_verdicts
 
     @property
     def _state(self) -> RunState:

@@ -1,6 +1,5 @@
 """The three searches for rows to review, and what they have in common."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,14 +11,13 @@ import pandas as pd
 from kbfactor.core.text import log_progress
 from kbfactor.curation import sheets
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
+from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 
 if TYPE_CHECKING:
     from kbfactor.curation.audit.auditor import Auditor
     from kbfactor.curation.discovery.discoverer import Discoverer
     from kbfactor.curation.duplicates.finder import DuplicateFinder
-
-logger = logging.getLogger(__name__)
 
 
 class Curator:
@@ -39,7 +37,8 @@ class Curator:
         finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
         rows = finder(request)
         if rows.empty:
-            logger.warning("%s%s", request.if_empty, f" {out} is not written." if out else "")
+            unwritten = f" {out} is not written." if out else ""
+            note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
         sheets.save(rows, out, request.overwrite)
         return rows
 

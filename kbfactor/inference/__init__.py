@@ -1,5 +1,6 @@
-"""Answering questions from a finished run. Nothing here imports Keras.
+"""A finished run's answers. Nothing here imports Keras.
 
-`state.RunState` is what a run holds, and `context.Context` prepares it for answering. `questions`
-then serves `predict` and `score`, `discovery` serves `discover`, and `exporting` serves `export`.
+A `predictor.Predictor` prepares a stored run for questions. `answers` then serves `predict` and
+`score`, `evaluation` serves `evaluate`, and `exporting` serves `export`. `instant` builds a run
+from data alone.
 """

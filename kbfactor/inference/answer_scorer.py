@@ -42,8 +42,9 @@ class AnswerScorer:
         scores: np.ndarray,
         rows: np.ndarray,
         candidates: np.ndarray,
-        explain: bool,
-        choice: PathChoice | None = None,
+        *,
+        explain: bool = False,
+        paths: PathChoice | None = None,
     ) -> Columns:
         """What is shown of some candidates. `rows` gives each one's query and row of `scores`."""
         columns: Columns = {"score": scores[rows, candidates]}
@@ -51,9 +52,9 @@ class AnswerScorer:
             columns["probability"] = self._probabilities(
                 calibration, queries, scores, rows, candidates
             )
-        return columns | (
-            self.explainer.columns(queries, rows, candidates, choice) if explain else {}
-        )
+        if explain:
+            columns |= self.explainer.columns(queries, rows, candidates, paths)
+        return columns
 
     @cached_property
     def explainer(self) -> Explainer:

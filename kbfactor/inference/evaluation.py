@@ -2,20 +2,22 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.candidates import Allowed, allowed_entities
-from kbfactor.data.dataset import distinct, find_triples
+from kbfactor.data.candidates import allowed_entities
+from kbfactor.data.dataset import Dataset, distinct, find_triples
+from kbfactor.data.formats.table import TableSource
 from kbfactor.data.index import HEAD, TAIL
+from kbfactor.data.options import ReadOptions
 from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.questions import labelled_triples
 from kbfactor.inference.requests import EvaluateRequest
 from kbfactor.ranking.metrics import Evaluation
-from kbfactor.ranking.ranks import Queries, rank
+from kbfactor.ranking.ranks import rank
 from kbfactor.store.state import RunState
 
 logger = logging.getLogger(__name__)
@@ -24,35 +26,35 @@ logger = logging.getLogger(__name__)
 def evaluate(
     predictor: Predictor, request: EvaluateRequest, scorer: AnswerScorer | None = None
 ) -> Evaluation:
-    """Rank a held-out split, with the run's own scorer unless another is given."""
+    """Rank a held-out split, or the facts of `--test`.
+
+    The predictor may hold a further graph, from `--facts`. It scores, unless a `scorer` is given.
+    """
     run, data = predictor.run, predictor.data
-    require_held_out(run)
+    if request.test is None:
+        require_held_out(run)
+    else:
+        data = _with_test(data, request.test, request.reading)
     if request.protocol == "old" and "f" not in run.settings.scorers:
         raise InputError(
             "The old protocol is for the model f or a sum with it, and this run's is "
             f"{run.settings.model}. Use the protocol kbi."
         )
     allowed = allowed_entities(data, request.heads, request.tails)
-    score = (scorer or predictor.scorer).block_scorer(request.split == "valid", allowed)
-    choices = _rank_options(predictor, request, allowed)
-    return rank(data, score, unseen_pair_score=run.embeddings.score_with_random_pairs, **choices)
-
-
-def _rank_options(
-    predictor: Predictor, request: EvaluateRequest, allowed: Allowed
-) -> dict[str, Any]:
-    """Return the keywords of `rank`. The run's settings stand in for `sides` and `relation`."""
-    settings, entities = predictor.run.settings, predictor.data.entities
-    return {
-        "split": request.split,
-        "sides": request.sides or settings.sides,
-        "relation": settings.target if request.relation is None else request.relation,
-        "protocol": request.protocol,
-        "ties": request.ties,
-        "sample": request.sample,
-        "heads": None if request.heads is None else entities[allowed["head"]],
-        "tails": None if request.tails is None else entities[allowed["tail"]],
-    }
+    candidates = _new_graph_entities(predictor, data.ids["test"])
+    return rank(
+        data,
+        (scorer or predictor).block_scorer(out_of_fold=request.split == "valid", allowed=allowed),
+        split=request.split,
+        sides=request.sides or run.settings.sides,
+        protocol=request.protocol,
+        ties=request.ties,
+        relation=run.settings.target if request.relation is None else request.relation,
+        heads=candidates if request.heads is None else data.entities[allowed["head"]],
+        tails=candidates if request.tails is None else data.entities[allowed["tail"]],
+        sample=request.sample,
+        unseen_pair_score=run.embeddings.score_with_random_pairs,
+    )
 
 
 def require_held_out(run: RunState) -> None:
@@ -63,14 +65,9 @@ def require_held_out(run: RunState) -> None:
         )
 
 
-def evaluate_file(predictor: Predictor, request: EvaluateRequest) -> Evaluation:
-    """Rank the facts of `--test`. The predictor may hold a further graph, from `--facts`.
-
-    If that graph shares no entity with the run's, its own entities are the only candidates.
-    """
-    data, own_count = predictor.data, len(predictor.run.data.entities)
-    assert request.test is not None
-    test = labelled_triples(data, request.test, request.reading, as_questions=False)
+def _with_test(data: Dataset, source: TableSource, reading: ReadOptions) -> Dataset:
+    """Return the data with the facts of a table as its test split."""
+    test = labelled_triples(data, source, reading, as_questions=False)
     triples = data.encode(test)
     if (unknown := (triples < 0).any(axis=1)).any():
         raise InputError(
@@ -84,25 +81,15 @@ def evaluate_file(predictor: Predictor, request: EvaluateRequest) -> Evaluation:
         )
     # The run's own held-out facts are true too, so they are still filtered out.
     held_out = np.vstack([data.ids["valid"], data.ids["test"]])
-    data = replace(data, ids={**data.ids, "valid": held_out, "test": distinct(triples)})
-    allowed = allowed_entities(data, request.heads, request.tails)
-    choices = _rank_options(predictor, request, allowed)
-    added = predictor.known.get("facts")
-    if (
-        added is not None
-        and min(own[:, [HEAD, TAIL]].min() for own in (added, triples)) >= own_count
-    ):
-        logger.warning(
-            "--facts shares no entity with the run, so only its entities are candidates."
-        )
-        for end in ("heads", "tails"):
-            choices[end] = data.entities[own_count:] if choices[end] is None else choices[end]
+    return replace(data, ids={**data.ids, "valid": held_out, "test": distinct(triples)})
 
-    def score(queries: Queries) -> np.ndarray:
-        scores = np.empty((len(queries), len(data.entities)), np.float32)
-        for scorer, own in predictor.scorers_for(queries.entity_ids):
-            ids = {"entity_ids": queries.entity_ids[own], "relation_ids": queries.relation_ids[own]}
-            scores[own] = scorer.block_scorer(allowed=allowed)(replace(queries, **ids))
-        return scores
 
-    return rank(data, score, **choices)
+def _new_graph_entities(predictor: Predictor, test: np.ndarray) -> pd.Index | None:
+    """Return the entities of `--facts`, if neither it nor the test triples have any of the run."""
+    if "facts" not in predictor.known:
+        return None
+    first_new = len(predictor.run.data.entities)
+    if np.vstack([predictor.known["facts"], test])[:, [HEAD, TAIL]].min() < first_new:
+        return None
+    logger.warning("--facts shares no entity with the run, so only its entities are candidates.")
+    return predictor.data.entities[first_new:]

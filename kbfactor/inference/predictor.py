@@ -19,7 +19,7 @@ from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
 from kbfactor.inference.requests import NewData
 from kbfactor.inference.verdicts import VerdictIndex
-from kbfactor.ranking.ranks import Queries, scored_blocks
+from kbfactor.ranking.ranks import Queries, ScoreBlock, scored_blocks
 from kbfactor.store.state import RunState
 
 if TYPE_CHECKING:
@@ -121,6 +121,24 @@ class Predictor:
         for uses_graph in np.unique(by_graph):
             scorer = self._unseen_entity_scorer if uses_graph else self.scorer
             yield scorer, np.flatnonzero(by_graph == uses_graph)
+
+    def block_scorer(self, out_of_fold: bool = False, allowed: Allowed | None = None) -> ScoreBlock:
+        """Return a function that scores each query of a block with the scorer that suits it."""
+        if not self._has_facts:
+            return self.scorer.block_scorer(out_of_fold, allowed)
+
+        def score(queries: Queries) -> np.ndarray:
+            scores = np.empty((len(queries), len(self.data.entities)), np.float32)
+            for scorer, rows in self.scorers_for(queries.entity_ids):
+                suited = replace(
+                    queries,
+                    entity_ids=queries.entity_ids[rows],
+                    relation_ids=queries.relation_ids[rows],
+                )
+                scores[rows] = scorer.block_scorer(out_of_fold, allowed)(suited)
+            return scores
+
+        return score
 
     def scored_blocks(
         self, triples: np.ndarray, side: str, allowed: Allowed | None = None

@@ -15,7 +15,7 @@ from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.answer_scorer import AnswerScorer, Columns
-from kbfactor.inference.answers import AnswerFilter, Answers
+from kbfactor.inference.entity_answers import AnswerFilter, Answers
 from kbfactor.inference.missing import MISSING_ODDS
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.ranks import Queries

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from kbfactor import __version__
 from kbfactor.core.errors import InputError, UnknownName
 from kbfactor.server.access import Access, Guard
-from kbfactor.server.replies import NOTES_HEADER, listening_to_notes, refusal
+from kbfactor.server.replies import KINDS_HEADER, NOTES_HEADER, logging_to_requests, refusal
 from kbfactor.server.requests import MAX_BODY
 from kbfactor.server.routes import router
 from kbfactor.server.service import Service
@@ -37,7 +37,8 @@ def new_app(service: Service, access: Access) -> FastAPI:
         title="kbfactor",
         version=__version__,
         description="The replies are the JSON of the commands that have the same names. The "
-        f"header `{NOTES_HEADER}` holds the notes that a command would print, as a JSON list.",
+        f"header `{NOTES_HEADER}` holds the notes that a command would print, as a JSON list. "
+        f"`{KINDS_HEADER}` lists the kind of each, in the same order.",
         docs_url=None,  # those pages fetch their scripts from elsewhere
         redoc_url=None,
         max_body_size=MAX_BODY,
@@ -55,7 +56,7 @@ def new_app(service: Service, access: Access) -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
-    with listening_to_notes():
+    with logging_to_requests():
         yield
 
 

@@ -5,16 +5,19 @@ Most of what one question costs is the same for ten, so this multiplies what a b
 
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from kbfactor.api.run import Run
+from kbfactor.api.served import ServedRun
 from kbfactor.core.files import records
 from kbfactor.data.candidates import allowed_entities
-from kbfactor.inference import answers
-from kbfactor.inference.answers import ANSWERED, AnswerFilter
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.inference.answers import predictions
+from kbfactor.inference.entity_answers import AnswerFilter
+from kbfactor.inference.notes import note_existing_answer
+from kbfactor.inference.predictor import Predictor
 from kbfactor.server.requests import OneQuestion
 
 _MAX_BATCH = 32
@@ -23,55 +26,69 @@ _GATHERING = 0.005  # seconds, in which those who have just been answered can as
 
 @dataclass(eq=False)
 class Waiting:
+    """A question in the queue. It has rows once its batch has been answered."""
+
     labels: dict[str, str]  # with "" for what is asked
-    wanted: tuple[int, bool, bool]
-    rows: list[dict[str, Any]] | None = None
+    options: dict[str, Any]  # fields of `AnswerFilter`, which the questions of a batch share
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    existing_answer: int = -1  # the entity that its rows would contradict
 
 
 class Batcher:
     """Any thread may `add` a question. Only one at a time may ask for an `answer`."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._waiting = run, deque[Waiting]()
+    def __init__(self, served: ServedRun) -> None:
+        self._served = served
+        self._queue = deque[Waiting]()
         self._is_busy = False  # a lone client never waits for company
 
     def add(self, asked: OneQuestion) -> Waiting | None:
-        """None if it is not a plain question by labels, and so needs all that `predict` checks."""
-        predictor, ends = self._run._ready, [own for own in (asked.head, asked.tail) if own]
+        """Queue a plain question by labels. Return None for any other, which `predict` checks."""
+        served = self._served
+        ends = [label for label in (asked.head, asked.tail) if label]
         if (
             any((asked.heads, asked.tails, asked.via, asked.avoid))
             or len(ends) != 1
-            or ends[0] not in predictor.data.entities
-            or asked.relation not in predictor.data.relations
-            or predictor.run.settings.target not in (None, asked.relation)
+            or ends[0] not in served.data.entities
+            or asked.relation not in served.data.relations
+            or served.state.settings.target not in (None, asked.relation)
         ):
             return None
-        labels = {name: getattr(asked, name) or "" for name in ("head", "relation", "tail")}
-        self._waiting.append(
-            own := Waiting(labels, (asked.top, asked.include_known, asked.explain))
-        )
-        return own
+        labels = {name: getattr(asked, name) or "" for name in COLUMNS}
+        waiting = Waiting(labels, asked.model_dump(include={"top", "include_known", "explain"}))
+        self._queue.append(waiting)
+        return waiting
 
-    def answer(self, own: Waiting) -> list[dict[str, Any]] | None:
-        """The rows and notes of `Run.predict`, or None if there is no answer."""
-        predictor = self._run._predictor()
-        if own.rows is None:
-            if self._is_busy and len(self._waiting) < _MAX_BATCH:
-                time.sleep(_GATHERING)
-            alike = [one for one in self._waiting.copy() if one.wanted == own.wanted]
-            batch = [*dict.fromkeys([own, *alike])][:_MAX_BATCH]
-            self._is_busy = len(batch) > 1
-            for one in {*batch} & {*alike}:
-                self._waiting.remove(one)
-            questions = pd.DataFrame([one.labels for one in batch], dtype=object)
-            wanted = AnswerFilter(*own.wanted, allowed_entities(predictor.data))
-            for row in records(answers.predictions(predictor, questions, wanted)):
-                one = batch[row.pop("query") - 1]
-                one.rows = one.rows or []
-                one.rows.append(row)
-        if not own.rows or own.rows[0]["score"] is None:
+    def answer(self, waiting: Waiting) -> list[dict[str, Any]] | None:
+        """Return the rows of `Run.predict` and log its notes, or return None if it has no row."""
+        predictor = self._served.predictor()
+        if not waiting.rows:
+            _answer_batch(predictor, self._take_batch(waiting))
+        if waiting.rows[0]["score"] is None:
             return None
-        if any(ANSWERED in row["status"] for row in own.rows):
-            rows = pd.DataFrame(own.rows).assign(query=1)
-            answers.note_known_answers(predictor, pd.DataFrame([own.labels]), rows)
-        return own.rows
+        if waiting.existing_answer >= 0:
+            note_existing_answer(predictor, waiting.labels["relation"], waiting.existing_answer)
+        return waiting.rows
+
+    def _take_batch(self, first: Waiting) -> list[Waiting]:
+        """Take a question out of the queue, with those that have the same options."""
+        if self._is_busy and len(self._queue) < _MAX_BATCH:
+            time.sleep(_GATHERING)
+        alike = [waiting for waiting in self._queue.copy() if waiting.options == first.options]
+        batch = [*dict.fromkeys([first, *alike])][:_MAX_BATCH]
+        self._is_busy = len(batch) > 1
+        for waiting in {*batch} & {*alike}:
+            self._queue.remove(waiting)
+        return batch
+
+
+def _answer_batch(predictor: Predictor, batch: list[Waiting]) -> None:
+    """Give each question of a batch its rows."""
+    questions = pd.DataFrame([waiting.labels for waiting in batch], dtype=object)
+    wanted = AnswerFilter(**batch[0].options, allowed=allowed_entities(predictor.data))
+    rows, existing = predictions(predictor, questions, wanted)
+    for row, entity in zip(records(rows), existing.tolist(), strict=True):
+        waiting = batch[row.pop("query") - 1]
+        waiting.rows.append(row)
+        if entity >= 0:
+            waiting.existing_answer = entity

@@ -6,72 +6,86 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from starlette.responses import Response
 
 from kbfactor.core.files import records
 from kbfactor.core.text import PROGRESS
+from kbfactor.inference.notes import NoteKind, kind_of
 
 NOTES_HEADER = "Kbfactor-Notes"
-_MAX_NOTES = 4000  # characters, since proxies refuse long headers
+KINDS_HEADER = "Kbfactor-Note-Kinds"
+_MAX_NOTES = 4000  # characters in the two headers, since proxies refuse long ones
+
+
+class Note(NamedTuple):
+    kind: NoteKind
+    text: str
 
 
 @dataclass
 class RequestLog:
-    """What the work for one request has said so far."""
+    """What the work for one request has logged so far."""
 
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     stage: str | None = None
 
 
-_heard = ContextVar[RequestLog | None]("heard", default=None)
+_current_log = ContextVar[RequestLog | None]("request_log", default=None)
 
 
-class _Listener(logging.Handler):
+class _RequestLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        heard = _heard.get()
-        if heard and record.name == PROGRESS.name:
-            heard.stage = record.getMessage()
-        elif heard:
-            heard.notes.append(record.getMessage())
+        log = _current_log.get()
+        if log and record.name == PROGRESS.name:
+            log.stage = record.getMessage()
+        elif log:
+            log.notes.append(Note(kind_of(record), record.getMessage()))
         elif record.levelno >= logging.WARNING and logging.lastResort:
             logging.lastResort.handle(record)
 
 
 @contextmanager
-def listening_to_notes() -> Iterator[None]:
-    logger, listener, level = logging.getLogger("kbfactor"), _Listener(), PROGRESS.level
-    logger.addHandler(listener)
+def logging_to_requests() -> Iterator[None]:
+    """Send each note and each line of progress to the log of the request that caused it."""
+    logger = logging.getLogger("kbfactor")
+    handler = _RequestLogHandler()
+    level = PROGRESS.level
+    logger.addHandler(handler)
     PROGRESS.setLevel(logging.DEBUG)
     try:
         yield
     finally:
-        logger.removeHandler(listener)
+        logger.removeHandler(handler)
         PROGRESS.setLevel(level)
 
 
 @contextmanager
-def hearing() -> Iterator[RequestLog]:
-    token = _heard.set(heard := RequestLog())
+def request_log() -> Iterator[RequestLog]:
+    """Collect what this thread logs inside the block."""
+    log = RequestLog()
+    token = _current_log.set(log)
     try:
-        yield heard
+        yield log
     finally:
-        _heard.reset(token)
+        _current_log.reset(token)
 
 
-def reply(result: Any, notes: Sequence[str] = (), status: int = 200) -> Response:
-    """The notes go in a header, since most of the command line's documents are lists."""
+def reply(result: Any, notes: Sequence[Note] = (), status: int = 200) -> Response:
+    """Return a result as a response, with its notes in headers, since most results are lists."""
     if not isinstance(result, Response):
         document = records(result) if isinstance(result, pd.DataFrame) else result
-        result = Response(json.dumps(document, allow_nan=False), status, None, "application/json")
+        body = json.dumps(document, allow_nan=False)
+        result = Response(body, status, media_type="application/json")
     kept = list(notes)
     while len(json.dumps(kept)) > _MAX_NOTES:
         kept.pop()
     if left := len(notes) - len(kept):
-        kept.append(f"{left:,} more notes do not fit in this reply.")
-    result.headers[NOTES_HEADER] = json.dumps(kept)
+        kept.append(Note(NoteKind.OTHER, f"{left:,} more notes do not fit in this reply."))
+    result.headers[NOTES_HEADER] = json.dumps([note.text for note in kept])
+    result.headers[KINDS_HEADER] = json.dumps([note.kind for note in kept])
     return result
 
 

@@ -37,7 +37,7 @@ def _choices(service: Service, asked: BaseModel, leaving: Collection[str] = ()) 
 @router.get("/health")
 async def health(service: Served) -> Response:
     """What is served. `working` gives the stage of each search that is running."""
-    data, state = service.data, service.run._ready.run
+    data, state = service.data, service.served.state
     about = {"status": "ok", "version": __version__, "data": data.name}
     about |= {"model": state.settings.model, "preset": state.settings.preset}
     counts = {"entities": len(data.entities), "relations": len(data.relations)}

@@ -10,7 +10,7 @@ from anyio import CapacityLimiter, to_thread
 from starlette.responses import Response
 
 from kbfactor.api.run import Run
-from kbfactor.core.errors import InputError
+from kbfactor.api.served import ServedRun
 from kbfactor.curation import sheets
 from kbfactor.curation.write_back import changes
 from kbfactor.data.candidates import entities_of_kind, kinds_of
@@ -21,7 +21,7 @@ from kbfactor.data.verdicts import PAIR
 from kbfactor.inference.answers import warm_up
 from kbfactor.server.batching import Batcher
 from kbfactor.server.catalogue import Catalogue
-from kbfactor.server.replies import RequestLog, hearing, reply
+from kbfactor.server.replies import RequestLog, reply, request_log
 from kbfactor.store.run_files import stored_verdicts
 
 # Each kind of work has a thread and a queue of its own, so a search never holds up a question.
@@ -30,23 +30,22 @@ QUEUES = ("question", "batch", "lookup", "verdicts", "discover", "audit", "dupli
 
 class Service:
     def __init__(self, run: Run, verdicts_file: Path | None) -> None:
-        if run._place and verdicts_file:
-            raise InputError("A run's folder keeps its own verdicts. Leave out --verdicts.")
-        if not run._place:
-            run._own_verdicts = _own_file(run, verdicts_file)
-        assert run._verdicts_file
-        self.run, self.data, self.verdicts_file = run, run._predictor().data, run._verdicts_file
-        self.catalogue, self.batcher = Catalogue(self.data), Batcher(run)
+        self.run = run
+        self.served = ServedRun(run, verdicts_file)
+        self.data = run.data
+        self.verdicts_file = self.served.verdicts_file
+        self.catalogue = Catalogue(self.data)
+        self.batcher = Batcher(self.served)
         self._kinds = {kind.casefold() for kind in kinds_of(self.data)}
         self._threads = {name: CapacityLimiter(1) for name in QUEUES}
         self._working: dict[str, RequestLog] = {}
         self._stamp: tuple[int, ...] | None = None  # of the file, when it was last read
         self._read_verdicts()
-        warm_up(run._predictor())
+        warm_up(self.served.predictor())
 
     async def do(self, queue: str, work: Callable[[], Any]) -> Response:
         def answer() -> Response:
-            with hearing() as self._working[queue]:
+            with request_log() as self._working[queue]:
                 try:
                     return reply(work(), self._working[queue].notes)
                 finally:
@@ -58,7 +57,7 @@ class Service:
         return await to_thread.run_sync(answer, limiter=limiter, abandon_on_cancel=True)
 
     def stages(self) -> dict[str, str | None]:
-        return {queue: heard.stage for queue, heard in self._working.copy().items()}
+        return {queue: log.stage for queue, log in self._working.copy().items()}
 
     def entities(self, texts: Iterable[str]) -> list[str] | None:
         """The labels that some kinds and entities stand for. A `Run` opens no list as a file."""
@@ -70,7 +69,7 @@ class Service:
 
     def verdicts(self) -> list[dict[str, Any]]:
         """In the order in which they were first given."""
-        given, names = self.run._state.verdicts.given, self.data.names
+        given, names = self.served.state.verdicts.given, self.data.names
         facts = pd.DataFrame([key for key in given if len(key) == 3], None, COLUMNS, object)
         are_stated = iter(find_triples(self.data.encode(facts), self.data.known()) >= 0)
         rows = []
@@ -94,7 +93,7 @@ class Service:
     def download(self, ending: str, are_removals: bool) -> Response:
         name = f"{'removals' if are_removals else 'accepted'}.{ending}"
         with TemporaryDirectory() as folder:
-            sheets.write(changes(self.run._state, are_removals), path := Path(folder, name))
+            sheets.write(changes(self.served.state, are_removals), path := Path(folder, name))
             headers = {"content-disposition": f'attachment; filename="{name}"'}
             return Response(path.read_bytes(), 200, headers, "application/octet-stream")
 
@@ -107,18 +106,6 @@ class Service:
 
     def _read_verdicts(self) -> None:
         if (stamp := self._current_stamp()) != self._stamp:
-            if (stored := stored_verdicts(self.verdicts_file)) != self.run._state.verdicts:
-                self.run._predictor().take_verdicts(stored)
+            if (stored := stored_verdicts(self.verdicts_file)) != self.served.state.verdicts:
+                self.served.predictor().take_verdicts(stored)
             self._stamp = stamp
-
-
-def _own_file(run: Run, chosen: Path | None) -> Path:
-    path = (chosen or Path(f"{Path(run.data.name).stem}.verdicts.json")).resolve()
-    if path.suffix != ".json" or not path.parent.is_dir() or path in run.data.inputs:
-        raise InputError(
-            f"Verdicts cannot be kept in {path}. Give --verdicts a name that ends in .json, in a "
-            "folder that exists."
-        )
-    if run._state.verdicts and not run._own_verdicts:
-        raise InputError("This run has verdicts and no folder. Save it first, so that they last.")
-    return path

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 404, 12, 222  # of a plot's frame
@@ -13,22 +14,25 @@ _CHARACTER, _PADDING = 7.0, 24  # widths in pixels
 
 class Axis(NamedTuple):
     title: str
-    ticks: list[tuple[float, str]]  # each one's place and text
-    places: list[float]  # of the values
+    ticks: list[tuple[float, str]]  # each one's pixel and text
+    pixels: list[float]  # of the values
 
 
-def axis(title: str, values: Sequence[float], is_x: bool, unit: bool = False) -> Axis:
-    """With round ticks that enclose the values, or that run from 0 to 1."""
+def axis(title: str, values: Sequence[float], *, is_x: bool, unit: bool = False) -> Axis:
+    """Return an axis whose ticks enclose the values or, with `unit`, run from 0 to 1."""
+    are_whole = not unit and all(isinstance(value, int) for value in values)
+    locator = MaxNLocator(_TICKS, steps=[1, 2, 5, 10], integer=are_whole)
     low, high = (0, 1) if unit else (min(values), max(values))
-    span = (high - low) or abs(high) or 1
-    power = 10 ** np.floor(np.log10(span / _TICKS))
-    step = next(power * size for size in (1, 2, 5, 10) if power * size * _TICKS >= span)
-    step = max(step, 1) if all(float(value).is_integer() for value in values) and not unit else step
-    first = np.floor(low / step)
-    ticks = step * np.arange(first, max(first + 1, np.ceil(high / step - 1e-9)) + 1)
-    ends = (ticks[0], ticks[-1]), (_LEFT, _RIGHT) if is_x else (_BOTTOM, _TOP)
-    labelled = [(round(float(np.interp(tick, *ends)), 1), f"{tick:.6g}") for tick in ticks]
-    return Axis(title, labelled, np.interp(values, *ends).round(1).tolist())
+    if are_whole:
+        high = max(high, low + 1)  # one epoch alone would get fractional ticks
+    ticks = locator.tick_values(*locator.nonsingular(low, high))
+    frame = (_LEFT, _RIGHT) if is_x else (_BOTTOM, _TOP)
+
+    def pixels(points: Sequence[float]) -> list[float]:
+        return np.interp(points, (ticks[0], ticks[-1]), frame).round(1).tolist()
+
+    labelled = [(pixel, f"{tick:.6g}") for pixel, tick in zip(pixels(ticks), ticks, strict=True)]
+    return Axis(title, labelled, pixels(values))
 
 
 def path(head: str, item: dict[str, Any]) -> dict[str, Any]:

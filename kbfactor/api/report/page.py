@@ -138,8 +138,8 @@ def _reviewed(predictor: Predictor) -> list[dict[str, Any]]:
 
 def _reliability(bins: pd.DataFrame) -> dict[str, Any]:
     return {
-        "x": drawing.axis("stated probability", bins["said"].tolist(), True, unit=True),
-        "y": drawing.axis("share in the test split", bins["true"].tolist(), False, unit=True),
+        "x": drawing.axis("stated probability", bins["said"].tolist(), is_x=True, unit=True),
+        "y": drawing.axis("share in the test split", bins["true"].tolist(), is_x=False, unit=True),
         "bins": records(bins),
         "error": np.average((bins["said"] - bins["true"]).abs(), weights=bins["count"]),
         "top": TOP,
@@ -150,6 +150,6 @@ def _curves(history: pd.DataFrame) -> list[tuple[drawing.Axis, drawing.Axis]]:
     curves = []
     for column, title in (("loss", "training loss"), ("valid_mrr", "validation MRR")):
         if len(rows := history.dropna(subset=column)):
-            epochs = drawing.axis("epoch", rows["epoch"].tolist(), True)
-            curves.append((epochs, drawing.axis(title, rows[column].tolist(), False)))
+            epochs = drawing.axis("epoch", rows["epoch"].tolist(), is_x=True)
+            curves.append((epochs, drawing.axis(title, rows[column].tolist(), is_x=False)))
     return curves

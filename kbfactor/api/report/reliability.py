@@ -28,7 +28,7 @@ def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
         rows, candidates = best_places(new, TOP)
-        said = scorer.columns(block.queries, scores, rows, candidates, False)["probability"]
+        said = scorer.columns(block.queries, scores, rows, candidates)["probability"]
         seen.append(pd.DataFrame({"said": said, "true": block.holds(rows, candidates)}))
     return _binned(pd.concat(seen, ignore_index=True))
 

@@ -1,6 +1,5 @@
 """Finding missing facts: search for a pool of them, fit their probabilities, and take the best."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +15,11 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import SINGLE_SHARE, takes_one
 from kbfactor.inference.missing import MISSING_ODDS, MISSING_SHARE, MissingFactModel, fit_curve
+from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.query_scores import QueryScores
 from kbfactor.inference.verdicts import VerdictIndex
 from kbfactor.ranking.calibration import MIN_FACTS
-
-logger = logging.getLogger(__name__)
 
 _OF_ANSWERED = 0.02  # under --novel, the weight of a lead whose questions both have an answer
 _TRIED_AT_ONCE = 200
@@ -174,7 +172,10 @@ class Discoverer:
             pools.append(self.pool(scope, progress))
             found = chosen()
         if len(found.triples) and self._is_rough(relation, standard):
-            logger.warning("Too few validation facts back these probabilities: they are rough.")
+            note(
+                NoteKind.PROBABILITIES,
+                "Too few validation facts back these probabilities: they are rough.",
+            )
         return found
 
     def estimates(self, triples: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """`discover`'s rows: the leads of a search, with their scores and reasons."""
 
-import logging
 from functools import partial
 
 import numpy as np
@@ -13,14 +12,14 @@ from kbfactor.curation.requests import DiscoverRequest
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.formats.table import listed
 from kbfactor.data.index import HEAD, RELATION, TAIL, query_keys
-from kbfactor.inference.answers import in_order, note_off_target, score_columns
+from kbfactor.inference.answers import in_order, score_columns
 from kbfactor.inference.missing import MISSING_SHARE
+from kbfactor.inference.notes import NoteKind, note, note_off_target
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.explaining import path_choice
+from kbfactor.inference.statuses import OK
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.evidence import PathChoice
-
-logger = logging.getLogger(__name__)
 
 
 def find_leads(
@@ -48,7 +47,7 @@ def find_leads(
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
     columns = score_columns(predictor, triples, request.needs_reasons, choice)
-    rows = data.decode(triples).assign(**columns | {"probability": chances}, status="ok")
+    rows = data.decode(triples).assign(**columns | {"probability": chances}, status=OK)
     facts = in_order(_with_duplicates(duplicates, triples, rows), data.names)
     facts.attrs["missing_share"] = float(implied_share)
     return facts
@@ -57,9 +56,10 @@ def find_leads(
 def note_leads(predictor: Predictor, leads: pd.DataFrame, top: int) -> None:
     """Say what the probabilities rest on, and whether the list is shorter than was asked."""
     if len(leads):
-        logger.warning(basis_of_probabilities(predictor, leads.attrs["missing_share"]))
+        basis = basis_of_probabilities(predictor, leads.attrs["missing_share"])
+        note(NoteKind.PROBABILITIES, basis)
     if 0 < len(leads) < top:
-        logger.warning("The search found only %s new facts.", f"{len(leads):,}")
+        note(NoteKind.FEW_ROWS, f"The search found only {len(leads):,} new facts.")
 
 
 def basis_of_probabilities(predictor: Predictor, share: float) -> str:
@@ -90,6 +90,6 @@ def _with_duplicates(
     for row, (first, second) in duplicates.reflected(triples).items():
         rows.loc[row, "status"] = f"likely duplicates: {first} and {second}"
         if "reason" in rows:
-            note = f"This may only reflect that {first} and {second} are one entity."
-            rows.loc[row, "reason"] = f"{note}\n{rows.loc[row, 'reason']}"
+            caveat = f"This may only reflect that {first} and {second} are one entity."
+            rows.loc[row, "reason"] = f"{caveat}\n{rows.loc[row, 'reason']}"
     return rows

@@ -5,7 +5,7 @@ export function query(values) {
   return new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
 }
 
-// Gives the reply's document and its notes. With a `body`, it is a POST.
+// Gives the reply's document and its notes, each with a `kind` and a `text`. With a `body`, it is a POST.
 export async function call(route, values = {}, body = undefined) {
   const posting = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   const reply = await fetch(`api/${route}?${query(values)}`, posting).catch(() => {
@@ -16,7 +16,9 @@ export async function call(route, values = {}, body = undefined) {
     const error = new Error(result.detail ?? `The server failed with status ${reply.status}. Its terminal says why.`);
     throw Object.assign(error, { nearest: result.nearest });
   }
-  return { result, notes: JSON.parse(reply.headers.get("kbfactor-notes") ?? "[]") };
+  const listed = (header) => JSON.parse(reply.headers.get(header) ?? "[]");
+  const kinds = listed("kbfactor-note-kinds");
+  return { result, notes: listed("kbfactor-notes").map((text, index) => ({ kind: kinds[index], text })) };
 }
 
 // A bar with the stage of the route's search. It asks for that stage for as long as it is shown.

@@ -1,6 +1,6 @@
 // Explore: finding an entity, and its stated, missing and doubtful facts.
 import { loaded } from "./api.js";
-import { card, count, el, entityLink, relationOf, soft, statement } from "./parts.js";
+import { card, count, el, entityLink, probabilityNotes, relationOf, soft, statement } from "./parts.js";
 
 const FACTS = 1000, FACTS_UNFOLDED = 12, LEADS = 8, DOUBTS = 5, LEAST_DOUBT = 0.02;
 
@@ -54,7 +54,7 @@ function stated({ entity, facts }, rows) {
 
 function missing(rows, notes) {
   if (!rows.length) return soft("No likely new fact was found. Try one of its neighbours.");
-  return [rows.map((row) => card(row)), notes.filter((note) => note.includes("probabilities")).map((note) => soft(note))];
+  return [rows.map((row) => card(row)), probabilityNotes(notes)];
 }
 
 function doubtful(rows) {

@@ -65,3 +65,8 @@ export function headline(row) {
 export function card(row, ...more) {
   return el("article", {}, el("h3", {}, headline(row)), more, reasons(row));
 }
+
+// Those of a reply's notes that say what its probabilities rest on.
+export function probabilityNotes(notes) {
+  return notes.filter((note) => note.kind === "probabilities").map((note) => soft(note.text));
+}

@@ -1,6 +1,6 @@
 // Review: a queue of new facts, doubts or duplicates, judged one at a time.
 import { call, failure, loaded, progress, query } from "./api.js";
-import { card, el, headline, soft, statement } from "./parts.js";
+import { card, el, headline, probabilityNotes, soft, statement } from "./parts.js";
 
 // By the route that fills each. `hit` is the verdict that shows that the list was right.
 const QUEUES = {
@@ -129,7 +129,7 @@ class Queue {
     const empty = soft("Nothing is left in this queue. Choose another queue or relation, or load the page again to see what you skipped.");
     this.list.replaceChildren(el("div", {}, first ? card(first) : empty,
       upcoming.length > 0 && [el("h2", {}, "Next"), el("ol", { class: "upcoming" }, upcoming)],
-      this.notes.filter((note) => note.includes("probabilities")).map((note) => soft(note))));
+      probabilityNotes(this.notes)));
   }
 
   async readVerdicts() {

@@ -1,0 +1,108 @@
+"""The best answers to questions that ask for a head or a tail. All triples are rows of ids."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kbfactor.data.candidates import Allowed, allowed_entities
+from kbfactor.data.index import SIDE_COLUMNS, Groups
+from kbfactor.inference.answer_scorer import Columns
+from kbfactor.inference.predictor import Predictor, ScoredBlock
+from kbfactor.inference.reasons.explaining import path_choice
+from kbfactor.inference.requests import AnswerOptions
+from kbfactor.ranking.held_out import answers_to
+from kbfactor.ranking.ranks import require_finite
+from kbfactor.ranking.top import best_places
+from kbfactor.reranker.graph.evidence import PathChoice
+
+_SPARE_CANDIDATES = 200  # beyond `top`, since verdicts or --via may bring them into the list
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerFilter:
+    """Which answers are listed: the `AnswerOptions`, with entities and paths as ids."""
+
+    top: int
+    allowed: Allowed
+    include_known: bool = False
+    explain: bool = False
+    paths: PathChoice | None = None  # an answer must have such a path
+
+    @classmethod
+    def of(cls, predictor: Predictor, request: AnswerOptions) -> Self:
+        data = predictor.data
+        return cls(
+            top=request.top,
+            allowed=allowed_entities(data, request.heads, request.tails, request.encoding),
+            include_known=request.include_known,
+            explain=request.explain,
+            paths=path_choice(data, predictor.scorer.ranker, request.via, request.avoid),
+        )
+
+    def hidden(self, predictor: Predictor) -> np.ndarray:
+        """Return the triples that are never listed, as an array of shape (n, 3)."""
+        data, reviewed = predictor.data, predictor.reviewed
+        known = [] if self.include_known else [data.known(), reviewed.accepted]
+        return np.vstack([data.negatives, reviewed.rejected, *known])
+
+
+class Answers(NamedTuple):
+    """Some answers, each with the position of its question. Those of a question are best first."""
+
+    questions: np.ndarray  # (n,)
+    triples: np.ndarray  # (n, 3)
+    columns: Columns
+
+
+def best_entities(
+    predictor: Predictor, questions: np.ndarray, side: str, wanted: AnswerFilter
+) -> Iterator[Answers]:
+    """Yield the best answers to (n, 3) questions, whose column for this `side` is ignored."""
+    hidden = wanted.hidden(predictor)
+    for block in predictor.scored_blocks(questions, side, wanted.allowed):
+        require_finite(block.scores)
+        open_scores = np.where(wanted.allowed[side], block.scores, -np.inf)
+        open_scores[answers_to(block.queries, hidden).entries(block.queries.keys)] = -np.inf
+        rows, candidates = _best_candidates(predictor, block, open_scores, wanted)
+        columns = block.scorer.columns(
+            block.queries,
+            block.scores,
+            rows,
+            candidates,
+            explain=wanted.explain,
+            paths=wanted.paths,
+        )
+        if "probability" in columns:
+            triples = block.queries.triples(rows, candidates)
+            columns["probability"] = predictor.reviewed.adjusted(triples, columns["probability"])
+        # A question that is asked twice gets its answers twice.
+        askers, chosen = Groups(rows, np.arange(len(rows))).entries(block.rows)
+        positions = block.positions[askers]
+        triples = questions[positions]
+        triples[:, SIDE_COLUMNS[side][1]] = candidates[chosen]
+        columns = {name: values[chosen] for name, values in columns.items()}
+        yield Answers(positions, triples, columns)
+
+
+def _best_candidates(
+    predictor: Predictor, block: ScoredBlock, open_scores: np.ndarray, wanted: AnswerFilter
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each query's best answers, as their rows of the block and their entities."""
+    scorer, queries = block.scorer, block.queries
+    is_reordered = len(predictor.reviewed.leads) and scorer.ranker.calibration
+    count = wanted.top
+    if is_reordered or wanted.paths:
+        count += _SPARE_CANDIDATES
+    rows, candidates = best_places(open_scores, count)
+    if wanted.paths:
+        has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wanted.paths))]
+        rows, candidates = rows[has_path], candidates[has_path]
+    if is_reordered:
+        probabilities = scorer.columns(queries, block.scores, rows, candidates)["probability"]
+        adjusted = predictor.reviewed.adjusted(queries.triples(rows, candidates), probabilities)
+        order = np.lexsort((-adjusted, rows))
+        rows, candidates = rows[order], candidates[order]
+    is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < wanted.top
+    return rows[is_kept], candidates[is_kept]
