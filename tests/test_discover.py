@@ -14,7 +14,7 @@ from kbfactor.curation.discovery import search
 from kbfactor.curation.discovery.discoverer import Discoverer
 from kbfactor.data.dataset import Facts
 from kbfactor.inference import missing
-from kbfactor.inference.missing import MISSING_ODDS, Demand
+from kbfactor.inference.missing import MISSING_ODDS, MissingAnswers
 
 TRIPLE = ["head", "relation", "tail"]
 ODD = [
@@ -64,15 +64,18 @@ def odd_run(tmp_path_factory):
     return folder
 
 
-def test_demand_is_the_good_turing_estimate():
+def test_the_expected_missing_answers_are_the_good_turing_estimate():
     # Step 0: 1,000 heads with one tail, and 300 with two. Step 2: all have one but the last 100.
     many = [(h, 0, 2000) for h in range(1300)] + [(h, 0, 2001) for h in range(300)]
     triples = np.array(many + [(h, 1, 2002) for h in range(1200)], np.int32)
-    demand = Demand(Facts(triples, 2003, 2), triples)
+    missing_answers = MissingAnswers(Facts(triples, 2003, 2), triples)
     entities, steps = np.array([500, 500, 1250, 2000]), np.array([0, 2, 2, 2])
-    found = demand.of(entities, steps, demand.known_counts(entities, steps)) / MISSING_ODDS
+    found = (
+        missing_answers.expected(entities, steps, missing_answers.known_counts(entities, steps))
+        / MISSING_ODDS
+    )
     np.testing.assert_allclose(found, [2 * 300 / 1000, 0, 1200 / 100, 0], rtol=0.02, atol=1e-4)
-    best = demand.highest(np.array([2]), np.ones((2, 2003), bool), 100)
+    best = missing_answers.highest(np.array([2]), np.ones((2, 2003), bool), 100)
     assert best[:, 0].tolist() == list(range(1200, 1300))
 
 
@@ -81,10 +84,12 @@ def test_the_curve_recovers_a_known_chance_of_being_missing():
     shares = random.uniform(0.01, 0.9, count)
     sides = {"demand": 1.0, "share": shares, "known": 1}
     pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
-    chances = expit(2 * np.log(shares) + 1)
-    pool = pool.assign(relation=0, valid=random.random(count) < chances / (per_valid + chances))
+    probabilities = expit(2 * np.log(shares) + 1)
+    pool = pool.assign(
+        relation=0, valid=random.random(count) < probabilities / (per_valid + probabilities)
+    )
     fitted = expit(missing.fit_curve(pool, 1, per_valid).logits(pool))
-    assert np.abs(fitted - chances).mean() < 0.02
+    assert np.abs(fitted - probabilities).mean() < 0.02
 
 
 @pytest.mark.slow
@@ -174,8 +179,8 @@ def test_evaluate_ranks_among_the_candidates_alone(data):
     for row in ranks.to_dict("records"):
         own = {name: row[name] for name in TRIPLE}
         others = [own | {row["side"]: x} for x in (heads if row["side"] == "head" else tails)]
-        rivals = [fact for fact in others if tuple(fact.values()) not in known]
-        scores = run.score(pd.DataFrame([own, *rivals]))["score"]
+        negatives = [fact for fact in others if tuple(fact.values()) not in known]
+        scores = run.score(pd.DataFrame([own, *negatives]))["score"]
         assert (
             row["rank"] == 1 + (scores[1:] > scores[0]).sum() + (scores[1:] == scores[0]).sum() / 2
         )
@@ -224,12 +229,12 @@ def test_a_reviewed_sheet_excludes_and_teaches(odd_run, cli, tmp_path):
 def test_an_all_facts_run_keeps_its_curve(tmp_path):
     first = kbfactor.train(villagers(), model="mfreq-relation")
     kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
-    curves = [
+    models = [
         Discoverer(run._predictor())._calibrated(None, False)[1]
         for run in (first, kbfactor.load(tmp_path))
     ]
-    np.testing.assert_array_equal(*(np.concatenate(own) for own in curves))
-    assert not np.allclose(curves[0].weights, missing._DEFAULTS)
+    np.testing.assert_array_equal(*(np.concatenate(own) for own in models))
+    assert not np.allclose(models[0].weights, missing._DEFAULTS)
 
 
 def test_a_full_graph_gets_a_message_and_no_file(cli, tmp_path):

@@ -1,1 +1,1 @@
-"""The public functions above `Run`: `train`, `Training`, `compare`, `predict` and `discover`."""
+"""The Python interface: `Run`, the functions that make or take one, and the report."""

@@ -39,7 +39,9 @@ def compare(
         ```
     """
     request = request_for("compare", CompareRequest, **options)
-    split, relation, sample = request.split, request.relation, request.sample
+    split = request.split
+    relation = request.relation
+    sample = request.sample
     runs = [run if isinstance(run, Run) else open_run(run) for run in (first, second)]
     for run in runs:
         require_held_out(run._state)
@@ -50,8 +52,8 @@ def compare(
     if len({frozenset(_facts(run.data.decode(run.data.known()))) for run in runs}) > 1:
         logger.warning("The runs know different facts, so their candidates and filters differ too.")
 
-    own_sides = {run.settings["sides"] for run in runs}
-    sides = request.sides or (own_sides.pop() if len(own_sides) == 1 else "both")
+    default_sides = {run.settings["sides"] for run in runs}
+    sides = request.sides or (default_sides.pop() if len(default_sides) == 1 else "both")
     if sample is None:  # the same for both
         facts = runs[0].data.only(relation or runs[0].settings["target"]).ids[split]
         sample = max(sample_size(run.data, len(facts)) for run in runs)

@@ -55,9 +55,9 @@ class Run:
         ```
     """
 
-    def __init__(self, state: RunState, place: Path | None = None) -> None:
+    def __init__(self, state: RunState, path: Path | None = None) -> None:
         self._ready = Predictor(state)
-        self._folder = place and place.resolve()  # its folder
+        self._folder = path and path.resolve()
         self._own_verdicts: Path | None = None  # for a run that is served and has no folder
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._searches: Curator | None = None
@@ -84,7 +84,8 @@ class Run:
     def model(self, model: Any) -> None:
         from kbfactor.models.adapter import KerasEmbeddings
 
-        self._held, self._checksum = KerasEmbeddings(model), None
+        self._held = KerasEmbeddings(model)
+        self._checksum = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -238,7 +239,8 @@ class Run:
 
         options = request_for("Run.review", TableOptions, **reading).reading
         predictor = self._predictor()
-        place, file = self._folder, self._verdicts_file
+        place = self._folder
+        file = self._verdicts_file
         if not (sources := [source for own in sheets for source in listed(own)]):
             raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
         if place and not folder.is_run(place):
@@ -259,7 +261,7 @@ class Run:
         write_report(self._curator(self._ranking_predictor()), request)
 
     def entity_vectors(self) -> pd.DataFrame:
-        """The embeddings of the entities of training.
+        """Return the embeddings of the entities of training.
 
         Returns:
             A row for each entity, indexed by its label. The parts of a sum stand side by side.
@@ -274,14 +276,14 @@ class Run:
             out: A new or empty folder.
             overwrite: Replace the run that the folder holds, if it holds one.
         """
-        place, state = Path(out).expanduser(), self._state
-        with folder.claimed(place, overwrite, self.data.inputs):
-            with folder.staged(place) as staging:
+        path = Path(out).expanduser()
+        state = self._state
+        with folder.claimed(path, overwrite, self.data.inputs):
+            with folder.staged(path) as staging:
                 run_files.write(staging, state, as_keras)
-            checkpoint.discard(place)
-        self._folder = (
-            self._folder if self._folder and folder.is_run(self._folder) else place.resolve()
-        )
+            checkpoint.discard(path)
+        if not (self._folder and folder.is_run(self._folder)):
+            self._folder = path.resolve()
 
     @takes(ExportRequest)
     def export(self, request: ExportRequest) -> None:
@@ -312,14 +314,14 @@ class Run:
         return self._predictor().run
 
     def _predictor(self) -> Predictor:
-        """The prepared run. It is prepared again if the user has changed the model's weights."""
+        """Return the predictor, which is prepared again if the user has changed the weights."""
         if self._held and (checksum := self._held.checksum()) != self._checksum:
             self._ready = Predictor(self._ready.run._replace(embeddings=self._held))
             self._checksum = checksum
         return self._ready
 
     def _ranking_predictor(self) -> Predictor:
-        """A job of many queries is worth the wait for Keras, if that can then use a GPU."""
+        """Return the predictor for a job of many queries, which is worth Keras's start on a GPU."""
         may_have_gpu = shutil.which("nvidia-smi") or os.environ.get("KBFACTOR_GPU_PATH") == "1"
         if may_have_gpu and not self._held and not current_workers().nodes:
             from kbfactor.models.backend import off_cpu
@@ -369,7 +371,7 @@ def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Ru
 
 
 def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> Run:
-    """`load` for a single command, which prepares only what its question turns out to need."""
+    """Open a run as `load` does, but prepare only what a question turns out to need."""
     state = run_files.read(Path(run).expanduser(), _load_with_plugins)
     if names is not None:
         from kbfactor.data.sources import with_names
@@ -379,7 +381,7 @@ def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> R
 
 
 def as_keras(embeddings: Embeddings) -> Any:
-    """`adapter.as_keras`, which is imported only if it is needed."""
+    """Return the embeddings as a Keras model. Only this call imports Keras."""
     from kbfactor.models import adapter
 
     return adapter.as_keras(embeddings)

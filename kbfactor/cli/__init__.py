@@ -44,7 +44,7 @@ def quiet_tensorflow() -> None:
 
 
 def _spare_the_collector() -> None:
-    """Searching the libraries' modules for garbage slows their import, and then the exit."""
+    """Collect less garbage, since searching the libraries' modules slows the start and exit."""
     atexit.register(gc.freeze)
     context = click.get_current_context()
     # This is for short commands only, since training must let go of its earlier models.

@@ -20,7 +20,11 @@ def stats(data: str | list[str], as_json: bool, **reading: Any) -> None:
     """
     from kbfactor.cli import output
 
-    (output.print_json if as_json else output.print_stats)(kbfactor.stats(data, **reading))
+    result = kbfactor.stats(data, **reading)
+    if as_json:
+        output.print_json(result)
+    else:
+        output.print_stats(result)
 
 
 @click.command()

@@ -43,7 +43,8 @@ def run_or_data(*requests: Any) -> Decorator:
 
 
 def option_for(field: Field[Any], **overrides: Any) -> Decorator:
-    about, kind = field.metadata, value_type(field)
+    about = field.metadata
+    kind = value_type(field)
     flag = "--" + about.get("flag", field.name).replace("_", "-")
     details = {"help": about["help"], "metavar": about.get("metavar")}
     if kind is bool:
@@ -84,9 +85,11 @@ def import_plugins(_context: click.Context, _parameter: click.Parameter, given: 
                 f"Cannot import the plugin {plugin}: {type(error).__name__}: {error}. Give a .py "
                 "file, or a module in this folder or on PYTHONPATH."
             ) from None
-        own_file = folder / f"{name}.py"
-        if own_file.exists() and not own_file.samefile(getattr(module, "__file__", None) or "."):
-            raise InputError(f"Another module is already named {name}. Rename {own_file}.")
+        local_file = folder / f"{name}.py"
+        if local_file.exists() and not local_file.samefile(
+            getattr(module, "__file__", None) or "."
+        ):
+            raise InputError(f"Another module is already named {name}. Rename {local_file}.")
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")

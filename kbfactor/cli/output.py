@@ -32,7 +32,7 @@ def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
 
 
 def _table_lines(rows: Iterable[Sequence[str]], align: str) -> Iterator[str]:
-    """Columns padded to one width; `align` has an l or an r for each. Nothing is cut short."""
+    """Yield the rows with their columns padded. `align` has an l or an r for each column."""
     table = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -113,13 +113,14 @@ def print_comparison(result: dict[str, Any]) -> None:
     print_line(f"{_choices(result)}; {result['queries']:,} queries")
     rows = [["", *result["runs"], "difference", f"{result['confidence']:.0%} interval"]]
     for metric in (*_METRICS, "mean_rank"):
-        own, form = result[metric], ",.1f" if metric == "mean_rank" else ".4f"
+        values = result[metric]
+        form = ",.1f" if metric == "mean_rank" else ".4f"
         figures = (
-            f"{own['first']:{form}}",
-            f"{own['second']:{form}}",
-            f"{own['difference']:+{form}}",
+            f"{values['first']:{form}}",
+            f"{values['second']:{form}}",
+            f"{values['difference']:+{form}}",
         )
-        interval = f"{own['low']:+{form}} to {own['high']:+{form}}"
+        interval = f"{values['low']:+{form}} to {values['high']:+{form}}"
         rows.append([metric.replace("_", " "), *figures, interval])
     print_table(rows, "lrrrr")
     if result["mrr"]["low"] <= 0 <= result["mrr"]["high"]:
@@ -164,7 +165,8 @@ def print_stats(stats: dict[str, Any]) -> None:
 
 
 def print_training(summary: dict[str, Any], out: str) -> None:
-    model, joint = summary["settings"]["model"], summary["settings"]["joint"]
+    model = summary["settings"]["model"]
+    joint = summary["settings"]["joint"]
     line = f"{model}{f' ({joint})' if joint else ''} on {summary['data']}"
     if target := summary["settings"]["target"]:
         line += f", aimed at {target}"

@@ -62,7 +62,10 @@ def compare(first: str, second: str, as_json: bool, **choices: Any) -> None:
     from kbfactor.cli import output
 
     result = {"runs": [first, second], **kbfactor.compare(first, second, **choices)}
-    (output.print_json if as_json else output.print_comparison)(result)
+    if as_json:
+        output.print_json(result)
+    else:
+        output.print_comparison(result)
 
 
 @click.command()
@@ -83,12 +86,14 @@ def export(run: str, names: str | None, as_json: bool, **choices: Any) -> None:
     from kbfactor.inference.exporting import FILES
 
     open_run(run, names).export(**choices)
-    out, files = choices["out"], list(FILES)
+    out = choices["out"]
+    files = list(FILES)
     if out is None:
         accepted = Path(choices["accepted"]).expanduser()
         out = str(accepted.parent)
-        files = [own.name for own in (accepted, removals_file(accepted)) if own.exists()]
+        files = [path.name for path in (accepted, removals_file(accepted)) if path.exists()]
     if as_json:
         output.print_json({"out": out, "files": files})
     else:
-        output.print_line(f"Saved{f' in {out}:' * (out != '.')} {', '.join(files)}")
+        where = "" if out == "." else f" in {out}:"
+        output.print_line(f"Saved{where} {', '.join(files)}")

@@ -25,7 +25,9 @@ class AnswerScorer:
     """A ranker on some data: the run's own, or that with the facts of `--facts` added."""
 
     def __init__(self, run: RunState, ranker: Ranker, data: Dataset, facts: Facts) -> None:
-        self.ranker, self.data, self.facts = ranker, data, facts
+        self.ranker = ranker
+        self.data = data
+        self.facts = facts
         self._takes_one = TakesOne(facts.triples)
         held = run.data.only(run.settings.target).ids
         self._valid_share = len(held["valid"]) / len(held["train"])
@@ -46,7 +48,10 @@ class AnswerScorer:
         explain: bool = False,
         paths: PathChoice | None = None,
     ) -> Columns:
-        """What is shown of some candidates. `rows` gives each one's query and row of `scores`."""
+        """Return the score, probability and reasons of (n,) candidates.
+
+        `scores` has the shape (queries, entities), and `rows` gives each candidate's row of it.
+        """
         columns: Columns = {"score": scores[rows, candidates]}
         if calibration := self.ranker.calibration:
             columns["probability"] = self._probabilities(
@@ -68,23 +73,28 @@ class AnswerScorer:
         rows: np.ndarray,
         candidates: np.ndarray,
     ) -> np.ndarray:
-        """A training fact has 1. Under a one-answer relation, a query's others sum to at most 1."""
-        triples, trained = self.facts.triples, scores[:, : self.facts.entity_count]
-        answers = answers_to(queries, triples)
-        top, known = (
-            TopCandidates.of(queries, trained, {queries.side: answers}),
-            answers.entries(queries.keys),
-        )
+        """Return the probabilities of (n,) candidates.
 
-        def chances(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-            own = calibration.probabilities(top, rows, scores)
-            return given_not_in_valid(own, self._valid_share * top.known_counts[rows])
+        A training fact has 1. Under a one-answer relation, a query's others sum to at most 1.
+        """
+        triples = self.facts.triples
+        trained = scores[:, : self.facts.entity_count]
+        answers = answers_to(queries, triples)
+        top = TopCandidates.of(queries, trained, {queries.side: answers})
+        known = answers.entries(queries.keys)
+
+        def probabilities_of(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+            calibrated = calibration.probabilities(top, rows, scores)
+            return given_not_in_valid(calibrated, self._valid_share * top.known_counts[rows])
 
         totals = np.ones(len(queries))
         is_single = self._takes_one(queries.side, queries.relation_ids)
-        may_pass = chances(np.arange(len(queries))[:, None], top.scores).sum(axis=1) > _MAY_PASS_ONE
+        of_top = probabilities_of(np.arange(len(queries))[:, None], top.scores)
+        may_pass = of_top.sum(axis=1) > _MAY_PASS_ONE
         for row in np.flatnonzero(is_single & may_pass):
             new = np.delete(trained[row], known[1][known[0] == row])
-            totals[row] = max(1, chances(np.full(len(new), row), new).sum())
+            totals[row] = max(1, probabilities_of(np.full(len(new), row), new).sum())
         is_known = np.isin(pack(rows, candidates), pack(*known))
-        return np.where(is_known, 1, chances(rows, scores[rows, candidates]) / totals[rows])
+        return np.where(
+            is_known, 1, probabilities_of(rows, scores[rows, candidates]) / totals[rows]
+        )

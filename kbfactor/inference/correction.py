@@ -14,47 +14,59 @@ from scipy.special import expit
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 
 # The prior standard deviations of the weights, in log-odds.
-_OF_ALL, _OF_SLOPE, _OF_RELATION, _OF_QUESTION, _OF_ENTITY = 1.5, 0.25, 2.5, 0.8, 0.5
+_OF_ALL = 1.5
+_OF_SLOPE = 0.25
+_OF_RELATION = 2.5
+_OF_QUESTION = 0.8
+_OF_ENTITY = 0.5
 _MIN_SLOPE = -0.8  # the model's order must still count
 
 
 class Correction:
+    """The fitted correction. All triples have the shape (n, 3), and all log-odds (n,)."""
+
     def __init__(self, triples: np.ndarray, logits: np.ndarray, is_true: np.ndarray) -> None:
-        """From the reviewed leads, with the log-odds that they had."""
-        self._keys, self._centre = pd.Index(np.unique(_keys(triples))), logits.mean()
+        """Fit it to the reviewed leads, with the log-odds that they had."""
+        self._keys = pd.Index(np.unique(_keys(triples)))
+        self._centre = logits.mean()
         by_kind = np.array([_OF_RELATION, _OF_QUESTION, _OF_QUESTION, _OF_ENTITY])
-        spreads = np.r_[_OF_ALL, _OF_SLOPE, by_kind[self._keys.to_numpy() % 4]]
+        deviations = np.r_[_OF_ALL, _OF_SLOPE, by_kind[self._keys.to_numpy() % 4]]
         overall = np.column_stack([np.ones(len(logits)), logits - self._centre])
         features = sparse.hstack([overall, self._shared(triples)], "csr")
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            own = logits + features @ weights
+            corrected = logits + features @ weights
             value = (
-                np.logaddexp(0, np.where(is_true, -own, own)).sum()
-                + np.sum((weights / spreads) ** 2) / 2
+                np.logaddexp(0, np.where(is_true, -corrected, corrected)).sum()
+                + np.sum((weights / deviations) ** 2) / 2
             )
-            return value, features.T @ (expit(own) - is_true) + weights / spreads**2
+            return value, features.T @ (expit(corrected) - is_true) + weights / deviations**2
 
         bounds = [(None, None), (_MIN_SLOPE, None), *[(None, None)] * len(self._keys)]
-        self._weights = minimize(loss, 0 * spreads, jac=True, method="L-BFGS-B", bounds=bounds).x
+        self._weights = minimize(loss, 0 * deviations, jac=True, method="L-BFGS-B", bounds=bounds).x
 
     def of(self, triples: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """The whole correction, for a lead that has these log-odds."""
+        """Return the whole correction for leads that have these log-odds."""
         return self._weights[0] + self._weights[1] * (logits - self._centre) + self.local(triples)
 
     def local(self, triples: np.ndarray) -> np.ndarray:
-        """The part that comes from a relation, a question or an entity."""
+        """Return the part of the correction that comes from a relation, question or entity."""
         return self._shared(triples) @ self._weights[2:]
 
     def _shared(self, triples: np.ndarray) -> sparse.csr_array:
+        """Return a matrix (triples, keys), with a 1 where a triple shares a reviewed lead's key."""
         keys = _keys(triples)
-        places = self._keys.get_indexer(keys.ravel()).reshape(keys.shape)
-        entries = np.ones((places >= 0).sum()), (np.nonzero(places >= 0)[0], places[places >= 0])
-        return sparse.csr_array(entries, (len(triples), len(self._keys)))
+        columns = self._keys.get_indexer(keys.ravel()).reshape(keys.shape)
+        rows, slots = np.nonzero(columns >= 0)
+        shape = len(triples), len(self._keys)
+        return sparse.csr_array((np.ones(len(rows)), (rows, columns[rows, slots])), shape)
 
 
 def _keys(triples: np.ndarray) -> np.ndarray:
-    """A fact's relation, two questions and two entities. The last two bits tell these apart."""
+    """Return (n, 5) keys: each fact's relation, two questions and two entities.
+
+    The last two bits of a key tell these kinds apart.
+    """
     heads, relations, tails = (triples[:, column] for column in (HEAD, RELATION, TAIL))
-    own = [relations, pack(relations, heads), pack(relations, tails), heads, tails]
-    return 4 * np.column_stack(own).astype(np.int64) + [0, 1, 2, 3, 3]
+    keys = [relations, pack(relations, heads), pack(relations, tails), heads, tails]
+    return 4 * np.column_stack(keys).astype(np.int64) + [0, 1, 2, 3, 3]

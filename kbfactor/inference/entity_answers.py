@@ -43,7 +43,8 @@ class AnswerFilter:
 
     def hidden(self, predictor: Predictor) -> np.ndarray:
         """Return the triples that are never listed, as an array of shape (n, 3)."""
-        data, reviewed = predictor.data, predictor.reviewed
+        data = predictor.data
+        reviewed = predictor.reviewed
         known = [] if self.include_known else [data.known(), reviewed.accepted]
         return np.vstack([data.negatives, reviewed.rejected, *known])
 
@@ -90,7 +91,8 @@ def _best_candidates(
     predictor: Predictor, block: ScoredBlock, open_scores: np.ndarray, wanted: AnswerFilter
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each query's best answers, as their rows of the block and their entities."""
-    scorer, queries = block.scorer, block.queries
+    scorer = block.scorer
+    queries = block.queries
     is_reordered = len(predictor.reviewed.leads) and scorer.ranker.calibration
     count = wanted.top
     if is_reordered or wanted.paths:
@@ -98,11 +100,13 @@ def _best_candidates(
     rows, candidates = best_places(open_scores, count)
     if wanted.paths:
         has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wanted.paths))]
-        rows, candidates = rows[has_path], candidates[has_path]
+        rows = rows[has_path]
+        candidates = candidates[has_path]
     if is_reordered:
         probabilities = scorer.columns(queries, block.scores, rows, candidates)["probability"]
         adjusted = predictor.reviewed.adjusted(queries.triples(rows, candidates), probabilities)
         order = np.lexsort((-adjusted, rows))
-        rows, candidates = rows[order], candidates[order]
+        rows = rows[order]
+        candidates = candidates[order]
     is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < wanted.top
     return rows[is_kept], candidates[is_kept]

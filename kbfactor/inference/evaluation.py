@@ -30,7 +30,8 @@ def evaluate(
 
     The predictor may hold a further graph, from `--facts`. It scores, unless a `scorer` is given.
     """
-    run, data = predictor.run, predictor.data
+    run = predictor.run
+    data = predictor.data
     if request.test is None:
         require_held_out(run)
     else:

@@ -12,16 +12,18 @@ from kbfactor.core.files import new_files, new_hdf5
 from kbfactor.core.text import printable
 from kbfactor.store.state import RunState
 
-FILES = _HDF5, _VECTORS, _METADATA, _CONFIG = (
-    "embeddings.h5",
-    "vectors.tsv",
-    "metadata.tsv",
-    "projector_config.pbtxt",
-)
+_HDF5 = "embeddings.h5"
+_VECTORS = "vectors.tsv"
+_METADATA = "metadata.tsv"
+_CONFIG = "projector_config.pbtxt"
+FILES = (_HDF5, _VECTORS, _METADATA, _CONFIG)
 
 
 def tables_of(run: RunState) -> dict[str, np.ndarray]:
-    """`entities`, `relations` and perhaps `reciprocals`. The parts of a sum stand side by side."""
+    """Return the vectors of `entities`, `relations` and perhaps `reciprocals`, one to a row.
+
+    The parts of a sum stand side by side.
+    """
     tables = {
         member: np.hstack([table.rows for table in parts])
         for member in ("entities", "relations", "reciprocals")
@@ -33,7 +35,10 @@ def tables_of(run: RunState) -> dict[str, np.ndarray]:
 
 
 def export(run: RunState, folder: Path, overwrite: bool) -> None:
-    tables, data, names = tables_of(run), run.data, run.data.names
+    """Write the `FILES` into a folder."""
+    tables = tables_of(run)
+    data = run.data
+    names = run.data.names
     about = {
         "entities": _columns(data.entities[: len(tables["entities"])], names.entities, names.kinds),
         "relations": _columns(data.relations[: len(tables["relations"])], names.relations, {}),
@@ -52,7 +57,7 @@ def export(run: RunState, folder: Path, overwrite: bool) -> None:
         np.savetxt(staging / _VECTORS, tables["entities"], "%.9g", "\t")
         columns = about["entities"]
         # The Projector wants a header if and only if there are several columns.
-        rows: list[Any] = [list(columns)] * (len(columns) > 1)
+        rows: list[Any] = [list(columns)] if len(columns) > 1 else []
         rows += zip(*columns.values(), strict=True)
         lines = "".join("\t".join(map(printable, row)) + "\n" for row in rows)
         (staging / _METADATA).write_text(lines, encoding="utf-8", newline="")

@@ -33,25 +33,31 @@ def instant_run(
     budget = budget or Budget(settings.minutes)
     data = data.merged() if all_facts else data
     check_leaks(data)
-    facts, note = data.training_facts(), None
-    sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
-    log_progress(progress, f"Mining rules{sample * (facts.entity_count > _MAX_STARTS)}.")
+    facts = data.training_facts()
+    note = None
+    sample = ""
+    if facts.entity_count > _MAX_STARTS:
+        sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
+    log_progress(progress, f"Mining rules{sample}.")
     index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
     if len(index.rules.keys):
         weights = RerankerWeights(index.rules, {PATHS: pretrained_network(index.directed_count)})
-        curves = pretrained_curves() if settings.calibrate else {}
+        calibrations = pretrained_curves() if settings.calibrate else {}
     else:
-        weights, curves = RerankerWeights(index.rules), {}
+        weights = RerankerWeights(index.rules)
+        calibrations = {}
         note = (
             "The graph has no rule, since no kind of path runs beside two of its facts. Its "
             "answers rest mostly on how frequent they are."
         )
         logger.warning(note)
     if len(data.ids["valid"]):
-        curves.pop("discovery", None)  # `discover` then fits its curve to this graph
+        calibrations.pop(
+            "discovery", None
+        )  # `discover` then fits its model of missing facts to this graph
     report = {"rules": len(index.rules.keys), "rehearsals": 0, "note": note, "used": True}
     report |= {"valid_mrr_without": None, "valid_mrr_with": None}
     summary = TrainingSummary(
-        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **curves
+        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **calibrations
     )
     return RunState(frequency_model(facts, settings), data, settings, summary, weights)

@@ -25,24 +25,32 @@ _BLOCK_CELLS = 4_000_000
 
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 _FLOOR = 1e-9
-# The curve has four weights for the query with fewer known answers, four for the other, and a
-# constant. The four are for the logs of its demand, of its share and of one minus its share, and
-# for whether it has no answer. With these defaults, the odds are the geometric mean of the two
-# queries' demand times share.
+# The model has four weights for the query with fewer known answers, four for the other, and a
+# constant. The four are for the logs of its expected missing answers, of its share and of one
+# minus its share, and for whether it has no answer. With these defaults, the odds are the geometric
+# mean, over the two queries, of the expected missing answers times the share.
 _DEFAULTS = np.array([0.5, 0.5, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0])
-_PULL, _OFFSET_PULL = 4.0, 2.0  # to the defaults, and of each relation's offset to 0
+_PULL = 4.0  # of the weights to the defaults
+_OFFSET_PULL = 2.0  # of each relation's offset to 0
 
 
-class Demand:
-    """The rates come from training. They are looked up by the answers that any split knows."""
+class MissingAnswers:
+    """Estimates the number of answers that each query lacks.
+
+    The rates come from training. They are looked up by the answers that any split knows. A query is
+    an entity and a directed relation, which is twice the relation's id, plus 1 if the head is
+    asked.
+    """
 
     def __init__(self, train: Facts, known: np.ndarray) -> None:
-        counts, self._known = _answer_counts(train.triples, train), _answer_counts(known, train)
+        counts = _answer_counts(train.triples, train)
+        self._known = _answer_counts(known, train)
         self._per_answer = _rates_by_octave(counts)
         takes = counts.sign()
         self._profiles = sparse.diags_array(1 / np.maximum(takes.sum(axis=1), 1)) @ takes
         # Row a and column b: among the entities that have a, the rate of a first answer to b.
-        takers, both = takes.sum(axis=0), (takes.T @ takes).tocoo()
+        takers = takes.sum(axis=0)
+        both = (takes.T @ takes).tocoo()
         once = (takes.T @ (counts == 1)).tocsr()[both.row, both.col]
         floors = np.log(_UNSEEN / (takers + 1))
         rates = np.log((once + _UNSEEN) / (takers[both.row] - both.data + 1))
@@ -51,43 +59,51 @@ class Demand:
         self._gains_by_relation = self._gains.T.tocsr()
 
     def known_counts(self, entities: np.ndarray, directed: np.ndarray) -> np.ndarray:
+        """Return the number of known answers to each of (n,) queries."""
         return self._known[entities, directed].astype(np.int64)
 
-    def of(self, entities: np.ndarray, directed: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """For queries with `counts` known answers. It is 0 outside a relation's domain."""
+    def expected(
+        self, entities: np.ndarray, directed: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Return how many answers each of (n,) queries lacks, given `counts` known ones.
+
+        That is 0 outside a relation's domain.
+        """
         gains = (self._profiles[entities] * self._gains_by_relation[directed]).sum(axis=1)
         return self._expected(gains, self._floors[entities], directed, counts)
 
     def highest(
         self, directed: np.ndarray, may_ask: np.ndarray, most: int, unanswered: bool = False
     ) -> np.ndarray:
-        """The `most` queries with the highest demand, as rows of entity and directed relation.
+        """Return the `most` queries that lack the most, as rows of entity and directed relation.
 
         `may_ask` has a row of flags for each direction, with a column for each entity. With
         `unanswered`, only queries that have no known answer count.
         """
-        best, values = np.empty((0, 2), np.int32), np.empty(0)
+        best = np.empty((0, 2), np.int32)
+        values = np.empty(0)
         for entities, expected in self._blocks(directed, unanswered):
             floor = values.min() if len(values) >= most else 0
             rows, columns = np.nonzero((expected > floor) & may_ask[:, entities][directed % 2].T)
             best = np.vstack([best, np.column_stack([entities[rows], directed[columns]])])
             values = np.append(values, expected[rows, columns])
             kept = np.sort(np.argsort(-values, kind="stable")[:most])
-            best, values = best[kept], values[kept]
+            best = best[kept]
+            values = values[kept]
         return best.astype(np.int32)
 
     def _blocks(
         self, directed: np.ndarray, unanswered: bool
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        gains, known, count = (
-            self._gains[:, directed],
-            self._known[:, directed],
-            len(self._floors),
-        )
-        for own in np.array_split(np.arange(count), -(-count * len(directed) // _BLOCK_CELLS)):
-            block, counts = (self._profiles[own] @ gains).toarray(), known[own].toarray()
-            expected = self._expected(block, self._floors[own, None], directed, counts)
-            yield own, expected * (counts == 0) if unanswered else expected
+        """Yield blocks of entities, with expected counts of the shape (entities, directed)."""
+        gains = self._gains[:, directed]
+        known = self._known[:, directed]
+        count = len(self._floors)
+        for entities in np.array_split(np.arange(count), -(-count * len(directed) // _BLOCK_CELLS)):
+            block = (self._profiles[entities] @ gains).toarray()
+            counts = known[entities].toarray()
+            expected = self._expected(block, self._floors[entities, None], directed, counts)
+            yield entities, expected * (counts == 0) if unanswered else expected
 
     def _expected(
         self,
@@ -96,23 +112,29 @@ class Demand:
         directed: np.ndarray,
         counts: np.ndarray,
     ) -> np.ndarray:
-        """A first answer's rate is the geometric mean over the entity's relations."""
+        """Return the expected counts. A first answer's is a mean over the entity's relations."""
         further = counts * self._per_answer[directed, _octave(counts)]
         return MISSING_ODDS * np.where(counts > 0, further, (gains > 0) * np.exp(floors + gains))
 
 
 def _answer_counts(triples: np.ndarray, train: Facts) -> sparse.csr_array:
-    """A row for each entity of training, and a column for each directed relation."""
+    """Return the number of answers, in the shape (entities of training, directed relations)."""
     entities = np.append(triples[:, HEAD], triples[:, TAIL])
     directed = np.append(2 * triples[:, RELATION], 2 * triples[:, RELATION] + 1)
     shape = train.entity_count, 2 * train.relation_count
-    own = (entities < shape[0]) & (directed < shape[1])
-    return sparse.csr_array((np.ones(own.sum()), (entities[own], directed[own])), shape)
+    is_trained = (entities < shape[0]) & (directed < shape[1])
+    return sparse.csr_array(
+        (np.ones(is_trained.sum()), (entities[is_trained], directed[is_trained])), shape
+    )
 
 
 def _rates_by_octave(counts: sparse.csr_array) -> np.ndarray:
-    """Missing answers per known one, by directed relation and by count: 1, 2 to 3, 4 to 7..."""
-    directed, sizes = counts.indices, counts.data
+    """Return the missing answers per known one, in the shape (directed relations, octaves).
+
+    The octaves of the count of known answers are 1, 2 to 3, 4 to 7, and so on.
+    """
+    directed = counts.indices
+    sizes = counts.data
     have, had = np.zeros((2, counts.shape[1], _OCTAVES))
     np.add.at(have, (directed, _octave(sizes)), sizes)
     np.add.at(had, (directed, _octave(sizes - 1)), sizes * (sizes > 1))
@@ -125,37 +147,47 @@ def _octave(counts: np.ndarray) -> np.ndarray:
 
 
 class MissingFactModel(NamedTuple):
+    """A logistic model of whether a fact is missing, from the estimates of its two queries."""
+
     weights: np.ndarray
     offsets: np.ndarray  # by relation
 
     def logits(self, pool: pd.DataFrame) -> np.ndarray:
+        """Return the log-odds of each row of a pool, as `Search.pool` makes it."""
         return _features(pool) @ self.weights + self.offsets[pool["relation"]]
 
 
-def default_curve(relation_count: int) -> MissingFactModel:
+def default_missing_model(relation_count: int) -> MissingFactModel:
     return MissingFactModel(_DEFAULTS, np.zeros(relation_count))
 
 
 def fit_curve(
     pool: pd.DataFrame, relation_count: int, missing_per_valid: float | np.ndarray
 ) -> MissingFactModel:
-    """Fit the curve to the pool's validation facts, by maximum likelihood.
+    """Fit a `MissingFactModel` to the pool's validation facts, by maximum likelihood.
 
     With k missing facts for each of validation, a candidate that is missing with the chance q,
     given that it is not in validation, is in validation with the chance q / (k + q).
     """
-    from scipy.optimize import minimize  # too slow to import for a run that has its curve
+    from scipy.optimize import minimize  # too slow to import for a run that stores its model
 
-    features, relations = _features(pool), pool["relation"].to_numpy()
-    is_valid, count = pool["valid"].to_numpy(), len(_DEFAULTS)
+    features = _features(pool)
+    relations = pool["relation"].to_numpy()
+    is_valid = pool["valid"].to_numpy()
+    count = len(_DEFAULTS)
     start = np.append(_DEFAULTS, np.zeros(relation_count))
     pulls = np.append(np.full(count, _PULL), np.full(relation_count, _OFFSET_PULL))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logits = features @ values[:count] + values[count:][relations]
-        chances = expit(logits)
-        value = np.log(missing_per_valid + chances).sum() + np.logaddexp(0, -logits[is_valid]).sum()
-        slopes = (1 - chances) * (chances / (missing_per_valid + chances) - is_valid)
+        probabilities = expit(logits)
+        value = (
+            np.log(missing_per_valid + probabilities).sum()
+            + np.logaddexp(0, -logits[is_valid]).sum()
+        )
+        slopes = (1 - probabilities) * (
+            probabilities / (missing_per_valid + probabilities) - is_valid
+        )
         gradient = np.append(slopes @ features, np.bincount(relations, slopes, relation_count))
         return value + pulls @ (values - start) ** 2 / 2, gradient + pulls * (values - start)
 
@@ -167,6 +199,7 @@ def fit_curve(
 
 
 def _features(pool: pd.DataFrame) -> np.ndarray:
+    """Return the model's features, in the shape (facts, 9)."""
     tail, head = (_of_side(pool, side) for side in ("tail", "head"))
     narrow_tail = (pool["tail_known"] <= pool["head_known"]).to_numpy()[:, None]
     sides = np.where(narrow_tail, np.hstack([tail, head]), np.hstack([head, tail]))
@@ -174,9 +207,11 @@ def _features(pool: pd.DataFrame) -> np.ndarray:
 
 
 def _of_side(pool: pd.DataFrame, side: str) -> np.ndarray:
-    demand, share, known = (pool[f"{side}_{name}"] for name in ("demand", "share", "known"))
+    expected_missing = pool[f"{side}_demand"]
+    share = pool[f"{side}_share"]
+    known = pool[f"{side}_known"]
     logs = (
-        np.log(np.where(demand > 0, demand, _SURE)),
+        np.log(np.where(expected_missing > 0, expected_missing, _SURE)),
         np.log(share + _FLOOR),
         -np.log(1 + _SURE - share),
     )

@@ -48,7 +48,9 @@ class Predictor:
     def __init__(
         self, run: RunState, facts: pd.DataFrame | None = None, described: Dataset | None = None
     ) -> None:
-        self.run, self.data, self._has_facts = run, described or run.data, facts is not None
+        self.run = run
+        self.data = described or run.data
+        self._has_facts = facts is not None
         self.trained = run.data.training_facts()
         self.known = dict(run.data.ids)  # facts, by the name that the column `known` shows
         if facts is not None:
@@ -76,7 +78,7 @@ class Predictor:
 
     @cached_property
     def training_scores(self) -> "QueryScores":
-        """Estimates from the training split alone, so a held-out fact is a candidate like any."""
+        """Return estimates from the training split alone, where a held-out fact is a candidate."""
         from kbfactor.inference.query_scores import QueryScores  # slow to import
 
         ids = {split: self.data.ids[split][: None if split == "train" else 0] for split in SPLITS}
@@ -91,9 +93,7 @@ class Predictor:
     def nodes(self) -> "NodeIndex | None":
         if not (model := self.run.node_model):
             return None
-        from kbfactor.reranker.nodes.index import (
-            NodeIndex,  # its sparse matrices are slow to import
-        )
+        from kbfactor.reranker.nodes.index import NodeIndex  # slow to import
 
         return NodeIndex(model, self.data)
 
@@ -102,17 +102,15 @@ class Predictor:
         return VerdictIndex(self.data, self.run.verdicts)
 
     def take_verdicts(self, verdicts: Verdicts) -> None:
-        """Nothing else that has been prepared depends on them."""
-        self.run, self.reviewed = (
-            self.run._replace(verdicts=verdicts),
-            VerdictIndex(self.data, verdicts),
-        )
+        """Replace the verdicts. Nothing else that has been prepared depends on them."""
+        self.run = self.run._replace(verdicts=verdicts)
+        self.reviewed = VerdictIndex(self.data, verdicts)
 
     def scorer_of(self, ranker: Ranker) -> AnswerScorer:
         return AnswerScorer(self.run, ranker, self.data, self.graph)
 
     def scorers_for(self, entities: np.ndarray) -> Iterator[tuple[AnswerScorer, np.ndarray]]:
-        """For questions about these entities: each predictor, with the positions that it suits."""
+        """Yield each scorer, with the positions of those of (n,) asked entities that it suits."""
         is_new = entities >= self.trained.entity_count
         if self._has_facts and self.run.node_model:  # with no fact, node data must answer
             is_new &= np.isin(entities, self.known["facts"][:, [HEAD, TAIL]])
@@ -143,12 +141,12 @@ class Predictor:
     def scored_blocks(
         self, triples: np.ndarray, side: str, allowed: Allowed | None = None
     ) -> Iterator[ScoredBlock]:
-        """Ask each triple's query for this side."""
-        for scorer, own in self.scorers_for(triples[:, SIDE_COLUMNS[side][0]]):
+        """Yield the scores of the queries that (n, 3) triples ask for this side."""
+        for scorer, suited in self.scorers_for(triples[:, SIDE_COLUMNS[side][0]]):
             score = scorer.block_scorer(allowed=allowed)
-            blocks = scored_blocks(self.data, score, triples[own], side)
+            blocks = scored_blocks(self.data, score, triples[suited], side)
             for positions, rows, queries, scores in blocks:
-                yield ScoredBlock(own[positions], rows, queries, scores, scorer)
+                yield ScoredBlock(suited[positions], rows, queries, scores, scorer)
 
     @cached_property
     def _unseen_entity_scorer(self) -> AnswerScorer:

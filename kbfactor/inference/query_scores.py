@@ -1,8 +1,8 @@
 """What one of a fact's two queries says of it.
 
-It gives two estimates. The *demand* is the number of answers that the query is likely to lack, and
-the *share* is the fact's part of the query's probability. A validation fact is judged as a missing
-one would be, given every known fact but itself.
+It gives two estimates. `expected_missing` is the number of answers that the query is likely to
+lack, and `share` is the fact's part of the query's probability. A validation fact is judged as a
+missing one would be, given every known fact but itself.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from kbfactor.data.candidates import Allowed
 from kbfactor.data.dataset import Dataset, Facts, distinct
 from kbfactor.data.index import SIDE_COLUMNS, pack
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.missing import Demand
+from kbfactor.inference.missing import MissingAnswers
 from kbfactor.ranking.held_out import answers_by_side
 from kbfactor.ranking.ranks import Queries, ScoreBlock, reduced_blocks, require_finite
 from kbfactor.ranking.top import take_best
@@ -35,51 +35,52 @@ class _Block(NamedTuple):
 
 
 class QueryScores:
-    """Its methods give frames of `head`, `relation` and `tail` ids, with `demand` and `share`.
+    """Makes frames of `head`, `relation` and `tail` ids, with `expected_missing` and `share`.
 
     The column `known` counts the query's known answers. `facts` are the training facts.
     """
 
     def __init__(self, data: Dataset, facts: Facts) -> None:
-        self.data, self.facts = data, facts
+        self.data = data
+        self.facts = facts
         known = distinct(data.known())
-        self.demand = Demand(self.facts, known)
-        self._known, self._valid = answers_by_side(known), answers_by_side(data.ids["valid"])
+        self.missing_answers = MissingAnswers(self.facts, known)
+        self._known = answers_by_side(known)
+        self._valid = answers_by_side(data.ids["valid"])
 
     def top_answers(
         self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int
     ) -> Iterator[pd.DataFrame]:
-        """For rows of entity and directed relation: the `count` best new answers.
+        """Yield the `count` best new answers to (n, 2) rows of entity and directed relation.
 
         Validation answers that score as highly come too, so that probabilities can be fitted.
         """
+
+        def reduce(
+            _positions: np.ndarray, _rows: np.ndarray, queries: Queries, scores: np.ndarray
+        ) -> pd.DataFrame:
+            return self._top_answers(queries, scores, allowed[queries.side], count)
+
         for side in SIDE_COLUMNS:
-            own = asked[asked[:, 1] % 2 == (side == "head")]
-            triples = np.column_stack([own[:, 0], own[:, 1] // 2, own[:, 0]])
-            reduce = partial(self._top_answers, allowed[side], count)
+            of_side = asked[asked[:, 1] % 2 == (side == "head")]
+            triples = np.column_stack([of_side[:, 0], of_side[:, 1] // 2, of_side[:, 0]])
             yield from reduced_blocks(self.data, score, triples, side, reduce)
 
     def about(self, score: ScoreBlock, triples: np.ndarray, side: str) -> Iterator[pd.DataFrame]:
-        """The estimates for these triples, from their queries for this side."""
+        """Yield the estimates for (n, 3) triples, from their queries for this side."""
         reduce = partial(self._about, triples[:, SIDE_COLUMNS[side][1]])
         return reduced_blocks(self.data, score, triples, side, reduce)
 
     def _top_answers(
-        self,
-        allowed: np.ndarray,
-        count: int,
-        positions: np.ndarray,
-        rows: np.ndarray,
-        queries: Queries,
-        scores: np.ndarray,
+        self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
     ) -> pd.DataFrame:
         block = self._block(queries, scores, allowed, count)
-        rows, places = np.nonzero(block.top >= 0)
+        rows, ranks = np.nonzero(block.top >= 0)
         held_rows, held = self._valid[queries.side].entries(queries.keys)
         last = block.top[held_rows, -1]
         good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
         good &= allowed[held] & (held < self.facts.entity_count)
-        candidates = np.append(block.top[rows, places], held[good])
+        candidates = np.append(block.top[rows, ranks], held[good])
         return self._estimates(block, np.append(rows, held_rows[good]), candidates)
 
     def _about(
@@ -96,31 +97,45 @@ class QueryScores:
     def _block(
         self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
     ) -> _Block:
-        known, width = self._known[queries.side], self.facts.entity_count
+        known = self._known[queries.side]
+        width = self.facts.entity_count
         starts, stops = known.spans(queries.keys)
         scores = np.require(scores, np.float32, ["C", "W"])
         top = np.empty((len(scores), min(count, width)), np.int32)
-        totals, barred = np.empty(len(scores)), np.flatnonzero(~allowed[:width])
+        totals = np.empty(len(scores))
+        barred = np.flatnonzero(~allowed[:width])
 
-        def find(own: slice) -> None:
-            spans = known.values, starts[own], stops[own]
-            _find_top(scores[own], width, *spans, barred, top[own], totals[own])
+        def find(part: slice) -> None:
+            _find_top(
+                scores[part],
+                width,
+                known.values,
+                starts[part],
+                stops[part],
+                barred,
+                top[part],
+                totals[part],
+            )
 
         in_parallel(find, shares(len(scores)))
         require_finite(totals)
         return _Block(queries, scores, top, totals)
 
     def _estimates(self, block: _Block, rows: np.ndarray, candidates: np.ndarray) -> pd.DataFrame:
-        queries, side = block.queries, block.queries.side
-        entities, directed = queries.entity_ids, directed_relations_of(queries.relation_ids, side)
+        queries = block.queries
+        side = block.queries.side
+        entities = queries.entity_ids
+        directed = directed_relations_of(queries.relation_ids, side)
         held = np.isin(pack(rows, candidates), pack(*self._valid[side].entries(queries.keys)))
-        scores, totals = block.scores[rows, candidates], block.totals[rows]
+        scores = block.scores[rows, candidates]
+        totals = block.totals[rows]
         totals = np.where(held, np.logaddexp(totals, scores), totals)
-        counts = self.demand.known_counts(entities, directed)
-        demands = np.array([self.demand.of(entities, directed, counts - own) for own in (0, 1)])
+        counts = self.missing_answers.known_counts(entities, directed)
+        expected = self.missing_answers.expected(entities, directed, counts)
+        if_held = self.missing_answers.expected(entities, directed, counts - 1)
         return pd.DataFrame(queries.triples(rows, candidates), columns=COLUMNS).assign(
             backward=side == "head",
-            demand=demands[held.astype(int), rows],
+            expected_missing=np.where(held, if_held[rows], expected[rows]),
             share=np.exp(np.minimum(scores - totals, 0)),
             known=counts[rows] - held,
         )
@@ -137,16 +152,18 @@ def _find_top(
     top: np.ndarray,
     totals: np.ndarray,
 ) -> None:
+    """Fill each query's row of `top`, and its entry of `totals`, as `_Block` describes them."""
     row = np.empty(width, np.float32)
     for query in range(len(scores)):
-        for place in range(width):
-            row[place] = scores[query, place]
+        for index in range(width):
+            row[index] = scores[query, index]
         for answer in known[starts[query] : stops[query]]:
             if answer < width:
                 row[answer] = _NOBODY
         best = top[query]
         take_best(row, best)
-        highest, total = row[best[0]], 0.0
+        highest = row[best[0]]
+        total = 0.0
         for value in row:
             if not value < highest - _NEGLIGIBLE:  # a NaN goes in, and is refused
                 total += np.exp(value - highest)
@@ -154,6 +171,6 @@ def _find_top(
         if len(barred):
             row[barred] = _NOBODY
             take_best(row, best)
-        for place in range(len(best)):
-            if row[best[place]] == _NOBODY:
-                best[place] = -1
+        for index in range(len(best)):
+            if row[best[index]] == _NOBODY:
+                best[index] = -1

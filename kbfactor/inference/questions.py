@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) -> Dataset:
-    """The run's data with the node data of `--nodes` and `--attributes`."""
+    """Return the run's data with the node data of `--nodes` and `--attributes`."""
     if nodes is None and attributes is None:
         return run.data
     from kbfactor.data.node_tables import with_node_data
@@ -44,14 +44,14 @@ def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) 
 
 
 def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:
-    """One row, with "" for the part that is None. An unknown label is an error."""
+    """Return one row of labels, with "" for the part that is None. An unknown label is an error."""
     find = {"head": data.entity_label, "relation": data.relation_label, "tail": data.entity_label}
-    row = {name: find[name](own) or "" for name, own in asked.items()}
+    row = {name: find[name](text) or "" for name, text in asked.items()}
     return pd.DataFrame([row], dtype=object)
 
 
 def many_questions(data: Dataset, source: TableSource, options: ReadOptions) -> pd.DataFrame:
-    """A row for each question, with "" for the part that it asks for."""
+    """Return a row of labels for each question, with "" for the part that it asks for."""
     rows = read_questions(source, options).reset_index(drop=True)
     unclear = rows[(rows == "").sum(axis=1) != 1]
     if len(unclear) and not options.skip_bad_rows:
@@ -67,7 +67,7 @@ def many_questions(data: Dataset, source: TableSource, options: ReadOptions) -> 
 def labelled_triples(
     data: Dataset, source: TableSource, options: ReadOptions, as_questions: bool
 ) -> pd.DataFrame:
-    """The triples of a table. Those of a DataFrame keep its index."""
+    """Return the triples of a table as labels. Those of a DataFrame keep its index."""
     rows = read_triples(source, options, as_questions).triples
     index = source.index[rows.index] if isinstance(source, pd.DataFrame) else None
     rows = data.names.to_labels(rows, data.entities, data.relations)

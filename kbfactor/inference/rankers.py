@@ -47,13 +47,15 @@ class EmbeddingRanker:
         return self.embeddings.block_scorer(entity_count)
 
     def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
-        """Scores that a softmax turns into shares: quick ones, and the best ones."""
+        """Return a quick and a best scorer, whose scores a softmax turns into shares."""
         score = self.block_scorer(entity_count)
         sharpness = np.float32(self.calibration.sharpness if self.calibration else 1)
 
         def logits(queries: Queries) -> np.ndarray:
-            own = np.asarray(score(queries))
-            return sharpness * own if self.has_vectors else np.log(own + np.float32(_UNCOUNTED))
+            scores = np.asarray(score(queries))
+            return (
+                sharpness * scores if self.has_vectors else np.log(scores + np.float32(_UNCOUNTED))
+            )
 
         return logits, logits
 
@@ -77,28 +79,31 @@ class PathRanker:
     def block_scorer(
         self, entity_count: int, out_of_fold: bool = False, allowed: Allowed | None = None
     ) -> ScoreBlock:
-        """The `allowed` entities have the first claim on a shortlist. All still get a score."""
+        """Return a scorer of all entities, whose shortlist takes the `allowed` ones first."""
         reranker = replace(self.reranker, allowed=allowed if allowed and narrows(allowed) else None)
         return _padded(partial(reranker, out_of_fold=out_of_fold), entity_count)
 
     def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
-        """Scores that a softmax turns into shares: quick ones, and the best ones, out of fold."""
+        """Return a quick and a best scorer, as `EmbeddingRanker` does. The best is out of fold."""
         quick = _padded(self.reranker.plain_scores, entity_count)
         return quick, self.block_scorer(entity_count, True, allowed)
 
     def evidence(
         self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None
     ) -> list[list[Evidence]]:
-        """The rules behind some candidates, each of which answers the query that `rows` gives."""
-        index, by_row = self.reranker.index, Groups(rows, np.arange(len(rows)))
+        """Return the rules behind (n,) candidates, each for the query that `rows` gives."""
+        index = self.reranker.index
+        by_row = Groups(rows, np.arange(len(rows)))
         relations = directed_relations_of(queries.relation_ids, queries.side)
-        unseen, found = index.entity_count - 1, list[list[Evidence]]([] for _ in rows)
+        unseen = index.entity_count - 1
+        found = list[list[Evidence]]([] for _ in rows)
         for row in np.unique(rows[relations[rows] < index.directed_count]):
-            places = by_row.entries(np.array([row]))[1]
-            asked = min(int(queries.entity_ids[row]), unseen), int(relations[row])
-            own = find_evidence(index, *asked, candidates[places].clip(max=unseen).tolist(), choice)
-            for place, items in zip(places, own, strict=True):
-                found[place] = items
+            positions = by_row.entries(np.array([row]))[1]
+            entity = min(int(queries.entity_ids[row]), unseen)
+            answers = candidates[positions].clip(max=unseen).tolist()
+            evidence = find_evidence(index, entity, int(relations[row]), answers, choice)
+            for position, items in zip(positions, evidence, strict=True):
+                found[position] = items
         return found
 
 
@@ -106,19 +111,19 @@ Ranker = EmbeddingRanker | PathRanker
 
 
 def usual_ranker(run: RunState, facts: Facts, nodes: "NodeIndex | None") -> Ranker:
-    """The way of ranking that training chose. `facts` are the graph to walk."""
+    """Return the ranker that training chose. `facts` are the graph to walk."""
     if not (run.paths and run.summary.uses_reranker):
         return EmbeddingRanker(run.embeddings, run.settings.learns, _calibration(run, EMBEDDINGS))
     return _path_ranker(run, facts, network_name(_embeddings(run)), _embeddings(run), nodes)
 
 
 def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
-    """How a run with node data would rank without it."""
+    """Return the ranker that a run with node data would have without it."""
     return _path_ranker(run, facts, WITHOUT_NODES, _embeddings(run))
 
 
 def unseen_entity_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
-    """Ranks by the graph alone, for questions about an entity that has no vector."""
+    """Return a ranker by the graph alone, for questions about an entity that has no vector."""
     if run.settings.preset == "instant":  # its one network is the pretrained one
         return _path_ranker(run, facts, PATHS)
     if PRETRAINED in paths.networks:
@@ -145,8 +150,8 @@ def _path_ranker(
 
 
 def _calibration(run: RunState, name: str) -> Calibration | None:
-    curve = run.summary.calibrations.get(name)
-    return Calibration(**curve) if curve else None
+    stored = run.summary.calibrations.get(name)
+    return Calibration(**stored) if stored else None
 
 
 def _padded(score: ScoreBlock, entity_count: int) -> ScoreBlock:

@@ -21,22 +21,25 @@ from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.ranks import Queries
 from kbfactor.ranking.top import best_places
 
-_MIN_DEMAND, _MIN_SHARE = 1e-5, 1e-9  # added before a log
+# These two are added before a log.
+_MIN_EXPECTED = 1e-5
+_MIN_SHARE = 1e-9
 _TRIPLES_AT_ONCE = 200_000
 
 
 def best_relations(
     predictor: Predictor, questions: np.ndarray, wanted: AnswerFilter
 ) -> Iterator[Answers]:
-    """`questions` are rows of ids, in which the relation's column is ignored."""
-    count, hidden = predictor.trained.relation_count, wanted.hidden(predictor)
+    """Yield the best answers to (n, 3) questions, whose relation's column is ignored."""
+    count = predictor.trained.relation_count
+    hidden = wanted.hidden(predictor)
     step = max(1, _TRIPLES_AT_ONCE // count)
-    for scorer, own in predictor.scorers_for(questions[:, [HEAD, TAIL]].max(axis=1)):
-        for start in range(0, len(own), step):
-            positions = own[start : start + step]
+    for scorer, suited in predictor.scorers_for(questions[:, [HEAD, TAIL]].max(axis=1)):
+        for start in range(0, len(suited), step):
+            positions = suited[start : start + step]
             triples = questions[positions].repeat(count, axis=0)
             triples[:, RELATION] = np.tile(np.arange(count), len(positions))
-            scores = _log_chances(predictor, scorer, triples, wanted)
+            scores = _log_probabilities(predictor, scorer, triples, wanted)
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
             rows, relations = best_places(open_scores.reshape(-1, count), wanted.top)
             chosen = rows * count + relations
@@ -44,17 +47,23 @@ def best_relations(
             yield Answers(positions[rows], triples[chosen], columns)
 
 
-def _log_chances(
+def _log_probabilities(
     predictor: Predictor, scorer: AnswerScorer, triples: np.ndarray, wanted: AnswerFilter
 ) -> np.ndarray:
-    """`triples` hold every relation for each pair in turn. A training fact gets 0, the highest."""
+    """Return the log-probability of each of (n, 3) triples. A training fact gets 0.
+
+    The triples hold every relation for each pair in turn.
+    """
     quick, best = scorer.logit_scorers(wanted.allowed)
     # On validation, the embeddings alone tell relations apart as well as the re-ranker does.
-    score, weights = quick if scorer.ranker.has_vectors else best, np.zeros(len(triples))
+    score = quick if scorer.ranker.has_vectors else best
+    weights = np.zeros(len(triples))
     for side in SIDE_COLUMNS:
         found = pd.concat(predictor.training_scores.about(score, triples, side))
-        own = found.iloc[find_triples(triples, found[COLUMNS].to_numpy())]
-        expected = (own["demand"] + _MIN_DEMAND) * (own["share"] + _MIN_SHARE)
+        estimates = found.iloc[find_triples(triples, found[COLUMNS].to_numpy())]
+        expected = (estimates["expected_missing"] + _MIN_EXPECTED) * (
+            estimates["share"] + _MIN_SHARE
+        )
         weights += np.log(expected.to_numpy()) / 2
 
     facts = scorer.facts
@@ -74,7 +83,6 @@ def _columns(
         columns["probability"] = np.exp(scores, dtype=np.float64)
     if wanted.explain:
         queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], scorer.data)
-        columns |= scorer.explainer.columns(
-            queries, np.arange(len(triples)), triples[:, TAIL], wanted.paths
-        )
+        rows = np.arange(len(triples))
+        columns |= scorer.explainer.columns(queries, rows, triples[:, TAIL], wanted.paths)
     return columns

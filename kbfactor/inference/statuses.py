@@ -21,7 +21,8 @@ def statuses(predictor: Predictor, triples: np.ndarray, existing: np.ndarray) ->
     A label is `unknown` if its id is -1, `untrained` if only a held-out split has it, and `new` if
     it is in no split.
     """
-    data, trained = predictor.data, predictor.trained
+    data = predictor.data
+    trained = predictor.trained
     entities_in_splits = len(predictor.run.data.entities)
     untrained = triples >= [trained.entity_count, trained.relation_count, trained.entity_count]
     new = triples >= [entities_in_splits, np.inf, entities_in_splits]
@@ -57,7 +58,8 @@ def existing_answers(predictor: Predictor, triples: np.ndarray, side: str) -> np
     keys, first, query_of = np.unique(
         query_keys(known, side), return_index=True, return_inverse=True
     )
-    answers, relations = known[first, asked], known[first, RELATION]
+    answers = known[first, asked]
+    relations = known[first, RELATION]
     is_single = np.bincount(query_of, known[:, asked] != answers[query_of]) == 0
     is_single &= predictor.takes_one(side, relations)
 

@@ -19,44 +19,49 @@ class VerdictIndex:
 
     def __init__(self, data: Dataset, verdicts: Verdicts) -> None:
         self.accepted = self.rejected = np.empty((0, 3), np.int32)
-        self.leads, self._triples = verdicts.leads(), self.accepted
+        self.leads = verdicts.leads()
+        self._triples = self.accepted
         if verdicts:
-            said = [data.encode(verdicts.facts(is_true)) for is_true in (True, False)]
-            twins = (with_twins(own, data.known()) for own in said)
-            self.accepted, self.rejected = (
-                own[find_triples(own, other) < 0]
-                for own, other in zip(twins, said[::-1], strict=True)
-            )
+            yes = data.encode(verdicts.facts(True))
+            no = data.encode(verdicts.facts(False))
+            self.accepted = _without(with_twins(yes, data.known()), no)
+            self.rejected = _without(with_twins(no, data.known()), yes)
         if len(self.leads):
             triples = data.encode(self.leads)
-            self.leads, self._triples = (
-                own[(triples >= 0).all(axis=1)] for own in (self.leads, triples)
-            )
+            is_in_data = (triples >= 0).all(axis=1)
+            self.leads = self.leads[is_in_data]
+            self._triples = triples[is_in_data]
         self._relation_count = len(data.relations)
 
-    def correction(self, curve: "MissingFactModel") -> "Correction":
-        """For leads whose odds come from this curve. There must be some `leads`."""
+    def correction(self, missing_model: "MissingFactModel") -> "Correction":
+        """Fit the correction for leads whose odds come from this model. It needs some `leads`."""
         from kbfactor.inference.correction import Correction  # slow to import
 
-        logits = curve.logits(self.leads.assign(relation=self._triples[:, 1]))
+        logits = missing_model.logits(self.leads.assign(relation=self._triples[:, 1]))
         return Correction(self._triples, logits, self.leads["is_true"].to_numpy(bool))
 
-    def adjusted(self, triples: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        """The probabilities of `predict` and `score`.
+    def adjusted(self, triples: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Return the probabilities of (n, 3) triples in `predict` and `score`, after verdicts.
 
         Those assume that the question lacks an answer, so what the whole graph lacks is no news.
         """
         if len(self.leads):
             odds = np.exp(self._rough_correction.local(triples))
-            chances = chances * odds / (chances * odds + 1 - chances)
-        for said, chance in ((self.accepted, 1), (self.rejected, 0)):
-            if len(said):
-                chances = np.where(find_triples(triples, said) >= 0, chance, chances)
-        return chances
+            probabilities = probabilities * odds / (probabilities * odds + 1 - probabilities)
+        for judged, probability in ((self.accepted, 1), (self.rejected, 0)):
+            if len(judged):
+                probabilities = np.where(
+                    find_triples(triples, judged) >= 0, probability, probabilities
+                )
+        return probabilities
 
     @cached_property
     def _rough_correction(self) -> "Correction":
-        """With the default curve, since fitting the run's own takes a whole search."""
-        from kbfactor.inference.missing import default_curve
+        """The correction under the default model, since fitting the run's takes a whole search."""
+        from kbfactor.inference.missing import default_missing_model
 
-        return self.correction(default_curve(self._relation_count))
+        return self.correction(default_missing_model(self._relation_count))
+
+
+def _without(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return triples[find_triples(triples, others) < 0]

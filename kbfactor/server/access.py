@@ -25,6 +25,8 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
+    """The token and the host names that a server accepts."""
+
     token: str | None
     names: frozenset[str]  # that a request's `Host` may have
     is_local: bool  # it listens on loopback alone
@@ -46,7 +48,10 @@ class Access:
         return cls(token, frozenset(map(str.lower, ["localhost", host, *names])), is_local)
 
     def knows(self, name: str) -> bool:
-        """Another site can point a name of its own at this machine, but cannot pose as an IP."""
+        """Return whether a `Host` is this server's.
+
+        Another site can point a name of its own at this machine, but cannot pose as an IP address.
+        """
         return name in self.names or _is_loopback(name) in (True, self.is_local)
 
     def admits(self, token: str) -> bool:
@@ -54,7 +59,7 @@ class Access:
 
 
 def _is_loopback(text: str) -> bool | None:
-    """None if it is no IP address."""
+    """Return whether an IP address is a loopback one, or None for any other text."""
     try:
         return ip_address(text).is_loopback
     except ValueError:
@@ -81,11 +86,13 @@ class Guard:
         await answer(scope, receive, with_headers)
 
     def _early_reply(self, request: Request) -> Response | None:
-        headers, access = request.headers, self.access
+        """Return a refusal or a redirection, or None if the request may reach its route."""
+        headers = request.headers
+        access = self.access
         host = _HOST.fullmatch(headers.get("host", "").lower())
         if not (host and access.knows(host[1] or host[2])):
             return refusal(403, "This server does not go by that Host. --allow-host adds a name.")
-        origins = f"http://{host[0]}", f"https://{host[0]}"
+        origins = [f"http://{host[0]}", f"https://{host[0]}"]
         is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         path = request.scope["path"]
         if headers.get("origin", origins[0]).lower() not in origins or (is_foreign and path != "/"):

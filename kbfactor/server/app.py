@@ -43,7 +43,9 @@ def new_app(service: Service, access: Access) -> FastAPI:
         redoc_url=None,
         max_body_size=MAX_BODY,
         lifespan=_lifespan,
-        responses={n: {"model": Refusal, "description": own} for n, own in _REFUSALS.items()},
+        responses={
+            status: {"model": Refusal, "description": text} for status, text in _REFUSALS.items()
+        },
         exception_handlers=dict.fromkeys((InputError, RequestValidationError, OSError), _refuse),
     )
     app.state.service = service
@@ -64,7 +66,9 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, UnknownName):
         return refusal(404, str(error), nearest=error.nearest)
     if isinstance(error, RequestValidationError):
-        faults = (f"{'.'.join(map(str, own['loc']))}: {own['msg']}." for own in error.errors())
+        faults = (
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors()
+        )
         return refusal(422, " ".join([*faults][:_MAX_FAULTS]))
     if isinstance(error, OSError):
         return refusal(503, f"Nothing was saved: {error}. Check the server's disk, and try again.")

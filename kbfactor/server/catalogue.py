@@ -15,20 +15,23 @@ from kbfactor.inference.reasons.wording import entity_name
 
 class Catalogue:
     def __init__(self, data: Dataset) -> None:
-        self._data, known = data, distinct(data.known())
+        self._data = data
+        known = distinct(data.known())
         self.fact_count = len(known)
         self._degrees = np.bincount(known[:, [HEAD, TAIL]].ravel(), minlength=len(data.entities))
         self._sizes = np.bincount(known[:, RELATION], minlength=len(data.relations))
 
     def search(self, text: str, top: int) -> list[dict[str, Any]]:
-        """Whole matches come first, then beginnings, and among equals those with the most facts.
+        """Return the entities whose label or name holds the text, or else the nearest ones.
 
-        If no label or name holds the text, the nearest ones are taken.
+        Whole matches come first, then beginnings, and among equals those with the most facts.
         """
-        wanted, order = _folded(text.strip()), self._by_degree
-        spellings, patterns = self._spellings, (f"\n{wanted}\n", f"\n{wanted}")
+        wanted = _folded(text.strip())
+        order = self._by_degree
+        spellings = self._spellings
+        patterns = (f"\n{wanted}\n", f"\n{wanted}")
         found = [entity for entity in order if wanted in spellings[entity]]
-        found.sort(key=lambda own: [pattern not in spellings[own] for pattern in patterns])
+        found.sort(key=lambda entity: [pattern not in spellings[entity] for pattern in patterns])
         if not found:
             names = {entity_name(self._data, entity): entity for entity in reversed(order)}
             found = [names[name] for name in unknown_name("entity", text, names).nearest]
@@ -38,13 +41,16 @@ class Catalogue:
         return self._about(self._id(text))
 
     def facts(self, text: str, relation: str | None, top: int) -> pd.DataFrame:
-        """Those of its rarest relations come first, so that a long list hides no short one."""
-        data, entity = self._data.only(self._data.relation_label(relation)), self._id(text)
+        """Return an entity's facts. Its rarest relations come first, so a long list hides none."""
+        data = self._data.only(self._data.relation_label(relation))
+        entity = self._id(text)
         parts = []
         for split in SPLITS:
-            own = data.ids[split]
-            own = own[(own[:, HEAD] == entity) | (own[:, TAIL] == entity)]
-            parts.append(data.decode(own).assign(known=split, is_tail=own[:, HEAD] != entity))
+            triples = data.ids[split]
+            triples = triples[(triples[:, HEAD] == entity) | (triples[:, TAIL] == entity)]
+            parts.append(
+                data.decode(triples).assign(known=split, is_tail=triples[:, HEAD] != entity)
+            )
         rows = pd.concat(parts).drop_duplicates(["head", "relation", "tail"])
         rows["size"] = rows.groupby(["relation", "is_tail"])["head"].transform("size")
         rows = rows.sort_values(["size", "is_tail", "relation", "head", "tail"])[:top]
@@ -61,7 +67,8 @@ class Catalogue:
         return self._data.entities.get_loc(self._data.entity_label(text))
 
     def _about(self, entity: int) -> dict[str, Any]:
-        label, names = self._data.entities[entity], self._data.names
+        label = self._data.entities[entity]
+        names = self._data.names
         about = {"name": names.entities.get(label), "kind": names.kinds.get(label)}
         return {"entity": label, **about, "facts": int(self._degrees[entity])}
 
@@ -73,11 +80,13 @@ class Catalogue:
     def _spellings(self) -> list[str]:
         """Each entity's label and name, on lines of their own."""
         names = self._data.names.entities
-        return [_folded(f"\n{own}\n{names.get(own, own)}\n") for own in self._data.entities]
+        return [_folded(f"\n{label}\n{names.get(label, label)}\n") for label in self._data.entities]
 
 
 def _folded(text: str) -> str:
-    """Without letter case or accents."""
+    """Return the text without letter case or accents."""
     if text.isascii():
         return text.lower()
-    return "".join(own for own in normalize("NFKD", text.casefold()) if not combining(own))
+    return "".join(
+        character for character in normalize("NFKD", text.casefold()) if not combining(character)
+    )

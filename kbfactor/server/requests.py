@@ -13,7 +13,9 @@ from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
 MAX_BODY = 4 * 2**20  # bytes
 MAX_ROWS = 10_000  # in one list of a request
-MAX_ANSWERS, MAX_EXPLAINED = 100_000, 10_000  # questions times `top`
+# The limits on the questions times `top`, without reasons and with them.
+MAX_ANSWERS = 100_000
+MAX_EXPLAINED = 10_000
 MAX_TOP = 1000
 _LIMIT_NAMES = {"least": "ge", "above": "gt", "below": "lt"}
 
@@ -68,7 +70,8 @@ def exposed(request: Any) -> Any:
 
 
 def _parameter(declared: Any) -> Any:
-    about, kind = declared.metadata, value_type(declared)
+    about = declared.metadata
+    kind = value_type(declared)
     if about["http"] == "labels":
         return _Labels, Field([], description=about["help"])
     limits = {name: about.get(limit) for limit, name in _LIMIT_NAMES.items()}

@@ -37,7 +37,8 @@ def _choices(service: Service, asked: BaseModel, leaving: Collection[str] = ()) 
 @router.get("/health")
 async def health(service: Served) -> Response:
     """What is served. `working` gives the stage of each search that is running."""
-    data, state = service.data, service.served.state
+    data = service.data
+    state = service.served.state
     about = {"status": "ok", "version": __version__, "data": data.name}
     about |= {"model": state.settings.model, "preset": state.settings.preset}
     counts = {"entities": len(data.entities), "relations": len(data.relations)}
@@ -97,7 +98,7 @@ async def predict_many(service: Served, asked: requests.Questions) -> Response:
             return service.run.predict(**one, **choices, **asked.tables())
         if any(one.values()):
             raise InputError("Give either queries, or two of head, relation and tail.")
-        rows = [{name: text or "?" for name, text in own} for own in asked.queries]
+        rows = [{name: text or "?" for name, text in question} for question in asked.queries]
         return service.run.predict_many(pd.DataFrame(rows), **choices, **asked.tables())
 
     return await service.do("batch", work)
@@ -116,7 +117,8 @@ async def score(service: Served, asked: requests.Triples) -> Response:
 
 def _add_search(request: type[FindRequest]) -> None:
     """Add the route of `discover`, `audit` or `duplicates`."""
-    name, parameters = request.command, requests.exposed(request)
+    name = request.command
+    parameters = requests.exposed(request)
 
     async def route(service: Served, asked: Annotated[parameters, Query()]) -> Response:  # type: ignore[valid-type]
         find = getattr(service.run, name)

@@ -16,6 +16,7 @@ from kbfactor.server.service import Service
 
 
 def listening(host: str, port: int) -> socket.socket:
+    """Return a socket that listens at the address."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -33,7 +34,7 @@ def listening(host: str, port: int) -> socket.socket:
 
 
 def run_server(service: Service, access: Access, listener: socket.socket) -> None:
-    """It returns on Ctrl-C."""
+    """Serve requests until Ctrl-C."""
     host, port = listener.getsockname()[:2]
     config = uvicorn.Config(
         new_app(service, access),

@@ -29,6 +29,8 @@ QUEUES = ("question", "batch", "lookup", "verdicts", "discover", "audit", "dupli
 
 
 class Service:
+    """A served run, with a queue for each kind of work."""
+
     def __init__(self, run: Run, verdicts_file: Path | None) -> None:
         self.run = run
         self.served = ServedRun(run, verdicts_file)
@@ -44,6 +46,8 @@ class Service:
         warm_up(self.served.predictor())
 
     async def do(self, queue: str, work: Callable[[], Any]) -> Response:
+        """Do the work on its queue's thread, and return its result with the notes that it logs."""
+
         def answer() -> Response:
             with request_log() as self._working[queue]:
                 try:
@@ -57,10 +61,11 @@ class Service:
         return await to_thread.run_sync(answer, limiter=limiter, abandon_on_cancel=True)
 
     def stages(self) -> dict[str, str | None]:
+        """Return the latest line of progress of each queue that is working."""
         return {queue: log.stage for queue, log in self._working.copy().items()}
 
     def entities(self, texts: Iterable[str]) -> list[str] | None:
-        """The labels that some kinds and entities stand for. A `Run` opens no list as a file."""
+        """Return the labels that kinds and entities stand for, as a list, which is never a file."""
         labels: list[str] = []
         for text in dict.fromkeys(texts):
             of_kind = entities_of_kind(self.data, text) if text.casefold() in self._kinds else None

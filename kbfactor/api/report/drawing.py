@@ -7,9 +7,15 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 404, 12, 222  # of a plot's frame
+# A plot's frame, in pixels.
+_LEFT = 56
+_RIGHT = 404
+_TOP = 12
+_BOTTOM = 222
 _TICKS = 5
-_CHARACTER, _PADDING = 7.0, 24  # widths in pixels
+# Widths in pixels.
+_CHARACTER = 7.0
+_PADDING = 24
 
 
 class Axis(NamedTuple):
@@ -36,9 +42,11 @@ def axis(title: str, values: Sequence[float], *, is_x: bool, unit: bool = False)
 
 
 def path(head: str, item: dict[str, Any]) -> dict[str, Any]:
-    """One item of evidence as nodes in a row from the `head`, with an arrow for each fact."""
+    """Lay out one item of evidence: nodes in a row from the `head`, and an arrow for each fact."""
     nodes: list[dict[str, Any]] = []
-    edges, here, x = [], head, 2.0
+    edges = []
+    here = head
+    x = 2.0
 
     def add_node(name: str) -> float:
         width = _PADDING + _CHARACTER * cell_len(name)
@@ -53,5 +61,6 @@ def path(head: str, item: dict[str, Any]) -> dict[str, Any]:
         tail, tip = ends if forward else ends[::-1]
         edges.append({"from": tail, "to": tip, "text": relation})
         x = ends[1] + 3
-        x, here = add_node(end), fact[2 if forward else 0]
+        x = add_node(end)
+        here = fact[2 if forward else 0]
     return {"nodes": nodes, "edges": edges, "width": x + 2}

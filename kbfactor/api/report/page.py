@@ -37,9 +37,9 @@ _BASELINES = {
 
 
 def write_report(curator: Curator, request: ReportRequest) -> None:
+    """Measure the curator's run, and write the page."""
     predictor = curator.predictor
     out = Path(request.out).expanduser()
-    say = partial(log_progress, request.progress)
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"The report is a web page, so its name must end in .html, not {out.name}."
@@ -50,13 +50,13 @@ def write_report(curator: Curator, request: ReportRequest) -> None:
     split = next((name for name in ("test", "valid") if len(held[name])), None)
     page: dict[str, Any] = {"run": run.overview(), "stats": stats(run.data), "split": split}
     if split:
-        say(f"Ranking the {split} split, beside the baselines.")
+        log_progress(request.progress, f"Ranking the {split} split, beside the baselines.")
         page |= _accuracy(predictor, split)
     checks = {}
     if split == "test" and predictor.scorer.ranker.calibration:
         checks["predict"] = reliability(predictor.scorer, held["test"])
     if request.top:
-        say("Searching for new facts.")
+        log_progress(request.progress, "Searching for new facts.")
         leads = curator.leads(
             DiscoverRequest(top=request.top, explain=True, missing_share=request.missing_share)
         )
@@ -65,14 +65,16 @@ def write_report(curator: Curator, request: ReportRequest) -> None:
             "basis": basis_of_probabilities(predictor, leads.attrs["missing_share"]),
         }
         if split == "test":
-            say("Checking their probabilities, with the test facts hidden.")
+            log_progress(
+                request.progress, "Checking their probabilities, with the test facts hidden."
+            )
             checks = {"discover": lead_reliability(predictor), **checks}
         page |= _flaws(curator, request)
     page["checks"] = {name: _reliability(bins) for name, bins in checks.items() if len(bins)}
     page["reviewed"] = _reviewed(predictor)
     text = _template().render(
         **page,
-        curves=_curves(run.summary.history_table()),
+        curves=_learning_curves(run.summary.history_table()),
         relation_names=run.data.names.relations,
         verb_of=verb_of,
         draw_path=drawing.path,
@@ -94,8 +96,10 @@ def _template() -> jinja2.Template:
 
 
 def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
-    own, data = evaluate(predictor, EvaluateRequest(split=split)), predictor.data
-    ranked = partial(rank, data, split=split, sides=own.sides, relation=own.relation)
+    """Return the run's metrics on a split, beside those of the baselines."""
+    measured = evaluate(predictor, EvaluateRequest(split=split))
+    data = predictor.data
+    ranked = partial(rank, data, split=split, sides=measured.sides, relation=measured.relation)
     baselines = {}
     for name in _BASELINES:
         baseline = FORMS[name](FORMS[name].count(predictor.trained))
@@ -106,17 +110,18 @@ def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
         plain = predictor.scorer_of(ranker_without_nodes(predictor.run, predictor.graph))
         without = evaluate(predictor, EvaluateRequest(split=split), plain).to_dict()
     return {
-        "metrics": own.to_dict(),
+        "metrics": measured.to_dict(),
         "without_nodes": without,
         "baselines": {name: result.to_dict() for name, result in baselines.items()},
         "baseline_words": _BASELINES,
         "best_baseline": best,
-        "gain": paired_difference(baselines[best].ranks, own.ranks, 0).loc["mrr"].to_dict(),
+        "gain": paired_difference(baselines[best].ranks, measured.ranks, 0).loc["mrr"].to_dict(),
         "trained": data.train["relation"].value_counts().to_dict(),
     }
 
 
 def _flaws(curator: Curator, request: ReportRequest) -> dict[str, Any]:
+    """Return the page's doubtful facts and likely duplicates."""
     shown: dict[str, Any] = {"top": request.top, "explain": True, "progress": request.progress}
     pairs = curator.duplicates(DuplicatesRequest(**shown))
     found: dict[str, Any] = {"duplicates": records(pairs[pairs["score"] >= _MIN_SCORE])}
@@ -130,7 +135,7 @@ def _flaws(curator: Curator, request: ReportRequest) -> dict[str, Any]:
 
 
 def _reviewed(predictor: Predictor) -> list[dict[str, Any]]:
-    """The reviewed leads by relation, with their count and how many were accepted."""
+    """Return the reviewed leads by relation, with their count and how many were accepted."""
     if (leads := predictor.run.verdicts.leads()).empty:
         return []
     return records(leads.groupby("relation")["is_true"].agg(["size", "sum"]).reset_index())
@@ -138,15 +143,15 @@ def _reviewed(predictor: Predictor) -> list[dict[str, Any]]:
 
 def _reliability(bins: pd.DataFrame) -> dict[str, Any]:
     return {
-        "x": drawing.axis("stated probability", bins["said"].tolist(), is_x=True, unit=True),
+        "x": drawing.axis("stated probability", bins["stated"].tolist(), is_x=True, unit=True),
         "y": drawing.axis("share in the test split", bins["true"].tolist(), is_x=False, unit=True),
         "bins": records(bins),
-        "error": np.average((bins["said"] - bins["true"]).abs(), weights=bins["count"]),
+        "error": np.average((bins["stated"] - bins["true"]).abs(), weights=bins["count"]),
         "top": TOP,
     }
 
 
-def _curves(history: pd.DataFrame) -> list[tuple[drawing.Axis, drawing.Axis]]:
+def _learning_curves(history: pd.DataFrame) -> list[tuple[drawing.Axis, drawing.Axis]]:
     curves = []
     for column, title in (("loss", "training loss"), ("valid_mrr", "validation MRR")):
         if len(rows := history.dropna(subset=column)):

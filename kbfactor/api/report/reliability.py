@@ -15,12 +15,14 @@ from kbfactor.ranking.top import best_places
 
 TOP = 10
 _BINS = 10
-_MAX_QUERIES, _MAX_LEADS = 2000, 1000
+_MAX_QUERIES = 2000
+_MAX_LEADS = 1000
 
 
 def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
-    """For `predict`, on the best new answers to test queries."""
-    data, seen = scorer.data, []
+    """Return the bins of `predict`'s probabilities, for the best new answers to test queries."""
+    data = scorer.data
+    seen = []
     earlier = answers_by_side(np.vstack([data.ids["train"], data.ids["valid"]]))
     score = scorer.block_scorer()
     for block in held_out_blocks(data, test, 0, _MAX_QUERIES):
@@ -28,25 +30,29 @@ def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
         rows, candidates = best_places(new, TOP)
-        said = scorer.columns(block.queries, scores, rows, candidates)["probability"]
-        seen.append(pd.DataFrame({"said": said, "true": block.holds(rows, candidates)}))
+        stated = scorer.columns(block.queries, scores, rows, candidates)["probability"]
+        seen.append(pd.DataFrame({"stated": stated, "true": block.holds(rows, candidates)}))
     return _binned(pd.concat(seen, ignore_index=True))
 
 
 def lead_reliability(predictor: Predictor) -> pd.DataFrame:
-    """For `discover`, in a search from which the test facts are hidden, and so are missing."""
-    run, target = predictor.run, predictor.run.settings.target
-    data, held = run.data, run.data.only(target)
+    """Return the bins of `discover`'s probabilities, in a search that lacks the test facts."""
+    run = predictor.run
+    target = predictor.run.settings.target
+    data = run.data
+    held = run.data.only(target)
     hidden = replace(data, ids={**data.ids, "test": data.ids["test"][:0]})
     blind = Predictor(run._replace(data=hidden, verdicts=Verdicts()))
     criteria = LeadCriteria(blind.reviewed, len(held.ids["test"]) / len(held.known()))
     count = min(_MAX_LEADS, len(held.ids["test"]))
     leads = Discoverer(blind).best(target, count, False, criteria)
     found = find_triples(leads.triples, data.ids["test"]) >= 0
-    return _binned(pd.DataFrame({"said": leads.chances, "true": found}))
+    return _binned(pd.DataFrame({"stated": leads.probabilities, "true": found}))
 
 
 def _binned(answers: pd.DataFrame) -> pd.DataFrame:
-    """For each tenth of probability: its answers' `count`, `said` mean and `true` share."""
-    groups = answers.groupby(np.minimum(answers["said"] * _BINS, _BINS - 1).astype(int).to_numpy())
+    """Return each tenth of probability, with its `count`, `stated` mean and `true` share."""
+    groups = answers.groupby(
+        np.minimum(answers["stated"] * _BINS, _BINS - 1).astype(int).to_numpy()
+    )
     return groups.mean().assign(count=groups.size())

@@ -1,1 +1,1 @@
-"""`audit`: the stated facts that are most likely to be wrong. Start at `doubts`."""
+"""`audit`: the stated facts that are most likely to be wrong. Start at `finder`."""

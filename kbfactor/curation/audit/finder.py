@@ -25,12 +25,15 @@ MAX_REPLACED = 1000  # facts at the top of the list
 _MIN_SHARE = 0.25  # of its query's probability, for a replacement
 _MAX_DOUBT = 0.03  # of a replacement
 _FEW_FACTS = 4
-_USUALLY_ONE, _POOR_FIT, _WEAK = 0.8, 0.03, 0.2
+_USUALLY_ONE = 0.8
+_POOR_FIT = 0.03
+_WEAK = 0.2
 
 
 def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -> pd.DataFrame:
     """Return the most doubtful facts that have no verdict. The relation and entity are labels."""
-    data, triples = auditor.data, auditor.facts.triples
+    data = auditor.data
+    triples = auditor.facts.triples
     reviewed = VerdictIndex(data, predictor.run.verdicts)
     is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
     if request.relation is not None:
@@ -44,16 +47,17 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
     better = np.full((len(order), 3), -1)
     if len(first := triples[order[:MAX_REPLACED]]):
         network = pretrained_network(auditor.index.directed_count)
-        for own in _batches(first, auditor.facts):
-            better[own] = _replacements(predictor, auditor, network, first[own], reviewed.rejected)
+        for batch in _batches(first, auditor.facts):
+            doubted = first[batch]
+            better[batch] = _replacements(predictor, auditor, network, doubted, reviewed.rejected)
     for name, column in (("new_head", HEAD), ("new_tail", TAIL)):
         is_changed = (better[:, column] >= 0) & (better[:, column] != triples[order, column])
         rows[name] = np.where(is_changed, data.entities[better[:, column]], None)
     if request.needs_reasons:
         usual = auditor.signals["head confidence"].groupby(triples[:, RELATION]).median()
         rows["reason"] = [
-            "\n".join(_against(auditor, place, usual[triples[place, RELATION]], own))
-            for place, own in zip(order, better, strict=True)
+            "\n".join(_against(auditor, position, usual[triples[position, RELATION]], replacement))
+            for position, replacement in zip(order, better, strict=True)
         ]
     return _with_names(data.names.beside(rows), data.names.entities)
 
@@ -67,7 +71,7 @@ def _with_names(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _batches(doubted: np.ndarray, facts: Facts) -> Iterator[np.ndarray]:
-    """The positions of facts that can leave the graph together, and leave enough evidence.
+    """Yield the positions of facts that can leave the graph together, and leave enough evidence.
 
     That is a fiftieth of it at most, and an entity with few facts loses only one at a time.
     """
@@ -75,8 +79,8 @@ def _batches(doubted: np.ndarray, facts: Facts) -> Iterator[np.ndarray]:
     is_second = pd.Index(ends.ravel()).duplicated().reshape(ends.shape)
     must_wait = (is_second & (facts.entity_occurrences[ends] <= _FEW_FACTS)).any(axis=1)
     size = max(10, len(facts.triples) // 50)
-    for places in (np.flatnonzero(~must_wait), np.flatnonzero(must_wait)):
-        yield from (places[start : start + size] for start in range(0, len(places), size))
+    for positions in (np.flatnonzero(~must_wait), np.flatnonzero(must_wait)):
+        yield from (positions[start : start + size] for start in range(0, len(positions), size))
 
 
 def _replacements(
@@ -86,52 +90,65 @@ def _replacements(
     doubted: np.ndarray,
     rejected: np.ndarray,
 ) -> np.ndarray:
-    """For each fact, a likely one with one end changed, or -1s.
+    """Return, for each of (n, 3) doubted facts, a likely one with one end changed, or -1s.
 
     The doubted facts are taken out of the graph, each one's two questions are asked again, and the
     auditor judges the best answers. One counts if its question is left with no other answer, or if
     its pair is linked the other way round.
     """
-    data, triples, settings = auditor.data, auditor.facts.triples, predictor.run.settings
+    data = auditor.data
+    triples = auditor.facts.triples
+    settings = predictor.run.settings
     kept = triples[find_triples(triples, with_twins(doubted, triples)) < 0]
     index = PathIndex(replace(auditor.facts, triples=kept), settings, auditor.index.rules)
     reranker = RerankerWeights(index.rules, {PATHS: network}).reranker(index, 100, None)
-    best, weights = np.full((len(doubted), 3), -1), np.zeros(len(doubted))
+    best = np.full((len(doubted), 3), -1)
+    weights = np.zeros(len(doubted))
     for side, (_, asked) in SIDE_COLUMNS.items():
-        new, shares = doubted.copy(), np.zeros(len(doubted))
+        new = doubted.copy()
+        shares = np.zeros(len(doubted))
         blocks = scored_blocks(
-            data, lambda own: with_columns(reranker(own), len(data.entities)), doubted, side
+            data, lambda queries: with_columns(reranker(queries), len(data.entities)), doubted, side
         )
         for positions, rows, _, scores in blocks:
             scores[scores == 0] = -1e9  # the known answers
             answers = best_places(scores, 1)[1]
-            new[positions, asked], shares[positions] = (
-                answers[rows],
-                np.exp(scores[rows, answers[rows]]),
-            )
+            new[positions, asked] = answers[rows]
+            shares[positions] = np.exp(scores[rows, answers[rows]])
         is_new = find_triples(new, np.vstack([triples, rejected])) < 0
         is_new &= ~np.isin(query_keys(new, side), query_keys(kept, side)) | np.isin(
             pack(new[:, TAIL], new[:, HEAD]), pack(kept[:, HEAD], kept[:, TAIL])
         )
         doubts = auditor.doubts_of_new(index, new)
-        own = shares / (doubts + 1e-3) * (is_new & (shares >= _MIN_SHARE) & (doubts <= _MAX_DOUBT))
-        best[own > weights], weights = new[own > weights], np.maximum(weights, own)
+        merits = (
+            shares / (doubts + 1e-3) * (is_new & (shares >= _MIN_SHARE) & (doubts <= _MAX_DOUBT))
+        )
+        is_better = merits > weights
+        best[is_better] = new[is_better]
+        weights = np.maximum(weights, merits)
     return best
 
 
-def _against(auditor: Auditor, place: int, usual: float, better: np.ndarray) -> Iterator[str]:
-    """`usual` is the median confidence of the best rule, among the relation's facts."""
-    data, fact, found = auditor.data, auditor.facts.triples[place], auditor.signals.iloc[place]
-    relation, said = relation_name(data, fact[RELATION]), False
+def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) -> Iterator[str]:
+    """Yield the sentences that speak against a fact.
+
+    `usual` is the median confidence of the best rule, among the relation's facts.
+    """
+    data = auditor.data
+    fact = auditor.facts.triples[position]
+    found = auditor.signals.iloc[position]
+    relation = relation_name(data, fact[RELATION])
+    has_reason = False
     for side, (given, asked) in SIDE_COLUMNS.items():
-        end, name = "head" if given == HEAD else "tail", entity_name(data, fact[given])
+        end = "head" if given == HEAD else "tail"
+        name = entity_name(data, fact[given])
         share = auditor.single_shares[side][fact[RELATION]]
         if found[f"{end} answers"] and share >= _USUALLY_ONE:
             answers = auditor.index.answers(fact[given], 2 * fact[RELATION] + (side == "head"))
-            rival = fact.copy()
-            rival[asked] = answers[answers != fact[asked]][0]
+            other = fact.copy()
+            other[asked] = answers[answers != fact[asked]][0]
             yield (
-                f"The data also says that {fact_clause(data, rival)}, and {share:.0%} of the "
+                f"The data also says that {fact_clause(data, other)}, and {share:.0%} of the "
                 f"{end}s of {relation} have only one {side}."
             )
         elif not found[f"{end} answers"] and found[f"{end} fit"] < _POOR_FIT:
@@ -141,9 +158,10 @@ def _against(auditor: Auditor, place: int, usual: float, better: np.ndarray) -> 
             )
         else:
             continue
-        said = True
-    if auditor.lacks_mirror[place]:
-        share, said = auditor.mirror_shares[fact[RELATION]], True
+        has_reason = True
+    if auditor.lacks_mirror[position]:
+        share = auditor.mirror_shares[fact[RELATION]]
+        has_reason = True
         yield f"It is stated one way only, whereas {share:.0%} of such facts have a mirror."
     confidence = max(found["head confidence"], found["tail confidence"])
     if not confidence:
@@ -153,7 +171,7 @@ def _against(auditor: Auditor, place: int, usual: float, better: np.ndarray) -> 
             f"The best path between the two is right for {confidence:.1%} of pairs, where "
             f"{usual:.0%} is usual."
         )
-    elif not said:
+    elif not has_reason:
         yield "The entities that share its ends' other facts seldom have this one."
     if better[HEAD] >= 0:
         yield f"Perhaps {fact_clause(data, better.tolist())}."

@@ -24,29 +24,35 @@ _MAX_FACTS = 256
 _SHARD = 100_000  # probes in a task
 
 
-def signals(index: PathIndex, triples: np.ndarray, own_parts: np.ndarray) -> pd.DataFrame:
-    """A row for each triple, with each signal as seen from its `head` and from its `tail`.
+def signals(index: PathIndex, triples: np.ndarray, stated_parts: np.ndarray) -> pd.DataFrame:
+    """Return a row for each of (n, 3) triples, with each signal from its `head` and `tail`.
 
-    `own_parts` is 0 for a made-up fact, 1 for a stated one, and 2 if its mirror is stated too.
+    `stated_parts` is 0 for a made-up fact, 1 for a stated one, and 2 if its mirror is stated too.
     """
     # A *probe* is a fact as one end sees it: that entity, the directed relation, and the other end.
     probes = np.vstack([triples[:, [HEAD, RELATION, TAIL]], triples[:, [TAIL, RELATION, HEAD]]])
     probes[:, 1] = 2 * probes[:, 1] + np.repeat([0, 1], len(triples))
-    probes = np.column_stack([probes, np.tile(own_parts, 2)]).astype(np.int32)
+    probes = np.column_stack([probes, np.tile(stated_parts, 2)]).astype(np.int32)
     found = np.zeros((len(probes), len(_OF_PATHS) + len(_OF_PEERS)), np.float32)
     of_paths, of_peers = np.split(found, [len(_OF_PATHS)], axis=1)
-    by_entity, by_answer = np.argsort(probes[:, 0]), np.lexsort((probes[:, 2], probes[:, 1]))
+    by_entity = np.argsort(probes[:, 0])
+    by_answer = np.lexsort((probes[:, 2], probes[:, 1]))
     shards = shares(len(probes), 1 + len(probes) // _SHARD)
-    asked = ((probes[by_entity[own]], probes[by_answer[own]]) for own in shards)
-    for own, shard in zip(shards, parallel_map(partial(_of_shard, index), asked), strict=True):
-        of_paths[by_entity[own]], of_peers[by_answer[own]] = shard
+    asked = (
+        (probes[by_entity[shard_rows]], probes[by_answer[shard_rows]]) for shard_rows in shards
+    )
+    for shard_rows, shard in zip(
+        shards, parallel_map(partial(_of_shard, index), asked), strict=True
+    ):
+        of_paths[by_entity[shard_rows]], of_peers[by_answer[shard_rows]] = shard
     names = [f"{end} {name}" for end in ("head", "tail") for name in (*_OF_PATHS, *_OF_PEERS)]
     return pd.DataFrame(np.hstack(np.split(found, 2)), columns=names)
 
 
 def _of_shard(index: PathIndex, probes: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
-    """The signals of paths for some probes, and those of peers for as many others."""
-    count, graph = len(probes[0]), index.graph
+    """Return the signals of paths for some probes, and those of peers for as many others."""
+    count = len(probes[0])
+    graph = index.graph
     found = [np.zeros((count, len(names)), np.float32) for names in (_OF_PATHS, _OF_PEERS)]
     holders = np.bincount(graph.group_relations, minlength=index.directed_count)
 
@@ -62,33 +68,38 @@ def _of_shard(index: PathIndex, probes: tuple[np.ndarray, np.ndarray]) -> list[n
 def _paths(
     graph: Graph, rules: Rules, walk: Walk, probes: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
-    """`order` lists the probes by entity."""
+    """Fill each probe's row of `out` with the signals of paths. `order` is by entity."""
     # The probes that end at an entity form a list: `latest` has its first, and `earlier` the rest.
-    latest, earlier = np.full(len(graph.entity_groups), -1), np.full(len(order), -1)
-    visits, chances = np.full(len(order), -1), np.zeros(len(walk.ends), np.float32)
+    latest = np.full(len(graph.entity_groups), -1)
+    earlier = np.full(len(order), -1)
+    visits = np.full(len(order), -1)
+    probabilities = np.zeros(len(walk.ends), np.float32)
     start = 0
     while start < len(order):
-        entity, stop = probes[order[start], 0], start
+        entity = probes[order[start], 0]
+        stop = start
         while stop < len(order) and probes[order[stop], 0] == entity:
             target = probes[order[stop], 2]
-            earlier[stop], latest[target] = latest[target], stop
+            earlier[stop] = latest[target]
+            latest[target] = stop
             stop += 1
         for metapath in range(walk_from(graph, entity, walk)):
             length = walk.metapath_lengths[metapath]
             for path in range(walk.metapath_starts[metapath], walk.metapath_stops[metapath]):
-                end, chance = walk.ends[path], chances[walk.parents[path]] if length > 1 else 1.0
+                end = walk.ends[path]
+                probability = probabilities[walk.parents[path]] if length > 1 else 1.0
                 first, last = edges_of(graph, end)
-                chances[path] = chance / max(1, last - first)
-                place = latest[end] if length > 1 else -1
-                while place >= 0:
-                    own = out[order[place]]
-                    own[2 + min(length, 4)] += chance
-                    if visits[place] != metapath:
-                        visits[place] = metapath
-                        _add_rule(rules, walk.metapath_keys[metapath], probes[order[place]], own)
-                    place = earlier[place]
-        for place in range(start, stop):
-            latest[probes[order[place], 2]] = -1
+                probabilities[path] = probability / max(1, last - first)
+                slot = latest[end] if length > 1 else -1
+                while slot >= 0:
+                    row = out[order[slot]]
+                    row[2 + min(length, 4)] += probability
+                    if visits[slot] != metapath:
+                        visits[slot] = metapath
+                        _add_rule(rules, walk.metapath_keys[metapath], probes[order[slot]], row)
+                    slot = earlier[slot]
+        for slot in range(start, stop):
+            latest[probes[order[slot], 2]] = -1
         start = stop
 
 
@@ -99,7 +110,8 @@ def _add_rule(rules: Rules, metapath_key: int, probe: np.ndarray, out: np.ndarra
         support = rules.support[rule] - probe[3]
         confidence = support / (rules.pairs[rule] - 1 + SMOOTHING)
         odds = support / (max(0, rules.asking_pairs[rule] - rules.support[rule]) + SMOOTHING)
-        out[0], out[2] = max(out[0], confidence), max(out[2], odds)
+        out[0] = max(out[0], confidence)
+        out[2] = max(out[2], odds)
         out[1] += confidence
         out[3] += 1
 
@@ -108,45 +120,59 @@ def _add_rule(rules: Rules, metapath_key: int, probe: np.ndarray, out: np.ndarra
 def _peers(
     graph: Graph, holders: np.ndarray, probes: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
-    """Do those who share the entity's facts have this answer, and its relations this relation?
+    """Fill each probe's row of `out` with the signals of the entity's peers.
 
-    `order` lists the probes by directed relation and answer.
+    They say whether those who share its facts have this answer, and whether those who share its
+    relations have this relation. `order` lists the probes by directed relation and answer.
     """
     with_answer = np.zeros(len(graph.group_relations), np.int32)  # for each fact that is shared
     with_relation = np.zeros(len(holders), np.int32)
     relation = answer = -1
     for probe in order:
-        entity, is_stated = probes[probe, 0], min(1, probes[probe, 3])
+        entity = probes[probe, 0]
+        is_stated = min(1, probes[probe, 3])
         if probes[probe, 1] != relation or probes[probe, 2] != answer:
             if answer >= 0:
                 _count_facts(graph, answer, relation, -1, with_answer)
             if probes[probe, 1] != relation:
                 _count_relations(graph, probes[probe, 1], with_relation)
-            relation, answer = probes[probe, 1], probes[probe, 2]
+            relation = probes[probe, 1]
+            answer = probes[probe, 2]
             _count_facts(graph, answer, relation, 1, with_answer)
 
-        own, facts = out[probe], 0
+        row = out[probe]
+        facts = 0
         first, stop = edges_of(graph, entity)
         for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
             if graph.targets[edge] != answer:
                 group = graph.peers[edge]
                 peers = graph.group_edges[group + 1] - graph.group_edges[group] - 1
                 share = (with_answer[group] - is_stated) / (peers + SMOOTHING)
-                own[0], own[1], own[2] = max(own[0], share), own[1] + share, own[2] + (share > 0)
+                row[0] = max(row[0], share)
+                row[1] = row[1] + share
+                row[2] = row[2] + (share > 0)
                 facts += 1
-        own[1], own[2] = own[1] / max(1, facts), own[2] / max(1, facts)
+        row[1] = row[1] / max(1, facts)
+        row[2] = row[2] / max(1, facts)
 
         begin, end = answers_of(graph, entity, relation)
-        own[3], kinds, links = 1, 0, 0
+        row[3] = 1
+        kinds = 0
+        links = 0
         for group in range(graph.entity_groups[entity], graph.entity_groups[entity + 1]):
             targets = graph.targets[graph.group_edges[group] : graph.group_edges[group + 1]]
             is_linked = targets[np.searchsorted(targets[:-1], answer)] == answer
-            other, links = graph.group_relations[group], links + is_linked
+            other = graph.group_relations[group]
+            links = links + is_linked
             if len(targets) > is_linked and other != relation:
                 fit = (with_relation[other] - (end > begin) + 0.1) / holders[other]
-                own[3], own[4], kinds = min(own[3], fit), own[4] + np.log(fit), kinds + 1
-        own[4] = np.exp(own[4] / max(1, kinds))
-        own[5], own[6], own[7] = end - begin - is_stated, stop - first - links, links
+                row[3] = min(row[3], fit)
+                row[4] = row[4] + np.log(fit)
+                kinds = kinds + 1
+        row[4] = np.exp(row[4] / max(1, kinds))
+        row[5] = end - begin - is_stated
+        row[6] = stop - first - links
+        row[7] = links
 
 
 @compiled
@@ -161,7 +187,7 @@ def _count_facts(graph: Graph, answer: int, relation: int, step: int, counts: np
 
 @compiled
 def _count_relations(graph: Graph, relation: int, counts: np.ndarray) -> None:
-    """For each directed relation, the entities that have both it and this one."""
+    """Count, for each directed relation, the entities that have both it and this one."""
     counts[:] = 0
     for entity in range(len(graph.entity_groups) - 1):
         begin, end = answers_of(graph, entity, relation)

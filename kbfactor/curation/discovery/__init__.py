@@ -1,1 +1,1 @@
-"""Searching a whole knowledge base for its likeliest missing facts. Start at `discoverer`."""
+"""`discover`: the likeliest missing facts of a whole knowledge base. Start at `finder`."""

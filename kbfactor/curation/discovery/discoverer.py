@@ -39,99 +39,67 @@ class LeadCriteria(NamedTuple):
 
 class Leads(NamedTuple):
     triples: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
     missing_share: float  # as the verdicts suggest it, if there are any
 
 
-def choose(
-    pools: Sequence[pd.DataFrame],
-    curve: MissingFactModel | None,
-    mirrors: Mirrors,
-    data: Dataset,
-    scope: SearchSpace,
-    criteria: LeadCriteria,
-    top: int,
-) -> Leads:
-    """Where pools share a fact, the first one's estimates count."""
-    if curve is None or all(pool.empty for pool in pools):
-        return Leads(np.empty((0, 3), np.int32), np.empty(0), criteria.missing_share)
-    pool = pd.concat(own for own in pools if len(own)).drop_duplicates(COLUMNS).sort_values(COLUMNS)
-    reviewed = np.vstack([criteria.reviewed.accepted, criteria.reviewed.rejected])
-    pool = pool[~pool["valid"] & (find_triples(pool[COLUMNS].to_numpy(), reviewed) < 0)]
-    triples = pool[COLUMNS].to_numpy(np.int32)
-    chances, share = _chances(pool, triples, curve, criteria)
-    chances = _coherent(triples, chances, data, criteria.reviewed.accepted)
-
-    is_answered = criteria.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(axis=1)
-    order = np.argsort(-chances * np.where(is_answered, _OF_ANSWERED, 1), kind="stable")
-    is_allowed = scope.allowed["head"][triples[:, HEAD]] & scope.allowed["tail"][triples[:, TAIL]]
-    if scope.entity is not None:
-        is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
-    order = order[(is_allowed & ~mirrors.stated(triples, scope.excluded))[order]]
-    if criteria.qualifies:
-        passed = order[:0]
-        for part in np.array_split(order, 1 + len(order) // _TRIED_AT_ONCE):
-            passed = np.append(passed, part[criteria.qualifies(triples[part])])
-            if len(mirrors.first_distinct(triples[passed], top, scope.per_entity)) == top:
-                break
-        order = passed
-    order = order[mirrors.first_distinct(triples[order], top, scope.per_entity)]
-    return Leads(triples[order], chances[order], share)
-
-
-def _chances(
-    pool: pd.DataFrame, triples: np.ndarray, curve: MissingFactModel, criteria: LeadCriteria
+def _probabilities(
+    pool: pd.DataFrame, triples: np.ndarray, missing_model: MissingFactModel, criteria: LeadCriteria
 ) -> tuple[np.ndarray, float]:
-    """The probabilities, and the share of missing facts that they imply."""
+    """Return the pool's probabilities, and the share of missing facts that they imply."""
     shift = logit(criteria.missing_share) - np.log(MISSING_ODDS)
-    curve = curve._replace(offsets=curve.offsets + shift)
-    logits = curve.logits(pool)
+    missing_model = missing_model._replace(offsets=missing_model.offsets + shift)
+    logits = missing_model.logits(pool)
     if not len(criteria.reviewed.leads) or not len(pool):
         return expit(logits), criteria.missing_share
-    chances = expit(logits + criteria.reviewed.correction(curve).of(triples, logits))
-    return chances, expit(
-        logit(criteria.missing_share) + np.log(chances.sum() / expit(logits).sum())
-    )
+    probabilities = expit(logits + criteria.reviewed.correction(missing_model).of(triples, logits))
+    growth = np.log(probabilities.sum() / expit(logits).sum())
+    return probabilities, expit(logit(criteria.missing_share) + growth)
 
 
 def _coherent(
-    triples: np.ndarray, chances: np.ndarray, data: Dataset, accepted: np.ndarray
+    triples: np.ndarray, probabilities: np.ndarray, data: Dataset, accepted: np.ndarray
 ) -> np.ndarray:
-    """Where a relation takes one answer, a question's leads share a probability of at most 1.
+    """Return the probabilities of (n, 3) leads, lowered where a relation takes one answer.
 
-    If one of its answers has been accepted, they share only the chance of an exception.
+    There, a question's leads share a probability of at most 1. If one of its answers has been
+    accepted, they share only the chance of an exception.
     """
     for side in SIDE_COLUMNS:
         is_single = takes_one(data.known(), side, len(data.relations))[triples[:, RELATION]]
         keys, query_of = np.unique(query_keys(triples, side), return_inverse=True)
         rooms = np.where(np.isin(keys, query_keys(accepted, side)), 1 - SINGLE_SHARE, 1)
-        rows = np.flatnonzero(is_single & (np.bincount(query_of, chances) > rooms)[query_of])
-        chances[rows] = _within(chances[rows], query_of[rows], rooms)
-    return chances
+        rows = np.flatnonzero(is_single & (np.bincount(query_of, probabilities) > rooms)[query_of])
+        probabilities[rows] = _within(probabilities[rows], query_of[rows], rooms)
+    return probabilities
 
 
-def _within(chances: np.ndarray, query_of: np.ndarray, rooms: np.ndarray) -> np.ndarray:
+def _within(probabilities: np.ndarray, query_of: np.ndarray, rooms: np.ndarray) -> np.ndarray:
     """Lower each query's odds by one factor, which bisection finds, until they fit its room."""
-    logits, low, high = logit(chances.clip(max=1 - 1e-9)), 0 * rooms - 40.0, 0.0 * rooms
+    logits = logit(probabilities.clip(max=1 - 1e-9))
+    low = np.full(len(rooms), -40.0)
+    high = np.zeros(len(rooms))
     for _ in range(30):
         middle = (low + high) / 2
         is_over = np.bincount(query_of, expit(logits + middle[query_of]), len(rooms)) > rooms
-        low, high = np.where(is_over, low, middle), np.where(is_over, middle, high)
+        low = np.where(is_over, low, middle)
+        high = np.where(is_over, middle, high)
     return expit(logits + low[query_of])
 
 
 class Discoverer:
-    """Remembers each relation's pool, so that a second search is quick."""
+    """Searches for missing facts, and keeps each relation's pool so that the next is quick."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._scorer, self._data, self._run = predictor.scorer, predictor.data, predictor.run
-        self._query_scores, self._mirrors = (
-            QueryScores(self._data, predictor.trained),
-            Mirrors(self._data),
-        )
+        self._scorer = predictor.scorer
+        self._data = predictor.data
+        self._run = predictor.run
+        self._query_scores = QueryScores(self._data, predictor.trained)
+        self._mirrors = Mirrors(self._data)
         self._standard: dict[str | None, tuple[pd.DataFrame, MissingFactModel | None]] = {}
 
     def scope(self, relation: str | None) -> SearchSpace:
+        """Return the search of one relation, or of all, without any control."""
         relations = np.arange(self._query_scores.facts.relation_count)
         if relation is not None:
             relations = relations[self._data.relations[relations] == relation]
@@ -151,11 +119,11 @@ class Discoverer:
         scope = self.scope(relation)._replace(**controls)
         search_budget = (top + len(scope.excluded) + len(criteria.reviewed.leads)) / SERVED
         scope = scope._replace(search_budget=max(self._min_search_budget(relation), search_budget))
-        standard, curve = self._calibrated(relation, progress)
+        standard, missing_model = self._calibrated(relation, progress)
         pools = [standard]
 
         def chosen() -> Leads:
-            return choose(pools, curve, self._mirrors, self._data, scope, criteria, top)
+            return self._choose(pools, missing_model, scope, criteria, top)
 
         if criteria.novel:
             pools.append(self.pool(scope._replace(unanswered=True), progress))
@@ -179,28 +147,70 @@ class Discoverer:
         return found
 
     def estimates(self, triples: np.ndarray) -> pd.DataFrame:
-        """These facts as a pool."""
+        """Return (n, 3) triples as a pool."""
         nothing = pd.DataFrame(columns=[*COLUMNS, "backward"], dtype=np.int32)
         return self._search(self.scope(None), False).from_both_sides(triples, nothing)
 
     def curve_to_store(self, relation: str | None, progress: bool) -> dict[str, Any] | None:
-        """The curve for a later run that trains on all facts, and so cannot fit its own."""
+        """Return the `MissingFactModel` to store in a run on all facts, which cannot fit one."""
         if not len(self._data.ids["valid"]):
             return self._stored(relation)
-        pool, curve = self._calibrated(relation, progress)
-        if curve is None:
+        pool, missing_model = self._calibrated(relation, progress)
+        if missing_model is None:
             return None
-        offsets = dict(zip(self._data.relations, curve.offsets.tolist(), strict=True))
+        offsets = dict(zip(self._data.relations, missing_model.offsets.tolist(), strict=True))
         about = {"relation": relation, "rough": self._is_rough(relation, pool)}
-        return {"weights": curve.weights.tolist(), "offsets": offsets, **about}
+        return {"weights": missing_model.weights.tolist(), "offsets": offsets, **about}
+
+    def _choose(
+        self,
+        pools: Sequence[pd.DataFrame],
+        missing_model: MissingFactModel | None,
+        scope: SearchSpace,
+        criteria: LeadCriteria,
+        top: int,
+    ) -> Leads:
+        """Return the `top` leads of some pools. Where they share a fact, the first one counts."""
+        if missing_model is None or all(pool.empty for pool in pools):
+            return Leads(np.empty((0, 3), np.int32), np.empty(0), criteria.missing_share)
+        pool = (
+            pd.concat(found for found in pools if len(found))
+            .drop_duplicates(COLUMNS)
+            .sort_values(COLUMNS)
+        )
+        reviewed = np.vstack([criteria.reviewed.accepted, criteria.reviewed.rejected])
+        pool = pool[~pool["valid"] & (find_triples(pool[COLUMNS].to_numpy(), reviewed) < 0)]
+        triples = pool[COLUMNS].to_numpy(np.int32)
+        probabilities, share = _probabilities(pool, triples, missing_model, criteria)
+        probabilities = _coherent(triples, probabilities, self._data, criteria.reviewed.accepted)
+
+        is_answered = criteria.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(
+            axis=1
+        )
+        order = np.argsort(-probabilities * np.where(is_answered, _OF_ANSWERED, 1), kind="stable")
+        is_allowed = (
+            scope.allowed["head"][triples[:, HEAD]] & scope.allowed["tail"][triples[:, TAIL]]
+        )
+        if scope.entity is not None:
+            is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
+        order = order[(is_allowed & ~self._mirrors.stated(triples, scope.excluded))[order]]
+        if criteria.qualifies:
+            passed = order[:0]
+            for part in np.array_split(order, 1 + len(order) // _TRIED_AT_ONCE):
+                passed = np.append(passed, part[criteria.qualifies(triples[part])])
+                if len(self._mirrors.first_distinct(triples[passed], top, scope.per_entity)) == top:
+                    break
+            order = passed
+        order = order[self._mirrors.first_distinct(triples[order], top, scope.per_entity)]
+        return Leads(triples[order], probabilities[order], share)
 
     def _min_search_budget(self, relation: str | None) -> float:
-        """An instant run has no curve to fit, so a short list needs only a small pool."""
+        """Return the least budget. An instant run has no model to fit, so it needs less."""
         is_instant = self._run.settings.preset == "instant" and self._stored(relation)
         return MIN_SEARCH_BUDGET if is_instant else 1
 
     def _stored(self, relation: str | None) -> dict[str, Any] | None:
-        """The run's stored curve, unless it was fitted on another relation alone."""
+        """Return the run's stored model, unless it was fitted on another relation alone."""
         stored = self._run.summary.discovery
         fitted_on = stored and stored.get("relation", self._run.settings.target)
         return stored if fitted_on in (None, relation) else None
@@ -213,28 +223,31 @@ class Discoverer:
     def _calibrated(
         self, relation: str | None, progress: bool
     ) -> tuple[pd.DataFrame, MissingFactModel | None]:
-        """The pool without controls, so that no control changes a fact's probability."""
+        """Return the pool without controls and its model, so no control changes a probability."""
         if relation not in self._standard:
             pool = self.pool(
                 self.scope(relation)._replace(search_budget=self._min_search_budget(relation)),
                 progress,
             )
             is_known = len(pool) or self._stored(relation)
-            self._standard[relation] = pool, self._curve(pool, relation) if is_known else None
+            self._standard[relation] = (
+                pool,
+                self._missing_model(pool, relation) if is_known else None,
+            )
         return self._standard[relation]
 
-    def _curve(self, pool: pd.DataFrame, relation: str | None) -> MissingFactModel:
+    def _missing_model(self, pool: pd.DataFrame, relation: str | None) -> MissingFactModel:
         if stored := self._stored(relation):
             offsets = [stored["offsets"].get(label, 0) for label in self._data.relations]
             return MissingFactModel(np.array(stored["weights"]), np.array(offsets))
-        own = self._data.only(relation)
-        valid_count = len(own.ids["valid"])
-        missing_per_valid = MISSING_ODDS * len(own.known()) / max(1, valid_count)
+        data = self._data.only(relation)
+        valid_count = len(data.ids["valid"])
+        missing_per_valid = MISSING_ODDS * len(data.known()) / max(1, valid_count)
         seen = pool if valid_count else pool[:0]
         return fit_curve(seen, len(self._data.relations), missing_per_valid)
 
     def pool(self, scope: SearchSpace, progress: bool) -> pd.DataFrame:
-        """The likeliest facts in scope, with what a curve needs to know of each."""
+        """Return the likeliest facts in scope, with the estimates of both their queries."""
         return self._search(scope, progress).pool()
 
     def _search(self, scope: SearchSpace, progress: bool) -> Search:

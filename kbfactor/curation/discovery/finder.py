@@ -35,7 +35,7 @@ def find_leads(
     choice = path_choice(data, predictor.scorer.ranker, request.via, request.avoid)
     qualifies = partial(_have_paths, predictor, choice) if choice else None
 
-    triples, chances, implied_share = discoverer.best(
+    triples, probabilities, implied_share = discoverer.best(
         request.relation,
         request.top,
         request.progress,
@@ -47,14 +47,14 @@ def find_leads(
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
     columns = score_columns(predictor, triples, request.needs_reasons, choice)
-    rows = data.decode(triples).assign(**columns | {"probability": chances}, status=OK)
+    rows = data.decode(triples).assign(**columns | {"probability": probabilities}, status=OK)
     facts = in_order(_with_duplicates(duplicates, triples, rows), data.names)
     facts.attrs["missing_share"] = float(implied_share)
     return facts
 
 
 def note_leads(predictor: Predictor, leads: pd.DataFrame, top: int) -> None:
-    """Say what the probabilities rest on, and whether the list is shorter than was asked."""
+    """Note what the probabilities rest on, and whether the list is shorter than was asked."""
     if len(leads):
         basis = basis_of_probabilities(predictor, leads.attrs["missing_share"])
         note(NoteKind.PROBABILITIES, basis)
@@ -63,8 +63,9 @@ def note_leads(predictor: Predictor, leads: pd.DataFrame, top: int) -> None:
 
 
 def basis_of_probabilities(predictor: Predictor, share: float) -> str:
-    """One sentence. `share` is that of the true facts which the graph lacks."""
-    percent, leads = f"{100 * share:.2g}%", predictor.reviewed.leads
+    """Say what the probabilities rest on, if the graph lacks this `share` of the true facts."""
+    percent = f"{100 * share:.2g}%"
+    leads = predictor.reviewed.leads
     if len(leads):
         counts = f"{len(leads):,} verdicts, of which {leads['is_true'].sum():,} are yes"
         return (

@@ -22,56 +22,66 @@ from kbfactor.data.schema import inverse_relations
 from kbfactor.inference.query_scores import QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
-SERVED = 1000  # the length of list that an effort of 1 is for
+SERVED = 1000  # the length of list that a search budget of 1 is for
 _PLAIN_SCORES = 1_500_000_000
-_MIN_PLAIN, _MAX_PLAIN = 20_000, 120_000  # queries
-_MIN_RANKED, _MAX_RANKED = 2000, 12_000  # queries; between these, one for each training fact
+# The limits on the queries that get quick scores.
+_MIN_PLAIN = 20_000
+_MAX_PLAIN = 120_000
+# Between these limits, one query is ranked in full for each training fact.
+_MIN_RANKED = 2000
+_MAX_RANKED = 12_000
 _POOL = 8000
 _TOP_ANSWERS = 48  # of a query
 _DOUBT = 0.05  # added to a plain share, since paths may be sure where the embeddings are not
 _CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
+# A pool has each estimate for both sides, as in `head_demand`. Verdicts store those names.
+_POOL_NAMES = {"expected_missing": "demand", "share": "share", "known": "known"}
 
 
 class Mirrors:
     """The mirrors of r(h, t) are r(t, h), and r'(t, h) for each inverse r' of r."""
 
     def __init__(self, data: Dataset) -> None:
-        known, every = distinct(data.known()), np.arange(len(data.relations))
+        known = distinct(data.known())
+        every = np.arange(len(data.relations))
         first, second = inverse_relations(known)[["relation", "inverse"]].to_numpy(int).T
         self._inverses = Groups(np.r_[every, first, second], np.r_[every, second, first])
         self._reflexive = known[known[:, HEAD] == known[:, TAIL], RELATION]
 
     def of(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All mirrors, each with the position of its fact."""
+        """Return all mirrors of (n, 3) triples, after the position of each one's triple."""
         rows, relations = self._inverses.entries(triples[:, RELATION])
         return rows, np.column_stack([triples[rows, TAIL], relations, triples[rows, HEAD]])
 
     def stated(self, triples: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """For each triple, whether it or a mirror is among those."""
+        """Return, for each of (n, 3) triples, whether it or a mirror is `among` some others."""
         rows, mirrors = self.of(triples)
         found = find_triples(np.vstack([triples, mirrors]), among) >= 0
         owners = np.append(np.arange(len(triples)), rows)
         return np.bincount(owners, found, len(triples)) > 0
 
     def absurd(self, triples: np.ndarray) -> np.ndarray:
-        """Loops, under a relation that has none."""
+        """Return, for each of (n, 3) triples, whether it is a loop in a relation that has none."""
         loops = triples[:, HEAD] == triples[:, TAIL]
         return loops & ~np.isin(triples[:, RELATION], self._reflexive)
 
     def first_distinct(self, triples: np.ndarray, most: int, per_entity: int | None) -> np.ndarray:
-        """The positions of the first triples that mirror no earlier one, and fit `per_entity`."""
+        """Return the positions of the first triples that mirror none before and fit the cap."""
         chosen: list[int] = []
-        said, uses = set[tuple[int, int, int]](), Counter[int]()
+        mirrored = set[tuple[int, int, int]]()
+        uses = Counter[int]()
         spans = zip(*self._inverses.spans(triples[:, RELATION]), strict=True)
-        for place, (fact, span) in enumerate(zip(triples, spans, strict=True)):
+        for position, (fact, span) in enumerate(zip(triples, spans, strict=True)):
             head, relation, tail = fact.tolist()
             full = per_entity is not None and max(uses[head], uses[tail]) >= per_entity
-            if not full and (head, relation, tail) not in said:
-                chosen.append(place)
+            if not full and (head, relation, tail) not in mirrored:
+                chosen.append(position)
                 if len(chosen) == most:
                     break
                 uses.update({head, tail})
-                said.update((tail, r, head) for r in self._inverses.values[slice(*span)].tolist())
+                mirrored.update(
+                    (tail, r, head) for r in self._inverses.values[slice(*span)].tolist()
+                )
         return np.array(chosen, np.int64)
 
 
@@ -97,6 +107,8 @@ class SearchSpace(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
+    """One search, in the stages that this module describes."""
+
     query_scores: QueryScores
     mirrors: Mirrors
     scorers: Scorers
@@ -104,7 +116,7 @@ class Search:
     progress: bool
 
     def pool(self) -> pd.DataFrame:
-        """A row for each fact, with both queries' estimates. `valid` marks a validation fact."""
+        """Return a row for each fact, with both queries' estimates and whether it is in `valid`."""
         asked = self._queries()
         log_progress(self.progress, f"Ranking the answers to {len(asked):,} queries.")
         size = round(_POOL * self.scope.search_budget)
@@ -124,18 +136,20 @@ class Search:
 
     @property
     def _answer_count(self) -> int:
-        """Few queries must each give more, to fill a list."""
+        """The number of answers to take from a query. Few queries must each give more."""
         fewest = min(mask.sum() for mask in self.scope.allowed.values())
         return round(max(_TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.search_budget))
 
     def _queries(self) -> np.ndarray:
-        scope, facts = self.scope, self.query_scores.facts
+        """Return the queries to rank in full, as rows of entity and directed relation."""
+        scope = self.scope
+        facts = self.query_scores.facts
         directed_relations = np.sort(np.append(2 * scope.relations, 2 * scope.relations + 1))
         may_ask = np.stack([scope.allowed["head"], scope.allowed["tail"]])
         if scope.entity is not None:
             may_ask &= np.arange(may_ask.shape[1]) == scope.entity
         if scope.exhaustive:
-            return self.query_scores.demand.highest(
+            return self.query_scores.missing_answers.highest(
                 directed_relations,
                 may_ask,
                 facts.entity_count * len(directed_relations),
@@ -144,7 +158,7 @@ class Search:
         plain = np.clip(_PLAIN_SCORES // facts.entity_count, _MIN_PLAIN, _MAX_PLAIN)
         plain = round(plain * min(1, scope.search_budget))
         ranked = round(np.clip(len(facts.triples), _MIN_RANKED, _MAX_RANKED) * scope.search_budget)
-        asked = self.query_scores.demand.highest(
+        asked = self.query_scores.missing_answers.highest(
             directed_relations, may_ask, max(plain, 2 * ranked), scope.unanswered
         )
         if len(asked) <= ranked:
@@ -157,15 +171,17 @@ class Search:
         )
         entities = np.where(estimates["backward"], estimates["tail"], estimates["head"])
         keys = pack(entities, (2 * estimates["relation"] + estimates["backward"]).to_numpy())
-        promise = (estimates["demand"] * (estimates["share"] + _DOUBT)).groupby(keys).max()
+        promise = (
+            (estimates["expected_missing"] * (estimates["share"] + _DOUBT)).groupby(keys).max()
+        )
         keys = promise.nlargest(ranked).index.to_numpy()
         return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
 
     def _best(self, estimates: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:
-        """The `most` estimates with the highest expected count, on facts that are worth listing."""
+        """Return the `most` estimates with the highest expected count, on facts worth listing."""
         kept: list[pd.DataFrame] = []
         for block in estimates:
-            kept.append(block.assign(expected=block["demand"] * block["share"]))
+            kept.append(block.assign(expected=block["expected_missing"] * block["share"]))
             if sum(map(len, kept)) > 8 * most:
                 kept = [self._worthwhile(pd.concat(kept)).nlargest(most, "expected")]
         if not kept:
@@ -174,7 +190,8 @@ class Search:
 
     def _worthwhile(self, estimates: pd.DataFrame) -> pd.DataFrame:
         data = self.query_scores.data
-        triples, ids = estimates[COLUMNS].to_numpy(), data.ids
+        triples = estimates[COLUMNS].to_numpy()
+        ids = data.ids
         stale = self.mirrors.stated(
             triples, np.vstack([ids["train"], ids["test"], data.negatives, self.scope.excluded])
         )
@@ -184,13 +201,15 @@ class Search:
         return estimates[~stale & ~self.mirrors.absurd(triples)]
 
     def from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
-        """These facts as a pool. `found` has the estimates that need not be made again."""
+        """Return (n, 3) triples as a pool. `found` has estimates that need not be made again."""
         pool = pd.DataFrame(triples, columns=COLUMNS)
         for side in SIDE_COLUMNS:
-            own = found[found["backward"] == (side == "head")]
-            unasked = triples[find_triples(triples, own[COLUMNS].to_numpy()) < 0]
-            own = pd.concat([own, *self.query_scores.about(self.scorers.full, unasked, side)])
-            estimates = own.set_index(COLUMNS)[["demand", "share", "known"]].add_prefix(f"{side}_")
-            pool = pool.join(estimates, on=COLUMNS)
+            of_side = found[found["backward"] == (side == "head")]
+            unasked = triples[find_triples(triples, of_side[COLUMNS].to_numpy()) < 0]
+            of_side = pd.concat(
+                [of_side, *self.query_scores.about(self.scorers.full, unasked, side)]
+            )
+            estimates = of_side.set_index(COLUMNS)[list(_POOL_NAMES)].rename(columns=_POOL_NAMES)
+            pool = pool.join(estimates.add_prefix(f"{side}_"), on=COLUMNS)
         pool["valid"] = find_triples(triples, self.query_scores.data.ids["valid"]) >= 0
         return pool

@@ -1,1 +1,1 @@
-"""Why a fact is likely, in sentences. The rest of the package calls `explaining`."""
+"""Why a fact is likely, in sentences. Start at `explaining`."""

@@ -27,40 +27,47 @@ Labels: TypeAlias = str | Iterable[str] | None
 
 
 def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
-    """Its `sentence`, `rule` and `named_facts` have names, where there are any."""
+    """Return an item of `evidence`. Its `sentence`, `rule` and `named_facts` use names."""
     names = [entity_name(data, entity) for entity in item.entities]
     ids = [directed // 2 for directed in item.directed_relations]
-    *relation_names, asked = (relation_name(data, own) for own in (*ids, relation))
+    *relation_names, asked = (relation_name(data, relation_id) for relation_id in (*ids, relation))
 
     def facts(entities: list[str], relations: list[str] = relation_names) -> list[list[str]]:
         links = zip(entities, relations, entities[1:], item.directed_relations, strict=False)
         return [fact[:: -1 if directed % 2 else 1] for *fact, directed in links]
 
-    spoken, support, pairs = entity_names(data, item.entities), item.support, item.pairs
+    shown = entity_names(data, item.entities)
+    support = item.support
+    pairs = item.pairs
     if item.constant is None:
-        premises, ends = facts(["H", *_VARIABLES[: len(names) - 2], "T"]), ("H", "T")
+        premises = facts(["H", *_VARIABLES[: len(names) - 2], "T"])
+        ends = ("H", "T")
         usual = outcome("the first", asked, "the last")
-        said, record = facts(spoken), f" In {support:,} of {pairs:,} such pairs, {usual}."
+        premise_facts = facts(shown)
+        record = f" In {support:,} of {pairs:,} such pairs, {usual}."
     else:
         if item.constant == 1:
-            premises, ends = facts(["H", *names[1:]])[:1], ("H", names[-1])
-            said, example = facts(spoken)[:1], facts(spoken)[-1]
+            premises = facts(["H", *names[1:]])[:1]
+            ends = ("H", names[-1])
+            premise_facts = facts(shown)[:1]
+            example = facts(shown)[-1]
         else:
-            premises, ends = facts([*names[:-1], "T"])[-1:], (names[0], "T")
-            said, example = facts(spoken)[-1:], facts(spoken)[0]
+            premises = facts([*names[:-1], "T"])[-1:]
+            ends = (names[0], "T")
+            premise_facts = facts(shown)[-1:]
+            example = facts(shown)[0]
         record = f" The same holds for {pairs:,} others, and {support:,} of those have this answer."
         record += f" For example, {clause(*example)}."
     body = " and ".join(map(_as_text, premises))
-    labels = data.entities[item.entities].tolist(), data.relations[ids].tolist()
     return {
-        "sentence": f"{chain_of(said)}.{record if item.support else ''}",
+        "sentence": f"{chain_of(premise_facts)}.{record if item.support else ''}",
         "rule": f"{body} => {_as_text([ends[0], asked, ends[1]])}",
         "kind": "path" if item.constant is None else "constant",
         "confidence": item.confidence,
         "lower_bound": item.lower_bound,
         "support": item.support,
         "pairs": item.pairs,
-        "facts": facts(*labels),
+        "facts": facts(data.entities[item.entities].tolist(), data.relations[ids].tolist()),
         **({"named_facts": facts(names)} if data.names else {}),
     }
 
@@ -70,8 +77,12 @@ def _as_text(fact: list[str]) -> str:
 
 
 class Explainer:
+    """Puts a ranker's evidence into words."""
+
     def __init__(self, ranker: Ranker, data: Dataset) -> None:
-        self._ranker, self._data, self._of_nodes = ranker, data, None
+        self._ranker = ranker
+        self._data = data
+        self._of_nodes = None
         self._basis = "embeddings" if ranker.has_vectors else "counts of answers"
         if isinstance(ranker, PathRanker) and (nodes := ranker.reranker.shortlister.nodes):
             from kbfactor.inference.reasons.nodes import NodeReasons  # slow to import
@@ -82,7 +93,7 @@ class Explainer:
     def columns(
         self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None
     ) -> dict[str, np.ndarray]:
-        """For some candidates, each of which answers the query that `rows` gives."""
+        """Return `evidence` and `reason` for (n,) candidates, whose queries `rows` gives."""
         found = self._ranker.evidence(queries, rows, candidates, choice)
         evidence: list[list[dict[str, Any]]] = [
             [describe(item, relation, self._data) for item in items]
@@ -94,7 +105,7 @@ class Explainer:
                 items += self._of_nodes.of(queries.entity_ids[row], relations[row], candidate)
                 items.sort(key=lambda item: -item["lower_bound"])
         lacking = "No such path joins them." if choice else f"Only the {self._basis} speak for it."
-        reasons = ["\n".join(item["sentence"] for item in own) or lacking for own in evidence]
+        reasons = ["\n".join(item["sentence"] for item in items) or lacking for items in evidence]
         return {
             "evidence": np.fromiter(evidence, object, len(rows)),
             "reason": np.array(reasons, object),
@@ -102,16 +113,19 @@ class Explainer:
 
 
 def path_choice(data: Dataset, ranker: Ranker, via: Labels, avoid: Labels) -> PathChoice | None:
-    """From `--via`, which names kinds or relations, and `--avoid`, which names relations."""
-    wanted, unwanted = ([own] if isinstance(own, str) else list(own or ()) for own in (via, avoid))
+    """Return the paths that `--via` (kinds or relations) and `--avoid` (relations) allow."""
+    wanted, unwanted = (
+        [given] if isinstance(given, str) else list(given or ()) for given in (via, avoid)
+    )
     if not wanted and not unwanted:
         return None
     if not isinstance(ranker, PathRanker):
         raise InputError(
             "--via and --avoid choose among paths, and this run uses none. Leave them out."
         )
-    entities, relations = np.zeros(len(data.entities) + 1, bool), []
-    for text in (str(own).strip() for own in wanted):
+    entities = np.zeros(len(data.entities) + 1, bool)
+    relations = []
+    for text in (str(given).strip() for given in wanted):
         if (label := data.names.label_of("relation", text, data.relations)) in data.relations:
             relations.append(label)
         elif (of_kind := entities_of_kind(data, text)) is not None:

@@ -25,14 +25,16 @@ Item = dict[str, Any]
 
 class NodeReasons:
     def __init__(self, data: Dataset, index: PathIndex, nodes: NodeIndex) -> None:
-        self._data, self._index, self._nodes = data, index, nodes
+        self._data = data
+        self._index = index
+        self._nodes = nodes
         self._record = cache(self._count_mentions)
 
     def of(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
-        """The best mention and the most telling attribute, if there are any."""
-        asked = entity, directed_relation, candidate
-        mentions = sorted(self._mentions(*asked), key=lambda item: -item["lower_bound"])
-        return mentions[:1] + self._attribute(*asked)
+        """Return the best mention and the most telling attribute, if there are any."""
+        mentions = list(self._mentions(entity, directed_relation, candidate))
+        mentions.sort(key=lambda item: -item["lower_bound"])
+        return mentions[:1] + self._attribute(entity, directed_relation, candidate)
 
     def _mentions(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
         if not self._nodes.model.text or entity == candidate:
@@ -44,8 +46,8 @@ class NodeReasons:
                 support, pairs = self._record(directed_relation, way)
                 order = -1 if way != directed_relation % 2 else 1
                 head, tail = ("the first", "the last")[::order]
-                said = " mentions ".join(names[:: -1 if way else 1])
-                sentence = f"{said}. In {support:,} of {pairs:,} such pairs, "
+                mention = " mentions ".join(names[:: -1 if way else 1])
+                sentence = f"{mention}. In {support:,} of {pairs:,} such pairs, "
                 sentence += f"{outcome(head, relation, tail)}."
                 rule = f"{' mentions '.join('HT'[::order])} => (H, {relation}, T)"
                 if support >= MIN_SUPPORT:
@@ -59,7 +61,7 @@ class NodeReasons:
         return found > 0
 
     def _count_mentions(self, directed_relation: int, way: int) -> tuple[int, int]:
-        """Among the entities that have the relation: the mentions that are facts, and all."""
+        """Count the mentions that are facts, and all, among the entities with the relation."""
         askers = np.unique(self._index.edges(directed_relation)[0])
         support = pairs = 0
         for entity in askers[:: -(-len(askers) // _MAX_COUNTED) or 1]:
@@ -69,45 +71,54 @@ class NodeReasons:
         return int(support), int(pairs)
 
     def _attribute(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
-        index, found = self._index, []
-        for own in comparisons_of(index, self._nodes, directed_relation):
-            measure = own.measure(index.graph, directed_relation, entity, np.array([candidate]))
-            (place,) = own.bins(measure)
-            if (
-                own.role != OWN
-                and np.isfinite(measure[0])
-                and own.log_ratios[place] >= _MIN_LOG_RATIO
-            ):
-                found.append((own.log_ratios[place] + (own.role == ENDS), own, measure[0], place))
+        index = self._index
+        candidates = np.array([candidate])
+        found = []
+        for comparison in comparisons_of(index, self._nodes, directed_relation):
+            measure = comparison.measure(index.graph, directed_relation, entity, candidates)
+            (bin_index,) = comparison.bins(measure)
+            log_ratio = comparison.log_ratios[bin_index]
+            if comparison.role != OWN and np.isfinite(measure[0]) and log_ratio >= _MIN_LOG_RATIO:
+                merit = log_ratio + (comparison.role == ENDS)
+                found.append((merit, comparison, measure[0], bin_index))
         if not found:
             return []
-        _, own, measure, place = max(found, key=lambda each: each[0])
+        _, comparison, measure, bin_index = max(found, key=lambda each: each[0])
         relation = relation_name(self._data, directed_relation // 2)
         names = entity_names(self._data, [entity, candidate])
         # The random pairs in this range stand for all pairs of an asker and a possible answer.
-        rivals = index.source_count(directed_relation ^ 1) / index.mean_answers[directed_relation]
-        support = int(own.true_counts[place])
-        pairs = max(support, round(support * rivals / np.exp(own.log_ratios[place])))
-        rule = f"{own.asked.name} => (H, {relation}, T)"
-        return [_item("attribute", _sentence(own, measure, names, relation), rule, support, pairs)]
+        negatives = (
+            index.source_count(directed_relation ^ 1) / index.mean_answers[directed_relation]
+        )
+        support = int(comparison.true_counts[bin_index])
+        pairs = max(support, round(support * negatives / np.exp(comparison.log_ratios[bin_index])))
+        rule = f"{comparison.asked.name} => (H, {relation}, T)"
+        return [
+            _item(
+                "attribute", _sentence(comparison, measure, names, relation), rule, support, pairs
+            )
+        ]
 
 
-def _sentence(own: Comparison, measure: float, names: list[str], relation: str) -> str:
-    use, name, (low, high) = own.asked.use, own.asked.name, own.usual
+def _sentence(comparison: Comparison, measure: float, names: list[str], relation: str) -> str:
+    use = comparison.asked.use
+    name = comparison.asked.name
+    (low, high) = comparison.usual
     linked = f"pairs linked by {relation}"
-    if own.role == ENDS and use == PLACE:
+    if comparison.role == ENDS and use == PLACE:
         return f"They are {measure:,.0f} km apart; {linked} are usually within {_round(high)} km."
-    if own.role == ENDS and use == LEVEL:
-        share = own.true_counts[int(measure)] / own.true_counts[:-1].sum()
+    if comparison.role == ENDS and use == LEVEL:
+        share = comparison.true_counts[int(measure)] / comparison.true_counts[:-1].sum()
         verb = "differs" if measure else "is the same"
         return f"Their {name} {verb}, as in {share:.0%} of {linked}."
     unit = {DATE: " years", PLACE: " km"}.get(use, "")
-    if own.role == ENDS:
+    if comparison.role == ENDS:
         return (
-            f"The {name} of {names[1]} less the {own.given.name} of {names[0]} is {_round(measure)}"
-            f"{unit}; for {linked} it is usually from {_round(low)} to {_round(high)}."
+            f"The {name} of {names[1]} less the {comparison.given.name} of {names[0]} is "
+            f"{_round(measure)}{unit}; for {linked} it is usually from {_round(low)} to "
+            f"{_round(high)}."
         )
-    subject, other = names[:: -1 if own.role == ANSWERS else 1]
+    subject, other = names[:: -1 if comparison.role == ANSWERS else 1]
     peers = f"linked to {other} by {relation}"
     if use == LEVEL:
         return f"{subject} has the same {name} as {1 - measure:.0%} of those {peers}."
@@ -121,15 +132,12 @@ def _round(value: float) -> str:
 
 
 def _item(kind: str, sentence: str, rule: str, support: int, pairs: int) -> Item:
-    figures = {
-        "confidence": support / (pairs + SMOOTHING),
-        "lower_bound": lower_bound(support, pairs),
-    }
     return {
         "sentence": sentence,
         "rule": rule,
         "kind": kind,
-        **figures,
+        "confidence": support / (pairs + SMOOTHING),
+        "lower_bound": lower_bound(support, pairs),
         "support": support,
         "pairs": pairs,
         "facts": [],

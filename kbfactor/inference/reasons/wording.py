@@ -15,7 +15,7 @@ _WORD = re.compile("[a-z]+|[A-Z]?[a-z]{2,}")
 
 @lru_cache(4096)
 def verb_of(relation: str) -> str:
-    """What stands between a fact's two ends, judged by the form of the relation's name.
+    """Return what stands between a fact's two ends, judged by the form of the relation's name.
 
     `borders` stays as it is, `locatedIn` becomes "is located in", and `capital` "has the capital".
     """
@@ -24,7 +24,8 @@ def verb_of(relation: str) -> str:
     if not words or not _WORD.fullmatch(words[0]):  # a code, or another language
         return f"is linked by {' '.join(words) or relation} to"
     words = [word.lower() if word.istitle() else word for word in words]
-    first, text = words[0], " ".join(words)
+    first = words[0]
+    text = " ".join(words)
     if first in _AUXILIARIES or (first.endswith("s") and not first.endswith(("ss", "us", "is"))):
         return text
     if words[-1] in _PREPOSITIONS:
@@ -37,7 +38,7 @@ def clause(head: str, relation: str, tail: str) -> str:
 
 
 def outcome(head: str, relation: str, tail: str) -> str:
-    """A clause whose ends are descriptions, such as "the first", and not names."""
+    """Return a clause whose ends are descriptions, such as "the first", and not names."""
     verb = verb_of(relation)
     if verb.startswith("has the "):
         return f"{tail} is {verb.removeprefix('has ')} of {head}"
@@ -45,17 +46,18 @@ def outcome(head: str, relation: str, tail: str) -> str:
 
 
 def chain_of(facts: Sequence[Sequence[str]]) -> str:
-    """One sentence, without its full stop, for the facts along a path."""
-    text, last = clause(*facts[0]), facts[0][2]
+    """Return one sentence, without its full stop, for the facts along a path."""
+    text = clause(*facts[0])
+    last = facts[0][2]
     for before, (head, relation, tail) in pairwise(facts):
         if [*before[1:]] == [relation, tail]:
-            text, last = (
-                f"{text}, as {'is' if verb_of(relation)[:3] == 'is ' else 'does'} {head}",
-                head,
-            )
+            auxiliary = "is" if verb_of(relation).startswith("is ") else "does"
+            text += f", as {auxiliary} {head}"
+            last = head
         else:
             subject = "which" if head == last else f"and {head}"
-            text, last = f"{text}, {clause(subject, relation, tail)}", tail
+            text = f"{text}, {clause(subject, relation, tail)}"
+            last = tail
     return text
 
 
@@ -65,17 +67,16 @@ def entity_name(data: Dataset, entity: int) -> str:
 
 
 def entity_names(data: Dataset, entities: Sequence[int]) -> list[str]:
-    """Namesakes among them are told apart by their labels."""
+    """Return the entities' names. Namesakes among them are told apart by their labels."""
     names = [entity_name(data, entity) for entity in entities]
     labels = [data.entities[entity] for entity in entities]
-    return [
-        name
-        if names.count(name) == labels.count(label)
-        else label
-        if name in label
-        else f"{name} ({label})"
-        for name, label in zip(names, labels, strict=True)
-    ]
+    shown = []
+    for name, label in zip(names, labels, strict=True):
+        if names.count(name) == labels.count(label):
+            shown.append(name)
+        else:
+            shown.append(label if name in label else f"{name} ({label})")
+    return shown
 
 
 def relation_name(data: Dataset, relation: int) -> str:

@@ -8,9 +8,9 @@ export function searchView(text) {
   const found = (rows) => rows.length
     ? el("ul", { class: "results" }, rows.map((row) => el("li", {}, entityLink(row.entity, row.name), " ", describe(row))))
     : soft("No entity has such a name. Try a shorter part of it, or its id.");
-  const about = (own) => [
-    el("h1", {}, own.data),
-    el("p", {}, `${count(own.facts, "fact")} about ${count(own.entities, "entity", "entities")}, in ${count(own.relations, "relation")}. `,
+  const about = (health) => [
+    el("h1", {}, health.data),
+    el("p", {}, `${count(health.facts, "fact")} about ${count(health.entities, "entity", "entities")}, in ${count(health.relations, "relation")}. `,
       "Type a name above to see what is stated, missing and doubtful about it, or ", el("a", { href: "#/review" }, "review new facts"), "."),
     el("h2", {}, "The entities with the most facts"),
   ];
@@ -40,12 +40,12 @@ export function entityView(text) {
 
 function stated({ entity, facts }, rows) {
   const groups = Map.groupBy(rows, (row) => `${row.head === entity} ${row.relation}`).values();
-  const lists = [...groups].map((own) => {
-    const other = own[0].head === entity ? "tail" : "head";
-    const links = own.map((row, place) => [place > 0 && ", ", entityLink(row[other], row[`${other}_name`])]);
+  const lists = [...groups].map((group) => {
+    const other = group[0].head === entity ? "tail" : "head";
+    const links = group.map((row, index) => [index > 0 && ", ", entityLink(row[other], row[`${other}_name`])]);
     const rest = links.length > FACTS_UNFOLDED && el("details", {},
       el("summary", {}, `${count(links.length - FACTS_UNFOLDED, "more", "more")}`), links.slice(FACTS_UNFOLDED).flat().slice(1));
-    const title = other === "tail" ? `${relationOf(own[0])} →` : `← ${relationOf(own[0])}`;
+    const title = other === "tail" ? `${relationOf(group[0])} →` : `← ${relationOf(group[0])}`;
     return [el("dt", {}, title), el("dd", {}, links.slice(0, FACTS_UNFOLDED), rest)];
   });
   if (!rows.length) return soft("The data has no fact about it. Only its node data is known.");

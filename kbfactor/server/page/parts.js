@@ -30,9 +30,9 @@ export function statement(row) {
 function drawn(start, facts, named, style = "") {
   const steps = [];
   let here = start;
-  facts.forEach((fact, place) => {
-    const [from, to] = fact[0] === here ? [0, 2] : [2, 0], names = named[place];
-    if (!place) steps.push(entityLink(fact[from], names[from]));
+  facts.forEach((fact, index) => {
+    const [from, to] = fact[0] === here ? [0, 2] : [2, 0], names = named[index];
+    if (!index) steps.push(entityLink(fact[from], names[from]));
     const arrow = el("span", { class: `arrow ${from ? "back" : ""}` }, names[1]);
     steps.push(el("span", { class: "step" }, arrow, entityLink(fact[to], names[to])));
     here = fact[to];
@@ -48,7 +48,7 @@ function drawnFact(row, style, head = "head", tail = "tail") {
 // Each line of the row's reason, with a drawing wherever it has a path.
 function reasons(row) {
   const lines = (row.reason ?? "").split("\n").filter(Boolean).map((line) => {
-    const item = row.evidence?.find((own) => own.sentence === line);
+    const item = row.evidence?.find((evidence) => evidence.sentence === line);
     return el("li", {}, line, item && drawn(row.head, item.facts, item.named_facts ?? item.facts));
   });
   const ends = row.new_head ? ["new_head", "tail"] : row.new_tail && ["head", "new_tail"];

@@ -17,7 +17,7 @@ const keyOf = (row) => JSON.stringify(row.first ? [row.first, row.second].sort()
 export function reviewView(route, relation) {
   route = Object.hasOwn(QUEUES, route) ? route : "discover";
   relation = route === "duplicates" ? null : relation;
-  const address = (queue, own) => `#/review?${query({ queue, relation: own })}`;
+  const address = (queue, chosen) => `#/review?${query({ queue, relation: chosen })}`;
   const tabs = Object.entries(QUEUES).map(([name, { title }]) =>
     el("a", { href: address(name, relation), "aria-current": name === route && "page" }, title));
   const filter = (rows) => el("label", {}, "Relation ",
@@ -70,7 +70,7 @@ class Queue {
     if (!row) return;
     if (verdict) await this.save(row, verdict);
     this.left.set(keyOf(row), { row, verdict });
-    this.rows = this.rows.filter((own) => keyOf(own) !== keyOf(row));
+    this.rows = this.rows.filter((other) => keyOf(other) !== keyOf(row));
     this.changed({ yes: "Saved as accepted: ", no: "Saved as rejected: " }[verdict] ?? "Skipped: ", row);
   }
 
@@ -80,7 +80,7 @@ class Queue {
     const step = this.left.get(keyOf(row));
     if (step?.verdict !== null) await this.save(row, "unsure");
     this.left.delete(keyOf(row));
-    this.verdicts = this.verdicts.filter((own) => keyOf(own) !== keyOf(row));
+    this.verdicts = this.verdicts.filter((other) => keyOf(other) !== keyOf(row));
     if (step) this.rows = [step.row, ...this.rows];
     else this.wanted = keyOf(row);
     this.changed("Undone: ", row);
