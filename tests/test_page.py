@@ -4,32 +4,42 @@ import re
 
 import pandas as pd
 import pytest
-from conftest import CHROMIUM, families
-from playwright.sync_api import expect, sync_playwright
+from browser import chromium
+from conftest import families
+from playwright.sync_api import expect
 from serving import Server
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror='window.broken=1'>&#?/%"
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture
-def server(tmp_path):
-    """A family with child3's grandparent missing, one wrong fact, and markup in some labels."""
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def server(browser, tmp_path_factory):
+    """A family with child3's grandparent missing, one wrong fact, and markup in some labels.
+
+    Only the last test gives it verdicts.
+    """
+    folder = tmp_path_factory.mktemp("page")
     facts = pd.concat(families(60).values()).query("head != 'child3' or relation != 'grandparent'")
     facts = facts.query("not (head == 'granny7' and relation == 'lives_in')")
     facts = pd.concat([facts, pd.DataFrame([["child3", "lives_in", "mother9"]], columns=[*facts])])
-    facts.replace("mother3", f"mother3 {MARKUP}").to_csv(tmp_path / "family.csv", index=False)
-    with Server("family.csv", cwd=tmp_path) as started:
+    facts.replace("mother3", f"mother3 {MARKUP}").to_csv(folder / "family.csv", index=False)
+    with Server("family.csv", cwd=folder) as started:
         yield started
 
 
 @pytest.fixture
-def page(server):
-    with sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=quiet)
-        page, errors, fetched = browser.new_page(viewport={"width": 400, "height": 800}), [], []
+def page(browser, server):
+    errors = []
+    fetched = []
+    with browser.new_page(viewport={"width": 400, "height": 800}) as page:
         page.on("pageerror", errors.append)
         page.on("request", lambda request: fetched.append(request.url))
         page.goto(server.url)
@@ -54,6 +64,7 @@ def test_exploring_by_keyboard_and_by_links(page, server):
     expect(lead.locator("h3")).to_contain_text("child3 grandparent granny3")
     path = lead.locator(".path").first.locator("a")
     expect(path).to_have_text(["child3", f"mother3 {MARKUP}", "granny3"])
+    expect(page.locator("#missing")).to_contain_text("The probabilities assume")
     assert fits(page)
 
     path.nth(1).click()

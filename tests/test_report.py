@@ -3,8 +3,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import CHROMIUM, families, light_network_fit
-from playwright.sync_api import sync_playwright
+from browser import chromium
+from conftest import FIXTURES, families, light_network_fit
 
 import kbfactor
 from kbfactor.api.report import drawing
@@ -44,11 +44,9 @@ def test_the_page_gives_the_runs_figures_and_labels_as_text(run, page_file):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 def test_the_page_works_in_a_browser(page_file):
-    with sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        page = driver.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         seen = []
         page.on("pageerror", seen.append)
         page.on("request", lambda request: seen.append(request.url))
@@ -74,17 +72,46 @@ def test_reliability_counts_what_predict_shows(run):
             tops.append(rows[~rows["known"].isin(["train", "valid"])][:10])
     shown, bins = pd.concat(tops), reliability(run._predictor().scorer, run.data.ids["test"])
     assert bins["count"].sum() == len(shown)
-    assert bins["count"] @ bins["said"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
+    assert bins["count"] @ bins["stated"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
     likely = shown[shown["probability"] >= 0.9]
     assert bins["true"][9] == pytest.approx((likely["known"] == "test").mean())
 
 
-def test_runs_without_paths_epochs_or_held_out_facts_get_a_page(cli, saved_run, data, tmp_path):
-    kbfactor.train(data, model="mfreq-entity", all_facts=True, out=tmp_path / "all")
-    for folder, words in ((saved_run, "training loss"), (tmp_path / "all", "trained on all facts")):
-        assert cli("report", folder, "--out", tmp_path / "r.html", "--overwrite").exit_code == 0
-        assert words in (tmp_path / "r.html").read_text("utf-8")
-    assert "--overwrite" in cli("report", saved_run, "--out", tmp_path / "r.html").stderr
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [("format-1/distmult", "training loss"), ("format-4/all-facts", "trained on all facts")],
+)
+def test_runs_without_paths_or_held_out_facts_get_a_page(cli, tmp_path, stored, words):
+    command = "report", FIXTURES / stored, "--out", tmp_path / "r.html"
+    assert cli(*command).exit_code == 0
+    assert words in (tmp_path / "r.html").read_text("utf-8")
+    assert "--overwrite" in cli(*command).stderr
+
+
+def test_a_run_without_epochs_gets_a_page_in_place_of_the_last(cli, tmp_path):
+    (page := tmp_path / "r.html").write_text("earlier")
+    assert (
+        cli("report", FIXTURES / "format-1/mfreq-entity", "--out", page, "--overwrite").exit_code
+        == 0
+    )
+    assert "has no epochs" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("values", "ticks"),
+    [
+        ([1, 2, 3], "1 2 3"),
+        ([1], "1 2"),
+        ([1, 47], "0 10 20 30 40 50"),
+        ([0.31, 0.48], "0.3 0.35 0.4 0.45 0.5"),
+    ],
+)
+def test_an_axis_has_round_ticks_around_its_values(values, ticks):
+    axis = drawing.axis("title", values, is_x=True)
+    pixels, texts = zip(*axis.ticks, strict=True)
+    assert " ".join(texts) == ticks
+    read_off = np.interp(axis.pixels, pixels, [*map(float, texts)])
+    np.testing.assert_allclose(read_off, values, rtol=0.01)
 
 
 def test_an_arrow_points_from_a_facts_head_to_its_tail():

@@ -1,4 +1,4 @@
-"""The HTTP service, in a process of its own."""
+"""The HTTP service. It has a process of its own only where a socket or a signal is tested."""
 
 import json
 import signal
@@ -13,9 +13,11 @@ import pandas as pd
 import pytest
 from conftest import TOWN_RUN, as_set, families, random_splits, towns
 from pyoxigraph import RdfFormat, parse
-from serving import Server, copied
+from serving import Client, Server, copied
 
 import kbfactor
+from kbfactor.api.opening import opened
+from kbfactor.api.requests import ServeRequest
 from kbfactor.api.served import ServedRun
 from kbfactor.core.files import records
 from kbfactor.core.text import log_progress
@@ -36,10 +38,15 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(folder):
+def run(folder):
     """No test gives it a verdict."""
-    with Server(folder, cwd=folder.parent) as started:
-        yield started
+    return kbfactor.load(folder)
+
+
+@pytest.fixture
+def server(run):
+    with Client(run) as client:
+        yield client
 
 
 def fact(text, **more):
@@ -63,11 +70,25 @@ def assert_same(served, printed):
     ],
 )
 def test_a_reply_is_the_commands_json_with_its_notes(server, folder, cli, caplog, route, values):
-    flags = [f"--{k.replace('_', '-')}" + f"={v}" * (v is not True) for k, v in values.items()]
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in values.items()
+    ]
+    printed = json.loads(cli(route, folder, *flags, "--json").stdout)
+    notes = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     reply = server.get(route, **values)
-    assert_same(reply.json, json.loads(cli(route, folder, *flags, "--json").stdout))
-    assert reply.notes == caplog.messages
+    assert_same(reply.json, printed)
+    assert reply.notes == notes
     assert all(values["entity"] in row.values() for row in reply.json if "entity" in values)
+
+
+def test_each_note_has_its_kind(server):
+    reply = server.get("predict", head="child3", relation="lives_in")
+    assert reply.note_kinds == ["already-answered"] and "has one: town3." in reply.notes[0]
+    reply = server.post("predict", {"queries": [{"head": "nobody", "relation": "parent"}]})
+    assert reply.note_kinds == ["few-rows"]
+    reply = server.get("discover", top=1)
+    assert {*reply.note_kinds} == {"probabilities"} and "probabilities assume" in reply.notes[-1]
 
 
 def test_questions_that_wait_together_get_the_answers_that_each_would_alone(folder, caplog):
@@ -111,7 +132,7 @@ def test_node_data_in_a_request_describes_a_new_entity(tmp_path):
     twin = towns()[1].iloc[0].to_dict() | {"id": "new", "name": "Newtown"}
     asked = {"head": "new", "relation": "region", "top": 3}
     expected = kbfactor.load(TOWN_RUN).predict(**asked, nodes=pd.DataFrame([twin]))
-    with Server(copied(tmp_path, TOWN_RUN)) as server:
+    with Client(kbfactor.load(copied(tmp_path, TOWN_RUN))) as server:
         rows = server.post("predict", asked | {"nodes": [twin]}).json
         assert [row["tail"] for row in rows] == expected["tail"].tolist()
         name = towns()[1]["name"].iloc[7]
@@ -147,9 +168,6 @@ def test_mistakes_get_their_status_and_cause(server):
     assert server.post("predict", {"queries": [ASKED] * (MAX_ROWS + 1)}).status == 413
     assert server.post("predict", {"queries": [ASKED] * 101, "top": 1000}).status == 413
     assert server.post("verdicts", [{}] * (MAX_ROWS + 1)).status == 413
-    # The first is refused by its stated length alone, and the second states none.
-    assert server.send("POST", "/api/score", None, {"Content-Length": MAX_BODY + 1}).status == 413
-    assert server.send("POST", "/api/score", iter([b" " * MAX_BODY, b" "])).status == 413
     assert server.get("verdicts").json == []
 
 
@@ -163,7 +181,6 @@ def test_no_text_of_a_request_is_opened_as_a_file(server, folder):
     for name in ("facts", "nodes", "queries", "tails"):
         assert server.post("predict", ASKED | {name: str(path)}).status == 422
     assert server.get("discover", out="leads.csv").status == 422
-    assert server.send("GET", "/page/../app.py").status == 404
 
 
 def test_another_site_can_neither_read_nor_give_a_verdict(server):
@@ -182,18 +199,30 @@ def test_another_site_can_neither_read_nor_give_a_verdict(server):
     assert server.get("health", {"Host": f"localhost:{server.port}"}).status == 200
 
 
-def test_a_token_is_needed_beyond_loopback_and_then_by_every_request(folder, cli):
+def test_a_token_is_needed_beyond_loopback_and_then_by_every_request(run, folder, cli):
     refused = cli("serve", folder, "--host", "192.0.2.1")
     assert refused.exit_code == 2 and "needs a token" in refused.stderr
     shared = Access.of("192.0.2.1", "secret", "kb.example")
     assert [*map(shared.knows, ["192.0.2.7", "kb.example", "other.example"])] == [True, True, False]
-    with Server(folder, "--token", "secret") as server:
+    with Client(run, "secret") as server:
         for path in ("/", "/?token=wrong", "/page/main.js", "/openapi.json", "/api/health"):
             assert server.send("GET", path).status == 401
         assert server.get("health", {"Authorization": "Bearer wrong"}).status == 401
         assert server.get("health", {"Authorization": "Bearer secret"}).status == 200
         cookie = server.send("GET", "/?token=secret").headers["Set-Cookie"]
         assert server.get("health", {"Cookie": cookie.partition(";")[0]}).status == 200
+
+
+def test_the_command_takes_a_token_refuses_raw_requests_and_ends_on_ctrl_c(folder):
+    token = {"Authorization": "Bearer secret"}
+    with Server(folder, "--token", "secret") as server:
+        assert server.get("health").status == 401
+        assert server.send("GET", "/page/main.js", None, token).status == 200
+        assert server.send("GET", "/page/../app.py", None, token).status == 404
+        # The first is refused by its stated length alone, and the second states none.
+        too_long = token | {"Content-Length": MAX_BODY + 1}
+        assert server.send("POST", "/api/score", None, too_long).status == 413
+        assert server.send("POST", "/api/score", iter([b" " * MAX_BODY, b" "]), token).status == 413
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(30) == 0
 
@@ -227,18 +256,16 @@ def test_reviewers_and_sheets_at_once_lose_nothing_even_to_a_kill(tmp_path):
     assert statuses[2:] == ["rejected", "accepted"] * 11 and statuses[1] != "accepted"
 
 
-def test_a_file_is_served_and_its_verdicts_outlast_the_server(tmp_path):
+def test_a_file_is_served_and_its_verdicts_outlast_the_server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     facts = "http://example.org/" + families()["train"]
     facts.to_csv(tmp_path / "family.csv", index=False)
-    with Server("family.csv", cwd=tmp_path) as server:
+    with Client(opened("family.csv", ServeRequest, {})[0]) as server:
         lead, stated = server.get("discover", top=1).json[0], facts.iloc[0].to_dict()
         server.post("verdicts", [lead | {"verdict": "yes"}, stated | {"verdict": "no"}])
-        server.kill()
-        # The graph may change between two servings.
-        facts[~facts.isin([stated["head"]]).any(axis=1)].to_csv(
-            tmp_path / "family.csv", index=False
-        )
-        server.start()
+    # The graph may change between two servings.
+    facts[~facts.isin([stated["head"]]).any(axis=1)].to_csv("family.csv", index=False)
+    with Client(opened("family.csv", ServeRequest, {})[0]) as server:
         assert [row["verdict"] for row in server.get("verdicts").json] == ["yes", "no"]
         assert lead["head"] != server.get("discover", top=1).json[0]["head"]
         (triple,) = parse(server.get("export", format="ttl").body, RdfFormat.TURTLE)
