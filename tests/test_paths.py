@@ -198,7 +198,8 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
 @pytest.mark.parametrize("valid_count", [3, 20])
 def test_little_validation_still_gives_a_reranker_and_takes_new_entities(valid_count):
     splits = families()
-    run = kbfactor.train(splits | {"valid": splits["valid"][:valid_count]}, **SMALL)
+    with light_network_fit():
+        run = kbfactor.train(splits | {"valid": splits["valid"][:valid_count]}, **SMALL)
     assert run.summary["paths"]["used"]
     assert run.evaluate().mrr > 0.6
     facts = frame("Ada parent Bea", "Bea parent Cy")
@@ -225,12 +226,14 @@ def test_an_awkward_graph_trains_and_answers(name, tmp_path, brief_network_fit):
     kbfactor.train(splits, out=tmp_path, **SMALL | {"epochs": 1, "rehearsals": 1})
     head, relation, _ = AWKWARD[name][0].split()
     run = kbfactor.load(tmp_path)
-    best = run.predict(head=head, relation=relation, top=9999, include_known=True, explain=True)
+    query = {"head": head, "relation": relation, "include_known": True}
+    best = run.predict(**query, top=9999)
     assert len(best) == len(run.data.entities)
     assert np.isfinite(best["score"]).all()
+    assert run.predict(**query, top=100, explain=True)["reason"].str.len().all()
 
 
-def test_paths_alone_rank_labels_that_training_lacks(tmp_path):
+def test_paths_alone_rank_labels_that_training_lacks(tmp_path, brief_network_fit):
     kbfactor.train(random_splits(), model="paths", out=tmp_path)
     run = kbfactor.load(tmp_path)
     assert run.evaluate().queries == 30

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -20,13 +21,11 @@ def from_cube(cube):
     return score
 
 
-def ranks_in_every_order(scores, answer, rivals):
-    return np.array(
-        [
-            1 + sorted(order, key=lambda entity: -scores[entity]).index(answer)
-            for order in permutations([answer, *rivals])
-        ]
-    )
+@cache
+def ranks_in_every_order(scores):
+    """The rank of the first score, after a stable sort of each order of all the scores."""
+    orders = permutations(range(len(scores)))
+    return np.array([1 + sorted(order, key=lambda n: -scores[n]).index(0) for order in orders])
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["kbi", "old"]), st.integers(1, 4))
@@ -50,7 +49,7 @@ def test_ranks_match_an_enumeration_of_tie_orders(seed, protocol, levels):
             allowed = protocol == "kbi" or (head, tail) in trained_pairs
             if allowed and (head, row["relation"], tail) not in known:
                 rivals.append(entity)
-        truth = ranks_in_every_order(scores, row[row["side"]], rivals)
+        truth = ranks_in_every_order((scores[row[row["side"]]], *sorted(map(scores.get, rivals))))
         assert row["rank"] == other["rank"] == pytest.approx(truth.mean())
         assert row["reciprocal_rank"] == pytest.approx((1 / truth).mean())
         assert other["reciprocal_rank"] == pytest.approx(1 / truth.mean())

@@ -36,7 +36,7 @@ class Checkpoint:
 
     def save(self, fit: str, state: dict[str, Any]) -> None:
         """Save a fit's state, whose values are lists of arrays or anything that JSON holds."""
-        arrays = {}
+        arrays: dict[str, Any] = {}
         rest = {}
         for name, value in state.items():
             if _holds_arrays(value):

@@ -53,7 +53,7 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
     walk.ends[0] = start
     walk.parents[0] = -1
     walk.metapath_stops[0] = 1
-    first = 0
+    first = np.int64(0)
     count = np.int64(1)  # for a bare 1, numba would compile `_extend` a second time
     used = np.int64(1)
     for length in range(1, walk.longest + 1):
