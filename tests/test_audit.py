@@ -69,6 +69,7 @@ def test_entities_with_few_facts_do_not_fill_the_list(spoiled):
 @pytest.mark.slow
 def test_a_no_in_its_sheet_removes_the_fact_and_its_mirror_at_the_next_update(spoiled, tmp_path):
     run = kbfactor.train(from_run=spoiled, all_facts=True, progress=False)
+    run._curator().auditor = spoiled._curator().auditor  # the same facts, so one fit serves both
     run.audit(top=100, out=tmp_path / "doubts.xlsx")
     sheet = pd.read_excel(tmp_path / "doubts.xlsx")
     is_wrong = [tuple(row) in (WRONG[0], WRONG[1], WRONG[4]) for row in sheet[TRIPLE].to_numpy()]

@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from conftest import as_set, contents, frame, light_network_fit, quick_train
+from conftest import FIXTURES, as_set, contents, frame, light_network_fit
 from scipy.special import expit
 
 import kbfactor
@@ -17,6 +17,7 @@ from kbfactor.inference import missing
 from kbfactor.inference.missing import MISSING_ODDS, MissingAnswers
 
 TRIPLE = ["head", "relation", "tail"]
+RANDOM_RUN = FIXTURES / "format-1/distmult"  # on `random_splits()`
 ODD = [
     "<script>x</script>",
     "=1+1",
@@ -33,7 +34,8 @@ ODD = [
 
 def villagers(count=240):
     """One birthplace each, which is the home town; friends within a town; parents both ways."""
-    random, facts = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    facts = []
     for n in range(count):
         facts += [f"p{n} lives_in town{n % 12}", f"p{n} born_in town{n % 12}"]
         for other in random.choice(np.arange(n % 12, count, 12), 2):
@@ -69,7 +71,8 @@ def test_the_expected_missing_answers_are_the_good_turing_estimate():
     many = [(h, 0, 2000) for h in range(1300)] + [(h, 0, 2001) for h in range(300)]
     triples = np.array(many + [(h, 1, 2002) for h in range(1200)], np.int32)
     missing_answers = MissingAnswers(Facts(triples, 2003, 2), triples)
-    entities, steps = np.array([500, 500, 1250, 2000]), np.array([0, 2, 2, 2])
+    entities = np.array([500, 500, 1250, 2000])
+    steps = np.array([0, 2, 2, 2])
     found = (
         missing_answers.expected(entities, steps, missing_answers.known_counts(entities, steps))
         / MISSING_ODDS
@@ -80,7 +83,9 @@ def test_the_expected_missing_answers_are_the_good_turing_estimate():
 
 
 def test_the_curve_recovers_a_known_chance_of_being_missing():
-    random, count, per_valid = np.random.default_rng(0), 40_000, 2.0
+    random = np.random.default_rng(0)
+    count = 40_000
+    per_valid = 2.0
     shares = random.uniform(0.01, 0.9, count)
     sides = {"demand": 1.0, "share": shares, "known": 1}
     pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
@@ -166,12 +171,11 @@ def test_candidates_are_chosen_before_the_shortlist(village):
     assert chosen["probability"].sum() < 0.5  # the others' shares are not handed to them
 
 
-def test_evaluate_ranks_among_the_candidates_alone(data):
-    run, heads, tails = (
-        quick_train(data),
-        ["e1", "e2", "e3", "e4", "e5"],
-        [f"e{n}" for n in range(9)],
-    )
+def test_evaluate_ranks_among_the_candidates_alone():
+    run = kbfactor.load(RANDOM_RUN)
+    heads = ["e1", "e2", "e3", "e4", "e5"]
+    tails = [f"e{n}" for n in range(9)]
+    data = run.data
     ranks = run.evaluate(sides="both", heads=heads, tails=tails).ranks
     inside = data.test[data.test["head"].isin(heads) & data.test["tail"].isin(tails)]
     assert len(ranks) == 2 * len(inside) > 0
@@ -188,7 +192,8 @@ def test_evaluate_ranks_among_the_candidates_alone(data):
 
 @pytest.mark.parametrize("ending", [".csv", ".xlsx"])
 def test_odd_labels_stay_text_and_read_back(odd_run, tmp_path, ending):
-    run, path = kbfactor.load(odd_run), tmp_path / f"sheet{ending}"
+    run = kbfactor.load(odd_run)
+    path = tmp_path / f"sheet{ending}"
     found = run.discover(out=path)
     assert set(found["head"]) == set(ODD)
     assert run.score(path)[[*TRIPLE, "score"]].equals(found[[*TRIPLE, "score"]])
@@ -210,7 +215,8 @@ def test_no_escape_reaches_a_pipe(odd_run, cli):
 
 
 def test_a_reviewed_sheet_excludes_and_teaches(odd_run, cli, tmp_path):
-    run, path = kbfactor.load(odd_run), tmp_path / "sheet.csv"
+    run = kbfactor.load(odd_run)
+    path = tmp_path / "sheet.csv"
     first = run.discover(out=path)[TRIPLE]
     sheet = pd.read_csv(path, dtype=str, keep_default_na=False)
     sheet.loc[:11, "verdict"] = ["Yes", "no", "unsure", " accepted "] * 3
@@ -258,11 +264,12 @@ def test_a_full_graph_gets_a_message_and_no_file(cli, tmp_path):
         ("--relation new_relation", "Training has no fact"),
     ],
 )
-def test_a_mistake_writes_nothing(cli, saved_run, tmp_path, monkeypatch, options, message):
+def test_a_mistake_writes_nothing(cli, tmp_path, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "list.txt").write_text("Korea, Republic of\nnobody\n")
     (tmp_path / "old.csv").write_text("head,relation,tail,verdict\ne1,r0,e2,no\n")
-    before, result = contents(tmp_path), cli("discover", saved_run, *options.split())
+    before = contents(tmp_path)
+    result = cli("discover", RANDOM_RUN, *options.split())
     assert result.exit_code == 2
     assert message in result.stderr
     assert contents(tmp_path) == before

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, as_set, frame
+from conftest import FAMILY_RUN, FIXTURES, as_set, frame
 
 import kbfactor
 from kbfactor import InputError
@@ -39,8 +39,8 @@ def test_many_questions_get_the_answers_of_each_alone(run, options):
     rows = run.predict_many(pd.DataFrame(ASKED, columns=TRIPLE), **options)
     assert rows["query"].is_monotonic_increasing
     for number, question in enumerate(ASKED, 1):
-        own = rows[rows["query"] == number].drop(columns="query")
-        assert_same_rows(own, run.predict(**keywords(question), **options))
+        answers = rows[rows["query"] == number].drop(columns="query")
+        assert_same_rows(answers, run.predict(**keywords(question), **options))
 
 
 def test_an_unknown_label_gets_a_row_and_the_other_questions_are_answered(cli, tmp_path, caplog):
@@ -89,8 +89,8 @@ def test_a_known_link_is_named_and_no_relation_fits_two_towns(run, caplog):
     assert run.predict(head="town1", tail="town2")["probability"].max() < 0.05
 
 
-def test_every_model_and_every_label_takes_a_question_about_the_relation(saved_run):
-    rows = kbfactor.load(saved_run).predict(head="new", tail="e2")
+def test_every_model_and_every_label_takes_a_question_about_the_relation():
+    rows = kbfactor.load(FIXTURES / "format-1/distmult").predict(head="new", tail="e2")
     assert set(rows["relation"]) == {"r0", "r1", "r2"}
     assert set(rows["status"]) == {"untrained head"} and np.isfinite(rows["score"]).all()
 

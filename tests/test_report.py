@@ -82,7 +82,7 @@ def test_reliability_counts_what_predict_shows(run):
     [("format-1/distmult", "training loss"), ("format-4/all-facts", "trained on all facts")],
 )
 def test_runs_without_paths_or_held_out_facts_get_a_page(cli, tmp_path, stored, words):
-    command = "report", FIXTURES / stored, "--out", tmp_path / "r.html"
+    command = "report", FIXTURES / stored, "--out", tmp_path / "r.html", "--top", 3
     assert cli(*command).exit_code == 0
     assert words in (tmp_path / "r.html").read_text("utf-8")
     assert "--overwrite" in cli(*command).stderr

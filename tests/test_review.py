@@ -18,6 +18,12 @@ from kbfactor.reranker.graph.evidence import lower_bound
 TRIPLE = ["head", "relation", "tail"]
 
 
+@pytest.fixture(autouse=True)
+def small_search(monkeypatch):
+    """No list here is longer than 1,000 leads, so a quarter of the usual pool serves."""
+    monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 2000)
+
+
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(FAMILY_RUN, tmp_path / "run")
