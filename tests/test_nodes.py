@@ -41,6 +41,13 @@ def minilm():
     return OnnxEncoder("minilm")
 
 
+@pytest.fixture
+def narrow_tower(monkeypatch):
+    """For tests that train. The towns' texts need few dimensions."""
+    monkeypatch.setattr("kbfactor.reranker.nodes.model._WIDTH", 8)
+    monkeypatch.setattr("kbfactor.training.reranker.tower._HIDDEN", 8)
+
+
 def attributes_of(data, **options):
     return as_set(kbfactor.load_dataset({"train": data}, **options).attributes)
 
@@ -229,6 +236,7 @@ def test_the_towers_gradients_and_converse_match_its_forward_pass():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("narrow_tower")
 def test_node_data_finds_what_the_graph_cannot_and_the_test_file_has_no_say(tmp_path, capsys):
     with light_network_fit():
         kbfactor.train(SPLITS, nodes=NODES, out=tmp_path / "run", **SMALL | {"progress": True})
@@ -242,13 +250,15 @@ def test_node_data_finds_what_the_graph_cannot_and_the_test_file_has_no_say(tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("narrow_tower")
 def test_an_update_keeps_the_node_data(tmp_path, brief_network_fit):
-    first = kbfactor.train(SPLITS, nodes=NODES, rehearsals=0, **SMALL)
+    splits, nodes = towns(100)
+    first = kbfactor.train(splits, nodes=nodes, rehearsals=0, **SMALL)
     later = kbfactor.train(frame("t0 twin t9"), from_run=first, progress=False)
     whole = kbfactor.train(from_run=later, all_facts=True, out=tmp_path, progress=False)
     assert as_set(kbfactor.load(tmp_path).data.attributes) == as_set(first.data.attributes)
     assert whole.summary["node_columns"] == first.summary["node_columns"] != []
-    assert "mentions" in whole.score(SPLITS["test"], explain=True)["reason"].sum()
+    assert "mentions" in whole.score(splits["test"], explain=True)["reason"].sum()
 
 
 def test_a_new_entity_with_no_fact_asks_and_answers(run, cli, tmp_path):
@@ -303,6 +313,7 @@ def test_a_column_that_restates_a_relation_is_named(caplog):
 
 
 def test_a_model_that_cannot_be_loaded_stops_before_training(cli, tmp_path, monkeypatch):
+    SPLITS["train"].to_csv(tmp_path / "facts.csv", index=False)
     (tmp_path / "empty").mkdir()
     (tmp_path / "bad").mkdir()
     (tmp_path / "bad/model.onnx").write_text("not a model")
@@ -310,7 +321,7 @@ def test_a_model_that_cannot_be_loaded_stops_before_training(cli, tmp_path, monk
 
     def refusal(model):
         result = cli(
-            "train", "geo", "--nodes", "geo", "--text-model", model, "--out", tmp_path / "r"
+            "train", tmp_path / "facts.csv", "--text-model", model, "--out", tmp_path / "r"
         )
         assert result.exit_code == 2 and not (tmp_path / "r").exists()
         return result.stderr
@@ -322,6 +333,7 @@ def test_a_model_that_cannot_be_loaded_stops_before_training(cli, tmp_path, monk
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("narrow_tower")
 def test_minilm_knows_meanings_and_its_vectors_are_cached(
     minilm, tmp_path, monkeypatch, brief_network_fit
 ):
@@ -334,7 +346,7 @@ def test_minilm_knows_meanings_and_its_vectors_are_cached(
         np.testing.assert_equal(minilm.encode(texts[::-1]), vectors[::-1])
 
     folder = model_folder(tmp_path / "model", minilm, {})
-    options = {"nodes": NODES, "text_model": folder, "rehearsals": 0, "out": tmp_path / "run"}
+    options = {"nodes": NODES[:40], "text_model": folder, "rehearsals": 0, "out": tmp_path / "run"}
     kbfactor.train(SPLITS, **options, **SMALL)
     new = {
         "head": "new",
@@ -358,7 +370,7 @@ def model_folder(folder, minilm, files):
     """MiniLM's weights and tokenizer in a folder, with these JSON files."""
     (folder / "1_Pooling").mkdir(parents=True)
     for file, name in zip(minilm._files(), ("model.onnx", "tokenizer.json"), strict=True):
-        shutil.copy(file, folder / name)
+        (folder / name).symlink_to(file)
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return str(folder)
