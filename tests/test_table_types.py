@@ -188,6 +188,7 @@ def test_units_totals_and_near_spellings(tmp_path, caplog):
         "{0}{1}Total,21,105\n",
         "{0}{1}GRAND TOTAL:,21,\n",
         "{0}{1}Total,,\n",
+        "{0}{1}Total,21,105\nTotal,42,210\n",
         "{0}{1}Total,30,170\n",
         "{0}{1},21,105\n",
         "{0}{1}Yhteensä,21,105\n",
@@ -202,6 +203,12 @@ def test_totals_are_not_records(tmp_path, caplog, template):
     columns = read(tmp_path, f"kind,n,mass\n{rows}")
     assert columns["n"].values.tolist() == [1, 2, 3, 4, 5, 6]
     assert "sums up other rows" in caplog.text
+
+
+def test_a_total_is_found_in_any_column_and_beside_levels_that_look_like_labels(tmp_path):
+    rows = "1,5,good,a\n2,15,average,b\n3,10,poor,a\n4,30,average,b\n5,8,good,a\n"
+    columns = read(tmp_path, f"n,mass,mark,kind\n15,68,,Total\n{rows}")
+    assert columns["n"].values.tolist() == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ bear it out.
 """
 
 import re
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ _SUM = re.compile(
     re.IGNORECASE,
 )
 _MEAN = re.compile("average|avg|mean|median", re.IGNORECASE)
-_LABEL_COLUMNS = 3  # a label is in one of the first columns
 _ROUNDING = 0.005  # the share by which a total may differ from the sum of its rounded parts
 _MIN_FOR_UNLABELLED = 4  # records, so that a row does not equal their sum by chance
 
@@ -29,37 +27,51 @@ def find_totals(cells: np.ndarray) -> np.ndarray:
         return np.zeros(len(cells), bool)
     labels = _labels(cells)
     is_labelled = labels != ""
+    found = np.zeros(len(cells), bool)
+    found[-1] = _ends_with_sums(cells)
     if not is_labelled.any():
-        return (np.arange(len(cells)) == len(cells) - 1) & _ends_with_sums(cells)
+        return found
     numbers = np.column_stack([_numbers(column) for column in cells.T])
-    records = pd.DataFrame(numbers[~is_labelled])
-    # Rows with one label are totals together, or else that label is a level.
-    adds_up = pd.Series(_adds_up(numbers, is_labelled)).groupby(labels).transform("mean") > 0.5
-    found = is_labelled & adds_up.to_numpy()
+    # Rows with one label are totals together, or else they are records and the label is a level.
+    # Those records are part of the other totals, so the rest are then tried again.
+    adds_up = _adds_up(numbers, is_labelled)
+    is_level = pd.Series(adds_up).groupby(labels).transform("mean").to_numpy() <= 0.5
+    is_level &= pd.Series(labels).duplicated(keep=False).to_numpy() & _is_among_records(labels)
+    is_labelled &= ~is_level
+    if not is_labelled.any() or np.isnan(numbers[~is_labelled]).all():
+        return found
+    found |= _adds_up(numbers, is_labelled)
 
-    # Below the last record, a label of its own needs less proof. The total may be out of date.
-    is_lone = ~pd.Series(labels).duplicated(keep=False).to_numpy()
-    is_footer = np.logical_and.accumulate(is_labelled[::-1])[::-1]
-    for row in np.flatnonzero(is_footer & is_lone & ~found) if len(records) > 1 else ():
+    # Below the last record, a label needs less proof. The total may be out of date.
+    records = pd.DataFrame(numbers[~is_labelled])
+    for row in range(np.flatnonzero(~is_labelled)[-1] + 1, len(cells)):
         if _MEAN.fullmatch(labels[row]):
             usual = records.median() if labels[row] == "median" else records.mean()
             fits = (usual - numbers[row]).abs() <= records.std() / 10
         else:
             fits = records.abs().max() < np.abs(numbers[row])
-        found[row] = 2 * fits.sum() >= np.isfinite(numbers[row]).sum()
-    return found & bool(records.notna().any(axis=None))
+        found[row] |= 2 * fits.sum() >= np.isfinite(numbers[row]).sum()
+    return found
 
 
 def _labels(cells: np.ndarray) -> np.ndarray:
     """Return each row's word for a total or an average (rows,), or "" if it has none."""
+    labels = np.full(len(cells), "", object)
+    for column in cells.T[::-1]:
+        texts = [text for text in pd.unique(column) if not text[-1:].isdigit() or " " in text]
+        words = {text: text.strip("*:. ").casefold() for text in texts}
+        known = {
+            x: word for x, word in words.items() if _SUM.fullmatch(word) or _MEAN.fullmatch(word)
+        }
+        if known:
+            labels = np.array([*map(known.get, column, labels)], object)
+    return labels
 
-    @cache
-    def label_of(text: str) -> str:
-        word = text.strip("*:. ").casefold()
-        return word if _SUM.fullmatch(word) or _MEAN.fullmatch(word) else ""
 
-    leading = cells[:, :_LABEL_COLUMNS].tolist()
-    return np.array([max(map(label_of, row)) for row in leading], object)
+def _is_among_records(labels: np.ndarray) -> np.ndarray:
+    """Mark the rows (rows,) whose label also stands above the last row that has none."""
+    last = np.flatnonzero(labels == "").max(initial=0)
+    return pd.Series(labels).isin(labels[:last]).to_numpy()
 
 
 def _numbers(column: np.ndarray) -> np.ndarray:
