@@ -38,6 +38,7 @@ def run():
 
 @pytest.fixture(scope="module")
 def minilm():
+    """Its tests are marked slow, because the first of them downloads it."""
     return OnnxEncoder("minilm")
 
 
@@ -360,6 +361,7 @@ def test_minilm_knows_meanings_and_its_vectors_are_cached(
         kbfactor.load(tmp_path / "run").predict(**new)
 
 
+@pytest.mark.slow
 def test_a_texts_vector_does_not_depend_on_the_other_texts(minilm, tmp_path, monkeypatch):
     alone = minilm.encode(["a puppy"])
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "another cache")
@@ -404,6 +406,7 @@ PREFIXED = [101, 23032, 1024, 1037, 17022, 102]
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_model_is_pooled_and_prompted_as_it_asks(minilm, tmp_path, name, files, ids, pool):
     ids = np.int64([ids])
     inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
@@ -413,12 +416,14 @@ def test_a_model_is_pooled_and_prompted_as_it_asks(minilm, tmp_path, name, files
     np.testing.assert_allclose(encoder.encode(["a puppy"])[0], expected, rtol=2e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_model_whose_last_layer_is_not_in_its_onnx_file_is_refused(minilm, tmp_path):
     files = {"modules.json": [{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]}
     with pytest.raises(kbfactor.InputError, match="lacks its Dense module"):
         OnnxEncoder(model_folder(tmp_path, minilm, files))
 
 
+@pytest.mark.slow
 def test_a_run_encodes_new_text_as_it_trained(minilm, tmp_path):
     texts = ["a puppy", "the stock market"]
     folder = model_folder(tmp_path / "e5-small", minilm, {POOLING: {"pooling_mode": "cls"}})
