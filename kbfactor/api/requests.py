@@ -13,7 +13,7 @@ from kbfactor.curation.requests import MissingShareOption
 from kbfactor.inference.requests import ProgressOption, RankingOptions, RayOption
 
 if TYPE_CHECKING:
-    from kbfactor.api.run import Run
+    from kbfactor import Run
 
 
 @dataclass(frozen=True, kw_only=True)
