@@ -1,0 +1,162 @@
+"""The changes to a graph, and what they do to its statements, whatever their format."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.core.errors import InputError
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import HEAD, TAIL
+from kbfactor.data.reading.column_names import COLUMNS
+
+Fact: TypeAlias = tuple[str, str, str]
+
+# What a statement says of its triple.
+STATED = "stated"
+NEGATED = "negated"
+LITERAL = "literal"  # its tail is a value, and no entity
+
+
+def _no_facts() -> pd.DataFrame:
+    return pd.DataFrame(columns=COLUMNS, dtype=object)
+
+
+def as_facts(rows: pd.DataFrame) -> list[Fact]:
+    """Return a frame's distinct triples of labels, in order."""
+    return list(dict.fromkeys(zip(*(rows[role].tolist() for role in COLUMNS), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """The facts to add and to remove, by their labels before any merge, and the merges.
+
+    A merge moves the facts of the label that goes to the label that stays. It makes no repeat and
+    no new self-loop, and it does not bring back a fact that is among the removals.
+    """
+
+    additions: pd.DataFrame = field(default_factory=_no_facts)  # head, relation, tail
+    removals: pd.DataFrame = field(default_factory=_no_facts)
+    merges: Mapping[str, str] = field(default_factory=dict)  # from each label that goes
+
+    def __bool__(self) -> bool:
+        return bool(len(self.additions) or len(self.removals) or self.merges)
+
+    @cached_property
+    def removed(self) -> dict[Fact, None]:
+        """Return the removals as an ordered set."""
+        return dict.fromkeys(as_facts(self.removals))
+
+    @cached_property
+    def added(self) -> list[Fact]:
+        """Return the additions, by their labels after the merges."""
+        merged = map(self.after_merges, as_facts(self.additions))
+        return list(dict.fromkeys(fact for fact in merged if fact))
+
+    @cached_property
+    def merging(self) -> set[str]:
+        """Return the labels on either side of a merge."""
+        return {*self.merges, *self.merges.values()}
+
+    @cached_property
+    def heads(self) -> set[str]:
+        """Return the heads of the additions and of the removals."""
+        return {head for head, _, _ in (*self.added, *self.removed)}
+
+    def after_merges(self, fact: Fact) -> Fact | None:
+        """Return what the merges make of a fact, or None if they leave nothing of it."""
+        head, relation, tail = fact
+        merged = (self.merges.get(head, head), relation, self.merges.get(tail, tail))
+        if merged == fact:
+            return fact
+        is_new_loop = merged[0] == merged[2] and head != tail
+        return None if is_new_loop or merged in self.removed else merged
+
+
+class Statement(NamedTuple):
+    """A row, a line or an edge of the source."""
+
+    key: Hashable  # by which its format finds it again
+    fact: Fact
+    kind: str = STATED
+    graph: str = ""  # in another named graph, the same triple is no repeat
+
+
+class Effects(NamedTuple):
+    """What must happen to some statements."""
+
+    deleted: list[Statement]
+    rewritten: list[tuple[Statement, Fact]]
+    affirmed: list[tuple[Statement, Fact]]  # negated, and to state this fact instead
+    appended: list[Fact]
+    counts: dict[str, int]  # of the facts `added` and `removed`, and of the entities `merged`
+
+
+def effects_of(
+    changes: Changes, statements: Sequence[Statement], nodes: Iterable[str] = ()
+) -> Effects:
+    """Return what the changes do to the statements, and to the `nodes` that are listed apart.
+
+    It is enough to give the statements whose head is in `changes.heads`, and those that have
+    either end in `changes.merging`.
+    """
+    found = Effects([], [], [], [], {})
+    removed = set()
+    moving = []
+    present = set()
+    for statement in statements:
+        if statement.kind == STATED and statement.fact in changes.removed:
+            found.deleted.append(statement)
+            removed.add(statement.fact)
+        elif (fact := _moved(changes, statement)) == statement.fact:
+            present.add((fact, statement.kind, statement.graph))
+        else:
+            moving.append((statement, fact))
+    for statement, fact in moving:
+        if fact is None or (fact, statement.kind, statement.graph) in present:
+            found.deleted.append(statement)
+        else:
+            found.rewritten.append((statement, fact))
+            present.add((fact, statement.kind, statement.graph))
+
+    stated = {fact for fact, kind, _ in present if kind == STATED}
+    lacking = dict.fromkeys(fact for fact in changes.added if fact not in stated)
+    found.counts.update(added=len(lacking), removed=len(removed))
+    accepted = set(changes.added)
+    deleted = set(found.deleted)
+    for statement in statements:
+        if statement.kind != NEGATED or statement in deleted:
+            continue
+        fact = _moved(changes, statement)
+        if fact in lacking:
+            found.affirmed.append((statement, fact))
+            del lacking[fact]
+        elif fact in accepted:
+            found.deleted.append(statement)
+    found.appended.extend(lacking)
+    ends = {end for statement in statements for end in statement.fact[::2]}
+    found.counts["merged"] = len(changes.merges.keys() & {*ends, *nodes})
+    return found
+
+
+def _moved(changes: Changes, statement: Statement) -> Fact | None:
+    head, relation, tail = statement.fact
+    if statement.kind == LITERAL:
+        return changes.merges.get(head, head), relation, tail
+    return changes.after_merges(statement.fact)
+
+
+def facts_around(data: Dataset, labels: Iterable[str]) -> list[Fact]:
+    """Return the data's facts that have one of these entities at either end."""
+    triples = data.known()
+    is_near = np.isin(triples[:, [HEAD, TAIL]], data.entity_ids(list(labels))).any(axis=1)
+    return as_facts(data.decode(triples[is_near]))
+
+
+def inexpressible(what: object, cause: str) -> InputError:
+    """Return the error for a label or a fact that the format cannot hold."""
+    shown = list(what) if isinstance(what, tuple) else what
+    return InputError(f"Cannot write {repr(shown)[:300]}: {cause}")
