@@ -22,9 +22,9 @@ import kbfactor
 from kbfactor.core.budget import never
 from kbfactor.core.workers import on_ray
 from kbfactor.ranking.held_out import held_out_blocks
-from kbfactor.training.configure.request import settle
 from kbfactor.training.reranker.examples import shortlists_of
 from kbfactor.training.reranker.rehearsal import EvidenceModels
+from kbfactor.training.settle import settle
 
 Figures = dict[str, Any]
 _QUERIES = 6000
@@ -89,9 +89,9 @@ def speed(work: Path) -> Figures:
 
 def large(work: Path) -> Figures:
     """Return the cost and the accuracy of training on 27 million facts."""
-    from kbfactor.models.backend.loops import Watcher
+    from kbfactor.training.loops import SyncingCallback
 
-    class UntilLearned(Watcher):
+    class UntilLearned(SyncingCallback):
         def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
             self.model.stop_training |= logs["valid_mrr"] >= 2 * counted["valid"]
 

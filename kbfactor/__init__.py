@@ -7,7 +7,7 @@ use, so importing this package does not import TensorFlow.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kbfactor.models import keras_hook
+from kbfactor.training import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from kbfactor.data.statistics import stats
     from kbfactor.models.losses import register_loss
     from kbfactor.models.scorers.base import register_scorer
+    from kbfactor.models.scorers.f import F
     from kbfactor.models.scorers.tensor import QueryScorer, TensorScorer
+    from kbfactor.models.scorers.tensor_models import ComplEx, DistMult, E, TransE
     from kbfactor.ranking.metrics import Evaluation
     from kbfactor.ranking.ranks import Queries, rank
     from kbfactor.server.serve import serve
@@ -32,8 +34,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "ComplEx",
     "Dataset",
+    "DistMult",
+    "E",
     "Evaluation",
+    "F",
     "Imputation",
     "InputError",
     "Queries",
@@ -41,6 +47,7 @@ __all__ = [
     "Run",
     "TensorScorer",
     "Training",
+    "TransE",
     "audit",
     "compare",
     "discover",
@@ -61,8 +68,12 @@ __all__ = [
 ]
 
 _MODULES = {
+    "ComplEx": "models.scorers.tensor_models",
     "Dataset": "data.dataset",
+    "DistMult": "models.scorers.tensor_models",
+    "E": "models.scorers.tensor_models",
     "Evaluation": "ranking.metrics",
+    "F": "models.scorers.f",
     "Imputation": "tables.impute",
     "InputError": "core.errors",
     "Queries": "ranking.ranks",
@@ -70,6 +81,7 @@ _MODULES = {
     "Run": "api.run",
     "TensorScorer": "models.scorers.tensor",
     "Training": "api.manual_training",
+    "TransE": "models.scorers.tensor_models",
     "audit": "api.instant",
     "compare": "api.compare",
     "discover": "api.instant",

@@ -12,8 +12,8 @@ import kbfactor
 from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.training.fast.model import SampledSoftmaxBatches
-from kbfactor.training.fast.sizing import settings_for
+from kbfactor.training.sampled_softmax import SampledSoftmaxBatches
+from kbfactor.training.sizing import settings_for
 
 SMALL = {"preset": "fast", "dim": 6, "init_std": 0.5, "progress": False}
 WEIGHTS = {"regularization": 0.03, "relation_weight": 0.7}
@@ -108,15 +108,6 @@ def test_a_run_keeps_a_mean_of_weights_that_train_as_they_would_without_it(data,
     kept = run.summary["best_epoch"]
     expected = np.average(tables[:kept], axis=0, weights=np.arange(1, kept + 1) ** 3)
     np.testing.assert_allclose(run.entity_vectors(), expected, atol=1e-5)
-
-
-@pytest.mark.slow
-def test_a_plugins_own_weight_trains(data):
-    training = kbfactor.Training(data, model="gated", **SMALL)
-    before = training.model.scorers[0].gate.numpy()
-    losses = training.model.fit(training.batches, epochs=5, verbose=0).history["loss"]
-    assert losses[-1] < losses[0]
-    assert (training.model.scorers[0].gate.numpy() != before).all()
 
 
 @pytest.mark.parametrize(

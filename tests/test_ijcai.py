@@ -7,8 +7,9 @@ from scipy.stats import chisquare
 
 import kbfactor
 from kbfactor.core.presets import resolve_settings
+from kbfactor.core.settings import Settings
 from kbfactor.models.batches import Batches
-from kbfactor.training.configure.request import settle
+from kbfactor.training.settle import settle
 
 SMALL = {"preset": "ijcai", "dim": 6, "negatives": 9, "init_std": 0.5, "progress": False}
 
@@ -143,7 +144,7 @@ def test_what_the_recipe_does_not_cover_is_refused_by_name(given, message):
 
 
 def test_batches_with_replacement_are_whole_and_uniform():
-    batches, drawn = Batches(np.arange(25), {}, 10, seed=0, replacement=True), []
+    batches, drawn = Batches(np.arange(25), {}, Settings(batch_size=10, replacement=True)), []
     for _ in range(100):
         batches.on_epoch_begin()
         drawn += [batches[index][0]["triples"] for index in range(len(batches))]

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.training.paper import penalty
+from kbfactor.training import penalty
 
 SMALL = {"dim": 6, "negatives": 7, "shuffle": False, "progress": False}
 

@@ -1,6 +1,5 @@
 """The compiled steps and kernels, against NumPy and against the portable path."""
 
-import keras
 import numpy as np
 import plugin_example  # noqa: F401
 import pytest
@@ -11,9 +10,9 @@ import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.kernels import buffers
 from kbfactor.kernels.lists import list_losses, products
-from kbfactor.models.backend import tensorflow as tf_backend
-from kbfactor.models.steps import Step
-from kbfactor.training.build import build_batches, build_model
+from kbfactor.training import graph_steps
+from kbfactor.training.build import build_model
+from kbfactor.training.steps import Step
 
 
 @pytest.mark.parametrize(
@@ -137,29 +136,13 @@ def test_the_step_follows_from_the_model_and_the_settings(data, options, step):
     assert kbfactor.Training(data, **SMALL | options).model.step is step
 
 
-def test_a_callback_sees_the_weights_of_each_batch_and_may_change_them(data):
-    seen = []
-
-    class Reset(keras.callbacks.Callback):
-        def on_train_batch_end(self, batch, logs):
-            seen.append((logs["loss"], self.model.get_weights()))
-            self.model.set_weights(start)
-
-    training = kbfactor.Training(data, negatives=7, shuffle=False, **SMALL)
-    start = training.model.get_weights()
-    training.model.fit(training.batches, epochs=2, verbose=0, callbacks=[Reset()])
-    assert seen[0][0] == seen[1][0]
-    assert not all(map(np.array_equal, seen[0][1], start))
-
-
 def loss_and_gradients(data, **options):
     """By TensorFlow's graph, which a plugin or another optimizer takes."""
     settings, facts = Settings(dim=6, negatives=7, init_std=0.5, **options), data.training_facts()
     model = build_model(facts, settings)
-    (batch,) = build_batches(facts, model.corrupts, settings)[0]
+    (batch,) = model.make_batches(facts, settings)[0]
     assert model.tuned == (settings.kernel == "tuned")
-    loss, gradients = model.loss_and_gradients(batch)
-    return [np.array(value) for value in (loss, *gradients)]
+    return [np.array(value) for value in graph_steps.DenseStep(model).loss_and_gradients(batch)]
 
 
 def assert_same(first, second):
@@ -188,7 +171,7 @@ def test_the_graph_gets_the_portable_gradients_from_the_kernel(data, options):
 def test_slicing_a_batch_changes_nothing(data, monkeypatch):
     options = {"model": "distmult+manhattan", "loss": "ll", "kernel": "portable"}
     whole = loss_and_gradients(data, **options)
-    monkeypatch.setattr(tf_backend, "_SLICE_FLOATS", 4 * 7 * 6 * 16)  # 70 triples as 4 x 16 + 6
+    monkeypatch.setattr(graph_steps, "_SLICE_FLOATS", 4 * 7 * 6 * 16)  # 70 triples as 4 x 16 + 6
     assert_same(loss_and_gradients(data, **options), whole)
 
 

@@ -6,7 +6,7 @@ import pytest
 from conftest import frame
 
 import kbfactor
-from kbfactor.training.configure import memory
+from kbfactor.training import memory
 
 STAR = {"train": frame(*(f"hub has e{n}" for n in range(12_500)))}  # 205 MB a copy at --dim 2048
 

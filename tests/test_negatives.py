@@ -8,9 +8,8 @@ from scipy.stats import chisquare
 import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.models.additive_negatives import draw_additive_negatives
-from kbfactor.models.negatives import draw_negatives
-from kbfactor.training.build import build_batches
+from kbfactor.models.batches import Batches
+from kbfactor.models.negatives import draw_additive_negatives, draw_lists, draw_negatives
 
 
 @pytest.mark.slow
@@ -19,7 +18,7 @@ def test_negatives_are_exactly_the_completions_unknown_in_training(seed, side):
     data = kbfactor.load_dataset(random_splits(seed, entities=5, relations=2, sizes=(30, 2, 2)))
     facts = data.training_facts()
     known = set(map(tuple, facts.triples.tolist()))
-    drawn = draw_negatives(facts, side, 200, seed)
+    drawn = draw_negatives(facts, side, Settings(seed=seed))
     assert (np.diff(drawn["negatives"].astype(int)) >= 0).all()
     for (h, r, t), row, usable in zip(
         facts.triples, drawn["negatives"], drawn["usable"], strict=True
@@ -32,12 +31,13 @@ def test_negatives_are_exactly_the_completions_unknown_in_training(seed, side):
 
 def test_negatives_are_uniform_and_differ_by_triple_side_and_seed(data):
     facts = data.training_facts()
-    tails = draw_negatives(facts, "tail", 5000, seed=0)["negatives"]
+    tails = draw_negatives(facts, "tail", Settings(negatives=5000))["negatives"]
     counts = [np.unique(row, return_counts=True)[1] for row in tails]
     assert min(chisquare(row).pvalue for row in counts) > 1e-3 / len(counts)
 
     def unfiltered(side, seed):
-        return draw_negatives(facts, side, 100, seed, filtered=False)["negatives"]
+        settings = Settings(negatives=100, seed=seed, filter_negatives=False)
+        return draw_negatives(facts, side, settings)["negatives"]
 
     rows = np.concatenate([unfiltered("tail", 0), unfiltered("head", 0), unfiltered("tail", 1)])
     assert len(np.unique(rows, axis=0)) == len(rows)
@@ -47,7 +47,7 @@ def test_f_draws_from_the_training_pairs():
     facts = kbfactor.load_dataset(
         {"train": frame("b r a", "a r b", "a s b", "a r c")}
     ).training_facts()
-    drawn = draw_negatives(facts, "pair", 3000, seed=0)
+    drawn = draw_negatives(facts, "pair", Settings(negatives=3000))
     assert drawn["answers"].tolist() == [0, 1, 0, 2]
     assert np.bincount(drawn["negatives"].ravel()) == pytest.approx([4000] * 3, rel=0.05)
 
@@ -55,7 +55,7 @@ def test_f_draws_from_the_training_pairs():
 @pytest.mark.parametrize("entity_count", [2**16, 2**16 + 1, 10**6])
 def test_ids_do_not_wrap_at_the_edge_of_the_small_type(entity_count):
     facts = Facts(np.array([[0, 0, 0]], np.int32), entity_count, 1)
-    negatives = draw_negatives(facts, "tail", 10**6, seed=0)["negatives"]
+    negatives = draw_negatives(facts, "tail", Settings(negatives=10**6))["negatives"]
     assert negatives.min() > 0
     assert entity_count - 10 < negatives.max() < entity_count
 
@@ -67,7 +67,8 @@ def test_shared_negatives_are_partners_first_then_strangers(seed, entities, coun
     facts = kbfactor.load_dataset(splits).training_facts()
     known = set(map(tuple, facts.triples.tolist()))
     pairs = sorted({(h, t) for h, _, t in known})
-    drawn = draw_additive_negatives(facts, count, seed, with_oov=with_oov)
+    settings = Settings(negatives=count, seed=seed, oov="trained" if with_oov else "random")
+    drawn = draw_additive_negatives(facts, settings)
     assert [pairs[i] for i in drawn["pair"]["answers"]] == [(h, t) for h, _, t in facts.triples]
     lists = drawn["tail"]["negatives"], drawn["pair"]["negatives"], drawn["tail"]["usable"]
     for (h, r, _), tails, pair_ids, usable in zip(facts.triples.tolist(), *lists, strict=True):
@@ -91,7 +92,10 @@ def test_too_many_partners_are_sampled_uniformly_and_so_are_strangers():
     # Entity 0 has the partners 1 to 20, and each of its 3,000 queries has the one answer 1.
     triples = [(0, 0, t) for t in range(2, 21)] + [(0, r, 1) for r in range(1, 3001)]
     facts = Facts(np.array(triples, np.int32), 40, 3001)
-    few, many = (draw_additive_negatives(facts, n, 0)["tail"]["negatives"][19:] for n in (5, 30))
+    few, many = (
+        draw_additive_negatives(facts, Settings(negatives=n))["tail"]["negatives"][19:]
+        for n in (5, 30)
+    )
     assert chisquare(np.bincount(few.ravel())[2:21]).pvalue > 1e-3
     assert chisquare(np.bincount(many.ravel())[[0, *range(21, 40)]]).pvalue > 1e-3
 
@@ -99,9 +103,9 @@ def test_too_many_partners_are_sampled_uniformly_and_so_are_strangers():
 @pytest.mark.parametrize("joint", [None, "as"])
 @pytest.mark.parametrize("fresh", [False, True])
 def test_only_fresh_negatives_change_between_epochs(data, fresh, joint):
-    batches = build_batches(
-        data.training_facts(), ["tail"], Settings(joint=joint, fresh_negatives=fresh, shuffle=False)
-    )
+    facts = data.training_facts()
+    settings = Settings(joint=joint, fresh_negatives=fresh, shuffle=False)
+    batches = Batches(facts.triples, draw_lists(facts, ["tail"], settings), settings)
     drawn = set()
     for _ in range(3):
         batches.on_epoch_begin()

@@ -12,8 +12,9 @@ import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.core.workers import Node
 from kbfactor.data.dataset import Facts
+from kbfactor.kernels.softmax_step import Rows
 from kbfactor.training.partitioned import driver, schedule, sizing
-from kbfactor.training.partitioned.task import Outcome, Rows, merge_relations
+from kbfactor.training.partitioned.task import Outcome, merge_relations
 
 QUICK = {"model": "complex", "dim": 8, "negatives": 30, "calibrate": False, "progress": False}
 

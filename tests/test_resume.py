@@ -34,7 +34,7 @@ class Interrupt(keras.callbacks.Callback):
 
 @pytest.fixture(autouse=True)
 def save_every_epoch(monkeypatch):
-    monkeypatch.setattr("kbfactor.training.callbacks.checkpointing._TRAINING_PER_SAVE", 0)
+    monkeypatch.setattr("kbfactor.training.callbacks._TRAINING_PER_SAVE", 0)
 
 
 def interrupted(data, out, epoch=2, **options):

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FIXTURES, contents, families, python, quick_train, write_splits
+from conftest import FIXTURES, contents, families, python, quick_train, random_splits, write_splits
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +16,7 @@ import kbfactor
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import rows as bulk
 from kbfactor.data.reading.triples import read_triples
+from kbfactor.models.model import Model
 
 
 @pytest.mark.slow
@@ -112,6 +113,17 @@ def test_a_long_plain_file_is_read_in_bulk(tmp_path, monkeypatch):
     assert (read_triples(tmp_path / "t.csv", ReadOptions()).triples.to_numpy() == facts).all(
         axis=None
     )
+
+
+def test_the_gpu_path_ranks_among_any_count_of_entities(monkeypatch):
+    for entities in (12, 13, 20):
+        data = kbfactor.load_dataset(random_splits(entities=entities))
+        model = Model([kbfactor.DistMult.for_triples(data.ids["train"], dim=6)])
+        ranks = []
+        for takes_gpu_path in ("0", "1"):
+            monkeypatch.setenv("KBFACTOR_GPU_PATH", takes_gpu_path)
+            ranks.append(kbfactor.rank(data, model.block_scorer(len(data.entities))).ranks)
+        assert ranks[0].equals(ranks[1])
 
 
 GPU_PATH = """

@@ -8,9 +8,8 @@ import plugin_example  # noqa: F401
 import pytest
 
 import kbfactor
-from kbfactor.models.backend import PORTABLE
 from kbfactor.models.model import Model
-from kbfactor.models.scorers.base import SCORERS
+from kbfactor.models.scorers.base import PORTABLE, SCORERS
 
 DIM = 5
 

@@ -7,13 +7,14 @@ from conftest import frame, quick_train, random_splits
 from scipy.special import expit
 
 import kbfactor
+from kbfactor.core.settings import Settings
 from kbfactor.models.adagrad import Adagrad
-from kbfactor.models.backend import Trainer
 from kbfactor.models.batches import Batches
 from kbfactor.models.losses import get_loss
 from kbfactor.models.negatives import draw_negatives
 from kbfactor.models.scorers.base import SCORERS
-from kbfactor.training.callbacks.monitors import EarlyStopping
+from kbfactor.training.callbacks import EarlyStopping
+from kbfactor.training.graph_steps import as_dataset
 
 
 def same_weights(first, second):
@@ -59,7 +60,10 @@ def test_a_whole_fit_matches_the_recipe_in_plain_numpy(data, kernel):
         w.table.numpy().astype(float) for w in (start.entities, start.relations)
     ]
     accumulators = [np.zeros_like(table) for table in tables]
-    negatives = {side: draw_negatives(facts, side, 7, 0)["negatives"] for side in ("tail", "head")}
+    negatives = {
+        side: draw_negatives(facts, side, Settings(negatives=7))["negatives"]
+        for side in ("tail", "head")
+    }
     for batch in [range(32), range(32, 64), range(64, 70)] * 2:
         gradients = of_entities, of_relations = [np.zeros_like(table) for table in tables]
         for i in batch:
@@ -101,37 +105,38 @@ def test_pair_rows_have_unit_norm_and_relation_rows_do_not(data, unit_norm):
     assert not np.allclose(np.linalg.norm(scorer.relations.table, axis=1), 1)
 
 
-@pytest.mark.parametrize("base", [keras.Model, Trainer])
-def test_fit_sees_every_triple_once_in_a_new_order_each_epoch(base):
+@pytest.mark.parametrize("feed", [lambda batches: batches, as_dataset], ids=["keras", "tf.data"])
+def test_fit_sees_every_triple_once_in_a_new_order_each_epoch(feed):
     def orders(seed):
         seen = []
 
-        class Recorder(base):
+        class Recorder(keras.Model):
             def train_step(self, data):
                 seen.extend(np.asarray(data[0]["triples"]))
                 return {}
-
-            def loop_for(self, batches, callbacks):
-                return None
 
             def call(self, inputs):
                 return inputs["triples"]
 
         model = Recorder()
         model.compile(run_eagerly=True)
-        model.fit(Batches(np.arange(25), {}, 10, seed), epochs=3, shuffle=False, verbose=0)
+        batches = Batches(np.arange(25), {}, Settings(batch_size=10, seed=seed))
+        model.fit(feed(batches), epochs=3, shuffle=False, verbose=0)
         return np.reshape(seen, (3, 25))
 
-    assert (np.sort(orders(0)) == np.arange(25)).all()
-    assert np.array_equal(orders(0), orders(0))
-    assert len(np.unique(np.concatenate([orders(0), orders(1)]), axis=0)) == 6
+    first = orders(0)
+    assert (np.sort(first) == np.arange(25)).all()
+    assert np.array_equal(first, orders(0))
+    assert len(np.unique(np.concatenate([first, orders(1)]), axis=0)) == 6
 
 
 def test_stopping_needs_three_stalled_checks_and_restores_the_best():
     model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, use_bias=False)])
     # Each gain is small, but checks 3 to 5 together gain enough; checks 4 to 6 do not.
     checks = iter([0.1, 0.2, 0.2004, 0.2008, 0.2012, 0.15, 0.9])
-    stopping = EarlyStopping(lambda: next(checks), check_every=5, patience=3, min_gain=0.001)
+    stopping = EarlyStopping(
+        lambda: next(checks), Settings(check_every=5, patience=3, min_gain=0.001)
+    )
     stopping.set_model(model)
     stopping.set_params({"epochs": 200})
     model.stop_training, epoch = False, 0

@@ -136,7 +136,7 @@ def test_all_facts_alone_first_finds_the_epochs(data):
 
 @pytest.mark.slow
 def test_a_start_from_a_run_that_ran_out_of_time_takes_a_whole_fits_epochs(data, monkeypatch):
-    monkeypatch.setattr("kbfactor.training.fast.sizing._MIN_STEPS", 0)
+    monkeypatch.setattr("kbfactor.training.sizing._MIN_STEPS", 0)
     options = {"model": "complex", "dim": 4, "patience": 0, "progress": False}
     cut = kbfactor.train(data, minutes=1e-4, **options)
     planned = cut.settings["epochs"]

@@ -11,9 +11,9 @@ from kbfactor.data.splits.splitting import divide
 from kbfactor.models import backend
 from kbfactor.models.adapter import as_embeddings
 from kbfactor.store.state import RunState, TrainingSummary
-from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.configure.request import settle
-from kbfactor.training.paper.penalty import pick_penalty
+from kbfactor.training.build import build_model
+from kbfactor.training.penalty import pick_penalty
+from kbfactor.training.settle import settle
 
 
 class Training:
@@ -27,8 +27,10 @@ class Training:
         **settings: The settings of `train`.
 
     Attributes:
-        model: The `keras.Model` to fit.
-        batches: The training data to fit it on.
+        model: The `keras.Model` to fit. Its `fit`, `evaluate` and `validation_data` take `batches`,
+            or an integer array of shape (n, 3) with the ids of head, relation and tail.
+        batches: The training facts with their negatives.
+        data: The facts, whose `ids["train"]` and `ids["valid"]` are such arrays.
 
     Example:
         ```python
@@ -48,19 +50,19 @@ class Training:
             raise InputError("Paths are fitted after the embeddings. Use kbfactor.train for them.")
         data = load_dataset(data)
         given["target"] = target = data.relation_label(given.get("target"))
-        self._data, resolved = settle(data if target is None else divide(data, target), given)
+        self.data, resolved = settle(data if target is None else divide(data, target), given)
         self._settings, self._trials = pick_penalty(
-            self._data.for_fitting(target), resolved, progress
+            self.data.for_fitting(target), resolved, progress
         )
-        facts = self._data.training_facts()
+        facts = self.data.training_facts()
         self.model = build_model(facts, self._settings)
         if not self.model.corrupts:
             raise InputError(f"{resolved.model} only counts, and has no fit. Use kbfactor.train.")
-        self.batches = build_batches(facts, self.model.corrupts, self._settings)
+        self.batches = self.model.make_batches(facts, self._settings)
 
     def run(self) -> Run:
-        """A run with a copy of today's weights, and the history of the last `fit`."""
-        self.model.average_oov(self._data.training_facts())
+        """Return a run with a copy of today's weights, and the history of the last `fit`."""
+        self.model.average_oov(self.data.training_facts())
         log = self.model.history.history if hasattr(self.model, "history") else {}
         losses = log.get("loss", [])
         summary = TrainingSummary(
@@ -72,5 +74,5 @@ class Training:
             history=[{"epoch": n, "loss": float(loss)} for n, loss in enumerate(losses, 1)],
         )
         return Run(
-            RunState(as_embeddings(self.model.uncompiled()), self._data, self._settings, summary)
+            RunState(as_embeddings(self.model.uncompiled()), self.data, self._settings, summary)
         )

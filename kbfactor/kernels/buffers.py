@@ -17,7 +17,7 @@ _spare: defaultdict[int, list[np.ndarray]] = defaultdict(list)
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """An array that starts on a cache line, which also lets TensorFlow take it without a copy."""
+    """Return an array that starts on a cache line, so TensorFlow takes it without a copy."""
     count = math.prod(shape)
     size = count * np.dtype(dtype).itemsize + CACHE_LINE
     # Four sizes to a doubling, or arrays of varying size would all be kept and never reused.
@@ -34,7 +34,7 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """An array that TensorFlow takes without a copy. It has no memory until it is written to."""
+    """Return zeros that TensorFlow takes without a copy. They have no memory until written."""
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start - CACHE_LINE].view(dtype).reshape(shape)

@@ -1,18 +1,17 @@
 """AdaGrad as the paper ran it."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
 
+from kbfactor.core.settings import Settings
 from kbfactor.kernels.buffers import aligned_zeros
 from kbfactor.models import backend
-from kbfactor.models.backend.portable import Tensor
-from kbfactor.models.backend.sharing import as_tensor
-
-FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
+from kbfactor.models.backend import Tensor, as_tensor
 
 
+@keras.saving.register_keras_serializable("kbfactor")
 class Adagrad(keras.optimizers.Optimizer):
     """A += g^2, then w -= rate * g / (sqrt(A) + epsilon).
 
@@ -32,13 +31,23 @@ class Adagrad(keras.optimizers.Optimizer):
         self.initial_accumulator = initial_accumulator
         self.epsilon = epsilon
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Return the optimizer that the settings describe."""
+        return cls(
+            settings.learning_rate,
+            settings.initial_accumulator,
+            settings.epsilon,
+            global_clipnorm=settings.clip_norm,
+        )
+
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
             self._accumulators = self.add_optimizer_variables(variables, "accumulator", self._start)
 
     def _start(self, shape: tuple[int, ...], dtype: Any) -> Tensor:
-        """In NumPy's memory, since TensorFlow never gives its own back."""
+        """Return the first sums, in NumPy's memory: TensorFlow never gives its memory back."""
         sums = aligned_zeros(tuple(shape), dtype)
         if self.initial_accumulator:
             sums += self.initial_accumulator
@@ -59,10 +68,10 @@ class Adagrad(keras.optimizers.Optimizer):
         return self._accumulators[self._get_variable_index(variable)]
 
     def changes(self, gradient: Tensor, squares: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
-        """The new sums of squares and the step, for a whole table or for some of its rows."""
+        """Return the new sums of squares and the step, for a table or for some of its rows."""
         squares = squares + gradient * gradient
         return squares, rate * gradient / (ops.sqrt(squares) + self.epsilon)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"initial_accumulator": self.initial_accumulator, "epsilon": self.epsilon}
-        return super().get_config() | own
+        config = {"initial_accumulator": self.initial_accumulator, "epsilon": self.epsilon}
+        return super().get_config() | config

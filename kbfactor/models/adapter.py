@@ -39,7 +39,7 @@ class KerasEmbeddings:
         return [getattr(part, member).arrays() for part in parts if hasattr(part, member)]
 
     def checksum(self) -> int:
-        """It changes when the weights do."""
+        """Return a checksum of the model's weights."""
         total = 0
         for weight in self.model.weights:
             total = zlib.crc32(np.ascontiguousarray(weight.value).data, total)
@@ -47,7 +47,7 @@ class KerasEmbeddings:
 
 
 def as_embeddings(model: Model) -> Embeddings:
-    """The NumPy form of a trained model, if all of its scorers are built in."""
+    """Return the NumPy form of a trained model, if all of its scorers are built in."""
     config = keras.saving.serialize_keras_object(model)
     if not scorer_configs(config).keys() <= FORMS.keys():
         return KerasEmbeddings(model)
@@ -55,12 +55,13 @@ def as_embeddings(model: Model) -> Embeddings:
 
 
 def for_scoring(model: Model) -> Embeddings:
-    """The form that scores many queries soonest: Keras on a GPU, and otherwise NumPy."""
+    """Return the form that scores many queries soonest: Keras on a GPU, and otherwise NumPy."""
     uses_gpu = backend.off_cpu() and not current_workers().nodes
     return KerasEmbeddings(model) if uses_gpu else as_embeddings(model)
 
 
 def as_keras(embeddings: Embeddings) -> Model:
+    """Return the Keras model of the embeddings."""
     if isinstance(embeddings, KerasEmbeddings):
         return embeddings.model
     assert isinstance(embeddings, ArrayModel)
@@ -73,7 +74,7 @@ def as_keras(embeddings: Embeddings) -> Model:
 
 
 def load_with_plugins(path: Path, modules: dict[str, str]) -> KerasEmbeddings:
-    """`modules` gives the module that each scorer came from, for the message if one is absent."""
+    """Open a model with a plugin's scorer. `modules` names where each scorer came from."""
     for part, module in modules.items():
         if part not in SCORERS:
             # It is never imported unasked: opening a run must not execute code that the run names.

@@ -16,7 +16,7 @@ LOSSES: dict[str, Loss] = {}
 
 
 def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
-    """A decorator that makes `loss(true, negatives)` available as `--loss NAME`.
+    """Return a decorator that makes `loss(true, negatives)` available as `--loss NAME`.
 
     `true` has the score of each training triple, and `negatives` has a row of its negatives'
     scores. The function returns a loss for each triple. If it has a parameter `margin`, it is given
@@ -45,7 +45,7 @@ def register_loss(name: str) -> Callable[[LossFunction], LossFunction]:
 
 
 def get_loss(name: str, margin: float, lists: int = 1) -> Loss:
-    """The loss with its settings bound. `lists` counts the lists that it gets for each triple."""
+    """Return the loss with its settings bound. It gets that many `lists` for each triple."""
     require_known("loss", name, LOSSES)
     loss = LOSSES[name]
     if loss is mean_logistic:
@@ -55,22 +55,24 @@ def get_loss(name: str, margin: float, lists: int = 1) -> Loss:
 
 @register_loss("ll")
 def log_likelihood(true: Tensor, negatives: Tensor) -> Tensor:
-    """As in the paper's code, the true score is not in the sum, so this can be negative."""
+    """Return the paper's LL. As in its code the true score is not in the sum, so it can be < 0."""
     return ops.logsumexp(negatives, axis=-1) - true
 
 
 @register_loss("mm")
 def max_margin(true: Tensor, negatives: Tensor, margin: float = 1.0) -> Tensor:
+    """Return the paper's MM: by how much the negatives intrude on the true score's margin."""
     return ops.sum(ops.relu(negatives + (margin - true)[:, None]), axis=-1)
 
 
 @register_loss("logistic")
 def logistic(true: Tensor, negatives: Tensor) -> Tensor:
+    """Return the cross-entropy of calling the triple true and each negative false."""
     return ops.softplus(-true) + ops.sum(ops.softplus(negatives), axis=-1)
 
 
 @register_loss("mean-logistic")
 def mean_logistic(true: Tensor, negatives: Tensor, lists: int = 1) -> Tensor:
-    """Summed over a triple's `lists`, this is the mean over the triple and all its negatives."""
+    """Return a list's share of the mean logistic loss over a triple and all its `lists`."""
     total = ops.softplus(-true) / lists + ops.sum(ops.softplus(negatives), axis=-1)
     return total / (1 + lists * negatives.shape[-1])

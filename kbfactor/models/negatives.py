@@ -1,125 +1,152 @@
-"""The paper's uniform negatives: corrupted tails, corrupted heads, and F's pairs."""
+"""The paper's negatives: 200 corrupted tails, corrupted heads or pairs for each triple.
 
+They are drawn once, before training, and kept for all epochs. A draw depends only on the seed, the
+kind of negative, the epoch and its position, so lists that are too many to hold can be drawn again.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kbfactor.core.compiled import compiled, in_parallel, shares
+from kbfactor.core.compiled import in_parallel, shares
+from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import SIDE_COLUMNS, Groups, pair_keys, query_keys
+from kbfactor.data.index import HEAD, SIDE_COLUMNS, TAIL, Groups, pair_keys, query_keys
+from kbfactor.kernels.draws import draw_uniform, fill_partners_first, step_over_known
 
 _KINDS = ("tail", "head", "pair", "shared")
 _MAX_HELD = 250_000_000  # ids of one kind: up to a gigabyte
 _SHARE = 100_000  # ids in one task; fewer are drawn before a second thread has woken
-# `answers`, `negatives` and `usable`, with a row for each triple. Negatives that are fresh in each
-# epoch, or too many to hold, are a function `draw(rows, places, epoch)`. `rows` picks the triples,
-# and `places` their positions in the epoch's stream of random numbers.
+
+# For n triples: `answers` (n,), the true entity or pair; sorted `negatives` (n, k); and `usable`
+# (n,), which is 0 for a query that every entity answers, and else 1. Negatives that are fresh in
+# each epoch, or too many to hold, are a function `draw(rows, positions, epoch)`. `rows` picks the
+# triples, and `positions` says where their draws lie in the epoch's stream of random numbers.
 Lists = dict[str, Any]
 
 
-def draw_negatives(
-    facts: Facts,
-    kind: str,
-    count: int,
-    seed: int,
-    filtered: bool = True,
-    with_oov: bool = False,
-    fresh: bool = False,
-) -> Lists:
-    """For each triple: its true entity or pair in `answers`, and `count` sorted `negatives`.
+def draw_lists(facts: Facts, kinds: Sequence[str], settings: Settings) -> dict[str, Lists]:
+    """Return the lists of each kind of negative: "tail", "head" or "pair"."""
+    if settings.joint == "as" and settings.aligned_negatives:
+        aligned = draw_additive_negatives(facts, settings)
+        return {kind: aligned[kind] for kind in kinds}
+    return {kind: draw_negatives(facts, kind, settings) for kind in kinds}
 
-    `with_oov` adds the OOV row to each list. `usable` is 0 for a query that every entity answers,
-    which has no negative, and else 1.
+
+def draw_negatives(facts: Facts, kind: str, settings: Settings) -> Lists:
+    """Return uniform negatives: entities that make no training fact, or F's training pairs.
+
+    Under `--oov trained`, each list has one more negative, which is the OOV row.
     """
     triples = facts.triples
+    count = settings.negatives
+    with_oov = settings.oov == "trained"
     known = np.empty(0, np.int32)
     starts = stops = np.zeros(len(triples), np.intp)
     if kind == "pair":
         pairs, answers = np.unique(pair_keys(triples), return_inverse=True)
         pool = len(pairs)
+        count = settings.pair_negatives or count
     else:
-        answers, pool = triples[:, SIDE_COLUMNS[kind][1]], facts.entity_count
-        if filtered:
+        answers = triples[:, SIDE_COLUMNS[kind][1]]
+        pool = facts.entity_count
+        if settings.filter_negatives:
             groups = Groups.answers(triples, kind)
-            known, (starts, stops) = groups.values, groups.spans(query_keys(triples, kind))
+            known = groups.values
+            starts, stops = groups.spans(query_keys(triples, kind))
     usable = stops - starts < pool
     stops = np.where(usable, stops, starts)
+    free_counts = pool - (stops - starts)
 
-    limits = pool - (stops - starts)
-
-    def draw(rows: np.ndarray, places: np.ndarray, epoch: int) -> np.ndarray:
-        stream = random_stream(seed, kind, epoch)
-        negatives = np.empty((len(rows), count + with_oov), id_type(pool + with_oov))
+    def draw(rows: np.ndarray, positions: np.ndarray, epoch: int) -> np.ndarray:
+        stream = _random_stream(settings.seed, kind, epoch)
+        negatives = np.empty((len(rows), count + with_oov), _id_type(pool + with_oov))
         if with_oov:
             negatives[:, -1] = pool
 
         def fill(share: slice) -> None:
-            own = rows[share]
-            lists = np.empty((len(own), count), np.int32)  # few processors sort 16 bits quickly
-            _draw_uniform(lists, limits[own], stream, places[share])
+            chosen = rows[share]
+            lists = np.empty((len(chosen), count), np.int32)  # few processors sort 16 bits quickly
+            draw_uniform(lists, free_counts[chosen], stream, positions[share])
             lists.sort(axis=1)
-            if len(known):
-                _step_over_known(lists, known, starts[own], stops[own])
+            if len(known):  # the draw i becomes the i-th entity that is no known answer
+                step_over_known(lists, known, starts[chosen], stops[chosen])
             negatives[share, :count] = lists
 
         in_parallel(fill, shares(len(rows), 1 + negatives.size // _SHARE))
         return negatives
 
-    everyone = np.arange(len(triples))
+    every_row = np.arange(len(triples))
+    is_held = _is_held(len(triples) * count, settings)
     return {
         "answers": answers.astype(np.int32),
-        "negatives": draw(everyone, everyone, 0) if is_held(len(triples), count, fresh) else draw,
+        "negatives": draw(every_row, every_row, 0) if is_held else draw,
         "usable": usable.astype(np.float32),
     }
 
 
-def is_held(triple_count: int, count: int, fresh: bool) -> bool:
-    """Whether all lists are drawn at once. Otherwise each batch draws its own from the seed."""
-    return not fresh and triple_count * count <= _MAX_HELD
+def draw_additive_negatives(facts: Facts, settings: Settings) -> dict[str, Lists]:
+    """Return the one list that all parts of AS see: as `tail` ids, and as `pair` ids for F.
+
+    First come the head's partners: entities paired with it in training that do not answer the
+    query, or a sample if they are too many. Strangers fill the list, and their pair is the OOV
+    row. A head that has no stranger repeats its partners.
+    """
+    triples = facts.triples
+    count = settings.negatives
+    # In sorted order, so a partner's index in `partners.values` is the id of its pair.
+    partners = Groups.partners(triples, "tail")
+    pair_count = len(partners.values)
+    true_pairs = np.unique(pair_keys(triples), return_inverse=True)[1].astype(np.int32)
+    every_row = np.arange(len(triples))
+    queries = query_keys(triples, "tail") if settings.filter_negatives else every_row
+    answers = Groups(queries, true_pairs)
+    spans = np.stack([*partners.spans(triples[:, HEAD]), *answers.spans(queries)], axis=1)
+
+    def draw(rows: np.ndarray, positions: np.ndarray, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        stream = _random_stream(settings.seed, "shared", epoch)
+        shape = len(rows), count + (settings.oov == "trained")
+        tails = np.full(shape, facts.entity_count, _id_type(facts.entity_count + 1))
+        pairs = np.full(shape, pair_count, _id_type(pair_count + 1))
+
+        def fill(share: slice) -> None:
+            fill_partners_first(
+                tails[share],
+                pairs[share],
+                spans[rows[share]],
+                positions[share],
+                partners.values,
+                answers.values,
+                facts.entity_count,
+                count,
+                stream,
+            )
+
+        in_parallel(fill, shares(len(rows)))
+        return tails, pairs
+
+    negatives: tuple[Any, Any]
+    if _is_held(len(triples) * count, settings):
+        negatives = draw(every_row, every_row, 0)
+    else:
+        negatives = (lambda *batch: draw(*batch)[0]), (lambda *batch: draw(*batch)[1])
+    usable = (spans[:, 3] - spans[:, 2] < facts.entity_count).astype(np.float32)
+    return {
+        "tail": {"answers": triples[:, TAIL].copy(), "negatives": negatives[0], "usable": usable},
+        "pair": {"answers": true_pairs, "negatives": negatives[1], "usable": usable},
+    }
 
 
-def id_type(id_count: int) -> DTypeLike:
+def _is_held(id_count: int, settings: Settings) -> bool:
+    """Return whether all lists are drawn at once. Otherwise each batch draws its lists."""
+    return not settings.fresh_negatives and id_count <= _MAX_HELD
+
+
+def _id_type(id_count: int) -> DTypeLike:
     return np.uint16 if id_count <= 2**16 else np.int32
 
 
-def random_stream(seed: int, kind: str, epoch: int) -> np.uint64:
+def _random_stream(seed: int, kind: str, epoch: int) -> np.uint64:
     return np.random.SeedSequence([seed, _KINDS.index(kind), epoch]).generate_state(1, np.uint64)[0]
-
-
-@compiled
-def random_below(limit: int, stream: np.uint64, place: int) -> np.int64:
-    """SplitMix64 (Steele, Lea and Flood 2014): a draw depends on the stream and its place alone."""
-    bits = stream + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits >> np.uint64(32)) * np.uint64(limit) >> np.uint64(32))
-
-
-@compiled
-def step_over(draws: np.ndarray, known: np.ndarray) -> None:
-    """Turn each sorted draw n into the n-th entity that is not `known`, with no retries."""
-    passed = 0
-    for column in range(len(draws)):
-        while passed < len(known) and known[passed] <= draws[column] + passed:
-            passed += 1
-        draws[column] += passed
-
-
-@compiled
-def _draw_uniform(
-    draws: np.ndarray, limits: np.ndarray, stream: np.uint64, places: np.ndarray
-) -> None:
-    count = draws.shape[1]
-    for row in range(len(draws)):
-        for column in range(count):
-            place = places[row] * count + column
-            draws[row, column] = random_below(limits[row], stream, place)
-
-
-@compiled
-def _step_over_known(
-    draws: np.ndarray, known: np.ndarray, starts: np.ndarray, stops: np.ndarray
-) -> None:
-    for row in range(len(draws)):
-        step_over(draws[row], known[starts[row] : stops[row]])

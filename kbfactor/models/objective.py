@@ -1,22 +1,27 @@
-"""What a sum of scorers minimises: the paper's AS, AL and RAL. A single scorer is AL of one."""
+"""What a sum of scorers minimises: the paper's AS, AL and RAL.
 
-from collections.abc import Mapping, Sequence
+AS, the additive score, is one tail-side loss on the summed score. AL, the additive loss, is the sum
+of the parts' losses. RAL is AL with a penalty on F's tables. A single scorer is AL of one part.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
-from typing import Any
+from typing import Any, Self
 
 from keras import ops
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings, split_sum
 from kbfactor.data.index import RELATION
-from kbfactor.models.backend import Kernel, Tensor
-from kbfactor.models.losses import Loss
-from kbfactor.models.scorers.base import Scorer
+from kbfactor.models.backend import Tensor
+from kbfactor.models.batches import Batch
+from kbfactor.models.losses import LOSSES, Loss, get_loss
+from kbfactor.models.scorers.base import PORTABLE, SCORERS, Kernel, Scorer
 from kbfactor.models.scorers.f import F
 from kbfactor.models.scorers.vectors import Vectors
 
-# `triples`, and for each kind of negative its `answers`, `negatives` and `usable`.
-Batch = Mapping[str, Any]
 Terms = list[tuple[Scorer, str]]  # scorers whose scores add up, each with its kind of negative
 
 
@@ -25,20 +30,43 @@ class Objective:
     """The last three fields are the settings of the same names."""
 
     losses: Sequence[Loss]  # one for each scorer
-    additive_score: bool = False
-    penalty: float | None = None
-    batch_penalty: bool = False
-    l2: float = 0.0
+    additive_score: bool
+    penalty: float | None
+    batch_penalty: bool
+    l2: float
+
+    @classmethod
+    def of(
+        cls, scorers: Sequence[Scorer], settings: Settings, loss: Loss | str | None = None
+    ) -> Self:
+        """Return the objective that the settings name, perhaps with one `loss` for every part."""
+        additive = settings.joint == "as"
+        named = {}
+        if settings.loss != "auto" or additive:
+            named = dict(zip(settings.scorers, part_losses(settings), strict=True))
+        losses = []
+        for scorer in scorers:
+            chosen = loss or named.get(scorer.name, scorer.default_loss)
+            if isinstance(chosen, str):
+                chosen = get_loss(chosen, settings.margin, list_count(scorer, additive))
+            losses.append(chosen)
+        return cls(losses, additive, settings.penalty, settings.batch_penalty, settings.l2)
 
     def lists(self, scorers: Sequence[Scorer]) -> list[tuple[Loss, Terms]]:
-        """Each list of negatives that has a loss."""
+        """Return each list of negatives that a triple has, as its loss and its terms."""
         if self.additive_score:
             terms = [(part, "pair" if isinstance(part, F) else "tail") for part in scorers]
             return [(self.losses[0], terms)]
-        own = zip(scorers, self.losses, strict=True)
-        return [(loss, [(part, kind)]) for part, loss in own for kind in part.corrupts]
+        return [
+            (loss, [(part, kind)])
+            for part, loss in zip(scorers, self.losses, strict=True)
+            for kind in part.corrupts
+        ]
 
-    def triple_losses(self, scorers: Sequence[Scorer], batch: Batch, kernel: Kernel) -> Tensor:
+    def triple_losses(
+        self, scorers: Sequence[Scorer], batch: Batch, kernel: Kernel = PORTABLE
+    ) -> Tensor:
+        """Return the loss of each triple in the batch, of shape (n,)."""
         total = 0
         for loss, terms in self.lists(scorers):
             products: list[Tensor] = []
@@ -51,7 +79,7 @@ class Objective:
         return total
 
     def penalty_on(self, scorers: Sequence[Scorer]) -> Tensor:
-        """The part of the loss that does not depend on the batch."""
+        """Return RAL's penalty: a weight times the squared norm of F's tables."""
         terms = (
             self.table_penalty(part) * ops.sum(ops.square(table))
             for part in filter(self.table_penalty, scorers)
@@ -60,11 +88,14 @@ class Objective:
         return sum(terms, ops.zeros(()))
 
     def table_penalty(self, part: Scorer) -> float:
-        """The weight of the squared norm of the part's whole tables."""
+        """Return the weight of the squared norm of the part's whole tables."""
         return (self.penalty or 0.0) if isinstance(part, F) and not self.batch_penalty else 0.0
 
     def batch_penalties(self, part: Scorer) -> tuple[float, float]:
-        """For each of its lists: the weights of its mean squared norm, and of the relation's."""
+        """Return the weights of a list's mean squared norm, and of its relation's squared norm.
+
+        Only the paper's later version, `ijcai`, has these penalties.
+        """
         if not part.corrupts:
             return 0.0, 0.0
         weight = self.l2
@@ -85,16 +116,35 @@ class Objective:
         return for_list * ops.mean(ops.take(norms, members), axis=1) + for_relation * of_relations
 
 
+def part_losses(settings: Settings) -> list[str]:
+    """Return the name of each part's loss, with `auto` replaced by the paper's choice."""
+    parts = settings.scorers
+    named = [settings.loss] if settings.loss in LOSSES else split_sum(settings.loss)
+    if len(named) not in (1, len(parts)):
+        raise InputError(
+            f"The loss {settings.loss} does not fit the model {settings.model}. Name one loss, or "
+            "one for each part."
+        )
+    defaults = [SCORERS[part].default_loss for part in parts]
+    if settings.shared_negatives or (settings.joint == "as" and len(set(defaults)) > 1):
+        defaults = ["ll"] * len(parts)
+    named *= len(parts) // len(named)
+    return [
+        default if name == "auto" else name for name, default in zip(named, defaults, strict=True)
+    ]
+
+
 def list_count(part: Scorer, additive_score: bool) -> int:
-    """The lists of negatives in which a triple meets this part."""
+    """Return the number of lists of negatives in which a triple meets this part."""
     return 1 if additive_score else len(part.corrupts)
 
 
 def candidate_vectors(part: Any) -> Vectors:
-    """The table from which the part's negatives come."""
+    """Return the table from which the part's negatives come."""
     return part.pair_vectors if isinstance(part, F) else part.entities
 
 
 def _list_loss(loss: Loss, parts: Sequence[Scorer], *products: Tensor) -> Tensor:
-    scores = reduce(add, (part.link(own) for part, own in zip(parts, products, strict=True)))
+    linked = (part.link(product) for part, product in zip(parts, products, strict=True))
+    scores = reduce(add, linked)
     return loss(scores[:, 0], scores[:, 1:])

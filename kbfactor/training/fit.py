@@ -17,21 +17,21 @@ from kbfactor.core.workers import THIS_PROCESS, current_workers, using
 from kbfactor.data.dataset import Dataset, Facts
 from kbfactor.kernels import buffers
 from kbfactor.models import backend
-from kbfactor.models.backend.sharing import view_of
+from kbfactor.models.backend import view_of
 from kbfactor.models.model import Model
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import TrainingSummary
-from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks.checkpointing import Resumable
-from kbfactor.training.callbacks.monitors import (
+from kbfactor.training.build import build_model
+from kbfactor.training.callbacks import (
     Deadline,
     EarlyStopping,
     FiniteLoss,
     History,
+    ProgressBar,
+    Resumable,
     Stopwatch,
     WeightAverage,
 )
-from kbfactor.training.callbacks.progress import ProgressBar
 from kbfactor.training.partitioned.driver import PartitionedFit
 from kbfactor.training.validation import valid_mrr
 from kbfactor.training.warm_start import Earlier, warm_start
@@ -45,6 +45,7 @@ _MIN_MRR = 0.01
 def fit(
     data: Dataset,
     settings: Settings,
+    *,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     progress: bool = False,
     out_of_time: Callable[[], bool] = never,
@@ -60,23 +61,24 @@ def fit(
     facts = facts or data.training_facts()
     model = build_model(facts, settings)
     if not model.corrupts:
-        return model, TrainingSummary()
+        return model.uncompiled(), TrainingSummary()
 
     train: Any
     if settings.partitions:
-        train, batches = PartitionedFit(model, facts, settings, current_workers()), None
+        train = PartitionedFit(model, facts, settings, current_workers())
+        batches = None
         stopwatch = Stopwatch(len(facts.triples), -(-len(facts.triples) // train.round_count))
     else:
-        batches = build_batches(facts, model.corrupts, settings)
-        train = partial(model.fit, batches, shuffle=False, verbose=0)
+        batches = model.make_batches(facts, settings)
+        train = partial(model.fit, batches, verbose=0)
         stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
     average = WeightAverage() if settings.average_weights else None
     stopping = _early_stopping(model, data, settings, average)
-    watchers: list[keras.callbacks.Callback] = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
-    watchers += filter(None, [average, stopping])
+    all_callbacks: list[keras.callbacks.Callback] = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
+    all_callbacks += filter(None, [average, stopping])
     log = History()
     resumable = checkpoint and Resumable(
-        checkpoint, name, [*watchers, log], every_epoch=bool(settings.partitions)
+        checkpoint, name, [*all_callbacks, log], every_epoch=bool(settings.partitions)
     )
     if done := resumable.restore(model) if resumable else 0:
         log_progress(
@@ -86,15 +88,15 @@ def fit(
         warm_start(model, train, data, earlier)
     if batches:
         batches.epochs_begun = done
-    watchers += callbacks
+    all_callbacks += callbacks
     with ExitStack() as stack:
         stack.callback(buffers.release)
         # The checks run here, where the whole table is. Sending it would cost more than they do.
         stack.enter_context(using(THIS_PROCESS))
         if progress:
-            watchers.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
-        watchers += filter(None, [log, resumable])
-        train(initial_epoch=done, epochs=settings.epochs, callbacks=watchers)
+            all_callbacks.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
+        all_callbacks += filter(None, [log, resumable])
+        train(initial_epoch=done, epochs=settings.epochs, callbacks=all_callbacks)
     if not all(np.isfinite(view_of(weight)).all() for weight in model.weights):
         raise InputError("The last step made weights NaN or infinite. Lower --learning-rate.")
 
@@ -126,7 +128,9 @@ def _early_stopping(
 ) -> EarlyStopping | None:
     if not settings.check_every or not len(data.ids["valid"]):
         return None
-    check = partial(valid_mrr, model, data, settings)
-    rule = settings.check_every, settings.patience, settings.min_gain
-    view = average.applied if average else nullcontext
-    return EarlyStopping(check, *rule, view, _MIN_MRR if settings.shared_negatives else 0.0)
+    return EarlyStopping(
+        partial(valid_mrr, model, data, settings),
+        settings,
+        view=average.applied if average else nullcontext,
+        least_mrr=_MIN_MRR if settings.shared_negatives else 0.0,
+    )

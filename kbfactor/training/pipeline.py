@@ -21,7 +21,6 @@ from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.weights import EMBEDDINGS, RerankerWeights
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import RunState, TrainingSummary, Trials
-from kbfactor.training.configure.request import settle
 from kbfactor.training.fit import fit
 from kbfactor.training.inheriting import (
     changed_share,
@@ -32,9 +31,10 @@ from kbfactor.training.inheriting import (
     was_cut_short,
 )
 from kbfactor.training.nodes import column_report, prepare_nodes
-from kbfactor.training.paper.penalty import pick_penalty
+from kbfactor.training.penalty import pick_penalty
 from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer, remap_ids
 from kbfactor.training.reranker.rehearsal import EvidenceModels
+from kbfactor.training.settle import settle
 from kbfactor.training.validation import calibrate_model
 from kbfactor.training.warm_start import Earlier
 
@@ -83,18 +83,22 @@ class Pipeline:
             )
         data, settings = settle(data, given, may_hold_out=not earlier)
         if settings.learns:
-            self._say(f"Training {settings.model} {_place(settings)}.")
-        visible, paths = data.for_fitting(settings.target), None
+            log_progress(self.progress, f"Training {settings.model} {_where(settings)}.")
+        visible = data.for_fitting(settings.target)
+        paths = None
         nodes = prepare_nodes(visible, settings, self.progress)
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
-        watch = self.callbacks, self.progress, self.budget.until(end)
-        model, summary = fit(visible, settings, *watch, self.checkpoint, "held-out", start)
+        model, summary = self._fit(
+            visible, settings, name="held-out", earlier=start, out_of_time=self.budget.until(end)
+        )
         if earlier:
             first_epochs = None if was_cut_short(earlier) else earlier.summary.fresh_epochs
             summary = replace(summary, from_run=True, first_epochs=first_epochs)
         if settings.has_paths:
-            paths, summary = self._paths(visible, model, settings, summary, earlier, nodes)
+            paths, summary = self._paths(
+                visible, model, settings, summary, earlier=earlier, nodes=nodes
+            )
         summary = _calibrated(visible, model, settings, summary)
         if self.budget.ran_out:
             logger.warning(
@@ -105,7 +109,7 @@ class Pipeline:
         return RunState(as_embeddings(model), data, settings, summary, paths)
 
     def _fit_all_facts(self, data: Dataset, given: Mapping[str, Any], found: RunState) -> RunState:
-        """From scratch, for as many epochs as `found` kept: its re-ranker expects such vectors."""
+        """Train from scratch for as many epochs as `found` kept, as its re-ranker expects."""
         given = {"epochs": max(1, found.summary.fresh_epochs), **given, "check_every": 0}
         data, settings = settle(data.merged(), given, may_hold_out=False)
         nodes = (
@@ -113,12 +117,12 @@ class Pipeline:
             if found.paths and found.paths.nodes
             else None
         )
-        self._say(f"Training on all {len(data.ids['train']):,} facts.")
-        watch = self.callbacks, self.progress, never
-        model, summary = fit(data, settings, *watch, self.checkpoint, "all-facts")
-        paths, report = None, found.summary.paths
+        log_progress(self.progress, f"Training on all {len(data.ids['train']):,} facts.")
+        model, summary = self._fit(data, settings, name="all-facts")
+        paths = None
+        report = found.summary.paths
         if found.paths and report:
-            self._say("Mining rules.")
+            log_progress(self.progress, "Mining rules.")
             fitted = EvidenceModels.of(
                 data.training_facts(), settings, None, nodes, never, self.progress
             )
@@ -127,10 +131,24 @@ class Pipeline:
         kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
         if len(found.data.ids["valid"]):
-            self._say("Calibrating discover on the run that has a validation split.")
+            log_progress(
+                self.progress, "Calibrating discover on the run that has a validation split."
+            )
         curve = Discoverer(Predictor(found)).curve_to_store(settings.target, self.progress)
         summary = replace(summary, paths=report, all_facts=True, discovery=curve)
         return RunState(as_embeddings(model), data, settings, summary, paths)
+
+    def _fit(
+        self, data: Dataset, settings: Settings, **options: Any
+    ) -> tuple[Model, TrainingSummary]:
+        return fit(
+            data,
+            settings,
+            callbacks=self.callbacks,
+            progress=self.progress,
+            checkpoint=self.checkpoint,
+            **options,
+        )
 
     def _penalty(self, data: Dataset, settings: Settings, end: float) -> tuple[Settings, Trials]:
         if self.checkpoint and "penalty" in self.checkpoint.notes:
@@ -147,6 +165,7 @@ class Pipeline:
         model: Model,
         settings: Settings,
         summary: TrainingSummary,
+        *,
         earlier: RunState | None,
         nodes: NodeIndex | None,
     ) -> tuple[RerankerWeights, TrainingSummary]:
@@ -167,25 +186,24 @@ class Pipeline:
         settings = replace(settings, epochs=summary.fresh_epochs)
         return Trainer(data, settings, self.budget, self.progress).fit(model, summary, nodes)
 
-    def _say(self, line: str) -> None:
-        log_progress(self.progress, line)
 
-
-def _place(settings: Settings) -> str:
+def _where(settings: Settings) -> str:
+    """Return the words that say where training runs."""
     if not settings.partitions:
         return f"on the {backend.device()}"
     cores = sum(node.cores for node in current_workers().nodes)
-    where = f"Ray, which offers {cores} core{'s' * (cores != 1)}" if cores else "the CPU"
-    return f"in {settings.partitions} partition{'s' * (settings.partitions != 1)} on {where}"
+    where = f"Ray, which offers {cores} {'core' if cores == 1 else 'cores'}" if cores else "the CPU"
+    noun = "partition" if settings.partitions == 1 else "partitions"
+    return f"in {settings.partitions} {noun} on {where}"
 
 
 def _has_other_nodes(earlier: RunState, data: Dataset, given: Mapping[str, Any]) -> bool:
-    """Whether the earlier re-ranker was fitted for other columns, or for another text model."""
+    """Return whether the earlier re-ranker was fitted for other columns or another text model."""
     if not earlier.paths or earlier.settings.preset == "instant":
         return False
     old, new = (
-        set() if own is None else {*own["attribute"]}
-        for own in (earlier.data.attributes, data.attributes)
+        set() if attributes is None else {*attributes["attribute"]}
+        for attributes in (earlier.data.attributes, data.attributes)
     )
     names = "node_data", "text_model"
     return old != new or any(given[name] != getattr(earlier.settings, name) for name in names)
@@ -194,7 +212,7 @@ def _has_other_nodes(earlier: RunState, data: Dataset, given: Mapping[str, Any])
 def _calibrated(
     data: Dataset, model: Model, settings: Settings, summary: TrainingSummary
 ) -> TrainingSummary:
-    """With the calibration of embeddings that rank alone."""
+    """Return the summary with the calibration of embeddings that rank alone."""
     if not (settings.calibrate and model.corrupts) or summary.uses_reranker:
         return summary
     if len(data.ids["valid"]) < (needed := calibration.MIN_FACTS):

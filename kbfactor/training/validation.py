@@ -12,7 +12,7 @@ from kbfactor.ranking.ranks import rank_triples
 
 
 def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
-    """The MRR of today's weights, on a sample of the validation split that the seed fixes."""
+    """Return the MRR of today's weights, on a seeded sample of the validation split."""
     model.average_oov(data.training_facts())
     # From sorted rows, so that the order of the file's rows does not matter.
     sample = np.random.default_rng(settings.seed).permutation(np.unique(data.ids["valid"], axis=0))
@@ -22,6 +22,7 @@ def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
 
 
 def calibrate_model(model: Model, data: Dataset, seed: int) -> Calibration:
+    """Return the curve from scores to probabilities that fits the validation split."""
     facts = data.training_facts()
     score = for_scoring(model).block_scorer(facts.entity_count)
     known = answers_by_side(facts.triples)

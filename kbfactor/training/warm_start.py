@@ -24,9 +24,10 @@ class Earlier(NamedTuple):
 
 
 def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: Earlier) -> None:
-    """A run does not keep AdaGrad's sums, and first steps of full length would undo what it knows.
+    """Give the model the earlier weights, and an estimate of AdaGrad's sums.
 
-    So an epoch of `train` that takes no step estimates them. New rows start without any.
+    A run does not keep the sums, and first steps of full length would undo what it knows. So an
+    epoch of `train` that takes no step estimates them. New rows start without any.
     """
     entity_ids, relation_ids = data.ids_in(earlier.data)
     carried = []
@@ -38,9 +39,11 @@ def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: 
             carried.append((weight, rows >= 0))
 
     optimizer = model.optimizer
-    rate, optimizer.learning_rate = float(optimizer.learning_rate), 0.0
+    rate = float(optimizer.learning_rate)
+    optimizer.learning_rate = 0.0
     train(epochs=1)
-    optimizer.learning_rate, start = rate, optimizer.initial_accumulator
+    optimizer.learning_rate = rate
+    start = optimizer.initial_accumulator
     for weight, is_old in carried:
         sums = optimizer.accumulator(weight)
         gained = (sums.numpy() - start) * np.float32(_PAST_SHARE * earlier.epochs)
@@ -51,7 +54,7 @@ def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: 
 def _matched(
     part: Scorer, old_part: Scorer, entity_ids: np.ndarray, relation_ids: np.ndarray
 ) -> Iterator[tuple[keras.Variable, keras.Variable, np.ndarray]]:
-    """Each weight, its earlier self, and for each of its rows the earlier one or -1."""
+    """Yield each weight, its earlier self, and for each of its rows the earlier one or -1."""
     by_member = {"entities": entity_ids, "relations": relation_ids, "reciprocals": relation_ids}
     if isinstance(part, F):
         by_member["pair_vectors"] = _pair_ids(part, old_part, entity_ids)
@@ -72,10 +75,8 @@ def _matched(
 
 
 def _pair_ids(part: F, old_part: Any, entity_ids: np.ndarray) -> np.ndarray:
-    def ends(scorer: F) -> np.ndarray:
-        sizes = np.diff(scorer.pairs.starts.numpy())
-        return np.stack([np.repeat(np.arange(len(sizes)), sizes), scorer.pairs.columns.numpy()])
-
-    old, wanted = pack(*ends(old_part)), pack(*entity_ids[ends(part)])
-    places = np.searchsorted(old, wanted).clip(max=len(old) - 1)
-    return np.where(old[places] == wanted, places, -1)
+    """Return the earlier id of each of F's pairs, or -1."""
+    old = pack(*old_part.pairs.ends())
+    wanted = pack(*entity_ids[part.pairs.ends()])
+    indices = np.searchsorted(old, wanted).clip(max=len(old) - 1)
+    return np.where(old[indices] == wanted, indices, -1)

@@ -10,7 +10,6 @@ import numpy as np
 
 from kbfactor.core.compiled import compiled_sum
 from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
-from kbfactor.reranker.embeddings.tensor import MIN_SQUARE
 
 DISTMULT, COMPLEX, TRANSE, E, F = range(5)
 
@@ -26,12 +25,13 @@ def write_queries(
     relation_ids: np.ndarray,
     queries: np.ndarray,
 ) -> None:
-    """`entity_ids` are the entities that the triples give. F uses none."""
+    """Write each triple's query, from its given entity and its relation. F uses no entity."""
     sign = np.float32(1 if asks_tail else -1)
     # E's relation holds a vector for the head, then one for the tail.
     for_given, for_asked = (0, width) if asks_tail else (width, 0)
     for n in range(len(queries)):
-        relation, query = relations[relation_ids[n]], queries[n, :width]
+        relation = relations[relation_ids[n]]
+        query = queries[n, :width]
         for i in range(width):
             query[i] = 0
         if formula == F:
@@ -44,7 +44,8 @@ def write_queries(
         elif formula == TRANSE:  # |p - c|^2 is (-2p, |p|^2, 1) . (c, 1, |c|^2)
             add_scaled(np.float32(-2), entity, query)
             add_scaled(np.float32(-2) * sign, relation[:width], query)
-            queries[n, width], queries[n, width + 1] = dot(query, query) / 4, 1
+            queries[n, width] = dot(query, query) / 4
+            queries[n, width + 1] = 1
         else:
             add_product(2 if formula == COMPLEX else 1, entity, relation, sign, query)
 
@@ -63,18 +64,22 @@ def pull_back(
     of_entities: np.ndarray,
     of_relations: np.ndarray,
 ) -> None:
-    """From the gradients of the queries to those of each triple's given entity and relation."""
-    sign, one = np.float32(1 if asks_tail else -1), np.float32(1)
+    """Write the gradients of each triple's given entity and relation, from its query's."""
+    sign = np.float32(1 if asks_tail else -1)
+    one = np.float32(1)
     for_given, for_asked = (0, width) if asks_tail else (width, 0)
     for n in range(len(queries)):
-        of_query, of_relation = of_queries[n, :width], of_relations[n]
+        of_query = of_queries[n, :width]
+        of_relation = of_relations[n]
         for i in range(len(of_relation)):
             of_relation[i] = 0
         if formula == F:
             add_scaled(one, of_query, of_relation)
             continue
-        entity, relation = entities[entity_ids[n], :width], relations[relation_ids[n]]
-        of_entity, of_offset = of_entities[n, :width], of_queries[n, width]
+        entity = entities[entity_ids[n], :width]
+        relation = relations[relation_ids[n]]
+        of_entity = of_entities[n, :width]
+        of_offset = of_queries[n, width]
         for i in range(width):
             of_entity[i] = 0
         if formula == E:
@@ -93,18 +98,18 @@ def pull_back(
 
 
 @compiled_sum
-def distance_scores(squares: np.ndarray, scores: np.ndarray) -> None:
-    """TransE's scores, from its squared distances."""
+def distance_scores(squares: np.ndarray, scores: np.ndarray, least: float) -> None:
+    """Write TransE's scores, from squared distances that count as no less than `least`."""
     for n in range(len(squares)):
         for k in range(squares.shape[1]):
             square = squares[n, k]
-            scores[n, k] = -np.sqrt(np.float32(MIN_SQUARE) if square < MIN_SQUARE else square)
+            scores[n, k] = -np.sqrt(least if square < least else square)
 
 
 @partial(compiled_sum, error_model="numpy")
-def distance_gradients(squares: np.ndarray, of_scores: np.ndarray) -> None:
+def distance_gradients(squares: np.ndarray, of_scores: np.ndarray, least: float) -> None:
     """Replace the squared distances by their gradients."""
     for n in range(len(squares)):
         for k in range(squares.shape[1]):
             slope = np.float32(-0.5) * of_scores[n, k] / np.sqrt(squares[n, k])
-            squares[n, k] = np.float32(0) if squares[n, k] < MIN_SQUARE else slope
+            squares[n, k] = np.float32(0) if squares[n, k] < least else slope

@@ -1,4 +1,4 @@
-"""The built-in losses in compiled form. `kbfactor/losses.py` states them in `keras.ops`.
+"""The built-in losses in compiled form. `models/losses.py` states them in `keras.ops`.
 
 Each takes `scores` with a row for each list, the true score first. It writes the loss of each list,
 times its `scales`, into `losses`, and replaces every score by the gradient of that loss.
@@ -19,13 +19,16 @@ _MIN_EXPONENT = np.float32(-40)  # far under that, but not so far that slow deno
 @compiled_sum
 def log_likelihood(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray) -> None:
     for n in range(len(scores)):
-        negatives, total = scores[n, 1:], np.float32(0)
+        negatives = scores[n, 1:]
+        total = np.float32(0)
         top = _highest(negatives)
         for k in range(len(negatives)):
             negatives[k] = _exp(negatives[k] - top)
             total += negatives[k]
         losses[n] = scales[n] * (np.log(total) + top - scores[n, 0])
-        scores[n, 0], factor, least = -scales[n], scales[n] / total, total * _MIN_SHARE
+        scores[n, 0] = -scales[n]
+        factor = scales[n] / total
+        least = total * _MIN_SHARE
         for k in range(len(negatives)):
             negatives[k] = np.float32(0) if negatives[k] < least else negatives[k] * factor
 
@@ -34,30 +37,36 @@ def log_likelihood(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray) -
 def max_margin(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, margin: float) -> None:
     zero = np.float32(0)
     for n in range(len(scores)):
-        negatives, scale, shift = scores[n, 1:], scales[n], np.float32(margin) - scores[n, 0]
+        negatives = scores[n, 1:]
+        scale = scales[n]
+        shift = np.float32(margin) - scores[n, 0]
         total = pulls = zero
         for k in range(len(negatives)):
             excess = negatives[k] + shift
             total += zero if excess <= 0 else excess
             negatives[k] = zero if excess <= 0 else scale
             pulls += negatives[k]
-        losses[n], scores[n, 0] = scale * total, -pulls
+        losses[n] = scale * total
+        scores[n, 0] = -pulls
 
 
 @partial(compiled_sum, error_model="numpy")
 def logistic(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, lists: int = 0) -> None:
-    """The sum over a list, or with `lists` the mean over that many lists and one true triple."""
-    true_share, negative_share = 1.0, 1.0
+    """Sum over a list, or with `lists` average over that many lists and one true triple."""
+    true_share = 1.0
+    negative_share = 1.0
     if lists:
         negative_share = 1 / (1 + lists * (scores.shape[1] - 1))
         true_share = negative_share / lists
     one = np.float32(1)
     for n in range(len(scores)):
         # softplus(x) is max(x, 0) + log(1 + exp(-|x|)). One log serves 512 such factors.
-        true, total = scores[n, 0], 0.0
+        true = scores[n, 0]
+        total = 0.0
         scale = np.float32(scales[n] * negative_share)
         for start in range(1, scores.shape[1], 512):
-            negatives, product = scores[n, start : start + 512], 1.0
+            negatives = scores[n, start : start + 512]
+            product = 1.0
             for k in range(len(negatives)):
                 score = negatives[k]
                 small = _exp(-abs(score))
@@ -66,8 +75,8 @@ def logistic(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, lists: 
                 negatives[k] = scale * (small if score < 0 else one) / (one + small)
             total += np.log(product)
         small = _exp(-abs(true))
-        own = np.log(one + small) - (np.float32(0) if true > 0 else true)
-        losses[n] = scales[n] * (true_share * own + negative_share * total)
+        true_loss = np.log(one + small) - (np.float32(0) if true > 0 else true)
+        losses[n] = scales[n] * (true_share * true_loss + negative_share * total)
         scores[n, 0] = -scales[n] * true_share * (small if true > 0 else one) / (one + small)
 
 
@@ -81,10 +90,11 @@ def _highest(values: np.ndarray) -> np.float32:
 
 @partial(compiled, fastmath={"contract"}, forceinline=True)
 def _exp(x: np.float32) -> np.float32:
-    """exp(x) for x <= 0, as 2^n exp(rest) by Taylor's series. Unlike numba's, it is vectorised."""
+    """Return exp(x) for x <= 0, as 2^n times a Taylor series. Unlike numba's, it vectorises."""
     x = _MIN_EXPONENT if x < _MIN_EXPONENT else x
     n = np.rint(x * np.float32(1 / np.log(2)))
-    rest, series = x - n * np.float32(np.log(2)), np.float32(1 / 720)
+    rest = x - n * np.float32(np.log(2))
+    series = np.float32(1 / 720)
     for factorial in (120, 24, 6, 2, 1, 1):
         series = series * rest + np.float32(1 / factorial)
     return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)

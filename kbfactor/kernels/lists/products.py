@@ -1,4 +1,4 @@
-"""Each query times its own list of a table's rows, and the gradients of those products.
+"""Each query times its list of a table's rows, and the gradients of those products.
 
 The tensor of batch x negatives x width is never built. Rows are several times quicker to read from
 a core's second-level cache than from the third, so the gradients take the table one tile at a time.
@@ -15,29 +15,31 @@ from typing import Any
 import numpy as np
 
 from kbfactor.core.compiled import THREADS, compiled, in_parallel
-from kbfactor.kernels.buffers import empty
-from kbfactor.kernels.lists.rows import (
+from kbfactor.kernels.arithmetic import (
     LANES,
-    add_scaled,
-    dot,
+    add_scaled_row,
+    dot_rows,
     load_row,
     prefetch,
     prefetch_row,
     store_row,
     width_tag,
 )
+from kbfactor.kernels.buffers import empty
 
 MAX_BLOCK = 2**15  # queries; an entry numbers them in 16 bits
 _MAX_TILE = 2**16  # rows, for the same reason
 _MANY_TILES = 64  # with more, a query would meet too few rows in each
 _COLUMNS = 16  # of every list, in one pass over the queries
-_QUERIES_AHEAD, _ENTRIES_AHEAD = 4, 8  # how early a row is prefetched
+# how early a row is prefetched
+_QUERIES_AHEAD = 4
+_ENTRIES_AHEAD = 8
 _ENTRY = np.dtype([("query", np.uint16), ("row", np.uint16), ("weight", np.float32)], align=True)
 
 
 @cache
 def cache_bytes() -> int:
-    """The size of a core's second-level cache, where Linux tells it."""
+    """Return the size of a core's second-level cache, where Linux tells it."""
     try:
         size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
         return int(np.clip(1024 * int(size.strip().removesuffix("K")), 2**19, 2**21))
@@ -46,20 +48,20 @@ def cache_bytes() -> int:
 
 
 def padded_zeros(count: int, width: int) -> np.ndarray:
-    """Rows of at least `width` floats, each of which fills whole cache lines."""
+    """Return rows of at least `width` floats, each of which fills whole cache lines."""
     rows = empty((count, width + -width % LANES))
     rows.fill(0)
     return rows
 
 
 def tile_rows(table: np.ndarray) -> int:
-    """The rows in a tile. It is a power of two, so that a shift finds a row's tile."""
+    """Return the rows in a tile: a power of two, so that a shift finds a row's tile."""
     rows = max(cache_bytes() // 2 // table[0].nbytes, 2 * len(table) // _MANY_TILES)
     return min(_MAX_TILE, 2 ** (rows.bit_length() - 1))
 
 
 def long_block(size: int) -> int:
-    """The queries in a block, when each thread takes as many of them at once as it can."""
+    """Return the queries in a block, when each thread takes as many at once as it can."""
     return min(MAX_BLOCK, -(-size // THREADS))
 
 
@@ -82,8 +84,11 @@ class Entries:
     """
 
     def __init__(self, queries: np.ndarray, list_size: int, block: int, table: np.ndarray) -> None:
-        self._queries, self._block, self._tile = queries, block, tile_rows(table)
-        block_count, tile_count = -(-len(queries) // block), -(-len(table) // self._tile)
+        self._queries = queries
+        self._block = block
+        self._tile = tile_rows(table)
+        block_count = -(-len(queries) // block)
+        tile_count = -(-len(table) // self._tile)
         self._entries = empty((block_count, block * list_size), _ENTRY)
         self._spans = np.zeros((block_count, 2, tile_count), np.intp)  # starts, and stops
         self._width = width_tag(table.shape[1])
@@ -97,7 +102,8 @@ class Entries:
         keep_zeros: bool = False,
     ) -> None:
         """Take the lists of one block, with a weight for each member."""
-        shift, entries = self._tile.bit_length() - 1, self._entries[block]
+        shift = self._tile.bit_length() - 1
+        entries = self._entries[block]
         _sort_by_tile(answers, negatives, weights, keep_zeros, shift, entries, self._spans[block])
 
     def sum_rows(self, block: int, table: np.ndarray, out: np.ndarray) -> None:
@@ -107,18 +113,21 @@ class Entries:
 
     def add_queries(self, tile: int, out: np.ndarray, uses: np.ndarray) -> None:
         """Add the gradients of a tile's rows to `out`, and each row's entries to `uses`."""
-        given = self._entries, self._spans, tile, self._queries, self._block
-        _add_queries(*given, out, uses, self._width)
+        _add_queries(
+            self._entries, self._spans, tile, self._queries, self._block, out, uses, self._width
+        )
 
 
 def dots(
     queries: np.ndarray, table: np.ndarray, answers: np.ndarray, negatives: np.ndarray
 ) -> np.ndarray:
-    """`multiply` on every core, for arrays of any width."""
-    queries, table, size = _padded(queries), _padded(table), long_block(len(queries))
+    """Return the products (n, 1 + k) of `multiply`, on every core and for any width."""
+    queries = _padded(queries)
+    table = _padded(table)
+    size = long_block(len(queries))
     out = empty((len(queries), 1 + negatives.shape[1]))
     in_parallel(
-        lambda own: multiply(queries[own], table, answers[own], negatives[own], out[own]),
+        lambda rows: multiply(queries[rows], table, answers[rows], negatives[rows], out[rows]),
         [slice(start, start + size) for start in range(0, len(queries), size)],
     )
     return out
@@ -131,16 +140,20 @@ def gradients(
     negatives: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradients of `queries` and `table`, given those of what `dots` returned."""
-    width, size = table.shape[1], long_block(len(queries))
-    queries, table = _padded(queries), _padded(table)
-    entries, tile = Entries(queries, weights.shape[1], size, table), tile_rows(table)
-    of_queries, of_table = empty(queries.shape), padded_zeros(*table.shape)
+    """Return the gradients of `queries` and `table`, given those of what `dots` returned."""
+    width = table.shape[1]
+    size = long_block(len(queries))
+    queries = _padded(queries)
+    table = _padded(table)
+    entries = Entries(queries, weights.shape[1], size, table)
+    tile = tile_rows(table)
+    of_queries = empty(queries.shape)
+    of_table = padded_zeros(*table.shape)
 
     def for_block(start: int) -> None:
-        own = slice(start, start + size)
-        entries.fill(start // size, answers[own], negatives[own], weights[own])
-        entries.sum_rows(start // size, table, of_queries[own])
+        rows = slice(start, start + size)
+        entries.fill(start // size, answers[rows], negatives[rows], weights[rows])
+        entries.sum_rows(start // size, table, of_queries[rows])
 
     def for_tile(start: int) -> None:
         entries.add_queries(start // tile, of_table[start:], np.zeros(tile, np.int32))
@@ -171,13 +184,16 @@ def _multiply(
     out: np.ndarray,
     width: Any,
 ) -> None:
-    """The lists are sorted, so the same few columns of all of them lie near in the table."""
+    """Take a few columns of all lists at a time. They are sorted, so those rows lie near."""
     # Unsigned indices spare numba a test for counting from the end.
-    count, list_size, one = np.uintp(len(queries)), np.uintp(negatives.shape[1]), np.uintp(1)
+    count = np.uintp(len(queries))
+    list_size = np.uintp(negatives.shape[1])
+    one = np.uintp(1)
     for start in range(np.uintp(0), list_size, np.uintp(_COLUMNS)):
         stop = min(start + np.uintp(_COLUMNS), list_size)
         for i in range(count):
-            after, soon = min(i + one, count - one), min(i + np.uintp(_QUERIES_AHEAD), count - one)
+            after = min(i + one, count - one)
+            soon = min(i + np.uintp(_QUERIES_AHEAD), count - one)
             prefetch_row(queries, soon, width)
             for column in (start, stop - one):
                 prefetch(negatives, soon, column)
@@ -185,10 +201,10 @@ def _multiply(
             query = load_row(queries, i, width)
             if not start:
                 prefetch_row(table, answers[soon], width)
-                out[i, 0] = dot(query, load_row(table, answers[i], width))
+                out[i, 0] = dot_rows(query, load_row(table, answers[i], width))
             for k in range(start, stop):
                 prefetch_row(table, negatives[after, k], width)
-                out[i, k + one] = dot(query, load_row(table, negatives[i, k], width))
+                out[i, k + one] = dot_rows(query, load_row(table, negatives[i, k], width))
 
 
 @compiled
@@ -201,49 +217,58 @@ def _sort_by_tile(
     entries: np.ndarray,
     spans: np.ndarray,
 ) -> None:
-    """A counting sort. Each tile gets room for all its members, and those of no weight stay out.
+    """Sort the lists' members by tile, by counting. Those of no weight stay out.
 
     A list stays in one tile for a few members. A branch on that would be mispredicted, and reading
     back a count that was just stored stalls the processor. So within a tile the count is carried
-    in `place`, and the read goes to a spare zero.
+    in `position`, and the read goes to a spare zero.
     """
     spare = np.uintp(spans.shape[1])
-    counts, last, place = np.zeros(spans.shape[1] + 1, np.intp), spare, 0
+    counts = np.zeros(spans.shape[1] + 1, np.intp)
+    last = spare
+    position = 0
     for row in negatives.ravel():
         tile = np.uintp(row >> shift)
         stays = -np.intp(tile == last)
-        place = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (place & stays) + 1
-        counts[tile], last = place, tile
+        position = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (position & stays) + 1
+        counts[tile] = position
+        last = tile
     for row in answers:
         counts[np.uintp(row >> shift)] += 1
     total = 0
     for index in range(spans.shape[1]):
-        spans[0, index], total = total, total + counts[index]
+        spans[0, index] = total
+        total = total + counts[index]
         counts[index] = spans[0, index]
-    last, as_table = spare, entries.reshape(1, -1)
+    last = spare
+    as_table = entries.reshape(1, -1)
     for query in range(len(answers)):
         for k in range(weights.shape[1]):
             row = negatives[query, np.uintp(k - 1)] if k else answers[query]
-            tile, weight = np.uintp(row >> shift), weights[query, k]
+            tile = np.uintp(row >> shift)
+            weight = weights[query, k]
             stays = -np.intp(tile == last)
-            place = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (place & stays)
-            prefetch(as_table, 0, place + 2 * _ENTRIES_AHEAD)
-            entry = entries[np.uintp(place)]
-            entry.query, entry.row, entry.weight = query, row & ((1 << shift) - 1), weight
-            place += keep_zeros | (weight != 0)
-            counts[tile], last = place, tile
+            position = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (position & stays)
+            prefetch(as_table, 0, position + 2 * _ENTRIES_AHEAD)
+            entry = entries[np.uintp(position)]
+            entry.query = query
+            entry.row = row & ((1 << shift) - 1)
+            entry.weight = weight
+            position += keep_zeros | (weight != 0)
+            counts[tile] = position
+            last = tile
     for index in range(spans.shape[1]):
         spans[1, index] = counts[index]
 
 
 @partial(compiled, forceinline=True)
-def _ahead(entries: np.ndarray, place: np.uintp, stop: np.uintp) -> Any:
-    return entries[min(place + np.uintp(_ENTRIES_AHEAD), stop - np.uintp(1))]
+def _ahead(entries: np.ndarray, position: np.uintp, stop: np.uintp) -> Any:
+    return entries[min(position + np.uintp(_ENTRIES_AHEAD), stop - np.uintp(1))]
 
 
 @partial(compiled, forceinline=True)
-def _query_ahead(entries: np.ndarray, place: np.uintp, stop: np.uintp) -> int:
-    return max(_ahead(entries, place, stop).query, entries[place].query + _QUERIES_AHEAD)
+def _query_ahead(entries: np.ndarray, position: np.uintp, stop: np.uintp) -> int:
+    return max(_ahead(entries, position, stop).query, entries[position].query + _QUERIES_AHEAD)
 
 
 @compiled
@@ -256,17 +281,19 @@ def _sum_rows(
     width: Any,
 ) -> None:
     for tile in range(spans.shape[1]):
-        place, stop, first = np.uintp(spans[0, tile]), np.uintp(spans[1, tile]), tile * tile_size
-        while place < stop:
+        position = np.uintp(spans[0, tile])
+        stop = np.uintp(spans[1, tile])
+        first = tile * tile_size
+        while position < stop:
             # The sum stays in registers for a whole run of one query's entries.
-            query = entries[place].query
-            prefetch_row(out, _query_ahead(entries, place, stop), width)
+            query = entries[position].query
+            prefetch_row(out, _query_ahead(entries, position, stop), width)
             total = load_row(out, query, width)
-            while place < stop and entries[place].query == query:
-                prefetch_row(table, first + _ahead(entries, place, stop).row, width)
-                row = load_row(table, first + entries[place].row, width)
-                total = add_scaled(total, entries[place].weight, row)
-                place += np.uintp(1)
+            while position < stop and entries[position].query == query:
+                prefetch_row(table, first + _ahead(entries, position, stop).row, width)
+                row = load_row(table, first + entries[position].row, width)
+                total = add_scaled_row(total, entries[position].weight, row)
+                position += np.uintp(1)
             store_row(out, query, total)
 
 
@@ -282,15 +309,18 @@ def _add_queries(
     width: Any,
 ) -> None:
     for block in range(len(spans)):
-        entries, first = all_entries[block], block * block_size
-        place, stop = np.uintp(spans[block, 0, tile]), np.uintp(spans[block, 1, tile])
-        while place < stop:
-            own = entries[place].query
-            prefetch_row(queries, first + _query_ahead(entries, place, stop), width)
-            query = load_row(queries, first + own, width)
-            while place < stop and entries[place].query == own:
-                prefetch_row(out, _ahead(entries, place, stop).row, width)
-                row, weight = entries[place].row, entries[place].weight
-                store_row(out, row, add_scaled(load_row(out, row, width), weight, query))
+        entries = all_entries[block]
+        first = block * block_size
+        position = np.uintp(spans[block, 0, tile])
+        stop = np.uintp(spans[block, 1, tile])
+        while position < stop:
+            current = entries[position].query
+            prefetch_row(queries, first + _query_ahead(entries, position, stop), width)
+            query = load_row(queries, first + current, width)
+            while position < stop and entries[position].query == current:
+                prefetch_row(out, _ahead(entries, position, stop).row, width)
+                row = entries[position].row
+                weight = entries[position].weight
+                store_row(out, row, add_scaled_row(load_row(out, row, width), weight, query))
                 uses[row] += 1
-                place += np.uintp(1)
+                position += np.uintp(1)

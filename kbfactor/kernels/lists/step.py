@@ -8,6 +8,7 @@ tiles of each table, and update the rows.
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import product
 from operator import add
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from kbfactor.kernels.buffers import empty
 from kbfactor.kernels.lists import formulas, products
 from kbfactor.kernels.lists.products import Entries, padded_zeros
 from kbfactor.kernels.lists.table import Table
+from kbfactor.reranker.embeddings.tensor import MIN_SQUARE
 
 Batch = Mapping[str, Any]
 ListLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # as in `list_losses.py`
@@ -43,63 +45,52 @@ class ListStep:
         self._lists = lists
         self._size = 0
 
-    def give_back(self) -> None:
-        for table in self._sources:
-            table.give_back()
-
     def __call__(self, batch: Batch, rate: float) -> float:
         """Train on the batch, and return its mean loss with the penalties."""
         if (size := len(batch["triples"])) != self._size:
             self._make_room(batch)
         columns = np.ascontiguousarray(batch["triples"].T, np.int32)
-        tasks = []
-        for index, (loss, terms) in enumerate(self._lists):
-            scorings, scales = self._scorings[index], batch[terms[-1].kind]["usable"] / size
-            given = loss, scorings, batch, columns, scales, self._losses[index]
-            tasks += [(*given, block) for block in range(-(-size // scorings[0].block))]
-        in_parallel(lambda task: _learn(*task), tasks)
+
+        def learn(task: tuple[int, int]) -> None:
+            index, start = task
+            loss, terms = self._lists[index]
+            scorings = self._scorings[index]
+            span = slice(start, start + self._block)
+            scores = reduce(add, (scoring.forward(batch, columns, span) for scoring in scorings))
+            scales = batch[terms[-1].kind]["usable"][span] / size
+            loss(scores, scales, self._losses[index, span])
+            for scoring in scorings:
+                scoring.backward(batch, columns, span, scores)
+
+        in_parallel(learn, product(range(len(self._lists)), range(0, size, self._block)))
         penalty = sum(table.update(sources, rate) for table, sources in self._sources.items())
         return float(self._losses.sum(dtype=float)) + penalty
 
     def _make_room(self, batch: Batch) -> None:
         self._size = size = len(batch["triples"])
+        self._block = products.long_block(size)
         self._losses = np.zeros((len(self._lists), size), np.float32)
         self._scorings: list[list[_Scoring]] = []
         self._sources: dict[Table, list[tuple[Entries, float]]] = defaultdict(list)
         for _, terms in self._lists:
             list_size = 1 + batch[terms[0].kind]["negatives"].shape[1]
-            block = products.long_block(size)
-            self._scorings.append([_Scoring(term, size, list_size, block) for term in terms])
+            self._scorings.append([_Scoring(term, size, list_size, self._block) for term in terms])
             for scoring in self._scorings[-1]:
                 for table, entries, penalty in scoring.sources:
                     self._sources[table].append((entries, penalty / size))
-
-
-def _learn(
-    loss: ListLoss,
-    scorings: list["_Scoring"],
-    batch: Batch,
-    columns: np.ndarray,
-    scales: np.ndarray,
-    losses: np.ndarray,
-    block: int,
-) -> None:
-    own = slice(block * scorings[0].block, (block + 1) * scorings[0].block)
-    scores = reduce(add, (scoring.forward(batch, columns, own) for scoring in scorings))
-    loss(scores, scales[own], losses[own])
-    for scoring in scorings:
-        scoring.backward(batch, columns, own, scores)
 
 
 class _Scoring:
     """A term's arrays for batches of one size. `sources` are its gradients for each table."""
 
     def __init__(self, term: Term, size: int, list_size: int, block: int) -> None:
-        self.term, self.block = term, block
-        table, relations = term.candidates.rows, term.relations.rows
-        self._queries, self._of_given, self._of_relations = (
-            padded_zeros(size, rows.shape[1]) for rows in (table, table, relations)
-        )
+        self.term = term
+        self.block = block
+        table = term.candidates.rows
+        relations = term.relations.rows
+        self._queries = padded_zeros(size, table.shape[1])
+        self._of_given = padded_zeros(size, table.shape[1])
+        self._of_relations = padded_zeros(size, relations.shape[1])
         self._products = empty((size, list_size))
         self._scores = empty((size, list_size)) if term.formula == formulas.TRANSE else None
         self._candidates = Entries(self._queries, list_size, block, table)
@@ -113,37 +104,41 @@ class _Scoring:
             *([(term.candidates, self._given, 0.0)] if term.formula != formulas.F else []),
         ]
 
-    def forward(self, batch: Batch, columns: np.ndarray, own: slice) -> np.ndarray:
-        """The scores of a block's lists."""
-        lists, queries, out = batch[self.term.kind], self._queries[own], self._products[own]
-        formulas.write_queries(*self._question(columns, own), queries)
+    def forward(self, batch: Batch, columns: np.ndarray, span: slice) -> np.ndarray:
+        """Return the scores of a block's lists."""
+        lists = batch[self.term.kind]
+        queries = self._queries[span]
+        out = self._products[span]
+        formulas.write_queries(*self._question(columns, span), queries)
         table = self.term.candidates.rows
-        products.multiply(queries, table, lists["answers"][own], lists["negatives"][own], out)
+        products.multiply(queries, table, lists["answers"][span], lists["negatives"][span], out)
         if self._scores is None:
             return out
-        formulas.distance_scores(out, self._scores[own])
-        return self._scores[own]
+        formulas.distance_scores(out, self._scores[span], np.float32(MIN_SQUARE))
+        return self._scores[span]
 
-    def backward(self, batch: Batch, columns: np.ndarray, own: slice, weights: np.ndarray) -> None:
-        """`weights` are the gradients of those scores."""
-        term, block, lists = self.term, own.start // self.block, batch[self.term.kind]
+    def backward(self, batch: Batch, columns: np.ndarray, span: slice, weights: np.ndarray) -> None:
+        """Gather the gradients of a block's rows, from the `weights`: those of its scores."""
+        term = self.term
+        block = span.start // self.block
+        lists = batch[self.term.kind]
         if self._scores is not None:
-            formulas.distance_gradients(self._products[own], weights)
-            weights = self._products[own]
-        members = lists["answers"][own], lists["negatives"][own]
+            formulas.distance_gradients(self._products[span], weights, np.float32(MIN_SQUARE))
+            weights = self._products[span]
+        members = lists["answers"][span], lists["negatives"][span]
         self._candidates.fill(block, *members, weights, keep_zeros=term.candidate_penalty > 0)
-        of_queries = empty(self._queries[own].shape)  # reuses memory that is still in the cache
+        of_queries = empty(self._queries[span].shape)  # reuses memory that is still in the cache
         self._candidates.sum_rows(block, term.candidates.rows, of_queries)
-        *_, given_ids, _, relation_ids = question = self._question(columns, own)
-        gradients = of_queries, self._of_given[own], self._of_relations[own]
-        formulas.pull_back(*question, self._queries[own], *gradients)
+        *_, given_ids, _, relation_ids = question = self._question(columns, span)
+        gradients = of_queries, self._of_given[span], self._of_relations[span]
+        formulas.pull_back(*question, self._queries[span], *gradients)
         self._relations.fill(block, relation_ids, *self._alone)
         if term.formula != formulas.F:
             self._given.fill(block, given_ids, *self._alone)
 
-    def _question(self, columns: np.ndarray, own: slice) -> tuple[Any, ...]:
-        """The arguments that the two functions of `formulas.py` begin with."""
+    def _question(self, columns: np.ndarray, span: slice) -> tuple[Any, ...]:
+        """Return the arguments that the two functions of `formulas.py` begin with."""
         formula, kind, candidates, relations, *_ = self.term
-        given_ids = columns[TAIL if kind == "head" else HEAD, own]
-        vectors = candidates.rows, given_ids, relations.rows, columns[RELATION, own]
+        given_ids = columns[TAIL if kind == "head" else HEAD, span]
+        vectors = candidates.rows, given_ids, relations.rows, columns[RELATION, span]
         return formula, kind != "head", candidates.width, *vectors

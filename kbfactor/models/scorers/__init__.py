@@ -1,5 +1,5 @@
 """The scoring functions, one Keras layer each. Importing a scorer registers it."""
 
-from kbfactor.models.scorers import complex, distmult, e, f, mfreq, transe
+from kbfactor.models.scorers import f, mfreq, tensor_models
 
-__all__ = ["complex", "distmult", "e", "f", "mfreq", "transe"]
+__all__ = ["f", "mfreq", "tensor_models"]

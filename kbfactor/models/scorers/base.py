@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import keras
 import numpy as np
@@ -10,12 +10,45 @@ from keras import ops
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import HEAD, RELATION
-from kbfactor.models.backend import Kernel, Tensor
+from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.models.backend import Tensor
 
 # From a block's entity ids and relation ids to its scores, with a column for each candidate.
 BlockScorer = Callable[[np.ndarray, np.ndarray], Any]
 Candidates = Mapping[str, Tensor]  # a batch's `answers`, `negatives` and `usable` of one kind
+
+
+def list_products(queries: Tensor, table: Tensor, answers: Tensor, negatives: Tensor) -> Tensor:
+    """Return each query (n, d) times the table's rows of its answer and negatives: (n, 1 + k)."""
+    ids = ops.concatenate([answers[:, None], ops.cast(negatives, "int32")], axis=1)
+    return ops.einsum("bd,bkd->bk", queries, ops.take(table, ids, axis=0))
+
+
+class Kernel(NamedTuple):
+    """The heavy parts of a step, which `training` may replace by quicker ones of equal result."""
+
+    dots: Callable[..., Tensor] = list_products
+    fuse: Callable[[Callable[..., Tensor]], Callable[..., Tensor]] = lambda function: function
+
+
+PORTABLE = Kernel()
+
+
+def checked_triples(triples: Any) -> np.ndarray:
+    """Return a user's triples as int32 ids of shape (n, 3)."""
+    remedy = (
+        "Pass the triples alone, as an array of shape (n, 3) with the integer ids of head, "
+        'relation and tail, such as data.ids["train"]'
+    )
+    try:
+        ids = np.asarray(triples)
+    except ValueError:
+        raise InputError(f"{remedy}. These parts differ in shape.") from None
+    if ids.shape[1:] != (3,) or not len(ids) or ids.dtype.kind not in "iu":
+        raise InputError(f"{remedy}. These have the shape {ids.shape} and the type {ids.dtype}.")
+    if ids.min() < 0 or ids.max() >= 2**31:
+        raise InputError(f"{remedy}. These ids run from {ids.min()} to {ids.max()}.")
+    return ids.astype(np.int32)
 
 
 class Scorer(keras.layers.Layer):
@@ -50,21 +83,34 @@ class Scorer(keras.layers.Layer):
 
     @classmethod
     def for_facts(cls, facts: Facts, **options: Any) -> Self:
-        """A built scorer, ready to train on these facts."""
+        """Return a built scorer, ready to train on these facts."""
         scorer = cls(facts.entity_count, facts.relation_count, **options)
         scorer.build((None, 3))
         return scorer
 
+    @classmethod
+    def for_triples(cls, triples: Any, **options: Any) -> Self:
+        """Return a built scorer with a vector for each id in `triples`, of shape (n, 3)."""
+        ids = checked_triples(triples)
+        entity_count = int(ids[:, [HEAD, TAIL]].max()) + 1
+        relation_count = int(ids[:, RELATION].max()) + 1
+        return cls.for_facts(Facts(ids, entity_count, relation_count), **options)
+
     def build(self, input_shape: Any) -> None:
-        """A subclass may add weights of its own here."""
+        """Add any weights that a subclass has beside its tables."""
 
     def call(self, triples: Tensor) -> Tensor:
+        ids = ops.cast(triples, "int32")
+        return self.score_ids(ids[:, HEAD], ids[:, RELATION], ids[:, TAIL])
+
+    def score_ids(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        """Return the scores (n,) of triples, from their ids (n,)."""
         raise NotImplementedError
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
     ) -> Tensor:
-        """For training: a row for each triple, with its own score and then its negatives'.
+        """Return for training each triple's score and then its negatives', of shape (n, 1 + k).
 
         The scores are still to be linked. With `unseen`, a negative may be the OOV row, whose id is
         the first past the table. This plain form is for a baseline in a summed score, which meets
@@ -77,15 +123,15 @@ class Scorer(keras.layers.Layer):
         return ops.reshape(self(corrupted), (-1, tails.shape[1]))
 
     def link(self, products: Tensor) -> Tensor:
-        """The elementwise step from what `contrast` gives to scores."""
+        """Return the scores for what `contrast` gives, by an elementwise function."""
         return products
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        """For ranking: scores of the first `candidate_count` entities, with today's weights."""
+        """Return the function that scores the first `candidate_count` entities, for ranking."""
         raise NotImplementedError
 
     def arrays(self) -> dict[str, Any]:
-        """Today's weights in NumPy, by the attribute that holds them."""
+        """Return today's weights in NumPy, by the attribute that holds them."""
         raise NotImplementedError
 
     def average_oov(self, facts: Facts) -> None:
@@ -93,8 +139,8 @@ class Scorer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         names = ("entity_count", "relation_count", "dim", "init_std", "unit_norm", "seed")
-        own = {name: getattr(self, name) for name in names}
-        return super().get_config() | own | {"oov": self.oov_kind}
+        config = {name: getattr(self, name) for name in names}
+        return super().get_config() | config | {"oov": self.oov_kind}
 
 
 SCORERS: dict[str, type[Scorer]] = {}
@@ -102,7 +148,7 @@ ScorerClass = TypeVar("ScorerClass", bound=type[Scorer])
 
 
 def register_scorer(name: str) -> Callable[[ScorerClass], ScorerClass]:
-    """A class decorator that makes a scorer available as `--model NAME`.
+    """Return a class decorator that makes a scorer available as `--model NAME`.
 
     It also lets Keras save and load the scorer. `TensorScorer` and `QueryScorer` have examples.
 

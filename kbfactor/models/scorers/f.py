@@ -1,20 +1,105 @@
-from typing import Any
+"""The paper's matrix model F, and its vocabulary: the entity pairs seen in training."""
 
+from typing import Any, Self
+
+import keras
 import numpy as np
 from keras import ops
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.models.backend import Kernel, Tensor
-from kbfactor.models.scorers.base import BlockScorer, Candidates, register_scorer
-from kbfactor.models.scorers.pairs import PairScorer
+from kbfactor.data.index import RELATION, pack, pair_keys
+from kbfactor.models.backend import Tensor
+from kbfactor.models.scorers.base import BlockScorer, Candidates, Kernel, Scorer, register_scorer
 from kbfactor.models.scorers.vectors import Vectors
 from kbfactor.reranker.embeddings import pairs
+from kbfactor.reranker.embeddings.pairs import EntityFrequency, PairCounts
+
+
+class Pairs(keras.layers.Layer):
+    """Pairs of ids, as a sparse matrix by rows. A pair's id is its index in sorted order.
+
+    They are weights, so that a saved model stands alone.
+    """
+
+    def __init__(self, name: str, row_count: int, pair_count: int) -> None:
+        super().__init__(name=name)
+        self.starts = self._add_integers("starts", row_count + 1)
+        self.columns = self._add_integers("columns", pair_count)
+        self.counts = self._add_integers("counts", pair_count)
+        self.built = True
+
+    def _add_integers(self, name: str, size: int) -> keras.Variable:
+        return self.add_weight((size,), "zeros", "int32", trainable=False, name=name)
+
+    def ends(self) -> np.ndarray:
+        """Return the row and the column of each pair, of shape (2, pair_count)."""
+        sizes = np.diff(self.starts.numpy())
+        return np.stack([np.repeat(np.arange(len(sizes)), sizes), self.columns.numpy()])
+
+    def arrays(self) -> PairCounts:
+        return PairCounts(self.starts.numpy(), self.columns.numpy(), self.counts.numpy())
+
+    def assign(self, arrays: PairCounts) -> None:
+        self.starts.assign(arrays.starts)
+        self.columns.assign(arrays.columns)
+        self.counts.assign(arrays.counts)
+
+    def find(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """Return each pair's id, or -1, by a binary search of its row."""
+        row_count = self.starts.shape[0] - 1
+        pair_count = self.columns.shape[0]
+
+        def column_at(indices: Tensor) -> Tensor:
+            return ops.take(self.columns, ops.minimum(indices, pair_count - 1))
+
+        low = ops.take(self.starts, ops.clip(rows, 0, row_count))
+        high = stop = ops.take(self.starts, ops.clip(rows + 1, 0, row_count))
+        for _ in range(pair_count.bit_length()):
+            middle = (low + high) // 2
+            later = ops.logical_and(low < high, column_at(middle) < columns)
+            low = ops.where(later, middle + 1, low)
+            high = ops.where(later, high, middle)
+        return ops.where(ops.logical_and(low < stop, column_at(low) == columns), low, -1)
+
+    def count(self, rows: Tensor, columns: Tensor) -> Tensor:
+        ids = self.find(rows, columns)
+        return ops.cast(ops.where(ids >= 0, ops.take(self.counts, ids), 0), "float32")
+
+
+class PairScorer(Scorer):
+    """A scorer that knows which (head, tail) pairs were seen in training."""
+
+    def __init__(self, *args: Any, pair_count: int, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.pair_count = pair_count
+        self.pairs = Pairs("seen_pairs", self.entity_count, pair_count)
+
+    @classmethod
+    def for_facts(cls, facts: Facts, **options: Any) -> Self:
+        pairs = EntityFrequency.count(facts)["pairs"]
+        scorer = super().for_facts(facts, pair_count=len(pairs.counts), **options)
+        scorer.pairs.assign(pairs)
+        return scorer
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"pair_count": self.pair_count}
 
 
 @register_scorer("f")
 class F(PairScorer):
-    """relation . pair, with a free vector for each ordered pair seen in training."""
+    """The model F: relation . pair, with a free vector for each ordered pair seen in training.
+
+    It is a Keras layer from ids of shape (n, 3), as head, relation and tail, to n scores. Make it
+    with `F.for_triples`, since it must know the pairs. All other pairs share one vector.
+
+    Example:
+        ```python
+        triples = np.array([[0, 1, 2], [3, 0, 4]])
+        layer = kbfactor.F.for_triples(triples, dim=8)
+        scores = layer(triples)
+        ```
+    """
 
     corrupts = ("pair",)
 
@@ -23,9 +108,17 @@ class F(PairScorer):
         self.pair_vectors = Vectors("pairs", self.pair_count, self.dim, self)
         self.relations = Vectors("relations", self.relation_count, self.dim, self)
 
-    def call(self, triples: Tensor) -> Tensor:
-        vectors = self.pair_vectors.lookup(self.pairs.find(triples[:, HEAD], triples[:, TAIL]))
-        return ops.sum(self.relations.lookup(triples[:, RELATION]) * vectors, axis=-1)
+    def score_ids(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        vectors = self.pair_vectors.lookup(self.pairs.find(heads, tails))
+        return ops.sum(self.relations.lookup(relations) * vectors, axis=-1)
+
+    def require_same_pairs(self, triples: np.ndarray) -> None:
+        """Refuse triples with other pairs than F's, whose ids `draw_negatives` would shift."""
+        if not np.array_equal(np.unique(pair_keys(triples)), pack(*self.pairs.ends())):
+            raise InputError(
+                "F has a vector for each pair of its training triples, so its loss needs triples "
+                "with exactly those pairs. To judge it on others, rank them with kbfactor.rank."
+            )
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool

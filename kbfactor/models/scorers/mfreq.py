@@ -3,10 +3,9 @@
 from typing import Any, Self
 
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.models.backend import Tensor
 from kbfactor.models.scorers.base import BlockScorer, Scorer, register_scorer
-from kbfactor.models.scorers.pairs import Pairs, PairScorer
+from kbfactor.models.scorers.f import Pairs, PairScorer
 from kbfactor.reranker.embeddings import pairs
 
 
@@ -14,8 +13,8 @@ from kbfactor.reranker.embeddings import pairs
 class EntityFrequency(PairScorer):
     """MFreq(t given h): the training triples with this head and tail."""
 
-    def call(self, triples: Tensor) -> Tensor:
-        return self.pairs.count(triples[:, HEAD], triples[:, TAIL])
+    def score_ids(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        return self.pairs.count(heads, tails)
 
     def arrays(self) -> dict[str, Any]:
         return {"pairs": self.pairs.arrays()}
@@ -33,7 +32,8 @@ class RelationFrequency(Scorer):
 
     def __init__(self, *args: Any, head_count: int, tail_count: int, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.head_count, self.tail_count = head_count, tail_count
+        self.head_count = head_count
+        self.tail_count = tail_count
         self.heads = Pairs("heads", self.relation_count, head_count)
         self.tails = Pairs("tails", self.relation_count, tail_count)
 
@@ -46,8 +46,8 @@ class RelationFrequency(Scorer):
         scorer.tails.assign(tails)
         return scorer
 
-    def call(self, triples: Tensor) -> Tensor:
-        return self.tails.count(triples[:, RELATION], triples[:, TAIL])
+    def score_ids(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        return self.tails.count(relations, tails)
 
     def arrays(self) -> dict[str, Any]:
         return {"heads": self.heads.arrays(), "tails": self.tails.arrays()}

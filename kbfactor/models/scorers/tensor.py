@@ -8,9 +8,9 @@ import numpy as np
 from keras import ops
 
 from kbfactor.data.dataset import Facts
-from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
-from kbfactor.models.backend import Kernel, Tensor, under_xla
-from kbfactor.models.scorers.base import BlockScorer, Candidates, Scorer
+from kbfactor.data.index import RELATION, SIDE_COLUMNS
+from kbfactor.models.backend import Tensor, under_xla
+from kbfactor.models.scorers.base import BlockScorer, Candidates, Kernel, Scorer
 from kbfactor.models.scorers.vectors import Vectors
 
 _BROADCAST_FLOATS = 2**22  # in one argument of `score`, when ranking
@@ -43,15 +43,17 @@ class TensorScorer(Scorer):
         )
 
     def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
-        """Scores from vectors. Each argument has a row for each triple."""
+        """Return the scores (n,) of triples, from their vectors (n, width)."""
         raise NotImplementedError
 
-    def call(self, triples: Tensor) -> Tensor:
-        return self.score(
-            self.entities.lookup(triples[:, HEAD]),
-            self.relations.lookup(triples[:, RELATION]),
-            self.entities.lookup(triples[:, TAIL]),
-        )
+    def score_ids(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+        head = self.entities.lookup(heads)
+        tail = self.entities.lookup(tails)
+        return self.score(head, self.relations.lookup(relations), tail)
+
+    def relations_of(self, side: str) -> Vectors:
+        """Return the relations' vectors for queries that ask for this side."""
+        return self.relations
 
     def contrast(
         self, triples: Tensor, kind: str, candidates: Candidates, kernel: Kernel, unseen: bool
@@ -85,20 +87,21 @@ class TensorScorer(Scorer):
         self.entities.average_oov(facts.entity_occurrences)
 
     def _given(self, triples: Tensor, side: str) -> tuple[Tensor, Tensor]:
-        """The entity and relation vectors that training triples give as their query."""
+        """Return the entity and relation vectors that training triples give as their query."""
         return (
             self.entities.trained(triples[:, SIDE_COLUMNS[side][0]]),
-            self.relations.trained(triples[:, RELATION]),
+            self.relations_of(side).trained(triples[:, RELATION]),
         )
 
     def _score_lists(self, side: str, entity: Tensor, relation: Tensor, lists: Tensor) -> Tensor:
-        """Each query against its own list of candidate vectors."""
+        """Return the scores (n, k) of each query's list of candidate vectors (n, k, width)."""
         size = lists.shape[1]
 
         def repeated(rows: Tensor) -> Tensor:
             return ops.reshape(ops.tile(rows[:, None], (1, size, 1)), (-1, rows.shape[-1]))
 
-        given, asked = repeated(entity), ops.reshape(lists, (-1, lists.shape[-1]))
+        given = repeated(entity)
+        asked = ops.reshape(lists, (-1, lists.shape[-1]))
         head, tail = (given, asked) if side == "tail" else (asked, given)
         return ops.reshape(self.score(head, repeated(relation), tail), (-1, size))
 
@@ -127,7 +130,7 @@ class QueryScorer(TensorScorer):
     relation_query: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(self, *args: Any, reciprocal: bool = False, **kwargs: Any) -> None:
-        """With `reciprocal`, a head query is the tail query of a second vector of its relation."""
+        """Make the tables. With `reciprocal`, a head query has a second vector of its relation."""
         super().__init__(*args, **kwargs)
         self.reciprocal = reciprocal
         if reciprocal:
@@ -135,19 +138,19 @@ class QueryScorer(TensorScorer):
             self.reciprocals = Vectors("reciprocals", count, width, self)
 
     def tail_query(self, head: Tensor, relation: Tensor) -> Tensor:
-        """The vector to multiply with a candidate tail."""
+        """Return the vector to multiply with a candidate tail."""
         raise NotImplementedError
 
     def head_query(self, relation: Tensor, tail: Tensor) -> Tensor:
-        """The vector to multiply with a candidate head."""
+        """Return the vector to multiply with a candidate head."""
         raise NotImplementedError
 
     def candidates(self, entities: Tensor) -> Tensor:
-        """The vectors that entities show to a query."""
+        """Return the vectors that entities show to a query."""
         return entities
 
     def size(self, rows: Tensor) -> Tensor:
-        """What `--regularization` multiplies."""
+        """Return the size of some vectors, which `--regularization` multiplies."""
         return ops.sum(rows * rows)
 
     def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
@@ -166,7 +169,7 @@ class QueryScorer(TensorScorer):
         )
 
     def converse_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        """The same facts' scores when each candidate asks, and the given entity answers."""
+        """Return a scorer of the same facts, in which each candidate asks for the given entity."""
         relations = self.relations_of("head" if side == "tail" else "tail")
         query = partial(self._plain_queries, "head" if self.reciprocal else side)
         return self._block_scorer(relations, query, candidate_count)
@@ -175,7 +178,7 @@ class QueryScorer(TensorScorer):
         return self.reciprocals if self.reciprocal and side == "head" else self.relations
 
     def queries(self, side: str, entity: Tensor, relation: Tensor) -> Tensor:
-        """`relation` holds rows of `relations_of(side)`."""
+        """Return the queries for a side. `relation` holds rows of `relations_of(side)`."""
         return self._plain_queries("tail" if self.reciprocal else side, entity, relation)
 
     def get_config(self) -> dict[str, Any]:
@@ -184,7 +187,8 @@ class QueryScorer(TensorScorer):
     def _block_scorer(
         self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
     ) -> BlockScorer:
-        entity_rows, relation_rows = self.entities.arrays().lookup, relations.arrays().lookup
+        entity_rows = self.entities.arrays().lookup
+        relation_rows = relations.arrays().lookup
         unseen = candidate_count - self.entity_count
         table = self.entities.rows(with_oov=unseen > 0)
         columns = ops.transpose(self.candidates(table[:candidate_count]))

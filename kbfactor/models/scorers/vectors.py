@@ -11,8 +11,7 @@ import numpy as np
 from keras import ops
 
 from kbfactor.kernels.buffers import aligned_zeros
-from kbfactor.models.backend import Tensor
-from kbfactor.models.backend.sharing import as_tensor, view_of
+from kbfactor.models.backend import Tensor, as_tensor, view_of
 from kbfactor.models.scorers.base import Scorer
 from kbfactor.reranker.embeddings.interface import VectorTable
 from kbfactor.reranker.embeddings.pairs import random_unit_rows
@@ -22,7 +21,7 @@ _draws = ContextVar("draws", default=True)
 
 @contextmanager
 def undrawn_tables() -> Iterator[None]:
-    """For a model whose weights are about to be replaced: drawing them takes longer than that."""
+    """Leave new tables at zero, for a model whose weights are about to be replaced."""
     token = _draws.set(False)
     try:
         yield
@@ -31,12 +30,18 @@ def undrawn_tables() -> Iterator[None]:
 
 
 class UnitRows(keras.constraints.Constraint):
+    """The paper's unit norm. The optimizer applies it after each batch."""
+
     def __call__(self, table: Tensor) -> Tensor:
         return table * ops.rsqrt(ops.maximum(ops.sum(table * table, axis=1, keepdims=True), 1e-30))
 
 
 class Vectors(keras.layers.Layer):
-    """`table` has a row for each id of training; `oov` is the row of every other id."""
+    """`table` has a row for each id of training; `oov` is the row of every other id.
+
+    The table is drawn from N(0, 0.05^2), or with the scorer's `init_std`. Rows of entities and
+    pairs are held to unit norm, and those of relations never are.
+    """
 
     def __init__(self, name: str, count: int, width: int, scorer: Scorer) -> None:
         super().__init__(name=name)
@@ -62,7 +67,7 @@ class Vectors(keras.layers.Layer):
         self.built = True
 
     def trained(self, ids: Tensor) -> Tensor:
-        """The rows of ids that are known to be in the table."""
+        """Return the rows of ids that are known to be in the table."""
         return ops.take(self.table, ids, axis=0)
 
     def rows(self, with_oov: bool) -> Tensor:
@@ -71,19 +76,20 @@ class Vectors(keras.layers.Layer):
         return ops.convert_to_tensor(self.table)
 
     def average_oov(self, occurrences: np.ndarray) -> None:
-        """`occurrences` counts each row's uses in training."""
+        """Set the OOV row to the mean of the rows whose count of `occurrences` is one."""
         if (once := occurrences == 1).any():
             shares = ops.convert_to_tensor(once[None] / once.sum(), "float32")
             self.oov.assign(ops.matmul(shares, self.table))
 
     def lookup(self, ids: Tensor) -> Tensor:
+        """Return the row of each id, or the OOV row for an id outside the table."""
         count = self.table.shape[0]
         seen = ops.logical_and(ids >= 0, ids < count)
         rows = self.trained(ops.clip(ids, 0, count - 1))
         return ops.where(seen[..., None], rows, ops.convert_to_tensor(self.oov))
 
     def arrays(self) -> VectorTable:
-        """The weights in NumPy. Outside a compiled step, Keras's operations are slow to start."""
+        """Return the weights in NumPy, whose operations start sooner than Keras's."""
         return VectorTable(view_of(self.table), view_of(self.oov))
 
     def assign(self, arrays: VectorTable) -> None:

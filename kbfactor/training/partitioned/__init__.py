@@ -1,1 +1,1 @@
-"""Training in partitions, after PyTorch-BigGraph. docs/ray.md describes the method."""
+"""Training in partitions, after PyTorch-BigGraph."""

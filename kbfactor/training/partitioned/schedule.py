@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
 
 
 def pairings(count: int) -> list[list[tuple[int, ...]]]:
-    """A round-robin tournament, in which each of `count` parts meets each other once."""
+    """Return a round-robin tournament, in which each of `count` parts meets each other once."""
     if count == 1:
         return [[(0,)]]
     last = count - 1 + count % 2  # with an odd count, whoever meets `last` sits the round out
@@ -36,16 +36,18 @@ def pairings(count: int) -> list[list[tuple[int, ...]]]:
 
 
 def draw_schedule(facts: Facts, count: int, seed: int, epoch: int) -> Schedule:
-    """A task has both buckets between its two parts, and a share of the facts within each.
+    """Return the parts and the tasks of one epoch.
 
-    Entities are rivals only if they meet in a task, so each epoch draws its parts afresh.
+    A task has both buckets between its two parts, and a share of the facts within each.
+    Entities are each other's negatives only within a task, so each epoch draws its parts afresh.
     """
-    random, pairs = np.random.default_rng([seed, epoch]), pairings(count)
+    random = np.random.default_rng([seed, epoch])
+    pairs = pairings(count)
     part_of = _deal(facts.entity_occurrences, count, random)
     members = [np.flatnonzero(part_of == part) for part in range(count)]
     row_of = np.empty(facts.entity_count, np.int32)
-    for own in members:
-        row_of[own] = np.arange(len(own))
+    for entities in members:
+        row_of[entities] = np.arange(len(entities))
     task_of_bucket = np.zeros((count, count), np.int32)
     for number, parts in enumerate(chain(*pairs)):
         task_of_bucket[parts[0], parts[-1]] = task_of_bucket[parts[-1], parts[0]] = number
@@ -55,21 +57,21 @@ def draw_schedule(facts: Facts, count: int, seed: int, epoch: int) -> Schedule:
     second[within] = (first[within] + random.integers(1, max(2, count), len(within))) % count
     task_of = task_of_bucket[first, second]
     ends = np.cumsum(np.bincount(task_of, minlength=sum(map(len, pairs))))
-    places = np.split(np.argsort(task_of, kind="stable"), ends[:-1])
+    rows_by_task = np.split(np.argsort(task_of, kind="stable"), ends[:-1])
 
-    def task(parts: tuple[int, ...], places: np.ndarray) -> Task:
-        triples = facts.triples[places]
+    def make_task(parts: tuple[int, ...], rows: np.ndarray) -> Task:
+        triples = facts.triples[rows]
         ids = triples[:, [HEAD, TAIL]]
         triples[:, [HEAD, TAIL]] = row_of[ids] + (part_of[ids] != parts[0]) * len(members[parts[0]])
         return Task(parts, triples, int(random.integers(2**32)), epoch)
 
-    tasks = map(task, chain(*pairs), places)
-    rounds = [[own for own in islice(tasks, len(turn)) if len(own.triples)] for turn in pairs]
+    tasks = map(make_task, chain(*pairs), rows_by_task)
+    rounds = [[task for task in islice(tasks, len(turn)) if len(task.triples)] for turn in pairs]
     return Schedule(members, rounds)
 
 
 def _deal(degrees: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Each entity's part. They are dealt in order of degree, so that the tasks are of one size."""
+    """Return each entity's part, dealt in order of degree so that the tasks are of one size."""
     hands = random.permuted(np.tile(np.arange(count), (-(-len(degrees) // count), 1)), axis=1)
     part_of = np.empty(len(degrees), np.int32)
     part_of[np.lexsort((random.random(len(degrees)), -degrees))] = hands.ravel()[: len(degrees)]

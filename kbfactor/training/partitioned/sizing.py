@@ -9,7 +9,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.core.workers import Node
 from kbfactor.data.dataset import Facts
 from kbfactor.models.scorers.base import SCORERS
-from kbfactor.training.configure.parts import suits_compiled_softmax
+from kbfactor.training.steps import has_compiled_softmax
 
 _COPIES = 3  # of a task's parts: as they arrive, as they train, and as they leave
 _OVERHEAD = 0.3e9  # bytes, for Python and the facts
@@ -18,7 +18,7 @@ _MIN_FACTS = 25_000  # in a task, for its steps to outweigh its start
 
 
 def require_partitionable(settings: Settings) -> None:
-    if len(settings.scorers) != 1 or not suits_compiled_softmax(settings):
+    if len(settings.scorers) != 1 or not has_compiled_softmax(settings):
         raise InputError(
             "--ray and --partitions train complex or distmult, alone or with paths, on the usual "
             "step of the preset fast. Choose such a model, or leave them out."
@@ -26,14 +26,14 @@ def require_partitionable(settings: Settings) -> None:
 
 
 def task_bytes(entity_count: int, settings: Settings, count: int) -> int:
-    """The memory of a task, whose rows each have four bytes for a weight and four for its sum."""
+    """Return the memory of a task, whose rows have four bytes for a weight and four for its sum."""
     rows = min(2, count) * math.ceil(entity_count / count)
     scorer: Any = SCORERS[settings.scorers[0]]
     return round(_OVERHEAD + _COPIES * 8 * rows * scorer.entity_parts * settings.dim)
 
 
 def partition_count(facts: Facts, settings: Settings, nodes: Sequence[Node]) -> int:
-    """The given count, if a node can hold its tasks. Otherwise one that suits every core."""
+    """Return the given count, or else one that suits every core, if a node can hold its tasks."""
     count = settings.partitions or _suitable_count(facts, settings, nodes)
     needed = task_bytes(facts.entity_count, settings, count)
     if nodes and needed > (most := max(node.memory for node in nodes)):

@@ -1,8 +1,7 @@
-"""The settings of `fast` that come from the data and the time budget, by rule.
+"""The settings of `fast` and `ijcai` that follow by rule from the data and the time budget."""
 
-docs/fast.md gives each rule, and how it fares on several knowledge bases.
-"""
-
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,12 @@ from kbfactor.data.index import SIDE_COLUMNS, query_keys
 _MIN_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
-_MAX_ENTITY_DIMS, _MIN_DIM = 100e6, 32  # ComplEx's table is then 0.8 GB, and training holds four
-_SMALL, _SMALL_DIM = 10_000, 100  # a graph with fewer facts cannot fill more dimensions
+# ComplEx's table is then 0.8 GB, and training holds four
+_MAX_ENTITY_DIMS = 100e6
+_MIN_DIM = 32
+# a graph with fewer facts cannot fill more dimensions
+_SMALL = 10_000
+_SMALL_DIM = 100
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _LARGE = 500_000  # facts, past which there are too few epochs to sit out a slow start
 _MINED_PATHS = 1e9  # from all entities together
@@ -23,8 +26,11 @@ _MAX_REHEARSALS = 6  # each costs memory too
 _ENOUGH_FOR_ONE_REHEARSAL = 150_000  # facts, of which one hides as many as it may
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 
+_SPARSE = 10  # training facts for each entity
+
 
 def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False) -> dict[str, Any]:
+    """Return the settings of `fast` that suit these facts."""
     count = len(facts.triples)
     batch_size = int(np.clip(count // 16, 32, 500))
     steps_per_epoch = -(-count // batch_size)
@@ -44,7 +50,7 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
     # The second softmax adds to the loss that the penalty stands against.
     keys = (np.sort(query_keys(facts.triples, side)) for side in SIDE_COLUMNS)
     # `np.unique` hashes, which takes minutes on millions of such keys.
-    queries = sum(1 + np.count_nonzero(np.diff(own)) for own in keys)
+    queries = sum(1 + np.count_nonzero(np.diff(side_keys)) for side_keys in keys)
     relation_weight = min(1.0, facts.relation_count / 200)
     regularization = 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight)
     regularization = np.clip(regularization, 0.005, _MAX_REGULARIZATION)
@@ -69,3 +75,24 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
         "learning_rate": round(float(learning_rate), 2),
         **(for_paths if settings.has_paths else {}),
     }
+
+
+def sized_for_ijcai(facts: Facts, settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """Return `settings` with the data's values wherever the user gave none."""
+    if given.get("negatives"):  # the data's penalty suits only the data's count of negatives
+        return settings
+    sized = _ijcai_settings(facts, settings)
+    return replace(settings, **{k: v for k, v in sized.items() if given.get(k) is None})
+
+
+def _ijcai_settings(facts: Facts, settings: Settings) -> dict[str, Any]:
+    """Return lists of 10 negatives, or longer ones for a sparse graph. The OOV row is one of them.
+
+    The authors' script has 10, and notes that WN18 had 200. The loss is a mean over the list, so a
+    longer list needs a lighter penalty.
+    """
+    if len(facts.triples) >= _SPARSE * facts.entity_count:
+        return {"negatives": 9}
+    if not settings.l2:
+        return {"negatives": 49}
+    return {"negatives": 199, "l2": 0.003, "pair_negatives": 9 if settings.has_own_f_loss else None}

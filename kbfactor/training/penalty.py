@@ -12,8 +12,8 @@ from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
 from kbfactor.models.model import Model
 from kbfactor.store.state import Trials
-from kbfactor.training.build import build_batches, build_model
-from kbfactor.training.callbacks.monitors import Deadline, FiniteLoss
+from kbfactor.training.build import build_model
+from kbfactor.training.callbacks import Deadline, FiniteLoss
 from kbfactor.training.validation import valid_mrr
 
 _PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -24,7 +24,7 @@ _SAME_MRR = 1e-4
 def pick_penalty(
     data: Dataset, settings: Settings, progress: bool, out_of_time: Callable[[], bool] = never
 ) -> tuple[Settings, Trials]:
-    """The settings with their penalty, if they lack one, and the short trials that picked it.
+    """Return the settings with a penalty, if they lack one, and the trials that picked it.
 
     Under an additive loss no part feels another, so only F is trained again in each trial. The
     penalty rises until F has faded from the sum, which makes the other parts alone a candidate.
@@ -36,7 +36,8 @@ def pick_penalty(
             "Too few facts to hold any out, so ral's penalty cannot be picked on validation. Pass "
             "--penalty, or --joint al."
         )
-    facts, epochs = data.training_facts(), min(settings.epochs, settings.trial_epochs)
+    facts = data.training_facts()
+    epochs = min(settings.epochs, settings.trial_epochs)
 
     batches: dict[tuple[str, ...], keras.utils.PyDataset] = {}
 
@@ -44,10 +45,10 @@ def pick_penalty(
         if kinds := model.corrupts:
             if kinds not in batches:  # every trial of F has the same negatives
                 batches.clear()
-                batches[kinds] = build_batches(facts, kinds, settings)
+                batches[kinds] = model.make_batches(facts, settings)
             batches[kinds].epochs_begun = 0
-            watchers = [FiniteLoss(), Deadline(out_of_time)]
-            model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=watchers)
+            callbacks = [FiniteLoss(), Deadline(out_of_time)]
+            model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=callbacks)
 
     log_progress(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
     others = build_model(facts, settings, set(settings.scorers) - {"f"})

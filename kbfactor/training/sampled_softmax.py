@@ -6,14 +6,17 @@ from typing import Any
 import keras
 from keras import ops
 
+from kbfactor.core.errors import InputError
+from kbfactor.core.settings import Settings
+from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.kernels.softmax import NO_RIVAL
-from kbfactor.models import backend
+from kbfactor.kernels.softmax_step import MASKED
 from kbfactor.models.backend import Tensor
-from kbfactor.models.model import Model
-from kbfactor.models.objective import Batch
+from kbfactor.models.batches import Batch
+from kbfactor.models.losses import Loss
 from kbfactor.models.scorers.tensor import QueryScorer
-from kbfactor.training.fast.sampling import BatchSampler
+from kbfactor.training.sampling import BatchSampler
+from kbfactor.training.tuned_model import TunedModel
 
 
 class SampledSoftmaxBatches(BatchSampler, keras.utils.PyDataset):
@@ -22,31 +25,23 @@ class SampledSoftmaxBatches(BatchSampler, keras.utils.PyDataset):
     fixed_shapes = True
 
 
-class SampledSoftmaxModel(Model, backend.RowTrainer):
+@keras.saving.register_keras_serializable("kbfactor")
+class SampledSoftmaxModel(TunedModel):
     """Trains on `SampledSoftmaxBatches`. The parts of a sum add their losses."""
 
-    shares_negatives = True
+    def make_batches(self, facts: Facts, settings: Settings) -> Any:
+        return SampledSoftmaxBatches(facts, settings)
 
-    def __init__(
-        self,
-        scorers: Sequence[QueryScorer],
-        regularization: float,
-        relation_weight: float,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(scorers, **kwargs)
-        self.regularization, self.relation_weight = regularization, relation_weight
-
-    @property
-    def tables(self) -> list[keras.Variable]:
-        return [part.entities.table for part in self.scorers]
+    def _use_loss(self, loss: Loss | str | None) -> None:
+        if loss:
+            raise InputError("The preset fast has one loss, its softmax. Use the preset paper.")
 
     def batch_loss(self, batch: Batch, weights: Tensor | None) -> Tensor:
         rows = [part.entities.trained(batch["entities"]) for part in self.scorers]
         return self.loss_of_rows(rows, batch)
 
     def loss_of_rows(self, rows: Sequence[Tensor], batch: Batch) -> Tensor:
-        """`rows` holds each part's vectors of the batch's `entities`."""
+        """Return the loss, from each part's `rows` of the batch's `entities`."""
         losses = (self._loss(*pair, batch) for pair in zip(self.scorers, rows, strict=True))
         return sum(losses) + sum(self.losses)
 
@@ -65,30 +60,33 @@ class SampledSoftmaxModel(Model, backend.RowTrainer):
             scorer.link(ops.sum(queries * scorer.candidates(ops.concatenate(ends)), axis=1))
             for ends in ([tails, heads], [heads, tails])
         )
-        rivals = scorer.link(ops.matmul(queries, ops.transpose(scorer.candidates(shared))))
+        negatives = scorer.link(ops.matmul(queries, ops.transpose(scorer.candidates(shared))))
         drawn = batch["entities"][None, 2 * size :]
-        is_own = ops.logical_or(answers[:, None] == drawn, givens[:, None] == drawn)
-        rivals = ops.where(is_own, NO_RIVAL, rivals - batch["log_expected"])
-        # Under a symmetric relation the given entity is the strongest rival, and is seldom drawn.
-        itself = ops.where(givens == answers, NO_RIVAL, itself)
-        loss = ops.mean(_cross_entropy(true, itself, rivals))
+        is_counted = ops.logical_or(answers[:, None] == drawn, givens[:, None] == drawn)
+        negatives = ops.where(is_counted, MASKED, negatives - batch["log_expected"])
+        # Under a symmetric relation the given entity is the hardest negative, and is seldom drawn.
+        itself = ops.where(givens == answers, MASKED, itself)
+        loss = ops.mean(_cross_entropy(true, itself, negatives))
 
-        if self.relation_weight and scorer.relation_query:
+        if self.settings.relation_weight and scorer.relation_query:
             pairs = scorer.relation_query(heads, tails)
             logits = ops.matmul(pairs, ops.transpose(scorer.relations.table))
-            own = ops.sum(pairs * forwards, axis=1)
-            loss += self.relation_weight * ops.mean(ops.logsumexp(logits, axis=1) - own)
+            true_logits = ops.sum(pairs * forwards, axis=1)
+            loss += self.settings.relation_weight * ops.mean(
+                ops.logsumexp(logits, axis=1) - true_logits
+            )
         sizes = scorer.size(heads) + scorer.size(tails)
         sizes += (scorer.size(forwards) + scorer.size(backwards)) / 2
-        return loss + self.regularization * batch["penalty_share"][0] * sizes / size
+        return loss + self.settings.regularization * batch["penalty_share"][0] * sizes / size
 
 
 @ops.custom_gradient
-def _cross_entropy(true: Tensor, itself: Tensor, rivals: Tensor) -> Any:
-    """With its gradient written out, the exponentials are computed once."""
-    top = ops.maximum(ops.maximum(true, itself), ops.max(rivals, axis=1))
-    first, second = ops.exp(true - top), ops.exp(itself - top)
-    others = ops.exp(rivals - top[:, None])
+def _cross_entropy(true: Tensor, itself: Tensor, negatives: Tensor) -> Any:
+    """Return each query's loss, with a gradient that reuses the exponentials."""
+    top = ops.maximum(ops.maximum(true, itself), ops.max(negatives, axis=1))
+    first = ops.exp(true - top)
+    second = ops.exp(itself - top)
+    others = ops.exp(negatives - top[:, None])
     total = first + second + ops.sum(others, axis=1)
 
     def gradients(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor, Tensor]:

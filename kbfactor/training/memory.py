@@ -10,27 +10,28 @@ from pathlib import Path
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset
-from kbfactor.models import backend
 from kbfactor.models.scorers.base import SCORERS
-from kbfactor.training.configure.parts import suits_compiled_softmax
+from kbfactor.training.steps import has_compiled_softmax, runs_compiled_steps
 
 # Of a table while it trains: itself, AdaGrad's sums, the epochs' mean, and the best so far.
 _COPIES = 4
 _WITH_WORKING_COPIES = 10  # for any step but the compiled one of `fast`, which works in place
-_PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
+_PROCESS = Path("/proc/self")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
-    """`list_count` is the number of lists of negatives that each triple has."""
+    """Refuse tables or negatives that cannot fit. Each triple has `list_count` lists."""
     memory, source = min(_limits(), default=(math.inf, ""))
     available = f"{source} {memory / 1e9:.1f}"
-    triple_count, rows = len(data.ids["train"]), 0
+    triple_count = len(data.ids["train"])
+    rows = 0
     for part in map(SCORERS.__getitem__, settings.scorers):
         rows += getattr(part, "entity_parts", 0) * len(data.entities)
         rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
         rows += triple_count * ("pair" in part.corrupts)
-    is_on_cpu = settings.partitions or (backend.TUNED and not backend.off_cpu())
-    copies = _COPIES if is_on_cpu and suits_compiled_softmax(settings) else _WITH_WORKING_COPIES
+    is_on_cpu = settings.partitions or runs_compiled_steps()
+    copies = _COPIES if is_on_cpu and has_compiled_softmax(settings) else _WITH_WORKING_COPIES
     if (needed := copies * 4 * rows * settings.dim) > memory:
         raise InputError(
             f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
@@ -48,7 +49,7 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
 
 
 def _limits() -> Iterator[tuple[float, str]]:
-    """Each limit in bytes, with the words that name it."""
+    """Yield each limit in bytes, with the words that name it."""
     if sys.platform == "win32":
         return
     import resource
@@ -65,11 +66,12 @@ def _limits() -> Iterator[tuple[float, str]]:
 
 
 def _cgroup_files() -> Iterator[Path]:
-    """The memory limits of this process's control group and of all above it, in both versions."""
+    """Yield the files that limit this process's control group or one above it, in v1 and v2."""
     with suppress(OSError):
         for line in (_PROCESS / "cgroup").read_text().splitlines():
             _, controller, name = line.split(":", 2)
             file = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
             group = Path(name.lstrip("/"))
             if file:
-                yield from (_CGROUPS / controller / own / file for own in (group, *group.parents))
+                for folder in (group, *group.parents):
+                    yield _CGROUPS / controller / folder / file

@@ -1,1 +1,0 @@
-"""The Keras callbacks that stop, time, show and save a fit."""

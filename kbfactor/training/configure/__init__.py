@@ -1,1 +1,0 @@
-"""From the options that a user gives to checked settings. `presets` imports no Keras."""

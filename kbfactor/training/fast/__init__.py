@@ -1,1 +1,0 @@
-"""The `fast` preset: a softmax over sampled entities, with settings that follow from the data."""
