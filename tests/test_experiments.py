@@ -1,6 +1,7 @@
 """The tables of the paper's models on a tiny knowledge base, and the records behind all pages."""
 
 import importlib
+import json
 import shutil
 import subprocess
 import sys
@@ -96,10 +97,16 @@ def test_make_writes_the_table_and_a_failed_cell_loses_no_other(
 
 
 @pytest.mark.slow
-def test_a_cells_own_process_hands_back_the_cause_of_its_failure(source, tmp_path):
-    options = ("model", "e"), ("preset", "paper"), ("dim", 0)
-    data = kbfactor.load_dataset(source)
-    assert "dim must be" in cells._train_apart(data, cells.Cell("kb", options), tmp_path, "make")
+def test_a_cells_own_process_keeps_its_figures_or_hands_back_the_cause(source, tmp_path):
+    def train_apart(**changes):
+        options = {"model": "paths", "preset": "instant", **changes}  # it imports no TensorFlow
+        cell = cells.Cell("kb", tuple(options.items()))
+        return cells._train_apart(kbfactor.load_dataset(source), cell, tmp_path / "cell", "make")
+
+    assert "dim must be" in train_apart(dim=0)
+    assert train_apart() is None
+    (row,) = json.loads((tmp_path / "cell/cell.json").read_bytes())["figures"]
+    assert row["mrr"] == pytest.approx(kbfactor.load(tmp_path / "cell").evaluate(sides="tail").mrr)
 
 
 def test_a_cell_is_reused_only_for_the_same_settings_facts_and_code(
