@@ -11,9 +11,9 @@ import click
 import numpy as np
 import pandas as pd
 from costs import cost_of, measured
-from entries import default_run
+from entries import default_run, run_options
 from pages import table
-from records import FOLDER, Report, reported
+from records import Report, reported
 
 import kbfactor
 
@@ -93,8 +93,7 @@ def _relations(run: kbfactor.Run) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--run", "folder", type=FOLDER, help="A run to ask, in place of training one.")
-@click.option("--data", default="fb15k-237", show_default=True, help="What the run is trained on.")
+@run_options
 @reported("answering", "bench-answers")
 def main(report: Report, folder: Path | None, data: str) -> None:
     report.measure_afresh(data, partial(measure, folder, data))

@@ -5,16 +5,33 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import click
 import numpy as np
 import pandas as pd
 from costs import measured
-from records import RUNS, Measurement, code_digest, conditions_now, data_folder, digest, kept
+from records import (
+    FOLDER,
+    RUNS,
+    Measurement,
+    code_digest,
+    conditions_now,
+    data_folder,
+    digest,
+    kept,
+)
 
 import kbfactor
+from kbfactor.cli.options import together
 
 _TOP = 10
 _BINS = 10
-_CALIBRATION_QUERIES, _TIMED_QUERIES = 1000, 100
+_CALIBRATION_QUERIES = 1000
+_TIMED_QUERIES = 100
+
+run_options = together(
+    click.option("--run", "folder", type=FOLDER, help="A run to ask, in place of training one."),
+    click.option("--data", default="fb15k-237", show_default=True, help="What the run trains on."),
+)
 
 
 class Entry(NamedTuple):

@@ -93,7 +93,7 @@ def large(work: Path) -> Figures:
 
     class UntilLearned(SyncingCallback):
         def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-            self.model.stop_training |= logs["valid_mrr"] >= 2 * counted["valid"]
+            self.model.stop_training |= logs.get("valid_mrr", 0) >= 2 * counted["valid"]
 
     data = kbfactor.load_dataset(write_graph(shape := SHAPES["100x"], work.parent / "100x.tsv"))
     counted = _frequency_mrrs(data)
@@ -107,7 +107,7 @@ def large(work: Path) -> Figures:
         **_NODE,
         "dim": run.settings["dim"],
         "partitions": run.settings["partitions"],
-        "valid_mrrs": run.history["valid_mrr"].tolist(),
+        "valid_mrrs": run.history["valid_mrr"].dropna().tolist(),
         "epoch_seconds": run.history["seconds"].median(),
         "seconds": seconds,
         "bytes_per_fact": moved / shape.facts / len(run.history),

@@ -14,9 +14,9 @@ from urllib.parse import urlencode
 
 import click
 import numpy as np
-from entries import default_run
+from entries import default_run, run_options
 from pages import table
-from records import FOLDER, Report, reported
+from records import Report, reported
 
 import kbfactor
 
@@ -90,8 +90,7 @@ def measure(folder: Path | None, data: str, requests: int) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--run", "folder", type=FOLDER, help="A run to ask, in place of training one.")
-@click.option("--data", default="fb15k-237", show_default=True, help="What the run is trained on.")
+@run_options
 @click.option("--requests", default=50_000, type=click.IntRange(min=_FIRST + 1))
 @reported("serve", "bench-serve")
 def main(report: Report, folder: Path | None, data: str, requests: int) -> None:
