@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from kbfactor.tables.impute import Imputation, impute
     from kbfactor.tables.inference import infer_types
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ComplEx",
