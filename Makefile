@@ -28,12 +28,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/build.py
 
 bench: $(INSTALLED)
 	$(BIN)/python experiments/bench.py $(OPTIONS)
 
-# docs/reproducing.md explains the variables. They go by the environment, so a path stays text.
+# docs/results.md explains the variables. They go by the environment, so a path stays text.
 leaderboard: $(INSTALLED)
 	@$(BIN)/python experiments/leaderboard.py --datasets "$$DATASETS" $(OPTIONS)
 

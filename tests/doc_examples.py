@@ -7,7 +7,6 @@
 import contextlib
 import io
 import logging
-import math
 import os
 import re
 import shlex
@@ -15,7 +14,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import nbformat
 import pandas as pd
@@ -23,18 +24,8 @@ import pandas as pd
 from kbfactor import cli
 
 ROOT = Path(__file__).resolve().parent.parent
-# In this order and in one folder, since the later pages use the tutorial's runs.
-_NAMES = (
-    "tutorial",
-    "questions",
-    "evaluation",
-    "discovery",
-    "curating",
-    "write-back",
-    "nodes",
-    "runs",
-    "instant",
-)
+# In this order and in one folder, since the later pages use the runs of the earlier ones.
+_NAMES = ("tutorial", "data", "asking", "curating", "training", "evaluation", "runs")
 PAGES = [ROOT / f"docs/{name}.md" for name in _NAMES]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -53,16 +44,25 @@ class _Terminal(io.TextIOWrapper):
 
 
 class Session:
-    """A reader at a prompt. It works in the current folder, where it puts the tutorial's file."""
+    """A reader at a prompt. The current folder stands for a clone, with its docs/examples."""
 
     def __init__(self):
-        shutil.copy(ROOT / "docs/examples/facts.csv", ".")
+        shutil.copytree(ROOT / "docs/examples", "docs/examples")
         self.names = {}
-        self.entered = []
+        self.saved = {}
 
     def enter(self, line):
-        """What a line that starts with `$ ` or `>>> ` prints: its notes and results."""
-        self.entered.append(line)
+        """Return what a line that starts with `$ ` or `>>> ` prints: its notes and results.
+
+        A command that saves a result runs once, even if two pages show it.
+        """
+        if " --out " not in line:
+            return self._run(line)
+        if line not in self.saved:
+            self.saved[line] = self._run(line)
+        return self.saved[line]
+
+    def _run(self, line):
         prompt, command = line.replace("\n... ", "\n").split(" ", 1)
         screen = _Terminal(io.BytesIO(), encoding="utf-8", write_through=True)
         notes, logger = logging.StreamHandler(screen), logging.getLogger("kbfactor")
@@ -91,26 +91,61 @@ def examples(page):
         yield from zip(parts[::2], parts[1::2], strict=True)
 
 
+class _Row(NamedTuple):
+    """A line of output, with the indented lines under it."""
+
+    words: list[str]
+    figures: list[float]
+
+    def ties_with(self, other):
+        pairs = zip(self.figures, other.figures, strict=False)
+        return len(self.figures) == len(other.figures) and all(_close(*pair) for pair in pairs)
+
+
 def agree(shown, printed):
-    """Whether two outputs have the same words and counts, and nearly the same decimals.
+    """Return whether two outputs have the same rows in the same order, up to rounding.
 
-    Training magnifies a processor's rounding, which may swap close rows. Between AVX-512 and AVX2
-    it moves the tutorial's metrics and probabilities by up to about 0.03.
+    Words and counts must be equal, and decimals close. Rows may swap only if their decimals tie.
     """
-    first, second = _lines(shown), _lines(printed)
-    return [words for words, _ in first] == [words for words, _ in second] and all(
-        math.isclose(a, b, rel_tol=0.1, abs_tol=0.06)
-        for (_, ours), (_, theirs) in zip(first, second, strict=True)
-        for a, b in zip(ours, theirs, strict=True)
+    rows = _rows(shown)
+    unmatched = dict(enumerate(_rows(printed)))
+    positions = []
+    for row in rows:
+        same = [n for n, x in unmatched.items() if x.words == row.words and x.ties_with(row)]
+        if not same:
+            return False
+        positions.append(same[0])
+        del unmatched[same[0]]
+    return not unmatched and all(
+        rows[first].figures and rows[first].ties_with(rows[second])
+        for first, second in combinations(range(len(rows)), 2)
+        if positions[first] > positions[second]
     )
 
 
-def _lines(output):
-    lines = [_INCIDENTAL.sub("", line) for line in output.splitlines()]
-    return sorted(
-        (_DECIMAL.sub("#", x).split(), [float(n.replace(",", "")) for n in _DECIMAL.findall(x)])
-        for x in lines
-    )
+def _close(first, second):
+    """Return whether two figures differ by no more than another processor could make them.
+
+    Training magnifies a processor's rounding. Between AVX-512 and AVX2 it moves the tutorial's
+    metrics and probabilities by up to about 0.03. A small figure gets a share of its size instead,
+    so the manual shows those only from commands that train nothing.
+    """
+    size = max(abs(first), abs(second))
+    if size > 1:  # a mean rank, say
+        return abs(first - second) <= 0.1 * size
+    last_digit = 0.00015
+    return abs(first - second) <= max(last_digit, min(0.05, 0.25 * size))
+
+
+def _rows(output):
+    rows = [_INCIDENTAL.sub("", row) for row in re.split(r"\n(?! )", output.rstrip("\n"))]
+    return [
+        _Row(
+            _DECIMAL.sub("#", row).split(),
+            [float(figure.replace(",", "")) for figure in _DECIMAL.findall(row)],
+        )
+        for row in rows
+    ]
 
 
 def refresh_pages():

@@ -1,7 +1,7 @@
-"""The manual's examples run and print what it shows, and it names every setting."""
+"""The manual's examples run and print what it shows, and its figures have a source."""
 
 import re
-from dataclasses import fields
+import runpy
 
 import click
 import doc_examples
@@ -13,12 +13,14 @@ import pytest
 from conftest import as_set, quick_train
 
 import kbfactor
+from kbfactor.cli import main
 from kbfactor.cli.train import train
-from kbfactor.core.settings import Settings
 from kbfactor.models.losses import LOSSES
 from kbfactor.models.scorers.base import SCORERS
 
 ROOT = doc_examples.ROOT
+README = (ROOT / "README.md").read_text("utf-8")
+BUILD = runpy.run_path(str(ROOT / "docs/build.py"))
 
 
 def execute(code):
@@ -39,7 +41,7 @@ def test_another_librarys_random_vectors_rank_at_chance():
 @pytest.mark.slow
 def test_the_plugins_train(data):
     try:
-        execute(example("docs/plugins.md"))
+        execute(example("docs/runs.md"))
         for model in ("cp", "transe-l1"):
             run = quick_train(data, model=model, loss="hardest")
             best = run.predict(tail="e1", relation="r0")
@@ -49,10 +51,21 @@ def test_the_plugins_train(data):
 
 
 @pytest.mark.slow
-def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, capsys):
+def test_the_readme_and_the_manual_do_what_they_show(tmp_path, monkeypatch, capsys):
     """One test, so that the default model trains once."""
     monkeypatch.chdir(tmp_path)
-    session, stale = doc_examples.Session(), []
+    session = doc_examples.Session()
+    for command in readme_commands():
+        if not command.startswith("make "):
+            session.enter(f"$ {command}")
+    assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("missing.xlsx")
+    assert facts_of("doubts.xlsx") <= as_set(pd.read_csv("facts.csv"))
+    assert "Europe/Berlin" in (tmp_path / "report.html").read_text("utf-8")
+    with pd.option_context("display.max_columns", None):
+        execute(example("README.md"))
+    assert re.search(r"^0 +Bolivia +continent +South America", capsys.readouterr().out, re.M)
+
+    stale = []
     for page in doc_examples.PAGES:
         for line, shown in doc_examples.examples(page):
             if not doc_examples.agree(shown, printed := session.enter(line)):
@@ -63,47 +76,91 @@ def test_the_tutorial_and_the_readme_do_what_they_show(tmp_path, monkeypatch, ca
     assert after - before == as_set(accepted[["head", "relation", "tail"]]) and len(accepted) >= 3
     assert not facts_of("review.xlsx") & facts_of("review2.xlsx")
 
-    for command in readme_commands()[1]:
-        if (line := f"$ {command.partition('#')[0].strip()}") not in session.entered:
-            session.enter(line)
-    assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("missing.xlsx")
-    assert "Europe/Berlin" in (tmp_path / "report.html").read_text("utf-8")
-    with pd.option_context("display.max_columns", None):
-        execute(example("README.md"))
-    assert re.search(r"^0 +Bolivia +continent +South America", capsys.readouterr().out, re.M)
-
-
-def test_the_readme_opens_with_answers_from_a_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    session, (install, *commands) = doc_examples.Session(), readme_commands()[0]
-    assert install == "pip install ."
-    printed = [session.enter(f"$ {command}") for command in commands]
-    assert ("Munich", "time_zone", "Europe/Berlin") in facts_of("review.xlsx")
-    assert re.search(r"^Bolivia +continent +South America", printed[-1], re.M)
-
 
 def readme_commands():
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
-    return [block.splitlines() for block in blocks]
+    lines = "".join(re.findall(r"^```sh\n(.*?)^```", README, re.M | re.S)).splitlines()
+    return [line.partition("#")[0].strip() for line in lines]
 
 
 def facts_of(sheet):
     return as_set(pd.read_excel(sheet)[["head", "relation", "tail"]])
 
 
+def manual_pages():
+    """The text of each page by its path. The changelog also names what is gone."""
+    paths = set(BUILD["pages"]().values()) - {"CHANGELOG.md"}
+    return {path: (ROOT / path).read_text("utf-8") for path in paths}
+
+
+def test_the_readme_opens_with_the_paper_and_the_two_make_commands():
+    first_screen = "\n".join(README.splitlines()[:20])
+    assert "Joint Matrix-Tensor Factorization for Knowledge Base Inference" in first_screen
+    assert "\nmake demo " in first_screen and "\nmake test " in first_screen
+
+
+def test_every_make_command_in_the_manual_exists():
+    rules = re.findall(r"^([\w -]+):(?!=)", (ROOT / "Makefile").read_text("utf-8"), re.M)
+    named = re.findall(r"(?:^|`)make ([\w-]+)", "\n".join(manual_pages().values()), re.M)
+    assert "demo" in named
+    assert set(named) - set(" ".join(rules).split()) == set()
+
+
+def test_the_readme_lists_every_page_and_every_link_leads_to_a_file():
+    pages = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/*.md")}
+    assert pages <= set(manual_pages())
+    results = {path.relative_to(ROOT) for path in ROOT.glob("experiments/results/*.md")}
+    assert results <= BUILD["linked_files"](ROOT)
+
+
+def test_a_link_to_no_file_stops_the_build(tmp_path):
+    (tmp_path / "README.md").write_text("![a picture](gone.png)")
+    with pytest.raises(click.ClickException, match=r"README\.md links to gone\.png"):
+        BUILD["linked_files"](tmp_path)
+
+
+def test_every_page_with_examples_is_checked():
+    shown = {page for page in ROOT.glob("docs/*.md") if list(doc_examples.examples(page))}
+    assert shown == {*doc_examples.PAGES, ROOT / "docs/tables.md"}  # test_impute.py runs the last
+
+
+def figures(text):
+    return {float(figure) for figure in re.findall(r"(?<![\w.])\d*\.\d+", text)}
+
+
+def test_each_figure_in_the_readme_stands_in_the_results_page_that_it_cites():
+    section = README.partition("## How well it does")[2].partition("\n## ")[0]
+    claims = section.split("\n- ")
+    assert len(claims) > 1
+    for claim in claims:
+        (page,) = re.findall(r"\((experiments/results/\w+\.md)\)", claim)
+        assert figures(claim), claim
+        assert figures(claim) - figures((ROOT / page).read_text("utf-8")) == set(), claim
+
+
+SHOWN = "name p\nChile 0.51\n  a reason\nPeru 0.50\nCuba 0.0100\n9 facts at 800 triples a second"
+
+
 @pytest.mark.parametrize(
-    ("printed", "agrees"),
+    ("old", "new", "agrees"),
     [
-        ("Peru  0.49\nChile 0.52\n9 facts at 12,000 triples a second", True),
-        ("Chile 0.51\nPeru 0.40\n9 facts at 800 triples a second", False),
-        ("Chile 0.51\nCuba 0.50\n9 facts at 800 triples a second", False),
-        ("Chile 0.51\nPeru 0.50\n8 facts at 800 triples a second", False),
-        ("Chile 0.51\n9 facts at 800 triples a second", False),
+        ("800", "12,000", True),
+        ("0.51", "0.54", True),
+        ("0.0100", "0.0110", True),
+        ("Chile 0.51\n  a reason\nPeru 0.50", "Peru  0.52\nChile 0.49\n  a reason", True),
+        ("  a reason\nPeru 0.50", "Peru 0.50\n  a reason", False),
+        ("Peru 0.50\nCuba 0.0100", "Cuba 0.0100\nPeru 0.50", False),
+        ("name p\nChile 0.51\n  a reason", "Chile 0.51\n  a reason\nname p", False),
+        ("0.0100", "0.0700", False),
+        ("0.50", "0.44", False),
+        ("Peru", "Mali", False),
+        ("9 facts", "8 facts", False),
+        ("Peru 0.50\n", "", False),
+        ("Peru 0.50\n", "Peru 0.50\nPeru 0.50\n", False),
     ],
 )
-def test_outputs_agree_only_up_to_rounding_and_speed(printed, agrees):
-    shown = "Chile 0.51\nPeru 0.50\n9 facts at 800 triples a second"
-    assert doc_examples.agree(shown, printed) == agrees
+def test_outputs_agree_only_up_to_rounding_and_speed(old, new, agrees):
+    assert old in SHOWN
+    assert doc_examples.agree(SHOWN, SHOWN.replace(old, new)) == agrees
 
 
 # What each notebook's text claims, checked after its last cell.
@@ -149,14 +206,33 @@ def test_a_notebook_is_stored_with_clean_outputs(path):
     assert not re.findall(r"(?:^|[\s'\"(])/\w+/|site-packages", "\n".join(texts))
 
 
-def test_every_setting_is_documented():
-    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/*.md"))
-    assert [s.name for s in fields(Settings) if f"--{s.name.replace('_', '-')}" not in pages] == []
+def flags_of(command):
+    return {flag for x in command.params for flag in x.opts + x.secondary_opts if flag[:2] == "--"}
 
 
-def test_the_reference_has_every_public_name():
-    page = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert sorted(re.findall(r"^::: kbfactor\.(\w+)$", page, re.M)) == sorted(kbfactor.__all__)
+def every_command(group=main, path="kbfactor"):
+    for name, command in getattr(group, "commands", {}).items():
+        yield f"{path} {name}", command
+        yield from every_command(command, f"{path} {name}")
+
+
+def test_the_reference_has_every_option_and_public_name():
+    _, *parts = re.split(r"^#{3,4} `(.+)`$", BUILD["reference"](), flags=re.M)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    for path, command in every_command():
+        assert flags_of(command) <= set(re.findall(r"--[\w-]+", sections[path])), path
+    assert "--gltm-sweeps" in sections["kbfactor table types"]
+    assert all(sections[f"kbfactor.{name}"].strip() for name in kbfactor.__all__)
+    # This keyword and its help come from a request class, at run time.
+    assert "max_per_entity=None" in sections["Run.discover"]
+    assert "max_per_entity: The most" in sections["Run.discover"]
+
+
+def test_every_option_that_the_manual_names_exists():
+    known = {"--help"}.union(*(flags_of(command) for _, command in every_command()))
+    for path, text in manual_pages().items():
+        if path != "docs/results.md":  # its options are those of the experiments
+            assert set(re.findall(r"`(--[\w-]+)", text)) - known == set(), path
 
 
 def test_trains_help_lists_each_option_once_by_topic(cli, monkeypatch):
