@@ -58,7 +58,7 @@ def reference() -> str:
 
     It is read from the live objects, since many signatures are made from request classes.
     """
-    commands = _commands(click.Context(cli.main, info_name="kbfactor", terminal_width=100))
+    commands = _commands(click.Context(cli.main, info_name="kbfactor", terminal_width=80))
     names = (
         section
         for name in kbfactor.__all__
@@ -113,7 +113,7 @@ def _signature(name: str, function: Any) -> str:
         if parameter.name != "self"
     ]
     call = f"{name}{inspect.Signature(parameters)}"
-    return click.wrap_text(call, width=100, subsequent_indent="    ")
+    return click.wrap_text(call, width=80, subsequent_indent="    ")
 
 
 @click.command()

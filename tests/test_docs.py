@@ -105,11 +105,18 @@ def test_every_make_command_in_the_manual_exists():
     assert set(named) - set(" ".join(rules).split()) == set()
 
 
-def test_the_readme_lists_every_page_and_every_link_leads_to_a_file():
-    pages = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/*.md")}
-    assert pages <= set(manual_pages())
-    results = {path.relative_to(ROOT) for path in ROOT.glob("experiments/results/*.md")}
-    assert results <= BUILD["linked_files"](ROOT)
+def test_every_page_is_listed():
+    pages = manual_pages()
+    assert {f"docs/{path.name}" for path in ROOT.glob("docs/*.md")} <= set(pages)
+    for path in ROOT.glob("experiments/results/*.md"):
+        assert f"(../experiments/results/{path.name})" in pages["docs/results.md"]
+
+
+def test_the_map_of_the_code_names_every_package_and_a_file_in_it():
+    rows = re.findall(r"^\| `(\w+)/` \|.*\| `(\S+)` \|$", manual_pages()["CONTRIBUTING.md"], re.M)
+    packages = {path.parent.name for path in ROOT.glob("kbfactor/*/__init__.py")}
+    assert {package for package, _ in rows} == packages
+    assert [row for row in rows if not ROOT.joinpath("kbfactor", *row).is_file()] == []
 
 
 def test_a_link_to_no_file_stops_the_build(tmp_path):
@@ -124,17 +131,32 @@ def test_every_page_with_examples_is_checked():
 
 
 def figures(text):
-    return {float(figure) for figure in re.findall(r"(?<![\w.])\d*\.\d+", text)}
+    """The numbers in a text, without those inside a name such as FB15K-237."""
+    return {float(figure) for figure in re.findall(r"(?<![\w.-])\d*\.?\d+", text)}
+
+
+def table_cells(text):
+    lines = [line for line in text.splitlines() if line.startswith("|")]
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
 
 
 def test_each_figure_in_the_readme_stands_in_the_results_page_that_it_cites():
-    section = README.partition("## How well it does")[2].partition("\n## ")[0]
-    claims = section.split("\n- ")
+    claims = README.partition("## How well it does")[2].partition("\n## ")[0].split("\n- ")
     assert len(claims) > 1
     for claim in claims:
         (page,) = re.findall(r"\((experiments/results/\w+\.md)\)", claim)
         assert figures(claim), claim
         assert figures(claim) - figures((ROOT / page).read_text("utf-8")) == set(), claim
+
+
+def test_the_readme_gives_the_leaderboards_figures_for_the_defaults():
+    board = table_cells((ROOT / "experiments/results/leaderboard.md").read_text("utf-8"))
+    header, _, mrr, *_, minutes = table_cells(README.partition("## Limits")[0])
+    for column, data in enumerate(header[1:], start=1):
+        row = next(row for row in board if row[:2] == [data.lower(), "default"])
+        recorded = dict(zip(board[0], row, strict=True))
+        assert float(mrr[column]) == float(recorded["MRR"].split()[0])
+        assert minutes[column] == recorded["minutes"]
 
 
 SHOWN = "name p\nChile 0.51\n  a reason\nPeru 0.50\nCuba 0.0100\n9 facts at 800 triples a second"
