@@ -58,7 +58,9 @@ def reference() -> str:
 
     It is read from the live objects, since many signatures are made from request classes.
     """
-    commands = _commands(click.Context(cli.main, info_name="kbfactor", terminal_width=80))
+    root = click.Context(cli.main, info_name="kbfactor", **cli.main.context_settings)
+    root.terminal_width = 80
+    commands = _commands(root)
     names = (
         section
         for name in kbfactor.__all__
