@@ -12,7 +12,6 @@ from records import Report, reported
 
 import kbfactor
 from kbfactor.data.dataset import find_triples
-from kbfactor.data.schema import with_twins
 
 _HIDDEN_SHARE = 0.2  # of the chosen relations' facts
 _SHEETS, _ROWS, _NEXT = 5, 20, 100
@@ -24,7 +23,7 @@ def hidden_from_some(data: kbfactor.Dataset, seed: int) -> tuple[pd.DataFrame, p
     known, random = data.known(), np.random.default_rng(seed)
     chosen = random.permutation(len(data.relations))[: len(data.relations) // 3]
     drawn = known[np.isin(known[:, 1], chosen) & (random.random(len(known)) < _HIDDEN_SHARE)]
-    is_hidden = find_triples(known, with_twins(drawn, known)) >= 0
+    is_hidden = find_triples(known, data.schema.with_mirrors(drawn)) >= 0
     return data.decode(known[~is_hidden]), data.decode(known[is_hidden])
 
 

@@ -57,7 +57,7 @@ def test_runs_of_every_released_format_open_and_are_left_alone(name):
 @pytest.mark.parametrize("name", LATER["one_answer_rule"])
 def test_only_the_one_answer_rule_changed_an_earlier_runs_probabilities(name, monkeypatch):
     """The rule keeps the probabilities of a question that takes one answer from passing 1."""
-    monkeypatch.setattr("kbfactor.data.schema.SINGLE_SHARE", 2)
+    monkeypatch.setattr("kbfactor.data.schema.answers.SINGLE_SHARE", 2)
     assert_answers(kbfactor.load(FIXTURES / name), recorded(name))
 
 

@@ -15,6 +15,7 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable, tidy
 from kbfactor.data.index import HEAD, RELATION, TAIL, TripleSet, in_order
 from kbfactor.data.names import Names
+from kbfactor.data.schema import Declarations, Schema
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ class Dataset:
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
     attributes: pd.DataFrame | None = None  # node data, as rows of entity, attribute, value
     names: Names = field(default_factory=Names)
+    declarations: Declarations = field(default_factory=Declarations)  # by the file or the user
     other_sources: tuple[Path, ...] = ()  # further files of facts, and files of names
     # Until the data is split by time: the first date of each fact in `ids["train"]`.
     times: pd.Categorical | None = None
@@ -176,6 +178,11 @@ class Dataset:
     def contains(self, triples: np.ndarray) -> np.ndarray:
         """Return whether any split holds each of the (n, 3) triples of ids, as (n,) flags."""
         return self._triple_set.contains(triples)
+
+    @cached_property
+    def schema(self) -> Schema:
+        """What holds of the relations, as declared or learned."""
+        return Schema(self)
 
     @cached_property
     def _triple_set(self) -> TripleSet:

@@ -11,7 +11,6 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.schema import with_twins
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ def additions(data: Dataset, verdicts: Verdicts) -> pd.DataFrame:
 def removals(data: Dataset, verdicts: Verdicts) -> np.ndarray:
     """The stated triples that were rejected, and their mirrors unless those were accepted."""
     known = data.known()
-    gone = distinct(with_twins(data.encode(verdicts.facts(False)), known))
+    gone = distinct(data.schema.with_mirrors(data.encode(verdicts.facts(False))))
     is_accepted = find_triples(gone, data.encode(verdicts.facts(True))) >= 0
     return gone[(find_triples(gone, known) >= 0) & ~is_accepted]
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kbfactor.data.dataset import Dataset, find_triples
-from kbfactor.data.schema import with_twins
 from kbfactor.data.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ class VerdictIndex:
         if verdicts:
             yes = data.encode(verdicts.facts(True))
             no = data.encode(verdicts.facts(False))
-            self.accepted = _without(with_twins(yes, data.known()), no)
-            self.rejected = _without(with_twins(no, data.known()), yes)
+            self.accepted = _without(data.schema.with_mirrors(yes), no)
+            self.rejected = _without(data.schema.with_mirrors(no), yes)
         if len(self.leads):
             triples = data.encode(self.leads)
             is_in_data = (triples >= 0).all(axis=1)

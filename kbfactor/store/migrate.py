@@ -162,6 +162,7 @@ def upgrade_labels(stored: Document) -> Document:
 
     Labels keep their stored spelling, since verdicts that were given later are keyed by it.
     """
+    stored = {"declarations": {"rules": [], "retired": []}} | stored
     return {"names": {}} | stored
 
 

@@ -22,6 +22,7 @@ from kbfactor.core.settings import Settings, split_sum
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.schema import Declarations
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs
@@ -73,6 +74,7 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
     labels = {
         "entities": data.entities.tolist(),
         "relations": data.relations.tolist(),
+        "declarations": data.declarations.to_json(),
         "names": asdict(data.names),
     }
     if data.unmatched_negatives is not None:
@@ -166,6 +168,7 @@ def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:
         if unmatched := labels.get("unmatched_negatives"):
             rows = pd.DataFrame(unmatched, columns=COLUMNS, dtype=object)
             data = replace(data, unmatched_negatives=rows)
+        data = replace(data, declarations=Declarations.from_json(labels["declarations"]))
         integrity.require_labels_fit(folder, data)
     return data
 

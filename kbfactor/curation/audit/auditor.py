@@ -15,7 +15,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.signals import signals
 from kbfactor.data.dataset import Dataset, Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, pack
-from kbfactor.data.schema import single_shares, twins, with_twins
+from kbfactor.data.schema import inverse_facts, single_shares
 from kbfactor.reranker.graph.index import PathIndex
 
 # How often an end is replaced by another fact's end under the same relation; by any entity that
@@ -120,7 +120,7 @@ class Auditor:
         random = np.random.default_rng(settings.seed)
         wanted = np.clip(_MADE_FOR_EACH_FACT * len(triples), _MIN_EXAMPLES, _MAX_EXAMPLES)
         made, kept_ends, is_plausible = corrupted(facts, int(wanted), random)
-        stated = np.vstack([with_twins(triples, triples), triples[:, ::-1]])
+        stated = np.vstack([self.data.schema.with_mirrors(triples), triples[:, ::-1]])
         is_false = (find_triples(made, stated) < 0) & (made[:, HEAD] != made[:, TAIL])
         made = made[is_false]
         kept_ends = kept_ends[is_false]
@@ -133,7 +133,7 @@ class Auditor:
         self.index = PathIndex.mined(facts, settings, never)
         self.single_shares = {side: single_shares(triples, side, count) for side in SIDE_COLUMNS}
 
-        mirror_counts = np.bincount(twins(triples)[:, 0], minlength=len(triples))
+        mirror_counts = np.bincount(inverse_facts(triples)[:, 0], minlength=len(triples))
         stated_links = np.append(1 + mirror_counts, np.zeros(len(made), int))
         examples = np.vstack([triples, made])
         found = _signals(self.index, examples, stated_links)

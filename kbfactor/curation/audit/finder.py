@@ -10,7 +10,6 @@ from kbfactor.curation.audit.auditor import Auditor
 from kbfactor.curation.requests import AuditRequest
 from kbfactor.data.dataset import Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, pack, query_keys
-from kbfactor.data.schema import with_twins
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.wording import entity_name, fact_clause, relation_name
 from kbfactor.inference.verdicts import VerdictIndex
@@ -99,7 +98,7 @@ def _replacements(
     data = auditor.data
     triples = auditor.facts.triples
     settings = predictor.run.settings
-    kept = triples[find_triples(triples, with_twins(doubted, triples)) < 0]
+    kept = triples[find_triples(triples, data.schema.with_mirrors(doubted)) < 0]
     index = PathIndex(replace(auditor.facts, triples=kept), settings, auditor.index.rules)
     reranker = RerankerWeights(index.rules, {PATHS: network}).reranker(index, 100, None)
     best = np.full((len(doubted), 3), -1)

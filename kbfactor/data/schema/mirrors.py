@@ -1,0 +1,113 @@
+"""Learning which relations say the same from opposite ends, and which merely imply each other.
+
+The *reverse* of r(h, t) is any fact s(t, h). If nearly every fact of r has a reverse in s, then r
+implies the reverse of s, as `capital` does for `country`. Only if that also holds the other way
+round are the two facts *mirrors*. A symmetric relation is its own mirror.
+"""
+
+import numpy as np
+import pandas as pd
+
+from kbfactor.core.errors import InputError
+from kbfactor.data.index import (
+    HEAD,
+    RELATION,
+    SIDE_COLUMNS,
+    TAIL,
+    Groups,
+    TripleSet,
+    pack,
+    pair_keys,
+    query_keys,
+)
+from kbfactor.data.schema.answers import SINGLE_SHARE
+
+_MIN_SHARE = 0.8  # for one fact to give another away, which asks less than to imply it
+_MIN_FACTS = 5  # fewer mirrored facts than this may be chance
+_MAX_MIRRORS = 200_000_000
+# Shares of a relation's facts. One gap is always allowed.
+_MAX_GAPS = 0.1
+_MAX_CLASHES = 0.01
+
+
+def mirrored_facts(triples: np.ndarray) -> pd.DataFrame:
+    """Return a row for each `fact` and its `mirror`: their positions and their relations."""
+    by_pair = Groups(pair_keys(triples), np.arange(len(triples)))
+    swapped = np.where(
+        triples[:, HEAD] == triples[:, TAIL], -1, pack(triples[:, TAIL], triples[:, HEAD])
+    )
+    starts, stops = by_pair.spans(swapped)
+    if (stops - starts).sum() > _MAX_MIRRORS:
+        raise InputError(
+            f"Facts and their mirrors make over {_MAX_MIRRORS:,} pairs, which is the limit: some "
+            "entities are linked by thousands of relations. Check --columns."
+        )
+    facts, mirrors = by_pair.entries(swapped)
+    relations = {"relation": triples[facts, RELATION], "inverse": triples[mirrors, RELATION]}
+    return pd.DataFrame({"fact": facts, "mirror": mirrors, **relations})
+
+
+def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return rows of `relation`, `inverse` and the `share` of the first that the second mirrors.
+
+    A symmetric relation is its own inverse. `mirrors` are the `mirrored_facts`, if at hand.
+    """
+    mirrors = mirrored_facts(triples) if mirrors is None else mirrors
+    found = mirrors.groupby(["relation", "inverse"]).size().reset_index(name="n")
+    found["share"] = found["n"] / np.bincount(triples[:, RELATION])[found["relation"]]
+    return found[(found["share"] >= _MIN_SHARE) & (found["n"] >= _MIN_FACTS)].drop(columns="n")
+
+
+def inverse_facts(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray:
+    """Return the (pairs, 2) positions of inverse facts in the (n, 3) triples, both ways round.
+
+    With `plain_mirrors`, r(h, t) and r(t, h) are a pair even if r is seldom symmetric.
+    """
+    mirrors = mirrored_facts(triples)
+    first, second = inverse_relations(triples, mirrors)[["relation", "inverse"]].to_numpy().T
+    relations = mirrors["relation"].to_numpy(), mirrors["inverse"].to_numpy()
+    linked = np.isin(pack(*relations), np.append(pack(first, second), pack(second, first)))
+    return mirrors.loc[
+        linked | (plain_mirrors & (relations[0] == relations[1])), ["fact", "mirror"]
+    ].to_numpy()
+
+
+def reverse_implications(triples: np.ndarray) -> set[tuple[int, int]]:
+    """Return each (r, s) for which r(h, t) implies s(t, h), in the distinct (n, 3) triples."""
+    counts = np.bincount(triples[:, RELATION])
+    by_relation = Groups(triples[:, RELATION], np.arange(len(triples)))
+    found = set()
+    for relation, other, share in inverse_relations(triples).itertuples(index=False):
+        gaps = round(counts[relation] * (1 - share))
+        if gaps > max(1, _MAX_GAPS * counts[relation]):
+            continue
+        if gaps and relation != other:
+            facts, stated = (
+                triples[by_relation.entries(np.array([r]))[1]] for r in (relation, other)
+            )
+            if _clashes(reversed_as(facts, other), stated) > _MAX_CLASHES * len(facts):
+                continue
+        found.add((relation, other))
+    return found
+
+
+def reversed_as(triples: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
+    """Return the (n, 3) triples with their ends swapped, under these relations."""
+    swapped = triples[:, ::-1].copy()
+    swapped[:, RELATION] = relations
+    return swapped
+
+
+def _clashes(implied: np.ndarray, stated: np.ndarray) -> int:
+    """Count the implied triples that would be a second answer where the stated ones have one.
+
+    Such a triple is no gap in the data, but speaks against the rule: Munich's country is Germany,
+    and yet Germany has another capital.
+    """
+    absent = implied[~TripleSet(stated).contains(implied)]
+    clashes = np.zeros(len(absent), bool)
+    for side in SIDE_COLUMNS:
+        queries, sizes = np.unique(query_keys(stated, side), return_counts=True)
+        if np.mean(sizes == 1) >= SINGLE_SHARE:
+            clashes |= np.isin(query_keys(absent, side), queries)
+    return int(clashes.sum())
