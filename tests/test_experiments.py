@@ -277,7 +277,7 @@ def test_the_losses_are_the_papers_picks():
 def test_the_joint_table_has_each_oov_vector_and_each_sum_beside_its_parts(
     reproduce, trained, tmp_path
 ):
-    result = reproduce("--models", "mfreq-relation+f", experiment=joint.joint)
+    result = reproduce("--models", "mfreq-relation+f", "--trial-epochs", 1, experiment=joint.joint)
     assert result.exit_code == 0
     assert "not run" not in result.stdout
     rows = pd.read_csv(tmp_path / "table.csv").fillna({"joint": ""})

@@ -58,12 +58,13 @@ def test_it_measures_a_real_command(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli):
+def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli, brief_network_fit):
     def in_this_process(*arguments):
         assert cli(*arguments).exit_code == 0
         return {"seconds": 90.0, "peak_gb": 1.0}
 
     monkeypatch.setattr(entries, "measured", in_this_process)
+    monkeypatch.setattr(entries, "_TIMED_QUERIES", 3)
     splits, others = random_splits(), random_splits(seed=1)
     false = {"valid": others["valid"], "test": others["train"][:20]}
     negatives = {f"{split}_negatives": facts for split, facts in false.items()}
