@@ -160,8 +160,8 @@ def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     for position, column in enumerate(opened.columns):
         if column.levels is None and not column.reason:
             values = column.values.copy()
-            for sentinel, rows in column.doubtful.items():
-                values[rows] = sentinel
+            for sentinel, its_rows in column.doubtful.items():
+                values[its_rows] = sentinel
             rows = ~np.isnan(values)
             numbers = values[rows].tolist()
             if not (values[rows] % 1).any():
