@@ -1,23 +1,17 @@
-"""Writing xlsx workbooks so that each cell keeps its value, or the user is told what is lost."""
+"""Writing xlsx workbooks so that each cell keeps its value."""
 
 import datetime
-import logging
 import math
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from io import BytesIO
 from numbers import Integral, Real
 from pathlib import Path
 from typing import IO, Any
-from zipfile import ZipFile
 
 import numpy as np
 
 from kbfactor.core.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384
@@ -27,16 +21,6 @@ _MAX_DIGITS = 15  # that a spreadsheet keeps of a number
 # like such a spelling has its first underscore spelled.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SPELLED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
-# What openpyxl leaves out of a workbook without a warning, by how the file in the archive is named.
-_DROPPED_PARTS = {
-    "xl/vbaProject": "macros",
-    "xl/ctrlProps/": "form controls",
-    "xl/embeddings/": "embedded documents",
-    "xl/diagrams/": "SmartArt",
-    "xl/threadedComments/": "threaded comments",
-    "xl/connections": "data connections",
-    "xl/richData/": "pictures inside cells",
-}
 
 
 def unspelled(text: str) -> str:
@@ -102,55 +86,6 @@ def write_workbook(
             cells = f"{letter}2:{letter}{max(2, sheet.max_row)}"
             sheet.add_data_validation(DataValidation("list", '"yes,no,unsure"', sqref=cells))
     book.save(path)
-
-
-def open_for_editing(content: bytes, name: str) -> Any:
-    """Load a workbook so that saving it keeps its cells, and warn of what the copy will lack."""
-    import openpyxl
-
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        book = openpyxl.load_workbook(BytesIO(content), rich_text=True)
-        has_formulas = False
-        for title, cell in _stored_cells(content):
-            has_formulas |= cell.data_type == "f"
-            if cell.data_type == "n" and Decimal(f"{cell.value:.16g}") != Decimal(str(cell.value)):
-                _put_number(book[title][cell.coordinate], cell.value)
-    for message in dict.fromkeys(str(x.message) for x in caught if x.category is UserWarning):
-        if "default" not in message:  # a missing style is supplied, and nothing is lost
-            logger.warning("%s cannot be copied in full: %s", name, message)
-    if lost := _dropped_parts(content):
-        logger.warning("The copy of %s will lack its %s.", name, ", ".join(lost))
-    if has_formulas:
-        logger.warning(
-            "The copy of %s will keep its formulas, but not their stored results. Open and save "
-            "it in a spreadsheet before another program reads it.",
-            name,
-        )
-    return book
-
-
-def _stored_cells(content: bytes) -> Iterator[tuple[str, Any]]:
-    """Yield each cell that has a value, with its sheet's title.
-
-    The workbook is read again, since walking an editable sheet creates all its empty cells.
-    """
-    import openpyxl
-
-    for sheet in openpyxl.load_workbook(BytesIO(content), read_only=True).worksheets:
-        sheet.reset_dimensions()
-        for row in sheet.iter_rows():
-            yield from ((sheet.title, cell) for cell in row if cell.value is not None)
-
-
-def _dropped_parts(content: bytes) -> list[str]:
-    with ZipFile(BytesIO(content)) as archive:
-        parts = "\n".join(archive.namelist())
-        drawings = map(archive.read, re.findall(r"(?m)^xl/drawings/\w+\.xml$", parts))
-        has_shapes = any(re.search(rb"<(\w+:)?(sp|cxnSp)[ >]", drawing) for drawing in drawings)
-    lost = [what for start, what in _DROPPED_PARTS.items() if start in parts]
-    if has_shapes:
-        lost.append("shapes and text boxes")
-    return lost
 
 
 def _is_sheet_number(value: Any) -> bool:
