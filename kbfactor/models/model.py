@@ -27,6 +27,8 @@ from kbfactor.models.scorers.vectors import undrawn_tables
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.embeddings.model import summed
 
+_MIN_PADDED = 1024
+
 
 @keras.saving.register_keras_serializable("kbfactor")
 class Model(keras.Model):
@@ -176,8 +178,13 @@ class Model(keras.Model):
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
         """Return the old protocol's scores, in which F gives each pair a random vector."""
+        # Padded to a power of two, since JAX compiles each operation again for each new shape.
+        size = max(_MIN_PADDED, 2 ** (len(triples) - 1).bit_length())
+        padded = np.pad(triples, [(0, size - len(triples)), (0, 0)])
         parts = [
-            part.score_with_random_pairs(triples) if isinstance(part, F) else part(triples)
+            part.score_with_random_pairs(triples)
+            if isinstance(part, F)
+            else np.asarray(part(padded))[: len(triples)]
             for part in self.scorers
         ]
         return np.sum(parts, axis=0)
