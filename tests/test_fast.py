@@ -1,10 +1,12 @@
 import itertools
+from contextlib import nullcontext
 
 import keras
 import numpy as np
 import plugin_example  # noqa: F401
 import pytest
 from conftest import frame, random_splits
+from eager import eagerly
 from scipy.special import logsumexp
 from test_training import same_weights
 
@@ -60,7 +62,8 @@ def test_the_row_step_equals_the_dense_one(model):
     found = []
     for kernel in ("tuned", "portable"):
         training = kbfactor.Training(data, model=model, kernel=kernel, **options)
-        history = training.model.fit(training.batches, epochs=2, verbose=0).history
+        with eagerly() if kernel == "portable" else nullcontext():
+            history = training.model.fit(training.batches, epochs=2, verbose=0).history
         found.append([history["loss"], *training.model.get_weights()])
     for tuned, portable in zip(*found, strict=True):
         np.testing.assert_allclose(tuned, portable, atol=2e-4)

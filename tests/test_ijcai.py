@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conftest import random_splits
+from eager import eagerly
 from scipy.stats import chisquare
 
 import kbfactor
@@ -164,6 +165,7 @@ def test_a_repeated_triple_gets_other_negatives_and_as_gets_random_pairs(data):
 
 
 @pytest.mark.slow
+@eagerly()
 def test_clipping_scales_the_whole_gradient_to_its_limit(data):
     def squared_norm(**options):
         training = kbfactor.Training(data, **SMALL | options)

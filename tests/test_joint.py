@@ -4,6 +4,7 @@ import numpy as np
 import plugin_example  # noqa: F401
 import pytest
 from conftest import frame, quick_train, random_splits
+from eager import eagerly
 from scipy.special import logsumexp
 
 import kbfactor
@@ -33,6 +34,7 @@ def ll(true, false):
     ("model", "oov"),
     [("distmult+f", "random"), ("f+transe+e", "trained"), ("complex+mfreq-relation", "random")],
 )
+@eagerly()
 def test_as_is_one_tail_side_loss_on_the_summed_score(data, model, oov, kernel):
     training = kbfactor.Training(
         data, model=model, joint="as", oov=oov, kernel=kernel, init_std=0.5, **SMALL

@@ -4,6 +4,7 @@ import numpy as np
 import plugin_example  # noqa: F401
 import pytest
 from conftest import random_splits
+from eager import eagerly
 from scipy.special import expit, logsumexp, softmax
 
 import kbfactor
@@ -93,6 +94,7 @@ def fitted(data, step, **options):
     ],
     ids=["paper ral", "paper as", "ijcai ral", "ijcai as"],
 )
+@eagerly()
 def test_the_compiled_step_equals_the_portable_one(options):
     # Most rows are missing from any one batch.
     data = kbfactor.load_dataset(random_splits(entities=300, sizes=(120, 5, 5)))
@@ -160,11 +162,20 @@ def assert_same(first, second):
         {"model": "transe+e+f", "joint": "as", "oov": "trained", "loss": "logistic", "l2": 0.1},
     ],
 )
+@eagerly()
 def test_the_graph_gets_the_portable_gradients_from_the_kernel(data, options):
     assert_same(
         loss_and_gradients(data, **options, kernel="tuned"),
         loss_and_gradients(data, **options, kernel="portable"),
     )
+
+
+@pytest.mark.slow
+def test_fusing_the_parts_under_xla_changes_no_gradient(data):
+    options = {"model": "transe+f", "joint": "as", "loss": "logistic", "kernel": "tuned"}
+    with eagerly():
+        unfused = loss_and_gradients(data, **options)
+    assert_same(loss_and_gradients(data, **options), unfused)
 
 
 @pytest.mark.slow

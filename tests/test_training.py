@@ -4,6 +4,7 @@ import plugin_example  # noqa: F401
 import pytest
 import tensorflow as tf
 from conftest import frame, quick_train, random_splits
+from eager import eagerly
 from scipy.special import expit
 
 import kbfactor
@@ -158,6 +159,7 @@ def test_it_learns_geo_and_keeps_its_best_epoch():
 
 
 @pytest.mark.parametrize("model", ["complex", "f", pytest.param("gated", marks=pytest.mark.slow)])
+@eagerly()
 def test_neither_the_test_file_nor_the_order_of_rows_changes_the_weights(model):
     splits = random_splits()
     other = {
@@ -196,6 +198,7 @@ def test_without_a_validation_split_a_little_of_training_is_held_out():
 
 
 @pytest.mark.slow
+@eagerly()
 def test_a_scorer_of_another_shape_takes_the_portable_path(data):
     run = quick_train(data, model="manhattan", epochs=10, check_every=0)
     assert (run.summary["kernel"], run.settings["loss"]) == ("portable", "mm")
@@ -219,6 +222,7 @@ def test_fitting_by_hand_gives_the_run_that_train_gives(data, tmp_path):
 
 
 @pytest.mark.slow
+@eagerly()
 def test_another_optimizer_keeps_the_objective(data):
     training = kbfactor.Training(data, model="transe+f", penalty=0.1, dim=6, negatives=7)
     before = float(training.model.compute_loss(training.batches[0][0]))
