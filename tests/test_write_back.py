@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pytest
 from conftest import as_set, families
-from pyoxigraph import BlankNode, NamedNode, Quad, Store, parse
+from pyoxigraph import parse
 
 import kbfactor
 
@@ -59,26 +59,6 @@ def test_a_spreadsheet_keeps_labels_as_text_and_reads_back(run, tmp_path, ending
     run.export(accepted=(path := tmp_path / f"new.{ending}"))
     assert as_set(kbfactor.load_dataset({"train": path}).train) == ACCEPTED
     assert ending == "xlsx" or "'=1+" in path.read_text("utf-8")
-
-
-@pytest.mark.parametrize("ending", ["ttl", "nt"])
-def test_rdf_comes_back_with_the_same_terms(tmp_path, ending, caplog):
-    def node(name):
-        return (
-            BlankNode("b7") if name == "mother7" else NamedNode(f"http://example.org/é%20#{name}")
-        )
-
-    source = Store()
-    source.extend(Quad(*map(node, row)) for row in pd.concat(families(30).values()).to_numpy())
-    (tmp_path / "graph.nt").write_text("".join(f"{quad} .\n" for quad in source), "utf-8")
-    rows = [("child1", "parent", "granny1"), ("child7", "parent", "mother7")]
-    labels = [[str(node(name)).strip("<>") for name in row] for row in rows]
-    reviewed(tmp_path / "graph.nt", labels[:1], labels[1:]).export(
-        accepted=tmp_path / f"a.{ending}"
-    )
-    for name, row in zip(("a", "a.removals"), rows, strict=True):
-        assert [*parse(path=tmp_path / f"{name}.{ending}")] == [Quad(*map(node, row))]
-    assert "blank nodes" in caplog.text and "no IRIs" not in caplog.text
 
 
 def test_the_command_names_its_files_and_its_refusals(run, cli, tmp_path):

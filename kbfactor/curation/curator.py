@@ -39,7 +39,7 @@ class Curator:
         if rows.empty:
             unwritten = f" {out} is not written." if out else ""
             note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
-        sheets.save(rows, out, request.overwrite)
+        sheets.save(self.predictor.data, rows, out, request.overwrite)
         return rows
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:

@@ -13,8 +13,8 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
 from kbfactor.core.text import printable
+from kbfactor.data.changes import STORE_ENDINGS, store_ending, write_facts
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats import writers
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import write_workbook
 from kbfactor.data.options import ReadOptions
@@ -37,7 +37,7 @@ def require_place(
     """
     if out is None:
         return
-    endings = [*_ENDINGS, *(writers.WRITERS if is_for_store else ())]
+    endings = [*_ENDINGS, *(STORE_ENDINGS if is_for_store else ())]
     if ending_of(out) not in endings:
         raise InputError(f"The file's name must end in {', '.join(endings)}, not {out.name}.")
     require_free(
@@ -45,20 +45,22 @@ def require_place(
     )
 
 
-def save(rows: pd.DataFrame, out: Path | None, overwrite: bool) -> None:
+def save(data: Dataset, rows: pd.DataFrame, out: Path | None, overwrite: bool) -> None:
     if out and len(rows):
         with new_file(out, overwrite) as staged:
-            write(rows, staged)
+            write(data, rows, staged)
 
 
 def ending_of(path: Path) -> str:
-    name = path.name.lower()
-    return next((own for own in writers.WRITERS if name.endswith(own)), path.suffix.lower())
+    return store_ending(path) or path.suffix.lower()
 
 
-def write(rows: pd.DataFrame, path: Path) -> None:
+def write(data: Dataset, rows: pd.DataFrame, path: Path) -> None:
     """In the format that the file's ending names."""
-    writers.WRITERS.get(ending_of(path), _write_sheet)(rows, path)
+    if store_ending(path):
+        write_facts(data, rows, path)
+    else:
+        _write_sheet(rows, path)
 
 
 def _write_sheet(facts: pd.DataFrame, path: Path) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files
 from kbfactor.curation import sheets
+from kbfactor.data.changes import Changes, export_changes, store_ending
 from kbfactor.data.reading.verdicts import VERDICT
 from kbfactor.data.verdicts import additions, removals
 from kbfactor.store.state import RunState
@@ -35,7 +36,10 @@ def write_back(run: RunState, accepted: Path, overwrite: bool) -> None:
             "The run's verdicts add no fact and remove none. Give verdicts with `review` or "
             "`serve` first, and export them before `train --from` makes them part of a new run."
         )
+    if store_ending(accepted):
+        export_changes(run.data, Changes(added, removed), accepted, overwrite)
+        return
     with new_files(accepted.parent, [accepted.name, second.name], overwrite) as staging:
-        sheets.write(added, staging / accepted.name)
+        sheets.write(run.data, added, staging / accepted.name)
         if len(removed):
-            sheets.write(removed, staging / second.name)
+            sheets.write(run.data, removed, staging / second.name)

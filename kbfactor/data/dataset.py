@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from kbfactor.core.text import printable, tidy
 from kbfactor.data.index import HEAD, RELATION, TAIL, TripleSet, in_order
 from kbfactor.data.names import Names
 from kbfactor.data.schema import Declarations, Schema
+from kbfactor.data.terms import Terms
+
+if TYPE_CHECKING:
+    from kbfactor.data.reading.triples import ParsedFile
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +97,9 @@ class Dataset:
     negatives: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))
     # Negatives with a label that no fact has. They get ids if later facts bring that label.
     unmatched_negatives: pd.DataFrame | None = None
+    terms: Terms = field(default_factory=Terms)
+    # The rows of each file, for a command that will edit them. A run never stores these.
+    parsed_files: tuple["ParsedFile", ...] = ()
 
     @classmethod
     def from_frames(

@@ -6,7 +6,7 @@ entity, attribute and value. `--names` gives only names and kinds.
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -23,7 +23,7 @@ from kbfactor.data.formats.rdf import last_part
 from kbfactor.data.formats.table import Table, TableSource, listed, open_table
 from kbfactor.data.names import Names, names_for
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import as_word, id_space, node_columns
+from kbfactor.data.reading.column_names import as_word, header_option, id_space, node_columns
 from kbfactor.data.reading.header import (
     ABSENT,
     Header,
@@ -36,12 +36,12 @@ from kbfactor.data.reading.header import (
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.tools import NODE_COLUMNS
+from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
 
 MAX_ATTRIBUTES = 2000
 _NAMES_OPTION = "--names-columns"
-_NEO4J_KIND = re.compile(r"""\{.*\blabel: *['"]?([^,}'"]+)""")  # as in uuid:ID{label:Person}
 
 
 def with_node_data(
@@ -60,7 +60,8 @@ def with_node_data(
         if is_wide:
             table = open_table(source, options, 2)
             name = table.name
-            rows = _wide_rows(table, data.entities, options.skip_bad_rows)
+            rows, id_header = _wide_rows(table, data.entities, options.skip_bad_rows)
+            data = with_node_header(data, id_header, rows["entity"])
         else:
             name, rows, *_ = read_long_table(source, options, None)
         found.append(rows[ROLES].astype(object))
@@ -80,6 +81,13 @@ def with_node_data(
         )
     names = Names(_values_of(rows, "name"), {}, _values_of(rows, "kind"))
     return replace(data.with_attributes(rows), names=data.names | names)
+
+
+def with_node_header(data: Dataset, header: str, labels: Iterable[str]) -> Dataset:
+    """Return the data with a note that this column lists these nodes, if its header is Neo4j's."""
+    if as_word(header) != ":id":
+        return data
+    return replace(data, terms=data.terms | Terms(node_headers={header: list(labels)}))
 
 
 def without_columns(data: Dataset, columns: str | Sequence[str] | None) -> Dataset:
@@ -122,8 +130,8 @@ def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
     return found
 
 
-def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> pd.DataFrame:
-    """Return a table that has a row for each entity as rows of entity, attribute and value."""
+def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> tuple[pd.DataFrame, str]:
+    """Return a table of nodes as rows of entity, attribute and value, and the header of its ids."""
     rows = [*table.opening, *table.rest]
     table = table._replace(opening=rows)
     # A title or a comment above the header has one cell.
@@ -163,7 +171,7 @@ def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> pd.Data
         raise InputError(
             f"{table.name} describes no entity. Give it a row for each, under a header."
         )
-    return pd.DataFrame(found, columns=ROLES, dtype=object)
+    return pd.DataFrame(found, columns=ROLES, dtype=object), header[id_column]
 
 
 def _id_prefix(space: str, entities: pd.Index) -> str:
@@ -222,7 +230,17 @@ class NameTable(NamedTuple):
     name: str
     path: Path | None
     rows: dict[str, list[str]]  # for each id, its name and its kind
-    id_space: str  # Neo4j's, as in the header `:ID(Person)`
+    id_header: str
+
+    @property
+    def id_space(self) -> str:
+        """Return Neo4j's id space, as in the header `:ID(Person)`."""
+        return id_space(self.id_header)
+
+    def labels(self, entities: pd.Index) -> list[str]:
+        """Return the table's ids as the data's labels."""
+        prefix = _id_prefix(self.id_space, entities)
+        return [prefix + label for label in self.rows]
 
 
 def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
@@ -230,7 +248,7 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     table = open_table(source, options, 2)
     layout = _names_layout(table, options.columns)
     id_header = layout.title(layout.positions[0])
-    usual_kind = match[1] if (match := _NEO4J_KIND.search(id_header)) else ""
+    usual_kind = header_option(id_header, "label")
     rows: dict[str, list[str]] = {}
     bad = []
     repeated = []
@@ -257,15 +275,14 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     if not rows:
         raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().resolve()
-    return NameTable(table.name, path and (archive_around(path) or path), rows, id_space(id_header))
+    return NameTable(table.name, path and (archive_around(path) or path), rows, id_header)
 
 
 def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
     """Return the names and kinds of these labels. Where two tables name an id, the first counts."""
     rows: dict[str, list[str]] = {}
     for table in reversed(tables):
-        prefix = _id_prefix(table.id_space, entities)
-        rows |= {prefix + label: row for label, row in table.rows.items()}
+        rows.update(zip(table.labels(entities), table.rows.values(), strict=True))
     names = {label: name for label, (name, _) in rows.items() if name}
     kinds = {label: kind for label, (_, kind) in rows.items() if kind}
     found = names_for(names, kinds, entities, relations)

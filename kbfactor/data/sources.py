@@ -4,6 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import TypeAlias
 
@@ -23,6 +25,7 @@ from kbfactor.data.node_tables import (
     matched_names,
     read_name_table,
     with_node_data,
+    with_node_header,
     without_columns,
 )
 from kbfactor.data.options import ReadOptions
@@ -31,6 +34,7 @@ from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import ParsedFile, read_graph
 from kbfactor.data.splits.splitting import divide
+from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +66,11 @@ def load_dataset(data: Source, options: ReadOptions) -> Dataset:
     return found if is_split else divide(found)
 
 
-def read_source(data: Source, options: ReadOptions) -> Dataset:
-    """Read without splitting: facts that are still to be split are in `train`, with a `plan`."""
+def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> Dataset:
+    """Read without splitting: facts that are still to be split are in `train`, with a `plan`.
+
+    With `keep_rows`, the result has `parsed_files`.
+    """
     if options.names is None and options.names_columns is not None:
         raise InputError("--names-columns is for the file of --names. Give that too.")
     if options.relation_name is not None and not str(options.relation_name).strip():
@@ -78,6 +85,7 @@ def read_source(data: Source, options: ReadOptions) -> Dataset:
     if isinstance(found, Parts):
         nodes = kgx_node_files(found.beside, options) if nodes is None else nodes
         found = _read(found, options, tables)
+        found = found if keep_rows else replace(found, parsed_files=())
     elif options.split_by_time is not None:
         raise InputError(
             f"{found.name} keeps no dates. Give --split-by-time the file that has them."
@@ -102,7 +110,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     """Read all the parts as one data set."""
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
-    separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
+    spaces = separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
 
     by_time = options.split_by_time is not None
     frames: dict[str, list[pd.DataFrame]] = {}
@@ -136,6 +144,8 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         set_aside=sum((reading.set_aside for reading in readings), Counter[str]()),
         names=names_for(names, kinds, data.entities, data.relations),
         other_sources=tuple(paths[1:]),
+        terms=reduce(or_, (reading.terms for reading in readings), Terms(id_spaces=spaces)),
+        parsed_files=tuple(readings),
     )
 
 
@@ -235,4 +245,6 @@ def _named(data: Dataset, tables: list[NameTable]) -> Dataset:
         return data
     names = matched_names(tables, data.entities, data.relations)
     paths = tuple(table.path for table in tables if table.path)
+    for table in tables:
+        data = with_node_header(data, table.id_header, table.labels(data.entities))
     return replace(data, names=data.names | names, other_sources=data.other_sources + paths)

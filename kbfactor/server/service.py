@@ -98,7 +98,9 @@ class Service:
     def download(self, ending: str, are_removals: bool) -> Response:
         name = f"{'removals' if are_removals else 'accepted'}.{ending}"
         with TemporaryDirectory() as folder:
-            sheets.write(changes(self.served.state, are_removals), path := Path(folder, name))
+            sheets.write(
+                self.data, changes(self.served.state, are_removals), path := Path(folder, name)
+            )
             headers = {"content-disposition": f'attachment; filename="{name}"'}
             return Response(path.read_bytes(), 200, headers, "application/octet-stream")
 

@@ -9,7 +9,7 @@ returns it as today's writer would have written it, so that no other module know
 | 3 | the re-ranker, calibrations and names |
 | 4 | checksums, the names of a network's features, and the run that `--from` named |
 | 5 | node data, verdicts, and the pretrained network for unseen entities |
-| 6 | it dropped the setting `link_feature` and the figure `cluster` |
+| 6 | the source's own terms; it dropped the setting `link_feature` and the figure `cluster` |
 
 The tables below say what earlier runs did without storing it. Add to them when the format gains a
 key, and never change a value.
@@ -163,7 +163,7 @@ def upgrade_labels(stored: Document) -> Document:
     Labels keep their stored spelling, since verdicts that were given later are keyed by it.
     """
     stored = {"declarations": {"rules": [], "retired": []}} | stored
-    return {"names": {}} | stored
+    return {"names": {}, "terms": {}} | stored
 
 
 def upgrade_reranker(stored: Document, preset: str) -> Document:

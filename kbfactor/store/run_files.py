@@ -23,6 +23,7 @@ from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import Declarations
+from kbfactor.data.terms import Terms
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs
@@ -76,6 +77,7 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
         "relations": data.relations.tolist(),
         "declarations": data.declarations.to_json(),
         "names": asdict(data.names),
+        "terms": data.terms.filled(),
     }
     if data.unmatched_negatives is not None:
         labels["unmatched_negatives"] = data.unmatched_negatives.to_numpy().tolist()
@@ -165,6 +167,7 @@ def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:
             manifest["data"]["duplicates"],
         )
         data = replace(data, names=Names(**labels["names"]), retired=retired, negatives=negatives)
+        data = replace(data, terms=Terms(**labels["terms"]))
         if unmatched := labels.get("unmatched_negatives"):
             rows = pd.DataFrame(unmatched, columns=COLUMNS, dtype=object)
             data = replace(data, unmatched_negatives=rows)

@@ -248,7 +248,7 @@ def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.Da
 
 def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> bytes:
     """Return the source's bytes, with each fill in its cell of the sheet that was read."""
-    from kbfactor.tables.sheet_editing import edited_workbook  # openpyxl is slow to import
+    from kbfactor.data.formats.sheet_editing import edited_workbook  # openpyxl is slow to import
 
     def choose_sheet(book: Any) -> str:
         return chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]

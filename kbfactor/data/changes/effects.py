@@ -1,9 +1,9 @@
 """The changes to a graph, and what they do to its statements, whatever their format."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ Fact: TypeAlias = tuple[str, str, str]
 # What a statement says of its triple.
 STATED = "stated"
 NEGATED = "negated"
+AFFIRMED = "affirmed"  # it was negated, and is to be stated
 LITERAL = "literal"  # its tail is a value, and no entity
 
 
@@ -79,7 +80,7 @@ class Changes:
 class Statement(NamedTuple):
     """A row, a line or an edge of the source."""
 
-    key: Hashable  # by which its format finds it again
+    key: Any  # by which its format finds it again
     fact: Fact
     kind: str = STATED
     graph: str = ""  # in another named graph, the same triple is no repeat

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -31,8 +32,17 @@ class Quoted(str):
 class Dialect:
     """What `delimited_rows` found out about a file. It is filled in once a row has been read."""
 
-    separator: str | None = None  # stays None if the lines need more than splitting
+    separator: str | None = None
+    is_wrapped: bool = False  # each whole line is in quotes
     comments: list[Row] = field(default_factory=list)
+    # The rows that had each cell with spaces around it, by its column and its text with them.
+    padded: Counter[tuple[int, str]] = field(default_factory=Counter)
+
+    def note_padding(self, cells: Iterable[object]) -> None:
+        """Count those of a row's cells that are text with spaces around it."""
+        for column, cell in enumerate(cells):
+            if isinstance(cell, str) and cell.strip() != cell:
+                self.padded[column, cell] += 1
 
 
 def delimited_rows(
@@ -54,14 +64,15 @@ def delimited_rows(
             opening = [unquote(line.strip()) for line in opening]
             lines = (unquote(line.strip()) for line in lines)
         separator = _graph_separator(opening, path, encoding)
-        graph.separator = None if is_wrapped else separator
+        graph.separator = separator
+        graph.is_wrapped = is_wrapped
         below = [_cells(line, separator) for line in opening[:OPENING_LINES]] if above else []
         for number, line in enumerate(above, 1):
             if _is_comment(line, separator, below):
                 if cells := _cells(line.lstrip("#% "), separator):
                     graph.comments.append((number, cells))
                 above[number - 1] = "\n"
-        yield from _split(chain(above, lines), separator, path, Quoted)
+        yield from _split(chain(above, lines), separator, path, graph)
 
 
 def separator_of(path: Path, encoding: str | None, least_cells: int) -> str | None:
@@ -105,8 +116,9 @@ def _is_comment(line: str, separator: str, below: list[list[str]]) -> bool:
 
 
 def _split(
-    lines: Iterator[str], separator: str, path: Path, marked: type[str] = str
+    lines: Iterator[str], separator: str, path: Path, graph: Dialect | None = None
 ) -> Iterator[Row]:
+    marked = Quoted if graph else str
     if separator == " ":
         for number, line in enumerate(lines, 1):
             cells = [*map(unquote, _WORD_OR_QUOTED.findall(line))] if '"' in line else line.split()
@@ -119,9 +131,9 @@ def _split(
             yield number, [unquote(cell, marked) for cell in cells] if '"' in line else cells
     elif separator == "|":
         lines = ("\n" if _MARKDOWN_RULE.fullmatch(line) else line for line in lines)
-        yield from _quoted_rows(lines, separator, path)
+        yield from _quoted_rows(lines, separator, path, None)
     else:
-        yield from _quoted_rows(lines, separator, path)
+        yield from _quoted_rows(lines, separator, path, graph)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -132,7 +144,9 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _quoted_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
+def _quoted_rows(
+    lines: Iterator[str], separator: str, path: Path, graph: Dialect | None
+) -> Iterator[Row]:
     def unspaced(text: str) -> str:
         opening = '"' if reader.line_num >= line else ""  # of a cell that an earlier line began
         return _SPACED_CELL.sub(r"\1", opening + text)[len(opening) :]
@@ -143,7 +157,10 @@ def _quoted_rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[R
     line = 1
     try:
         for row in reader:
-            yield line, [cell.strip() for cell in row]
+            cells = [cell.strip() for cell in row]
+            if graph and cells != row:
+                graph.note_padding(row)
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Look for an unclosed quote.") from None

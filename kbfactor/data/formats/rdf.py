@@ -1,6 +1,7 @@
 """RDF in any syntax. A label is an IRI without its brackets, or `_:name` for a blank node."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import TEXT_ENDINGS, ending_of, is_pipe, open_text, plain_xml
 from kbfactor.data.options import ReadOptions
+from kbfactor.data.terms import Terms, spellings_of
 
 # pyoxigraph's name for each syntax.
 ENDINGS = {
@@ -24,11 +26,13 @@ NAMING = (
     "http://www.w3.org/2000/01/rdf-schema#label",
     "http://www.w3.org/2004/02/skos/core#prefLabel",
 )
-_BY_LINES = (".nt", ".nq")
+BY_LINES = (".nt", ".nq")
+_NOT_IN_IRI = re.compile(r'[\x00-\x20<>"{}|^`\\]')
 _DRAWN_ID = re.compile("[0-9a-f]{24,32}")  # what the parser makes up for an anonymous node
 # Turtle's parser needs a base for a prefix such as <#>. It is taken off the labels again.
-_BASE = "kbfactor://base/base-folder/"
-_BASE_PART = re.compile("^kbfactor:(//base(/base-folder/)?)?")
+_BASE_ROOT = "kbfactor://base"
+_BASE_DEPTH = 8  # folders, so that ../ is not lost
+BASE = _BASE_ROOT + "/~" * _BASE_DEPTH + "/"
 _NOT_RDF_XML = (
     "Save it as RDF/XML, or give it the ending of its format: .ttl for Turtle, .graphml for "
     "GraphML, or .srx for SPARQL results."
@@ -42,6 +46,40 @@ class Statements(NamedTuple):
     facts: list[tuple[str, str, str]]
     attributes: list[tuple[str, str, str]]  # their objects are literals
     names: dict[str, str]
+    terms: Terms
+
+
+class Labeller:
+    """Gives the terms of one file their labels, in the order in which the file has them."""
+
+    def __init__(self, ending: str) -> None:
+        from pyoxigraph import NamedNode
+
+        self._named_node = NamedNode
+        self._draws_ids = ending not in BY_LINES
+        self._blanks = dict[str, int]()
+        self.labels = dict[str, str]()  # of each IRI that is not plain ASCII
+
+    def __call__(self, term: Any) -> str:
+        text = term.value
+        if isinstance(term, self._named_node):
+            iri = as_written(text) if text.startswith("kbfactor://") else text
+            if text.isascii():
+                return iri or "<>"
+            return self.labels.get(iri) or self.labels.setdefault(iri, tidy(iri))
+        if self._draws_ids and _DRAWN_ID.fullmatch(text):
+            return f"_:[{self._blanks.setdefault(text, len(self._blanks) + 1)}]"
+        return f"_:{text}"
+
+
+def as_written(iri: str) -> str:
+    """Return an IRI that was resolved against `BASE` as the relative one that the file has."""
+    if not iri.startswith("kbfactor://"):
+        return iri
+    for depth in range(_BASE_DEPTH, 0, -1):
+        if iri.startswith(folder := _BASE_ROOT + "/~" * depth + "/"):
+            return "../" * (_BASE_DEPTH - depth) + iri.removeprefix(folder)
+    return iri.removeprefix(_BASE_ROOT).removeprefix("kbfactor:")
 
 
 def looks_like_statements(path: Path, encoding: str | None) -> bool:
@@ -71,25 +109,21 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
     """Return the statements of all the file's graphs. A text file is read as N-Quads."""
     from pyoxigraph import BlankNode, Literal, NamedNode
 
-    found = Statements([], [], {})
-    blanks = dict[str, int]()
+    found = Statements([], [], {}, Terms())
+    prefixes = dict[str, str]()
+    sizes = Counter[Any]()  # of the graphs
+    head_graphs = dict[str, Any]()
     names: list[tuple[str, str, str | None]] = []
     ending = ending_of(path) if is_rdf(path) else ".nq"
-
-    def label(term: Any) -> str:
-        text = term.value
-        if isinstance(term, NamedNode):
-            return (
-                tidy(_BASE_PART.sub("", text) if text.startswith("kbfactor://") else text) or "<>"
-            )
-        if ending not in _BY_LINES and _DRAWN_ID.fullmatch(text):
-            return f"_:[{blanks.setdefault(text, len(blanks) + 1)}]"
-        return f"_:{text}"
-
-    for quad in _parsed(path, ending, options, bad_row):
+    label = Labeller(ending)
+    has_graphs = ending in (".nq", ".trig", ".jsonld")
+    for quad in parsed(path, ending, options, bad_row, prefixes):
         head = label(quad.subject)
         relation = label(quad.predicate)
         tail = quad.object
+        if has_graphs:
+            sizes[graph := quad.graph_name] += 1
+            head_graphs.setdefault(head, graph)
         if ending == ".n3" and isinstance(quad.graph_name, BlankNode):
             bad_row(f"{path}: a statement about {head} is quoted in a formula, so it is no fact")
         elif isinstance(tail, Literal):
@@ -101,7 +135,29 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
         else:
             bad_row(f"{path}: a statement about {head} has a triple as its object")
     found.names.update(best_names(names))
-    return found
+    graphs = {graph: graph_text(graph) for graph, _ in sizes.most_common()}
+    largest = next(iter(graphs), None)
+    terms = Terms(
+        spellings=spellings_of(label.labels),
+        is_rdf=True,
+        prefixes={name: as_written(iri) for name, iri in prefixes.items()},
+        graphs=list(graphs.values()) if any(graphs.values()) else [],
+        head_graphs={head: graphs[each] for head, each in head_graphs.items() if each != largest},
+    )
+    return found._replace(terms=terms)
+
+
+def graph_text(graph: Any) -> str:
+    """Return a graph's name as N-Quads spells it, which for the default graph is nothing."""
+    text = str(graph)
+    if text.startswith("<"):
+        return iri_text(as_written(graph.value))
+    return text if text.startswith("_:") else ""
+
+
+def iri_text(iri: str) -> str:
+    """Return an IRI in brackets, with escapes for the characters that may not stand there."""
+    return "<" + _NOT_IN_IRI.sub(lambda match: f"\\u{ord(match[0]):04X}", iri) + ">"
 
 
 def last_part(label: str) -> str:
@@ -118,21 +174,29 @@ def best_names(names: Iterable[tuple[str, str, str | None]]) -> dict[str, str]:
     return {entity: name for _, name, entity in sorted(ranked) if name}
 
 
-def _parsed(
-    path: Path, ending: str, options: ReadOptions, bad_row: Callable[[str], None]
+def parsed(
+    path: Path,
+    ending: str,
+    options: ReadOptions,
+    bad_row: Callable[[str], None],
+    prefixes: dict[str, str],
 ) -> Iterator[Any]:
-    """Yield the file's statements, parsed leniently, since real dumps have ill-formed IRIs."""
+    """Yield the file's statements, and then put the prefixes that it declares in `prefixes`.
+
+    They are parsed leniently, since real dumps have ill-formed IRIs.
+    """
     from pyoxigraph import RdfFormat, parse
 
     syntax = getattr(RdfFormat, ENDINGS[ending])
-    base = _BASE if ending in (".ttl", ".trig", ".n3") else None
+    base = BASE if ending in (".ttl", ".trig", ".n3") else None
     try:
         if ending == ".rdf":
             yield from parse(plain_xml(path, "RDF", _NOT_RDF_XML), syntax, lenient=True)
             return
         with open_text(path, options.encoding) as file:
-            if not (options.skip_bad_rows and ending in _BY_LINES):
-                yield from parse(file, syntax, base_iri=base, lenient=True)
+            if not (options.skip_bad_rows and ending in BY_LINES):
+                yield from (parser := parse(file, syntax, base_iri=base, lenient=True))
+                prefixes.update(parser.prefixes)
                 return
             for number, line in enumerate(file, 1):
                 try:
@@ -145,7 +209,7 @@ def _parsed(
                 f"{path} refers to a JSON-LD context elsewhere, and kbfactor never fetches one. "
                 "Put the context itself in the file's @context."
             ) from None
-        remedy = "Correct it, or pass --skip-bad-rows." if ending in _BY_LINES else "Correct it."
+        remedy = "Correct it, or pass --skip-bad-rows." if ending in BY_LINES else "Correct it."
         raise InputError(f"{path}: {error.msg[:300]}. {remedy}") from None
     except MemoryError:  # the parser's own limit on a term
         raise InputError(f"{path} has a term of over 16 MiB. Shorten it.") from None

@@ -100,7 +100,7 @@ def open_table(
         rows = _sheet_rows(path, options.sheet, least_cells)
     elif ending == ".parquet":
         unit = "row"
-        rows = _parquet_rows(path)
+        rows = _parquet_rows(path, graph or Dialect())
     else:
         unit = "line"
         rows = delimited_rows(path, options.encoding, least_cells, graph)
@@ -132,9 +132,16 @@ def _where(name: str, unit: str, number: int) -> str:
 def _records_table(name: str, found: records.Records) -> Table:
     fields, values = records.record_rows(name, found)
     header = [(0, [field.strip() or "-" for field in fields])] if fields else []
-    rows = chain(header, ((number, [*map(cell_text, row)]) for number, row in values))
+    dialect = Dialect()
+
+    def texts(row: list[Any]) -> list[str]:
+        if (cells := [*map(cell_text, row)]) != row:
+            dialect.note_padding(row)
+        return cells
+
+    rows = chain(header, ((number, texts(row)) for number, row in values))
     table = _table(name, partial(_where, name, found.unit), rows, bool(fields))
-    return table._replace(nodes=found.nodes)
+    return table._replace(nodes=found.nodes, dialect=dialect)
 
 
 def _frame_of(rows: Any) -> pd.DataFrame:
@@ -164,7 +171,7 @@ def _frame_rows(frame: pd.DataFrame) -> Iterator[Row]:
     return enumerate(map(list, zip(*texts, strict=True)))
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
+def _parquet_rows(path: Path, dialect: Dialect) -> Iterator[Row]:
     from pyarrow import parquet
 
     with _open_binary(path, "Parquet") as file:
@@ -179,7 +186,11 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
         for batch in table.iter_batches(1024, columns=names):
             size += batch.nbytes  # a label that is stored once may fill many rows
             require_within_limits(path, size)
-            texts = (map(cell_text, column.to_pylist()) for column in batch.columns)
+            columns = [column.to_pylist() for column in batch.columns]
+            texts = [[*map(cell_text, column)] for column in columns]
+            if any(x != y and isinstance(x[0], str) for x, y in zip(columns, texts, strict=True)):
+                for row in zip(*columns, strict=True):
+                    dialect.note_padding(row)
             yield from enumerate(map(list, zip(*texts, strict=True)), first)
             first += len(batch)
 

@@ -56,6 +56,12 @@ def id_space(cell: str) -> str:
     return (match and match[2]) or ""
 
 
+def header_option(cell: str, name: str) -> str:
+    """Return an option in Neo4j's header of a column, as `label` is in `uuid:ID{label:Person}`."""
+    match = re.search(rf"""\{{.*\b{name}: *['"]?([^,}}'"]+)""", cell)
+    return match[1] if match else ""
+
+
 def export_of(cells: Sequence[str]) -> Export | None:
     """Return the known tool whose columns this header has, if any."""
     names = {cell.casefold() for cell in cells}

@@ -61,13 +61,20 @@ def plain_terms(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Return SPARQL's terms without their brackets and quotes, as an RDF file's labels are."""
     if not _is_sparql(layout):
         return rows
-
-    def plain(term: str) -> str:
-        is_iri = term.startswith("<") and _BRACKETED.fullmatch(term)
-        return (term[1:-1] if is_iri else _value(term)[0]) or term
-
     roles = rows.columns.intersection(COLUMNS)
-    return rows.assign(**{role: rows[role].map(plain).astype(object) for role in roles})
+    return rows.assign(**{role: rows[role].map(_plain).astype(object) for role in roles})
+
+
+def plain_spellings(spellings: dict[str, list[str]], layout: Layout) -> dict[str, list[str]]:
+    """Return the labels and their spellings as `plain_terms` leaves them."""
+    if not _is_sparql(layout):
+        return spellings
+    return {_plain(label): [*map(_plain, terms)] for label, terms in spellings.items()}
+
+
+def _plain(term: str) -> str:
+    is_iri = term.startswith("<") and _BRACKETED.fullmatch(term)
+    return (term[1:-1] if is_iri else _value(term)[0]) or term
 
 
 def _is_sparql(layout: Layout) -> bool:

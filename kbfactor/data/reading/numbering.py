@@ -60,10 +60,10 @@ def with_labels(
 
 def separate_id_spaces(
     readings: Sequence["ParsedFile"], nodes: Iterable[tuple[str, Collection[str]]] = ()
-) -> None:
+) -> dict[str, list[str]]:
     """Begin every label with its Neo4j id space, if two of the spaces share an id anywhere.
 
-    `nodes` are the space and the ids of each table of names.
+    `nodes` are the space and the ids of each table of names. Returns `Terms.id_spaces`.
     """
     ends = [
         (reading, end, space)
@@ -78,7 +78,7 @@ def separate_id_spaces(
         ids[space].update(labels if space else ())
     clashes = [(a, b) for a, b in combinations(ids, 2) if not ids[a].isdisjoint(ids[b])]
     if not (clashes and ends):
-        return
+        return {space: sorted(labels) for space, labels in ids.items() if labels}
     logger.warning(
         "%s and %s are numbered apart, so labels begin with their id space, as in %s:1.",
         *clashes[0],
@@ -87,6 +87,7 @@ def separate_id_spaces(
     for reading, end, space in ends:
         for rows in (reading.triples, reading.negatives):
             rows[end] = f"{space}:" + rows[end]
+    return {space: [] for space in ids if space}
 
 
 def _plain_name(path: Path) -> str:

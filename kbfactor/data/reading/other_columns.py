@@ -21,9 +21,11 @@ from kbfactor.data.reading.column_names import (
 )
 from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
 from kbfactor.data.reading.long_tables import ROLES
-from kbfactor.data.reading.tools import NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
+from kbfactor.data.reading.tools import EXPORTS, NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT
+from kbfactor.data.terms import Terms
 
+_PREFIX = re.compile(r"""([\w.-]+): +["']?(https?://[^\s"']+)["']?""")  # in SSSOM's curie_map
 _PARTS = {"name": ("name", "label"), "kind": ("type", "category", "kind")}
 _PROPERTY = "node property "
 _PASSED_OVER = "not a relation"
@@ -60,6 +62,25 @@ def other_columns(
             "time": time
         }
     return {part: position for part, position in found.items() if position is not None}
+
+
+def table_terms(table: Table, layout: Layout) -> Terms:
+    """Return what the table's header and comments say about the store that it is from."""
+    comments = (_PREFIX.fullmatch(cells[0]) for _, cells in table.dialect.comments)
+    header = layout.header or []
+    is_apoc = export_of(header) in (EXPORTS["APOC's CSV"], EXPORTS["APOC's JSON"])
+    titles = [title for position, title in enumerate(header) if position not in layout.positions]
+    properties = []
+    if is_apoc:
+        titles = [t for t in titles if t.startswith("properties.") or "_start" in header]
+        properties = [t.removeprefix("properties.") for t in titles if not t.startswith("_")]
+    elif ":start_id" in map(as_word, header):
+        properties = [t.partition(":")[0] for t in titles if not t.upper().endswith(":IGNORE")]
+    return Terms(
+        prefixes={match[1]: match[2] for match in comments if match},
+        has_internal_ids=is_apoc,
+        edge_properties=[name.removesuffix("[]") for name in properties if name],
+    )
 
 
 def require_one_relation(

@@ -6,9 +6,11 @@ on a long text file, but takes only one that raises no question.
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from itertools import chain
-from operator import itemgetter
+from operator import getitem, itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +22,10 @@ from kbfactor.data.formats.delimited import Quoted, Row, unquote
 from kbfactor.data.formats.files import LONGEST_LABEL, archive_around, open_bytes
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import values
-from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.column_names import COLUMNS, as_word
 from kbfactor.data.reading.header import Layout, suggestion
 from kbfactor.data.reading.literals import is_kgtk
+from kbfactor.data.terms import spellings_of
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +55,8 @@ class BadRows:
             logger.warning("Skipped %s bad rows. The first is %s.", f"{self.count:,}", self._first)
 
 
-class _Labels(dict[str, str]):
-    """One tidy copy of each label, which takes far less memory than one for each cell."""
+class Labels(dict[str, str]):
+    """The tidy label of each spelling. One copy takes far less memory than one for each cell."""
 
     def __missing__(self, cell: str) -> str:
         label = tidy(str(cell))
@@ -68,17 +71,19 @@ def read_by_rows(
     bad_row: BadRows,
     *,
     allows_blanks: bool = False,
+    labels: Labels,
 ) -> pd.DataFrame:
     """Return the columns at `positions`, indexed by line.
 
-    Head, relation and tail come first in `positions`.
+    Head, relation and tail come first in `positions`. Their spellings are noted in `labels`.
     """
     header = layout.header
     roles = [role for role in COLUMNS if role in positions]
     least = max(positions.values()) + 1
     most = len(header or ()) or layout.width or sys.maxsize
     pick = itemgetter(*positions.values())
-    shared = _Labels().__getitem__
+    others = Labels()
+    shared = [labels if role in COLUMNS else others for role in positions]
     rows: Iterable[Row] = chain(table.opening[layout.start :], table.rest)
     if is_kgtk(layout) and not isinstance(layout.title(positions["head"]), Quoted):
         rows = (_with_string_quoted(row, positions["head"], positions["tail"]) for row in rows)
@@ -97,7 +102,7 @@ def read_by_rows(
             or _is_node(dict(zip(positions, picked, strict=True)))
         ):
             numbers.append(number)
-            found.append(tuple(map(shared, picked)))
+            found.append(tuple(map(getitem, shared, picked)))
             continue
         needed = "a head, a relation and a tail" if len(roles) == 3 else "a head and a tail"
         how = ", separated by tabs, commas, semicolons, pipes or spaces" if len(cells) == 1 else ""
@@ -106,6 +111,28 @@ def read_by_rows(
             + (_EMPTY_IN_FRAME if table.name == "The DataFrame" else "")
         )
     return pd.DataFrame(found, numbers, list(positions), dtype=object)
+
+
+def has_exact_ids(table: Table, layout: Layout) -> bool:
+    """Return whether spaces around an id are part of it. In most text they are only padding."""
+    return table.has_header or ":start_id" in map(as_word, layout.header or ())
+
+
+def source_spellings(
+    rows: pd.DataFrame, table: Table, layout: Layout, labels: Labels
+) -> dict[str, list[str]]:
+    """Return `Terms.spellings`, once all the table's rows have been read."""
+    padded = Counter[str]()
+    for (column, cell), count in table.dialect.padded.items():
+        if column in layout.positions and cell.strip() in labels and has_exact_ids(table, layout):
+            padded[labels[cell.strip()]] += count
+            labels[cell] = labels[cell.strip()]
+    if padded:
+        counts = Counter(rows[rows.columns.intersection(COLUMNS)].to_numpy().ravel().tolist())
+        always_padded = {label for label, count in padded.items() if count >= counts[label]}
+        for cell in [x for x in labels if x == x.strip() and labels[x] in always_padded]:
+            del labels[cell]
+    return spellings_of(labels)
 
 
 def _is_node(row: Mapping[str, str]) -> bool:
@@ -139,12 +166,12 @@ def _too_many_cells(table: Table, layout: Layout, row: Row, most: int) -> str:
 
 
 def read_in_bulk(
-    path: Path, table: Table, layout: Layout, positions: Mapping[str, int]
+    path: Path, table: Table, layout: Layout, positions: Mapping[str, int], labels: Labels
 ) -> pd.DataFrame | None:
     """Return what `read_by_rows` would, or None if any row needs that slower reader."""
     separator = table.dialect.separator
     on_disk = archive_around(path) or path
-    if separator in (None, " ") or not table.opening[layout.start :]:
+    if separator in (None, " ") or table.dialect.is_wrapped or not table.opening[layout.start :]:
         return None
     if not on_disk.is_file() or on_disk.stat().st_size < MIN_BYTES:
         return None
@@ -157,20 +184,22 @@ def read_in_bulk(
     from pyarrow import compute, csv
 
     names = [str(position) for position in range(width)]
-    # A mistake in another column is reported by its line, so then no line may be passed over.
-    only_labels = positions.keys() <= set(COLUMNS)
     with open_bytes(path, measure=False) as file:
         try:
             whole = csv.read_csv(
                 file,
                 csv.ReadOptions(skip_rows=line - 1, column_names=names),
-                csv.ParseOptions(
-                    delimiter=separator, quote_char=False, ignore_empty_lines=only_labels
-                ),
+                csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
         except pa.ArrowInvalid:
             return None
+    # Empty lines are dropped only now, so that each row keeps the number of its line.
+    index = pd.RangeIndex(line, line + len(whole))
+    is_filled = reduce(compute.or_, (compute.not_equal(column, "") for column in whole.columns))
+    if not compute.all(is_filled).as_py():
+        index = index[is_filled.to_numpy()]
+        whole = whole.filter(is_filled)
     # A quote that is not around a whole cell may hide a separator or a line break.
     sound = (compute.match_substring_regex(column, _WHOLE_CELL) for column in whole.columns)
     if separator != "\t" and not all(compute.all(column).as_py() for column in sound):
@@ -180,18 +209,22 @@ def read_in_bulk(
     repeats_header = bool(layout.header)
     for role, position in positions.items():
         encoded = whole.column(position).combine_chunks().dictionary_encode()
-        labels = [text.strip() for text in encoded.dictionary.to_pylist()]
-        joined = "".join(labels)
+        texts = [text.strip() for text in encoded.dictionary.to_pylist()]
+        joined = "".join(texts)
+        if role in COLUMNS and has_exact_ids(table, layout):
+            raw = encoded.dictionary
+            if compute.any(compute.match_substring_regex(raw, r'^"\s|\s"?$')).as_py():
+                return None  # only the other reader notes the spaces around an id
         if "\0" in joined or ('"' in joined and role == "tail" and is_kgtk(layout)):
             return None
         if '"' in joined or not joined.isascii():
-            labels = [tidy(unquote(text)) for text in labels]
+            spelled = labels if role in COLUMNS else Labels()
+            texts = [spelled[unquote(text)] for text in texts]
         if role in COLUMNS:
-            if not all(labels) or max(map(len, labels)) > LONGEST_LABEL:
+            if not all(texts) or max(map(len, texts)) > LONGEST_LABEL:
                 return None
-            repeats_header = repeats_header and tidy(layout.title(position)) in labels
-        columns[role] = np.array(labels, object)[encoded.indices.to_numpy()]
-    index = pd.RangeIndex(line, line + len(whole))
+            repeats_header = repeats_header and tidy(layout.title(position)) in texts
+        columns[role] = np.array(texts, object)[encoded.indices.to_numpy()]
     del whole, encoded, sound
     pa.default_memory_pool().release_unused()  # or it keeps a large file's worth during training
     return None if repeats_header else pd.DataFrame(columns, index, dtype=object)

@@ -12,6 +12,7 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import rdf
+from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.files import LONGEST_LABEL, ending_of, the_file
 from kbfactor.data.formats.table import EdgeSource, Table, open_edges
 from kbfactor.data.options import ReadOptions
@@ -23,9 +24,11 @@ from kbfactor.data.reading.other_columns import (
     node_properties,
     other_columns,
     require_one_relation,
+    table_terms,
 )
-from kbfactor.data.reading.rows import BadRows, read_by_rows, read_in_bulk
+from kbfactor.data.reading.rows import BadRows, Labels, read_by_rows, read_in_bulk, source_spellings
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
+from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +70,15 @@ class ParsedFile:
     id_tables: list[Path] = field(default_factory=list)
     is_sheet: bool = False  # it has a curator's verdicts
     reviewed: list[int] = field(default_factory=list)  # the rows where one is filled in
+    terms: Terms = field(default_factory=Terms)
+    # What an editor needs to find its way in the file.
+    path: Path | None = None
+    layout: Layout | None = None  # RDF has none
+    others: dict[str, int] = field(default_factory=dict)  # the columns that `other_columns` found
+    dialect: Dialect = field(default_factory=Dialect)
+    literals: pd.DataFrame = field(default_factory=_no_triples)  # the rows whose tail is a value
+    node_rows: dict[str, int] = field(default_factory=dict)  # the line that lists each node
+    is_numbered: bool = False  # it is a tool's file of ids, such as OpenKE's
 
 
 def read_triples(
@@ -121,6 +133,7 @@ class _Reader:
         options = self._options
         is_file = isinstance(source, str | os.PathLike)
         path = the_file(Path(source).expanduser()) if is_file else None  # type: ignore[arg-type]
+        found.path = path
         if path and (
             rdf.is_rdf(path)
             or (options.columns is None and rdf.looks_like_statements(path, options.encoding))
@@ -148,7 +161,9 @@ class _Reader:
         found = self._found
         if self._options.split_by_time is not None:
             raise InputError(f"--split-by-time needs a column of dates, and {path} is RDF.")
-        facts, attributes, found.names = rdf.read_rdf(path, self._options, self._bad_row)
+        facts, attributes, found.names, found.terms = rdf.read_rdf(
+            path, self._options, self._bad_row
+        )
         found.name = str(path)
         rows = pd.DataFrame(facts, columns=COLUMNS, dtype=object)
         found.triples = self._within_limit(rows, lambda _: found.name).reset_index(drop=True)
@@ -176,14 +191,25 @@ class _Reader:
         others = other_columns(table, layout, options, self._as_questions)
         positions = roles | others
 
-        rows = (
-            read_in_bulk(path, table, layout, positions) if path and not options.encoding else None
-        )
+        labels = Labels()
+        rows = None
+        if path and not options.encoding:
+            rows = read_in_bulk(path, table, layout, positions, labels)
         is_measured = rows is not None  # the bulk reader takes no file with too long a label
         if rows is None:
             rows = read_by_rows(
-                table, layout, positions, self._bad_row, allows_blanks=self._allows_blanks
+                table,
+                layout,
+                positions,
+                self._bad_row,
+                allows_blanks=self._allows_blanks,
+                labels=labels,
             )
+        spellings = literals.plain_spellings(source_spellings(rows, table, layout, labels), layout)
+        found.terms = replace(table_terms(table, layout), spellings=spellings)
+        found.layout = layout
+        found.dialect = table.dialect
+        found.is_numbered = bool(tool)
         require_one_relation(rows, table, layout, others)
         relation = tidy(str(options.relation_name or self._relation or "").strip())
         rows = rows.assign(
@@ -198,6 +224,7 @@ class _Reader:
         if "time" in rows:
             rows = self._dated(rows, table)
         found.name = table.name
+        found.others = {part: position for part, position in others.items() if part in rows}
         found.triples = rows[COLUMNS]
         found.id_spaces = tuple(
             id_space(layout.title(position)) for position in layout.positions[::2]
@@ -233,6 +260,8 @@ class _Reader:
         if len(properties := node_properties(rows, table)):
             found.attributes = pd.concat([found.attributes, properties])
         if "node id" in rows:
+            listed = rows.loc[rows["head"] == "", "node id"]
+            found.node_rows = dict(zip(listed, listed.index, strict=True))
             rows = rows[rows["head"] != ""]
         if nodes:
             found.set_aside["lone_nodes"] += len(nodes.difference(rows["head"], rows["tail"]))
@@ -244,6 +273,8 @@ class _Reader:
         if is_literal is not None and is_literal.any():
             found.attributes, found.names = literals.as_attributes(rows[is_literal], layout)
             found.set_aside["literals"] = len(found.attributes)
+            found.literals = literals.plain_terms(rows.loc[is_literal, COLUMNS[:2]], layout)
+            found.literals["tail"] = rows.loc[is_literal, "tail"]
             rows = rows[~is_literal]
         return literals.plain_terms(rows, layout)
 

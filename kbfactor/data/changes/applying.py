@@ -1,0 +1,258 @@
+"""Writing a copy of the user's own files with the changes made."""
+
+import bz2
+import gzip
+import logging
+import lzma
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from kbfactor.core.errors import InputError
+from kbfactor.core.files import new_files, require_free
+from kbfactor.data.changes.binary_files import ParquetEditor, WorkbookEditor
+from kbfactor.data.changes.effects import (
+    AFFIRMED,
+    Changes,
+    Fact,
+    Statement,
+    effects_of,
+    inexpressible,
+)
+from kbfactor.data.changes.graphml import GraphmlEditor
+from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, TurtleEditor
+from kbfactor.data.changes.rows import Job
+from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.files import (
+    ARCHIVE_ENDINGS,
+    TEXT_ENDINGS,
+    archive_around,
+    ending_of,
+    is_archive,
+    is_pipe,
+    name_parts,
+    open_bytes,
+    the_file,
+)
+from kbfactor.data.locating import Parts, locate
+from kbfactor.data.options import ReadOptions
+from kbfactor.data.sources import read_source
+
+logger = logging.getLogger(__name__)
+
+
+class Editor(Protocol):
+    """Edits one file. `TableEditor` and `RdfEditor` say more."""
+
+    job: Job
+    nodes: set[str]  # that the file lists apart from its facts
+
+    def statements(self) -> list[Statement]: ...
+
+    def takes(self, fact: Fact) -> bool: ...
+
+    def edited(
+        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
+    ) -> bytes: ...
+
+
+# By the format's ending. None marks one that is read and not edited. Any other is delimited text.
+EDITORS: dict[str, Callable[[Job], Editor] | None] = {
+    ".jsonl": JsonLinesEditor,
+    ".xlsx": WorkbookEditor,
+    ".parquet": ParquetEditor,
+    ".graphml": GraphmlEditor,
+    ".nt": LinesEditor,
+    ".nq": LinesEditor,
+    ".ttl": TurtleEditor,
+    ".trig": TurtleEditor,
+    ".n3": TurtleEditor,
+    ".rdf": DocumentEditor,
+    ".jsonld": DocumentEditor,
+    ".json": None,
+    ".srx": None,
+    ".sif": None,
+    ".del": None,
+}
+_PACKERS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": partial(lzma.compress, preset=1),
+}
+_USE_EXPORT = "Write the changes alone with `kbfactor export --accepted`."
+
+
+def require_applicable(source: Path, out: Path, overwrite: bool) -> None:
+    """Refuse a source that cannot be edited, or an output that cannot be written."""
+    parts = _located(source)
+    files = [the_file(Path(str(part))) for _, part in parts.parts]
+    for path in files:
+        if is_pipe(path):
+            raise InputError(f"{path} can be read only once. Save it as a file first.")
+        if not EDITORS.get(ending_of(path), DelimitedEditor):
+            raise InputError(f"`apply` cannot edit the format of {path}. {_USE_EXPORT}")
+    inputs = [archive_around(path) or path for path in (*parts.paths, *files)]
+    if parts.beside:
+        _require_folder(parts, out, overwrite)
+    else:
+        require_free(out, overwrite, inputs)
+        if out.exists() and any(map(out.samefile, inputs)):
+            raise InputError(f"{out} is an input of this command. Choose another name.")
+        _require_same_format(files[0], out)
+    folder = out if out.is_dir() else next(filter(Path.exists, out.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"Cannot write {out}, since {folder} takes no new file. Choose another.")
+
+
+def apply_changes(
+    source: Path, options: ReadOptions, data: Dataset, changes: Changes, out: Path, overwrite: bool
+) -> dict[str, int]:
+    """Write the source with the changes made, and return how many of each kind were made.
+
+    If the source is a folder, so is `out`, and it gets all of the source's files.
+    """
+    require_applicable(source, out, overwrite)
+    parts = _located(source)
+    parsed_files = data.parsed_files or _parsed_again(source, options).parsed_files
+    editors = []
+    for parsed in parsed_files if changes else ():
+        assert parsed.path  # the source is no Python object
+        if parsed.is_numbered:
+            raise InputError(
+                f"`apply` cannot edit the numbered ids of {parsed.name}. {_USE_EXPORT}"
+            )
+        usual = DelimitedEditor if parsed.layout else LinesEditor
+        editor = EDITORS.get(ending_of(parsed.path)) or usual
+        editors.append(editor(Job(parsed.path, parsed, options, data, changes)))
+    contents, counts = _edited(editors, changes)
+
+    if parts.beside:
+        targets = {path: path.name for path in parts.beside}
+    else:
+        targets = {the_file(parts.paths[0]): out.name}
+    folder = out if parts.beside else out.parent
+    with new_files(folder, list(targets.values()), overwrite) as staging:
+        for path, name in targets.items():
+            if path not in contents and parts.beside:
+                shutil.copyfile(path, staging / name)
+                continue
+            if path not in contents:
+                with open_bytes(path, measure=False) as file:
+                    contents[path] = file.read()
+            pack = _PACKERS.get(Path(name).suffix.lower(), bytes)
+            (staging / name).write_bytes(pack(contents[path]))
+    if counts["merged"] and (options.nodes or options.names or options.attributes):
+        logger.warning("The tables of nodes are not edited, so they still list merged entities.")
+    return counts
+
+
+def _edited(editors: list[Editor], changes: Changes) -> tuple[dict[Path, bytes], dict[str, int]]:
+    """Return the content of each file that changes, and the counts of what was done."""
+    statements = [
+        statement._replace(key=(editor, statement.key))
+        for editor in editors
+        for statement in editor.statements()
+    ]
+    effects = effects_of(changes, statements, [node for each in editors for node in each.nodes])
+    # For a statement that is listed twice, the later entry counts.
+    outcomes: dict[Statement, tuple[Statement, Fact | None]] = {
+        statement: (statement, fact) for statement, fact in effects.rewritten
+    }
+    outcomes.update((statement, (statement, None)) for statement in effects.deleted)
+    homeless = list(effects.appended)
+    for statement, fact in effects.affirmed:
+        if statement.key[0].takes(fact):
+            outcomes[statement] = statement._replace(kind=AFFIRMED), fact
+        else:  # it is in a file of negatives alone
+            outcomes[statement] = statement, None
+            homeless.append(fact)
+    replaced = defaultdict[Editor, list[tuple[Statement, Fact | None]]](list)
+    for statement, outcome in outcomes.values():
+        editor, key = statement.key
+        _require_same_spaces(editor.job.data, statement.fact, outcome)
+        replaced[editor].append((statement._replace(key=key), outcome))
+    appended = defaultdict[Editor, list[Fact]](list)
+    for fact in homeless:
+        appended[_home(editors, fact)].append(fact)
+    contents = {
+        editor.job.path: editor.edited(replaced[editor], appended[editor])
+        for editor in editors
+        if editor in replaced or editor in appended or editor.nodes & changes.merges.keys()
+    }
+    return contents, effects.counts
+
+
+def _require_same_spaces(data: Dataset, old: Fact, new: Fact | None) -> None:
+    for before, after in zip(old[::2], (new or old)[::2], strict=True):
+        if data.terms.space_of(before) != data.terms.space_of(after):
+            raise inexpressible(
+                (before, after), "these are in different id spaces. Withdraw their merge."
+            )
+
+
+def _home(editors: list[Editor], fact: Fact) -> Editor:
+    """Return the editor of the file that gets a new fact.
+
+    That is the first which can state it, unless only a later one has its relation. The training
+    split comes first.
+    """
+    able = [editor for editor in editors if editor.takes(fact)]
+    if not able:
+        raise inexpressible(
+            fact,
+            f"{editors[0].job.data.name} has no columns for this relation or these id spaces. "
+            + _USE_EXPORT,
+        )
+    if len(able) == 1 or able[0].job.data.plan is None:  # it has its own splits
+        return able[0]
+    relations = (each.job.parsed.triples["relation"].to_numpy() for each in able)
+    return next((each for each, x in zip(able, relations, strict=True) if fact[1] in x), able[0])
+
+
+def _located(source: Path) -> Parts:
+    parts = locate(source, accept_terms=False)
+    if not isinstance(parts, Parts):
+        raise InputError(f"`apply` cannot edit the format of {source}. {_USE_EXPORT}")
+    return parts
+
+
+def _parsed_again(source: Path, options: ReadOptions) -> Dataset:
+    """Return the source with its rows, without the notes that its first reading gave."""
+    notes = logging.getLogger("kbfactor.data")
+    level = notes.level
+    notes.setLevel(logging.ERROR)
+    try:
+        return read_source(source, options, keep_rows=True)
+    finally:
+        notes.setLevel(level)
+
+
+def _require_folder(parts: Parts, out: Path, overwrite: bool) -> None:
+    source = parts.paths[0]
+    if is_archive(source) or archive_around(source):
+        raise InputError(
+            f"{source} is an archive of several files. Unpack it, and give the folder."
+        )
+    if out.resolve() == source.resolve():
+        raise InputError(f"{out} is the input of this command. Choose another folder.")
+    if out.is_file() or (not out.exists() and name_parts(out)[1] in (*TEXT_ENDINGS, *EDITORS)):
+        raise InputError(f"{source} is a folder, so --out must name a folder, and not {out}.")
+    for path in parts.beside:
+        require_free(out / path.name, overwrite, [path])
+
+
+def _require_same_format(source: Path, out: Path) -> None:
+    """Refuse a name under which the copy would not be read as the source is."""
+    ending = name_parts(source)[1]
+    new_ending = name_parts(out)[1]
+    is_plain = {ending, new_ending}.isdisjoint([*EDITORS, ".csv", ".tsv"])
+    if out.name.lower().endswith(ARCHIVE_ENDINGS) or not (ending == new_ending or is_plain):
+        raise InputError(
+            f"`apply` keeps the format of {source}, so the name {out} must end as that does. For "
+            "another format, use `kbfactor export --accepted`."
+        )

@@ -1,0 +1,280 @@
+"""Editing RDF. In Turtle and its kin, only the statements that change are written afresh."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kbfactor.core.errors import InputError
+from kbfactor.core.text import tidy
+from kbfactor.data.changes.effects import LITERAL, STATED, Fact, Statement
+from kbfactor.data.changes.iris import Iris
+from kbfactor.data.changes.rows import Job
+from kbfactor.data.changes.text_files import Lines, ending_of_line
+from kbfactor.data.formats import rdf
+from kbfactor.data.formats.files import ending_of
+
+logger = logging.getLogger(__name__)
+
+_NAMES = re.compile(r"(?<=<)[^>]*|_:[^\s<]*[^\s<.]")
+_LINE_COMMENT = re.compile(r'(?:<[^>]*>|"(?:[^"\\]|\\.)*+"|[^#<"])*+(#[^\r\n]*)')
+_TURTLE_TOKEN = re.compile(
+    r'''"""(?:[^\\]|\\.)*?"""(?!")|"(?:[^"\\]|\\.)*+"'''
+    r"""|'''(?:[^\\]|\\.)*?'''(?!')|'(?:[^'\\]|\\.)*+'"""
+    r"|(?P<comment>#[^\r\n]*)"
+    r"|(?P<directive>(?<!@)(?i:PREFIX\s+[^\s:]*:|BASE)\s*<[^>]*>)"
+    r"|<<|<=(?=\s)|<[^<>]*>|\{\||\|\}"
+    r"|(?:[\w:%-]|\\.|(?<=[\w:%-])\.++(?=[\w:%\\-])|\.(?=\d))++"
+    r"|(?P<boundary>[.{}])",
+    re.DOTALL,
+)
+_MARKER = "urn:kbfactor:end-of-statement"
+
+
+class RdfEditor:
+    """What all syntaxes share. A statement's key is its unit of text and its position in that."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.ending = ending_of(job.path) if rdf.is_rdf(job.path) else ".nq"
+        self.label = rdf.Labeller(self.ending)
+        self.iris = Iris(job.data)
+        self.units: dict[int, list[Any]] = defaultdict(list)  # the quads of each
+        self.nodes: set[str] = set()
+        self.blanks: dict[str, tuple[int, Any]] = {}  # of each label, its unit and its term
+
+    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+        """Return the file with these units' quads, and with new triples in their graphs.
+
+        A quad is a list of four terms, of which a new one is text in N-Triples' spelling.
+        """
+        raise NotImplementedError
+
+    def statements(self) -> list[Statement]:
+        """Return the statements that the changes may concern."""
+        from pyoxigraph import BlankNode, Literal, Triple
+
+        changes = self.job.changes
+        heads = changes.heads | changes.merging
+        found = []
+        for unit, quads in self.units.items():
+            for position, (subject, predicate, value, graph) in enumerate(quads):
+                head = self.label(subject)
+                is_node = not isinstance(value, Literal | Triple)
+                if self.ending == ".n3" and isinstance(graph, BlankNode):
+                    continue  # it is quoted in a formula
+                tail = self.label(value) if is_node else str(value)
+                for label, term in ((head, subject), (tail, value)):
+                    if isinstance(term, BlankNode):
+                        self.blanks[label] = unit, term
+                if head in heads or tail in changes.merging:
+                    fact = (head, self.label(predicate), tail)
+                    kind = STATED if is_node else LITERAL
+                    found.append(Statement((unit, position), fact, kind, str(graph)))
+        return found
+
+    def takes(self, fact: Fact) -> bool:
+        """Return True, since RDF has room for any relation."""
+        return True
+
+    def edited(
+        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
+    ) -> bytes:
+        """Return the file with some statements deleted or replaced, and new facts at its end."""
+        units: dict[int, list[Any]] = {}
+
+        def quads_of(unit: int) -> list[Any]:
+            if unit not in units:
+                units[unit] = [list(quad) for quad in self.units[unit]]
+            return units[unit]
+
+        def term(label: str) -> str:
+            if label.startswith("_:[") and label in self.blanks:
+                unit, node = self.blanks[label]
+                quads_of(unit)  # so that its statement is written with a name for it
+                return str(node)
+            return self.iris.terms(label)[0]
+
+        for statement, fact in replaced:
+            unit, position = statement.key
+            quads = quads_of(unit)
+            if fact is None:
+                quads[position] = None
+            for part, label in enumerate(fact or ()):
+                if label != statement.fact[part]:
+                    quads[position][part] = term(label)
+        terms = self.job.parsed.terms
+        new = [(" ".join(map(term, fact)), terms.graph_of(fact[0])) for fact in appended]
+        return self.write({unit: [*filter(None, quads)] for unit, quads in units.items()}, new)
+
+
+def _text(term: Any) -> str:
+    """Return a term in N-Triples' spelling. An IRI that the file had as relative stays so."""
+    from pyoxigraph import DefaultGraph, Literal, NamedNode, Triple
+
+    if isinstance(term, NamedNode):
+        return rdf.iri_text(rdf.as_written(term.value))
+    if isinstance(term, Triple):
+        return f"<<( {' '.join(map(_text, term))} )>>"
+    if isinstance(term, Literal) and str(term).endswith(">"):
+        return f"{Literal(term.value)}^^{_text(term.datatype)}"
+    return "" if isinstance(term, DefaultGraph) else str(term)
+
+
+def _line(terms: Sequence[Any]) -> str:
+    return " ".join(filter(None, map(_text, terms))) + " ."
+
+
+class LinesEditor(RdfEditor):
+    """N-Triples and N-Quads. Only a line that may name a changed entity is parsed."""
+
+    def __init__(self, job: Job) -> None:
+        from pyoxigraph import RdfFormat, parse
+
+        super().__init__(job)
+        self._file = Lines(job)
+        wanted = {"" if x == "<>" else x for x in job.changes.heads | job.changes.merging}
+        for number, line in enumerate(self._file.lines):
+            if wanted.isdisjoint(_NAMES.findall(tidy(line))) and "\\u" not in line.lower():
+                continue
+            try:
+                self.units[number] = list(parse(line, RdfFormat.N_QUADS, lenient=True))
+            except SyntaxError:
+                continue  # --skip-bad-rows passed over it, and it stays as it is
+
+    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+        lines = self._file.lines
+        for number, quads in units.items():
+            comment = _LINE_COMMENT.match(lines[number])
+            text = " ".join([*map(_line, quads), *([comment[1]] if comment else [])])
+            lines[number] = text + ending_of_line(lines[number]) if text else ""
+        return self._file.encoded(map(_line, appended))
+
+
+class TurtleEditor(RdfEditor):
+    """Turtle, TriG and N3.
+
+    The text is cut after each statement. It is parsed once, with a marker at each cut, which tells
+    the triples of one statement from those of the next.
+    """
+
+    def __init__(self, job: Job) -> None:
+        from pyoxigraph import RdfFormat, parse
+
+        super().__init__(job)
+        self._file = Lines(job)
+        self._source = "".join(self._file.lines)
+        self._spans = list(self._cut())
+        pieces = []
+        done = 0
+        for _, stop, lacks_dot in self._spans:
+            dot = "\n." if lacks_dot else ""
+            pieces += [self._source[done:stop], f"{dot} <{_MARKER}> <{_MARKER}> <{_MARKER}> . "]
+            done = stop
+        marked = "".join([*pieces, self._source[done:]])
+        syntax = getattr(RdfFormat, rdf.ENDINGS[self.ending])
+        parser = parse(marked, syntax, base_iri=rdf.BASE, lenient=True)
+        unit = 0
+        self._prefixes = {}  # those in force at each statement
+        prefixes: dict[str, str] = {}
+        try:
+            for quad in parser:
+                if quad.predicate.value != _MARKER:
+                    self.units[unit].append(quad)
+                    continue
+                if unit not in self.units:  # it was a directive
+                    prefixes = parser.prefixes
+                self._prefixes[unit] = prefixes
+                unit += 1
+        except SyntaxError as error:
+            raise InputError(
+                f"Cannot tell the statements of {job.path} apart ({error.msg[:200]}). Put a space "
+                "after each statement's full stop, or use `kbfactor export --accepted`."
+            ) from None
+        self._last_prefixes = parser.prefixes
+
+    def _cut(self) -> Iterator[tuple[int, int, bool]]:
+        """Yield the span of each statement or directive, without the comments above it.
+
+        The flag marks the last statement in a graph of TriG, if it has no full stop.
+        """
+        start = None
+        done = 0
+        depth = 0  # of N3's formulas
+        for token in _TURTLE_TOKEN.finditer(self._source):
+            gap = self._source[done : token.start()]
+            if start is None and (gap.strip() or not token["comment"]):
+                start = token.start() - len(gap.lstrip())
+            done = token.end()
+            mark = token["boundary"]
+            if start is None or not (mark or token["directive"]):
+                continue
+            if self.ending == ".n3" and (mark in ("{", "}") or depth):
+                depth += (mark == "{") - (mark == "}")
+                continue
+            if mark == "}" and start < token.start():
+                yield start, token.start(), True
+            elif mark not in ("{", "}"):
+                yield start, done, False
+            start = None
+
+    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+        pieces = []
+        done = 0
+        newline = self._file.newline
+        for unit in sorted(units):
+            start, stop, _ = self._spans[unit]
+            if self.ending == ".n3" and any(_text(quad[3]) for quad in units[unit]):
+                raise InputError(
+                    f"{self.job.path} has a formula in the statement that must change, at "
+                    f"{self._source[start:stop][:80]!r}. Edit that one by hand."
+                )
+            tokens = _TURTLE_TOKEN.finditer(self._source, start, stop)
+            comments = [token[0] + newline for token in tokens if token["comment"]]
+            text = "".join(comments) + _turtle(units[unit], self._prefixes[unit], newline)
+            pieces += [self._source[done:start], text]
+            done = stop
+        self._file.lines = [*pieces, self._source[done:]]
+        lines = []
+        for triple, graph in appended:
+            line = _turtle([triple.split(" ")], self._last_prefixes, newline)
+            lines.append(f"{graph} {{ {line} }}" if graph else line)
+        return self._file.encoded(lines)
+
+
+def _turtle(quads: list[list[Any]], prefixes: dict[str, str], newline: str) -> str:
+    """Return the triples as statements that use these prefixes, one for each subject."""
+
+    def short(term: Any) -> str:
+        text = _text(term)
+        for name, iri in prefixes.items():
+            start = f"<{rdf.as_written(iri)}"
+            if text.startswith(start) and re.fullmatch(r"\w+>", text[len(start) :], re.ASCII):
+                return f"{name}:{text[len(start) : -1]}"
+        return text
+
+    subjects = defaultdict[str, list[str]](list)
+    for quad in quads:
+        subjects[short(quad[0])].append(f"{short(quad[1])} {short(quad[2])}")
+    gap = f" ;{newline}    "
+    return newline.join(f"{subject} {gap.join(rest)} ." for subject, rest in subjects.items())
+
+
+class DocumentEditor(RdfEditor):
+    """RDF/XML and JSON-LD, which are written afresh with all their statements."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.units[0] = list(rdf.parsed(job.path, self.ending, job.options, lambda _: None, {}))
+
+    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+        from pyoxigraph import RdfFormat, parse, serialize
+
+        lines = map(_line, [*units.get(0, self.units[0]), *appended])
+        quads = parse("\n".join(lines), RdfFormat.N_QUADS, lenient=True)
+        syntax = getattr(RdfFormat, rdf.ENDINGS[self.ending])
+        logger.warning(
+            "The copy of %s has all its statements, but not its layout or comments.", self.job.path
+        )
+        return serialize(quads, format=syntax) or b""
