@@ -249,7 +249,6 @@ def test_the_reference_has_every_option_and_public_name():
     assert "max_per_entity: The most" in sections["Run.discover"]
 
 
-@pytest.mark.xfail(strict=True, reason="core.options.takes does not set __signature__")
 def test_the_reference_shows_a_requests_fields_as_keywords():
     assert "max_per_entity=None" in BUILD["reference"]().partition("`Run.discover`")[2]
 

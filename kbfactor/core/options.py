@@ -139,7 +139,7 @@ def takes(
             return function(arguments[0], built)
 
         parameters = [first, *inspect.signature(request).parameters.values()]
-        call.__original_ = original.replace(parameters=parameters)  # type: ignore[attr-defined]
+        call.__signature__ = original.replace(parameters=parameters)  # type: ignore[attr-defined]
         call.__doc__ = _with_arguments(inspect.getdoc(function) or "", request)
         return call
 
