@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import plugin_example  # noqa: F401
 import pytest
+from eager import eagerly
 
 import kbfactor
 from kbfactor.data.dataset import Facts
@@ -64,7 +65,8 @@ def test_fit_evaluate_callbacks_saving_and_loading(data, step, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert loaded.step is step
     model.fit(training.batches, verbose=0)
-    loaded.fit(train, verbose=0)
+    with eagerly():
+        loaded.fit(train, verbose=0)
     assert_same_weights(loaded.get_weights(), model.get_weights())
 
     # A callback sees the weights after each batch, and may change them or end the fit.
@@ -97,6 +99,7 @@ def test_validating_changes_no_weight_and_needs_no_callback(data, preset):
     assert history["loss"][-1] != pytest.approx(loss)
 
 
+@eagerly()
 def test_a_validation_split_is_the_last_triples(data):
     triples = data.ids["train"]
     split, given = (kbfactor.Training(data, **SMALL).model for _ in range(2))
@@ -116,6 +119,15 @@ def test_keras_alone_trains_the_papers_model_as_the_compiled_step_does(data):
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
     for ours, theirs in zip(plain.get_weights(), tuned.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_a_run_that_is_given_a_compiled_model_saves_and_opens(data, tmp_path):
+    training = kbfactor.Training(data, preset="fast", **SMALL)
+    run = training.run()
+    training.model.fit(training.batches, verbose=0)
+    run.model = training.model
+    run.save(tmp_path)
+    assert_same_weights(kbfactor.load(tmp_path).model.get_weights(), training.model.get_weights())
 
 
 def test_a_frozen_table_takes_a_step_that_leaves_it_alone(data):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import contents, quick_train, random_splits, write_splits
+from eager import eagerly
 
 import kbfactor
 from kbfactor import InputError
@@ -60,6 +61,7 @@ def assert_same(first, second):
     ],
     ids=["stopping", "penalty", "kernel", "rows"],
 )
+@eagerly()
 def test_a_resumed_run_is_the_unbroken_one(data, tmp_path, options):
     options = options | {"epochs": 6}
     interrupted(data, tmp_path, 3, **options)
