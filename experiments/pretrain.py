@@ -19,7 +19,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
 from kbfactor.data.dataset import Dataset
 from kbfactor.inference.instant import instant_run
-from kbfactor.inference.missing import MISSING_ODDS, fit_curve
+from kbfactor.inference.missing import MISSING_ODDS, fit_missing_model
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
@@ -78,7 +78,7 @@ def fitted(counts: dict[str, int]) -> RerankerWeights:
     examples.directed_relations[:] = 0  # one vector serves every relation
     click.echo(f"Fitting on {len(examples.folds):,} questions", err=True)
     sources = reranker.shortlister.sources
-    network = Network(lists.names, fit_network(examples, lists.names, (), 1, 0, never), sources)
+    network = Network(lists.names, fit_network(examples, lists.names, 1, 0, never), sources)
     return RerankerWeights(no_rules(1), {PATHS: network}, sources=sources)
 
 
@@ -97,11 +97,16 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
         missing = MISSING_ODDS * len(data.known()) / len(data.ids["valid"])
         pools.append(pool.assign(relation=0, missing_per_valid=missing))
     pool = pd.concat(pools).dropna()
-    curve = fit_curve(pool, 1, pool["missing_per_valid"].to_numpy())
+    curve = fit_missing_model(pool, 1, pool["missing_per_valid"].to_numpy())
     curve.weights[-1] += curve.offsets[0]  # the last weight is the constant
     return {
         "calibrations": {PATHS: calibrate(seen)._asdict()},
-        "discovery": {"weights": curve.weights.tolist(), "offsets": {}, "relation": None},
+        "discovery": {
+            "weights": curve.weights.tolist(),
+            "offsets": {},
+            "relation": None,
+            "rough": False,
+        },
     }
 
 

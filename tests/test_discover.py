@@ -93,7 +93,7 @@ def test_the_curve_recovers_a_known_chance_of_being_missing():
     pool = pool.assign(
         relation=0, valid=random.random(count) < probabilities / (per_valid + probabilities)
     )
-    fitted = expit(missing.fit_curve(pool, 1, per_valid).logits(pool))
+    fitted = expit(missing.fit_missing_model(pool, 1, per_valid).logits(pool))
     assert np.abs(fitted - probabilities).mean() < 0.02
 
 

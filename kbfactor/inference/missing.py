@@ -161,7 +161,7 @@ def default_missing_model(relation_count: int) -> MissingFactModel:
     return MissingFactModel(_DEFAULTS, np.zeros(relation_count))
 
 
-def fit_curve(
+def fit_missing_model(
     pool: pd.DataFrame, relation_count: int, missing_per_valid: float | np.ndarray
 ) -> MissingFactModel:
     """Fit a `MissingFactModel` to the pool's validation facts, by maximum likelihood.

@@ -150,8 +150,7 @@ class Predictor:
 
     @cached_property
     def _unseen_entity_scorer(self) -> AnswerScorer:
-        assert self.run.paths
-        return self.scorer_of(unseen_entity_ranker(self.run, self.run.paths, self.graph))
+        return self.scorer_of(unseen_entity_ranker(self.run, self.graph))
 
     def _require_usable(self, facts: pd.DataFrame) -> None:
         if not self.run.paths:

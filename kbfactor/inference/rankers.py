@@ -16,15 +16,7 @@ from kbfactor.reranker.graph.adjacency import directed_relations_of
 from kbfactor.reranker.graph.evidence import Evidence, PathChoice, find_evidence
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.reranker import Reranker, with_columns
-from kbfactor.reranker.weights import (
-    EMBEDDINGS,
-    HEDGED,
-    PATHS,
-    PRETRAINED,
-    WITHOUT_NODES,
-    RerankerWeights,
-    network_name,
-)
+from kbfactor.reranker.weights import EMBEDDINGS, PATHS, PRETRAINED, WITHOUT_NODES, network_name
 from kbfactor.store.state import RunState
 
 if TYPE_CHECKING:
@@ -122,14 +114,11 @@ def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
     return _path_ranker(run, facts, WITHOUT_NODES, _embeddings(run))
 
 
-def unseen_entity_ranker(run: RunState, paths: RerankerWeights, facts: Facts) -> PathRanker:
+def unseen_entity_ranker(run: RunState, facts: Facts) -> PathRanker:
     """Return a ranker by the graph alone, for questions about an entity that has no vector."""
     if run.settings.preset == "instant":  # its one network is the pretrained one
         return _path_ranker(run, facts, PATHS)
-    if PRETRAINED in paths.networks:
-        return _path_ranker(run, facts, PRETRAINED)
-    reranker = _path_ranker(run, facts, PATHS).reranker
-    return PathRanker(replace(reranker, hedged=True), _calibration(run, HEDGED))
+    return _path_ranker(run, facts, PRETRAINED)
 
 
 def _embeddings(run: RunState) -> Embeddings | None:

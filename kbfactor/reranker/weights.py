@@ -21,7 +21,6 @@ JOINT = "joint"  # a network that sees both the embeddings and the graph
 PATHS = "paths"  # a network that sees no embeddings
 PRETRAINED = "pretrained"  # the network for unseen entities: as a rule, the package's
 WITHOUT_NODES = "without node data"  # in a run that has some, to measure what it adds
-HEDGED = "hedged"  # the network `PATHS` averaged with the prior, for new entities before format 5
 
 
 @dataclass(frozen=True)

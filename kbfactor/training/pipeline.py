@@ -134,7 +134,7 @@ class Pipeline:
             log_progress(
                 self.progress, "Calibrating discover on the run that has a validation split."
             )
-        curve = Discoverer(Predictor(found)).curve_to_store(settings.target, self.progress)
+        curve = Discoverer(Predictor(found)).missing_model_to_store(settings.target, self.progress)
         summary = replace(summary, paths=report, all_facts=True, discovery=curve)
         return RunState(as_embeddings(model), data, settings, summary, paths)
 

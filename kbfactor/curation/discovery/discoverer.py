@@ -14,7 +14,12 @@ from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import SINGLE_SHARE, takes_one
-from kbfactor.inference.missing import MISSING_ODDS, MISSING_SHARE, MissingFactModel, fit_curve
+from kbfactor.inference.missing import (
+    MISSING_ODDS,
+    MISSING_SHARE,
+    MissingFactModel,
+    fit_missing_model,
+)
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.query_scores import QueryScores
@@ -151,7 +156,7 @@ class Discoverer:
         nothing = pd.DataFrame(columns=[*COLUMNS, "backward"], dtype=np.int32)
         return self._search(self.scope(None), False).from_both_sides(triples, nothing)
 
-    def curve_to_store(self, relation: str | None, progress: bool) -> dict[str, Any] | None:
+    def missing_model_to_store(self, relation: str | None, progress: bool) -> dict[str, Any] | None:
         """Return the `MissingFactModel` to store in a run on all facts, which cannot fit one."""
         if not len(self._data.ids["valid"]):
             return self._stored(relation)
@@ -212,12 +217,11 @@ class Discoverer:
     def _stored(self, relation: str | None) -> dict[str, Any] | None:
         """Return the run's stored model, unless it was fitted on another relation alone."""
         stored = self._run.summary.discovery
-        fitted_on = stored and stored.get("relation", self._run.settings.target)
-        return stored if fitted_on in (None, relation) else None
+        return stored if stored and stored["relation"] in (None, relation) else None
 
     def _is_rough(self, relation: str | None, pool: pd.DataFrame) -> bool:
         if stored := self._stored(relation):
-            return pool.empty or stored.get("rough", False)
+            return pool.empty or stored["rough"]
         return pool.empty or bool(pool["valid"].sum() < MIN_FACTS)
 
     def _calibrated(
@@ -244,7 +248,7 @@ class Discoverer:
         valid_count = len(data.ids["valid"])
         missing_per_valid = MISSING_ODDS * len(data.known()) / max(1, valid_count)
         seen = pool if valid_count else pool[:0]
-        return fit_curve(seen, len(self._data.relations), missing_per_valid)
+        return fit_missing_model(seen, len(self._data.relations), missing_per_valid)
 
     def pool(self, scope: SearchSpace, progress: bool) -> pd.DataFrame:
         """Return the likeliest facts in scope, with the estimates of both their queries."""

@@ -203,7 +203,6 @@ class Trainer:
         arrays = fit_network(
             join(training_set.examples),
             shortlister.names,
-            ignored=(),
             directed_count=shortlister.index.directed_count,
             seed=self.settings.seed,
             out_of_time=self.budget.until(_NETWORK_END),

@@ -4,7 +4,7 @@
 automatic differentiation finds for that forward pass.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -118,7 +118,6 @@ def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def fit_network(
     examples: Examples,
     names: Sequence[str],
-    ignored: Collection[str],
     directed_count: int,
     seed: int,
     out_of_time: Callable[[], bool],
@@ -126,13 +125,12 @@ def fit_network(
 ) -> dict[str, np.ndarray]:
     """Fit each fold's network on the other folds. Returns their arrays.
 
-    `names` are those of the examples' features. The `ignored` ones get a scale of zero.
+    `names` are those of the examples' features.
     """
     count = len(examples.folds)
     sample = examples.features[np.random.default_rng(seed).integers(count, size=2000)]
     sample = sample.reshape(-1, len(names)).astype(np.float64)
     spreads = sample.std(axis=0)
-    spreads[[name in ignored for name in names]] = 0
     centres = sample.mean(axis=0).astype(np.float32)
     scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
     steps = round(max(_STEPS_PER_ROOT * count**0.5, _MIN_PASSES * count / _BATCH))
