@@ -1,4 +1,4 @@
-"""The whole training step of `fast` for ComplEx or DistMult on a CPU, in position.
+"""The whole training step of `fast` for ComplEx or DistMult on a CPU, in place.
 
 It minimises `SampledSoftmaxModel.loss_of_rows`, and a test holds the two equal. A row has `parts`
 blocks: ComplEx's real and imaginary parts, or DistMult's one.

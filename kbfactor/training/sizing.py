@@ -13,11 +13,9 @@ from kbfactor.data.index import SIDE_COLUMNS, query_keys
 _MIN_STEPS = 800
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
 _CHECKS = 6
-# ComplEx's table is then 0.8 GB, and training holds four
-_MAX_ENTITY_DIMS = 100e6
+_MAX_ENTITY_DIMS = 100e6  # ComplEx's table is then 0.8 GB, and training holds four
 _MIN_DIM = 32
-# a graph with fewer facts cannot fill more dimensions
-_SMALL = 10_000
+_SMALL = 10_000  # facts; a graph with fewer cannot fill more dimensions than these:
 _SMALL_DIM = 100
 _MAX_REGULARIZATION = 0.12  # N3 grows as the score does, so too much of it makes zero the best
 _LARGE = 500_000  # facts, past which there are too few epochs to sit out a slow start
