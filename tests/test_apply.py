@@ -12,6 +12,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
+from openpyxl.worksheet.table import Table
 from pyarrow import parquet
 from pyoxigraph import CanonicalizationAlgorithm, Dataset, RdfFormat, parse, serialize
 
@@ -234,12 +235,14 @@ def test_a_workbook_keeps_its_other_parts_and_text_stays_text(tmp_path):
     for row in (TRIPLE, [7, "p", 8], [8, "p", 9], [9, "p", 7]):
         book.active.append(row)
     book.active["A2"].number_format = "000"
+    book.active.add_table(Table(displayName="facts", ref="A1:C4"))
     book.create_sheet("sums")["A1"] = "=Sheet!A4"
     book.save(source := tmp_path / "a.xlsx")
     out, _ = apply(source, changes(["007 p =1+1"], ["8 p 9"]))
     sheet = openpyxl.load_workbook(out).active
     assert list(sheet.values)[1:] == [(7, "p", 8), (None,) * 3, (9, "p", 7), (7, "p", "=1+1")]
     assert sheet["A5"].number_format == "000" and sheet["C5"].data_type == "s"
+    assert sheet.tables["facts"].ref == "A1:C5"
     part = "xl/worksheets/sheet2.xml"
     assert ZipFile(out).read(part) == ZipFile(source).read(part)
 

@@ -187,3 +187,17 @@ def test_leads_keep_their_probabilities_and_exact_ids(tmp_path):
     leads = pd.DataFrame([["=a", "p", "b", 0.5]], columns=[*TRIPLE, "probability"])
     write_facts(read_source(source, ReadOptions()), leads, path := tmp_path / "a.neo4j.csv")
     assert list(csv.reader(path.read_text().splitlines()))[1] == ["=a ", " b", "p", "0.5"]
+
+
+def test_each_of_several_files_keeps_its_spellings_and_its_graph(tmp_path, exported):
+    first = f"<{EX}\u00e9> <{EX}p> <{EX}a> <{EX}g> .\n"
+    second = f"<{EX}e\u0301> <{EX}p> <{EX}a> <{EX}h> .\n<{EX}b> <{EX}p> <{EX}a> <{EX}h> .\n"
+    source = folder_of(tmp_path / "graphs", {"a.nq": first, "b.nq": second})
+    store = Store()
+    store.load(first + second, RdfFormat.N_QUADS)
+    (script,) = exported(source, changes(["b p b"], ["é p a"], prefix=EX), "a.ru")
+    store.update(script.read_text("utf-8"))
+    assert sorted(str(quad).replace(EX, "") for quad in store) == [
+        "<b> <p> <a> <h>",
+        "<b> <p> <b> <h>",
+    ]

@@ -144,9 +144,23 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         set_aside=sum((reading.set_aside for reading in readings), Counter[str]()),
         names=names_for(names, kinds, data.entities, data.relations),
         other_sources=tuple(paths[1:]),
-        terms=reduce(or_, (reading.terms for reading in readings), Terms(id_spaces=spaces)),
+        terms=_joined_terms(readings, Terms(id_spaces=spaces)),
         parsed_files=tuple(readings),
     )
+
+
+def _joined_terms(readings: list[ParsedFile], spaces: Terms) -> Terms:
+    """Return the terms of all the files, with what one left unsaid as usual and another did not."""
+    terms = reduce(or_, (reading.terms for reading in readings), spaces)
+    for reading in readings if len(readings) > 1 else ():
+        rows = reading.triples
+        if odd := terms.spellings.keys() - reading.terms.spellings.keys():
+            labels = set(rows.to_numpy().ravel().tolist())
+            plain = odd & {spaces.ids(label)[0] for label in labels}
+            terms = Terms(spellings={label: [label] for label in sorted(plain)}) | terms
+        if (largest := (reading.terms.graphs or [""])[0]) != (terms.graphs or [""])[0]:
+            terms |= Terms(head_graphs=dict.fromkeys(rows["head"], largest))
+    return terms
 
 
 def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, ParsedFile]]:

@@ -67,6 +67,8 @@ class Job:
 class TableEditor:
     """The part of an editor that all tables share. A format adds `write`."""
 
+    merges_node_rows = False  # whether `write` heeds `RowEdits.absorbed`
+
     def __init__(self, job: Job) -> None:
         assert job.parsed.layout
         self.job = job
@@ -125,6 +127,12 @@ class TableEditor:
         edits.added = [fixed | dict(self._cells(fact, COLUMNS)) for fact in appended]
         for dropped, kept in self.job.changes.merges.items():
             if dropped in parsed.node_rows and kept in parsed.node_rows:
+                if not self.merges_node_rows:
+                    raise inexpressible(
+                        (dropped, kept),
+                        f"`apply` cannot merge two rows of nodes in {parsed.name}. Save it as "
+                        "CSV, or use `kbfactor export --accepted`.",
+                    )
                 edits.deleted.add(parsed.node_rows[dropped])
                 edits.absorbed.append((parsed.node_rows[dropped], parsed.node_rows[kept]))
         return self.write(edits)

@@ -54,6 +54,8 @@ def ending_of_line(line: str) -> str:
 class DelimitedEditor(TableEditor):
     """A row is cut into pieces that alternate between what lies around cells, and the cells."""
 
+    merges_node_rows = True
+
     def write(self, edits: RowEdits) -> bytes:
         self._file = Lines(self.job)
         self._separator = self.job.parsed.dialect.separator or "\t"
@@ -153,12 +155,14 @@ def _quoted(text: str) -> str:
 class JsonLinesEditor(TableEditor):
     """A column is a position in a list, or a field of an object, which may be nested."""
 
+    merges_node_rows = True
+
     def write(self, edits: RowEdits) -> bytes:
         file = Lines(self.job)
         self._lines = file.lines
         self._paths: dict[str, tuple[str, ...]] = {}
         template = self._record(edits.template)
-        records = {}
+        records: dict[int, Any] = {}
         for dropped, kept in edits.absorbed:
             records[kept] = _united(records.get(kept) or self._record(kept), self._record(dropped))
         for number, cells in edits.changed.items():

@@ -14,6 +14,7 @@ from xml.sax.saxutils import escape
 from zipfile import ZipFile
 
 from openpyxl.cell import Cell
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import coordinate_to_tuple
 
@@ -69,6 +70,8 @@ def edited_workbook(
     is_addressed = has_formulas or any(_ADDRESSING.search(texts[name]) for name in (book, sheet))
     xml = _edited_sheet(texts[sheet], edits, added, deleted, moves_up=not is_addressed)
     changed = {sheet: xml}
+    if added:
+        changed |= _with_longer_tables(archive, sheet, xml, len(added))
     if deleted and is_addressed:
         logger.warning("The workbook refers to cells by address, so removed rows are left empty.")
     if deleted and has_formulas:
@@ -189,6 +192,21 @@ def _with_recalculation(xml: str) -> str:
     """Return the workbook's main part, set to calculate every formula when it is next opened."""
     xml = re.sub(r"""\sfullCalcOnLoad=["']\w+["']""", "", xml)
     return re.sub(rf"<{_PREFIX}calcPr\b", r'\g<0> fullCalcOnLoad="1"', xml)
+
+
+def _with_longer_tables(archive: ZipFile, sheet: str, xml: str, count: int) -> dict[str, str]:
+    """Return the parts of the sheet's tables that ended right above its `count` new rows."""
+    if "tablePart" not in xml:
+        return {}
+    last = int(re.findall(r"""row\b[^<>]*\sr=["'](\d+)""", xml)[-1])
+    end = re.compile(rf"""(\sref=["'][A-Z]+\d+:[A-Z]+){last - count}\b""")
+    links = get_dependents(archive, get_rels_path(sheet))
+    tables = {x.target: archive.read(x.target).decode() for x in links if x.Type.endswith("/table")}
+    return {
+        name: end.sub(rf"\g<1>{last}", table)
+        for name, table in tables.items()
+        if "totalsRowCount" not in table
+    }
 
 
 def _without_calculation_chain(archive: ZipFile) -> dict[str, str]:
