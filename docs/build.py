@@ -78,7 +78,7 @@ def _commands(context: click.Context) -> Iterator[str]:
 def _sections(name: str, value: Any, level: int) -> Iterator[str]:
     """Yield the heading, signature and docstring of an object, and then those of its members."""
     yield f"{'#' * level} `{name}`"
-    if inspect.isroutine(value) or (inspect.isclass(value) and _is_built_by_users(value)):
+    if inspect.isfunction(value) or (inspect.isclass(value) and _is_built_by_users(value)):
         yield f"```python\n{_signature(name.rpartition('.')[2], value)}\n```"
     if text := inspect.getdoc(value):
         yield f"```text\n{text}\n```"
