@@ -334,3 +334,14 @@ def test_a_bad_source_or_output_is_refused_at_once(tmp_path, monkeypatch, source
     Path("link.csv").hardlink_to("a.csv")
     with pytest.raises(InputError, match=message):
         require_applicable(Path(source), Path(out), overwrite=True)
+
+
+def test_formulas_in_n3_and_annotations_in_turtle_stay(edited):
+    wanted = changes(["b p a"], ["a p b"], prefix=EX)
+    for name, other in (
+        ("a.n3", "{ :a :p :b . :b :p :c } => { :a :p :c } ."),
+        ("a.ttl", ":c :p :a {| :by :b |} ."),
+    ):
+        top = f"@prefix : <{EX}> .\n{other}\n"
+        found = edited(name, top + ":a :p :b, :c . # end", wanted, skip_bad_rows=True)
+        assert found == top + ":a :p :c . # end\n:b :p :a .\n"

@@ -37,6 +37,7 @@ PREFIXES = {
 # The OBO Foundry's ids, such as GO:0008150, whose IRIs follow from them by a fixed rule.
 _OBO_ID = re.compile(r"[A-Z]{2,}:\d{7}|(CHEBI|DOID|NCBITaxon):\d+|NCIT:C\d+")
 _IRI = re.compile(r"([a-z][a-z0-9+.-]*://|(urn|mailto|tag|doi|did|file):)[^\s<>]+", re.IGNORECASE)
+ABSOLUTE = re.compile(r"[A-Za-z][\w+.-]*:")  # how an IRI begins that is not relative
 _BLANK = re.compile(r"_:(\w([\w.-]*[\w-])?|\[\d+\])")
 _MADE = "urn:kbfactor:"  # before each label of a graph that has no IRIs
 
@@ -58,7 +59,7 @@ class Iris:
             return [label]
         spellings = data.terms.spellings.get(label, [label])
         if is_known and data.terms.is_rdf:
-            if not re.match(r"[A-Za-z][\w+.-]*:", label):
+            if not ABSOLUTE.match(label):
                 self._relative.append(label)
             return [iri_text("" if iri == "<>" else iri) for iri in spellings]
         if iris := [iri for iri in map(self._iri, spellings) if iri]:

@@ -9,7 +9,7 @@ from typing import Any
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.changes.effects import LITERAL, STATED, Fact, Statement
-from kbfactor.data.changes.iris import Iris
+from kbfactor.data.changes.iris import ABSOLUTE, Iris
 from kbfactor.data.changes.rows import Job
 from kbfactor.data.changes.text_files import Lines, ending_of_line
 from kbfactor.data.formats import rdf
@@ -19,14 +19,18 @@ logger = logging.getLogger(__name__)
 
 _NAMES = re.compile(r"(?<=<)[^>]*|_:[^\s<]*[^\s<.]")
 _LINE_COMMENT = re.compile(r'(?:<[^>]*>|"(?:[^"\\]|\\.)*+"|[^#<"])*+(#[^\r\n]*)')
-_TURTLE_TOKEN = re.compile(
-    r'''"""(?:[^\\]|\\.)*?"""(?!")|"(?:[^"\\]|\\.)*+"'''
-    r"""|'''(?:[^\\]|\\.)*?'''(?!')|'(?:[^'\\]|\\.)*+'"""
-    r"|(?P<comment>#[^\r\n]*)"
-    r"|(?P<directive>(?<!@)(?i:PREFIX\s+[^\s:]*:|BASE)\s*<[^>]*>)"
-    r"|<<|<=(?=\s)|<[^<>]*>|\{\||\|\}"
-    r"|(?:[\w:%-]|\\.|(?<=[\w:%-])\.++(?=[\w:%\\-])|\.(?=\d))++"
-    r"|(?P<boundary>[.{}])",
+# In Turtle and its kin: whatever may hold a full stop, a brace or a hash that means nothing.
+_TOKEN = (
+    r"<<|<=(?=\s)|<[^<>]*+>|\{\||\|\}"
+    r"|(?:[\w:%-]++|\\.|(?<=[\w:%-])\.++(?=[\w:%\\-])|\.(?=\d))++"
+    r'|"{3}(?:[^\\]|\\.)*?"{3}(?!")|"(?:[^"\\]++|\\.)*+"'
+    r"|'{3}(?:[^\\]|\\.)*?'{3}(?!')|'(?:[^'\\]++|\\.)*+'"
+)
+_COMMENT = r"#[^\r\n]*+"
+_TOKEN_OR_COMMENT = re.compile(f"{_TOKEN}|({_COMMENT})", re.DOTALL)
+_STATEMENT = re.compile(
+    rf"(?:\s++|{_COMMENT})*+(?P<text>(?i:PREFIX\s+[^\s:]*:|BASE)\s*<[^>]*>"
+    rf"|(?:\s++|{_TOKEN}|{_COMMENT}|[^.{{}}])*+(?P<end>[.{{}}]|\Z))",
     re.DOTALL,
 )
 _MARKER = "urn:kbfactor:end-of-statement"
@@ -178,15 +182,24 @@ class TurtleEditor(RdfEditor):
         unit = 0
         self._prefixes = {}  # those in force at each statement
         prefixes: dict[str, str] = {}
+        wanted = self._wanted_values()
+        quads = []
+        is_near = False
         try:
             for quad in parser:
-                if quad.predicate.value != _MARKER:
-                    self.units[unit].append(quad)
+                if (subject := quad.subject.value) != _MARKER:
+                    quads.append(quad)
+                    value = getattr(quad.object, "value", None)  # a quoted triple has none
+                    is_near = is_near or not wanted or subject in wanted or value in wanted
                     continue
-                if unit not in self.units:  # it was a directive
+                if not quads:  # it was a directive
                     prefixes = parser.prefixes
-                self._prefixes[unit] = prefixes
+                elif is_near:
+                    self.units[unit] = quads
+                    self._prefixes[unit] = prefixes
                 unit += 1
+                quads = []
+                is_near = False
         except SyntaxError as error:
             raise InputError(
                 f"Cannot tell the statements of {job.path} apart ({error.msg[:200]}). Put a space "
@@ -194,29 +207,35 @@ class TurtleEditor(RdfEditor):
             ) from None
         self._last_prefixes = parser.prefixes
 
+    def _wanted_values(self) -> set[str]:
+        """Return the IRIs whose statements may change, or none if every statement must be seen.
+
+        That is so if a change has a relative IRI, or an anonymous node, known only by its turn.
+        """
+        changes = self.job.changes
+        ends = {end for fact in (*changes.added, *changes.removed) for end in fact[::2]}
+        if not all(map(ABSOLUTE.match, ends | changes.merging)):
+            return set()
+        labels = changes.heads | changes.merging
+        return {iri for label in labels for iri in (label, *self.job.data.terms.ids(label))}
+
     def _cut(self) -> Iterator[tuple[int, int, bool]]:
         """Yield the span of each statement or directive, without the comments above it.
 
         The flag marks the last statement in a graph of TriG, if it has no full stop.
         """
         start = None
-        done = 0
         depth = 0  # of N3's formulas
-        for token in _TURTLE_TOKEN.finditer(self._source):
-            gap = self._source[done : token.start()]
-            if start is None and (gap.strip() or not token["comment"]):
-                start = token.start() - len(gap.lstrip())
-            done = token.end()
-            mark = token["boundary"]
-            if start is None or not (mark or token["directive"]):
+        for match in _STATEMENT.finditer(self._source):
+            start = match.start("text") if start is None else start
+            end = match["end"]
+            if self.ending == ".n3" and (depth or end == "{"):
+                depth += (end == "{") - (end == "}")
                 continue
-            if self.ending == ".n3" and (mark in ("{", "}") or depth):
-                depth += (mark == "{") - (mark == "}")
-                continue
-            if mark == "}" and start < token.start():
-                yield start, token.start(), True
-            elif mark not in ("{", "}"):
-                yield start, done, False
+            if end == "}" and start < match.start("end"):
+                yield start, match.start("end"), True
+            elif end not in ("{", "}", ""):
+                yield start, match.end(), False
             start = None
 
     def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
@@ -230,8 +249,8 @@ class TurtleEditor(RdfEditor):
                     f"{self.job.path} has a formula in the statement that must change, at "
                     f"{self._source[start:stop][:80]!r}. Edit that one by hand."
                 )
-            tokens = _TURTLE_TOKEN.finditer(self._source, start, stop)
-            comments = [token[0] + newline for token in tokens if token["comment"]]
+            tokens = _TOKEN_OR_COMMENT.finditer(self._source, start, stop)
+            comments = [token[0] + newline for token in tokens if token[1]]
             text = "".join(comments) + _turtle(units[unit], self._prefixes[unit], newline)
             pieces += [self._source[done:start], text]
             done = stop
