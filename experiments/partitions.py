@@ -22,7 +22,7 @@ import kbfactor
 from kbfactor.core.budget import never
 from kbfactor.core.workers import on_ray
 from kbfactor.ranking.held_out import held_out_blocks
-from kbfactor.training.reranker.examples import shortlists_of
+from kbfactor.reranker.fitting.examples import shortlists_of
 from kbfactor.training.reranker.rehearsal import EvidenceModels
 from kbfactor.training.settle import settle
 

@@ -25,14 +25,14 @@ from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
 from kbfactor.reranker.features import constants, paths, range_fit
 from kbfactor.reranker.features import counts as counting
+from kbfactor.reranker.fitting.examples import NO_FOLD, examples_of, join
+from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import no_rules
 from kbfactor.reranker.reranker import Network, Reranker
 from kbfactor.reranker.shortlists import Shortlister, default_sources
 from kbfactor.reranker.weights import PATHS, RerankerWeights
 from kbfactor.store import paths_file
-from kbfactor.training.reranker.examples import NO_FOLD, examples_of, join
-from kbfactor.training.reranker.network import fit_network
 
 # How many samples are cut from each graph. None holds anything of Freebase, WordNet or NELL.
 _FITTED_ON = {

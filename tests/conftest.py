@@ -136,16 +136,16 @@ def pytest_collection_finish():
 def light_network_fit():
     """The re-ranker takes all its steps, but on small batches."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kbfactor.training.reranker.network._BATCH", 16)
-        patch.setattr("kbfactor.training.reranker.network._MIN_PASSES", 0)
+        patch.setattr("kbfactor.reranker.fitting.network._BATCH", 16)
+        patch.setattr("kbfactor.reranker.fitting.network._MIN_PASSES", 0)
         yield
 
 
 @pytest.fixture
 def brief_network_fit(monkeypatch):
     """The re-ranker takes a few steps, for tests that do not need it to be accurate."""
-    monkeypatch.setattr("kbfactor.training.reranker.network._STEPS_PER_ROOT", 0.2)
-    monkeypatch.setattr("kbfactor.training.reranker.network._MIN_PASSES", 0)
+    monkeypatch.setattr("kbfactor.reranker.fitting.network._STEPS_PER_ROOT", 0.2)
+    monkeypatch.setattr("kbfactor.reranker.fitting.network._MIN_PASSES", 0)
 
 
 @pytest.fixture

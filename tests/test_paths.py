@@ -37,8 +37,8 @@ def test_the_default_uses_paths_and_reports_figures_out_of_fold(tmp_path):
 def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     """Each network's stand-in ranks its own fold's queries by the prior, and others backwards."""
     from kbfactor.reranker import reranker
+    from kbfactor.reranker.fitting import network as learning
     from kbfactor.training.reranker import fitting
-    from kbfactor.training.reranker import network as learning
 
     met = defaultdict(set)
 
@@ -187,7 +187,7 @@ def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
         return np.tile(-lists.features[:, 0], (4, 1))
 
     monkeypatch.setattr("kbfactor.reranker.reranker.score_candidates", backwards)
-    monkeypatch.setattr("kbfactor.training.reranker.network.minimise", lambda *_, **__: None)
+    monkeypatch.setattr("kbfactor.reranker.fitting.network.minimise", lambda *_, **__: None)
     run = kbfactor.train(families(), **SMALL)
     alone = kbfactor.train(families(), model="complex", average_weights=False, **SMALL)
     assert "no clear gain" in caplog.text

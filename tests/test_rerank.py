@@ -13,17 +13,17 @@ from kbfactor.core.settings import Settings
 from kbfactor.reranker import features
 from kbfactor.reranker.features import expected_counts
 from kbfactor.reranker.features.page_rank import page_rank
-from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
-from kbfactor.reranker.reranker import FOLDS, Network, score_candidates
-from kbfactor.reranker.shortlists import Shortlists
-from kbfactor.store.paths_file import pretrained_network
-from kbfactor.training.reranker.network import (
+from kbfactor.reranker.fitting.network import (
     RELATION_PENALTY,
     carried_weights,
     first_weights,
     gradients,
 )
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.reranker import FOLDS, Network, score_candidates
+from kbfactor.reranker.shortlists import Shortlists
+from kbfactor.store.paths_file import pretrained_network
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.ranking.held_out import Block
+from kbfactor.reranker.fitting.examples import NEGATIVES, examples_of
+from kbfactor.reranker.fitting.hiding import hide
 from kbfactor.reranker.graph.evidence import find_evidence
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.walk import walk_from
 from kbfactor.reranker.shortlists import Shortlists
-from kbfactor.training.reranker.examples import NEGATIVES, examples_of
-from kbfactor.training.reranker.rehearsal import hide
 
 
 def random_facts(seed, entities=14, relations=2, count=45):

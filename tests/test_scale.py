@@ -129,7 +129,7 @@ def test_the_gpu_path_ranks_among_any_count_of_entities(monkeypatch):
 GPU_PATH = """
 import json, sys, kbfactor
 from kbfactor.ranking import ranks
-from kbfactor.training.reranker import network
+from kbfactor.reranker.fitting import network
 network._BATCH = 8
 runs = {
     name: kbfactor.train(sys.argv[2], **options, out=name, progress=False)

@@ -1,6 +1,6 @@
 """Scores for every entity: the shortlist in the network's order, and the rest below it.
 
-`training/reranker/network.py` has its gradients, with which these weights are fitted.
+`reranker/fitting/network.py` has its gradients, with which these weights are fitted.
 """
 
 from collections.abc import Mapping, Sequence

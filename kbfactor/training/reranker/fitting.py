@@ -16,6 +16,8 @@ from kbfactor.models.adapter import for_scoring
 from kbfactor.models.model import Model
 from kbfactor.ranking.held_out import Block, first_blocks, held_out_blocks
 from kbfactor.reranker.features.counts import IN_REHEARSAL
+from kbfactor.reranker.fitting.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
+from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Network, Reranker
 from kbfactor.reranker.shortlists import Shortlists
@@ -28,8 +30,6 @@ from kbfactor.reranker.weights import (
 )
 from kbfactor.store.paths_file import pretrained_curves, pretrained_network
 from kbfactor.store.state import TrainingSummary
-from kbfactor.training.reranker.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
-from kbfactor.training.reranker.network import fit_network
 from kbfactor.training.reranker.rehearsal import EvidenceModels, rehearse
 from kbfactor.training.reranker.validation import ValidationResult, judge
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset, Facts
-from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 from kbfactor.models.adapter import for_scoring
-from kbfactor.ranking.calibration import MIN_FACTS
 from kbfactor.ranking.held_out import Block, held_out_blocks
 from kbfactor.reranker.embeddings.interface import Embeddings
+from kbfactor.reranker.fitting.hiding import hide, hide_entities
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Reranker
@@ -24,12 +23,7 @@ from kbfactor.reranker.weights import RerankerWeights
 from kbfactor.training.fit import fit
 from kbfactor.training.reranker.tower import with_tower
 
-HIDDEN_SHARE = 0.2
-_OTHERS_SHARE = 0.05
-_MAX_HIDDEN = 30_000
-_MAX_OF_A_RELATION = 0.25
 _LONE_SHARE = 0.1  # of the hidden facts
-_MAX_LONE_FACTS = 10  # of an entity that may lose them all
 
 
 @dataclass(frozen=True)
@@ -83,62 +77,3 @@ def rehearse(
         embeddings = for_scoring(fit(data, unchecked, out_of_time=out_of_time, facts=facts)[0])
     fitted = EvidenceModels.of(facts, settings, embeddings, nodes, out_of_time)
     return fitted, held_out_blocks(data, hidden, settings.seed, 2 * len(hidden))
-
-
-def hide_entities(
-    facts: Facts, is_described: np.ndarray, count: float, random: np.random.Generator
-) -> tuple[Facts, np.ndarray]:
-    """Return the facts that are kept, and about `count` hidden ones (n, 3).
-
-    Those are all the facts of some entities, so only node data can find them.
-    """
-    degrees = facts.entity_occurrences
-    few = np.flatnonzero(is_described[: len(degrees)] & (degrees <= _MAX_LONE_FACTS))
-    few = random.permutation(few)
-    gone = np.isin(facts.triples[:, [HEAD, TAIL]], few[np.cumsum(degrees[few]) <= count]).any(
-        axis=1
-    )
-    return replace(facts, triples=facts.triples[~gone]), facts.triples[gone]
-
-
-def hide(
-    facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
-) -> tuple[Facts, np.ndarray]:
-    """Return the facts that are kept, and the hidden ones (n, 3) to ask for.
-
-    These take after `valid`: in their relations, and in whether another fact links their pair.
-    `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
-    """
-    triples = facts.triples
-    relations = facts.triples[:, RELATION]
-    pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
-    has_company = sizes[pair_of] > 1
-    valid_linked = np.isin(_pairs(valid), pairs)
-    if len(valid) < MIN_FACTS:  # too few to take after
-        valid = triples
-        valid_linked = np.zeros(len(triples), bool)
-    counts = np.bincount(relations, minlength=facts.relation_count)
-    scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
-
-    def choose(linked: bool) -> np.ndarray:
-        wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))
-        quotas = np.minimum(scale * wanted[: len(counts)], _MAX_OF_A_RELATION * counts)
-        if with_others and not linked:
-            others = ~np.isin(np.arange(len(counts)), valid[:, RELATION])
-            quotas[others] = counts[others] * min(_OTHERS_SHARE, _MAX_HIDDEN / 2 / len(triples))
-        order = np.lexsort((random.random(len(triples)), has_company != linked, relations))
-        ranks = np.argsort(order) - (np.cumsum(counts) - counts)[relations]
-        return ranks < np.floor(quotas + random.random(len(quotas)))[relations]
-
-    alone = choose(False)
-    linked = choose(True) & has_company
-    gone = linked | np.isin(pair_of, pair_of[alone])
-    # No entity may lose its last fact.
-    left = replace(facts, triples=triples[~gone]).entity_occurrences
-    gone &= left[triples[:, [HEAD, TAIL]]].all(axis=1)
-    return replace(facts, triples=triples[~gone]), triples[gone & (alone | linked)]
-
-
-def _pairs(triples: np.ndarray) -> np.ndarray:
-    """Return a key for each triple's two entities, in either order."""
-    return pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T)

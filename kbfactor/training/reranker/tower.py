@@ -7,8 +7,8 @@ import numpy as np
 
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL
+from kbfactor.reranker.fitting.adamw import Weights, minimise, softmax_gradients, sums_by_row
 from kbfactor.reranker.nodes.index import SHARPNESS, NodeIndex, effects_of
-from kbfactor.training.reranker.adamw import Weights, minimise, softmax_gradients, sums_by_row
 
 _HIDDEN = 256
 _BATCH = 512  # facts, whose answers are each other's negatives, beside as many random ones

@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from kbfactor.core.compiled import in_parallel
 from kbfactor.reranker.features.counts import PRIOR
+from kbfactor.reranker.fitting.adamw import Weights, minimise, softmax_gradients, sums_by_row
+from kbfactor.reranker.fitting.examples import Examples
 from kbfactor.reranker.reranker import FOLDS, WIDTH, Network
-from kbfactor.training.reranker.adamw import Weights, minimise, softmax_gradients, sums_by_row
-from kbfactor.training.reranker.examples import Examples
 
 _RELATION_WIDTH = 16
 # This keeps a rare relation's vector near zero, where it is ranked like any other relation.
