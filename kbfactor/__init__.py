@@ -11,6 +11,7 @@ from kbfactor.training import keras_hook
 
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
+    from kbfactor.api.curating import apply, export, review, verdicts
     from kbfactor.api.instant import audit, discover, duplicates, predict, score
     from kbfactor.api.manual_training import Training
     from kbfactor.api.run import Run, load
@@ -48,10 +49,12 @@ __all__ = [
     "TensorScorer",
     "Training",
     "TransE",
+    "apply",
     "audit",
     "compare",
     "discover",
     "duplicates",
+    "export",
     "impute",
     "infer_types",
     "load",
@@ -60,11 +63,13 @@ __all__ = [
     "rank",
     "register_loss",
     "register_scorer",
+    "review",
     "score",
     "serve",
     "split",
     "stats",
     "train",
+    "verdicts",
 ]
 
 _MODULES = {
@@ -82,10 +87,12 @@ _MODULES = {
     "TensorScorer": "models.scorers.tensor",
     "Training": "api.manual_training",
     "TransE": "models.scorers.tensor_models",
+    "apply": "api.curating",
     "audit": "api.instant",
     "compare": "api.compare",
     "discover": "api.instant",
     "duplicates": "api.instant",
+    "export": "api.curating",
     "impute": "tables.impute",
     "infer_types": "tables.inference",
     "load": "api.run",
@@ -94,11 +101,13 @@ _MODULES = {
     "rank": "ranking.ranks",
     "register_loss": "models.losses",
     "register_scorer": "models.scorers.base",
+    "review": "api.curating",
     "score": "api.instant",
     "serve": "server.serve",
     "split": "data.splits.writing",
     "stats": "data.statistics",
     "train": "api.train",
+    "verdicts": "api.curating",
 }
 
 

@@ -273,7 +273,7 @@ def test_a_file_is_served_and_its_verdicts_outlast_the_server(tmp_path, monkeypa
         assert server.get("export", format="nt", removals=True).body == b""
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "family.csv",
-        "family.verdicts.json",
+        "family.csv.verdicts.json",
     ]
 
 
@@ -307,4 +307,4 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         options = "--checks=not_a_server_error", "-n10", "--seed=0", "--request-timeout=120"
         command = sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}openapi.json"
         done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0 and "Tested: 14" in done.stdout, done.stdout + done.stderr
+        assert done.returncode == 0 and "Tested: 17" in done.stdout, done.stdout + done.stderr

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from kbfactor.api.opening import opened
 from kbfactor.api.run import Run
 from kbfactor.core.workers import on_ray
-from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
 from kbfactor.data.formats.table import TableSource
 from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
@@ -77,7 +78,7 @@ def discover(data: Run | Source, **options: Any) -> pd.DataFrame:
         ```
     """
     with on_ray(options.pop("ray", None)):  # mining runs there too
-        run, options = opened(data, DiscoverRequest, options)
+        run, options = _opened_to_search(data, DiscoverRequest, options)
         return run.discover(**options)
 
 
@@ -97,7 +98,7 @@ def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
         ```
     """
     with on_ray(options.pop("ray", None)):
-        run, options = opened(data, AuditRequest, options)
+        run, options = _opened_to_search(data, AuditRequest, options)
         return run.audit(**options)
 
 
@@ -117,5 +118,17 @@ def duplicates(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.duplicates("facts.csv", nodes="nodes.csv")
         ```
     """
-    run, options = opened(data, DuplicatesRequest, options)
+    run, options = _opened_to_search(data, DuplicatesRequest, options)
     return run.duplicates(**options)
+
+
+def _opened_to_search(
+    data: Run | Source, request: type[FindRequest], options: dict[str, Any]
+) -> tuple[Run, dict[str, Any]]:
+    """Open the data as `opened` does, but first refuse a sheet that could not be written."""
+    from kbfactor.curation.sheets import require_sheet
+
+    if options.get("out") is not None:
+        out = Path(options["out"]).expanduser()
+        require_sheet(out, bool(options.get("overwrite")), [data], request.writes_stores)
+    return opened(data, request, options)

@@ -1,4 +1,4 @@
-"""The options of `compare`, `report`, `export`, `train` and `serve`."""
+"""The options of `compare`, `report`, `train`, `serve`, and the commands on verdicts."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import Request, option
 from kbfactor.curation.requests import MissingShareOption
+from kbfactor.data.options import TableOptions
 from kbfactor.inference.requests import ProgressOption, RankingOptions, RayOption
 
 if TYPE_CHECKING:
@@ -39,8 +40,9 @@ class ExportRequest(Request):
     )
     accepted: str | os.PathLike[str] | None = option(
         None,
-        "A file for the accepted facts: .parquet, .ttl, .nt, .neo4j.csv, .csv, .tsv or .xlsx. The "
-        "stated facts that were rejected go to a second file, with .removals before that ending.",
+        "A file for the pending changes. A script (.ru, .cypher) holds them all. In .parquet, "
+        ".ttl, .nt, .neo4j.csv, .csv, .tsv or .xlsx, the removals go to a second file, with "
+        ".removals before that ending.",
         metavar="FILE",
     )
     overwrite: bool = option(False, "Replace those files if they exist.")
@@ -50,6 +52,38 @@ class ExportRequest(Request):
             raise InputError(
                 "Give either --out DIR for the embeddings, or --accepted FILE for accepted facts."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreOption(Request):
+    verdicts: str | os.PathLike[str] | None = option(
+        None,
+        "With DATA, the file that keeps its verdicts. The default is DATA.verdicts.json.",
+        metavar="FILE",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewRequest(TableOptions):
+    by: str | None = option(
+        None, "Who gave these verdicts. The default is your user name.", metavar="NAME"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictsRequest(Request):
+    search: str | None = option(
+        None, "List only the rows that have all these words.", metavar="WORDS", http=True
+    )
+    history: bool = option(False, "Also list what was replaced, withdrawn or undone.", http=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyRequest(Request):
+    out: str | os.PathLike[str] = option(
+        MISSING, "The corrected copy, in DATA's format. For a folder, a folder.", metavar="FILE"
+    )
+    overwrite: bool = option(False, "Replace that file if it exists.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +104,25 @@ class TrainRequest(RayOption):
         metavar="RUN",
         flag="from",
     )
+    whole: bool = option(
+        False, "With --from: DATA is the whole graph now, so drop the earlier facts that it lacks."
+    )
+    add: bool = option(False, "With --from: DATA holds only additions, so keep every earlier fact.")
     all_facts: bool = option(
         False,
         "Train on the held-out facts too. Such a run is for real use, and cannot be evaluated.",
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.whole and self.add:
+            raise InputError("DATA is either the whole graph or additions. Give --whole or --add.")
+        if (self.whole or self.add) and self.from_run is None:
+            raise InputError("--whole and --add say how DATA changes a run. Give --from RUN too.")
+
 
 @dataclass(frozen=True, kw_only=True)
-class ServeRequest(ProgressOption):
+class ServeRequest(StoreOption, ProgressOption):
     port: int = option(8000, "The port to listen on, or 0 for a free one.", least=0, most=65535)
     host: str = option("127.0.0.1", "The address to listen on. Any but loopback needs a token.")
     token: str | None = option(
@@ -88,9 +133,4 @@ class ServeRequest(ProgressOption):
         "The names by which clients reach this machine, beside its addresses.",
         metavar="NAME",
         many=True,
-    )
-    verdicts: str | os.PathLike[str] | None = option(
-        None,
-        "With DATA, the file that keeps the verdicts. The default is NAME.verdicts.json.",
-        metavar="FILE",
     )

@@ -3,21 +3,20 @@
 import os
 import shutil
 from collections.abc import Iterable
-from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.requests import ExportRequest, ReportRequest
+from kbfactor.api.requests import ExportRequest, ReportRequest, ReviewRequest
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import request_for, takes
 from kbfactor.core.workers import current_workers, on_ray
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, listed
-from kbfactor.data.options import ReadOptions, TableOptions
+from kbfactor.data.options import ReadOptions
 from kbfactor.inference import answers, exporting
 from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.predictor import Predictor
@@ -33,13 +32,12 @@ from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import ArrayModel
 from kbfactor.store import checkpoint, folder, run_files
 from kbfactor.store.state import RunState
-from kbfactor.store.verdicts import write_verdicts
+from kbfactor.store.verdicts import RunStore, VerdictStore
 
 if TYPE_CHECKING:
     from kbfactor.curation.curator import Curator
+    from kbfactor.curation.review import Reviewer
     from kbfactor.models.adapter import KerasEmbeddings
-
-_REVIEW_WAIT = 10  # seconds, for another reviewer's verdicts to be stored
 
 
 class Run:
@@ -55,10 +53,12 @@ class Run:
         ```
     """
 
-    def __init__(self, state: RunState, path: Path | None = None) -> None:
+    def __init__(self, state: RunState, store: VerdictStore | None = None) -> None:
         self._ready = Predictor(state)
-        self._folder = path and path.resolve()
-        self._own_verdicts: Path | None = None  # for a run that is served and has no folder
+        self._store = store or VerdictStore(replace(state.verdicts, data=state.data))
+        self._origin: tuple[Any, ReadOptions] | None = (
+            None  # of an instant run: DATA, as it was read
+        )
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._searches: Curator | None = None
         self._checksum: int | None = None  # of its weights when `_ready` was made
@@ -215,7 +215,7 @@ class Run:
         return self._curator().find(request)
 
     def review(
-        self, *sheets: TableSource | Iterable[TableSource], **reading: Any
+        self, *sheets: TableSource | Iterable[TableSource], **options: Any
     ) -> dict[str, int]:
         """Store the verdicts of some sheets in the run, whose answers then follow them.
 
@@ -223,8 +223,10 @@ class Run:
 
         Args:
             *sheets: Files or DataFrames with yes, no or unsure in the column `verdict`. Where
-                verdicts conflict, the later one counts.
-            **reading: How to read the files: `columns`, `encoding`, `sheet` and `skip_bad_rows`.
+                verdicts conflict, the later one counts. A file of verdicts, or the folder of
+                another run, is taken whole.
+            **options: `by`, the reviewer's name, and how to read the files: `columns`, `encoding`,
+                `sheet` and `skip_bad_rows`.
 
         Returns:
             How many rows of the sheets are `accepted`, `rejected` and `unsure`, how many verdicts
@@ -235,22 +237,14 @@ class Run:
             run.review("review.xlsx")
             ```
         """
-        from kbfactor.curation.review import review
+        from kbfactor.curation.write_back import note_contradictions, note_set_aside
 
-        options = request_for("Run.review", TableOptions, **reading).reading
-        predictor = self._predictor()
-        place = self._folder
-        file = self._verdicts_file
-        if not (sources := [source for own in sheets for source in listed(own)]):
+        request = request_for("Run.review", ReviewRequest, **options)
+        if not (sources := [source for some in sheets for source in listed(some)]):
             raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
-        if place and not folder.is_run(place):
-            raise InputError(f"{place} no longer holds this run. Save it first, or load it again.")
-        with folder.locked(file.parent, _REVIEW_WAIT) if file else nullcontext():
-            earlier = run_files.stored_verdicts(file) if file else predictor.run.verdicts
-            verdicts, counts = review(self._curator(), earlier, sources, options)
-            if file and verdicts != earlier:
-                write_verdicts(file, verdicts)
-            predictor.take_verdicts(verdicts)
+        counts = self._reviewer(request.by).review(sources, request.reading)
+        note_set_aside(self._store.current())
+        note_contradictions(self._store.current())
         return counts
 
     @takes(ReportRequest)
@@ -277,48 +271,54 @@ class Run:
             overwrite: Replace the run that the folder holds, if it holds one.
         """
         path = Path(out).expanduser()
-        state = self._state
+        store = self._store
         with folder.claimed(path, overwrite, self.data.inputs):
+            state = self._state  # under the lock, since the folder may be this run's own
             with folder.staged(path) as staging:
                 run_files.write(staging, state, as_keras)
             checkpoint.discard(path)
-        if not (self._folder and folder.is_run(self._folder)):
-            self._folder = path.resolve()
+            if not isinstance(store, RunStore) or store.is_replaced():
+                self._store = RunStore(path, state.data)
 
     @takes(ExportRequest)
-    def export(self, request: ExportRequest) -> None:
-        """Write the embeddings, or the facts that a curator has accepted, for other programs.
+    def export(self, request: ExportRequest) -> list[Path]:
+        """Write the embeddings, or the changes that the verdicts ask for, for other programs.
+
+        Returns:
+            The files that were written.
 
         Example:
             ```python
             run.export(accepted="accepted.ttl")
             ```
         """
-        from kbfactor.curation.write_back import write_back
-
-        if request.accepted is not None:
-            write_back(self._state, Path(request.accepted).expanduser(), request.overwrite)
-        if request.out is not None:
-            exporting.export(self._state, Path(request.out).expanduser(), request.overwrite)
+        if request.out is None:
+            return export_accepted(self._store, request)
+        out = Path(request.out).expanduser()
+        exporting.export(self._state, out, request.overwrite)
+        return [out / name for name in exporting.FILES]
 
     def __repr__(self) -> str:
         run = self._ready.run
         return f"<Run of {run.settings.model} on {run.data.name}: {run.summary.epochs} epochs>"
 
     @property
-    def _verdicts_file(self) -> Path | None:
-        return self._folder / folder.VERDICTS_FILE if self._folder else self._own_verdicts
-
-    @property
     def _state(self) -> RunState:
         return self._predictor().run
 
     def _predictor(self) -> Predictor:
-        """Return the predictor, which is prepared again if the user has changed the weights."""
+        """Return the predictor, with the latest verdicts and with any change to the weights."""
         if self._held and (checksum := self._held.checksum()) != self._checksum:
             self._ready = Predictor(self._ready.run._replace(embeddings=self._held))
             self._checksum = checksum
+        if (verdicts := self._store.current()) is not self._ready.run.verdicts:
+            self._ready.take_verdicts(verdicts)
         return self._ready
+
+    def _reviewer(self, by: str | None) -> "Reviewer":
+        from kbfactor.curation.review import Reviewer
+
+        return Reviewer(self._store, by, estimator=self._curator().estimates)
 
     def _ranking_predictor(self) -> Predictor:
         """Return the predictor for a job of many queries, which is worth Keras's start on a GPU."""
@@ -338,6 +338,15 @@ class Run:
         if not (self._searches and self._searches.predictor is predictor):
             self._searches = Curator(predictor)
         return self._searches
+
+
+def export_accepted(store: VerdictStore, request: ExportRequest) -> list[Path]:
+    """Write a store's pending changes, and return the files."""
+    from kbfactor.curation.write_back import export_verdicts
+
+    assert request.accepted is not None
+    store.settle()
+    return export_verdicts(store.current(), Path(request.accepted).expanduser(), request.overwrite)
 
 
 def _require_spreadable(predictor: Predictor) -> Predictor:
@@ -377,7 +386,7 @@ def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> R
         from kbfactor.data.sources import with_names
 
         state = state._replace(data=with_names(state.data, names, ReadOptions()))
-    return Run(state, Path(run).expanduser())
+    return Run(state, RunStore(Path(run).expanduser(), state.data))
 
 
 def as_keras(embeddings: Embeddings) -> Any:

@@ -1,43 +1,60 @@
 """The server's only way into a `Run`, beyond its public methods."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from kbfactor.api.curating import read_to_apply, write_applied
 from kbfactor.api.run import Run
 from kbfactor.core.errors import InputError
+from kbfactor.curation.review import Reviewer
 from kbfactor.inference.predictor import Predictor
 from kbfactor.store.state import RunState
+from kbfactor.store.verdicts import DataStore, RunStore
 
 
 class ServedRun:
     """A run whose verdicts are kept on disk: in its folder or, if it has none, in a file."""
 
     def __init__(self, run: Run, verdicts_file: Path | None = None) -> None:
-        if run._folder and verdicts_file:
+        store = run._store
+        if isinstance(store, RunStore) and verdicts_file:
             raise InputError("A run's folder keeps its own verdicts. Leave out --verdicts.")
-        if not run._folder:
-            run._own_verdicts = _checked_verdicts_file(run, verdicts_file)
-        assert run._verdicts_file
+        if store.file is None and store.current():
+            raise InputError(
+                "This run has verdicts and no folder. Save it first, so that they last."
+            )
+        if store.file is None or verdicts_file:
+            run._store = DataStore.of(None, run.data, verdicts_file)
+        if isinstance(run._store, DataStore):
+            run._store.require_own_file()
+        run._store.settle()
         self._run = run
         self.data = run.data
-        self.verdicts_file = run._verdicts_file
+        self.store = run._store
 
     @property
     def state(self) -> RunState:
-        """The run's data, settings and verdicts. It takes no time, so the event loop may ask."""
+        """The run's data and settings. It takes no time, so the event loop may ask."""
         return self._run._ready.run
 
     def predictor(self) -> Predictor:
         """Return the predictor, which is prepared again if the model's weights have changed."""
         return self._run._predictor()
 
+    def reviewer(self, by: str | None) -> Reviewer:
+        """Return what stores this person's verdicts."""
+        return self._run._reviewer(by)
 
-def _checked_verdicts_file(run: Run, chosen: Path | None) -> Path:
-    path = (chosen or Path(f"{Path(run.data.name).stem}.verdicts.json")).resolve()
-    if path.suffix != ".json" or not path.parent.is_dir() or path in run.data.inputs:
-        raise InputError(
-            f"Verdicts cannot be kept in {path}. Give --verdicts a name that ends in .json, in a "
-            "folder that exists."
-        )
-    if run._state.verdicts and not run._own_verdicts:
-        raise InputError("This run has verdicts and no folder. Save it first, so that they last.")
-    return path
+    def write_corrected(self, folder: Path) -> Path:
+        """Write the served file as it is now, with the pending changes made, into a folder."""
+        source, options = self._run._origin or (None, None)
+        if not (options and isinstance(source, str | Path) and Path(source).expanduser().is_file()):
+            raise InputError(
+                "Only a served file can be corrected here. For a run or a folder, use `kbfactor "
+                "apply DATA [RUN] --out FILE`."
+            )
+        path = Path(source).expanduser()
+        out = folder / path.name
+        data = read_to_apply(path, options, out, overwrite=False)
+        write_applied(path, options, replace(self.store.current(), data=data), out, overwrite=False)
+        return out

@@ -10,6 +10,7 @@ from typing import Any
 
 from kbfactor.api.requests import TrainRequest
 from kbfactor.api.run import Run, as_keras, open_run
+from kbfactor.api.updating import Update
 from kbfactor.core.budget import Budget
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import one_label, option_names
@@ -17,17 +18,14 @@ from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
 from kbfactor.core.workers import on_ray
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.locating import is_path
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.verdict_sheets import accepts_any, is_sheet
 from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.splitting import divide
-from kbfactor.data.splits.updating import carry_splits, updated
-from kbfactor.data.verdicts import Verdicts, with_verdicts
-from kbfactor.inference.predictor import Predictor
+from kbfactor.data.verdicts import Verdicts
 from kbfactor.store import folder, run_files
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import RunState
+from kbfactor.store.verdicts import RunStore, open_store
 from kbfactor.training import resume
 from kbfactor.training.inheriting import inherited_settings
 
@@ -127,7 +125,7 @@ def train(
         state = state._replace(summary=summary, verdicts=verdicts)
         if staging:
             run_files.write(staging, state, as_keras)
-    return Run(state, job.out)
+    return Run(state, job.out and RunStore(job.out, state.data))
 
 
 def _job(data: Source | None, options: dict[str, Any]) -> _Job:
@@ -200,10 +198,12 @@ def _finished_run(job: _Job, out: Path) -> Run:
 def _read(
     job: _Job, fallback: RunState | None, target: str | None
 ) -> tuple[Dataset, str | None, Verdicts]:
-    """Return the facts in their splits, the target's label, and the verdicts that they include.
+    """Return the facts in their splits, the target's label, and the verdicts that go with them.
 
     A job that names no data takes that of the `fallback` run.
     """
+    if job.earlier:
+        return Update(job.earlier, job.request, job.reading).read(job.data, target)
     source = job.data
     if source is None:
         if fallback is None:
@@ -211,37 +211,19 @@ def _read(
                 "Give DATA: a file of triples, a folder of splits, or a name such as geo."
             )
         source = fallback.data
-
-    if job.earlier:
-        source, verdicts = _reviewed(source, job.reading, job.earlier)
-        data = updated(read_source(source, job.reading), job.earlier.data)
-        target = data.relation_label(target)
-        if not job.request.all_facts:
-            data = carry_splits(data, job.earlier.data, target)
-    else:
-        verdicts = Verdicts()
-        data = read_source(source, job.reading)
-        target = data.relation_label(target)
-        is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
-        # An instant run fits nothing, so it needs no held-out facts before it takes them all.
-        needs_no_split = job.chosen.get("preset") == "instant" and job.request.all_facts
-        if not (is_split or needs_no_split):
-            data = divide(data, target)
-    return with_verdicts(data, verdicts), target, verdicts
-
-
-def _reviewed(source: Any, reading: ReadOptions, earlier: RunState) -> tuple[Any, Verdicts]:
-    """Return the source of the facts, and the earlier run's verdicts with those of its sheets."""
-    parts = source if isinstance(source, list) and source and is_path(source[0]) else [source]
-    sheets = [part for part in parts if is_sheet(part, reading)]
-    if not sheets:
-        return source, earlier.verdicts
-    from kbfactor.curation.curator import Curator
-    from kbfactor.curation.review import review
-
-    verdicts, counts = review(
-        Curator(Predictor(earlier)), earlier.verdicts, sheets, reading, skips_unknown=True
-    )
-    # A sheet that only rejects has no fact of its own to read.
-    is_empty = len(sheets) == len(parts) and counts["rejected"] and not accepts_any(sheets, reading)
-    return earlier.data if is_empty else source, verdicts
+    data = read_source(source, job.reading)
+    store = open_store(source, data, None)
+    if verdicts := store.current().settled():
+        logger.warning(
+            "The run gets a copy of the %s verdicts in %s. Its answers follow them, and `train "
+            "--from` would learn them.",
+            f"{len(verdicts.given):,}",
+            store.file,
+        )
+    target = data.relation_label(target)
+    is_split = isinstance(source, Dataset) and data.plan == source.plan and target is None
+    # An instant run fits nothing, so it needs no held-out facts before it takes them all.
+    needs_no_split = job.chosen.get("preset") == "instant" and job.request.all_facts
+    if not (is_split or needs_no_split):
+        data = divide(data, target)
+    return data, target, verdicts

@@ -79,6 +79,8 @@ for command in (
     questions.score,
     *map(curating.search_command, FIND_REQUESTS),
     curating.review,
+    curating.verdicts,
+    curating.apply,
     serve.serve,
     results.report,
     results.compare,

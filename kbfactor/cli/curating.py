@@ -1,13 +1,14 @@
-"""The curator's commands: `discover`, `audit`, `duplicates` and `review`."""
+"""The curator's commands: the three searches, `review`, `verdicts` and `apply`."""
 
 from typing import Any
 
 import click
 
 import kbfactor
+from kbfactor.api.requests import ApplyRequest, ReviewRequest, StoreOption, VerdictsRequest
 from kbfactor.cli import options
 from kbfactor.curation.requests import FindRequest
-from kbfactor.data.options import TableOptions
+from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 
 
 def search_command(request: type[FindRequest]) -> click.Command:
@@ -27,25 +28,59 @@ def search_command(request: type[FindRequest]) -> click.Command:
 
 
 @click.command()
-@click.argument("run")
+@options.run_or_data(ReviewRequest)
 @click.argument("sheets", metavar="SHEET...", nargs=-1, required=True)
-@options.options_of(TableOptions)
-@options.plugins
 @options.as_json
-def review(run: str, sheets: tuple[str, ...], as_json: bool, **reading: Any) -> None:
-    """Store the verdicts of reviewed sheets in RUN, which learns from them at once.
+def review(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+    """Store the verdicts of reviewed sheets in RUN, or beside DATA. Answers follow them at once.
 
     Write yes or no in the column verdict of a sheet from discover, audit or duplicates. A later
-    verdict replaces an earlier one, and unsure withdraws it.
+    verdict replaces an earlier one, and unsure withdraws it. With DATA, --columns and --sheet are
+    about DATA.
     """
-    from kbfactor.api.run import open_run
+    from kbfactor.api.opening import is_run_path
     from kbfactor.cli import output
 
-    counts = open_run(run).review(*sheets, **reading)
+    counts = kbfactor.review(data, *sheets, **choices)
     if as_json:
         output.print_json(counts)
     else:
         output.print_line(
             "{accepted:,} accepted, {rejected:,} rejected, {unsure:,} unsure; {changed:,} new or "
-            "changed. The run now holds {stored:,} verdicts.".format(**counts)
+            "changed. The {holder} now holds {stored:,} verdicts.".format(
+                holder="run" if is_run_path(data) else "graph", **counts
+            )
+        )
+
+
+@click.command()
+@options.run_or_data(VerdictsRequest)
+@options.as_json
+def verdicts(data: str, as_json: bool, **choices: Any) -> None:
+    """List the stored verdicts, and say which are pending, done or set aside."""
+    from kbfactor.cli import output
+
+    output.print_facts(kbfactor.verdicts(data, **choices), as_json)
+
+
+@click.command()
+@click.argument("data")
+@click.argument("sheets", metavar="[SHEET]...", nargs=-1)
+@options.options_of(ApplyRequest, StoreOption, ReadOptions, without=SPLITTING_OPTIONS)
+@options.as_json
+def apply(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+    """Write a copy of DATA, in its own format, with the verdicts' changes made.
+
+    It follows the verdicts that are stored beside DATA, and those of each SHEET, which may also be
+    a run. DATA itself is never changed.
+    """
+    from kbfactor.cli import output
+
+    counts = kbfactor.apply(data, *sheets, **choices)
+    if as_json:
+        output.print_json({"out": choices["out"], **counts})
+    else:
+        output.print_line(
+            "Saved {out}: {added:,} facts added, {removed:,} removed, {merged:,} entities "
+            "merged.".format(out=choices["out"], **counts)
         )

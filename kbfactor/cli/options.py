@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from kbfactor.api.requests import StoreOption
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import value_type
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
@@ -37,7 +38,7 @@ def run_or_data(*requests: Any) -> Decorator:
     """Add the argument RUN|DATA, the requests' options, and those that say how to read DATA."""
     return together(
         click.argument("data", metavar="RUN|DATA"),
-        options_of(*requests, ReadOptions, without=SPLITTING_OPTIONS),
+        options_of(*requests, StoreOption, ReadOptions, without=SPLITTING_OPTIONS),
         plugins,
     )
 

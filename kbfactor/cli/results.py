@@ -1,6 +1,5 @@
 """The commands that measure or export a run: `evaluate`, `report`, `compare` and `export`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -69,29 +68,19 @@ def compare(first: str, second: str, as_json: bool, **choices: Any) -> None:
 
 
 @click.command()
-@click.argument("run")
-@options.options_of(ExportRequest)
-@options.names
-@options.plugins
+@options.run_or_data(ExportRequest)
 @options.as_json
-def export(run: str, names: str | None, as_json: bool, **choices: Any) -> None:
-    """Write RUN's embeddings, or the facts that were accepted in review.
+def export(data: str, as_json: bool, **choices: Any) -> None:
+    """Write RUN's embeddings, or the changes that the verdicts ask for.
 
     The embeddings are written as HDF5, and as TSV for the Embedding Projector. With --accepted,
-    the stated facts that were rejected go to a second file, such as accepted.removals.ttl.
+    the changes are written alone, for a database. `apply` makes them in a copy of your file.
     """
-    from kbfactor.api.run import open_run
     from kbfactor.cli import output
-    from kbfactor.curation.write_back import removals_file
-    from kbfactor.inference.exporting import FILES
 
-    open_run(run, names).export(**choices)
-    out = choices["out"]
-    files = list(FILES)
-    if out is None:
-        accepted = Path(choices["accepted"]).expanduser()
-        out = str(accepted.parent)
-        files = [path.name for path in (accepted, removals_file(accepted)) if path.exists()]
+    paths = kbfactor.export(data, **choices)
+    out = choices["out"] or str(paths[0].parent)
+    files = [path.name for path in paths]
     if as_json:
         output.print_json({"out": out, "files": files})
     else:

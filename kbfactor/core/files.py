@@ -117,6 +117,9 @@ def require_free(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> 
         raise InputError(f"{path} is an input of this command. Choose another name.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
+    folder = next(filter(os.path.exists, path.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"Cannot write {path}, since {folder} takes no new file. Choose another.")
 
 
 @contextmanager

@@ -6,11 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from kbfactor.core.text import log_progress
 from kbfactor.curation import sheets
+from kbfactor.curation.history import mirror_text
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.verdict_sheets import KEEP
+from kbfactor.data.verdicts import PAIR, Key, Verdicts, as_frame, as_keys
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 
@@ -33,13 +38,14 @@ class Curator:
         """Return the rows that the request asks for, best first, and write its sheet."""
         out = None if request.out is None else Path(request.out).expanduser()
         inputs = [*self.predictor.data.inputs, *request.inputs]
-        sheets.require_place(out, request.overwrite, inputs, request.writes_stores)
+        sheets.require_sheet(out, request.overwrite, inputs, request.writes_stores)
         finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
-        rows = finder(request)
+        rows = self._with_consequences(finder(request))
         if rows.empty:
             unwritten = f" {out} is not written." if out else ""
             note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
-        sheets.save(self.predictor.data, rows, out, request.overwrite)
+        elif out:
+            sheets.save(self.predictor.data, rows, out, request.overwrite)
         return rows
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
@@ -68,6 +74,20 @@ class Curator:
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
         return self.duplicate_finder.best(request.top, request.needs_reasons)
 
+    def estimates(self, facts: list[Key]) -> dict[Key, dict[str, float]]:
+        """Return what `discover` knows of those of the facts that it could propose."""
+        data = self.predictor.data
+        trained = self.predictor.trained
+        triples = data.encode(as_frame(facts))
+        limits = trained.entity_count, trained.relation_count, trained.entity_count
+        is_trained = np.all((triples >= 0) & (triples < limits), axis=1)
+        leads = triples[is_trained & ~data.contains(triples)]
+        if not len(leads):
+            return {}
+        pool = self.discoverer.estimates(leads)
+        figures = pool.drop(columns=[*COLUMNS, "valid"]).to_dict("records")
+        return dict(zip(as_keys(data.decode(pool[COLUMNS].to_numpy())), figures, strict=True))
+
     @cached_property
     def discoverer(self) -> "Discoverer":
         from kbfactor.curation.discovery.discoverer import Discoverer
@@ -85,6 +105,22 @@ class Curator:
         from kbfactor.curation.duplicates.finder import DuplicateFinder
 
         return DuplicateFinder(self.predictor)
+
+    def _with_consequences(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows with what else a verdict decides: a fact's `mirror`, or which to `keep`.
+
+        The column `mirror` is left out if no row has one.
+        """
+        data = self.predictor.data
+        position = len(rows.columns.difference(["evidence", "reason"]))
+        if PAIR[0] in rows:
+            count_of = sheets.fact_counts(data).get
+            pairs = as_keys(rows[PAIR])
+            rows.insert(position, KEEP, [max(sorted(pair), key=count_of) for pair in pairs])
+        elif mirrors := Verdicts(data=data).mirrors_of(facts := as_keys(rows[COLUMNS])):
+            texts = [mirror_text(mirrors.get(fact, ()), data.names) for fact in facts]
+            rows.insert(position, "mirror", texts)
+        return rows
 
     def _with_labels(self, request: Any) -> Any:
         """Return the request with labels in place of the names of its relation and its entity."""

@@ -1,122 +1,327 @@
-"""`review`: merging the verdicts of some sheets with those that a run has."""
+"""Giving verdicts: from sheets, from another store's file, or one at a time."""
 
+import getpass
 import logging
-from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from kbfactor.core.errors import InputError
-from kbfactor.curation.curator import Curator
-from kbfactor.data.dataset import Dataset, find_triples
+from kbfactor.curation.decisions import Decision, require_own, sheet_decisions
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.reading.rows import BadRows
-from kbfactor.data.reading.verdict_sheets import VerdictRow, read_marked
-from kbfactor.data.verdicts import Verdict, Verdicts
+from kbfactor.data.verdicts import (
+    DOUBT,
+    DUPLICATE,
+    LEAD,
+    SET_ASIDE,
+    WORDS,
+    Key,
+    Verdict,
+    Verdicts,
+)
+from kbfactor.store.folder import VERDICTS_FILE, is_run
+from kbfactor.store.verdict_file import is_verdict_file, read_verdicts
+from kbfactor.store.verdicts import VerdictStore
 
 logger = logging.getLogger(__name__)
 
-_MAX_NAMED = 10  # conflicts
-_WORDS = {True: "yes", False: "no", None: "unsure"}
+MAX_NAMED = 10  # verdicts in one message
 
-Key = tuple[str, ...]
-
-
-class Review(NamedTuple):
-    verdicts: Verdicts
-    counts: dict[str, int]  # what `Run.review` returns
+# Returns what `discover` knows of those of some facts that it could propose.
+Estimator = Callable[[list[Key]], Mapping[Key, Mapping[str, float]]]
 
 
-def review(
-    curator: Curator,
-    earlier: Verdicts,
-    sheets: Sequence[TableSource],
-    options: ReadOptions,
-    skips_unknown: bool = False,
-) -> Review:
-    """A later verdict replaces an earlier one, and "unsure" withdraws it."""
-    marked: dict[Key, VerdictRow] = {}
-    conflicts = []
-    for sheet in sheets:
-        for row in _known_rows(curator.predictor.data, sheet, options, skips_unknown):
-            if (old := marked.get(row.labels)) and old.is_true != row.is_true:
-                conflicts.append((row, old.is_true, old.place))
-            marked[row.labels] = row
-    given, changed = dict(earlier.given), 0
-    for key, row in marked.items():
-        before = given.get(key)
-        changed += (before and before.is_true) != row.is_true
-        if before and before.is_true != row.is_true:
-            conflicts.append((row, before.is_true, "an earlier review"))
-        if row.is_true is None:
-            given.pop(key, None)
-        else:
-            given[key] = Verdict(row.is_true, before.estimates if before else None)
-    _name_conflicts(conflicts)
-    new = [key for key in given if len(key) == 3 and key not in earlier.given]
-    for key, estimates in _estimates(curator, new).items():
-        given[key] = given[key]._replace(estimates=estimates)
-    verdicts = [row.is_true for row in marked.values()]
-    counts = {"accepted": verdicts.count(True), "rejected": verdicts.count(False)}
-    counts |= {"unsure": verdicts.count(None), "changed": changed, "stored": len(given)}
-    return Review(Verdicts(given), counts)
+class ConflictError(InputError):
+    """A write would replace a verdict that its writer has not seen."""
 
 
-def _known_rows(
-    data: Dataset, sheet: TableSource, options: ReadOptions, skips_unknown: bool
-) -> list[VerdictRow]:
-    """The marked rows, by the run's labels. A pair's are sorted."""
-    bad_row = BadRows(options.skip_bad_rows)
-    rows = [(row, _labels(data, row.labels)) for row in read_marked(sheet, options, bad_row)]
-    unknown = [row for row, labels in rows if labels is None and not skips_unknown]
-    name = "The DataFrame" if isinstance(sheet, pd.DataFrame) else sheet
-    if 2 * len(unknown) > len(rows):
-        raise InputError(
-            f"{name} seems to be about another graph: this run lacks a label in {len(unknown):,} "
-            f"of its {len(rows):,} reviewed rows, such as {list(unknown[0].labels)}. Give it the "
-            "run that wrote it."
-        )
-    for row in unknown:
-        bad_row(f"{row.place}: this run lacks a label of {list(row.labels)}")
-    bad_row.report()
-    if not rows:
-        logger.warning("%s has no verdict yet. Write yes or no in its column verdict.", name)
-    return [row._replace(labels=labels) for row, labels in rows if labels]
+class Reviewer:
+    """Writes one person's verdicts to a store.
+
+    Args:
+        store: Where they go.
+        by: The person's name. The default is the user of this process.
+        estimator: Without one, the verdicts teach `discover` nothing.
+        is_strict: Refuse rows that contradict each other, where otherwise the later one counts.
+    """
+
+    def __init__(
+        self,
+        store: VerdictStore,
+        by: str | None = None,
+        *,
+        estimator: Estimator | None = None,
+        is_strict: bool = False,
+    ) -> None:
+        self._store = store
+        self._by = by or _user_name()
+        self._estimator = estimator
+        self._is_strict = is_strict
+
+    def review(self, sheets: Sequence[TableSource], options: ReadOptions) -> dict[str, int]:
+        """Store the verdicts of all the sheets or of none, and return the counts of `Run.review`.
+
+        A sheet may also be a file of verdicts, or a run, whose history is then taken whole.
+        """
+        verdicts = self._store.current()
+        assert verdicts.data
+        decisions: list[Decision] = []
+        histories = []
+        for sheet in sheets:
+            if not (path := _stored_in(sheet)):
+                decisions += sheet_decisions(verdicts, sheet, options)
+            elif not path.exists():
+                logger.warning("%s has no verdict yet.", sheet)
+            else:
+                stored, graph = read_verdicts(path, verdicts.data)
+                stored = require_own(stored, verdicts, path, options.skip_bad_rows)
+                if graph is None:  # it has no times, so its verdicts count as given now
+                    decisions += [
+                        Decision(entry.key, entry.is_true, str(path), imported=entry)
+                        for entry in stored.history
+                    ]
+                else:
+                    histories.append((path, stored))
+        return self.decide(decisions, histories)
+
+    def decide(
+        self, decisions: Sequence[Decision], histories: Sequence[tuple[Path, Verdicts]] = ()
+    ) -> dict[str, int]:
+        """Store some decisions in one write, and return the counts of `Run.review`."""
+        said = {key: v.is_true for _, stored in histories for key, v in stored.given.items()}
+        said |= {decision.key: decision.is_true for decision in decisions}
+        changed = set()
+        conflicts: list[str] = []
+
+        def change(before: Verdicts) -> Verdicts:
+            after = before
+            for path, stored in histories:
+                conflicts.extend(_import_conflicts(after, stored, path))
+                after = after.with_entries(stored.history)
+            after = after.with_entries(self._entries(after, decisions, conflicts)).settled()
+            changed.update(
+                (after.on(key) or before.on(key) or Verdict(key, None)).key
+                for key in said
+                if _meaning(before.on(key)) != _meaning(after.on(key))
+            )
+            return after
+
+        stored = self._store.update(change)
+        for conflict in conflicts[:MAX_NAMED]:
+            logger.warning("Conflicting verdicts on %s. The later one counts.", conflict)
+        if len(conflicts) > MAX_NAMED:
+            logger.warning("%s more verdicts conflict.", f"{len(conflicts) - MAX_NAMED:,}")
+        meanings = [*said.values()]
+        return {
+            "accepted": meanings.count(True),
+            "rejected": meanings.count(False),
+            "unsure": meanings.count(None),
+            "changed": len(changed),
+            "stored": len(stored.given),
+        }
+
+    def undo(self) -> list[Key]:
+        """Take back this person's latest write, and return its rows. What it replaced returns."""
+        keys: list[Key] = []
+
+        def change(verdicts: Verdicts) -> Verdicts:
+            undone = {entry.undoes for entry in verdicts.history}
+            writes = [x for x in verdicts.history if not x.undoes and x.time not in undone]
+            times = [entry.time for entry in writes if entry.by == self._by]
+            if not times:
+                raise InputError(f"{self._by} has no verdict to undo.")
+            latest = max(times)
+            entries = [entry for entry in writes if entry.time == latest]
+            touched = {key for entry in entries for key in entry.keys}
+            for entry in writes:
+                if entry.time > latest and touched.intersection(entry.keys):
+                    raise ConflictError(
+                        f"Nothing was undone: {list(entry.key)} has since got {_described(entry)}."
+                    )
+            keys.extend(entry.key for entry in entries)
+            time = _next_time(verdicts)
+            return verdicts.with_entries(
+                Verdict(entry.key, None, entry.kind, time, self._by, undoes=latest)
+                for entry in entries
+            )
+
+        self._store.update(change)
+        return keys
+
+    def _entries(
+        self, verdicts: Verdicts, decisions: Sequence[Decision], conflicts: list[str]
+    ) -> list[Verdict]:
+        """Return the entries that the decisions add to the history, and list their conflicts."""
+        facts = [decision.key for decision in decisions if len(decision.key) == 3]
+        mirrors = verdicts.mirrors_of(facts)
+        stated = verdicts.stated(facts)
+        latest = self._latest(decisions, mirrors, conflicts)
+        time = _next_time(verdicts)
+        entries = []
+        for decision in latest:
+            key = decision.key
+            before = verdicts.on(key)
+            if _is_repeat(verdicts, decision, key in stated):
+                continue
+            if before and before.is_true != decision.is_true:
+                conflicts += _unseen(verdicts, before, decision)
+            entry = decision.imported or _entry(decision, key in stated, mirrors.get(key, ()))
+            if before and before.key == key and entry.kind == LEAD and not entry.estimates:
+                entry = entry._replace(estimates=before.estimates)
+            entries.append(entry._replace(time=time, by=self._by))
+        orphans = _orphans(verdicts, latest, entries)
+        entries += [Verdict(orphan.key, None, orphan.kind, time, self._by) for orphan in orphans]
+
+        leads = [x.key for x in entries if x.kind == LEAD and x.is_true is not None]
+        estimates = self._estimator(leads) if self._estimator and leads else {}
+        return [x._replace(estimates=x.estimates or estimates.get(x.key)) for x in entries]
+
+    def _latest(
+        self,
+        decisions: Sequence[Decision],
+        mirrors: Mapping[Key, tuple[Key, ...]],
+        conflicts: list[str],
+    ) -> list[Decision]:
+        """Return the last decision on each row, where a fact and its mirror are one row."""
+        latest: dict[Key, Decision] = {}
+        contradictions = []
+        for decision in decisions:
+            imported = decision.imported
+            group = min(
+                imported.keys if imported else (decision.key, *mirrors.get(decision.key, ()))
+            )
+            earlier = latest.get(group)
+            if earlier and decision.is_true is None and earlier.key != decision.key:
+                continue  # doubt about a fact does not withdraw what was said of its mirror
+            if earlier and earlier.is_true is not None and _differ(earlier, decision):
+                what = "its mirror" if earlier.key != decision.key else "it"
+                conflict = (
+                    f"{list(earlier.key)}: {_said(earlier)} in {earlier.where}, and "
+                    f"{_said(decision)} on {what} in {decision.where}"
+                )
+                conflicts.append(conflict)
+                if decision.is_true is not None:
+                    contradictions.append(conflict)
+            latest[group] = decision
+        if self._is_strict and contradictions:
+            raise contradictory(contradictions)
+        return [*latest.values()]
 
 
-def _labels(data: Dataset, texts: Key) -> Key | None:
-    labels = []
-    for place, text in enumerate(texts):
-        is_relation = len(texts) == 3 and place == 1
-        what, known = ("relation", data.relations) if is_relation else ("entity", data.entities)
-        if (label := data.names.label_of(what, text, known)) not in known:
-            return None
-        labels.append(label)
-    return tuple(labels if len(labels) == 3 else sorted(labels))
-
-
-def _name_conflicts(conflicts: list[tuple[VerdictRow, bool | None, str]]) -> None:
-    for row, before, place in conflicts[:_MAX_NAMED]:
-        logger.warning(
-            "Conflicting verdicts on %s: %s in %s, and %s in %s. The later one counts.",
-            *(list(row.labels), _WORDS[before], place, _WORDS[row.is_true], row.place),
-        )
-    if len(conflicts) > _MAX_NAMED:
-        logger.warning("%s more verdicts conflict.", f"{len(conflicts) - _MAX_NAMED:,}")
-
-
-def _estimates(curator: Curator, keys: Sequence[Key]) -> dict[Key, dict[str, float]]:
-    """What `discover` knows of those facts that the data does not state."""
-    data, trained = curator.predictor.data, curator.predictor.trained
-    triples = data.encode(pd.DataFrame(keys, columns=COLUMNS, dtype=object))
-    is_lead = np.all(
-        triples < [trained.entity_count, trained.relation_count, trained.entity_count], 1
+def contradictory(contradictions: Sequence[str]) -> InputError:
+    """Return the error that names some contradictions, each without its full stop."""
+    unnamed = len(contradictions) - MAX_NAMED
+    more = f" There are {unnamed:,} more." if unnamed > 0 else ""
+    return InputError(
+        "Some verdicts contradict each other, so nothing was written. "
+        f"{'. '.join(contradictions[:MAX_NAMED])}.{more} Change or withdraw one verdict of each."
     )
-    if not len(leads := triples[is_lead & (find_triples(triples, data.known()) < 0)]):
-        return {}
-    pool = curator.discoverer.estimates(leads)
-    labels = data.decode(pool[COLUMNS].to_numpy()).itertuples(index=False, name=None)
-    return dict(zip(labels, pool.drop(columns=[*COLUMNS, "valid"]).to_dict("records"), strict=True))
+
+
+def _entry(decision: Decision, is_stated: bool, mirrors: tuple[Key, ...]) -> Verdict:
+    key = decision.key
+    if len(key) == 2:
+        keep = decision.keep if decision.is_true else None
+        return Verdict(key, decision.is_true, DUPLICATE, keep=keep)
+    # The source may have lost a doubted fact since its sheet was written.
+    is_doubt = is_stated or bool(decision.was_stated)
+    return Verdict(
+        key,
+        decision.is_true,
+        DOUBT if is_doubt else LEAD,
+        mirrors=mirrors,
+        shown=(key,) if is_doubt and decision.is_true else (),
+        replaces=decision.replaces,
+    )
+
+
+def _is_repeat(verdicts: Verdicts, decision: Decision, is_stated: bool) -> bool:
+    """Return whether a decision only says again what the store holds."""
+    before = verdicts.on(decision.key)
+    if before is None:
+        return decision.is_true is None
+    if before.is_true != decision.is_true:
+        return False
+    if before.is_pair:
+        return not before.is_true or decision.keep in (None, before.keep)
+    # An old sheet must not undo an edit of the source, but a row that shows the edit may.
+    return not (verdicts.states[before.key] == SET_ASIDE and decision.was_stated is is_stated)
+
+
+def _unseen(verdicts: Verdicts, before: Verdict, decision: Decision) -> list[str]:
+    """Return the conflict of a decision that replaces a verdict, unless its writer saw that one.
+
+    A writer who has said what they saw is refused instead.
+    """
+    if decision.seen == verdicts.number_of(before):
+        return []
+    if decision.seen is not None:
+        raise ConflictError(
+            f"Nothing was stored: {list(before.key)} has meanwhile got {_described(before)}. To "
+            f"replace it, send yours again with seen={verdicts.number_of(before)}."
+        )
+    return [f"{list(before.key)}: {_described(before)}, and {_said(decision)} in {decision.where}"]
+
+
+def _orphans(
+    verdicts: Verdicts, decisions: Sequence[Decision], entries: Sequence[Verdict]
+) -> list[Verdict]:
+    """Return the accepted replacements of those doubts that have now got another verdict."""
+    decided = {decision.key for decision in decisions}
+    doubts = decided | {key for entry in entries for key in entry.keys}
+    return [
+        verdict
+        for verdict in verdicts.given.values()
+        if verdict.replaces in doubts and decided.isdisjoint(verdict.keys)
+    ]
+
+
+def _import_conflicts(verdicts: Verdicts, imported: Verdicts, path: Path) -> list[str]:
+    return [
+        f"{list(key)}: {_described(ours)}, and {_described(theirs)}, which is in {path}"
+        for key, theirs in imported.given.items()
+        if (ours := verdicts.on(key)) and ours.is_true != theirs.is_true
+    ]
+
+
+def _stored_in(sheet: TableSource) -> Path | None:
+    """Return the file of verdicts that a sheet is, or that it holds if it is a run."""
+    if not isinstance(sheet, str | Path):
+        return None
+    path = Path(sheet).expanduser()
+    return path / VERDICTS_FILE if is_run(path) else path if is_verdict_file(path) else None
+
+
+def _differ(first: Decision, second: Decision) -> bool:
+    keeps = {first.keep, second.keep} - {None}
+    return first.is_true != second.is_true or bool(first.is_true and len(keeps) > 1)
+
+
+def _meaning(verdict: Verdict | None) -> tuple[bool | None, str | None] | None:
+    return verdict and (verdict.is_true, verdict.keep)
+
+
+def _said(decision: Decision) -> str:
+    keeping = f", keeping {decision.keep!r}," if decision.is_true and decision.keep else ""
+    return WORDS[decision.is_true] + keeping
+
+
+def _described(verdict: Verdict) -> str:
+    whose = f" by {verdict.by} at {verdict.time[:16].replace('T', ' ')} UTC" if verdict.by else ""
+    return f"{WORDS[verdict.is_true]} in an earlier review{whose}"
+
+
+def _next_time(verdicts: Verdicts) -> str:
+    """Return the time of a new write, which is after all others even if a clock was wrong."""
+    time = datetime.now(UTC)
+    if latest := max((entry.time for entry in verdicts.history), default=""):
+        time = max(time, datetime.fromisoformat(latest) + timedelta(microseconds=1))
+    return time.isoformat(timespec="microseconds")
+
+
+def _user_name() -> str:
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        return getpass.getuser()
+    return "unknown"

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,99 +12,129 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
 from kbfactor.core.text import printable
+from kbfactor.curation.decisions import sheet_decisions
 from kbfactor.data.changes import STORE_ENDINGS, store_ending, write_facts
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import write_workbook
+from kbfactor.data.index import HEAD, TAIL
 from kbfactor.data.options import ReadOptions
+from kbfactor.data.reading.sheet_labels import SheetLabels
 from kbfactor.data.reading.triples import read_triples
-from kbfactor.data.reading.verdicts import VERDICT, guarded
+from kbfactor.data.reading.verdict_sheets import KEEP, REPLACEMENT, has_verdicts
+from kbfactor.data.reading.verdicts import REPLACE, VERDICT, guarded
+from kbfactor.data.verdicts import PAIR, Verdicts, as_frame
 
 logger = logging.getLogger(__name__)
 
 _ENDINGS = (".csv", ".tsv", ".xlsx")
+_ENTITY_COLUMNS = ("head", "tail", *PAIR, KEEP, *REPLACEMENT)
 _WIDTHS = {"evidence": 120, "probability": 12, "score": 10, "doubt": 10, VERDICT: 10}
 _WIDTH = 26
 
 
-def require_place(
+def require_sheet(
     out: Path | None, overwrite: bool, inputs: Iterable[Any], is_for_store: bool = False
 ) -> None:
-    """Ask before the work that fills the sheet. Those of the `inputs` that are paths are safe.
+    """Refuse a file that could not be written, before the work that fills it.
 
-    New facts may also go to a store, in one of its formats.
+    Those of the `inputs` that are paths are never replaced. New facts may also go to a store, in
+    one of its formats.
     """
     if out is None:
         return
     endings = [*_ENDINGS, *(STORE_ENDINGS if is_for_store else ())]
     if ending_of(out) not in endings:
         raise InputError(f"The file's name must end in {', '.join(endings)}, not {out.name}.")
-    require_free(
-        out, overwrite, [Path(own) for own in inputs if isinstance(own, str | os.PathLike)]
-    )
-
-
-def save(data: Dataset, rows: pd.DataFrame, out: Path | None, overwrite: bool) -> None:
-    if out and len(rows):
-        with new_file(out, overwrite) as staged:
-            write(data, rows, staged)
+    paths = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    require_free(out, overwrite, paths)
 
 
 def ending_of(path: Path) -> str:
+    """Return the ending that names the format in which a file is to be written."""
     return store_ending(path) or path.suffix.lower()
 
 
-def write(data: Dataset, rows: pd.DataFrame, path: Path) -> None:
-    """In the format that the file's ending names."""
-    if store_ending(path):
-        write_facts(data, rows, path)
-    else:
-        _write_sheet(rows, path)
+def save(data: Dataset, rows: pd.DataFrame, out: Path, overwrite: bool) -> None:
+    """Write the rows of a search as a sheet to review, or in the format of a store."""
+    with new_file(out, overwrite) as staged:
+        if store_ending(out):
+            write_facts(data, rows.drop(columns="mirror", errors="ignore"), staged)
+        else:
+            write_sheet(rows, staged, data)
 
 
-def _write_sheet(facts: pd.DataFrame, path: Path) -> None:
-    """Ids are written so as to read back. Names and evidence are for the eye.
+def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) -> None:
+    """Write a sheet, whose ids read back exactly. Names and evidence are for the eye.
 
-    A workbook has a line for each reason. A text file keeps each row on one line.
+    A workbook has a line for each reason, and a text file keeps each row on one line. Given the
+    `data`, a text file marks the ids that a spreadsheet could turn into other ids.
     """
     ending = path.suffix.lower()
-    rows = facts.drop(columns=["status", "evidence", "reason"], errors="ignore")
-    rows = rows.round({"probability": 4, "doubt": 4}).assign(**{VERDICT: facts.get(VERDICT, "")})
-    if "reason" in facts:
-        gap = "\n" if ending == ".xlsx" else " | "
-        rows["evidence"] = [gap.join(map(printable, own.split("\n"))) for own in facts["reason"]]
-    for name in rows.columns.difference(["score", "probability", "doubt"]):
-        texts = rows[name].fillna("")
-        texts = texts.map(printable) if name.endswith("_name") else texts
-        rows[name] = [guarded(text, ending == ".xlsx") for text in texts]
-    if ending == ".xlsx":
+    is_workbook = ending == ".xlsx"
+    rows = found.drop(columns=["status", "evidence", "reason"], errors="ignore")
+    rows = rows.round({"probability": 4, "share": 4, "doubt": 4})
+    rows[VERDICT] = found.get(VERDICT, "")
+    if "reason" in found:
+        gap = "\n" if is_workbook else " | "
+        rows["evidence"] = [gap.join(map(printable, text.split("\n"))) for text in found["reason"]]
+    markers = {}
+    if data and not is_workbook:
+        markers = dict.fromkeys(_ENTITY_COLUMNS, SheetLabels("entity", data.entities, data.names))
+        markers["relation"] = SheetLabels("relation", data.relations, data.names)
+    for name in rows.select_dtypes(exclude="number"):
+        cells = []
+        for text in rows[name].fillna(""):
+            is_for_the_eye = name.endswith("_name") or name == "mirror"
+            cell = guarded(printable(text) if is_for_the_eye else text, is_workbook)
+            cells.append(markers[name].marked(cell) if name in markers else cell)
+        rows[name] = pd.Series(cells, rows.index, object)
+    if is_workbook:
         widths = [_WIDTHS.get(name, _WIDTH) for name in rows]
-        write_workbook(path, [list(rows), *rows.itertuples(index=False)], widths, VERDICT)
-        return
-    if ending == ".tsv" and rows.map(lambda x: bool(re.search("[\t\r\n]", str(x)))).any(axis=None):
-        raise InputError("A label holds a tab or a line break, which TSV cannot. Write .csv.")
-    text = rows.to_csv(sep="\t" if ending == ".tsv" else ",", index=False, lineterminator="\r\n")
-    # Excel takes a file for UTF-8 only by its byte-order mark.
-    path.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+        choices = ["yes", "no", *([REPLACE] if REPLACEMENT[0] in rows else []), "unsure"]
+        cells = [list(rows), *rows.itertuples(index=False)]
+        write_workbook(path, cells, widths, {VERDICT: choices})
+    else:
+        _write_text(rows, path, "\t" if ending == ".tsv" else ",")
+
+
+def _write_text(rows: pd.DataFrame, path: Path, separator: str) -> None:
+    for cell in rows.select_dtypes(exclude="number").to_numpy().ravel():
+        if "\0" in cell:
+            raise InputError(f"The label {cell!r} holds a NUL, which text cannot. Write .xlsx.")
+        if separator == "\t" and any(mark in cell for mark in "\t\r\n"):
+            raise InputError("A label holds a tab or a line break, which TSV cannot. Write .csv.")
+    # Excel takes a file for UTF-8 only by its byte-order mark, and saves it as it was opened.
+    rows.to_csv(path, sep=separator, index=False, lineterminator="\r\n", encoding="utf-8-sig")
+
+
+def fact_counts(data: Dataset) -> pd.Series:
+    """Return each entity's number of facts, by label."""
+    ends = data.known()[:, [HEAD, TAIL]].ravel()
+    return pd.Series(np.bincount(ends, minlength=len(data.entities)), data.entities)
 
 
 def reviewed(sources: Iterable[TableSource], data: Dataset, options: ReadOptions) -> np.ndarray:
-    """The ids of the rows that have a verdict, or of all rows of a table that has none."""
+    """Return the (n, 3) ids of the rows that have a verdict, or of all rows if none has one."""
     found = [np.empty((0, 3), np.int32)]
     for source in sources:
-        reading = read_triples(source, options, as_questions=True)
-        rows = reading.triples
-        rows = rows[rows.index.isin(reading.reviewed)] if reading.reviewed else rows
-        ids = data.encode(data.names.to_labels(rows, data.entities, data.relations))
+        if is_filled := has_verdicts(source, options):
+            decisions = sheet_decisions(Verdicts(data=data), source, options, keeps_unknown=True)
+            rows = as_frame(decision.key for decision in decisions if len(decision.key) == 3)
+        else:
+            rows = read_triples(source, options, as_questions=True).triples
+            rows = data.names.to_labels(rows, data.entities, data.relations)
+        ids = data.encode(rows)
         unknown = (ids < 0).any(axis=1)
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
-        which = "that have a verdict" if reading.reviewed else "(none has a verdict)"
+        which = "that have a verdict" if is_filled else "(none has a verdict)"
         logger.warning("Leaving out the %s facts of %s %s.", f"{len(rows):,}", name, which)
         if unknown.any():
             logger.warning(
                 "%s of them have a label that the run lacks, and exclude nothing. The first is %s. "
                 "A spreadsheet may have changed it: xlsx keeps ids as they are.",
-                *(f"{unknown.sum():,}", rows[unknown].iloc[0].tolist()),
+                f"{unknown.sum():,}",
+                rows[unknown].iloc[0].tolist(),
             )
         found.append(ids[~unknown])
     return np.vstack(found)

@@ -1,45 +1,141 @@
-"""What the verdicts change, as two files for the store that the graph came from."""
+"""The changes that the pending verdicts ask for, and writing them for the graph's own store."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-
-import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files
 from kbfactor.curation import sheets
+from kbfactor.curation.review import MAX_NAMED, contradictory
 from kbfactor.data.changes import Changes, export_changes, store_ending
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.reading.verdict_sheets import KEEP
 from kbfactor.data.reading.verdicts import VERDICT
-from kbfactor.data.verdicts import additions, removals
-from kbfactor.store.state import RunState
+from kbfactor.data.splits.updating import source_of
+from kbfactor.data.verdicts import (
+    PAIR,
+    PENDING,
+    SET_ASIDE,
+    WORDS,
+    Key,
+    Verdicts,
+    as_frame,
+    as_keys,
+    clusters,
+    renamed,
+)
+
+logger = logging.getLogger(__name__)
 
 
-def changes(run: RunState, are_removals: bool) -> pd.DataFrame:
-    """The facts to add, or those to remove. In a sheet, `verdict` says which they are."""
-    data, verdicts = run.data, run.verdicts
-    rows = data.decode(removals(data, verdicts)) if are_removals else additions(data, verdicts)
-    return data.names.beside(rows).assign(**{VERDICT: "no" if are_removals else "yes"})
+def pending_changes(verdicts: Verdicts) -> Changes:
+    """Return what the source has yet to show, or refuse verdicts that cannot all be followed."""
+    merges, contradictions = _merges(verdicts)
+    if contradictions:
+        raise contradictory(contradictions)
+    return Changes(as_frame(verdicts.pending(True)), as_frame(verdicts.pending(False)), merges)
 
 
-def removals_file(accepted: Path) -> Path:
-    ending = sheets.ending_of(accepted)
-    return accepted.with_name(f"{accepted.name[: -len(ending)]}.removals{ending}")
-
-
-def write_back(run: RunState, accepted: Path, overwrite: bool) -> None:
-    """The second file is written only if something is to be removed."""
-    sheets.require_place(accepted, overwrite, run.data.inputs, is_for_store=True)
-    second = removals_file(accepted)
-    sheets.require_place(second, overwrite, run.data.inputs, is_for_store=True)
-    added, removed = changes(run, False), changes(run, True)
-    if added.empty and removed.empty:
-        raise InputError(
-            "The run's verdicts add no fact and remove none. Give verdicts with `review` or "
-            "`serve` first, and export them before `train --from` makes them part of a new run."
+def note_contradictions(verdicts: Verdicts) -> None:
+    """Tell the user of the verdicts that `pending_changes` would refuse."""
+    for contradiction in _merges(verdicts)[1][:MAX_NAMED]:
+        logger.warning(
+            "%s. Change one of these verdicts before `apply` or `export`.", contradiction
         )
-    if store_ending(accepted):
-        export_changes(run.data, Changes(added, removed), accepted, overwrite)
-        return
-    with new_files(accepted.parent, [accepted.name, second.name], overwrite) as staging:
-        sheets.write(run.data, added, staging / accepted.name)
-        if len(removed):
-            sheets.write(run.data, removed, staging / second.name)
+
+
+def note_set_aside(verdicts: Verdicts) -> None:
+    """List the verdicts that the source has overtaken."""
+    listed = [
+        f"{WORDS[verdict.is_true]} on {list(key)}"
+        for key, verdict in verdicts.given.items()
+        if verdicts.states[key] == SET_ASIDE
+    ]
+    if listed:
+        logger.warning(
+            "%s verdicts are set aside, since a label is gone or the fact was edited later: %s. "
+            "`kbfactor verdicts` lists all.",
+            f"{len(listed):,}",
+            "; ".join(listed[:MAX_NAMED]),
+        )
+
+
+def export_verdicts(verdicts: Verdicts, out: Path, overwrite: bool) -> list[Path]:
+    """Write the pending changes, and return the files. It is an error if there are none."""
+    assert verdicts.data
+    sheets.require_sheet(out, overwrite, verdicts.data.inputs, is_for_store=True)
+    note_set_aside(verdicts)
+    if not (changes := pending_changes(verdicts)):
+        raise InputError(
+            "The verdicts add no fact, remove none and merge nothing that the data does not show "
+            "already. Give verdicts with `review` or `serve` first."
+        )
+    return write_changes(source_of(verdicts), changes, out, overwrite)
+
+
+def write_changes(source: Dataset, changes: Changes, out: Path, overwrite: bool) -> list[Path]:
+    """Write changes in the format that `out` names, and return the files, `out` first."""
+    if store_ending(out):
+        return export_changes(source, changes, out, overwrite)
+    names = source.names
+    merges = as_frame(changes.merges.items(), PAIR)
+    tables = {
+        out: names.beside(changes.additions).assign(**{VERDICT: "yes"}),
+        sibling(out, "removals"): names.beside(changes.removals).assign(**{VERDICT: "no"}),
+        sibling(out, "merges"): merges.assign(**{KEEP: merges["second"], VERDICT: "yes"}),
+    }
+    for path in tables:
+        sheets.require_sheet(path, overwrite, source.inputs)
+    written = [path for path, rows in tables.items() if len(rows) or path == out]
+    with new_files(out.parent, [path.name for path in tables], overwrite) as staging:
+        for path in written:
+            sheets.write_sheet(tables[path], staging / path.name)
+    return written
+
+
+def sibling(out: Path, word: str) -> Path:
+    """Return the name of a further file of an export, such as accepted.removals.ttl."""
+    ending = sheets.ending_of(out)
+    return out.with_name(f"{out.name[: -len(ending)]}.{word}{ending}")
+
+
+def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
+    """Return the label that stays for each that goes, and the contradictions among the verdicts."""
+    accepted = {
+        key: verdict.keep
+        for key, verdict in verdicts.given.items()
+        if verdict.is_pair and verdicts.states[key] == PENDING
+    }
+    if not accepted:
+        return {}, []
+    counts = sheets.fact_counts(source_of(verdicts))
+    kept = {keep for keep in accepted.values() if keep}
+    dropped = {label for pair, keep in accepted.items() for label in pair if keep and label != keep}
+    merges = {}
+    contradictions = []
+    for cluster in clusters(accepted):
+        candidates = [label for label in cluster if label not in dropped]
+        if not candidates:
+            contradictions.append(f"{cluster} are one entity, but each of them is to go")
+        keep = max(candidates or cluster, key=lambda label: (label in kept, counts[label]))
+        merges |= {label: keep for label in cluster if label != keep}
+    for first, second in as_keys(verdicts.pairs(False)):
+        if merges.get(first, first) == merges.get(second, second):
+            contradictions.append(
+                f"{first!r} and {second!r} are said to differ, but other verdicts join them"
+            )
+    return merges, contradictions + _collisions(verdicts, merges)
+
+
+def _collisions(verdicts: Verdicts, merges: dict[str, str]) -> Sequence[str]:
+    """Describe each accepted fact that the merges would make one with a rejected fact."""
+    rejected: dict[Key, list[Key]] = defaultdict(list)
+    for fact in as_keys(verdicts.facts(False)):
+        rejected[renamed(fact, merges)].append(fact)
+    return [
+        f"{list(fact)} is accepted and {list(other)} is rejected, but a merge makes them one fact"
+        for fact in as_keys(verdicts.facts(True))
+        for other in rejected.get(renamed(fact, merges), ())
+    ]

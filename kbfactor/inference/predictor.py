@@ -50,6 +50,7 @@ class Predictor:
     ) -> None:
         self.run = run
         self.data = described or run.data
+        self._reviewed: VerdictIndex | None = None
         self._has_facts = facts is not None
         self.trained = run.data.training_facts()
         self.known = dict(run.data.ids)  # facts, by the name that the column `known` shows
@@ -97,14 +98,18 @@ class Predictor:
 
         return NodeIndex(model, self.data)
 
-    @cached_property
+    @property
     def reviewed(self) -> VerdictIndex:
-        return VerdictIndex(self.data, self.run.verdicts)
+        verdicts = self.run.verdicts
+        index = self._reviewed
+        if index is None or index.verdicts is not verdicts:
+            index = VerdictIndex(self.data, verdicts)
+            self._reviewed = index
+        return index
 
     def take_verdicts(self, verdicts: Verdicts) -> None:
         """Replace the verdicts. Nothing else that has been prepared depends on them."""
         self.run = self.run._replace(verdicts=verdicts)
-        self.reviewed = VerdictIndex(self.data, verdicts)
 
     def scorer_of(self, ranker: Ranker) -> AnswerScorer:
         return AnswerScorer(self.run, ranker, self.data, self.graph)

@@ -17,14 +17,11 @@ class VerdictIndex:
     """`accepted` and `rejected` are triples. A verdict on a fact holds for its mirrors too."""
 
     def __init__(self, data: Dataset, verdicts: Verdicts) -> None:
-        self.accepted = self.rejected = np.empty((0, 3), np.int32)
+        self.verdicts = verdicts
+        self.accepted = _ids(data, verdicts, True)
+        self.rejected = _ids(data, verdicts, False)
         self.leads = verdicts.leads()
-        self._triples = self.accepted
-        if verdicts:
-            yes = data.encode(verdicts.facts(True))
-            no = data.encode(verdicts.facts(False))
-            self.accepted = _without(data.schema.with_mirrors(yes), no)
-            self.rejected = _without(data.schema.with_mirrors(no), yes)
+        self._triples = self.accepted[:0]
         if len(self.leads):
             triples = data.encode(self.leads)
             is_in_data = (triples >= 0).all(axis=1)
@@ -62,5 +59,9 @@ class VerdictIndex:
         return self.correction(default_missing_model(self._relation_count))
 
 
-def _without(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return triples[find_triples(triples, others) < 0]
+def _ids(data: Dataset, verdicts: Verdicts, is_true: bool) -> np.ndarray:
+    """Return the (n, 3) accepted or rejected triples, of those whose labels the data has."""
+    if not verdicts:
+        return np.empty((0, 3), np.int32)
+    triples = data.encode(verdicts.facts(is_true))
+    return triples[(triples >= 0).all(axis=1)]

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from kbfactor import __version__
 from kbfactor.core.errors import InputError, UnknownName
+from kbfactor.curation.review import ConflictError
 from kbfactor.server.access import Access, Guard
 from kbfactor.server.replies import KINDS_HEADER, NOTES_HEADER, logging_to_requests, refusal
 from kbfactor.server.requests import MAX_BODY
@@ -22,6 +23,7 @@ _PAGE = Path(__file__).with_name("page")
 _MAX_FAULTS = 5  # that one message names
 _REFUSALS = {
     404: "An unknown entity, relation or kind. `nearest` lists the most similar names.",
+    409: "The row has a verdict that the writer has not seen. Nothing was stored.",
     413: "A body or a list is past its limit.",
     422: "A bad argument.",
 }
@@ -72,4 +74,4 @@ async def _refuse(_: Request, error: Exception) -> Response:
         return refusal(422, " ".join([*faults][:_MAX_FAULTS]))
     if isinstance(error, OSError):
         return refusal(503, f"Nothing was saved: {error}. Check the server's disk, and try again.")
-    return refusal(422, str(error))
+    return refusal(409 if isinstance(error, ConflictError) else 422, str(error))

@@ -121,18 +121,31 @@ class Judged(Strict):
     """Other keys are ignored, so a row of `discover`, `audit` or `duplicates` can be sent back."""
 
     model_config = ConfigDict(extra="ignore")
-    verdict: Literal["yes", "no", "unsure"] = Field(description="`unsure` withdraws a verdict.")
+    verdict: Literal["yes", "no", "replace", "unsure"] = Field(
+        description="`unsure` withdraws a verdict. `replace` rejects a fact, and accepts it with "
+        "its `new_head` or `new_tail`."
+    )
+    seen: int | None = Field(
+        None,
+        ge=0,
+        description="The `number` of the verdict that the writer saw on this row, or 0 for none. "
+        "If the row has since got another, the reply is 409. Without it, the later verdict counts.",
+    )
 
 
 class JudgedFact(Judged):
     head: Label
     relation: Label
     tail: Label
+    new_head: Label | None = None
+    new_tail: Label | None = None
 
 
 class JudgedPair(Judged):
     first: Label
     second: Label
+    keep: Label | None = Field(None, description="By default, the one with more facts stays.")
 
 
+Writer = Annotated[str, Field(min_length=1, max_length=200)]
 Verdicts = Annotated[list[JudgedFact | JudgedPair], Field(min_length=1), _LIMITED]

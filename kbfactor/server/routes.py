@@ -9,12 +9,14 @@ from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import BaseModel
 
 from kbfactor import __version__
+from kbfactor.api.requests import VerdictsRequest
 from kbfactor.core.errors import InputError
+from kbfactor.curation.history import verdict_rows
 from kbfactor.curation.requests import FIND_REQUESTS, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.server import requests
 from kbfactor.server.replies import reply
-from kbfactor.server.requests import Label, Top
+from kbfactor.server.requests import Label, Top, Writer
 from kbfactor.server.service import Service
 
 router = APIRouter(prefix="/api")
@@ -42,7 +44,10 @@ async def health(service: Served) -> Response:
     about = {"status": "ok", "version": __version__, "data": data.name}
     about |= {"model": state.settings.model, "preset": state.settings.preset}
     counts = {"entities": len(data.entities), "relations": len(data.relations)}
-    counts |= {"facts": service.catalogue.fact_count, "verdicts": len(state.verdicts.given)}
+    counts |= {
+        "facts": service.catalogue.fact_count,
+        "verdicts": len(service.store.current().given),
+    }
     return reply({**about, **counts, "working": service.stages()})
 
 
@@ -131,23 +136,55 @@ for find_request in FIND_REQUESTS:
     _add_search(find_request)
 
 
+VerdictFilter = requests.exposed(VerdictsRequest)
+
+
 @router.get("/verdicts")
-async def verdicts(service: Served) -> Response:
-    """Every stored verdict. `list` says whether it is on a lead, a stated fact or a pair."""
-    return await service.do("lookup", service.verdicts)
+async def verdicts(service: Served, asked: Annotated[VerdictFilter, Query()]) -> Response:  # type: ignore[valid-type]
+    """The stored verdicts, oldest first. `list` names the search that such a row comes from."""
+    choices = _choices(service, asked)
+    return await service.do("lookup", lambda: verdict_rows(service.store.current(), **choices))
 
 
 @router.post("/verdicts")
-async def review(service: Served, rows: Annotated[requests.Verdicts, Body()]) -> Response:
+async def review(
+    service: Served, rows: Annotated[requests.Verdicts, Body()], by: Writer | None = None
+) -> Response:
     """Store verdicts on facts or on pairs. They are on disk before the reply is sent."""
-    return await service.do("verdicts", lambda: service.review([*map(dict, rows)]))
+    return await service.do("verdicts", lambda: service.review([*map(dict, rows)], by))
+
+
+@router.post("/undo")
+async def undo(service: Served, by: Writer | None = None) -> Response:
+    """Take back this writer's latest request of verdicts, and list its rows."""
+    return await service.do("verdicts", lambda: service.undo(by))
+
+
+@router.get("/changes")
+async def changes(service: Served) -> Response:
+    """The pending changes: each is to `add` or `remove` a fact, or to `merge` first into second."""
+    return await service.do("lookup", service.changes)
 
 
 @router.get("/export", response_class=Response)
 async def export(
     service: Served,
-    format: Literal["csv", "tsv", "xlsx", "parquet", "ttl", "nt", "neo4j.csv"] = "csv",
+    format: Literal[
+        "csv", "tsv", "xlsx", "parquet", "ttl", "nt", "neo4j.csv", "ru", "cypher"
+    ] = "csv",
     removals: bool = False,
+    merges: bool = False,
 ) -> Response:
-    """A file of the accepted facts or, with `removals`, of the stated facts that were rejected."""
-    return await service.do("lookup", lambda: service.download(format, removals))
+    """A file of the facts to add, or of the `removals`, or a sheet of the `merges`.
+
+    A script (`ru` or `cypher`) holds all the changes. Where the importer of Neo4j needs several
+    files, they come as one zip archive.
+    """
+    part = "merges" if merges else "removals" if removals else None
+    return await service.do("download", lambda: service.download(format, part))
+
+
+@router.get("/apply", response_class=Response)
+async def apply(service: Served) -> Response:
+    """The served file, in its own format, with the pending changes made."""
+    return await service.do("download", service.corrected)

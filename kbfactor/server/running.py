@@ -49,7 +49,7 @@ def run_server(service: Service, access: Access, listener: socket.socket) -> Non
     thread = Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{port}/", flush=True)
-    log_progress(True, f"Verdicts are kept in {service.verdicts_file}. Ctrl-C stops the server.")
+    log_progress(True, f"Verdicts are kept in {service.store.file}. Ctrl-C stops the server.")
     log_progress(
         bool(access.token), "To open the page, add ?token= and your token to that address."
     )

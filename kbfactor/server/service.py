@@ -1,31 +1,36 @@
 """The run behind the routes: its verdicts, and the threads on which its work is done."""
 
 from collections.abc import Callable, Iterable
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import quote
+from zipfile import ZipFile
 
-import pandas as pd
 from anyio import CapacityLimiter, to_thread
 from starlette.responses import Response
 
 from kbfactor.api.run import Run
 from kbfactor.api.served import ServedRun
-from kbfactor.curation import sheets
-from kbfactor.curation.write_back import changes
+from kbfactor.core.errors import InputError
+from kbfactor.curation.decisions import Decision, row_decisions
+from kbfactor.curation.history import change_rows, labelled
+from kbfactor.curation.write_back import note_set_aside, pending_changes, write_changes
 from kbfactor.data.candidates import entities_of_kind, kinds_of
-from kbfactor.data.dataset import find_triples
+from kbfactor.data.changes import Changes
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.reading.verdicts import VERDICT, guarded
-from kbfactor.data.verdicts import PAIR
+from kbfactor.data.reading.verdict_sheets import KEEP, REPLACEMENT
+from kbfactor.data.reading.verdicts import MEANINGS, REPLACE, VERDICT
+from kbfactor.data.splits.updating import source_of
+from kbfactor.data.verdicts import PAIR, Verdicts
 from kbfactor.inference.answers import warm_up
 from kbfactor.server.batching import Batcher
 from kbfactor.server.catalogue import Catalogue
 from kbfactor.server.replies import RequestLog, reply, request_log
-from kbfactor.store.run_files import stored_verdicts
 
 # Each kind of work has a thread and a queue of its own, so a search never holds up a question.
-QUEUES = ("question", "batch", "lookup", "verdicts", "discover", "audit", "duplicates")
+QUEUES = ("question", "batch", "lookup", "verdicts", "download", "discover", "audit", "duplicates")
 
 
 class Service:
@@ -35,14 +40,12 @@ class Service:
         self.run = run
         self.served = ServedRun(run, verdicts_file)
         self.data = run.data
-        self.verdicts_file = self.served.verdicts_file
+        self.store = self.served.store
         self.catalogue = Catalogue(self.data)
         self.batcher = Batcher(self.served)
         self._kinds = {kind.casefold() for kind in kinds_of(self.data)}
         self._threads = {name: CapacityLimiter(1) for name in QUEUES}
         self._working: dict[str, RequestLog] = {}
-        self._stamp: tuple[int, ...] | None = None  # of the file, when it was last read
-        self._read_verdicts()
         warm_up(self.served.predictor())
 
     async def do(self, queue: str, work: Callable[[], Any]) -> Response:
@@ -55,8 +58,6 @@ class Service:
                 finally:
                     del self._working[queue]
 
-        if self._stamp != self._current_stamp():  # a sheet may have been reviewed meanwhile
-            await to_thread.run_sync(self._read_verdicts, limiter=self._threads["verdicts"])
         limiter = self._threads[queue]
         return await to_thread.run_sync(answer, limiter=limiter, abandon_on_cancel=True)
 
@@ -72,47 +73,74 @@ class Service:
             labels += [text] if of_kind is None else self.data.entities[of_kind].tolist()
         return labels or None
 
-    def verdicts(self) -> list[dict[str, Any]]:
-        """In the order in which they were first given."""
-        given, names = self.served.state.verdicts.given, self.data.names
-        facts = pd.DataFrame([key for key in given if len(key) == 3], None, COLUMNS, object)
-        are_stated = iter(find_triples(self.data.encode(facts), self.data.known()) >= 0)
-        rows = []
-        for key, own in given.items():
-            row: dict[str, Any] = {}
-            for column, label in zip(PAIR if len(key) == 2 else COLUMNS, key, strict=True):
-                known = names.relations if column == "relation" else names.entities
-                row |= {column: label, f"{column}_name": known.get(label)}
-            of = "duplicates" if len(key) == 2 else "audit" if next(are_stated) else "discover"
-            rows.append(row | {VERDICT: "yes" if own.is_true else "no", "list": of})
-        return rows
+    def review(self, rows: list[dict[str, Any]], by: str | None) -> dict[str, int]:
+        """Store the verdicts of a request, and return the counts of `Run.review`."""
+        verdicts = self.store.current()
+        decisions = [found for row in rows for found in self._decisions(verdicts, row)]
+        stated = verdicts.stated(found.key for found in decisions if len(found.key) == 3)
+        decisions = [found._replace(was_stated=found.key in stated) for found in decisions]
+        return self.served.reviewer(by).decide(decisions)
 
-    def review(self, rows: list[dict[str, str]]) -> dict[str, int]:
-        """They are on disk when this returns."""
-        for row in rows:
-            for column in row.keys() - {VERDICT}:
-                find = self.data.relation_label if column == "relation" else self.data.entity_label
-                row[column] = guarded(find(row[column]) or "", is_typed=True)
-        return self.run.review(pd.DataFrame(rows, columns=[*COLUMNS, *PAIR, VERDICT], dtype=object))
+    def undo(self, by: str | None) -> list[dict[str, Any]]:
+        """Take back a writer's latest verdicts, and return their rows."""
+        return [labelled(key, self.data.names) for key in self.served.reviewer(by).undo()]
 
-    def download(self, ending: str, are_removals: bool) -> Response:
-        name = f"{'removals' if are_removals else 'accepted'}.{ending}"
+    def changes(self) -> list[dict[str, Any]]:
+        """Return a row for each pending change."""
+        verdicts = self.store.current()
+        note_set_aside(verdicts)
+        return change_rows(pending_changes(verdicts), self.data.names)
+
+    def download(self, ending: str, part: str | None) -> Response:
+        """Return the main file of an export, or its `part`: the removals or the merges."""
+        verdicts = self.store.current()
+        changes = pending_changes(verdicts)
         with TemporaryDirectory() as folder:
-            sheets.write(
-                self.data, changes(self.served.state, are_removals), path := Path(folder, name)
-            )
-            headers = {"content-disposition": f'attachment; filename="{name}"'}
-            return Response(path.read_bytes(), 200, headers, "application/octet-stream")
+            out = Path(folder, f"accepted.{ending}")
+            files: dict[str | None, list[Path]] = {None: [], "removals": [], "merges": []}
+            for path in write_changes(source_of(verdicts), changes, out, overwrite=False):
+                word = path.name.split(".")[1]
+                files[word if word in files else None].append(path)
+            if not files[part]:
+                if ending in ("ru", "cypher") or part == "merges":
+                    raise InputError(f"There is no file of {part} in the format {ending}.")
+                empty = out.with_name(f"empty.{ending}")
+                files[part] = write_changes(self.data, Changes(), empty, overwrite=False)
+            name = f"{part or 'accepted'}.{ending}"
+            if len(files[part]) == 1:
+                return _attachment(name, files[part][0].read_bytes())
+            with ZipFile(packed := BytesIO(), "w") as archive:
+                for path in files[part]:
+                    archive.write(path, path.name)
+            return _attachment(f"{name}.zip", packed.getvalue())
 
-    def _current_stamp(self) -> tuple[int, ...] | None:
+    def corrected(self) -> Response:
+        """Return the served file with the pending changes made."""
+        with TemporaryDirectory() as folder:
+            path = self.served.write_corrected(Path(folder))
+            return _attachment(path.name, path.read_bytes())
+
+    def _decisions(self, verdicts: Verdicts, row: dict[str, Any]) -> list[Decision]:
+        def label(column: str) -> str:
+            if column == "relation":
+                return self.data.names.known_label(column, row[column].strip(), verdicts.relations)
+            return self.data.names.known_label("entity", row[column].strip(), verdicts.entities)
+
+        is_pair = PAIR[0] in row
+        columns = PAIR if is_pair else COLUMNS
+        key = tuple(row[column] for column in columns)
+        if not verdicts.on(tuple(sorted(key)) if is_pair else key):  # or its labels may be gone
+            key = tuple(map(label, columns))
+        further = [KEEP] if is_pair else REPLACEMENT if row[VERDICT] == REPLACE else []
+        others = {column: label(column) for column in further if row[column]}
+        decision = Decision(key, MEANINGS[row[VERDICT]], "this request", seen=row["seen"])
         try:
-            found = self.verdicts_file.stat()
-        except OSError:
-            return None
-        return found.st_ino, found.st_mtime_ns, found.st_size
+            return [*row_decisions(decision, row[VERDICT], others)]
+        except ValueError as problem:
+            raise InputError(f"Nothing was stored: {problem}.") from None
 
-    def _read_verdicts(self) -> None:
-        if (stamp := self._current_stamp()) != self._stamp:
-            if (stored := stored_verdicts(self.verdicts_file)) != self.served.state.verdicts:
-                self.served.predictor().take_verdicts(stored)
-            self._stamp = stamp
+
+def _attachment(name: str, content: bytes) -> Response:
+    spelled = f'filename="{name}"' if quote(name) == name else f"filename*=utf-8''{quote(name)}"
+    headers = {"content-disposition": f"attachment; {spelled}"}
+    return Response(content, 200, headers, "application/octet-stream")

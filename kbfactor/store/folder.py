@@ -58,9 +58,9 @@ def claimed(
 
 
 @contextmanager
-def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
-    """Hold the folder's lock, after waiting at most `seconds` for another process to free it."""
-    lock = FileLock(folder / _LOCK)
+def locked(folder: Path, seconds: float = 0, name: str = _LOCK) -> Iterator[None]:
+    """Hold a lock in the folder, after waiting at most `seconds` for another process to free it."""
+    lock = FileLock(folder / name)
     try:
         lock.acquire(timeout=seconds)
     except Timeout:
@@ -69,7 +69,7 @@ def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
         yield
     finally:
         with suppress(OSError):
-            (folder / _LOCK).unlink()
+            (folder / name).unlink()
         lock.release()
 
 

@@ -24,7 +24,6 @@ from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import Declarations
 from kbfactor.data.terms import Terms
-from kbfactor.data.verdicts import Verdicts
 from kbfactor.reranker.embeddings.interface import Embeddings
 from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs
 from kbfactor.store import integrity, migrate
@@ -46,7 +45,7 @@ from kbfactor.store.model_file import align, read_arrays, read_config, write_cou
 from kbfactor.store.nodes_file import read_nodes, write_nodes
 from kbfactor.store.paths_file import read_paths, write_paths
 from kbfactor.store.state import RunState, TrainingSummary
-from kbfactor.store.verdicts import read_verdicts, write_verdicts
+from kbfactor.store.verdict_file import write_verdicts
 
 # Opens a model that has a plugin's scorer. It is also given the module of each scorer, by name.
 PluginLoader = Callable[[Path, dict[str, str]], Embeddings]
@@ -94,13 +93,16 @@ def write(folder: Path, state: RunState, as_keras: Callable[[Embeddings], Any]) 
         "training": training,
         "checksums": {path.name: integrity.checksum(path) for path in sorted(folder.iterdir())},
     }
-    if verdicts:
-        write_verdicts(folder / VERDICTS_FILE, verdicts)
+    if verdicts.history:
+        write_verdicts(folder / VERDICTS_FILE, replace(verdicts, data=data))
     _write_json(folder / MANIFEST, manifest)
 
 
 def read(folder: Path, load_plugins: PluginLoader) -> RunState:
-    """Return the run in a folder, which may be of any released format."""
+    """Return the run in a folder, which may be of any released format.
+
+    Its verdicts are left to a `RunStore`.
+    """
     if not is_run(folder) and read_notes(folder):
         raise InputError(
             f"{folder} is an unfinished run. Wait for its training, or go on with `train --resume`."
@@ -140,15 +142,7 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
             attributes, nodes = read_nodes(path)
         data = replace(data, attributes=attributes)
         paths = paths and replace(paths, nodes=nodes)
-    return RunState(
-        embeddings, data, settings, summary, paths, stored_verdicts(folder / VERDICTS_FILE)
-    )
-
-
-def stored_verdicts(file: Path) -> Verdicts:
-    """Return the verdicts in a file, or none if there is no such file."""
-    with _reading(file) as path:
-        return read_verdicts(path)
+    return RunState(embeddings, data, settings, summary, paths)
 
 
 def _read_data(folder: Path, manifest: dict[str, Any]) -> Dataset:

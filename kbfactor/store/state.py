@@ -63,7 +63,7 @@ class RunState(NamedTuple):
     settings: Settings
     summary: TrainingSummary
     paths: RerankerWeights | None = None
-    verdicts: Verdicts = Verdicts()
+    verdicts: Verdicts = Verdicts()  # as its store had them when it was last asked
 
     @property
     def node_model(self) -> "NodeModel | None":

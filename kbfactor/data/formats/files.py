@@ -50,7 +50,9 @@ _SAME_AS = {
 }
 _UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".gexf", ".gml"}
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ABOUT_THE_DATA = re.compile(r"[._~]|readme|licen[cs]e|copying|changelog", re.IGNORECASE)
+_ABOUT_THE_DATA = re.compile(
+    r"[._~]|readme|licen[cs]e|copying|changelog|.*\.verdicts\.json$", re.IGNORECASE
+)
 
 ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
 

@@ -195,15 +195,22 @@ def _parquet_rows(path: Path, dialect: Dialect) -> Iterator[Row]:
             first += len(batch)
 
 
-def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Row]:
+@contextmanager
+def open_workbook(path: Path, with_formulas: bool = False) -> Iterator[Any]:
+    """Yield a workbook to read, whose formulas stand for their stored results unless asked for."""
     import openpyxl
 
     with _open_binary(path, "xlsx") as file:
         require_within_limits(path, sum(part.file_size for part in ZipFile(file).infolist()))
         with warnings.catch_warnings(action="ignore"):  # they are about styles
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            book = openpyxl.load_workbook(file, read_only=True, data_only=not with_formulas)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs state them wrongly
+        yield book
+
+
+def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Row]:
+    with open_workbook(path) as book:
         title, *others = chosen_sheet(book, wanted, least_cells)
         if others:
             logger.warning(

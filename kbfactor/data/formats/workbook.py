@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from pathlib import Path
@@ -57,12 +57,11 @@ def write_workbook(
     path: Path | IO[bytes],
     rows: Iterable[Sequence[Any]],
     widths: Sequence[int] = (),
-    verdict: str = "",
+    choices: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Write rows, of which the first is the header, as a workbook of one sheet.
 
-    `widths` sets the widths of the columns. The column named `verdict` gets a drop-down list of
-    yes, no and unsure.
+    `widths` sets the widths of the columns. A column that `choices` names gets a drop-down list.
     """
     from openpyxl import Workbook
     from openpyxl.styles import Alignment, Font
@@ -75,16 +74,17 @@ def write_workbook(
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             put(cell := sheet.cell(number, column), value)
-            if verdict:
+            if choices:
                 cell.alignment = Alignment(vertical="top", wrap_text="\n" in str(value))
     sheet.freeze_panes = "A2"
     for cell, width in zip(sheet[1], widths, strict=False):
         cell.font = Font(bold=True)
         letter = cell.column_letter
         sheet.column_dimensions[letter].width = width
-        if cell.value == verdict:
+        if choices and cell.value in choices:
             cells = f"{letter}2:{letter}{max(2, sheet.max_row)}"
-            sheet.add_data_validation(DataValidation("list", '"yes,no,unsure"', sqref=cells))
+            listed = ",".join(choices[cell.value])
+            sheet.add_data_validation(DataValidation("list", f'"{listed}"', sqref=cells))
     book.save(path)
 
 

@@ -22,7 +22,7 @@ from kbfactor.data.reading.column_names import (
 from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
 from kbfactor.data.reading.long_tables import ROLES
 from kbfactor.data.reading.tools import EXPORTS, NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
-from kbfactor.data.reading.verdicts import VERDICT
+from kbfactor.data.reading.verdicts import VERDICT, verdict_columns
 from kbfactor.data.terms import Terms
 
 _PREFIX = re.compile(r"""([\w.-]+): +["']?(https?://[^\s"']+)["']?""")  # in SSSOM's curie_map
@@ -37,6 +37,9 @@ def other_columns(
     """Return the position of each meaningful column beside the triple, by what it holds."""
     header = [cell.casefold() for cell in layout.header or ()]
     found = {VERDICT: layout.column(VERDICT)}
+    if found[VERDICT] is not None:
+        further = {*verdict_columns(header)} - {found[VERDICT], *layout.positions}
+        found |= {f"{VERDICT} {position}": position for position in sorted(further)}
     if (export := export_of(header)) and set(export.nodes.get("id", ())) & set(header):
         for part, names in export.nodes.items():
             found[f"node {part}"] = next((header.index(x) for x in names if x in header), None)

@@ -27,7 +27,7 @@ from kbfactor.data.reading.other_columns import (
     table_terms,
 )
 from kbfactor.data.reading.rows import BadRows, Labels, read_by_rows, read_in_bulk, source_spellings
-from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, as_verdict, unguarded
+from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, row_verdict, unguarded
 from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,6 @@ class ParsedFile:
     id_spaces: tuple[str, ...] = ("", "")  # Neo4j's, of the heads and of the tails
     id_tables: list[Path] = field(default_factory=list)
     is_sheet: bool = False  # it has a curator's verdicts
-    reviewed: list[int] = field(default_factory=list)  # the rows where one is filled in
     terms: Terms = field(default_factory=Terms)
     # What an editor needs to find its way in the file.
     path: Path | None = None
@@ -314,18 +313,20 @@ class _Reader:
         if VERDICT not in rows:
             return rows
         found.is_sheet = True
-        found.reviewed = rows.index[rows[VERDICT] != ""].tolist()
         rows = rows.assign(**{role: rows[role].map(unguarded).astype(object) for role in COLUMNS})
         if self._as_questions:
             return rows
-        words = {word: as_verdict(word) for word in set(rows[VERDICT])}
-        unknown = [word for word in words if words[word] not in MEANINGS]
-        rows = self._refuse(
-            rows, VERDICT, unknown, table=table, problem="the verdict %r is not yes, no or unsure"
-        )
-        accepted = rows[rows[VERDICT].isin([word for word in words if MEANINGS.get(words[word])])]
-        found.set_aside["unaccepted"] = len(rows) - len(accepted)
-        return accepted
+        accepted = []
+        columns = [name for name in rows if name.startswith(VERDICT)]
+        for number, *cells in rows[columns].itertuples():
+            try:
+                if MEANINGS[row_verdict(cells)]:
+                    accepted.append(number)
+                else:
+                    found.set_aside["unaccepted"] += 1
+            except ValueError as problem:
+                self._bad_row(f"{table.place(number)}: {problem}")
+        return rows[rows.index.isin(accepted)]
 
     def _dated(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         problem = "the date %r is neither a number nor written year first, as in 2024-01-31"

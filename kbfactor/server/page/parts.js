@@ -63,7 +63,9 @@ export function headline(row) {
 }
 
 export function card(row, ...more) {
-  return el("article", {}, el("h3", {}, headline(row)), more, reasons(row));
+  const mirror = row.mirror && soft(`A verdict also holds for its mirror: ${row.mirror}.`);
+  const keep = row.keep && soft(`If they are one, ${row[row.keep === row.first ? "first_name" : "second_name"] ?? row.keep} stays.`);
+  return el("article", {}, el("h3", {}, headline(row)), more, mirror, keep, reasons(row));
 }
 
 // Those of a reply's notes that say what its probabilities rest on.

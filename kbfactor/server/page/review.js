@@ -8,7 +8,7 @@ const QUEUES = {
   audit: { title: "Doubts", ask: "The data states this. Is it true?", yes: "Accept, and keep it", no: "Reject, and remove it", hit: "no", were: "found wrong" },
   duplicates: { title: "Duplicates", ask: "Are these one entity?", yes: "Accept", no: "Reject", hit: "yes", were: "accepted" },
 };
-const FORMATS = { csv: "CSV", xlsx: "Excel", parquet: "Parquet", ttl: "Turtle", nt: "N-Triples", "neo4j.csv": "CSV for Neo4j" };
+const FORMATS = { csv: "CSV", xlsx: "Excel", parquet: "Parquet", ttl: "Turtle", nt: "N-Triples", "neo4j.csv": "CSV for Neo4j", ru: "SPARQL Update", cypher: "Cypher" };
 const UPCOMING = 8, RECENT = 8;
 
 const labelsOf = (row) => (row.first ? { first: row.first, second: row.second } : { head: row.head, relation: row.relation, tail: row.tail });
@@ -68,10 +68,11 @@ class Queue {
   async judge(verdict) {
     const row = this.rows?.[0];
     if (!row) return;
-    if (verdict) await this.save(row, verdict);
+    const notes = verdict ? await this.save(row, verdict) : [];
     this.left.set(keyOf(row), { row, verdict });
     this.rows = this.rows.filter((other) => keyOf(other) !== keyOf(row));
     this.changed({ yes: "Saved as accepted: ", no: "Saved as rejected: " }[verdict] ?? "Skipped: ", row);
+    this.message.append(...notes.map((note) => soft(note.text))); // such as a conflict with another reviewer
   }
 
   // Without a row, it takes back the latest step, even one from before the page was loaded.
@@ -88,7 +89,7 @@ class Queue {
 
   async save(row, verdict) {
     this.message.replaceChildren(soft("Saving."));
-    await call("verdicts", {}, [{ ...labelsOf(row), verdict }]);
+    return (await call("verdicts", {}, [{ ...labelsOf(row), keep: row.keep, verdict }])).notes;
   }
 
   changed(words, row) {

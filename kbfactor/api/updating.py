@@ -1,0 +1,87 @@
+"""The facts of `train --from`: the earlier run's, the new data, and what the verdicts change."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kbfactor.api.requests import TrainRequest
+from kbfactor.core.errors import InputError
+from kbfactor.curation.curator import Curator
+from kbfactor.curation.decisions import sheet_decisions
+from kbfactor.curation.review import Reviewer
+from kbfactor.curation.write_back import note_set_aside
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.locating import is_path
+from kbfactor.data.options import ReadOptions
+from kbfactor.data.reading.verdict_sheets import is_sheet
+from kbfactor.data.sources import Source, read_source
+from kbfactor.data.splits.updating import carry_splits, source_of, updated, with_verdicts
+from kbfactor.data.verdicts import Verdicts, as_frame, as_keys
+from kbfactor.inference.predictor import Predictor
+from kbfactor.store.state import RunState
+from kbfactor.store.verdicts import VerdictStore, open_store
+
+
+@dataclass(frozen=True)
+class Update:
+    earlier: RunState
+    request: TrainRequest
+    reading: ReadOptions
+
+    def read(
+        self, source: Source | None, target: str | None
+    ) -> tuple[Dataset, str | None, Verdicts]:
+        """Return the facts in their splits, the target's label, and the new run's verdicts.
+
+        The earlier run's changes are first taken back, so a withdrawn verdict leaves no trace.
+        """
+        is_list = isinstance(source, list | tuple) and source and all(map(is_path, source))
+        parts: list[Any] = list(source) if is_list else [source]  # type: ignore[arg-type]
+        flags = [is_sheet(part, self.reading) for part in parts]
+        sheets = [part for part, flag in zip(parts, flags, strict=True) if flag]
+        others = [part for part, flag in zip(parts, flags, strict=True) if not flag]
+        if self.request.whole and not others:
+            raise InputError("A sheet is never the whole graph. Leave out --whole.")
+
+        verdicts = self._with_data((others if is_list else source) if others else None)
+        if sheets:
+            verdicts = self._with_sheets(verdicts, sheets)
+        data = verdicts.data
+        assert data
+        target = data.relation_label(target)
+        if not self.request.all_facts:
+            data = carry_splits(data, self.earlier.data, target)
+        verdicts = replace(verdicts, data=data).settled()
+        note_set_aside(verdicts)
+        verdicts = with_verdicts(verdicts, self.earlier.data)
+        assert verdicts.data
+        return verdicts.data, target, verdicts
+
+    def _with_data(self, source: Source | None) -> Verdicts:
+        """Return the run's verdicts and those beside the new data, on the graph as it is now."""
+        request = self.request
+        verdicts = self.earlier.verdicts
+        before = source_of(verdicts)
+        is_whole = True if request.whole or source is None else False if request.add else None
+        source = before if source is None else source
+        data = read_source(source, self.reading)
+        beside = open_store(source, data, None).current()
+        verdicts = verdicts.settled().with_entries(beside.history)
+        data = updated(data, before, is_whole, as_keys(verdicts.facts(False)))
+        return Verdicts(verdicts.history, data)
+
+    def _with_sheets(self, verdicts: Verdicts, sheets: list[Any]) -> Verdicts:
+        """Add the sheets' verdicts. An accepted fact with a new label joins the data instead."""
+        assert verdicts.data
+        known = []
+        new = []
+        for sheet in sheets:
+            for decision in sheet_decisions(verdicts, sheet, self.reading, keeps_unknown=True):
+                if verdicts.knows(decision.key) or verdicts.on(decision.key):
+                    known.append(decision)
+                elif decision.is_true and len(decision.key) == 3:
+                    new.append(decision.key)
+        if new:
+            verdicts = replace(verdicts, data=verdicts.data.with_facts(as_frame(new)).renumbered())
+        store = VerdictStore(verdicts)
+        Reviewer(store, estimator=Curator(Predictor(self.earlier)).estimates).decide(known)
+        return store.current()
