@@ -101,7 +101,7 @@ def test_the_commands_print_json_and_refuse_a_tiny_graph(cli, tmp_path):
     (first,) = json.loads(cli("audit", FAMILY_RUN, "--top", 1, "--json").stdout)
     assert {*TRIPLE, "doubt"} <= first.keys()
     (first,) = json.loads(cli("duplicates", FAMILY_RUN, "--top", 1, "--json").stdout)
-    assert first.keys() == {"first", "second", "score"}
+    assert first.keys() == {"first", "second", "score", "keep"}
     frame("a r b", "b r c").to_csv(tmp_path / "tiny.csv", index=False)
     refused = cli("audit", tmp_path / "tiny.csv")
     assert refused.exit_code == 2 and "needs 50 facts" in refused.stderr

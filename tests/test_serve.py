@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from threading import Event
 
 import anyio
@@ -308,3 +309,38 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         command = sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}openapi.json"
         done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0 and "Tested: 17" in done.stdout, done.stdout + done.stderr
+
+
+def test_two_reviewers_are_told_of_a_conflict_and_download_the_corrected_file(tmp_path):
+    facts = families(12)["valid"]
+    facts.to_csv(path := tmp_path / "family.csv", index=False)
+    stated = fact("child3 parent mother3")
+    with Client(opened(path, ServeRequest, {})[0]) as server:
+
+        def give(by, **row):
+            return server.post(f"verdicts?by={by}", [row])
+
+        assert give("ann", **stated, verdict="yes", seen=0).json["changed"] == 1
+        refused = give("bob", **stated, verdict="no", seen=0)
+        assert refused.status == 409 and "by ann" in refused.json["detail"]
+        (seen,) = server.get("verdicts", search="MOTHER3 ann").json
+        assert "Conflicting" in give("bob", **stated, verdict="no").notes[0]
+        assert server.post("undo?by=ann", None).status == 409
+        assert server.post("undo?by=bob", None).json[0]["tail"] == "mother3"
+        assert server.get("verdicts").json == [seen]
+
+        better = {"new_tail": "mother4", "seen": seen["number"]}
+        assert give("bob", **stated, verdict="replace", **better).notes == []
+        give("bob", first="town1", second="town2", keep="town2", verdict="yes")
+        assert [
+            (row["change"], row.get("tail") or row["second"]) for row in server.get("changes").json
+        ] == [
+            ("add", "mother4"),
+            ("remove", "mother3"),
+            ("merge", "town2"),
+        ]
+        assert b"town1,town2,town2,yes" in server.get("export", merges=True).body
+        assert b"DELETE" in server.get("export", format="ru").body
+        corrected = pd.read_csv(BytesIO(server.get("apply").body))
+    expected = as_set(facts.replace("town1", "town2")) - {("child3", "parent", "mother3")}
+    assert as_set(corrected) == expected | {("child3", "parent", "mother4")}

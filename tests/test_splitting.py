@@ -29,8 +29,9 @@ def backwards(facts, suffix=""):
     )
 
 
-def carried(facts, earlier, target=None):
-    return carry_splits(updated(read_source(facts, ReadOptions()), earlier), earlier, target)
+def carried(facts, earlier, target=None, is_whole=None):
+    data = updated(read_source(facts, ReadOptions()), earlier, is_whole)
+    return carry_splits(data, earlier, target)
 
 
 small_graphs = st.lists(
@@ -165,7 +166,8 @@ def test_a_file_of_additions_gives_the_same_as_the_whole_graph():
 def test_a_trained_fact_is_never_tested_though_it_leaves_and_comes_back():
     first = kbfactor.load_dataset(facts := graph())
     gone = pd.concat([first.train[::4], first.valid[:20]])
-    second = carried(frame(*(" ".join(fact) for fact in as_set(facts) - as_set(gone))), first)
+    left = frame(*(" ".join(fact) for fact in as_set(facts) - as_set(gone)))
+    second = carried(left, first, is_whole=True)
     assert not as_set(gone) & set.union(*sets(second))
     assert sets(carried(facts, second))[2] == sets(first)[2]
     moved = carried({"train": facts[300:], "test": facts[:300]}, second)
