@@ -12,7 +12,7 @@ from pages import table
 from records import Report, listed, reported
 
 import kbfactor
-from kbfactor.curation.discovery.search import Mirrors
+from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.ranking.ranks import Queries
@@ -58,13 +58,14 @@ def by_frequency(data: kbfactor.Dataset) -> np.ndarray:
 def measure(name: str, work: Path) -> dict[str, Any]:
     parts = kbfactor.split(name, valid=0, test=0.1)
     run = kbfactor.train(parts.train, preset="fast", out=work / "run", resume=True)
-    data, mirrors = run.data, Mirrors(run.data)
+    data = run.data
+    rules = LeadRules(data)
     hidden, sheet = data.encode(parts.test), work / "leads.csv"
 
     def shares(triples: np.ndarray) -> list[float]:
-        """Return the share of hidden facts at each top, less known facts, mirrors and loops."""
-        triples = triples[~mirrors.stated(triples, data.known()) & ~mirrors.absurd(triples)]
-        hits = find_triples(triples[mirrors.first_distinct(triples, _TOPS[-1], None)], hidden) >= 0
+        """Return the share of hidden facts at each top, less what `discover` leaves out."""
+        triples = triples[~data.contains(triples) & rules.are_open(triples)]
+        hits = find_triples(triples[rules.first_distinct(triples, _TOPS[-1], None)], hidden) >= 0
         return [float(hits[:top].mean()) for top in _TOPS]
 
     cost = measured("discover", work / "run", "--top", _TOPS[-1], "--out", sheet, "--overwrite")
@@ -83,7 +84,7 @@ def measure(name: str, work: Path) -> dict[str, Any]:
     }
     if 2 * len(data.entities) * len(data.relations) <= _MAX_EXHAUSTIVE:
         every = data.encode(run.discover(top=_TOPS[-1], exhaustive=True))
-        result["recall"] = float(mirrors.stated(every, listed_ids).mean())
+        result["recall"] = float(rules.are_among(every, listed_ids).mean())
     return result
 
 

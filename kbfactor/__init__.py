@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kbfactor.api.instant import audit, discover, duplicates, predict, score
     from kbfactor.api.manual_training import Training
     from kbfactor.api.run import Run, load
+    from kbfactor.api.schema import schema
     from kbfactor.api.train import train
     from kbfactor.core.errors import InputError
     from kbfactor.data.dataset import Dataset
@@ -64,6 +65,7 @@ __all__ = [
     "register_loss",
     "register_scorer",
     "review",
+    "schema",
     "score",
     "serve",
     "split",
@@ -102,6 +104,7 @@ _MODULES = {
     "register_loss": "models.losses",
     "register_scorer": "models.scorers.base",
     "review": "api.curating",
+    "schema": "api.schema",
     "score": "api.instant",
     "serve": "server.serve",
     "split": "data.splits.writing",

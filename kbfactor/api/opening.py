@@ -56,11 +56,12 @@ def opened(
     if isinstance(data, Run) or is_run_path(data):
         names = reading.pop("names", None)
         reading["verdicts"] = verdicts
+        schema = None if isinstance(data, Run) else reading.pop("schema", None)
         for name in reading.keys() - {*of_request}:
             if not _is_unset(reading.pop(name)):
                 flag = name.replace("_", "-")
                 raise InputError(f"--{flag} is for data, and {data} is a run. Leave it out.")
-        return data if isinstance(data, Run) else open_run(data, names), rest | reading  # type: ignore[arg-type]
+        return data if isinstance(data, Run) else open_run(data, names, schema), rest | reading  # type: ignore[arg-type]
 
     # Imported here, since a question for a saved run should not wait for the readers.
     from kbfactor.data.sources import read_source

@@ -358,13 +358,19 @@ def _require_spreadable(predictor: Predictor) -> Predictor:
     return predictor
 
 
-def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Run:
+def load(
+    run: str | os.PathLike[str],
+    *,
+    names: TableSource | None = None,
+    schema: TableSource | None = None,
+) -> Run:
     """Open a saved run.
 
     Args:
         run: The folder that `train` or `Run.save` wrote. If the model has a plugin's scorer, import
             the plugin first.
         names: A file or DataFrame of id, name and perhaps kind, to add to the run's own names.
+        schema: Corrections to what holds in its graph, as `load_dataset` takes them.
 
     Returns:
         The run, ready to answer.
@@ -374,18 +380,24 @@ def load(run: str | os.PathLike[str], *, names: TableSource | None = None) -> Ru
         run = kbfactor.load("runs/geo")
         ```
     """
-    opened = open_run(run, names)
+    opened = open_run(run, names, schema)
     answers.warm_up(opened._predictor())
     return opened
 
 
-def open_run(run: str | os.PathLike[str], names: TableSource | None = None) -> Run:
+def open_run(
+    run: str | os.PathLike[str], names: TableSource | None = None, schema: TableSource | None = None
+) -> Run:
     """Open a run as `load` does, but prepare only what a question turns out to need."""
     state = run_files.read(Path(run).expanduser(), _load_with_plugins)
     if names is not None:
         from kbfactor.data.sources import with_names
 
         state = state._replace(data=with_names(state.data, names, ReadOptions()))
+    if schema is not None:
+        from kbfactor.data.sources import with_schema
+
+        state = state._replace(data=with_schema(state.data, schema, ReadOptions()))
     return Run(state, RunStore(Path(run).expanduser(), state.data))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import curating, data, questions, results, serve, table, train
+from kbfactor.cli import curating, data, questions, results, schema, serve, table, train
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
 from kbfactor.curation.requests import FIND_REQUESTS
@@ -72,6 +72,7 @@ def main() -> None:
 
 for command in (
     data.stats,
+    schema.schema,
     data.split,
     train.train,
     results.evaluate,

@@ -19,7 +19,7 @@ from kbfactor.data.options import ReadOptions
 # The sections of `--help`, in order, each with the names of its options' parameters.
 _TOPICS = {
     "Common options": "out overwrite target minutes names model preset seed quiet as_json",
-    "Reading the data": "columns sheet encoding skip_bad_rows names_columns relation_name "
+    "Reading the data": "columns sheet schema encoding skip_bad_rows names_columns relation_name "
     "split_seed split_by_time accept_terms",
     "Names, text and attributes as evidence": "nodes attributes skip_columns text_model node_data",
     "Resuming and updating a run": "resume from_run whole add all_facts",

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from kbfactor.core.errors import InputError
 from kbfactor.core.options import Request, option
 from kbfactor.data.options import TableOptions
 from kbfactor.inference.requests import (
@@ -18,6 +19,9 @@ from kbfactor.inference.requests import (
 )
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from kbfactor.data.dataset import Dataset
     from kbfactor.data.formats.table import TableSource
 
 MAX_LEADS = 100_000
@@ -55,6 +59,18 @@ class FactOptions(Request):
     entity: str | None = option(
         None, "List only facts that have this entity at either end.", label=True, http=True
     )
+    skip_relation: str | Iterable[str] | None = option(
+        None, "List no fact of these relations.", metavar="RELATION", many=True, http="labels"
+    )
+
+    def chosen_relations(self, data: Dataset, relations: np.ndarray) -> np.ndarray:
+        """Return these ids of relations without the skipped ones, and refuse to skip them all."""
+        texts = self.skip_relation
+        texts = [texts] if isinstance(texts, str) else texts or ()
+        is_skipped = data.relations[relations].isin([*map(data.relation_label, texts)])
+        if is_skipped.all():
+            raise InputError("--skip-relation leaves no relation to list. Skip fewer.")
+        return relations[~is_skipped]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +119,9 @@ class DiscoverRequest(
         None, "Reviewed sheets, whose facts are left out.", metavar="FILE", many=True
     )
     exhaustive: bool = option(False, "Ask every query. This is only quick on a small graph.")
+    include_implied: bool = option(
+        False, "Also list what already follows from the stated facts, by the schema.", http=True
+    )
     novel: bool = option(
         False, "Favour facts about entities that have no known answer for the relation.", http=True
     )

@@ -75,6 +75,11 @@ class ReadOptions(NodeOptions, TableOptions):
     skip_columns: str | Sequence[str] | None = option(
         None, "Columns or attributes of nodes to leave out.", metavar="NAME,..."
     )
+    schema: TableSource | None = option(
+        None,
+        "Corrections to what holds in the graph: a file that `schema --out` wrote, or OWL in RDF.",
+        metavar="FILE",
+    )
     accept_terms: bool = option(False, "Accept a data set's terms of use, to download it.")
     split_by_time: str | int | None = option(
         None,
@@ -88,6 +93,19 @@ class ReadOptions(NodeOptions, TableOptions):
 
 # A command that answers from all the facts of DATA has no use for these.
 SPLITTING_OPTIONS = ("split_by_time", "split_seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemaOptions(Request):
+    out: str | os.PathLike[str] | None = option(
+        None, "Also write SHACL shapes (.ttl), or a table to correct (.csv).", metavar="FILE"
+    )
+    overwrite: bool = option(False, "Replace that file if it exists.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemaRequest(ReadOptions, SchemaOptions):
+    """All the options of `schema`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ from kbfactor.data.reading import values
 from kbfactor.data.reading.numbering import separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import ParsedFile, read_graph
+from kbfactor.data.schema import Declarations
 from kbfactor.data.splits.splitting import divide
 from kbfactor.data.terms import Terms
 
@@ -98,7 +99,17 @@ def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> 
             )
         found = replace(found, plan=replace(found.plan, seed=options.split_seed))
     found = with_node_data(found, nodes, options.attributes, options.for_other_tables)
-    return _named(without_columns(found, options.skip_columns), tables)
+    found = _named(without_columns(found, options.skip_columns), tables)
+    return with_schema(found, options.schema, options.for_other_tables)
+
+
+def with_schema(data: Dataset, source: TableSource | None, options: ReadOptions) -> Dataset:
+    """Return the data with the corrections of `--schema`, if there are any."""
+    if source is None:
+        return data
+    from kbfactor.data.schema.corrections import corrected  # it imports the writers, which read
+
+    return corrected(data, source, options)
 
 
 def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Dataset:
@@ -143,6 +154,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         plan=SplitPlan() if is_whole or by_time else None,
         set_aside=sum((reading.set_aside for reading in readings), Counter[str]()),
         names=names_for(names, kinds, data.entities, data.relations),
+        declarations=reduce(or_, (reading.declarations for reading in readings), Declarations()),
         other_sources=tuple(paths[1:]),
         terms=_joined_terms(readings, Terms(id_spaces=spaces)),
         parsed_files=tuple(readings),

@@ -1,6 +1,7 @@
 """`predict` and `score`: from labelled questions and triples to the rows that a user sees."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference import notes
+from kbfactor.inference import notes, undirected
 from kbfactor.inference.answer_scorer import Columns
-from kbfactor.inference.entity_answers import AnswerFilter, Answers, best_entities
+from kbfactor.inference.entity_answers import AnswerFilter, Answers
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.questions import labelled_triples, many_questions, one_question
@@ -117,6 +118,13 @@ def score_columns(
     predictor: Predictor, triples: np.ndarray, explain: bool, paths: PathChoice | None = None
 ) -> Columns:
     """Return the scores of (n, 3) triples. One with an unknown label, whose id is -1, has NaN."""
+    score = partial(_directed_columns, predictor, explain=explain, paths=paths)
+    return undirected.either_way(predictor, triples, score)
+
+
+def _directed_columns(
+    predictor: Predictor, triples: np.ndarray, explain: bool, paths: PathChoice | None
+) -> Columns:
     columns = _empty_columns(predictor, len(triples), explain)
     usable = np.flatnonzero((triples >= 0).all(axis=1))
     for block in predictor.scored_blocks(triples[usable], "tail"):
@@ -171,7 +179,8 @@ def _answered(
 
             found = best_relations(predictor, ids[positions], wanted)
         else:
-            found = best_entities(predictor, ids[positions], side, wanted)
+            score = partial(score_columns, predictor, explain=wanted.explain, paths=wanted.paths)
+            found = undirected.best_answers(predictor, ids[positions], side, wanted, score)
         for answers in found:
             yield _rows(predictor, answers, side, wanted).assign(query=positions[answers.questions])
 
@@ -190,6 +199,7 @@ def _known_from(predictor: Predictor, triples: np.ndarray) -> np.ndarray:
     known = np.full(len(triples), None, object)
     sources = predictor.known | {"accepted": predictor.reviewed.accepted}
     for name, facts in reversed(sources.items()):
+        facts = predictor.data.schema.both_ways(facts)
         near = facts[np.isin(facts[:, HEAD], triples[:, HEAD])]
         near = near[np.isin(near[:, RELATION], triples[:, RELATION])]
         known[find_triples(triples, near) >= 0] = name

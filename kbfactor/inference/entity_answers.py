@@ -1,7 +1,7 @@
 """The best answers to questions that ask for a head or a tail. All triples are rows of ids."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,7 +46,11 @@ class AnswerFilter:
         data = predictor.data
         reviewed = predictor.reviewed
         known = [] if self.include_known else [data.known(), reviewed.accepted]
-        return np.vstack([data.negatives, reviewed.rejected, *known])
+        return data.schema.both_ways(np.vstack([data.negatives, reviewed.rejected, *known]))
+
+    def reversed(self) -> Self:
+        """Return the filter for the same questions, asked from the other end."""
+        return replace(self, allowed={"head": self.allowed["tail"], "tail": self.allowed["head"]})
 
 
 class Answers(NamedTuple):
@@ -62,9 +66,10 @@ def best_entities(
 ) -> Iterator[Answers]:
     """Yield the best answers to (n, 3) questions, whose column for this `side` is ignored."""
     hidden = wanted.hidden(predictor)
+    is_open = wanted.allowed[side] & ~predictor.data.schema.is_retired
     for block in predictor.scored_blocks(questions, side, wanted.allowed):
         require_finite(block.scores)
-        open_scores = np.where(wanted.allowed[side], block.scores, -np.inf)
+        open_scores = np.where(is_open, block.scores, -np.inf)
         open_scores[answers_to(block.queries, hidden).entries(block.queries.keys)] = -np.inf
         rows, candidates = _best_candidates(predictor, block, open_scores, wanted)
         columns = block.scorer.columns(

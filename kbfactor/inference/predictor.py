@@ -12,7 +12,6 @@ from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.index import HEAD, SIDE_COLUMNS, TAIL
-from kbfactor.data.schema import TakesOne
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.inference import questions
 from kbfactor.inference.answer_scorer import AnswerScorer
@@ -72,10 +71,6 @@ class Predictor:
             return Predictor(self.run, None, data)
         facts = questions.labelled_triples(data, request.facts, request.reading, as_questions=False)
         return Predictor(self.run, facts, data)
-
-    @cached_property
-    def takes_one(self) -> TakesOne:
-        return TakesOne(self.data.known())
 
     @cached_property
     def training_scores(self) -> "QueryScores":

@@ -11,6 +11,7 @@ from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.wording import entity_name
 
 OK = "ok"
+IMPLIED = "implied"
 NO_ANSWER = "no new answer"
 NO_QUESTION = "not a question"
 
@@ -61,7 +62,7 @@ def existing_answers(predictor: Predictor, triples: np.ndarray, side: str) -> np
     answers = known[first, asked]
     relations = known[first, RELATION]
     is_single = np.bincount(query_of, known[:, asked] != answers[query_of]) == 0
-    is_single &= predictor.takes_one(side, relations)
+    is_single &= predictor.data.schema.takes_one(side, relations)
 
     wanted = query_keys(triples, side)
     queries = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)

@@ -12,7 +12,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from kbfactor.core.budget import never
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
+from kbfactor.curation.audit.canonical import by_shape, hashed
 from kbfactor.curation.audit.signals import signals
+from kbfactor.curation.audit.violations import Violations
 from kbfactor.data.dataset import Dataset, Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, pack
 from kbfactor.data.schema import inverse_facts, single_shares
@@ -28,6 +30,7 @@ _MIN_EXAMPLES = 20_000
 _MAX_EXAMPLES = 120_000
 _MADE_FOR_EACH_FACT = 25
 _MIN_FACTS = 50
+_MAX_DRAWS = 4  # of the folds
 # Arbitrary errors stand out, so their share of the facts can be estimated. At this share they are
 # taken to be half of all errors.
 _EVEN_SHARE = 0.002
@@ -70,12 +73,18 @@ def corrupted(
 
 
 class CrossFitted:
-    """Two classifiers of made-up facts, each of which judges the fold that it was not fitted on."""
+    """Classifiers of made-up facts, each of which judges the fold that it was not fitted on.
+
+    In a small graph, the few facts of a rare but sound pattern may all fall into one fold. So the
+    folds are drawn several times there, and each draw takes a part of the made-up facts.
+    """
 
     def __init__(self, triples: np.ndarray, features: np.ndarray, is_made: np.ndarray) -> None:
-        self._fitted = []
-        folds = _folds(triples)
-        for rows in (folds != 0, folds != 1):
+        self._draws = int(np.clip(is_made.sum() // (~is_made).sum() // 2, 1, _MAX_DRAWS))
+        self._fitted = {}
+        for draw, fold in np.ndindex(self._draws, 2):
+            rows = _folds(triples, draw) != fold
+            rows &= ~is_made | (np.arange(len(rows)) % self._draws == draw)
             if len(set(is_made[rows])) < 2:
                 raise InputError("An audit needs facts about more pairs of entities.")
             classifier = HistGradientBoostingClassifier(
@@ -85,35 +94,34 @@ class CrossFitted:
                 l2_regularization=5,
                 max_features=0.3,
                 early_stopping=False,
-                random_state=0,
+                random_state=draw,
             )
             classifier.fit(features[rows], is_made[rows])
-            self._fitted.append((classifier, logit(is_made[rows].mean())))
+            self._fitted[draw, fold] = (classifier, logit(is_made[rows].mean()))
 
     def log_ratios(self, triples: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Return the log of how much likelier each triple's features are for an error.
 
         The triples have the shape (n, 3), and the features (n, features).
         """
-        found = np.empty(len(triples))
-        folds = _folds(triples)
-        for fold, (classifier, prior) in enumerate(self._fitted):
-            if (in_fold := folds == fold).any():
-                found[in_fold] = classifier.decision_function(features[in_fold]) - prior
-        return found
+        found = np.zeros(len(triples))
+        for (draw, fold), (classifier, prior) in self._fitted.items():
+            if (in_fold := _folds(triples, draw) == fold).any():
+                found[in_fold] += classifier.decision_function(features[in_fold]) - prior
+        return found / self._draws
 
 
-def _folds(triples: np.ndarray) -> np.ndarray:
+def _folds(triples: np.ndarray, draw: int) -> np.ndarray:
     """Return 0 or 1 for each of (n, 3) triples, by a hash of its unordered pair of entities."""
     pairs = pack(*np.sort(triples[:, [HEAD, TAIL]], axis=1).T).astype(np.uint64)
-    return pairs * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(63)
+    return hashed(pairs) >> np.uint64(draw) & np.uint64(1)
 
 
 class Auditor:
     """Judges the `facts` of all splits. `doubts` and `signals` have a row for each."""
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
-        self.data = data.merged()
+        self.data, colours = by_shape(data.merged())
         self.facts = facts = self.data.training_facts()
         triples = facts.triples
         count = facts.relation_count
@@ -128,7 +136,8 @@ class Auditor:
         if min(len(triples), (~is_plausible).sum()) < _MIN_FACTS:
             raise InputError(
                 f"An audit learns what is usual from the graph itself, so it needs {_MIN_FACTS} "
-                "facts or more, and room for false ones. Give it more of the data."
+                "facts or more, and room for false ones. Give it more of the data. `kbfactor "
+                "schema` lists what breaks the rules of a graph of any size."
             )
         self.index = PathIndex.mined(facts, settings, never)
         self.single_shares = {side: single_shares(triples, side, count) for side in SIDE_COLUMNS}
@@ -160,7 +169,13 @@ class Auditor:
         self.mirror_shares = np.bincount(relations, has_mirror) / np.bincount(relations)
         self.lacks_mirror = ~has_mirror & (self.mirror_shares[relations] >= _MIRRORED)
         logits = self._logits(triples, features[: len(triples)], self._rates())
-        self.doubts = expit(logits + self._of_mirrors(has_mirror))
+        doubts = pd.Series(expit(logits + self._of_mirrors(has_mirror)))
+        # Facts that the graph cannot tell apart differ only by the luck of their folds.
+        alike = [colours[triples[:, HEAD]], relations, colours[triples[:, TAIL]]]
+        self.violations = Violations(
+            self.data.schema, doubts.groupby(alike).transform("mean").to_numpy()
+        )
+        self.doubts = self.violations.doubts
 
     def doubts_of_new(self, index: PathIndex, triples: np.ndarray) -> np.ndarray:
         """Return the doubt of each of (n, 3) triples that the graph of `index` does not state."""

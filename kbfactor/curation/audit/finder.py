@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.curation.audit.auditor import Auditor
+from kbfactor.curation.audit.violations import WRONG_KIND
 from kbfactor.curation.requests import AuditRequest
 from kbfactor.data.dataset import Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, pack, query_keys
@@ -35,6 +36,8 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
     triples = auditor.facts.triples
     reviewed = VerdictIndex(data, predictor.run.verdicts)
     is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
+    relations = request.chosen_relations(data, np.arange(len(data.relations)))
+    is_open &= np.isin(triples[:, RELATION], relations)
     if request.relation is not None:
         is_open &= data.relations[triples[:, RELATION]] == request.relation
     if request.entity is not None:
@@ -52,6 +55,7 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
     for name, column in (("new_head", HEAD), ("new_tail", TAIL)):
         is_changed = (better[:, column] >= 0) & (better[:, column] != triples[order, column])
         rows[name] = np.where(is_changed, data.entities[better[:, column]], None)
+    rows["violation"] = auditor.violations.names[order]
     if request.needs_reasons:
         usual = auditor.signals["head confidence"].groupby(triples[:, RELATION]).median()
         rows["reason"] = [
@@ -99,6 +103,7 @@ def _replacements(
     triples = auditor.facts.triples
     settings = predictor.run.settings
     kept = triples[find_triples(triples, data.schema.with_mirrors(doubted)) < 0]
+    remaining = replace(data, ids={**data.ids, "train": kept}).schema
     index = PathIndex(replace(auditor.facts, triples=kept), settings, auditor.index.rules)
     reranker = RerankerWeights(index.rules, {PATHS: network}).reranker(index, 100, None)
     best = np.full((len(doubted), 3), -1)
@@ -115,6 +120,7 @@ def _replacements(
             new[positions, asked] = answers[rows]
             shares[positions] = np.exp(scores[rows, answers[rows]])
         is_new = find_triples(new, np.vstack([triples, rejected])) < 0
+        is_new &= ~data.schema.use_retired(new) & ~remaining.close_cycles(new)
         is_new &= ~np.isin(query_keys(new, side), query_keys(kept, side)) | np.isin(
             pack(new[:, TAIL], new[:, HEAD]), pack(kept[:, HEAD], kept[:, TAIL])
         )
@@ -137,7 +143,11 @@ def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) 
     fact = auditor.facts.triples[position]
     found = auditor.signals.iloc[position]
     relation = relation_name(data, fact[RELATION])
-    has_reason = False
+    violation = auditor.violations.sentence(position)
+    has_reason = bool(violation)
+    if violation:
+        yield violation
+    is_of_kind = auditor.violations.names[position] == WRONG_KIND
     for side, (given, asked) in SIDE_COLUMNS.items():
         end = "head" if given == HEAD else "tail"
         name = entity_name(data, fact[given])
@@ -150,7 +160,7 @@ def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) 
                 f"The data also says that {fact_clause(data, other)}, and {share:.0%} of the "
                 f"{end}s of {relation} have only one {side}."
             )
-        elif not found[f"{end} answers"] and found[f"{end} fit"] < _POOR_FIT:
+        elif not found[f"{end} answers"] and found[f"{end} fit"] < _POOR_FIT and not is_of_kind:
             yield (
                 f"{name} seems to be of the wrong kind: entities like it are seldom the {end} of "
                 f"{relation}."

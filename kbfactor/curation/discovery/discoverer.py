@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from kbfactor.core.errors import InputError
-from kbfactor.curation.discovery.search import SERVED, Mirrors, Scorers, Search, SearchSpace
+from kbfactor.curation.discovery.consistency import LeadRules
+from kbfactor.curation.discovery.search import SERVED, Scorers, Search, SearchSpace
 from kbfactor.data.candidates import allowed_entities, narrows
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.schema import SINGLE_SHARE, takes_one
+from kbfactor.data.schema import SINGLE_SHARE
 from kbfactor.inference.missing import (
     MISSING_ODDS,
     MISSING_SHARE,
@@ -71,7 +72,7 @@ def _coherent(
     accepted, they share only the chance of an exception.
     """
     for side in SIDE_COLUMNS:
-        is_single = takes_one(data.known(), side, len(data.relations))[triples[:, RELATION]]
+        is_single = data.schema.takes_one(side, triples[:, RELATION])
         keys, query_of = np.unique(query_keys(triples, side), return_inverse=True)
         rooms = np.where(np.isin(keys, query_keys(accepted, side)), 1 - SINGLE_SHARE, 1)
         rows = np.flatnonzero(is_single & (np.bincount(query_of, probabilities) > rooms)[query_of])
@@ -100,7 +101,7 @@ class Discoverer:
         self._data = predictor.data
         self._run = predictor.run
         self._query_scores = QueryScores(self._data, predictor.trained)
-        self._mirrors = Mirrors(self._data)
+        self._rules = LeadRules(self._data)
         self._standard: dict[str | None, tuple[pd.DataFrame, MissingFactModel | None]] = {}
 
     def scope(self, relation: str | None) -> SearchSpace:
@@ -139,6 +140,8 @@ class Discoverer:
         found = chosen()
         is_wider = (
             scope.exhaustive
+            or scope.include_implied
+            or len(scope.relations) < len(self.scope(relation).relations)
             or scope.search_budget > _SPARE_BUDGET * self._min_search_budget(relation)
         )
         if narrows(scope.allowed) or is_wider or (scope.per_entity and len(found.triples) < top):
@@ -198,15 +201,23 @@ class Discoverer:
         )
         if scope.entity is not None:
             is_allowed &= (triples[:, [HEAD, TAIL]] == scope.entity).any(axis=1)
-        order = order[(is_allowed & ~self._mirrors.stated(triples, scope.excluded))[order]]
+        is_allowed &= np.isin(triples[:, RELATION], scope.relations)
+        order = order[(is_allowed & ~self._rules.are_among(triples, scope.excluded))[order]]
+
+        def consistent(order: np.ndarray) -> np.ndarray:
+            accepted = criteria.reviewed.accepted
+            return order[
+                self._rules.first_consistent(triples[order], top, scope.per_entity, accepted)
+            ]
+
         if criteria.qualifies:
             passed = order[:0]
             for part in np.array_split(order, 1 + len(order) // _TRIED_AT_ONCE):
                 passed = np.append(passed, part[criteria.qualifies(triples[part])])
-                if len(self._mirrors.first_distinct(triples[passed], top, scope.per_entity)) == top:
+                if len(consistent(passed)) == top:
                     break
             order = passed
-        order = order[self._mirrors.first_distinct(triples[order], top, scope.per_entity)]
+        order = consistent(order)
         return Leads(triples[order], probabilities[order], share)
 
     def _min_search_budget(self, relation: str | None) -> float:
@@ -248,6 +259,8 @@ class Discoverer:
         valid_count = len(data.ids["valid"])
         missing_per_valid = MISSING_ODDS * len(data.known()) / max(1, valid_count)
         seen = pool if valid_count else pool[:0]
+        if len(seen):
+            seen = seen[self._rules.could_be_held_out(seen[COLUMNS].to_numpy())]
         return fit_missing_model(seen, len(self._data.relations), missing_per_valid)
 
     def pool(self, scope: SearchSpace, progress: bool) -> pd.DataFrame:
@@ -256,4 +269,4 @@ class Discoverer:
 
     def _search(self, scope: SearchSpace, progress: bool) -> Search:
         scorers = Scorers(*self._scorer.logit_scorers(scope.allowed))
-        return Search(self._query_scores, self._mirrors, scorers, scope, progress)
+        return Search(self._query_scores, self._rules, scorers, scope, progress)

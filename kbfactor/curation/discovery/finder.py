@@ -17,7 +17,7 @@ from kbfactor.inference.missing import MISSING_SHARE
 from kbfactor.inference.notes import NoteKind, note, note_off_target
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.explaining import path_choice
-from kbfactor.inference.statuses import OK
+from kbfactor.inference.statuses import IMPLIED, OK
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.evidence import PathChoice
 
@@ -44,10 +44,14 @@ def find_leads(
         excluded=sheets.reviewed(listed(request.exclude), data, request.reading),
         per_entity=request.max_per_entity,
         exhaustive=request.exhaustive,
+        include_implied=request.include_implied,
+        relations=request.chosen_relations(data, discoverer.scope(request.relation).relations),
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
     columns = score_columns(predictor, triples, request.needs_reasons, choice)
     rows = data.decode(triples).assign(**columns | {"probability": probabilities}, status=OK)
+    if request.include_implied:
+        rows.loc[data.schema.implied(triples), "status"] = IMPLIED
     facts = in_order(_with_duplicates(duplicates, triples, rows), data.names)
     facts.attrs["missing_share"] = float(implied_share)
     return facts

@@ -5,7 +5,6 @@
 3. Rank their candidates in full, and then ask about the best facts from the other end too.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.text import log_progress
+from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import Dataset, distinct, find_triples
-from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, pack
+from kbfactor.data.dataset import find_triples
+from kbfactor.data.index import SIDE_COLUMNS, pack
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.schema import inverse_relations
 from kbfactor.inference.query_scores import QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
@@ -36,53 +35,6 @@ _DOUBT = 0.05  # added to a plain share, since paths may be sure where the embed
 _CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
 # A pool has each estimate for both sides, as in `head_demand`. Verdicts store those names.
 _POOL_NAMES = {"expected_missing": "demand", "share": "share", "known": "known"}
-
-
-class Mirrors:
-    """The mirrors of r(h, t) are r(t, h), and r'(t, h) for each inverse r' of r."""
-
-    def __init__(self, data: Dataset) -> None:
-        known = distinct(data.known())
-        every = np.arange(len(data.relations))
-        first, second = inverse_relations(known)[["relation", "inverse"]].to_numpy(int).T
-        self._inverses = Groups(np.r_[every, first, second], np.r_[every, second, first])
-        self._reflexive = known[known[:, HEAD] == known[:, TAIL], RELATION]
-
-    def of(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return all mirrors of (n, 3) triples, after the position of each one's triple."""
-        rows, relations = self._inverses.entries(triples[:, RELATION])
-        return rows, np.column_stack([triples[rows, TAIL], relations, triples[rows, HEAD]])
-
-    def stated(self, triples: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Return, for each of (n, 3) triples, whether it or a mirror is `among` some others."""
-        rows, mirrors = self.of(triples)
-        found = find_triples(np.vstack([triples, mirrors]), among) >= 0
-        owners = np.append(np.arange(len(triples)), rows)
-        return np.bincount(owners, found, len(triples)) > 0
-
-    def absurd(self, triples: np.ndarray) -> np.ndarray:
-        """Return, for each of (n, 3) triples, whether it is a loop in a relation that has none."""
-        loops = triples[:, HEAD] == triples[:, TAIL]
-        return loops & ~np.isin(triples[:, RELATION], self._reflexive)
-
-    def first_distinct(self, triples: np.ndarray, most: int, per_entity: int | None) -> np.ndarray:
-        """Return the positions of the first triples that mirror none before and fit the cap."""
-        chosen: list[int] = []
-        mirrored = set[tuple[int, int, int]]()
-        uses = Counter[int]()
-        spans = zip(*self._inverses.spans(triples[:, RELATION]), strict=True)
-        for position, (fact, span) in enumerate(zip(triples, spans, strict=True)):
-            head, relation, tail = fact.tolist()
-            full = per_entity is not None and max(uses[head], uses[tail]) >= per_entity
-            if not full and (head, relation, tail) not in mirrored:
-                chosen.append(position)
-                if len(chosen) == most:
-                    break
-                uses.update({head, tail})
-                mirrored.update(
-                    (tail, r, head) for r in self._inverses.values[slice(*span)].tolist()
-                )
-        return np.array(chosen, np.int64)
 
 
 class Scorers(NamedTuple):
@@ -103,6 +55,7 @@ class SearchSpace(NamedTuple):
     exhaustive: bool = False
     unanswered: bool = False  # ask only the queries that have no known answer
     entity: int | None = None  # ask only its queries, and list only facts about it
+    include_implied: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,7 +63,7 @@ class Search:
     """One search, in the stages that this module describes."""
 
     query_scores: QueryScores
-    mirrors: Mirrors
+    rules: LeadRules
     scorers: Scorers
     scope: SearchSpace
     progress: bool
@@ -129,7 +82,7 @@ class Search:
         triples = found.drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
         if self.scope.per_entity:
             room = _CAP_ROOM * self.scope.per_entity
-            triples = triples[self.mirrors.first_distinct(triples, size, room)]
+            triples = triples[self.rules.first_distinct(triples, size, room)]
         log_progress(self.progress, f"Weighing {len(triples[:size]):,} facts from both ends.")
         pool = self.from_both_sides(triples[:size], found)
         return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
@@ -189,16 +142,9 @@ class Search:
         return self._worthwhile(pd.concat(kept)).nlargest(most, "expected")
 
     def _worthwhile(self, estimates: pd.DataFrame) -> pd.DataFrame:
-        data = self.query_scores.data
         triples = estimates[COLUMNS].to_numpy()
-        ids = data.ids
-        stale = self.mirrors.stated(
-            triples, np.vstack([ids["train"], ids["test"], data.negatives, self.scope.excluded])
-        )
-        stale |= self.mirrors.stated(triples, ids["valid"]) & (
-            find_triples(triples, ids["valid"]) < 0
-        )
-        return estimates[~stale & ~self.mirrors.absurd(triples)]
+        is_excluded = self.rules.are_among(triples, self.scope.excluded)
+        return estimates[self.rules.are_open(triples, self.scope.include_implied) & ~is_excluded]
 
     def from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
         """Return (n, 3) triples as a pool. `found` has estimates that need not be made again."""

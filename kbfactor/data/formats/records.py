@@ -13,12 +13,14 @@ from kbfactor.data.formats.files import ending_of, open_text, plain_xml
 
 ENDINGS = (".json", ".jsonl", ".srx", ".graphml")
 _MAX_FIELDS = 500
+_UNDIRECTED = "kbfactor: undirected"  # marks a GraphML graph that was read as a directed one
 
 
 class Records(NamedTuple):
     unit: str  # what a message calls one record
     edges: list[tuple[int, Any]]  # numbered; each is a mapping or a list
     nodes: list[dict[str, Any]]  # of a format that lists them apart; each has an `id`
+    is_undirected: bool = False
 
 
 def read_records(path: Path, encoding: str | None) -> Records:
@@ -50,7 +52,8 @@ def read_records(path: Path, encoding: str | None) -> Records:
             "results. If it is JSON-LD, end its name in .jsonld."
         )
     nodes = fields["nodes"] if isinstance(fields.get("nodes"), list) else []
-    return Records("edge", list(enumerate(edges, 1)), [n for n in nodes if isinstance(n, dict)])
+    nodes = [node for node in nodes if isinstance(node, dict)]
+    return Records("edge", list(enumerate(edges, 1)), nodes, fields.get("directed") is False)
 
 
 def graph_records(graph: Any, with_keys: bool = True) -> Records:
@@ -68,7 +71,8 @@ def graph_records(graph: Any, with_keys: bool = True) -> Records:
         edges.append(fields)
     defaults = graph.graph.get("node_default", {})
     nodes = [{**defaults, **attributes, "id": node} for node, attributes in graph.nodes(data=True)]
-    return Records("edge", list(enumerate(edges, 1)), nodes)
+    is_undirected = graph.graph.get(_UNDIRECTED, not graph.is_directed())
+    return Records("edge", list(enumerate(edges, 1)), nodes, is_undirected)
 
 
 def record_rows(name: str, records: Records) -> tuple[list[str] | None, Iterator[tuple[int, Any]]]:
@@ -132,6 +136,9 @@ def _graphml(path: Path) -> Any:
     import networkx
 
     content = plain_xml(path, "graphml", "Export it again.")
+    marks = re.findall(b' directed="(true|false)"', content)
+    edge_count = len(re.findall(rb"<(?:\w+:)?edge ", content))
+    is_all_marked = b'edgedefault="undirected"' in content or len(marks) == edge_count
     # NetworkX forgets which end of an undirected edge was written first.
     content = re.sub(b' directed="(true|false)"', b"", content)
     content = content.replace(b'edgedefault="undirected"', b'edgedefault="directed"')
@@ -140,9 +147,10 @@ def _graphml(path: Path) -> Any:
             graph = networkx.read_graphml(BytesIO(content), force_multigraph=True)
     except Exception as error:  # NetworkX passes on whatever a bad value raises
         raise InputError(f"{path} is not valid GraphML: {error}. Export it again.") from None
-    if graph.number_of_edges() < len(re.findall(rb"<(?:\w+:)?edge ", content)):
+    if graph.number_of_edges() < edge_count:
         raise InputError(
             f"{path} has several graphs, nested graphs, or edges that share an id. Export one "
             "flat graph."
         )
+    graph.graph[_UNDIRECTED] = is_all_marked and b"true" not in marks
     return graph

@@ -45,6 +45,7 @@ class Table(NamedTuple):
     blank: list[int]  # the rows left out so far
     dialect: Dialect = Dialect()
     nodes: Sequence[dict[str, Any]] = ()  # of a format that lists them beside the edges
+    is_undirected: bool = False  # its format says so of every edge
 
 
 def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
@@ -141,7 +142,7 @@ def _records_table(name: str, found: records.Records) -> Table:
 
     rows = chain(header, ((number, texts(row)) for number, row in values))
     table = _table(name, partial(_where, name, found.unit), rows, bool(fields))
-    return table._replace(nodes=found.nodes, dialect=dialect)
+    return table._replace(nodes=found.nodes, dialect=dialect, is_undirected=found.is_undirected)
 
 
 def _frame_of(rows: Any) -> pd.DataFrame:

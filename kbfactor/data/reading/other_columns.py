@@ -23,11 +23,13 @@ from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
 from kbfactor.data.reading.long_tables import ROLES
 from kbfactor.data.reading.tools import EXPORTS, NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
 from kbfactor.data.reading.verdicts import VERDICT, verdict_columns
+from kbfactor.data.schema import Declarations
 from kbfactor.data.terms import Terms
 
 _PREFIX = re.compile(r"""([\w.-]+): +["']?(https?://[^\s"']+)["']?""")  # in SSSOM's curie_map
 _PARTS = {"name": ("name", "label"), "kind": ("type", "category", "kind")}
 _PROPERTY = "node property "
+_DIRECTION = "direction"
 _PASSED_OVER = "not a relation"
 
 
@@ -51,6 +53,7 @@ def other_columns(
                 found[_PROPERTY + layout.title(position).removeprefix("properties.")] = position
     if not as_questions:
         found |= {"negated": layout.column(*NEGATION_COLUMNS), "truth": _truth(table, layout)}
+        found[_DIRECTION] = _direction(table, layout)
     if not as_questions and found[VERDICT] is None:
         # Such as PrimeKG's x_name beside x_index, and SSSOM's subject_label beside subject_id.
         for role, position in zip(COLUMNS, layout.positions, strict=True):
@@ -146,6 +149,25 @@ def node_properties(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
             (node, name, value) for node, value in zip(nodes["node id"], nodes[column], strict=True)
         ]
     return pd.DataFrame([row for row in found if all(row)], columns=ROLES, dtype=object)
+
+
+def undirected_relations(rows: pd.DataFrame, table: Table) -> Declarations:
+    """Return the declarations of the relations whose every edge is marked as undirected."""
+    if table.is_undirected:
+        return Declarations.undirected(rows["relation"])
+    if _DIRECTION not in rows:
+        return Declarations()
+    marks = [word for word in set(rows[_DIRECTION]) if word.casefold() == "undirected"]
+    directed = rows["relation"][~rows[_DIRECTION].isin(marks)]
+    return Declarations.undirected({*rows["relation"]} - {*directed})
+
+
+def _direction(table: Table, layout: Layout) -> int | None:
+    """Return Gephi's column `Type`, if it says whether each edge is directed."""
+    position = layout.column("type")
+    if position is None or not values.are_directions(sample(table, layout.start, position)):
+        return None
+    return position
 
 
 def _truth(table: Table, layout: Layout) -> int | None:

@@ -25,9 +25,11 @@ from kbfactor.data.reading.other_columns import (
     other_columns,
     require_one_relation,
     table_terms,
+    undirected_relations,
 )
 from kbfactor.data.reading.rows import BadRows, Labels, read_by_rows, read_in_bulk, source_spellings
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, row_verdict, unguarded
+from kbfactor.data.schema import Declarations
 from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
@@ -64,6 +66,7 @@ class ParsedFile:
     attributes: pd.DataFrame | None = None
     names: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
+    declarations: Declarations = field(default_factory=Declarations)
     how: str = "RDF's subject, predicate and object as head, relation and tail"
     is_pairs: bool = False  # it has no column of relations
     id_spaces: tuple[str, ...] = ("", "")  # Neo4j's, of the heads and of the tails
@@ -225,6 +228,7 @@ class _Reader:
         found.name = table.name
         found.others = {part: position for part, position in others.items() if part in rows}
         found.triples = rows[COLUMNS]
+        found.declarations |= undirected_relations(rows, table)
         found.id_spaces = tuple(
             id_space(layout.title(position)) for position in layout.positions[::2]
         )

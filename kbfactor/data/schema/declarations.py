@@ -19,7 +19,9 @@ class Kind(StrEnum):
     TRANSITIVE = "transitive"  # r(a, b) and r(b, c) imply r(a, c)
     ACYCLIC = "acyclic"  # no path of r leads back to its start
     HIERARCHY = "hierarchy"  # both transitive and acyclic
-    HEAD_KIND = "head-kind"  # its heads are of the class `other`
+    INHERITED = "inherited"  # r(h, t) holds for all that is below h in the hierarchy `other`
+    GENERALIZES = "generalizes"  # r(h, t) holds for all that is above t in the hierarchy `other`
+    HEAD_KIND = "head-kind"  # its heads are of the class `other`, or of one of "A|B"
     TAIL_KIND = "tail-kind"
 
 

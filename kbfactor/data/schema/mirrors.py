@@ -30,19 +30,21 @@ _MAX_GAPS = 0.1
 _MAX_CLASHES = 0.01
 
 
-def mirrored_facts(triples: np.ndarray) -> pd.DataFrame:
-    """Return a row for each `fact` and its `mirror`: their positions and their relations."""
+def mirrored_facts(triples: np.ndarray, reverse: bool = True) -> pd.DataFrame:
+    """Return a row for each `fact` and its reverse, the `mirror`: their positions and relations.
+
+    Without `reverse`, the second is any fact with the same head and tail.
+    """
     by_pair = Groups(pair_keys(triples), np.arange(len(triples)))
-    swapped = np.where(
-        triples[:, HEAD] == triples[:, TAIL], -1, pack(triples[:, TAIL], triples[:, HEAD])
-    )
-    starts, stops = by_pair.spans(swapped)
+    wanted = pair_keys(triples[:, ::-1] if reverse else triples)
+    wanted[triples[:, HEAD] == triples[:, TAIL]] = -1
+    starts, stops = by_pair.spans(wanted)
     if (stops - starts).sum() > _MAX_MIRRORS:
         raise InputError(
             f"Facts and their mirrors make over {_MAX_MIRRORS:,} pairs, which is the limit: some "
             "entities are linked by thousands of relations. Check --columns."
         )
-    facts, mirrors = by_pair.entries(swapped)
+    facts, mirrors = by_pair.entries(wanted)
     relations = {"relation": triples[facts, RELATION], "inverse": triples[mirrors, RELATION]}
     return pd.DataFrame({"fact": facts, "mirror": mirrors, **relations})
 
@@ -72,30 +74,30 @@ def inverse_facts(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray
     ].to_numpy()
 
 
-def reverse_implications(triples: np.ndarray) -> set[tuple[int, int]]:
-    """Return each (r, s) for which r(h, t) implies s(t, h), in the distinct (n, 3) triples."""
+def implications(triples: np.ndarray, likely: pd.DataFrame, reverse: bool) -> set[tuple[int, int]]:
+    """Return each (r, s) for which r(h, t) implies s(h, t), or with `reverse` s(t, h).
+
+    The (n, 3) triples are distinct, and `likely` is from `inverse_relations`.
+    """
     counts = np.bincount(triples[:, RELATION])
-    by_relation = Groups(triples[:, RELATION], np.arange(len(triples)))
     found = set()
-    for relation, other, share in inverse_relations(triples).itertuples(index=False):
+    for relation, other, share in likely.itertuples(index=False):
         gaps = round(counts[relation] * (1 - share))
-        if gaps > max(1, _MAX_GAPS * counts[relation]):
+        if gaps > max(1, _MAX_GAPS * counts[relation]) or (relation == other and not reverse):
             continue
         if gaps and relation != other:
-            facts, stated = (
-                triples[by_relation.entries(np.array([r]))[1]] for r in (relation, other)
-            )
-            if _clashes(reversed_as(facts, other), stated) > _MAX_CLASHES * len(facts):
+            facts, stated = (triples[triples[:, RELATION] == r] for r in (relation, other))
+            if _clashes(restated(facts, other, reverse), stated) > _MAX_CLASHES * len(facts):
                 continue
         found.add((relation, other))
     return found
 
 
-def reversed_as(triples: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
-    """Return the (n, 3) triples with their ends swapped, under these relations."""
-    swapped = triples[:, ::-1].copy()
-    swapped[:, RELATION] = relations
-    return swapped
+def restated(triples: np.ndarray, relations: np.ndarray | int, reverse: bool) -> np.ndarray:
+    """Return the (n, 3) triples under these relations, and with `reverse` their ends swapped."""
+    found = (triples[:, ::-1] if reverse else triples).copy()
+    found[:, RELATION] = relations
+    return found
 
 
 def _clashes(implied: np.ndarray, stated: np.ndarray) -> int:

@@ -1,19 +1,29 @@
 """`Schema`: what is declared of the relations, joined with what their facts show."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, TripleSet
+from kbfactor.data.schema import vocabulary
 from kbfactor.data.schema.answers import TakesOne
-from kbfactor.data.schema.declarations import Kind
-from kbfactor.data.schema.mirrors import reverse_implications, reversed_as
+from kbfactor.data.schema.declarations import Declarations, Kind
+from kbfactor.data.schema.mirrors import implications, inverse_relations, mirrored_facts, restated
 
+# What needs SciPy or numba is imported where it is used, so that `predict` does not wait for it.
 if TYPE_CHECKING:
     from kbfactor.data.dataset import Dataset
+    from kbfactor.data.schema.classes import Classes
+    from kbfactor.data.schema.orders import Order
 
 ONE_ANSWER = {"tail": Kind.ONE_TAIL, "head": Kind.ONE_HEAD}
+END_KINDS = {HEAD: Kind.HEAD_KIND, TAIL: Kind.TAIL_KIND}
+ENDS = [HEAD, TAIL]
+
+Pairs = set[tuple[int, int]]
 
 
 class Schema:
@@ -25,6 +35,11 @@ class Schema:
 
     def __init__(self, data: "Dataset") -> None:
         self.data = data
+        self._orders: dict[int, Order] = {}
+
+    def __reduce__(self) -> tuple[type, tuple["Dataset"]]:
+        """Leave all that was worked out behind when the data is sent to another process."""
+        return Schema, (self.data,)
 
     @cached_property
     def triples(self) -> np.ndarray:
@@ -32,35 +47,25 @@ class Schema:
         known = self.data.known()
         return known[TripleSet(known).first_occurrences()]
 
-    def takes_one(self, side: str, relations: np.ndarray) -> np.ndarray:
-        """Return whether each of (n,) relations takes one answer on this side, as (n,) flags."""
-        flags = self._takes_one(side, relations)
-        for (relation, _), holds in self.declared(ONE_ANSWER[side]).items():
-            flags[relations == relation] = holds
-        return flags
+    def facts_of(self, relation: int) -> np.ndarray:
+        """Return the (n, 3) stated facts of a relation."""
+        starts, stops = self._by_relation.spans(np.array([relation]))
+        return self.triples[self._by_relation.values[starts[0] : stops[0]]]
 
-    def is_undirected(self, relations: np.ndarray) -> np.ndarray:
-        """Return whether r(h, t) and r(t, h) are one fact under each of (n,) relations."""
-        declared = self.declared(Kind.UNDIRECTED)
-        return np.isin(relations, [relation for (relation, _), holds in declared.items() if holds])
+    # What is declared
 
-    def mirrors(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the positions of the triples that have a mirror, (m,), and the mirrors, (m, 3).
+    @cached_property
+    def declarations(self) -> Declarations:
+        """What the standards and the graph's own statements say, then its reader and its user."""
+        labels = self.data.relations
+        statements = self._statements(vocabulary.spellings(*vocabulary.DECLARING), HEAD, labels)
+        rules = (*vocabulary.standard_rules(labels), *vocabulary.stated_rules(statements))
+        return Declarations(rules) | self.data.declarations
 
-        A mirror is true exactly when its triple is, whether or not the data states it. A triple
-        can have several, and is never its own.
-        """
-        positions, relations = self._mirror_relations.entries(triples[:, RELATION])
-        found = reversed_as(triples[positions], relations)
-        is_other = (found != triples[positions]).any(axis=1)
-        is_other &= (found[:, [HEAD, TAIL]] >= 0).all(axis=1)
-        return positions[is_other], found[is_other]
-
-    def with_mirrors(self, triples: np.ndarray) -> np.ndarray:
-        """Return the triples, followed by their mirrors."""
-        if not len(triples):  # nothing need be learned
-            return triples
-        return np.vstack([triples, self.mirrors(triples)[1]])
+    @cached_property
+    def affirmed(self) -> set[tuple[Kind, str | None, str | None]]:
+        """The kind, the relation and the other label of each declaration that is no denial."""
+        return {rule[:3] for rule in self.declarations.rules if rule.holds}
 
     def declared(self, kind: Kind) -> dict[tuple[int, int], bool]:
         """Return whether each declaration of a kind holds, by the ids of its two relations.
@@ -70,24 +75,299 @@ class Schema:
         ids = self._relation_ids
         return {
             (ids[rule.relation], ids[rule.other or rule.relation]): rule.holds
-            for rule in self.data.declarations.rules
+            for rule in self.declarations.rules
             if rule.kind == kind and rule.relation in ids and (rule.other or rule.relation) in ids
         }
 
     @cached_property
-    def mirror_pairs(self) -> set[tuple[int, int]]:
-        """Each pair of relations whose facts are mirrors, in both orders."""
-        learned = self._learned_reverses
-        pairs = {pair for pair in learned if pair[::-1] in learned}
-        for kind in (Kind.SYMMETRIC, Kind.INVERSE):
-            for pair, holds in self.declared(kind).items():
-                both = {pair, pair[::-1]}
-                pairs = pairs | both if holds else pairs - both
-        return pairs | {pair for pair, holds in self.declared(Kind.UNDIRECTED).items() if holds}
+    def retired(self) -> frozenset[str]:
+        """The labels of the entities and relations that are no longer to be used."""
+        marks = vocabulary.spellings(vocabulary.DEPRECATED)
+        relations = [*marks, *vocabulary.spellings(vocabulary.TYPE)]
+        statements = self._statements(relations, TAIL, [*vocabulary.RETIRED_TYPES, "true"])
+        if (rows := self.data.attributes) is not None:
+            statements += rows[rows["attribute"].isin(marks)].itertuples(index=False)
+        return self.data.declarations.retired | vocabulary.retired_terms(statements)
 
     @cached_property
-    def _learned_reverses(self) -> set[tuple[int, int]]:
-        return reverse_implications(self.triples)
+    def is_retired(self) -> np.ndarray:
+        """Whether each entity is retired, as (entities,) flags."""
+        flags = np.zeros(len(self.data.entities), bool)
+        return self.data.entities.isin(self.retired) if self.retired else flags
+
+    def use_retired(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether each triple has a retired entity or relation, as (n,) flags."""
+        of_relations = self.data.relations.isin(self.retired)[triples[:, RELATION]]
+        return of_relations | self.is_retired[triples[:, ENDS]].any(axis=1)
+
+    # How many answers, and of which kinds
+
+    def takes_one(self, side: str, relations: np.ndarray) -> np.ndarray:
+        """Return whether each of (n,) relations takes one answer on this side, as (n,) flags."""
+        flags = self._takes_one(side, relations) & ~self.is_undirected(relations)
+        for (relation, _), holds in self.declared(ONE_ANSWER[side]).items():
+            flags[relations == relation] = holds
+        return flags
+
+    @cached_property
+    def classes(self) -> "Classes":
+        """The kinds of the entities."""
+        from kbfactor.data.schema.classes import Classes
+
+        types = self._called(vocabulary.TYPE)
+        typed = self.triples[np.isin(self.triples[:, RELATION], types)][:, ENDS]
+        subclasses = next(map(self.order, self._called(vocabulary.SUBCLASS)), None)
+        kinds = pd.Series(self.data.names.kinds, dtype=object)
+        return Classes(self.data.entities, kinds, typed, subclasses)
+
+    def kinds_at(self, end: int, relation: int) -> list[str]:
+        """Return what an entity at this end of the relation must be. An entry "A|B" is either."""
+        label = self.data.relations[relation]
+        declared = {
+            rule.other: rule.holds
+            for rule in self.declarations.rules
+            if rule[:2] == (END_KINDS[end], label)
+        }
+        if declared:
+            return [kinds for kinds, holds in declared.items() if kinds and holds]
+        if vocabulary.is_standard(label) or self.is_undirected(np.array(relation)):
+            return []
+        return [*filter(None, [self.classes.usual(self.facts_of(relation)[:, end])])]
+
+    # Facts about the same two entities
+
+    def is_undirected(self, relations: np.ndarray) -> np.ndarray:
+        """Return whether r(h, t) and r(t, h) are one fact under each of (n,) relations."""
+        return np.isin(relations, [r for r, _ in self._overruled(set(), Kind.UNDIRECTED)])
+
+    def both_ways(self, triples: np.ndarray) -> np.ndarray:
+        """Return the triples, followed by the reverse of each one that is undirected."""
+        is_undirected = self.is_undirected(triples[:, RELATION])
+        return (
+            np.vstack([triples, triples[is_undirected, ::-1]]) if is_undirected.any() else triples
+        )
+
+    def mirrors(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions of the triples that have a mirror, (m,), and the mirrors, (m, 3).
+
+        A mirror is true exactly when its triple is, whether or not the data states it. A triple
+        can have several, and is never its own.
+        """
+        positions, relations = self._mirror_relations.entries(triples[:, RELATION])
+        found = restated(triples[positions], relations, reverse=True)
+        is_other = (found != triples[positions]).any(axis=1) & (found >= 0).all(axis=1)
+        return positions[is_other], found[is_other]
+
+    def with_mirrors(self, triples: np.ndarray) -> np.ndarray:
+        """Return the triples, followed by their mirrors."""
+        if not len(triples):  # nothing need be learned
+            return triples
+        return np.vstack([triples, self.mirrors(triples)[1]])
+
+    @cached_property
+    def mirror_pairs(self) -> Pairs:
+        """Each pair of relations whose facts are mirrors, in both orders."""
+        learned = self.reverse_implications
+        return self._with_declared_mirrors({pair for pair in learned if pair[::-1] in learned})
+
+    @cached_property
+    def reverse_implications(self) -> Pairs:
+        """Each (r, s) for which r(h, t) implies s(t, h), be they mirrors or not."""
+        learned = implications(self.triples, self.reverse_shares, reverse=True)
+        return self._overruled(learned, Kind.IMPLIES_REVERSE)
+
+    @cached_property
+    def reverse_shares(self) -> pd.DataFrame:
+        """The `inverse_relations`: those whose facts mostly have a reverse, and that share."""
+        return inverse_relations(self.triples)
+
+    @cached_property
+    def implications(self) -> Pairs:
+        """Each (r, s) for which r(h, t) implies s(h, t)."""
+        likely = inverse_relations(self.triples, mirrored_facts(self.triples, reverse=False))
+        return self._overruled(implications(self.triples, likely, reverse=False), Kind.IMPLIES)
+
+    # Paths
+
+    def order(self, relation: int) -> "Order":
+        """Return the graph of a relation's facts, with those that declarations add to them."""
+        from kbfactor.data.schema.orders import Order
+
+        if relation not in self._orders:
+            self._orders[relation] = Order(self._entailed(relation)[:, ENDS])
+        return self._orders[relation]
+
+    @cached_property
+    def acyclic(self) -> set[int]:
+        """The relations in which no path should lead back: the chains and the hierarchies."""
+        declared = self._overruled(set(), Kind.HIERARCHY)
+        found = self._overruled(declared | {(r, r) for r in self._chains}, Kind.ACYCLIC)
+        return {relation for relation, _ in found if len(self.facts_of(relation))}
+
+    @cached_property
+    def transitive(self) -> set[int]:
+        """The relations in which every path implies a fact. The acyclic ones are hierarchies."""
+        learned = {(r, r) for r in self._chains if self.order(r).seems_transitive()}
+        found = self._overruled(learned, Kind.HIERARCHY, Kind.TRANSITIVE)
+        return {relation for relation, _ in found if len(self.facts_of(relation))}
+
+    @cached_property
+    def inherited(self) -> Pairs:
+        """Each (r, hierarchy) for which r(h, t) holds of all that is below h."""
+        from kbfactor.data.schema.inheritance import is_inherited
+
+        hierarchies = self.acyclic & self.transitive
+        of_classes = self._called(*vocabulary.CLASS_HIERARCHIES)
+        learned = {
+            (relation, hierarchy)
+            for relation, label in enumerate(self.data.relations)
+            if not vocabulary.is_standard(label) and len(pairs := self.facts_of(relation)[:, ENDS])
+            for hierarchy in hierarchies - {relation}
+            if is_inherited(self.order(hierarchy), pairs, hierarchy in of_classes)
+        }
+        return self._overruled(learned, Kind.INHERITED)
+
+    @cached_property
+    def generalizing(self) -> Pairs:
+        """Each (r, hierarchy) for which r(h, t) holds of all that is above t."""
+        from kbfactor.data.schema.inheritance import is_within
+
+        learned = {
+            (relation, hierarchy)
+            for relation, hierarchy in self.inherited
+            if is_within(self.order(hierarchy), self.facts_of(relation)[:, TAIL])
+        }
+        return self._overruled(learned, Kind.GENERALIZES)
+
+    # What follows, and what conflicts
+
+    def implied(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether each triple follows from stated facts other than itself, as (n,) flags.
+
+        It follows by a transitive relation, by inheritance, or by a declared mirror or implication.
+        A learned one does not count: it was learned because the data states both facts, so where
+        one is absent, that is a gap.
+        """
+        from kbfactor.data.schema.inheritance import follow
+
+        found = np.zeros(len(triples), bool)
+        for relation in np.unique(triples[:, RELATION]).tolist():
+            rows = np.flatnonzero(triples[:, RELATION] == relation)
+            for source, reverse in self.sources(relation):
+                asked = restated(triples[rows], source, reverse)
+                pairs = asked[:, ENDS]
+                if (source, reverse) != (relation, False):
+                    found[rows] |= self.data.contains(asked)
+                if source in self.transitive:
+                    found[rows] |= self.order(source).are_shortcuts(pairs)
+                for of_heads, of_tails in self._passed_along(source):
+                    found[rows] |= follow(pairs, self.order(source).pairs, of_heads, of_tails)
+        return found
+
+    def close_cycles(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether each triple, or a mirror of it, would close a cycle, as (n,) flags."""
+        positions, mirrors = self.mirrors(triples)
+        every = np.vstack([triples, mirrors])
+        found = np.zeros(len(every), bool)
+        for relation in self.acyclic:
+            if (rows := every[:, RELATION] == relation).any():
+                found[rows] = self.order(relation).close_cycles(every[rows][:, ENDS])
+        return np.bincount(np.append(np.arange(len(triples)), positions), found, len(triples)) > 0
+
+    def violations(self, triples: np.ndarray, removed: np.ndarray | None = None) -> dict[int, str]:
+        """Return a sentence for each triple that would break the schema, by its position.
+
+        The triples are judged as added together, once the facts that are `removed` have gone. One
+        that is already stated, or has an id of -1, is not judged.
+        """
+        from kbfactor.data.schema.violations import of_additions
+
+        return of_additions(self, triples, triples[:0] if removed is None else removed)
+
+    def _overruled(self, learned: Pairs, *kinds: Kind) -> Pairs:
+        """Return the learned pairs, with those that are declared and without those denied."""
+        return learned.union(*map(self.declared, kinds)) - self._denied(*kinds)
+
+    def _denied(self, *kinds: Kind) -> Pairs:
+        return {pair for kind in kinds for pair, holds in self.declared(kind).items() if not holds}
+
+    def _with_declared_mirrors(self, pairs: Pairs) -> Pairs:
+        pairs = self._overruled(pairs, Kind.SYMMETRIC, Kind.INVERSE)
+        denied = self._denied(Kind.SYMMETRIC, Kind.INVERSE)
+        pairs = {pair for pair in pairs if pair[::-1] not in denied}
+        return pairs | {pair[::-1] for pair in pairs} | self._overruled(set(), Kind.UNDIRECTED)
+
+    def sources(self, relation: int) -> list[tuple[int, bool]]:
+        """Return each relation that is declared to imply this one, and whether in reverse.
+
+        The relation itself is the first.
+        """
+        found = [(relation, False)]
+        for implied, reverse in found:  # it grows, until nothing more is implied
+            for source, swaps in self._declared_sources.get(implied, ()):
+                if (source, reverse != swaps) not in found:
+                    found.append((source, reverse != swaps))
+        return found
+
+    @cached_property
+    def _declared_sources(self) -> dict[int, list[tuple[int, bool]]]:
+        forward = self._overruled(set(), Kind.IMPLIES)
+        backward = self._overruled(set(), Kind.IMPLIES_REVERSE) | self._with_declared_mirrors(set())
+        found: dict[int, list[tuple[int, bool]]] = {}
+        for pairs, reverse in ((forward, False), (backward, True)):
+            for source, implied in sorted(pairs):
+                found.setdefault(implied, []).append((source, reverse))
+        return found
+
+    def _entailed(self, relation: int) -> np.ndarray:
+        """Return a relation's stated facts, and then those that declarations give it."""
+        parts = [restated(self.facts_of(r), relation, swap) for r, swap in self.sources(relation)]
+        facts = np.vstack(parts)
+        return facts[TripleSet(facts).first_occurrences()] if len(parts) > 1 else facts
+
+    def _passed_along(self, relation: int) -> Iterator[tuple["Order | None", "Order | None"]]:
+        """Yield the hierarchies along which a relation's heads, and its tails, may be replaced."""
+        for pair in self.inherited | self.generalizing:
+            if pair[0] == relation:
+                order = self.order(pair[1])
+                yield (
+                    order if pair in self.inherited else None,
+                    order if pair in self.generalizing else None,
+                )
+
+    @cached_property
+    def _chains(self) -> set[int]:
+        """The relations whose facts show that they have no cycles."""
+        from kbfactor.data.schema.orders import may_be_chain
+
+        return {
+            relation
+            for relation in range(len(self.data.relations))
+            if may_be_chain(self.facts_of(relation)[:, ENDS]) and self.order(relation).is_chain()
+        }
+
+    def _called(self, *words: str) -> list[int]:
+        """Return the relations that are these words of a vocabulary, and have facts."""
+        return [
+            relation
+            for relation, label in enumerate(self.data.relations)
+            if vocabulary.word_of(label) in words and len(self.facts_of(relation))
+        ]
+
+    def _statements(
+        self, relations: list[str], end: int, entities: "list[str] | pd.Index"
+    ) -> list[vocabulary.Statement]:
+        """Return the labelled facts of these relations that have one of the entities at an end."""
+        data = self.data
+        if not (is_wanted := data.relations.isin(relations)).any():
+            return []
+        facts = data.known()
+        facts = facts[is_wanted[facts[:, RELATION]] & data.entities.isin(entities)[facts[:, end]]]
+        return [*data.decode(facts).itertuples(index=False)]
+
+    @cached_property
+    def _by_relation(self) -> Groups:
+        return Groups(self.triples[:, RELATION], np.arange(len(self.triples)))
 
     @cached_property
     def _mirror_relations(self) -> Groups:

@@ -67,6 +67,7 @@ def updated(
         left = earlier.attributes["entity"].isin(earlier.entities.difference(data.entities))
         data = replace(data, attributes=earlier.attributes[~left]).with_attributes(data.attributes)
     names = earlier.names.within(data.with_described().entities, data.relations) | data.names
+    data = replace(data, declarations=earlier.declarations | data.declarations)
     return replace(data, names=names, retired=retired).with_negatives(earlier.negative_labels())
 
 
