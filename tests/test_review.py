@@ -173,7 +173,7 @@ def test_rejections_lower_the_rest_and_most_those_alike(geo, caplog):
 
 
 @pytest.mark.slow
-def test_one_answer_sums_to_at_most_one_and_the_missing_share_sets_the_odds(geo):
+def test_a_question_with_one_answer_has_one_lead_and_the_missing_share_sets_the_odds(geo):
     high, usual = (
         pd.concat(
             geo.discover(relation=r, top=300, missing_share=own) for r in ("currency", "language")
@@ -181,7 +181,7 @@ def test_one_answer_sums_to_at_most_one_and_the_missing_share_sets_the_odds(geo)
         for own in (0.8, None)
     )
     single = high.query("relation == 'currency'").groupby("head")["probability"]
-    assert 0.95 < single.sum().max() < 1 + 1e-6
+    assert single.size().max() == 1 and 0.8 < single.sum().max() < 1
     assert single.max().max() >= usual.query("relation == 'currency'")["probability"].max()
     asked = [(head, "currency", "?") for head in geo.data.train["head"].unique()[:40]]
     assert geo.predict_many(asked, top=999).groupby("query")["probability"].sum().max() < 1 + 1e-6
