@@ -14,6 +14,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 from kbfactor.core.compiled_cache import enable_cache
@@ -34,6 +35,12 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 # For a sum that may be added up in any order, which lets it use vector registers. It is inlined:
 # a call would reach one version of it when just compiled, and another when loaded from the cache.
 compiled_sum = partial(compiled, fastmath={"reassoc", "contract"}, forceinline=True)
+
+# For a helper that a hot loop calls with a tuple of arrays, which a real call would have to copy.
+compiled_inline = partial(compiled, forceinline=True)
+
+# numba tests every signed index for being negative. In a tight loop, that is a third of the work.
+unsigned = np.uint32
 
 
 class _CompileNotice(event.Listener):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled_inline
+from kbfactor.reranker.graph.keys import KeyIndex, find_key, index_keys
 
 MIN_SUPPORT = 2
 SMOOTHING = 5  # pairs that count against every rule, so that 2 of 2 is no certainty
@@ -22,8 +23,7 @@ class Rules(NamedTuple):
     pairs: np.ndarray  # pairs that the metapath joins
     asking_pairs: np.ndarray  # those of them whose first entity has any answer for the relation
     relation_bits: int
-    bucket_starts: np.ndarray  # the first rule for each value of a key's high bits
-    bucket_shift: int
+    key_index: KeyIndex
 
 
 def index_rules(
@@ -33,10 +33,8 @@ def index_rules(
     asking_pairs: np.ndarray,
     directed_count: int,
 ) -> Rules:
-    """Return the table with the buckets that make a look-up quick. The keys must be sorted."""
-    bits = len(keys).bit_length()
-    starts = np.searchsorted(keys >> (63 - bits), np.arange(2**bits + 1)).astype(np.int32)
-    return Rules(keys, support, pairs, asking_pairs, directed_count.bit_length(), starts, 63 - bits)
+    """Return the table with the index that makes a look-up quick. The keys must be sorted."""
+    return Rules(keys, support, pairs, asking_pairs, directed_count.bit_length(), index_keys(keys))
 
 
 def no_rules(directed_count: int) -> Rules:
@@ -44,30 +42,14 @@ def no_rules(directed_count: int) -> Rules:
     return index_rules(empty, empty, empty, empty, directed_count)
 
 
-@compiled
+@compiled_inline
 def rule_key(metapath_key: int, directed_relation: int, relation_bits: int) -> int:
     """Return the key of the rule that this metapath implies this directed relation."""
     return (metapath_key & (2**63 - 1)) >> relation_bits << relation_bits | directed_relation
 
 
-@compiled
-def first_rule(rules: Rules, key: int) -> int:
-    """Return the index of the first rule whose key is not under this one."""
-    bucket = key >> rules.bucket_shift
-    low = rules.bucket_starts[bucket]
-    high = rules.bucket_starts[bucket + 1]
-    while low < high:
-        middle = (low + high) // 2
-        if rules.keys[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@compiled
+@compiled_inline
 def find_rule(rules: Rules, metapath_key: int, directed_relation: int) -> int:
     """Return the rule's index, or -1."""
     key = rule_key(metapath_key, directed_relation, rules.relation_bits)
-    rule = first_rule(rules, key)
-    return rule if rule < len(rules.keys) and rules.keys[rule] == key else -1
+    return find_key(rules.key_index, rules.keys, key)

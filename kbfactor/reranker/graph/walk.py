@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, compiled_inline, unsigned
 from kbfactor.reranker.graph.adjacency import Graph
 
 _SCRAMBLE = -7046029254386353131  # 2^64 over the golden ratio
@@ -39,7 +39,8 @@ def allocate_walk(budget: int, longest: int, directed_count: int) -> Walk:
 
     size = budget + 1
     keys = np.ones(size, np.int64)
-    return Walk._make([*ints(size, 2), keys, *ints(size, 4), *ints(directed_count, 3), longest])
+    scratch = [*ints(directed_count, 2), *ints(directed_count + 1, 1)]
+    return Walk._make([*ints(size, 2), keys, *ints(size, 4), *scratch, longest])
 
 
 @compiled
@@ -81,7 +82,13 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
     return int(count)
 
 
-@compiled
+@compiled_inline
+def paths_of(walk: Walk, metapath: int) -> range:
+    """Return the paths of one metapath."""
+    return range(unsigned(walk.metapath_starts[metapath]), unsigned(walk.metapath_stops[metapath]))
+
+
+@compiled_inline
 def _extend(
     graph: Graph, walk: Walk, metapath: int, count: int, used: int, limit: int
 ) -> tuple[int, int, int]:
@@ -89,52 +96,67 @@ def _extend(
 
     Returns the new number of metapaths, the new number of paths, and the groups looked at.
     """
-    paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
     met = looked = 0
-    for path in paths:
-        end = walk.ends[path]
-        for group in range(graph.entity_groups[end], graph.entity_groups[end + 1]):
-            relation = graph.group_relations[group]
-            if walk.relation_sizes[relation] == 0:
-                walk.relations_met[met] = relation
-                met += 1
-            walk.relation_sizes[relation] += graph.group_edges[group + 1] - graph.group_edges[group]
+    for path in paths_of(walk, metapath):
+        for group in _span(graph.entity_groups, walk.ends[path]):
+            relation = unsigned(graph.group_relations[group])
+            walk.relations_met[unsigned(met)] = relation
+            met += walk.relation_sizes[relation] == 0  # a branch would be mispredicted
+            walk.relation_sizes[relation] += len(_span(graph.group_edges, group))
             looked += 1
         if looked > len(walk.ends):
             limit = 0
             break
 
+    first_new = count
     for index in range(met):
-        relation = walk.relations_met[index]
+        relation = unsigned(walk.relations_met[index])
         size = walk.relation_sizes[relation]
         walk.relation_sizes[relation] = walk.relation_metapaths[relation] = 0
         if used + size <= limit and size <= len(walk.ends) // _WIDEST_SHARE:
             key = (walk.metapath_keys[metapath] + relation + 1) * _SCRAMBLE
-            walk.metapath_keys[count] = (key ^ (key >> 29)) * _SCRAMBLE
-            walk.last_relations[count] = relation
-            walk.relation_metapaths[relation] = count
-            walk.metapath_lengths[count] = walk.metapath_lengths[metapath] + 1
-            walk.metapath_starts[count] = walk.metapath_stops[count] = used
+            new = unsigned(count)
+            walk.metapath_keys[new] = (key ^ (key >> 29)) * _SCRAMBLE
+            walk.last_relations[new] = relation
+            walk.relation_metapaths[relation] = new
+            walk.metapath_lengths[new] = walk.metapath_lengths[metapath] + 1
+            walk.metapath_starts[new] = walk.metapath_stops[new] = used
             count = count + 1
             used = used + size
-    if limit == 0:
-        return count, used, looked
-
-    for path in paths:
-        end = walk.ends[path]
-        for group in range(graph.entity_groups[end], graph.entity_groups[end + 1]):
-            longer = walk.relation_metapaths[graph.group_relations[group]]
-            if longer == 0:
-                continue
-            new_path = walk.metapath_stops[longer]
-            for edge in range(graph.group_edges[group], graph.group_edges[group + 1]):
-                target = graph.targets[edge]
-                earlier = path
-                while earlier >= 0 and walk.ends[earlier] != target:
-                    earlier = walk.parents[earlier]
-                if earlier < 0:
-                    walk.ends[new_path] = target
-                    walk.parents[new_path] = path
-                    new_path += 1
-            walk.metapath_stops[longer] = new_path
+    if count > first_new:
+        for path in paths_of(walk, metapath):
+            _extend_path(graph, walk, path)
     return count, used, looked
+
+
+@compiled_inline
+def _extend_path(graph: Graph, walk: Walk, path: int) -> None:
+    """Add each longer path to its metapath, if `relation_metapaths` gives it one."""
+    # A path's last four entities stay in registers, and a longer one's others are looked up.
+    parent = unsigned(max(walk.parents[path], 0))
+    grandparent = unsigned(max(walk.parents[parent], 0))
+    oldest = unsigned(max(walk.parents[grandparent], 0))
+    last = walk.ends[path], walk.ends[parent], walk.ends[grandparent], walk.ends[oldest]
+    before_those = walk.parents[oldest]
+    for group in _span(graph.entity_groups, last[0]):
+        longer = unsigned(walk.relation_metapaths[unsigned(graph.group_relations[group])])
+        if longer == 0:
+            continue
+        new_path = walk.metapath_stops[longer]
+        for edge in _span(graph.group_edges, group):
+            end = graph.targets[edge]
+            is_new = (end != last[0]) & (end != last[1]) & (end != last[2]) & (end != last[3])
+            earlier = before_those
+            while earlier >= 0:
+                is_new &= end != walk.ends[earlier]
+                earlier = walk.parents[earlier]
+            walk.ends[unsigned(new_path)] = end
+            walk.parents[unsigned(new_path)] = path
+            new_path += is_new
+        walk.metapath_stops[longer] = new_path
+
+
+@compiled_inline
+def _span(starts: np.ndarray, index: int) -> range:
+    """Return the range from one of the `starts` to the next."""
+    return range(unsigned(starts[unsigned(index)]), unsigned(starts[unsigned(index + 1)]))
