@@ -96,6 +96,7 @@ def import_plugins(_context: click.Context, _parameter: click.Parameter, given: 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 quiet = click.option("--quiet", is_flag=True, help="Show no progress.")
 names = option_for(field_of(ReadOptions, "names"))
+schema = option_for(field_of(ReadOptions, "schema"))
 plugins = click.option(
     "--plugin",
     "plugins",

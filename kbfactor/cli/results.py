@@ -14,15 +14,24 @@ from kbfactor.inference.requests import EvaluateRequest
 @click.argument("run")
 @options.options_of(EvaluateRequest)
 @options.names
+@options.schema
 @click.option("--by-relation", is_flag=True, help="Add a row for each relation.")
 @options.plugins
 @options.as_json
-def evaluate(run: str, by_relation: bool, names: str | None, as_json: bool, **choices: Any) -> None:
+def evaluate(
+    *,
+    run: str,
+    by_relation: bool,
+    names: str | None,
+    schema: str | None,
+    as_json: bool,
+    **choices: Any,
+) -> None:
     """Rank RUN's held-out facts among all entities."""
     from kbfactor.api.run import open_run
     from kbfactor.cli import output
 
-    result = open_run(run, names).evaluate(**choices)
+    result = open_run(run, names, schema).evaluate(**choices)
     if as_json:
         output.print_json(result.to_dict())
     else:
@@ -33,17 +42,25 @@ def evaluate(run: str, by_relation: bool, names: str | None, as_json: bool, **ch
 @click.argument("run")
 @options.options_of(ReportRequest)
 @options.names
+@options.schema
 @options.plugins
 @options.quiet
 @options.as_json
 def report(
-    run: str, out: str, names: str | None, quiet: bool, as_json: bool, **choices: Any
+    *,
+    run: str,
+    out: str,
+    names: str | None,
+    schema: str | None,
+    quiet: bool,
+    as_json: bool,
+    **choices: Any,
 ) -> None:
     """Write one self-contained page that says how far to trust RUN."""
     from kbfactor.api.run import open_run
     from kbfactor.cli import output
 
-    open_run(run, names).report(out, progress=not quiet, **choices)
+    open_run(run, names, schema).report(out, progress=not quiet, **choices)
     if as_json:
         output.print_json({"out": out})
     else:

@@ -6,13 +6,15 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.data.options import SchemaOptions
+from kbfactor.data.options import SPLITTING_OPTIONS, SchemaRequest
 
 _MAX_SHOWN = 3  # exceptions of a rule
 
 
 @click.command()
-@options.run_or_data(SchemaOptions)
+@click.argument("data", metavar="RUN|DATA")
+@options.options_of(SchemaRequest, without=SPLITTING_OPTIONS)
+@options.plugins
 @options.as_json
 def schema(data: str, as_json: bool, **choices: Any) -> None:
     """Say what holds in a graph, and which facts break it.

@@ -20,6 +20,7 @@ from kbfactor.data.verdicts import (
     Key,
     Verdict,
     Verdicts,
+    as_keys,
 )
 from kbfactor.store.folder import VERDICTS_FILE, is_run
 from kbfactor.store.verdict_file import is_verdict_file, read_verdicts
@@ -113,6 +114,7 @@ class Reviewer:
             logger.warning("Conflicting verdicts on %s. The later one counts.", conflict)
         if len(conflicts) > MAX_NAMED:
             logger.warning("%s more verdicts conflict.", f"{len(conflicts) - MAX_NAMED:,}")
+        _warn_of_violations(stored, [key for key, is_true in said.items() if is_true])
         meanings = [*said.values()]
         return {
             "accepted": meanings.count(True),
@@ -218,6 +220,22 @@ def contradictory(contradictions: Sequence[str]) -> InputError:
         "Some verdicts contradict each other, so nothing was written. "
         f"{'. '.join(contradictions[:MAX_NAMED])}.{more} Change or withdraw one verdict of each."
     )
+
+
+def _warn_of_violations(verdicts: Verdicts, accepted: Sequence[Key]) -> None:
+    """Name those of the newly accepted facts that break the schema, given all the verdicts."""
+    if not (new := {key for key in accepted if len(key) == 3}):
+        return
+    data = verdicts.data
+    assert data
+    facts = verdicts.facts(True)
+    found = data.schema.violations(data.encode(facts), data.encode(verdicts.facts(False)))
+    keys = as_keys(facts)
+    named = [(keys[row], sentence) for row, sentence in found.items() if keys[row] in new]
+    for key, sentence in named[:MAX_NAMED]:
+        logger.warning("The yes on %s is stored, but breaks the schema. %s", list(key), sentence)
+    if len(named) > MAX_NAMED:
+        logger.warning("%s more verdicts break the schema.", f"{len(named) - MAX_NAMED:,}")
 
 
 def _entry(decision: Decision, is_stated: bool, mirrors: tuple[Key, ...]) -> Verdict:

@@ -9,7 +9,10 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import HEAD, RELATION, TAIL, in_order, query_keys
 
-_MAX_ROUNDS = 12
+# The limits on the rounds of hashing, between which the work is fixed. A long path needs many.
+_MIN_ROUNDS = 12
+_MAX_ROUNDS = 1000
+_WORK = 10_000_000  # facts, over all rounds
 
 
 def by_shape(data: Dataset) -> tuple[Dataset, np.ndarray]:
@@ -46,7 +49,7 @@ def _colours(triples: np.ndarray, count: int) -> np.ndarray:
     edges = sparse.csr_array((weights, _both_ways(triples)), (count, count))
     hashes = np.zeros(count, np.uint64)
     distinct = 0
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(np.clip(_WORK // len(triples), _MIN_ROUNDS, _MAX_ROUNDS)):
         hashes = hashed(hashes + edges @ hashed(hashes))
         values, colours = np.unique(hashes, return_inverse=True)
         if len(values) == distinct:
