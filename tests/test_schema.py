@@ -190,8 +190,8 @@ def test_owl_and_rdfs_are_declarations_and_one_that_is_broken_is_kept(ontology):
 
 def flawed():
     """A graph in which a learned rule of each checkable kind has exceptions, and its nodes."""
-    facts = [*taxonomy("under"), "t0 under t100", *capitals(60), "land0 capital town"]
-    facts += ["village country land5"]
+    facts = [*taxonomy("under"), "t0 under t100", *capitals(60), "isle capital town"]
+    facts += ["city7 country land30"]
     facts += [f"land{n} borders land{(n + step) % 60}" for n in range(60) for step in (1, -1)]
     facts += ["land0 borders city9", *(f"land{n} has city{n}" for n in range(1, 60))]
     labels = [*(f"land{n}" for n in range(60)), *(f"city{n}" for n in range(59))]
@@ -373,7 +373,6 @@ def test_an_undirected_edge_is_one_fact_with_one_probability(tmp_path):
 @pytest.mark.slow
 def test_audit_names_each_violation_whatever_the_ids():
     facts, nodes = flawed()
-    facts = pd.concat([facts, frame(["city7 country land30"])])
     doubts = kbfactor.audit(facts, nodes=nodes, top=1000, explain=True).set_index(COLUMNS)
     assert doubts.query("violation == 'cycle'").index.tolist() == [("t0", "under", "t100")]
     assert "t0 > t100 > " in doubts["reason"]["t0", "under", "t100"]
