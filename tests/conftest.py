@@ -19,6 +19,8 @@ from kbfactor.cli import main, quiet_tensorflow
 quiet_tensorflow()
 # The tests' models are tiny, so optimising their compiled steps takes longer than running them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# No test sees the user's cache of rules. Those that are about it name their own.
+os.environ["KBFACTOR_CACHE"] = "off"
 # Each full search for garbage walks all of TensorFlow's objects.
 gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -13,6 +13,7 @@ from kbfactor.reranker.fitting.examples import NEGATIVES, examples_of
 from kbfactor.reranker.fitting.hiding import hide
 from kbfactor.reranker.graph.evidence import find_evidence
 from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.graph.keys import find_key, find_keys, index_keys
 from kbfactor.reranker.graph.walk import walk_from
 from kbfactor.reranker.shortlists import Shortlists
 
@@ -42,8 +43,11 @@ def pairs_by_shape(edges, longest):
     return pairs
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_rules_are_those_of_a_brute_force_count(seed):
+@pytest.mark.parametrize(("seed", "kept"), [(0, 10**6), (1, 1500), (2, 0)])
+def test_the_rules_are_those_of_a_brute_force_count(seed, kept, monkeypatch):
+    # With less room, some or all of the entities are walked again.
+    monkeypatch.setattr("kbfactor.reranker.graph.mining._MAX_KEPT", kept)
+    monkeypatch.setattr("kbfactor.reranker.graph.mining._ROUND", 4)
     facts = random_facts(seed)
     edges, expected = edges_of(facts), []
     for metapath, pairs in pairs_by_shape(edges, 3).items():
@@ -108,6 +112,34 @@ def test_a_walk_past_a_hub_keeps_to_its_budget_and_finds_the_narrow_paths():
         for metapath in metapaths
     ]
     assert set(np.concatenate(ends)) == {0, 2, 3, 4}
+
+
+def test_a_long_path_never_revisits_an_entity():
+    facts = random_facts(3, entities=9, count=16)
+    index = PathIndex(facts, Settings(path_length=8, path_budget=200_000))
+    expected = pairs_by_shape(edges_of(facts), 8)
+    walk = index.new_walk()
+    found = 0
+    for start in range(9):
+        for metapath in range(1, walk_from(index.graph, start, walk)):
+            ends = walk.ends[walk.metapath_starts[metapath] : walk.metapath_stops[metapath]]
+            found += len(set(ends))
+    assert max(map(len, expected)) > 5 and found == sum(map(len, expected.values()))
+
+
+@pytest.mark.parametrize("count", [0, 1, 3000])
+def test_an_index_finds_its_keys_and_no_others(count):
+    drawn = np.random.default_rng(count).integers(2**63, size=2000) & ~15
+    # As with rules, many keys differ only in their low bits.
+    asked = np.concatenate([drawn, drawn[:1000] + 1, drawn + 2, [0, 2**63 - 1]])
+    keys = np.sort(asked[:count])
+    index = index_keys(keys)
+    positions = {key: position for position, key in enumerate(keys.tolist())}
+    expected = [positions.get(key, -1) for key in asked.tolist()]
+    assert [find_key(index, keys, key) for key in asked] == expected
+    found, found_positions = find_keys(index, keys, asked, -1)
+    assert found.tolist() == asked[:count].tolist()
+    assert found_positions.tolist() == expected[:count]
 
 
 def test_sampled_rivals_stand_for_the_whole_list():

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kbfactor.api.requests import ReviewRequest
 from kbfactor.api.run import Run, open_run
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import option_names
+from kbfactor.curation.requests import AuditRequest, DuplicatesRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 from kbfactor.store.folder import may_be_run
 from kbfactor.store.verdicts import VerdictStore, open_store
@@ -21,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # With data in place of a run, the other reading options are for the data alone.
 _OF_EVERY_FILE = ("encoding", "skip_bad_rows")
+# These need no rules of an instant run, except to review a lead. An audit mines its own.
+_SELDOM_RANK = (AuditRequest, DuplicatesRequest, ReviewRequest)
 
 
 class Options(NamedTuple):
@@ -65,7 +70,7 @@ def opened(
 
     # Imported here, since a question for a saved run should not wait for the readers.
     from kbfactor.data.sources import read_source
-    from kbfactor.inference.instant import instant_run
+    from kbfactor.inference.instant import instant_run, run_without_rules
 
     if "nodes" in of_request and not all(
         _is_unset(reading.get(x)) for x in ("nodes", "attributes")
@@ -76,7 +81,11 @@ def opened(
     read_options = ReadOptions(**reading)
     dataset = read_source(data, read_options)
     store = open_store(data, dataset, verdicts)
-    run = Run(instant_run(dataset, progress=progress), store)
+    if request in _SELDOM_RANK:
+        run = Run(run_without_rules(dataset), store)
+        run._with_rules = partial(instant_run, dataset, progress=progress)
+    else:
+        run = Run(instant_run(dataset, progress=progress), store)
     run._origin = data, read_options
     shared = reading.keys() & _OF_EVERY_FILE & {*of_request}
     return run, rest | {name: reading[name] for name in shared}

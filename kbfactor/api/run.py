@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,6 +59,7 @@ class Run:
         self._origin: tuple[Any, ReadOptions] | None = (
             None  # of an instant run: DATA, as it was read
         )
+        self._with_rules: Callable[[], RunState] | None = None  # if an instant run has none yet
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._searches: Curator | None = None
         self._checksum: int | None = None  # of its weights when `_ready` was made
@@ -318,7 +319,18 @@ class Run:
     def _reviewer(self, by: str | None) -> "Reviewer":
         from kbfactor.curation.review import Reviewer
 
-        return Reviewer(self._store, by, estimator=self._curator().estimates)
+        return Reviewer(
+            self._store,
+            by,
+            estimator=lambda leads: self._curator().estimates(leads),
+            prepare=self._mine_rules,
+        )
+
+    def _mine_rules(self) -> None:
+        """Give an instant run the rules that it was opened without."""
+        if self._with_rules:
+            self._ready = Predictor(self._with_rules())
+            self._with_rules = None
 
     def _ranking_predictor(self) -> Predictor:
         """Return the predictor for a job of many queries, which is worth Keras's start on a GPU."""

@@ -43,6 +43,12 @@ def quiet_tensorflow() -> None:
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 
+def _let_idle_threads_sleep() -> None:
+    """Keep the threads of OpenMP and OpenBLAS from spinning. Each reads this as it is loaded."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # 2^12 cycles, and not 2^28
+
+
 def _spare_the_collector() -> None:
     """Collect less garbage, since searching the libraries' modules slows the start and exit."""
     atexit.register(gc.freeze)
@@ -63,6 +69,7 @@ def main() -> None:
     `train` wrote. With DATA in place of a run, a pretrained model answers from all of its facts.
     """
     quiet_tensorflow()
+    _let_idle_threads_sleep()
     _spare_the_collector()
     if sys.stdout is None:  # it was closed, as by `>&-`, and the files to write may still matter
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115

@@ -40,7 +40,7 @@ class _KeyedOnImports:
         self._module = function.__module__
 
     def get_source_stamp(self) -> bytes:
-        return _digest(self._module)
+        return code_digest(self._module)
 
 
 # The three places that numba tries: NUMBA_CACHE_DIR, __pycache__, and the user's cache folder.
@@ -54,7 +54,7 @@ class _UserWide(_KeyedOnImports, caching.UserWideCacheLocator): ...
 
 
 @cache
-def _digest(module: str) -> bytes:
+def code_digest(module: str) -> bytes:
     """Hash the source and constants of a module, and of each module of compiled code it imports."""
     reached, digest = [module], sha256()
     for current in reached:

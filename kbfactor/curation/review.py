@@ -45,6 +45,7 @@ class Reviewer:
         store: Where they go.
         by: The person's name. The default is the user of this process.
         estimator: Without one, the verdicts teach `discover` nothing.
+        prepare: Does any slow work that the estimator needs, before the store is locked.
         is_strict: Refuse rows that contradict each other, where otherwise the later one counts.
     """
 
@@ -54,11 +55,13 @@ class Reviewer:
         by: str | None = None,
         *,
         estimator: Estimator | None = None,
+        prepare: Callable[[], None] | None = None,
         is_strict: bool = False,
     ) -> None:
         self._store = store
         self._by = by or _user_name()
         self._estimator = estimator
+        self._prepare = prepare
         self._is_strict = is_strict
 
     def review(self, sheets: Sequence[TableSource], options: ReadOptions) -> dict[str, int]:
@@ -95,6 +98,9 @@ class Reviewer:
         said |= {decision.key: decision.is_true for decision in decisions}
         changed = set()
         conflicts: list[str] = []
+        facts = [key for key, is_true in said.items() if len(key) == 3 and is_true is not None]
+        if self._prepare and {*facts} - {*self._store.current().stated(facts)}:
+            self._prepare()
 
         def change(before: Verdicts) -> Verdicts:
             after = before

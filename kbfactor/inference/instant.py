@@ -16,7 +16,7 @@ from kbfactor.store.state import RunState, TrainingSummary
 
 logger = logging.getLogger(__name__)
 
-_MAX_STARTS = 20_000  # entities to mine from, which takes up to about half a minute on two cores
+_MAX_STARTS = 20_000  # entities to mine from, which takes a few seconds
 _RULES_END = 0.9  # of `--minutes`
 
 
@@ -39,7 +39,10 @@ def instant_run(
     if facts.entity_count > _MAX_STARTS:
         sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
     log_progress(progress, f"Mining rules{sample}.")
-    index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
+    if settings.minutes is None:
+        index = PathIndex.cached(facts, settings, _MAX_STARTS, progress)
+    else:
+        index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
     if len(index.rules.keys):
         weights = RerankerWeights(index.rules, {PATHS: pretrained_network(index.directed_count)})
         calibrations = pretrained_curves() if settings.calibrate else {}
@@ -61,3 +64,11 @@ def instant_run(
         out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **calibrations
     )
     return RunState(frequency_model(facts, settings), data, settings, summary, weights)
+
+
+def run_without_rules(data: Dataset) -> RunState:
+    """Return an instant run that has mined nothing, for a command that ranks no answers."""
+    settings = resolve_settings(preset="instant")
+    data = data.merged()
+    embeddings = frequency_model(data.training_facts(), settings)
+    return RunState(embeddings, data, settings, TrainingSummary(all_facts=True))

@@ -4,12 +4,14 @@ There are two classifiers, each fitted on half of the pairs of entities. A fact 
 that has met neither it nor its mirror.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import ThreadpoolController
 
-from kbfactor.core.budget import never
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.canonical import by_shape, hashed
@@ -42,6 +44,8 @@ _MIRRORED = 0.5
 _MIN_UNMIRRORED = 0.05
 _MIRRORED_ERRORS = 0.2  # the share of wrong facts that are taken to be stated both ways
 _COMPARED = ("confidence", "walk of 2", "walk of 3", "peers", "mean peers")  # with the relation's
+# Within its block scikit-learn has one thread. On a busy machine, more would spin as they wait.
+_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
 def corrupted(
@@ -96,7 +100,8 @@ class CrossFitted:
                 early_stopping=False,
                 random_state=draw,
             )
-            classifier.fit(features[rows], is_made[rows])
+            with _one_thread():
+                classifier.fit(features[rows], is_made[rows])
             self._fitted[draw, fold] = (classifier, logit(is_made[rows].mean()))
 
     def log_ratios(self, triples: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -107,7 +112,8 @@ class CrossFitted:
         found = np.zeros(len(triples))
         for (draw, fold), (classifier, prior) in self._fitted.items():
             if (in_fold := _folds(triples, draw) == fold).any():
-                found[in_fold] += classifier.decision_function(features[in_fold]) - prior
+                with _one_thread():
+                    found[in_fold] += classifier.decision_function(features[in_fold]) - prior
         return found / self._draws
 
 
@@ -139,7 +145,7 @@ class Auditor:
                 "facts or more, and room for false ones. Give it more of the data. `kbfactor "
                 "schema` lists what breaks the rules of a graph of any size."
             )
-        self.index = PathIndex.mined(facts, settings, never)
+        self.index = PathIndex.cached(facts, settings)
         self.single_shares = {side: single_shares(triples, side, count) for side in SIDE_COLUMNS}
 
         mirror_counts = np.bincount(inverse_facts(triples)[:, 0], minlength=len(triples))

@@ -7,13 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from kbfactor.core.budget import never
+from kbfactor.core.compiled_cache import code_digest
 from kbfactor.core.progress import progress_bar
 from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.core.user_cache import cache_key, load_arrays, store_arrays
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, TAIL
 from kbfactor.reranker.graph.adjacency import answers_of, build_graph
 from kbfactor.reranker.graph.mining import mine_rules
-from kbfactor.reranker.graph.rules import Rules, no_rules
+from kbfactor.reranker.graph.rules import Rules, index_rules, no_rules
 from kbfactor.reranker.graph.walk import allocate_walk
 
 _MAX_STARTS = 60_000  # entities from which rules are counted
@@ -60,13 +64,32 @@ class PathIndex:
     ) -> Self:
         """Return an index whose rules are found by walking from at most `max_starts` entities."""
         index = cls(facts, settings)
-        order = np.random.default_rng(settings.seed).permutation(
-            facts.triples[:, [HEAD, TAIL]].max() + 1
-        )
-        starts = order[:max_starts].astype(np.int32)
-        with progress_bar("Mining rules", 2 * len(starts), progress) as advance:
-            index.rules = mine_rules(index.graph, index.new_walk, starts, out_of_time, advance)
+        index._mine(_starts(facts, settings.seed, max_starts), out_of_time, progress)
         return index
+
+    @classmethod
+    def cached(
+        cls, facts: Facts, settings: Settings, max_starts: int = _MAX_STARTS, progress: bool = False
+    ) -> Self:
+        """Return what `mined` does with no time limit, by way of the user's cache."""
+        index = cls(facts, settings)
+        starts = _starts(facts, settings.seed, max_starts)
+        code = code_digest(mine_rules.__module__)
+        key = cache_key([code, *index.graph, starts, *index.new_walk.args])
+        if stored := load_arrays(key):
+            log_progress(progress, "They were in the cache.")
+            keys, support, pairs, asking_pairs = (column.astype(np.int64) for column in stored)
+            index.rules = index_rules(keys, support, pairs, asking_pairs, index.directed_count)
+        else:
+            index._mine(starts, never, progress)
+            rules = index.rules
+            columns = rules.keys, rules.support, rules.pairs, rules.asking_pairs
+            store_arrays(key, [_narrowed(column) for column in columns])
+        return index
+
+    def _mine(self, starts: np.ndarray, out_of_time: Callable[[], bool], progress: bool) -> None:
+        with progress_bar("Mining rules", 2 * len(starts), progress) as advance:
+            self.rules = mine_rules(self.graph, self.new_walk, starts, out_of_time, advance)
 
     def answers(self, entity: int, directed_relation: int) -> np.ndarray:
         """Return the answers that training already gives to a query."""
@@ -96,3 +119,14 @@ class PathIndex:
     def _groups_of(self, directed_relation: int) -> np.ndarray:
         span = self._relation_starts.take([directed_relation, directed_relation + 1], mode="clip")
         return self._groups_by_relation[slice(*span)]
+
+
+def _starts(facts: Facts, seed: int, most: int) -> np.ndarray:
+    """Return at most `most` entities to walk from, in a seeded order."""
+    order = np.random.default_rng(seed).permutation(facts.triples[:, [HEAD, TAIL]].max() + 1)
+    return order[:most].astype(np.int32)
+
+
+def _narrowed(counts: np.ndarray) -> np.ndarray:
+    """Return whole numbers of at least 0 in the smallest type that holds them."""
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))
