@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from kbfactor.data.index import Groups
+from kbfactor.data.index import Groups, pack
 from kbfactor.data.schema.orders import Order
 
 _WITHIN = 0.8  # of a relation's ends, for it to be about the hierarchy's terms
 _MIN_AGREEING = 3
+_MIN_SHARE = 0.2  # of all its facts
 # Of the facts whose head has an ancestor with an answer, the share that agree with one. Fewer need
 # agree if most terms state nothing, since a term then speaks only to add something.
 _AGREEING = 0.8
@@ -37,12 +38,15 @@ def is_inherited(order: Order, pairs: np.ndarray, of_classes: bool) -> bool:
     rows, answers = _answers_above(order, pairs, sample[:, 0])
     agrees = order.is_below(np.column_stack([sample[rows, 1], answers]))
     agreeing = len(np.unique(rows[agrees]))
-    if agreeing < _MIN_AGREEING and not of_classes:
+    if not of_classes and agreeing < max(_MIN_AGREEING, _MIN_SHARE * len(sample)):
         return False
     is_silent = np.isin(children, heads).mean() < 0.5
-    links_terms = of_classes or is_within(order, pairs[:, 1])
-    needed = _AGREEING_IF_SILENT if is_silent and links_terms else _AGREEING
-    return bool((is_silent or links_terms) and agreeing >= needed * len(np.unique(rows)))
+    if of_classes or is_within(order, pairs[:, 1]):
+        needed = _AGREEING_IF_SILENT if is_silent else _AGREEING
+        return agreeing >= needed * len(np.unique(rows))
+    # A country's time zones are not all its cities', so a term must have every answer from above.
+    is_stated = np.isin(pack(sample[rows, 0], answers), pack(*pairs.T))
+    return bool(is_silent and is_stated.mean() >= _AGREEING)
 
 
 def follow(
