@@ -19,6 +19,7 @@ from kbfactor.inference.missing import (
     MISSING_ODDS,
     MISSING_SHARE,
     MissingFactModel,
+    default_missing_model,
     fit_missing_model,
 )
 from kbfactor.inference.notes import NoteKind, note
@@ -50,12 +51,16 @@ class Leads(NamedTuple):
 
 
 def _probabilities(
-    pool: pd.DataFrame, triples: np.ndarray, missing_model: MissingFactModel, criteria: LeadCriteria
+    pool: pd.DataFrame, missing_model: MissingFactModel, criteria: LeadCriteria, rules: LeadRules
 ) -> tuple[np.ndarray, float]:
     """Return the pool's probabilities, and the share of missing facts that they imply."""
+    triples = pool[COLUMNS].to_numpy(np.int32)
     shift = logit(criteria.missing_share) - np.log(MISSING_ODDS)
     missing_model = missing_model._replace(offsets=missing_model.offsets + shift)
     logits = missing_model.logits(pool)
+    # The fit saw no reverse of a stated fact, so it may not raise one above the default model.
+    limits = default_missing_model(len(missing_model.offsets)).logits(pool) + shift
+    logits = np.where(rules.could_be_held_out(triples), logits, np.minimum(logits, limits))
     if not len(criteria.reviewed.leads) or not len(pool):
         return expit(logits), criteria.missing_share
     probabilities = expit(logits + criteria.reviewed.correction(missing_model).of(triples, logits))
@@ -189,7 +194,7 @@ class Discoverer:
         reviewed = np.vstack([criteria.reviewed.accepted, criteria.reviewed.rejected])
         pool = pool[~pool["valid"] & (find_triples(pool[COLUMNS].to_numpy(), reviewed) < 0)]
         triples = pool[COLUMNS].to_numpy(np.int32)
-        probabilities, share = _probabilities(pool, triples, missing_model, criteria)
+        probabilities, share = _probabilities(pool, missing_model, criteria, self._rules)
         probabilities = _coherent(triples, probabilities, self._data, criteria.reviewed.accepted)
 
         is_answered = criteria.novel & (pool[["head_known", "tail_known"]].to_numpy() > 0).all(
