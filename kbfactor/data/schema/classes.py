@@ -59,7 +59,7 @@ class Classes:
         count = len(np.unique(rows))
         if count < _MIN_FACTS:
             return None
-        chosen = []
+        chosen: list[int] = []
         while len(np.unique(rows)) > max(1, (1 - _COVERED) * count):
             counts = np.bincount(classes)
             if len(chosen) == _MAX_KINDS or counts.max() < _MIN_SHARE * count:

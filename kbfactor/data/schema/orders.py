@@ -177,7 +177,7 @@ class Order:
 def may_be_chain(pairs: np.ndarray) -> bool:
     """Return whether (n, 2) pairs make enough paths for a lack of cycles to mean something."""
     heads, tails = pairs[pairs[:, 0] != pairs[:, 1]].T
-    return np.count_nonzero(np.bincount(heads[np.isin(heads, tails)])) >= _MIN_INNER
+    return bool(np.count_nonzero(np.bincount(heads[np.isin(heads, tails)])) >= _MIN_INNER)
 
 
 def _numbered(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -123,7 +123,7 @@ def is_spelled_out(schema: Schema, rule: Rule) -> bool:
     if rule.kind not in REVERSES:
         return False
     have = _have_counterparts(schema, rule)
-    return 2 * np.count_nonzero(have) > len(have)
+    return bool(2 * have.sum() > len(have))
 
 
 def sentence(schema: Schema, rule: Rule) -> str:
