@@ -1,4 +1,4 @@
-"""`make bench`: training and ranking speeds beside their baselines, in one run.
+"""`make bench`: training and ranking speeds beside their baselines, and `apply` beside `stats`.
 
 Each job has a process of its own, so that its peak memory is its own. The jobs take turns for
 several rounds, so that a busy spell on the machine falls on all of them.
@@ -10,15 +10,17 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
-from costs import peak_gb
+from costs import measured, peak_gb
 from pages import table
-from records import Report, reported
+from records import Report, chosen_parts, reported
 
 import kbfactor
 from kbfactor.cli import quiet_tensorflow
@@ -157,25 +159,82 @@ def medians(rounds: int) -> list[dict[str, Any]]:
     return json.loads(found.reset_index().to_json(orient="records"))
 
 
-@click.command(help=f"{__doc__}\nIt needs about 12 GB, for the plain step.")
-@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-@reported("bench")
-def main(report: Report, rounds: int) -> None:
-    report.measure_afresh("all jobs", partial(medians, rounds))
-    rows = report.figures()["all jobs"]
+def editing(rounds: int, fact_count: int = 1_000_000) -> dict[str, dict[str, float]]:
+    """Return the median costs of `stats` and of `apply` on a file of random facts."""
+    random = np.random.default_rng(0)
+    facts = pd.DataFrame(
+        {
+            "head": random.integers(fact_count // 10, size=fact_count),
+            "relation": random.integers(50, size=fact_count),
+            "tail": random.integers(fact_count // 10, size=fact_count),
+        }
+    ).apply(lambda column: ("r" if column.name == "relation" else "e") + column.astype(str))
+    stated = facts[:500].assign(verdict="no")
+    new = facts[500:1000].assign(tail=facts["tail"][1000:1500].to_numpy(), verdict="yes")
+    ends = facts[1500:1510].rename(columns={"head": "first", "tail": "second"})
+    sheet = pd.concat([stated, new, ends[["first", "second"]].assign(verdict="yes")])
+    with TemporaryDirectory() as folder:
+        data, reviewed, out = (Path(folder, f"{name}.csv") for name in ("facts", "sheet", "out"))
+        facts.to_csv(data, index=False)
+        sheet.to_csv(reviewed, index=False)
+        commands = {"stats": [data], "apply": [data, reviewed, "--out", out, "--overwrite"]}
+        costs = [
+            {"command": command, **measured(command, *arguments)}
+            for _ in range(rounds)
+            for command, arguments in commands.items()
+        ]
+    return pd.DataFrame(costs).groupby("command", sort=False).median().to_dict("index")
+
+
+def steps_section(report: Report, rows: list[dict[str, Any]]) -> list[str]:
     lines = [
         ["" if row[key] is None else form.format(row[key]) for key, (_, form) in _COLUMNS.items()]
         for row in rows
     ]
     report.write_csv("bench", pd.DataFrame(rows, dtype=object))
-    report.write_page(
-        "# The speed of the paper's step",
+    return [
         "A figure is the median of the rounds. Training is timed over five epochs at the paper's "
         "settings, without compilation, and the portable path over one. The plain step gathers the "
         "negatives' vectors and calls `einsum`. Queries are those of the whole filtered evaluation "
         "of the test split, on both sides, where a repeated query is scored once. The product is "
         "NumPy's matrix product alone. Memory is that of the whole process.",
         table([title for title, _ in _COLUMNS.values()], lines, labels=2),
+    ]
+
+
+def editing_section(costs: dict[str, dict[str, float]]) -> list[str]:
+    lines = [
+        [
+            command,
+            f"{cost['seconds']:.1f}",
+            f"{cost['seconds'] / costs['stats']['seconds']:.2f}",
+            f"{cost['peak_gb']:.1f}",
+        ]
+        for command, cost in costs.items()
+    ]
+    return [
+        "## Editing a million facts",
+        "Each is the whole command, on a CSV file of random facts. `apply` reads a sheet that adds "
+        "500 facts, removes 500 and merges 10 pairs.",
+        table(["command", "seconds", "times stats", "peak GB"], lines, labels=1),
+    ]
+
+
+@click.command(help=f"{__doc__}\nIt needs about 12 GB, for the plain step.")
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
+@click.option("--parts", default="steps,apply", show_default=True)
+@reported("bench")
+def main(report: Report, rounds: int, parts: str) -> None:
+    chosen = chosen_parts(parts, ["steps", "apply"])
+    if "steps" in chosen:
+        report.measure_afresh("all jobs", partial(medians, rounds))
+    if "apply" in chosen:
+        report.measure_afresh("apply", partial(editing, rounds))
+    figures = report.figures()
+    report.write_page(
+        "# The speed of the paper's step",
+        *(steps_section(report, figures["all jobs"]) if "all jobs" in figures else ()),
+        *(editing_section(figures["apply"]) if "apply" in figures else ()),
     )
 
 

@@ -266,6 +266,7 @@ def test_an_update_does_not_guess_whether_it_is_the_whole_graph():
         with pytest.raises(InputError, match=r"Pass --whole .* or --add"):
             count(frame(*facts))
     assert (count(frame(*old[:9]), whole=True), count(frame(*old[:19]), add=True)) == (9, 20)
+    assert count(frame("trial verdict guilty", *old)) == 21  # which is no sheet
     confirmed = frame(*old[:19]).assign(verdict="yes")
     assert count(confirmed) == 20
     with pytest.raises(InputError, match="never the whole graph"):

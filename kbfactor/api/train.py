@@ -125,7 +125,7 @@ def train(
         state = state._replace(summary=summary, verdicts=verdicts)
         if staging:
             run_files.write(staging, state, as_keras)
-    return Run(state, job.out and RunStore(job.out, state.data))
+    return Run(state, RunStore(job.out, state.data) if job.out else None)
 
 
 def _job(data: Source | None, options: dict[str, Any]) -> _Job:

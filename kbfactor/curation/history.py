@@ -62,7 +62,7 @@ def verdict_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def change_rows(changes: Changes, names: Names) -> list[dict[str, Any]]:
     """Return a row for each change. In a merge, `first` goes and `second` stays."""
-    keys = {
+    keys: dict[str, list[Key]] = {
         "add": as_keys(changes.additions),
         "remove": as_keys(changes.removals),
         "merge": list(changes.merges.items()),

@@ -96,7 +96,7 @@ class Reviewer:
         """Store some decisions in one write, and return the counts of `Run.review`."""
         said = {key: v.is_true for _, stored in histories for key, v in stored.given.items()}
         said |= {decision.key: decision.is_true for decision in decisions}
-        changed = set()
+        changed: set[Key] = set()
         conflicts: list[str] = []
         facts = [key for key, is_true in said.items() if len(key) == 3 and is_true is not None]
         if self._prepare and {*facts} - {*self._store.current().stated(facts)}:

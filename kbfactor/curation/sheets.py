@@ -92,8 +92,9 @@ def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) ->
     if is_workbook:
         widths = [_WIDTHS.get(name, _WIDTH) for name in rows]
         choices = ["yes", "no", *([REPLACE] if REPLACEMENT[0] in rows else []), "unsure"]
-        cells = [list(rows), *rows.itertuples(index=False)]
-        write_workbook(path, cells, widths, {VERDICT: choices})
+        write_workbook(
+            path, [list(rows), *rows.itertuples(index=False)], widths, {VERDICT: choices}
+        )
     else:
         _write_text(rows, path, "\t" if ending == ".tsv" else ",")
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 from kbfactor.core.errors import InputError
@@ -113,7 +112,7 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
     counts = sheets.fact_counts(source_of(verdicts))
     kept = {keep for keep in accepted.values() if keep}
     dropped = {label for pair, keep in accepted.items() for label in pair if keep and label != keep}
-    merges = {}
+    merges: dict[str, str] = {}
     contradictions = []
     for cluster in clusters(accepted):
         candidates = [label for label in cluster if label not in dropped]
@@ -129,7 +128,7 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
     return merges, contradictions + _collisions(verdicts, merges)
 
 
-def _collisions(verdicts: Verdicts, merges: dict[str, str]) -> Sequence[str]:
+def _collisions(verdicts: Verdicts, merges: dict[str, str]) -> list[str]:
     """Describe each accepted fact that the merges would make one with a rejected fact."""
     rejected: dict[Key, list[Key]] = defaultdict(list)
     for fact in as_keys(verdicts.facts(False)):

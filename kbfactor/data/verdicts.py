@@ -5,7 +5,7 @@ it, and *done* from then on. It is *set aside* if one of its labels has left the
 source has agreed with it once and was then edited: the edit is the later decision.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -161,7 +161,7 @@ class Verdicts:
         found = {*compress(facts, self.data.contains(self.data.encode(as_frame(facts))))}
         return (found - {*self.learned.added}) | ({*self.learned.removed} & {*facts})
 
-    def mirrors_of(self, facts: list[Key]) -> dict[Key, tuple[Key, ...]]:
+    def mirrors_of(self, facts: Sequence[Key]) -> dict[Key, tuple[Key, ...]]:
         """Return the facts that say the same as each fact that has any, by today's schema."""
         found: dict[Key, tuple[Key, ...]] = {}
         if facts:
@@ -224,7 +224,7 @@ class Verdicts:
     @cached_property
     def _survivors(self) -> dict[str, str]:
         """For each entity that a merge has taken out of the source, one that stands for it."""
-        found = {}
+        found: dict[str, str] = {}
         pairs = [key for key, verdict in self.given.items() if verdict.is_pair and verdict.is_true]
         for cluster in clusters(pairs):
             if present := [label for label in cluster if label in self.entities]:

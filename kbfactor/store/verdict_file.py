@@ -109,8 +109,8 @@ def _upgraded(records: list[dict[str, Any]], data: Dataset) -> tuple[Verdict, ..
     mirrors = blank.mirrors_of(facts)
     trained = data.training_facts()
     limits = trained.entity_count, trained.relation_count, trained.entity_count
-    is_untrained = (data.encode(as_frame(facts)) >= limits).any(axis=1)
-    untrained = {fact for fact, flag in zip(facts, is_untrained, strict=True) if flag}
+    ids = data.encode(as_frame(facts))
+    untrained = {fact for fact, row in zip(facts, ids, strict=True) if (row >= limits).any()}
 
     def upgraded(entry: Verdict) -> Verdict:
         if entry.is_pair:

@@ -225,7 +225,12 @@ class _Sheet:
 
 
 def _header(table: Table) -> Header | None:
-    return find_header(table, lambda row: len(row.cells) > 2 and verdict_columns(row.cells))
+    return find_header(table, lambda row: _is_header(row.cells))
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Return whether cells name a verdict beside a fact or a pair. A relation may be `verdict`."""
+    return bool(verdict_columns(cells)) and (len(cells) > 3 or {*PAIR} < {*map(as_word, cells)})
 
 
 def _worksheets(path: Path) -> dict[str, _Worksheet]:
@@ -240,7 +245,7 @@ def _worksheet(results: Any, formulas: Any) -> _Worksheet:
     found = _Worksheet()
     for number, rows in enumerate(zip(results.iter_rows(), formulas.iter_rows(), strict=True), 1):
         filled = [str(cell.value) for cell in rows[0] if cell.value is not None]
-        found.has_verdicts |= len(filled) > 2 and bool(verdict_columns(filled))
+        found.has_verdicts |= _is_header(filled)
         for column, (result, formula) in enumerate(zip(*rows, strict=True)):
             if result.data_type == "e":
                 found.unreadable[number, column] = f"the error {result.value}"
