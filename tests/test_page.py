@@ -121,7 +121,8 @@ def test_reviewing_undoing_and_restarting(page, server):
     page.locator("#format").select_option("neo4j.csv")
     with page.expect_download() as download:
         page.get_by_role("link", name="removals").click()
-    assert download.value.path().read_text().splitlines()[1:] == ['"child3","mother9","lives_in"']
+    (removal,) = download.value.path().read_text().splitlines()[1:]
+    assert removal == '"child3","mother9","lives_in","DELETE"'
 
     page.get_by_role("link", name="Duplicates").click()
     expect(current).to_contain_text("is the same as")
