@@ -177,7 +177,10 @@ def editing(rounds: int, fact_count: int = 1_000_000) -> dict[str, dict[str, flo
         data, reviewed, out = (Path(folder, f"{name}.csv") for name in ("facts", "sheet", "out"))
         facts.to_csv(data, index=False)
         sheet.to_csv(reviewed, index=False)
-        commands = {"stats": [data], "apply": [data, reviewed, "--out", out, "--overwrite"]}
+        commands: dict[str, list[Any]] = {
+            "stats": [data],
+            "apply": [data, reviewed, "--out", out, "--overwrite"],
+        }
         costs = [
             {"command": command, **measured(command, *arguments)}
             for _ in range(rounds)
