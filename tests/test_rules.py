@@ -137,8 +137,8 @@ def test_an_index_finds_its_keys_and_no_others(count):
     positions = {key: position for position, key in enumerate(keys.tolist())}
     expected = [positions.get(key, -1) for key in asked.tolist()]
     assert [find_key(index, keys, key) for key in asked] == expected
-    found, found_positions = find_keys(index, keys, asked, -1)
-    assert found.tolist() == asked[:count].tolist()
+    rows, found_positions = find_keys(index, keys, asked)
+    assert rows.tolist() == [*range(count)]
     assert found_positions.tolist() == expected[:count]
 
 

@@ -10,13 +10,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.compiled import THREADS, compiled, in_parallel, shares
+from kbfactor.core.compiled import THREADS, compiled, in_parallel, shares, unsigned
 from kbfactor.core.workers import parallel_map
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, find_rule
-from kbfactor.reranker.graph.walk import Walk, walk_from
+from kbfactor.reranker.graph.keys import find_keys
+from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, rule_key
+from kbfactor.reranker.graph.walk import Walk, paths_of, walk_from
 
 _OF_PATHS = ("confidence", "confidences", "odds", "rules", "walk of 2", "walk of 3", "longer walk")
 _OF_PEERS = ("peers", "mean peers", "shared", "fit", "mean fit", "answers", "degree", "links")
@@ -74,7 +75,10 @@ def _paths(
     earlier = np.full(len(order), -1)
     visits = np.full(len(order), -1)
     probabilities = np.zeros(len(walk.ends), np.float32)
-    start = 0
+    # The rules to look up, which is quicker for many at once, and the probe of each.
+    keys = np.empty(len(walk.ends) + len(order), np.int64)
+    askers = np.empty(len(keys), np.int64)
+    count = start = 0
     while start < len(order):
         entity = probes[order[start], 0]
         stop = start
@@ -83,37 +87,53 @@ def _paths(
             earlier[stop] = latest[target]
             latest[target] = stop
             stop += 1
-        for metapath in range(walk_from(graph, entity, walk)):
+        metapath_count = walk_from(graph, np.int64(entity), walk)
+        for metapath in range(metapath_count):
             length = walk.metapath_lengths[metapath]
-            for path in range(walk.metapath_starts[metapath], walk.metapath_stops[metapath]):
-                end = walk.ends[path]
-                probability = probabilities[walk.parents[path]] if length > 1 else 1.0
-                first, last = edges_of(graph, end)
-                probabilities[path] = probability / max(1, last - first)
+            is_extended = length < walk.metapath_lengths[metapath_count - 1]
+            for path in paths_of(walk, metapath):
+                end = unsigned(walk.ends[path])
+                probability = probabilities[unsigned(walk.parents[path])] if length > 1 else 1.0
+                if is_extended:
+                    first, last = edges_of(graph, end)
+                    probabilities[path] = probability / max(1, last - first)
                 slot = latest[end] if length > 1 else -1
                 while slot >= 0:
-                    row = out[order[slot]]
-                    row[2 + min(length, 4)] += probability
-                    if visits[slot] != metapath:
-                        visits[slot] = metapath
-                        _add_rule(rules, walk.metapath_keys[metapath], probes[order[slot]], row)
+                    probe = order[slot]
+                    out[probe, 2 + min(length, 4)] += probability
+                    key = walk.metapath_keys[metapath]
+                    keys[count] = rule_key(key, probes[probe, 1], rules.relation_bits)
+                    askers[count] = probe
+                    count += visits[slot] != metapath
+                    visits[slot] = metapath
                     slot = earlier[slot]
+            if count >= len(walk.ends):
+                _add_rules(rules, keys[:count], askers, probes, out)
+                count = 0
         for slot in range(start, stop):
             latest[probes[order[slot], 2]] = -1
         start = stop
+    _add_rules(rules, keys[:count], askers, probes, out)
 
 
 @compiled
-def _add_rule(rules: Rules, metapath_key: int, probe: np.ndarray, out: np.ndarray) -> None:
-    rule = find_rule(rules, metapath_key, probe[1])
-    if rule >= 0 and rules.support[rule] - probe[3] >= MIN_SUPPORT:
-        support = rules.support[rule] - probe[3]
-        confidence = support / (rules.pairs[rule] - 1 + SMOOTHING)
-        odds = support / (max(0, rules.asking_pairs[rule] - rules.support[rule]) + SMOOTHING)
-        out[0] = max(out[0], confidence)
-        out[2] = max(out[2], odds)
-        out[1] += confidence
-        out[3] += 1
+def _add_rules(
+    rules: Rules, keys: np.ndarray, askers: np.ndarray, probes: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the rule of each key, if there is one, to the signals of the probe that asks for it."""
+    rows, found = find_keys(rules.key_index, rules.keys, keys)
+    supports = rules.support[found]
+    pairs = rules.pairs[found]
+    asking_pairs = rules.asking_pairs[found]
+    for index, probe in enumerate(askers[rows]):
+        support = supports[index] - probes[probe, 3]
+        if support >= MIN_SUPPORT:
+            confidence = support / (pairs[index] - 1 + SMOOTHING)
+            odds = support / (max(0, asking_pairs[index] - supports[index]) + SMOOTHING)
+            out[probe, 0] = max(out[probe, 0], confidence)
+            out[probe, 2] = max(out[probe, 2], odds)
+            out[probe, 1] += confidence
+            out[probe, 3] += 1
 
 
 @compiled

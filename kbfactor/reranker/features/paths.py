@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, compiled_inline, unsigned
 from kbfactor.reranker.graph.adjacency import Graph, edges_of
-from kbfactor.reranker.graph.rules import SMOOTHING, Rules, find_rule
-from kbfactor.reranker.graph.walk import Walk, walk_from
+from kbfactor.reranker.graph.keys import find_keys
+from kbfactor.reranker.graph.rules import SMOOTHING, Rules, rule_key
+from kbfactor.reranker.graph.walk import Walk, paths_of, walk_from
 from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _NAMES = (
@@ -96,16 +97,16 @@ def _weigh_metapaths(
 ) -> None:
     """Find and weigh each metapath's rule, and add its votes to the entities that it reaches."""
     visits = np.zeros(len(known), np.int32)
-    for metapath in range(1, metapath_count):
-        paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
-        key = walk.metapath_keys[metapath]
-        rule = find_rule(rules, key, directed_relation) if len(paths) else -1
+    keys = rule_key(walk.metapath_keys[1:metapath_count], directed_relation, rules.relation_bits)
+    rows, found = find_keys(rules.key_index, rules.keys, keys)
+    metapath_rules[:] = -1
+    for index, rule in enumerate(found):
+        metapath = rows[index] + 1
+        paths = paths_of(walk, metapath)
         metapath_rules[metapath] = rule
-        if rule < 0:
-            continue
         ends = answers = 0
         for path in paths:
-            end = walk.ends[path]
+            end = unsigned(walk.ends[path])
             if visits[end] != metapath:
                 visits[end] = metapath
                 ends += 1
@@ -115,7 +116,7 @@ def _weigh_metapaths(
         metapath_weights[metapath, 0] = share / (1 - share)
         metapath_weights[metapath, 1] = ends
         for path in paths:
-            end = walk.ends[path]
+            end = unsigned(walk.ends[path])
             if visits[end] == metapath:
                 visits[end] = 0
                 votes[end] += share * share
@@ -140,10 +141,10 @@ def _describe_paths(
     for metapath in range(metapath_count):
         length = walk.metapath_lengths[metapath]
         count = 0
-        paths = range(walk.metapath_starts[metapath], walk.metapath_stops[metapath])
+        paths = paths_of(walk, metapath)
         for path in paths:
-            end = walk.ends[path]
-            probability = probabilities[walk.parents[path]] if path else 1.0
+            end = unsigned(walk.ends[path])
+            probability = probabilities[unsigned(walk.parents[path])] if path else 1.0
             if length < walk.metapath_lengths[metapath_count - 1]:
                 first, stop = edges_of(graph, end)
                 probabilities[path] = probability / (stop - first)
@@ -184,7 +185,7 @@ def _describe_paths(
             out[row, column] = max(out[row, column], odds)
 
 
-@compiled
+@compiled_inline
 def keep_best_three(table: np.ndarray, row: int, first: int, value: float) -> None:
     """Keep the three highest values met so far, in order, from the column `first` on."""
     if value > table[row, first + 2]:

@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.graph.adjacency import Graph
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
@@ -21,24 +23,46 @@ class _Fits:
     def __init__(self, index: PathIndex) -> None:
         self._index = index
         self._holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
-        self._counts = np.diff(index.graph.entity_groups)
         self.of = lru_cache(max(1, _CACHED_FLOATS // (3 * index.entity_count)))(self._compute)
 
     def _compute(self, directed_relation: int) -> np.ndarray:
         index = self._index
-        relations = self._index.graph.group_relations
-        linked = self._counts > 0
-        is_answer = index.frequencies(directed_relation)[index.owners] > 0
-        both = np.bincount(relations, is_answer, index.directed_count)
-        logs = np.log((both + 0.1) / (self._holders + 1))[relations]
-        starts = index.graph.entity_groups[:-1][linked]
-        # Being an answer already is another feature, so it does not count as the highest fit.
-        others = np.where(relations == directed_relation ^ 1, -np.inf, logs)
+        both = np.zeros(index.directed_count)
+        _count_relations(index.graph, index.sources(directed_relation ^ 1), both)
+        logs = np.log((both + 0.1) / (self._holders + 1))
         fits = np.zeros((len(_NAMES), index.entity_count), np.float32)
-        fits[0, linked] = np.exp(np.add.reduceat(logs, starts) / self._counts[linked])
-        fits[1, linked] = np.exp(np.minimum.reduceat(logs, starts))
-        fits[2, linked] = np.exp(np.maximum.reduceat(others, starts))
+        _fill_fits(index.graph, logs, np.exp(logs), directed_relation ^ 1, fits)
         return fits
+
+
+@compiled
+def _count_relations(graph: Graph, entities: np.ndarray, counts: np.ndarray) -> None:
+    """Count, for each directed relation, those of the entities that have it."""
+    for entity in entities:
+        for group in range(graph.entity_groups[entity], graph.entity_groups[entity + 1]):
+            counts[graph.group_relations[group]] += 1
+
+
+@compiled
+def _fill_fits(
+    graph: Graph, logs: np.ndarray, shares: np.ndarray, inverse: int, fits: np.ndarray
+) -> None:
+    """Write the features (3, entities), from the fit under each directed relation and its log."""
+    for entity in range(fits.shape[1]):
+        groups = range(graph.entity_groups[entity], graph.entity_groups[entity + 1])
+        if not len(groups):
+            continue
+        total = highest = 0.0
+        lowest = np.inf
+        for group in groups:
+            relation = unsigned(graph.group_relations[unsigned(group)])
+            total += logs[relation]
+            lowest = min(lowest, shares[relation])
+            # Being an answer already is another feature, so it does not count as the highest fit.
+            highest = max(highest, shares[relation] * (relation != inverse))
+        fits[0, entity] = np.exp(total / len(groups))
+        fits[1, entity] = lowest
+        fits[2, entity] = highest
 
 
 @cached

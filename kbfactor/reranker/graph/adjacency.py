@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled_inline, unsigned
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
 
@@ -46,14 +46,15 @@ def directed_relations_of(relations: np.ndarray, side: str) -> np.ndarray:
     return (2 * relations + (side == "head")).astype(np.int32)
 
 
-@compiled
+@compiled_inline
 def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
     """Return where the entity's edges start and stop."""
-    groups = graph.entity_groups
-    return graph.group_edges[groups[entity]], graph.group_edges[groups[entity + 1]]
+    first = unsigned(graph.entity_groups[unsigned(entity)])
+    stop = unsigned(graph.entity_groups[unsigned(entity + 1)])
+    return graph.group_edges[first], graph.group_edges[stop]
 
 
-@compiled
+@compiled_inline
 def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, int]:
     """Return where the entity's edges with this directed relation start and stop."""
     low = graph.entity_groups[entity]
@@ -69,7 +70,7 @@ def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, 
     return graph.group_edges[low], graph.group_edges[low + found]
 
 
-@compiled
+@compiled_inline
 def stride(start: int, stop: int, most: int) -> int:
     """Return the gap that visits at most `most` of a range, evenly. It bounds a hub's cost."""
     return max(1, (stop - start + most - 1) // most)

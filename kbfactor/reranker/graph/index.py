@@ -96,6 +96,10 @@ class PathIndex:
         span = answers_of(self.graph, int(entity), int(directed_relation))
         return self.graph.targets[slice(*span)]
 
+    def sources(self, directed_relation: int) -> np.ndarray:
+        """Return the entities that have at least one answer for this directed relation."""
+        return self.owners[self._groups_of(directed_relation)]
+
     def source_count(self, directed_relation: int) -> int:
         """Return how many entities have at least one answer for this directed relation."""
         return len(self._groups_of(directed_relation))

@@ -77,31 +77,32 @@ def find_key(index: KeyIndex, keys: np.ndarray, key: int) -> int:
 
 @compiled
 def find_keys(
-    index: KeyIndex, keys: np.ndarray, entries: np.ndarray, mask: int
+    index: KeyIndex, keys: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return those `entries` whose bits under `mask` are among the keys, and the keys' positions.
+    """Return the rows of those `wanted` (n,) that are among the keys, and their positions there.
 
     It is several times as quick as `find_key` on each. The first loops have no branch, so the
     processor waits for many reads of memory at once.
     """
-    found = np.empty(len(entries), np.int64)
+    rows = np.empty(len(wanted), np.uint32)
     count = 0
-    for entry in entries:
-        found[unsigned(count)] = entry
-        count += _may_hold(index, entry & mask)
-    positions = np.empty(count, np.int64)
+    for row in range(len(wanted)):
+        rows[unsigned(count)] = row
+        count += _may_hold(index, wanted[row])
+    positions = np.empty(count, np.uint32)
     last = len(keys) - 1
-    for row in range(count):
-        positions[row] = min(index.bucket_starts[unsigned(found[row] >> index.bucket_shift)], last)
-    for row in range(count):
-        positions[row] += keys[unsigned(positions[row])] < found[row] & mask
+    for slot in range(count):
+        bucket = unsigned(wanted[rows[slot]] >> index.bucket_shift)
+        positions[slot] = min(index.bucket_starts[bucket], last)
+    for slot in range(count):
+        positions[slot] += (keys[positions[slot]] < wanted[rows[slot]]) & (positions[slot] < last)
     kept = 0
-    for row in range(count):
-        position = positions[row]
-        while position < last and keys[position] < found[row] & mask:
-            position += 1
-        is_held = keys[min(position, last)] == found[row] & mask
-        found[kept] = found[row]
-        positions[kept] = min(position, last)
-        kept += is_held
-    return found[:kept], positions[:kept]
+    for slot in range(count):
+        row = rows[slot]
+        position = positions[slot]
+        while position < last and keys[position] < wanted[row]:
+            position = unsigned(position + 1)
+        rows[unsigned(kept)] = row
+        positions[unsigned(kept)] = position
+        kept += keys[position] == wanted[row]
+    return rows[:kept], positions[:kept]

@@ -251,15 +251,15 @@ def _count_pairs(
         for group in groups:
             has_relation[graph.group_relations[group]] = 1
         tally = tallies.entries[tallies.bounds[walk] : tallies.bounds[walk + 1]]
-        entries, found = find_keys(metapaths.key_index, metapaths.keys, tally, ~low_bits)
+        rows, found = find_keys(metapaths.key_index, metapaths.keys, tally & ~low_bits)
         # Each metapath's first rule has a loop without a branch, which fetches them all at once.
-        for row, metapath in enumerate(found):
-            ends = entries[row] & low_bits
+        for row, metapath in zip(rows, found):  # noqa: B905
+            ends = tally[row] & low_bits
             pairs[metapath] += ends
             first = metapaths.rule_starts[metapath]
             asking_pairs[first] += ends * has_relation[metapaths.relations[first]]
-        for row, metapath in enumerate(found):
-            ends = entries[row] & low_bits
+        for row, metapath in zip(rows, found):  # noqa: B905
+            ends = tally[row] & low_bits
             second = unsigned(metapaths.rule_starts[metapath] + 1)
             for rule in range(second, metapaths.rule_starts[metapath + 1]):
                 asking_pairs[rule] += ends * has_relation[metapaths.relations[rule]]
