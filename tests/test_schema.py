@@ -385,3 +385,8 @@ def test_audit_names_each_violation_whatever_the_ids():
     again = kbfactor.audit(respelled, nodes=nodes, top=1000)
     again[COLUMNS] = again[COLUMNS].map(lambda label: label[::-1])
     np.testing.assert_allclose(again.set_index(COLUMNS)["doubt"][doubts.index], doubts["doubt"])
+
+
+def test_a_second_superclass_breaks_no_rule():
+    facts = [fact.replace(" r ", " rdfs:subClassOf ") for fact in [*TREE, "t50 r t7"]]
+    assert kinds(graph(facts)) == {"hierarchy rdfs:subClassOf"}

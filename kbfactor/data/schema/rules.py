@@ -9,7 +9,7 @@ from kbfactor.data.index import SIDE_COLUMNS
 from kbfactor.data.schema.declarations import Kind
 from kbfactor.data.schema.mirrors import restated
 from kbfactor.data.schema.schema import END_KINDS, ONE_ANSWER, Schema
-from kbfactor.data.schema.vocabulary import word_of
+from kbfactor.data.schema.vocabulary import is_standard, word_of
 
 SIDE_OF = {kind: side for side, kind in ONE_ANSWER.items()}
 END_OF = {kind: end for end, kind in END_KINDS.items()}
@@ -70,7 +70,11 @@ def constraints(schema: Schema, relations: Iterable[int]) -> Iterator[Rule]:
     """Yield those rules of some relations that a fact can break by being stated."""
     ids = np.array([*relations], int)
     for side, kind in ONE_ANSWER.items():
-        yield from (Rule(kind, r) for r in ids[schema.takes_one(side, ids)].tolist())
+        for relation in ids[schema.takes_one(side, ids)].tolist():
+            # The standards allow several types or superclasses, however rare those are here.
+            rule = Rule(kind, relation)
+            if is_declared(schema, rule) or not is_standard(schema.data.relations[relation]):
+                yield rule
     for relation in ids.tolist():
         if relation in schema.acyclic:
             yield Rule(Kind.HIERARCHY if relation in schema.transitive else Kind.ACYCLIC, relation)
