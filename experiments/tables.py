@@ -170,7 +170,6 @@ def speed(folder: Path | None, work: Path) -> str:
 @click.option("--tables", type=FOLDER, help="Has NAME.csv and NAME.types.json for real tables.")
 @reported("tables", "bench-tables")
 def main(report: Report, tables: Path | None) -> None:
-    logging.getLogger("kbfactor").setLevel(logging.ERROR)
     report.measure("planted", planted_types)
     if tables:
         report.measure("real", partial(real_types, tables), [tables])
@@ -180,4 +179,5 @@ def main(report: Report, tables: Path | None) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("kbfactor").setLevel(logging.ERROR)
     main()
