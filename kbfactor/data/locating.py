@@ -18,13 +18,20 @@ from kbfactor.data.formats.files import (
     OTHER_ENDINGS,
     TEXT_ENDINGS,
     archive_around,
+    ending_of,
     files_in,
     is_archive,
     is_data_file,
     is_file,
+    is_pipe,
     name_parts,
+    require_named_format,
+    the_file,
 )
-from kbfactor.data.formats.table import EdgeSource, is_graph
+from kbfactor.data.formats.table import EdgeSource, FilePart, is_graph
+from kbfactor.data.options import ReadOptions
+from kbfactor.data.reading.neo4j_files import with_header_files
+from kbfactor.data.reading.workbooks import sorted_sheets
 
 NEGATIVES = "known_negatives.csv"  # which `kbfactor split` writes beside the splits
 
@@ -52,6 +59,7 @@ class Parts:
     paths: list[Path] = field(default_factory=list)  # as the user gave them
     beside: list[Path] = field(default_factory=list)  # all the files of a folder
     is_quiet: bool = False  # a named data set is known to read right
+    node_sheets: list[FilePart] = field(default_factory=list)
 
 
 def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
@@ -95,6 +103,33 @@ def locate(data: Any, accept_terms: bool) -> Parts | Dataset:
             named.read_splits(folder / named.ARCHIVE), name, folder.resolve()
         )
     return replace(_of_folder(folder, files_in(folder), name), is_quiet=True)
+
+
+def as_tables(source: Parts, options: ReadOptions) -> Parts:
+    """Return the parts with one for each sheet of facts, and with Neo4j's headers beside theirs."""
+    given = with_header_files([part for _, part in source.parts], is_in_order=not source.beside)
+    found = replace(source, parts=[], node_sheets=[])
+    for (split, _), part in zip(source.parts, given, strict=True):
+        path = the_file(Path(part).expanduser()) if is_path(part) else None
+        if not path or is_pipe(path) or options.sheet is not None or ending_of(path) != ".xlsx":
+            found.parts += [] if part is None else [(split, part)]
+            continue
+        require_named_format(path)
+        facts, nodes = sorted_sheets(path, options)
+        found.node_sheets += [FilePart(path, title) for title in nodes]
+        splits = [_split_named(title) for title in facts]
+        if len(source.parts) == 1 and "train" in splits and len(facts) > 1:
+            found.has_splits = True
+        else:
+            splits = [None] * len(facts)
+        found.parts += [(x or split, FilePart(path, y)) for x, y in zip(splits, facts, strict=True)]
+        found.parts += [] if facts else [(split, part)]
+    return found
+
+
+def _split_named(title: str) -> str | None:
+    words = ((split, [*usual, *rarer]) for split, (usual, rarer) in _WORDS.items())
+    return next((split for split, names in words if title.strip().lower() in names), None)
 
 
 def _of_folder(folder: Path, files: list[Path], name: str) -> Parts:

@@ -1,5 +1,6 @@
 """Names for people, beside the labels that identify. Names need not be unique."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ import pandas as pd
 from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.core.text import tidy
 from kbfactor.data.reading.column_names import COLUMNS
+
+logger = logging.getLogger(__name__)
 
 _MAX_CANDIDATES = 10
 
@@ -74,14 +77,29 @@ class Names:
     def to_labels(
         self, rows: pd.DataFrame, entities: pd.Index, relations: pd.Index
     ) -> pd.DataFrame:
-        """Return a copy of the triples with a label wherever they give a name."""
+        """Return a copy of the triples with a label wherever they give a name.
+
+        A name that several share stays as it is, like an unknown one, and a note gives its row.
+        """
         rows = rows.copy()
+        problems = []
         ends = ("entity", entities)
         for column, (what, labels) in zip(
             COLUMNS, (ends, ("relation", relations), ends), strict=True
         ):
-            if self._by_name[what]:
-                rows[column] = [self.label_of(what, text, labels) for text in rows[column]]
+            if not self._by_name[what]:
+                continue
+            cells = rows[column].tolist()
+            for position, text in enumerate(cells):
+                try:
+                    cells[position] = self.label_of(what, text, labels)
+                except InputError as problem:
+                    problems.append((position + 1, str(problem)))
+            rows[column] = cells
+        for number, text in sorted(problems)[:_MAX_CANDIDATES]:
+            logger.warning("Row %s is passed over. %s", f"{number:,}", text)
+        if (more := len(problems) - _MAX_CANDIDATES) > 0:
+            logger.warning("%s more cells have an ambiguous name.", f"{more:,}")
         return rows
 
     def beside(self, rows: pd.DataFrame) -> pd.DataFrame:

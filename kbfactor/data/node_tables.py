@@ -34,8 +34,10 @@ from kbfactor.data.reading.header import (
     note_title,
 )
 from kbfactor.data.reading.long_tables import ROLES, read_long_table
+from kbfactor.data.reading.neo4j_files import JOINER, with_header_files, with_whole_ids
+from kbfactor.data.reading.other_columns import without_missing_names
 from kbfactor.data.reading.rows import BadRows
-from kbfactor.data.reading.tools import NODE_COLUMNS
+from kbfactor.data.reading.tools import NO_NAMES, NODE_COLUMNS
 from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
@@ -51,20 +53,23 @@ def with_node_data(
 
     A table whose ids match no entity is refused, unless it `may_be_new` entities alone.
     """
-    sources = [(source, True) for source in listed(nodes)]
+    wide = with_header_files(listed(nodes), is_in_order=True)
+    sources = [(source, True) for source in wide if source is not None]
     sources += [(source, False) for source in listed(attributes)]
     found = []
     for source, is_wide in sources:
         if is_geo := isinstance(source, str) and source == "geo" and not Path(source).is_file():
             source = named.GEO / "nodes.csv"
         if is_wide:
-            table = open_table(source, options, 2)
+            table = with_whole_ids(open_table(source, options, 2))
             name = table.name
             rows, id_header = _wide_rows(table, data.entities, options.skip_bad_rows)
+            if table.is_derived:
+                rows["entity"] = _as_in_edges(rows["entity"].tolist(), data.entities)
             data = with_node_header(data, id_header, rows["entity"])
         else:
             name, rows, *_ = read_long_table(source, options, None)
-        found.append(rows[ROLES].astype(object))
+        found.append(without_missing_names(rows[ROLES].astype(object)))
         if not may_be_new:
             ids = pd.Index(rows["entity"].unique(), object)
             _check_ids("geo" if is_geo else name, ids, data.entities)
@@ -180,6 +185,11 @@ def _id_prefix(space: str, entities: pd.Index) -> str:
     return prefix if space and any(label.startswith(prefix) for label in entities) else ""
 
 
+def _as_in_edges(labels: list[str], entities: pd.Index) -> list[str]:
+    """Return composite ids as the edges spell them, which may be with their parts run together."""
+    return labels if entities.isin(labels).any() else [x.replace(JOINER, "") for x in labels]
+
+
 def _id_column(header: list[str], body: list[list[str]], entities: pd.Index) -> int:
     """Return the column that is titled as ids, or else the one that holds most entities."""
     titled = node_columns(header, "id")
@@ -231,6 +241,7 @@ class NameTable(NamedTuple):
     path: Path | None
     rows: dict[str, list[str]]  # for each id, its name and its kind
     id_header: str
+    has_composite_ids: bool
 
     @property
     def id_space(self) -> str:
@@ -240,12 +251,13 @@ class NameTable(NamedTuple):
     def labels(self, entities: pd.Index) -> list[str]:
         """Return the table's ids as the data's labels."""
         prefix = _id_prefix(self.id_space, entities)
-        return [prefix + label for label in self.rows]
+        labels = [prefix + label for label in self.rows]
+        return _as_in_edges(labels, entities) if self.has_composite_ids else labels
 
 
 def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     """Read a table of id, name and perhaps kind."""
-    table = open_table(source, options, 2)
+    table = with_whole_ids(open_table(source, options, 2))
     layout = _names_layout(table, options.columns)
     id_header = layout.title(layout.positions[0])
     usual_kind = header_option(id_header, "label")
@@ -257,7 +269,7 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
             tidy(cells[position]) if 0 <= position < len(cells) else ""
             for position in [*layout.positions, ABSENT][:3]
         ]
-        row = [name, kind or usual_kind]
+        row = ["" if name in NO_NAMES else name, usual_kind if kind in ("", *NO_NAMES) else kind]
         width = len(layout.header or (cells if options.columns else layout.positions))
         if not label or len(cells) > width or any(len(cell) > LONGEST_LABEL for cell in row):
             bad.append(table.place(number))
@@ -275,7 +287,8 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     if not rows:
         raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().resolve()
-    return NameTable(table.name, path and (archive_around(path) or path), rows, id_header)
+    path = path and (archive_around(path) or path)
+    return NameTable(table.name, path, rows, id_header, table.is_derived)
 
 
 def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
@@ -311,7 +324,7 @@ def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
         # Neo4j's nodes may have no name, or a single property that serves as one.
         if positions[1] == ABSENT and len(spare) == 1:
             positions[1] = spare[0]
-        if positions[1] != ABSENT or not spare:
+        if positions[1] != ABSENT or not spare or "~id" in map(str.casefold, header.cells):
             return header.layout(positions)
     first = table.opening[0][1] if table.opening else []
     words = [as_word(cell) for cell in first]
@@ -324,5 +337,5 @@ def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
 
 
 def _is_names_header(row: Header) -> bool:
-    is_neo4j = ":id" in map(as_word, row.cells)
-    return is_neo4j or bool(node_columns(row.cells, "id") and node_columns(row.cells, "name"))
+    is_known = ":id" in map(as_word, row.cells) or "~id" in map(str.casefold, row.cells)
+    return is_known or bool(node_columns(row.cells, "id") and node_columns(row.cells, "name"))

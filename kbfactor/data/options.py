@@ -24,7 +24,7 @@ class TableOptions(Request):
         metavar="H,R,T",
     )
     encoding: str | None = option(None, "Of text files, such as cp1252. The default is utf-8.")
-    sheet: str | None = option(None, "The sheet to read in a workbook. The default is the first.")
+    sheet: str | None = option(None, "The one sheet to read in a workbook.")
     skip_bad_rows: bool = option(False, "Count bad rows, and go on without them.")
 
     @property

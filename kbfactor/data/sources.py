@@ -1,10 +1,12 @@
 """From whatever names some data (paths, a name, a Python object) to a `Dataset`."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import compress
 from operator import or_
 from pathlib import Path
 from typing import TypeAlias
@@ -16,8 +18,8 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.options import takes
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats.files import archive_around, is_data_file, the_file
-from kbfactor.data.formats.table import EdgeSource, TableSource, listed
-from kbfactor.data.locating import NEGATIVES, Parts, is_path, locate, stem_of
+from kbfactor.data.formats.table import EdgeSource, FilePart, TableSource, listed
+from kbfactor.data.locating import NEGATIVES, Parts, as_tables, is_path, locate, stem_of
 from kbfactor.data.names import names_for
 from kbfactor.data.node_tables import (
     NameTable,
@@ -30,7 +32,8 @@ from kbfactor.data.node_tables import (
 )
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
-from kbfactor.data.reading.numbering import separate_id_spaces
+from kbfactor.data.reading.neo4j_files import header_stem, with_header_files
+from kbfactor.data.reading.numbering import separate_blank_nodes, separate_id_spaces
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import ParsedFile, read_graph
 from kbfactor.data.schema import Declarations
@@ -84,7 +87,9 @@ def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> 
     nodes = options.nodes
     found = data if isinstance(data, Dataset) else locate(data, options.accept_terms)
     if isinstance(found, Parts):
+        found = as_tables(found, options)
         nodes = kgx_node_files(found.beside, options) if nodes is None else nodes
+        nodes = [*found.node_sheets, *listed(nodes)]
         found = _read(found, options, tables)
         found = found if keep_rows else replace(found, parsed_files=())
     elif options.split_by_time is not None:
@@ -122,6 +127,8 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
     spaces = separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
+    separate_blank_nodes(readings, source.has_splits)
+    _apply_deletions(readings)
 
     by_time = options.split_by_time is not None
     frames: dict[str, list[pd.DataFrame]] = {}
@@ -161,6 +168,16 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     )
 
 
+def _apply_deletions(readings: list[ParsedFile]) -> None:
+    """Take the facts that a file deletes, as Neo4j's `:ACTION` does, out of the files before it."""
+    for position, reading in enumerate(readings):
+        for earlier in readings[:position] if len(reading.deleted) else ():
+            deleted = pd.MultiIndex.from_frame(reading.deleted)
+            is_kept = ~pd.MultiIndex.from_frame(earlier.triples).isin(deleted)
+            earlier.triples = earlier.triples[is_kept]
+            earlier.times = list(compress(earlier.times, is_kept))
+
+
 def _joined_terms(readings: list[ParsedFile], spaces: Terms) -> Terms:
     """Return the terms of all the files, with what one left unsaid as usual and another did not."""
     terms = reduce(or_, (reading.terms for reading in readings), spaces)
@@ -178,16 +195,15 @@ def _joined_terms(readings: list[ParsedFile], spaces: Terms) -> Terms:
 def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, ParsedFile]]:
     """Return each part's split, its source, and what it holds."""
     found = []
-    for split, part in source.parts:
-        part_options = options
-        relation = _UNNAMED_RELATION
-        if isinstance(part, Path) and source.paths:
-            # The pairs in all the splits have one relation, so the folder names it.
-            whole = (source.paths[0] if source.beside else source.paths[0].parent).resolve()
-            relation = stem_of(whole if source.has_splits else the_file(part)) or relation
-            part_options = ReadOptions() if part.name == NEGATIVES else options
+    order = None
+    for split, part in sorted(source.parts, key=lambda entry: entry[0] != "train"):
+        is_ours = isinstance(part, Path) and source.paths and part.name == NEGATIVES
+        part_options = ReadOptions() if is_ours else options
+        relation = _relation_of_pairs(source, part)
         try:
-            found.append((split, part, read_graph(part, part_options, relation, split == "train")))
+            reading = read_graph(part, part_options, relation, split == "train", order)
+            found.append((split, part, reading))
+            order = order or reading.order
         except NodeTableError:
             if (
                 source.has_splits
@@ -209,6 +225,22 @@ def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource
     return found
 
 
+def _relation_of_pairs(source: Parts, part: EdgeSource) -> str:
+    """Return the relation that a part holds if it has no column of relations."""
+    if not (isinstance(part, Path | FilePart) and source.paths):
+        return _UNNAMED_RELATION
+    if source.has_splits:  # the pairs in all the splits have one relation, so the whole names it
+        is_whole = source.beside or isinstance(part, FilePart)
+        whole = source.paths[0] if is_whole else source.paths[0].parent
+        return stem_of(whole.resolve()) or _UNNAMED_RELATION
+    if isinstance(part, FilePart):
+        if part.sheet and len(source.parts) > 1 and not re.fullmatch(r"\w+ ?\d+", part.sheet):
+            return part.sheet
+        if part.header and header_stem(part.header):
+            return header_stem(part.header)
+    return stem_of(the_file(Path(part))) or _UNNAMED_RELATION
+
+
 def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], data: Dataset) -> None:
     """Tell the user how each file was read, and which were not."""
     for _, part, reading in parts:
@@ -228,7 +260,10 @@ def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], dat
                 [label[:200] for label in rows.iloc[0]],
             )
     used = {
-        path for _, part, reading in parts for path in (part, *reading.id_tables) if is_path(path)
+        Path(path)  # type: ignore[arg-type]
+        for _, part, reading in parts
+        for path in (part, *reading.id_tables)
+        if is_path(path)
     }
     unread = [path.name for path in source.beside if is_data_file(path) and path not in used]
     if unread:
@@ -263,7 +298,8 @@ def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:
 
 
 def _name_tables(names: NamesSource | None, options: ReadOptions) -> list[NameTable]:
-    return [read_name_table(source, options) for source in listed(names)]
+    sources = with_header_files(listed(names), is_in_order=True)
+    return [read_name_table(source, options) for source in sources if source is not None]
 
 
 def _named(data: Dataset, tables: list[NameTable]) -> Dataset:

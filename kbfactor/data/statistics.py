@@ -16,7 +16,16 @@ from kbfactor.data.sources import Source, load_dataset
 
 logger = logging.getLogger(__name__)
 
-_SET_ASIDE = ("bad_rows", "negated", "literals", "lone_nodes", "unaccepted")
+_SET_ASIDE = (
+    "bad_rows",
+    "negated",
+    "literals",
+    "lone_nodes",
+    "unaccepted",
+    "withdrawn",
+    "axioms",
+    "quoted",
+)
 _MIRRORED_TO_WARN = 0.01
 
 

@@ -23,6 +23,11 @@ class Terms:
     graphs: list[str] = field(default_factory=list)
     head_graphs: Mapping[str, str] = field(default_factory=dict)  # if it is not the largest
 
+    is_ontology: bool = False  # it is OWL, OBO or OBO Graphs
+    classes: list[str] = field(default_factory=list)  # of the ontology
+    asserted_relations: list[str] = field(default_factory=list)  # link classes with no restriction
+    iris: Mapping[str, str] = field(default_factory=dict)  # of OBO's relations, such as `is_a`
+
     # The labels in each of Neo4j's id spaces. A space lists none if its labels begin with its name.
     id_spaces: Mapping[str, list[str]] = field(default_factory=dict)
     # The labels under each header of a Neo4j file of nodes, such as `personId:ID(Person)`.
@@ -38,6 +43,10 @@ class Terms:
             prefixes={**self.prefixes, **newer.prefixes},
             graphs=list(dict.fromkeys(self._graph_list(newer) + newer._graph_list(self))),
             head_graphs={**newer.head_graphs, **self.head_graphs},
+            is_ontology=self.is_ontology or newer.is_ontology,
+            classes=sorted({*self.classes, *newer.classes}),
+            asserted_relations=sorted({*self.asserted_relations, *newer.asserted_relations}),
+            iris={**self.iris, **newer.iris},
             id_spaces=_united(self.id_spaces, newer.id_spaces),
             node_headers=_united(self.node_headers, newer.node_headers),
             has_internal_ids=self.has_internal_ids or newer.has_internal_ids,
@@ -61,6 +70,10 @@ class Terms:
         """Return the graph in which a new fact about this head belongs."""
         return self.head_graphs.get(head, self.graphs[0] if self.graphs else "")
 
+    def is_class(self, label: str) -> bool:
+        """Return whether the ontology has this class."""
+        return label in self._classes
+
     def space_of(self, label: str) -> str:
         """Return the label's Neo4j id space, or "" for the global one."""
         return self._prefix_of(label) or self._spaces.get(label) or id_space(self.header_of(label))
@@ -72,6 +85,10 @@ class Terms:
     def _prefix_of(self, label: str) -> str:
         prefixes = (space for space, labels in self.id_spaces.items() if not labels)
         return next((space for space in prefixes if label.startswith(f"{space}:")), "")
+
+    @cached_property
+    def _classes(self) -> set[str]:
+        return set(self.classes)
 
     @cached_property
     def _spaces(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -24,7 +25,9 @@ from kbfactor.data.changes.effects import (
     inexpressible,
 )
 from kbfactor.data.changes.graphml import GraphmlEditor
-from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, TurtleEditor
+from kbfactor.data.changes.obo import OboEditor
+from kbfactor.data.changes.owl import OwlEditor
+from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor, TurtleEditor
 from kbfactor.data.changes.rows import Job
 from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor
 from kbfactor.data.dataset import Dataset
@@ -74,7 +77,9 @@ EDITORS: dict[str, Callable[[Job], Editor] | None] = {
     ".n3": TurtleEditor,
     ".rdf": DocumentEditor,
     ".jsonld": DocumentEditor,
+    ".obo": OboEditor,
     ".json": None,
+    ".gexf": None,
     ".srx": None,
     ".sif": None,
     ".del": None,
@@ -119,16 +124,18 @@ def apply_changes(
     require_applicable(source, out, overwrite)
     parts = _located(source)
     parsed_files = data.parsed_files or _parsed_again(source, options).parsed_files
+    data = replace(data, parsed_files=parsed_files)
     editors = []
     for parsed in parsed_files if changes else ():
         assert parsed.path  # the source is no Python object
-        if parsed.is_numbered:
-            raise InputError(
-                f"`apply` cannot edit the numbered ids of {parsed.name}. {_USE_EXPORT}"
-            )
+        if parsed.is_derived:
+            raise InputError(f"`apply` cannot edit the format of {parsed.name}. {_USE_EXPORT}")
         usual = DelimitedEditor if parsed.layout else LinesEditor
-        editor = EDITORS.get(ending_of(parsed.path)) or usual
-        editors.append(editor(Job(parsed.path, parsed, options, data, changes)))
+        job = Job(parsed.path, parsed, options, data, changes)
+        editor = (EDITORS.get(ending_of(parsed.path)) or usual)(job)
+        if isinstance(editor, RdfEditor) and parsed.terms.is_ontology:
+            editor = OwlEditor(editor)
+        editors.append(editor)
     contents, counts = _edited(editors, changes)
 
     if parts.beside:
@@ -179,11 +186,12 @@ def _edited(editors: list[Editor], changes: Changes) -> tuple[dict[Path, bytes],
     appended = defaultdict[Editor, list[Fact]](list)
     for fact in homeless:
         appended[_home(editors, fact)].append(fact)
-    contents = {
-        editor.job.path: editor.edited(replaced[editor], appended[editor])
-        for editor in editors
-        if editor in replaced or editor in appended or editor.nodes & changes.merges.keys()
-    }
+    contents: dict[Path, bytes] = {}
+    for editor in editors:
+        if editor in replaced or editor in appended or editor.nodes & changes.merges.keys():
+            if isinstance(editor, WorkbookEditor):
+                editor.content = contents.get(editor.job.path)
+            contents[editor.job.path] = editor.edited(replaced[editor], appended[editor])
     return contents, effects.counts
 
 

@@ -84,6 +84,8 @@ def _typed(values: list[Any], field: Any) -> Any:
 class WorkbookEditor(TableEditor):
     """Only the XML of the sheet that was read is touched."""
 
+    content: bytes | None = None  # of the workbook, once another of its sheets has been edited
+
     def write(self, edits: RowEdits) -> bytes:
         from kbfactor.data.formats import sheet_editing  # openpyxl is slow to import
 
@@ -96,11 +98,11 @@ class WorkbookEditor(TableEditor):
             }
 
         with open_bytes(self.job.path, measure=False) as file:
-            content = file.read()
+            content = self.content or file.read()
         added = [values(cells) for cells in edits.added]
         return sheet_editing.edited_workbook(
             content,
-            lambda book: chosen_sheet(book, self.job.options.sheet, 3)[0],
+            lambda book: chosen_sheet(book, self.job.parsed.sheet or self.job.options.sheet, 3)[0],
             {number: values(cells) for number, cells in edits.changed.items()},
             [[row.get(column + 1) for column in range(max(row))] for row in added],
             edits.deleted,

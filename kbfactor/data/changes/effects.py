@@ -3,23 +3,29 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.statements import DEFINITION, NAME, NAMESPACE, SYNONYM, Fact
 from kbfactor.data.index import HEAD, TAIL
-from kbfactor.data.reading.column_names import COLUMNS
-
-Fact: TypeAlias = tuple[str, str, str]
+from kbfactor.data.reading.column_names import COLUMNS, as_word
 
 # What a statement says of its triple.
 STATED = "stated"
 NEGATED = "negated"
 AFFIRMED = "affirmed"  # it was negated, and is to be stated
 LITERAL = "literal"  # its tail is a value, and no entity
+
+# What a column of node data is to an ontology, by its title.
+_DESCRIBING = {
+    **dict.fromkeys((DEFINITION, "def", "description"), DEFINITION),
+    SYNONYM: SYNONYM,
+    NAMESPACE: NAMESPACE,
+}
 
 
 def _no_facts() -> pd.DataFrame:
@@ -155,6 +161,18 @@ def facts_around(data: Dataset, labels: Iterable[str]) -> list[Fact]:
     triples = data.known()
     is_near = np.isin(triples[:, [HEAD, TAIL]], data.entity_ids(list(labels))).any(axis=1)
     return as_facts(data.decode(triples[is_near]))
+
+
+def description_of(data: Dataset, label: str) -> dict[str, list[str]]:
+    """Return an entity's name, definitions, synonyms and namespace, by those titles."""
+    found = {NAME: [data.names.entities[label]]} if label in data.names.entities else {}
+    if (rows := data.attributes) is None:
+        return found
+    for _, attribute, text in rows[rows["entity"] == label].itertuples(index=False):
+        if title := _DESCRIBING.get(as_word(attribute).removesuffix("[]").removesuffix("s")):
+            texts = text.split("|") if title == SYNONYM else [text]
+            found.setdefault(title, []).extend(filter(None, map(str.strip, texts)))
+    return found
 
 
 def inexpressible(what: object, cause: str) -> InputError:

@@ -109,7 +109,10 @@ def _write_rdf(data: Dataset, rows: pd.DataFrame, path: Path, are_removals: bool
     triples = []
     for fact in as_facts(rows):
         require_named(iris, fact)
-        triples += iris.triples(fact) if are_removals else [iris.triple(fact)]
+        if are_removals and not iris.is_restriction(fact):
+            triples += iris.triples(fact)
+        else:
+            triples += map(" ".join, iris.axiom(fact))
     _write_text(path, "".join(f"{triple} .\n" for triple in triples))
     iris.say_how(path.name)
     if len(data.terms.graphs) == 1:

@@ -3,12 +3,15 @@
 import logging
 import re
 from functools import cached_property
+from hashlib import sha256
 from itertools import product
 from urllib.parse import quote
 
 from kbfactor.data.changes.effects import Fact, inexpressible
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats import owl
 from kbfactor.data.formats.rdf import iri_text
+from kbfactor.data.schema import vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +41,7 @@ PREFIXES = {
 _OBO_ID = re.compile(r"[A-Z]{2,}:\d{7}|(CHEBI|DOID|NCBITaxon):\d+|NCIT:C\d+")
 _IRI = re.compile(r"([a-z][a-z0-9+.-]*://|(urn|mailto|tag|doi|did|file):)[^\s<>]+", re.IGNORECASE)
 ABSOLUTE = re.compile(r"[A-Za-z][\w+.-]*:")  # how an IRI begins that is not relative
-_BLANK = re.compile(r"_:(\w([\w.-]*[\w-])?|\[\d+\])")
+_BLANK = re.compile(r"_:(\w([\w.-]*[\w-])?|\[\d+\])(@.+)?")
 _MADE = "urn:kbfactor:"  # before each label of a graph that has no IRIs
 
 
@@ -57,6 +60,8 @@ class Iris:
         is_known = label in data.entities or label in data.relations
         if is_known and _BLANK.fullmatch(label):
             return [label]
+        if iri := data.terms.iris.get(label):
+            return [iri_text(iri)]
         spellings = data.terms.spellings.get(label, [label])
         if is_known and data.terms.is_rdf:
             if not ABSOLUTE.match(label):
@@ -82,6 +87,31 @@ class Iris:
         if _BLANK.fullmatch(fact[1]):
             raise inexpressible(fact, "a blank node cannot be a relation. Withdraw the verdict.")
         return [" ".join(terms) for terms in product(*map(self.terms, fact))]
+
+    def is_restriction(self, fact: Fact) -> bool:
+        """Return whether OWL states the fact as "every head has this relation to some tail"."""
+        head, relation, tail = fact
+        terms = self._data.terms
+        if not terms.is_ontology or relation in terms.asserted_relations:
+            return False
+        if vocabulary.is_standard(self.terms(relation)[0]):
+            return False
+        return terms.is_class(head) or (head not in self._data.entities and terms.is_class(tail))
+
+    def axiom(self, fact: Fact, node: str | None = None) -> list[list[str]]:
+        """Return the triples that state a new fact. A restriction's are about `node`."""
+        head, relation, tail = self.triple(fact).split(" ")
+        if not self.is_restriction(fact):
+            return [[head, relation, tail]]
+        # The name comes from the fact, so that the same changes always give the same file.
+        node = node or "_:a" + sha256(" ".join(fact).encode(errors="replace")).hexdigest()[:27]
+        is_individual = fact[2] in self._data.entities and not self._data.terms.is_class(fact[2])
+        return [
+            [head, f"<{owl.SUBCLASS}>", node],
+            [node, f"<{owl.TYPE}>", f"<{owl.OWL}Restriction>"],
+            [node, f"<{owl.OWL}onProperty>", relation],
+            [node, f"<{owl.OWL}{'hasValue' if is_individual else 'someValuesFrom'}>", tail],
+        ]
 
     def say_how(self, name: str) -> None:
         """Tell the user of the terms so far that a store will not know as they stand."""

@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.changes.effects import LITERAL, STATED, Fact, Statement
+from kbfactor.data.changes.effects import LITERAL, STATED, Fact, Statement, inexpressible
 from kbfactor.data.changes.iris import ABSOLUTE, Iris
 from kbfactor.data.changes.rows import Job
 from kbfactor.data.changes.text_files import Lines, ending_of_line
@@ -33,7 +33,16 @@ _STATEMENT = re.compile(
     rf"|(?:\s++|{_TOKEN}|{_COMMENT}|[^.{{}}])*+(?P<end>[.{{}}]|\Z))",
     re.DOTALL,
 )
+_MAX_NESTED = 200  # anonymous nodes in one statement; a long list would nest too deep
 _MARKER = "urn:kbfactor:end-of-statement"
+
+
+class Term(str):
+    """A term in N-Triples' spelling, where a fact would have a label."""
+
+
+# The triples that state one new fact, and their graph.
+Addition: TypeAlias = tuple[list[list[str]], str]
 
 
 class RdfEditor:
@@ -42,26 +51,29 @@ class RdfEditor:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.ending = ending_of(job.path) if rdf.is_rdf(job.path) else ".nq"
-        self.label = rdf.Labeller(self.ending)
+        self._label = rdf.Labeller(self.ending)
         self.iris = Iris(job.data)
         self.units: dict[int, list[Any]] = defaultdict(list)  # the quads of each
         self.nodes: set[str] = set()
         self.blanks: dict[str, tuple[int, Any]] = {}  # of each label, its unit and its term
+        self.named: set[str] = set()  # the blank nodes to which other statements may refer
 
-    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+    def write(self, units: dict[int, list[list[Any]]], appended: list[Addition]) -> bytes:
         """Return the file with these units' quads, and with new triples in their graphs.
 
         A quad is a list of four terms, of which a new one is text in N-Triples' spelling.
         """
         raise NotImplementedError
 
-    def statements(self) -> list[Statement]:
-        """Return the statements that the changes may concern."""
+    def label(self, term: Any) -> str:
+        """Return a term's label in the whole of the data, in which files share no blank node."""
+        label = self._label(term)
+        return self.job.parsed.blanks.get(label, label)
+
+    def all_statements(self) -> Iterator[Statement]:
+        """Yield the statements of all the units that were parsed."""
         from pyoxigraph import BlankNode, Literal, Triple
 
-        changes = self.job.changes
-        heads = changes.heads | changes.merging
-        found = []
         for unit, quads in self.units.items():
             for position, (subject, predicate, value, graph) in enumerate(quads):
                 head = self.label(subject)
@@ -72,15 +84,22 @@ class RdfEditor:
                 for label, term in ((head, subject), (tail, value)):
                     if isinstance(term, BlankNode):
                         self.blanks[label] = unit, term
-                if head in heads or tail in changes.merging:
-                    fact = (head, self.label(predicate), tail)
-                    kind = STATED if is_node else LITERAL
-                    found.append(Statement((unit, position), fact, kind, str(graph)))
-        return found
+                fact = (head, self.label(predicate), tail)
+                yield Statement((unit, position), fact, STATED if is_node else LITERAL, str(graph))
+
+    def statements(self) -> list[Statement]:
+        """Return the statements that the changes may concern."""
+        changes = self.job.changes
+        heads = changes.heads | changes.merging
+        return [
+            x for x in self.all_statements() if x.fact[0] in heads or x.fact[2] in changes.merging
+        ]
 
     def takes(self, fact: Fact) -> bool:
-        """Return True, since RDF has room for any relation."""
-        return True
+        """Return whether no blank node of the fact is another file's. Any relation has room."""
+        blanks = {label for label in fact if label.startswith("_:")}
+        has_others = any(each.blanks for each in self.job.data.parsed_files)
+        return not (blanks and has_others) or blanks <= set(self.job.parsed.blanks.values())
 
     def edited(
         self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
@@ -94,11 +113,22 @@ class RdfEditor:
             return units[unit]
 
         def term(label: str) -> str:
+            if isinstance(label, Term):
+                return label
+            if not self.takes((label, "", "")):
+                raise inexpressible(label, "a blank node has no name in another file.")
             if label.startswith("_:[") and label in self.blanks:
                 unit, node = self.blanks[label]
                 quads_of(unit)  # so that its statement is written with a name for it
+                self.named.add(str(node))
                 return str(node)
-            return self.iris.terms(label)[0]
+            text = self.iris.terms(label)[0]
+            return text.partition("@")[0] if text.startswith("_:") else text
+
+        def triples(fact: Fact) -> list[list[str]]:
+            if not isinstance(fact[1], Term) and self.iris.is_restriction(fact):
+                return self.iris.axiom(fact)
+            return [[*map(term, fact)]]
 
         for statement, fact in replaced:
             unit, position = statement.key
@@ -109,7 +139,7 @@ class RdfEditor:
                 if label != statement.fact[part]:
                     quads[position][part] = term(label)
         terms = self.job.parsed.terms
-        new = [(" ".join(map(term, fact)), terms.graph_of(fact[0])) for fact in appended]
+        new = [(triples(fact), terms.graph_of(fact[0])) for fact in appended]
         return self.write({unit: [*filter(None, quads)] for unit, quads in units.items()}, new)
 
 
@@ -130,6 +160,10 @@ def _line(terms: Sequence[Any]) -> str:
     return " ".join(filter(None, map(_text, terms))) + " ."
 
 
+def _quads(appended: list[Addition]) -> list[list[str]]:
+    return [[*triple, graph] for triples, graph in appended for triple in triples]
+
+
 class LinesEditor(RdfEditor):
     """N-Triples and N-Quads. Only a line that may name a changed entity is parsed."""
 
@@ -139,21 +173,23 @@ class LinesEditor(RdfEditor):
         super().__init__(job)
         self._file = Lines(job)
         wanted = {"" if x == "<>" else x for x in job.changes.heads | job.changes.merging}
+        wanted |= {label for label, whole in job.parsed.blanks.items() if whole in wanted}
         for number, line in enumerate(self._file.lines):
-            if wanted.isdisjoint(_NAMES.findall(tidy(line))) and "\\u" not in line.lower():
+            is_far = wanted.isdisjoint(_NAMES.findall(tidy(line))) and "\\u" not in line.lower()
+            if is_far and not job.parsed.terms.is_ontology:
                 continue
             try:
                 self.units[number] = list(parse(line, RdfFormat.N_QUADS, lenient=True))
             except SyntaxError:
                 continue  # --skip-bad-rows passed over it, and it stays as it is
 
-    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+    def write(self, units: dict[int, list[list[Any]]], appended: list[Addition]) -> bytes:
         lines = self._file.lines
         for number, quads in units.items():
             comment = _LINE_COMMENT.match(lines[number])
             text = " ".join([*map(_line, quads), *([comment[1]] if comment else [])])
             lines[number] = text + ending_of_line(lines[number]) if text else ""
-        return self._file.encoded(map(_line, appended))
+        return self._file.encoded(map(_line, _quads(appended)))
 
 
 class TurtleEditor(RdfEditor):
@@ -169,6 +205,7 @@ class TurtleEditor(RdfEditor):
         super().__init__(job)
         self._file = Lines(job)
         self._source = "".join(self._file.lines)
+        self.named.update(re.findall(r"_:\w+", self._source))
         self._spans = list(self._cut())
         pieces = []
         done = 0
@@ -211,10 +248,13 @@ class TurtleEditor(RdfEditor):
         """Return the IRIs whose statements may change, or none if every statement must be seen.
 
         That is so if a change has a relative IRI, or an anonymous node, known only by its turn.
+        It is also so in an ontology, where other statements may spell a fact.
         """
         changes = self.job.changes
         ends = {end for fact in (*changes.added, *changes.removed) for end in fact[::2]}
-        if not all(map(ABSOLUTE.match, ends | changes.merging)):
+        if self.job.parsed.terms.is_ontology or not all(
+            map(ABSOLUTE.match, ends | changes.merging)
+        ):
             return set()
         labels = changes.heads | changes.merging
         return {iri for label in labels for iri in (label, *self.job.data.terms.ids(label))}
@@ -238,7 +278,7 @@ class TurtleEditor(RdfEditor):
                 yield start, match.end(), False
             start = None
 
-    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+    def write(self, units: dict[int, list[list[Any]]], appended: list[Addition]) -> bytes:
         pieces = []
         done = 0
         newline = self._file.newline
@@ -251,19 +291,24 @@ class TurtleEditor(RdfEditor):
                 )
             tokens = _TOKEN_OR_COMMENT.finditer(self._source, start, stop)
             comments = [token[0] + newline for token in tokens if token[1]]
-            text = "".join(comments) + _turtle(units[unit], self._prefixes[unit], newline)
+            text = "".join(comments) + _turtle(
+                units[unit], self._prefixes[unit], newline, self.named
+            )
             pieces += [self._source[done:start], text]
             done = stop
         self._file.lines = [*pieces, self._source[done:]]
         lines = []
-        for triple, graph in appended:
-            line = _turtle([triple.split(" ")], self._last_prefixes, newline)
+        for triples, graph in appended:
+            line = _turtle(triples, self._last_prefixes, newline, self.named)
             lines.append(f"{graph} {{ {line} }}" if graph else line)
         return self._file.encoded(lines)
 
 
-def _turtle(quads: list[list[Any]], prefixes: dict[str, str], newline: str) -> str:
-    """Return the triples as statements that use these prefixes, one for each subject."""
+def _turtle(quads: list[list[Any]], prefixes: dict[str, str], newline: str, named: set[str]) -> str:
+    """Return the triples as statements that use these prefixes, one for each subject.
+
+    An anonymous node is written in brackets where it is used, unless it is `named`.
+    """
 
     def short(term: Any) -> str:
         text = _text(term)
@@ -273,11 +318,32 @@ def _turtle(quads: list[list[Any]], prefixes: dict[str, str], newline: str) -> s
                 return f"{name}:{text[len(start) : -1]}"
         return text
 
-    subjects = defaultdict[str, list[str]](list)
+    subjects = defaultdict[str, list[tuple[str, str]]](list)
     for quad in quads:
-        subjects[short(quad[0])].append(f"{short(quad[1])} {short(quad[2])}")
-    gap = f" ;{newline}    "
-    return newline.join(f"{subject} {gap.join(rest)} ." for subject, rest in subjects.items())
+        subjects[short(quad[0])].append((short(quad[1]), short(quad[2])))
+    uses = Counter(value for pairs in subjects.values() for _, value in pairs)
+    quoted = " ".join(value for value in uses if value.startswith("<<"))
+    nested = {
+        node
+        for node in (*subjects, *uses)
+        if node.startswith("_:") and rdf.DRAWN_ID.fullmatch(node[2:])
+        if uses[node] <= 1 and node not in named and node not in quoted
+    }
+    if len(nested) > _MAX_NESTED:
+        nested = set()
+
+    def described(subject: str, gap: str) -> str:
+        pairs = subjects.get(subject, [])
+        return gap.join(
+            f"{verb} [ {described(value, ' ; ')} ]" if value in nested else f"{verb} {value}"
+            for verb, value in pairs
+        )
+
+    return newline.join(
+        f"{'[]' if subject in nested else subject} {described(subject, f' ;{newline}    ')} ."
+        for subject in subjects
+        if not (subject in nested and uses[subject])
+    )
 
 
 class DocumentEditor(RdfEditor):
@@ -287,10 +353,10 @@ class DocumentEditor(RdfEditor):
         super().__init__(job)
         self.units[0] = list(rdf.parsed(job.path, self.ending, job.options, lambda _: None, {}))
 
-    def write(self, units: dict[int, list[list[Any]]], appended: list[tuple[str, str]]) -> bytes:
+    def write(self, units: dict[int, list[list[Any]]], appended: list[Addition]) -> bytes:
         from pyoxigraph import RdfFormat, parse, serialize
 
-        lines = map(_line, [*units.get(0, self.units[0]), *appended])
+        lines = map(_line, [*units.get(0, self.units[0]), *_quads(appended)])
         quads = parse("\n".join(lines), RdfFormat.N_QUADS, lenient=True)
         syntax = getattr(RdfFormat, rdf.ENDINGS[self.ending])
         logger.warning(

@@ -28,7 +28,7 @@ from kbfactor.data.reading.header import ABSENT
 from kbfactor.data.reading.triples import ParsedFile
 from kbfactor.data.reading.verdicts import VERDICT
 
-_MARKS = ("negated", "truth", VERDICT)  # the columns that say whether a row is a fact
+_MARKS = ("negated", "truth", "withdrawn", VERDICT)  # the columns that say whether a row is a fact
 
 
 class Copy(NamedTuple):

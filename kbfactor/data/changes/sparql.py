@@ -1,10 +1,12 @@
 """The changes as a SPARQL 1.1 Update, which can be run twice without harm."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import product
 
 from kbfactor.data.changes.effects import Changes, Fact, inexpressible
 from kbfactor.data.changes.iris import Iris, require_named
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats import owl
 
 
 def sparql_update(data: Dataset, changes: Changes, name: str) -> str:
@@ -29,16 +31,24 @@ def sparql_update(data: Dataset, changes: Changes, name: str) -> str:
     kept_labels = set(changes.merges.values())
     returning = [fact for fact in changes.removed if kept_labels.intersection(fact[::2])]
     operations += _deletions(iris, returning, graphs)
-    if changes.added:
-        lines = (_in(data.terms.graph_of(fact[0]), iris.triple(fact)) for fact in changes.added)
+    if plain := [fact for fact in changes.added if not iris.is_restriction(fact)]:
+        lines = (_in(data.terms.graph_of(fact[0]), iris.triple(fact)) for fact in plain)
         operations.append(f"INSERT DATA {_block(lines)}")
+    for fact in filter(iris.is_restriction, changes.added):
+        graph = data.terms.graph_of(fact[0])
+        new, old = (_in(graph, _pattern(iris, fact, node)) for node in ("_:r", "?r"))
+        operations.append(f"INSERT {{ {new} }} WHERE {{ FILTER NOT EXISTS {{ {old} }} }}")
     iris.say_how(name)
     return " ;\n".join(operations) + "\n"
 
 
-def _deletions(iris: Iris, facts: Iterable[Fact], graphs: list[str]) -> Iterator[str]:
+def _deletions(iris: Iris, facts: Collection[Fact], graphs: list[str]) -> Iterator[str]:
     """Yield the operations that delete every spelling of the facts from each of the graphs."""
-    triples = [triple for fact in facts for triple in iris.triples(fact)]
+    for fact, graph in product(filter(iris.is_restriction, facts), graphs):
+        whole = f"{iris.terms(fact[0])[0]} <{owl.SUBCLASS}> ?r . ?r ?p ?o"
+        pattern = f"{_pattern(iris, fact, '?r')} . ?r ?p ?o"
+        yield f"DELETE {{ {_in(graph, whole)} }} WHERE {{ {_in(graph, pattern)} }}"
+    triples = [x for fact in facts if not iris.is_restriction(fact) for x in iris.triples(fact)]
     if triples and "" in graphs:
         yield f"DELETE DATA {_block(_in('', triple) for triple in triples)}"
     if triples and any(graphs):
@@ -61,6 +71,10 @@ def _merge(dropped: str, kept: list[str], graphs: list[str]) -> Iterator[str]:
             old = _in(graph, old_pattern)
             yield f"INSERT {{ {_in(graph, new_pattern)} }} WHERE {{ {old} {condition}{among}}}"
             yield f"DELETE {{ {old} }} WHERE {{ {old} {among}}}"
+
+
+def _pattern(iris: Iris, fact: Fact, node: str) -> str:
+    return " . ".join(map(" ".join, iris.axiom(fact, node)))
 
 
 def _in(graph: str, triple: str) -> str:

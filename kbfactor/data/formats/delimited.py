@@ -21,6 +21,8 @@ _SPACED_CELL = re.compile(f"({_QUOTED_CELL.pattern}) *")
 _WORD_OR_QUOTED = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
 _MAY_BE_COMMENT = re.compile(r'\s*"?[#%]|[\s,;]*$')
 _PLAIN_COMMENT = re.compile(r'\s*"?[#%]+(?: |\s*$)')
+# The header of what kbfactor prints, in which quotes keep a cell's tabs and line breaks.
+_OUR_ANSWERS = {"head", "relation", "tail", "score", "status"}
 _MARKDOWN_RULE = re.compile(r"[|: ]*---[-|: ]*\s*")
 
 
@@ -65,6 +67,9 @@ def delimited_rows(
             lines = (unquote(line.strip()) for line in lines)
         separator = _graph_separator(opening, path, encoding)
         graph.separator = separator
+        if separator == "\t" and not above and set("".join(opening[:1]).split()) >= _OUR_ANSWERS:
+            yield from _quoted_rows(lines, separator, path, None)
+            return
         graph.is_wrapped = is_wrapped
         below = [_cells(line, separator) for line in opening[:OPENING_LINES]] if above else []
         for number, line in enumerate(above, 1):

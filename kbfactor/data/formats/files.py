@@ -20,13 +20,17 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any, cast
 from xml.etree import ElementTree
 
+import numpy as np
+
 from kbfactor.core.errors import InputError
+from kbfactor.data.formats.signatures import Signature, advice, signature_of
 
 MAX_BYTES = 4 * 2**30  # unpacked
 MAX_ROWS = 100_000_000
 MAX_ARCHIVE_ENTRIES = 10_000
 LONGEST_LINE = 2**24  # in bytes
 LONGEST_LABEL = 10_000
+MAX_DEPTH = 500  # of nested objects or elements
 
 TEXT_ENDINGS = (".txt", ".tsv", ".csv")
 # These formats are not read by lines, so the limit on a line does not apply to them.
@@ -36,23 +40,36 @@ DOCUMENT_ENDINGS = (
     ".json",
     ".srx",
     ".graphml",
+    ".gexf",
     ".ttl",
     ".trig",
     ".n3",
     ".rdf",
     ".jsonld",
 )
-OTHER_ENDINGS = (".sif", ".del", ".edges", ".jsonl", ".nt", ".nq", *DOCUMENT_ENDINGS)
+OTHER_ENDINGS = (".sif", ".del", ".edges", ".jsonl", ".nt", ".nq", ".obo", *DOCUMENT_ENDINGS)
 _SAME_AS = {
     **{".pq": ".parquet", ".xlsm": ".xlsx", ".ndjson": ".jsonl", ".srj": ".json"},
+    **{".cyjs": ".json", ".rdfs": ".rdf"},
     **{".ntriples": ".nt", ".nquads": ".nq", ".turtle": ".ttl", ".owl": ".rdf", ".xml": ".rdf"},
     **dict.fromkeys((".edgelist", ".triples", ".tab", ".psv"), ".edges"),
 }
-_UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".gexf", ".gml"}
+_UNREAD = {".zst", ".7z", ".rar", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".gml"}
+_XML_ENDINGS = (".rdf", ".graphml", ".gexf", ".srx")
+# The endings of the files that may rightly begin as this format does.
+_ALIKE = {
+    "Turtle": (".ttl", ".trig", ".n3"),
+    "XML": _XML_ENDINGS,
+    "JSON": (".json", ".jsonl", ".jsonld"),
+    "JSON-LD": (".json", ".jsonl", ".jsonld"),
+    "a zip archive or a workbook": (".xlsx",),
+}
 _COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ABOUT_THE_DATA = re.compile(
     r"[._~]|readme|licen[cs]e|copying|changelog|.*\.verdicts\.json$", re.IGNORECASE
 )
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
 
@@ -65,13 +82,38 @@ def name_parts(path: Path) -> tuple[str, str]:
 
 def ending_of(path: Path) -> str:
     """Return the ending that names the format of the file, or of the one file in an archive."""
-    ending = name_parts(the_file(path))[1]
+    ending = name_parts(path := the_file(path))[1]
+    if ending == ".rdf":  # tools save other syntaxes as .owl and .xml too
+        signature = signature_of(first_bytes(path))
+        if signature and signature.ending in (*_XML_ENDINGS, ".ttl", ".jsonld", ".obo"):
+            return signature.ending
     if ending in _UNREAD:
         raise InputError(
             f"{path} is a {ending} file, which kbfactor does not read. Save it as TSV, CSV, xlsx, "
             "Parquet, JSON Lines, GraphML or RDF, either plain or in gz, bz2, xz, zip or tar."
         )
     return ending
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return the start of the file, unpacked. That of a pipe is left unread."""
+    if is_pipe(path) or not is_file(path):
+        return b""
+    with open_bytes(path, measure=False) as file:
+        return file.read(2**16)
+
+
+def require_named_format(path: Path) -> None:
+    """Refuse a file whose first bytes show another format than its ending names."""
+    if signature := _other_format(path):
+        raise InputError(f"{path} {advice(signature)}")
+
+
+def _other_format(path: Path) -> Signature | None:
+    signature = signature_of(first_bytes(path))
+    if signature is None or (ending := ending_of(path)) in _ALIKE.get(signature.name, ()):
+        return None
+    return None if ending and ending == signature.ending else signature
 
 
 def is_data_file(path: Path) -> bool:
@@ -149,8 +191,8 @@ def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterato
         raise not_text(path, encoding) from None
 
 
-def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
-    """Return the document with its entities expanded, which is safe to hand to any parser.
+def xml_root(path: Path, root_tag: str, remedy: str) -> ElementTree.Element:
+    """Return the document's root, with its entities expanded.
 
     ElementTree refuses an entity that points outside the file or that expands without bound.
     """
@@ -159,13 +201,46 @@ def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
             root = ElementTree.parse(file).getroot()
             if (found := root.tag.rpartition("}")[2]) != root_tag:
                 raise ValueError(f"it begins with <{found[:40]}>, not <{root_tag}>")
-            return ElementTree.tostring(root, "utf-8")
-        except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
             raise InputError(f"Cannot read the XML in {path}: {error}. {remedy}") from None
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for element in level for child in element]
+    if level:
+        raise too_deep(path)
+    return root
+
+
+def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
+    """Return the document as `xml_root` reads it, which is safe to hand to any parser."""
+    return ElementTree.tostring(xml_root(path, root_tag, remedy), "utf-8")
+
+
+def require_shallow(path: Path, text: str, opening: str, closing: str) -> None:
+    """Refuse text whose brackets, outside double quotes, nest past the limit."""
+    bare = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
+    opens, closes = (np.isin(bare, list(marks.encode())) for marks in (opening, closing))
+    if np.where(opens[opens | closes], 1, -1).cumsum().max(initial=0) > MAX_DEPTH:
+        raise too_deep(path)
+
+
+def too_deep(path: Path) -> InputError:
+    """Return the error for a document that nests past the limit."""
+    return InputError(
+        f"{path} is nested past the limit of {MAX_DEPTH} levels. Export it flat, with a row or a "
+        "statement for each fact."
+    )
 
 
 def not_text(path: Path, encoding: str | None) -> InputError:
     """Return the error for a file that is not text in this encoding."""
+    if signature := _other_format(path):
+        return InputError(f"{path} {advice(signature)}")
+    start = first_bytes(path)
+    # Text has NULs only as UTF-16 or UTF-32, where they pad each plain character.
+    is_wide = start.startswith((b"\xff\xfe", b"\xfe\xff")) or re.match(rb"(?s)\0*(.\0+){4}", start)
+    if b"\0" in start and not is_wide:
+        return InputError(f"{path} holds binary data, and no text. Save the facts as CSV.")
     return InputError(
         f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, as in "
         "--encoding cp1252 or --encoding utf-16."

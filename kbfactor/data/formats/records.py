@@ -4,14 +4,17 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.formats.files import ending_of, open_text, plain_xml
+from kbfactor.core.text import cell_text
+from kbfactor.data.formats import graph_tools
+from kbfactor.data.formats.files import ending_of, open_text, plain_xml, too_deep, xml_root
 
-ENDINGS = (".json", ".jsonl", ".srx", ".graphml")
+ENDINGS = (".json", ".jsonl", ".srx", ".graphml", ".gexf")
 _MAX_FIELDS = 500
 _UNDIRECTED = "kbfactor: undirected"  # marks a GraphML graph that was read as a directed one
 
@@ -21,13 +24,21 @@ class Records(NamedTuple):
     edges: list[tuple[int, Any]]  # numbered; each is a mapping or a list
     nodes: list[dict[str, Any]]  # of a format that lists them apart; each has an `id`
     is_undirected: bool = False
+    is_derived: bool = False  # an edge is no record of the file itself, so it cannot be edited
+    retired: frozenset[str] = frozenset()  # of the nodes
+    has_internal_ids: bool = False  # see `Terms`
 
 
 def read_records(path: Path, encoding: str | None) -> Records:
-    """Read the edges and nodes of a JSON, JSON Lines, SPARQL results or GraphML file."""
+    """Read the edges and nodes of a JSON, JSON Lines, SPARQL results, GraphML or GEXF file."""
     ending = ending_of(path)
     if ending == ".graphml":
         return graph_records(_graphml(path), with_keys=False)
+    if ending == ".gexf":
+        root = xml_root(path, "gexf", "Export it again.")
+        with reading_as(path, "GEXF"):
+            found = derived_records(graph_tools.gexf(root))
+        return found._replace(is_undirected=graph_tools.is_undirected_gexf(root))
     if ending == ".srx":
         return _sparql_results(path, plain_xml(path, "sparql", "Export it again."), "XML")
     with open_text(path, encoding) as file:
@@ -36,10 +47,14 @@ def read_records(path: Path, encoding: str | None) -> Records:
         text = file.read()
     try:
         document = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError as error:
         if getattr(error, "msg", "") == "Extra data":  # APOC calls its JSON Lines .json
             return _json_lines(path, text.split("\n"))
         raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from None
+    if known := _of_known_tool(path, document):
+        return known
     if isinstance(document, list):
         return Records("record", list(enumerate(document, 1)), [])
     fields = document if isinstance(document, dict) else {}
@@ -53,7 +68,77 @@ def read_records(path: Path, encoding: str | None) -> Records:
         )
     nodes = fields["nodes"] if isinstance(fields.get("nodes"), list) else []
     nodes = [node for node in nodes if isinstance(node, dict)]
+    _identify_nodes(nodes, edges)
     return Records("edge", list(enumerate(edges, 1)), nodes, fields.get("directed") is False)
+
+
+@contextmanager
+def reading_as(path: Path, format_name: str) -> Iterator[None]:
+    """Refuse a document that turns out to lack the shape of its format."""
+    try:
+        yield
+    except RecursionError:
+        raise too_deep(path) from None
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"Cannot read {path} as {format_name}: {cause}. Export it again."
+        ) from None
+
+
+def derived_records(graph: graph_tools.Graph) -> Records:
+    """Return the records of a tool's nodes and edges."""
+    nodes = {}
+    edges = []
+    retired = set()
+    for item in graph:
+        if isinstance(item, graph_tools.Edge):
+            edges.append(_edge_record(item.source, item.target, item.fields))
+            continue
+        nodes[item.id] = {**item.fields, "id": item.id}
+        if item.is_retired:
+            retired.add(cell_text(item.id))
+    numbered = list(enumerate(edges, 1))
+    return Records("edge", numbered, [*nodes.values()], is_derived=True, retired=frozenset(retired))
+
+
+def _edge_record(head: Any, tail: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+    record = {"source": head, "target": tail}
+    for name, value in fields.items():
+        record[f"edge {name}" if name in ("source", "target") else name] = value
+    return record
+
+
+def _of_known_tool(path: Path, document: Any) -> Records | None:
+    with reading_as(path, "JSON"):
+        tool = graph_tools.tool_of(document)
+    if tool is None:
+        return None
+    with reading_as(path, tool.name):
+        return derived_records(tool.graph(document))._replace(
+            has_internal_ids=tool.has_internal_ids
+        )
+
+
+def _identify_nodes(nodes: list[dict[str, Any]], edges: list[Any]) -> None:
+    """Give the nodes and the edges the same ids, where edges point by position or by name."""
+    records = [edge for edge in edges if isinstance(edge, dict)]
+    ends = [edge.get(end) for edge in records for end in ("source", "target")]
+    ids = {cell_text(v) for node in nodes for key, v in node.items() if key.lower() == "id"}
+    if not nodes or ids.issuperset(map(cell_text, ends)):
+        return
+    if all(type(end) is int and 0 <= end < len(nodes) for end in ends):
+        if ids and all(map(str.isdecimal, ids)):
+            return  # they are ids too, of which some have no entry among the nodes
+        for position, node in enumerate(nodes):
+            node.setdefault("id", position)
+        for edge in records:
+            edge.update({end: nodes[edge[end]]["id"] for end in ("source", "target")})
+    elif not ids:
+        for node in nodes:
+            node["id"] = node.get("key", node.get("name"))
 
 
 def graph_records(graph: Any, with_keys: bool = True) -> Records:
@@ -64,11 +149,9 @@ def graph_records(graph: Any, with_keys: bool = True) -> Records:
     edges = []
     keys = {"keys": True} if with_keys and graph.is_multigraph() else {}
     for head, tail, *key, attributes in graph.edges(data=True, **keys):
-        fields = {"source": head, "target": tail}
-        fields |= {"key": key[0]} if key and isinstance(key[0], str) else {}
-        for name, value in (graph.graph.get("edge_default", {}) | attributes).items():
-            fields[f"edge {name}" if name in ("source", "target") else name] = value
-        edges.append(fields)
+        fields = {"key": key[0]} if key and isinstance(key[0], str) else {}
+        fields |= graph.graph.get("edge_default", {}) | attributes
+        edges.append(_edge_record(head, tail, fields))
     defaults = graph.graph.get("node_default", {})
     nodes = [{**defaults, **attributes, "id": node} for node, attributes in graph.nodes(data=True)]
     is_undirected = graph.graph.get(_UNDIRECTED, not graph.is_directed())
@@ -111,10 +194,12 @@ def _json_lines(path: Path, lines: Iterable[str]) -> Records:
     for number, line in enumerate(lines, 1):
         try:
             found += [(number, json.loads(line))] if line.strip() else []
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise too_deep(path) from None
+        except ValueError as error:
             cause = getattr(error, "msg", error)
             raise InputError(f"{path}, line {number} is not JSON: {cause}. Correct it.") from None
-    return Records("line", found, [])
+    return _of_known_tool(path, [record for _, record in found]) or Records("line", found, [])
 
 
 def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
 from itertools import chain, islice
@@ -19,7 +20,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError, require_known
 from kbfactor.core.text import cell_text
-from kbfactor.data.formats import records
+from kbfactor.data.formats import graph_tools, records
 from kbfactor.data.formats.delimited import OPENING_LINES, Dialect, Row, delimited_rows
 from kbfactor.data.formats.files import ending_of, open_bytes, require_within_limits
 from kbfactor.data.formats.workbook import unspelled
@@ -34,6 +35,18 @@ EdgeSource: TypeAlias = TableSource | Iterable[Any]
 _SAMPLE_ROWS = 1000  # of edges, whose values show what each column holds
 
 
+@dataclass(frozen=True)
+class FilePart(os.PathLike[str]):
+    """A table that is one sheet of a workbook, or whose header is in another file."""
+
+    path: Path
+    sheet: str | None = None
+    header: Path | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 class Table(NamedTuple):
     """Rows of text. They have no empty cells at their ends, and blank rows are left out."""
 
@@ -46,17 +59,40 @@ class Table(NamedTuple):
     dialect: Dialect = Dialect()
     nodes: Sequence[dict[str, Any]] = ()  # of a format that lists them beside the edges
     is_undirected: bool = False  # its format says so of every edge
+    is_derived: bool = False  # its rows are not the file's own, so they cannot be edited
+    retired: frozenset[str] = frozenset()  # of the nodes
+    has_internal_ids: bool = False  # see `Terms`
 
 
 def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
     """Open a graph in any of its forms as a table, with a longer opening than `open_table`'s."""
     if isinstance(source, pd.DataFrame | str | os.PathLike):
         table = open_table(source, options, 3, graph=Dialect())
+        if options.columns is None and any(
+            graph_tools.has_cypher_values(x) for _, x in table.opening
+        ):
+            table = _cypher_table(table)
     elif is_graph(source):
         table = _records_table("The graph", records.graph_records(source))
     else:
         table = open_table(_frame_of(source), options, 3, name="The list")
     return table._replace(opening=[*table.opening, *islice(table.rest, _SAMPLE_ROWS)])
+
+
+def _cypher_table(table: Table) -> Table:
+    def refuse(number: int) -> None:
+        raise InputError(
+            f"{table.place(number)} does not show which nodes its relationships link. Return each "
+            "between its two nodes, as in RETURN n, r, m, or export the result as JSON."
+        )
+
+    logger.warning(
+        "%s does not say which way a relationship leads, unless it is in a path. Each is read from "
+        "left to right. Neo4j's export as JSON keeps the direction.",
+        table.name,
+    )
+    graph = graph_tools.cypher_values(chain(table.opening, table.rest), refuse)
+    return _records_table(table.name, records.derived_records(graph))
 
 
 def listed(sources: Any) -> list[TableSource]:
@@ -96,16 +132,22 @@ def open_table(
     ending = ending_of(path)
     if ending in records.ENDINGS:
         return _records_table(str(path), records.read_records(path, options.encoding))
+    part = source if isinstance(source, FilePart) else FilePart(path)
+    name = str(path) if part.sheet is None else f"{path} [{part.sheet}]"
     if ending == ".xlsx":
         unit = "row"
-        rows = _sheet_rows(path, options.sheet, least_cells)
+        rows = _sheet_rows(path, part.sheet or options.sheet, least_cells)
     elif ending == ".parquet":
         unit = "row"
         rows = _parquet_rows(path, graph or Dialect())
     else:
         unit = "line"
         rows = delimited_rows(path, options.encoding, least_cells, graph)
-    table = _table(str(path), partial(_where, str(path), unit), rows, ending == ".parquet")
+    if part.header:
+        titles = open_table(part.header, options, 2, graph=Dialect()).opening[0][1]
+        rows = chain([(0, titles)], rows)
+    has_header = ending == ".parquet" or part.header is not None
+    table = _table(name, partial(_where, name, unit), rows, has_header)
     return table._replace(dialect=graph or Dialect())
 
 
@@ -142,7 +184,14 @@ def _records_table(name: str, found: records.Records) -> Table:
 
     rows = chain(header, ((number, texts(row)) for number, row in values))
     table = _table(name, partial(_where, name, found.unit), rows, bool(fields))
-    return table._replace(nodes=found.nodes, dialect=dialect, is_undirected=found.is_undirected)
+    return table._replace(
+        nodes=found.nodes,
+        dialect=dialect,
+        is_undirected=found.is_undirected,
+        is_derived=found.is_derived,
+        retired=found.retired,
+        has_internal_ids=found.has_internal_ids,
+    )
 
 
 def _frame_of(rows: Any) -> pd.DataFrame:
@@ -219,6 +268,14 @@ def _sheet_rows(path: Path, wanted: str | None, least_cells: int) -> Iterator[Ro
             )
         for number, row in enumerate(book[title].iter_rows(), 1):
             yield number, [_shown(cell) for cell in row]
+
+
+def sheet_titles(path: Path) -> tuple[list[str], list[str]]:
+    """Return the titles of a workbook's visible sheets and of its hidden ones, if not empty."""
+    with open_workbook(path) as book:
+        filled = [sheet for sheet in book.worksheets if _width(sheet)] or book.worksheets[:1]
+        visible = [sheet.title for sheet in filled if sheet.sheet_state == "visible"]
+        return visible, [sheet.title for sheet in filled if sheet.title not in visible]
 
 
 def chosen_sheet(book: Any, wanted: str | None, least_cells: int) -> list[str]:

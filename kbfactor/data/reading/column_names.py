@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from itertools import product
 
 from kbfactor.data.reading import values
-from kbfactor.data.reading.tools import EXPORTS, NODE_COLUMNS, TRUTH_COLUMNS, Export
+from kbfactor.data.reading.tools import (
+    EXPORTS,
+    NODE_COLUMNS,
+    TEXT_SOURCE_COLUMNS,
+    TRUTH_COLUMNS,
+    Export,
+)
 
 COLUMNS = ["head", "relation", "tail"]
 
@@ -40,6 +46,8 @@ _NUMBERED = re.compile(r"0|(V|X|[Cc]olumn ?|[Cc]ol_?|_c)[01]")  # by pandas, R, 
 
 def as_word(cell: str) -> str:
     """Return a column's name without its case and punctuation."""
+    if cell.casefold() == "~label":  # Gremlin's is a node's kind, as Neo4j's is
+        return ":label"
     match = _NEO4J.fullmatch(cell)
     return match[1].lower() if match else re.sub(r"[\s_.#?~-]", "", cell.casefold())
 
@@ -48,6 +56,11 @@ def node_columns(cells: Sequence[str], part: str) -> list[int]:
     """Return the columns whose names fit a node's "id", "name" or "kind", the likeliest first."""
     words = [as_word(cell) for cell in cells]
     return [words.index(word) for word in NODE_COLUMNS[part] if word in words]
+
+
+def is_name_title(cell: str) -> bool:
+    """Return whether a column of node data has names or kinds, by its title."""
+    return as_word(cell) in NODE_COLUMNS["name"] + NODE_COLUMNS["kind"]
 
 
 def id_space(cell: str) -> str:
@@ -155,7 +168,15 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
     if is_row_id or is_truth or is_measure(name, cells):
         return False
     is_suggested = _RARER[1].fullmatch(word) or re.search("rel|pred|typ|kind", word)
-    return bool(is_suggested or is_between or not values.are_whole(cells))
+    return bool(
+        is_suggested or is_between or not (values.are_whole(cells) or values.are_prose(cells))
+    )
+
+
+def describes_edges(cells: Sequence[str]) -> bool:
+    """Return whether the header is that of edges which were drawn from text, as GraphRAG's are."""
+    words = set(map(as_word, cells))
+    return "description" in words and not words.isdisjoint(TEXT_SOURCE_COLUMNS)
 
 
 def is_measure(name: str, cells: Sequence[str]) -> bool:

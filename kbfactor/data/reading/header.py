@@ -20,6 +20,10 @@ logger = logging.getLogger(__name__)
 
 ABSENT = -1  # the position of a column that the table lacks
 
+_TERM = re.compile(r"<[^<>\s]*>|_:\S+|(https?://|urn:)\S+")
+_LINKING = re.compile(r"(p|r|wdt?|rel|prop)(label)?$|relation|predicate|propert")  # a variable
+_ENTITY = re.compile(r"/entity/Q\d|dbpedia\.org/resource/")  # such an IRI is never a relation
+
 
 class Layout(NamedTuple):
     """Where a table keeps the head, the relation and the tail."""
@@ -198,7 +202,7 @@ def suggestion(table: Table, header: Layout) -> str:
         return "--columns H,R,T, with their names or numbers"
     usable = [
         position
-        for position in relations + spare
+        for position in (relations if column_names.describes_edges(names) else relations + spare)
         if may_name_relations(names[position], columns[position], heads[0] < position < tails[0])
     ]
     return columns_option(header, [heads[0], *usable[:1], tails[0]])
@@ -257,8 +261,12 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
     columns = {
         p: sample(table, header.start, p) for p in range(len(cells)) if p not in heads + tails
     }
+    if results := _sparql_layout(table, header, allows_pairs):
+        return results
     between = range(heads[0] + 1, tails[0]) if heads and tails else ()
     usable = [p for p in columns if may_name_relations(cells[p], columns[p], p in between)]
+    if column_names.describes_edges(cells):
+        usable = [p for p in usable if p in column_names.relation_columns(cells)]
     if not column_names.settled(cells) and table.opening[header.start :]:
         named = candidates([cell if p in usable else "" for p, cell in enumerate(cells)])[1]
         resorts = [p for p in usable if as_word(cells[p]) in column_names.LAST_RESORTS]
@@ -290,6 +298,50 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
     raise InputError(
         f"{where} has the header {str(cells)[:400]}, which leaves its columns unclear. Name those "
         f"of the head, the relation and the tail, as in {suggestion(table, header)}.{pairs}"
+    )
+
+
+def term_columns(table: Table, layout: Layout) -> list[int] | None:
+    """Return the columns of a SPARQL result that hold IRIs, or None for any other table.
+
+    As CSV or plain JSON, a result is known by a column `itemLabel` beside the IRIs of `item`.
+    """
+    cells = layout.header or []
+    words = [as_word(cell) for cell in cells]
+    found = [
+        p for p in range(len(cells)) if any(map(_TERM.fullmatch, sample(table, layout.start, p)))
+    ]
+    if cells and all(cell.startswith("?") for cell in cells):
+        return found or None
+    return found if any(f"{words[position]}label" in words for position in found) else None
+
+
+def _sparql_layout(table: Table, header: Layout, allows_pairs: bool) -> Layout | None:
+    """Return the layout of a SPARQL result by where its IRIs are. A literal is no relation."""
+    terms = term_columns(table, header)
+    cells = header.header or []
+    if terms is None or len(cells) < 3 or column_names.settled(cells):
+        return None
+    heads, relations, tails = candidates(cells)
+    if heads and tails and relations and (relations[0] in terms or cells[0][0] != "?"):
+        return None
+    linking = [p for p in range(len(cells)) if _LINKING.match(as_word(cells[p]))]
+    if len(terms) == 2 and terms[1] in linking:
+        return None  # every object is a literal
+    if len(terms) == 2 and allows_pairs and not linking:
+        head, tail = terms[::-1] if terms[0] in tails or terms[1] in heads else terms
+        return header._replace(positions=[head, ABSENT, tail])
+    if len(terms) == 3:
+        named = [position for position in terms if position in linking]
+        middle = named[0] if len(named) == 1 else terms[1]
+        head, tail = (position for position in terms if position != middle)
+        if not any(map(_ENTITY.search, sample(table, header.start, middle))):
+            return header._replace(positions=[head, middle, tail])
+    pair = columns_option(header, terms[:2]) if len(terms) > 1 else "--columns H,T"
+    raise InputError(
+        f"{table.name} has the variables {str(cells)[:400]}, of which none holds the IRIs of "
+        f"relations. To read two of them as one relation, pass {pair}. Otherwise name the head, "
+        "the relation and the tail with --columns."
     )
 
 
@@ -327,6 +379,7 @@ def _names_roles(table: Table, row: Header, is_first: bool) -> bool:
         return False
     heads, relations, tails = candidates(cells)
     is_sparql = all(re.fullmatch(r"\?\w+", cell) for cell in cells)
+    is_sparql = is_sparql or bool(term_columns(table, row.layout([])))
     if usual == 2 or (heads and relations and tails) or is_sparql:
         return True
     # "node1, links, node2" is a fact if other rows use those labels too.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from kbfactor.data.formats.rdf import NAMING, best_names
+from kbfactor.data.formats.statements import best_names
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading.column_names import COLUMNS, as_word
 from kbfactor.data.reading.header import Layout
@@ -51,8 +51,7 @@ def as_attributes(rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, dic
     """Return the rows of literals as entity, attribute and value; and the names among them."""
     rows = plain_terms(rows[["head", "relation"]], layout).assign(tail=rows["tail"])
     found = [(head, relation, *_value(tail)) for head, relation, tail in rows.to_numpy()]
-    naming = (*NAMING, "label", "rdfs:label", "skos:prefLabel")
-    names = best_names((e, text, lang) for e, r, text, lang in found if r.strip("<>") in naming)
+    names = best_names((head, relation.strip("<>"), *value) for head, relation, *value in found)
     columns = ["entity", "attribute", "value"]
     return pd.DataFrame([row[:3] for row in found], columns=columns, dtype=object), names
 
@@ -61,7 +60,7 @@ def plain_terms(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Return SPARQL's terms without their brackets and quotes, as an RDF file's labels are."""
     if not _is_sparql(layout):
         return rows
-    roles = rows.columns.intersection(COLUMNS)
+    roles = [name for name in rows if name.removesuffix(" name") in COLUMNS]
     return rows.assign(**{role: rows[role].map(_plain).astype(object) for role in roles})
 
 

@@ -1,8 +1,8 @@
-"""Files in which an entity is a number: tables of ids beside them, and Neo4j's id spaces."""
+"""Ids that mean something only within a file: numbers, Neo4j's id spaces and blank nodes."""
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -85,9 +85,35 @@ def separate_id_spaces(
         clashes[0][0],
     )
     for reading, end, space in ends:
-        for rows in (reading.triples, reading.negatives):
+        for rows in (reading.triples, reading.negatives, reading.deleted):
             rows[end] = f"{space}:" + rows[end]
     return {space: [] for space in ids if space}
+
+
+def separate_blank_nodes(readings: Sequence["ParsedFile"], are_splits: bool) -> None:
+    """End each blank node's label with its file's name, if another file of RDF has that label.
+
+    The splits of one graph share the blank nodes that they name, but not their anonymous ones.
+    """
+    files = [reading for reading in readings if reading.terms.is_rdf]
+    if len(files) < 2:
+        return
+    for reading in files:
+        labels = {*reading.triples["head"], *reading.triples["tail"]}
+        labels.update(() if reading.attributes is None else reading.attributes["entity"])
+        reading.blanks = {label: label for label in labels if label.startswith("_:")}
+    uses = Counter(label for reading in files for label in reading.blanks)
+    names = [Path(reading.name).name for reading in files]
+    for number, (reading, name) in enumerate(zip(files, names, strict=True), 1):
+        suffix = f"@{name}" if names.count(name) == 1 else f"@{number}/{name}"
+        shared = (x for x in reading.blanks if uses[x] > 1 and (x[2] == "[" or not are_splits))
+        if not (new := {label: label + suffix for label in shared}):
+            continue
+        reading.blanks |= new
+        reading.names = {new.get(label, label): text for label, text in reading.names.items()}
+        for rows in (reading.triples, reading.negatives, reading.attributes):
+            for column in () if rows is None else {"head", "tail", "entity"} & {*rows}:
+                rows[column] = rows[column].map(new).fillna(rows[column]).astype(object)
 
 
 def _plain_name(path: Path) -> str:

@@ -16,12 +16,20 @@ from kbfactor.data.reading.column_names import (
     COLUMNS,
     as_word,
     export_of,
+    is_name_title,
     may_name_relations,
     relation_columns,
 )
 from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
 from kbfactor.data.reading.long_tables import ROLES
-from kbfactor.data.reading.tools import EXPORTS, NEGATION_COLUMNS, NODE_COLUMNS, TRUTH_COLUMNS
+from kbfactor.data.reading.tools import (
+    EXPORTS,
+    NEGATION_COLUMNS,
+    NO_NAMES,
+    NODE_COLUMNS,
+    TRUTH_COLUMNS,
+    WITHDRAWAL_COLUMNS,
+)
 from kbfactor.data.reading.verdicts import VERDICT, verdict_columns
 from kbfactor.data.schema import Declarations
 from kbfactor.data.terms import Terms
@@ -53,6 +61,7 @@ def other_columns(
                 found[_PROPERTY + layout.title(position).removeprefix("properties.")] = position
     if not as_questions:
         found |= {"negated": layout.column(*NEGATION_COLUMNS), "truth": _truth(table, layout)}
+        found["withdrawn"] = _withdrawal(table, layout)
         found[_DIRECTION] = _direction(table, layout)
     if not as_questions and found[VERDICT] is None:
         # Such as PrimeKG's x_name beside x_index, and SSSOM's subject_label beside subject_id.
@@ -84,7 +93,7 @@ def table_terms(table: Table, layout: Layout) -> Terms:
         properties = [t.partition(":")[0] for t in titles if not t.upper().endswith(":IGNORE")]
     return Terms(
         prefixes={match[1]: match[2] for match in comments if match},
-        has_internal_ids=is_apoc,
+        has_internal_ids=is_apoc or table.has_internal_ids,
         edge_properties=[name.removesuffix("[]") for name in properties if name],
     )
 
@@ -116,13 +125,15 @@ def node_names(rows: pd.DataFrame, table: Table) -> tuple[dict[str, str], dict[s
         fields = {as_word(field): tidy(cell_text(value)) for field, value in flattened(record)}
         nodes.add(label := fields.get("id", ""))
         for part, by_label in found.items():
-            by_label[label] = next(filter(None, map(fields.get, NODE_COLUMNS[part])), "")
+            by_label[label] = next(
+                (x for x in map(fields.get, NODE_COLUMNS[part]) if x and x not in NO_NAMES), ""
+            )
     if "node id" in rows:
         rows = rows.assign(node=rows["node id"].where(rows["head"] == "", ""))
         nodes.update(rows["node"])
     for part, by_label in found.items():
         for role in (role for role in (*COLUMNS, "node") if f"{role} {part}" in rows):
-            named = rows[rows[f"{role} {part}"] != ""].drop_duplicates(role)
+            named = rows[~rows[f"{role} {part}"].isin(["", *NO_NAMES])].drop_duplicates(role)
             by_label.update(zip(named[role], named[f"{role} {part}"], strict=True))
     names, kinds = (
         {label: text for label, text in by_label.items() if 0 < len(text) <= LONGEST_LABEL}
@@ -148,7 +159,14 @@ def node_properties(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
         found += [
             (node, name, value) for node, value in zip(nodes["node id"], nodes[column], strict=True)
         ]
-    return pd.DataFrame([row for row in found if all(row)], columns=ROLES, dtype=object)
+    filled = pd.DataFrame([row for row in found if all(row)], columns=ROLES, dtype=object)
+    return without_missing_names(filled)
+
+
+def without_missing_names(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return rows of entity, attribute and value, without each name or kind such as `None`."""
+    titles = [title for title in rows["attribute"].unique() if is_name_title(title)]
+    return rows[~(rows["attribute"].isin(titles) & rows["value"].isin(NO_NAMES))]
 
 
 def undirected_relations(rows: pd.DataFrame, table: Table) -> Declarations:
@@ -168,6 +186,16 @@ def _direction(table: Table, layout: Layout) -> int | None:
     if position is None or not values.are_directions(sample(table, layout.start, position)):
         return None
     return position
+
+
+def _withdrawal(table: Table, layout: Layout) -> int | None:
+    """Return a column that marks rows as deprecated, revoked or deleted."""
+    for name, (marks, others) in WITHDRAWAL_COLUMNS.items():
+        if (position := layout.column(name)) is not None:
+            words = {cell.casefold() for cell in sample(table, layout.start, position)}
+            if words <= {"", *marks, *others}:
+                return position
+    return None
 
 
 def _truth(table: Table, layout: Layout) -> int | None:

@@ -7,7 +7,9 @@ import unicodedata
 import pandas as pd
 
 from kbfactor.core.errors import InputError
+from kbfactor.data.formats import graph_tools
 from kbfactor.data.formats.delimited import OPENING_LINES
+from kbfactor.data.formats.signatures import signature_of
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
 from kbfactor.data.reading.header import (
@@ -134,7 +136,7 @@ def check_first_row(
 
 
 def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
-    """Refuse weights in three columns that were taken in their order, and warn of disorder."""
+    """Refuse weights in three columns that were taken in their order, and a doubtful order."""
     first = layout.positions[0]
     if triples.empty or layout.positions != [first, first + 1, first + 2]:
         return
@@ -145,7 +147,30 @@ def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
             "head, relation, tail."
         )
     if len(triples) >= _MIN_ROWS and not (is_named and first):
-        _check_order(triples, table.name, first + 1)
+        _check_order(triples, table.name, first + 1, is_named)
+
+
+def is_by_position(layout: Layout) -> bool:
+    """Return whether the three columns were taken in their order, for want of telling names."""
+    first = layout.positions[0]
+    is_named = any(column_names.candidates(layout.header or ()))
+    return layout.positions == [first, first + 1, first + 2] and not is_named
+
+
+def evident_order(triples: pd.DataFrame) -> list[str] | None:
+    """Return the roles of three columns, if the labels leave no doubt that they are another order.
+
+    That is so if the second column shares many labels with one end, and the other end has few
+    labels, which are its alone.
+    """
+    if len(triples) < _MIN_ROWS or _misfit(triples, 1):
+        return None
+    heads, second, third = _labels(triples)
+    for relations, ends, roles in _other_orders(heads, third):
+        is_apart = _share(relations, ends | second) <= 0.05 and not values.are_numbers(relations)
+        if is_apart and _share(second, ends) > 0.3 and len(relations) < len(ends | second):
+            return roles
+    return None
 
 
 def check_spellings(name: str, what: str, labels: pd.Index) -> None:
@@ -177,14 +202,15 @@ def needs_header(triples: pd.DataFrame) -> bool:
     is_worded = is_worded or column_names.is_numbered(first) or column_names.is_node_header(first)
     is_alone = (triples["relation"] == relation).sum() == 1
     is_alone = is_alone and not triples[1:][["head", "tail"]].isin([head, tail]).any(axis=None)
-    is_marked = head.startswith(("#", "%", "?", '{"', "@prefix ", "<?xml ")) or re.search(
-        "[\r\n]", "".join(first)
-    )
+    is_marked = head.startswith(("#", "%", "?", "!")) or re.search("[\r\n]", "".join(first))
+    is_marked = is_marked or signature_of("\t".join(first).encode(errors="replace"))
+    is_marked = is_marked or any(map(graph_tools.has_cypher_values, opening))
     # Beside heads in RDF's brackets, any other kind of tail would be a literal.
     is_mixed = head.startswith(("<", "_:")) and not all(
         label.startswith(("<", "_:")) for label in set(triples["tail"])
     )
-    return bool(is_worded or is_alone or is_marked or is_mixed or _misfit(triples, 1))
+    is_odd = _misfit(triples, 1) or (len(triples) >= _MIN_ROWS and _is_doubtful(triples))
+    return bool(is_worded or is_alone or is_marked or is_mixed or is_odd or evident_order(triples))
 
 
 def _misfit(triples: pd.DataFrame, one: int) -> str | None:
@@ -208,17 +234,22 @@ def _misfit(triples: pd.DataFrame, one: int) -> str | None:
     return None
 
 
-def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
-    """Warn if the relations seem to be in the first or the third column.
+def _other_orders(heads: set[str], third: set[str]) -> list[tuple[set[str], set[str], list[str]]]:
+    """Return the relations, the entities and the roles under each order that tools also use."""
+    return [
+        (third, heads, ["head", "tail", "relation"]),
+        (heads, third, ["relation", "head", "tail"]),
+    ]
+
+
+def _check_order(triples: pd.DataFrame, name: str, one: int, is_named: bool) -> None:
+    """Refuse columns whose relations seem to be the first or the third, unless they are named.
 
     Relations are fewer than entities, and are not also heads or tails.
     """
     heads, second, third = _labels(triples)
     are_ids = values.are_whole(heads | second | third)  # then a relation's id is an entity's too
-    for relations, ends, which, words in (
-        (third, heads, "third", ["head", "tail", "relation"]),
-        (heads, third, "first", ["relation", "head", "tail"]),
-    ):
+    for relations, ends, words in _other_orders(heads, third):
         is_few = len(second) >= 5 * len(relations)
         if are_ids:
             likeness = values.likeness(relations, ends)
@@ -231,18 +262,27 @@ def _check_order(triples: pd.DataFrame, name: str, one: int) -> None:
             weights = ""
             if are_ids and ends is heads:
                 weights = f" If the third is a weight, pass --columns {one},{one + 1}."
-            logger.warning(
-                "%s: the columns look to be in %s order, as the second has %s labels and the %s "
-                "%s. If they are, pass --columns %s.%s",
-                name,
-                ", ".join(words),
-                f"{len(second):,}",
-                which,
-                f"{len(relations):,}",
-                ",".join(words if one == 1 else numbers),
-                weights,
+            problem = (
+                f"{name}: the columns look to be in {', '.join(words)} order, as the second has "
+                f"{len(second):,} labels and the {'third' if ends is heads else 'first'} "
+                f"{len(relations):,}. If they are, pass --columns "
+                f"{','.join(words if one == 1 else numbers)}.{weights}"
             )
+            if not is_named:
+                raise InputError(
+                    f"{problem} If they are head, relation and tail, pass --columns "
+                    f"{one},{one + 1},{one + 2}."
+                )
+            logger.warning("%s", problem)
             return
+
+
+def _is_doubtful(triples: pd.DataFrame) -> bool:
+    try:
+        _check_order(triples, "", 1, is_named=False)
+    except InputError:
+        return True
+    return False
 
 
 def _labels(triples: pd.DataFrame) -> list[set[str]]:

@@ -21,9 +21,13 @@ EXPORTS = {
         ("start.id", "label", "end.id"),
         {"id": ("id",), "name": ("properties.name", "properties.title"), "kind": ("labels[]",)},
     ),
+    "Gremlin's CSV": Export(("~from", "~label", "~to")),
+    "TinkerPop's GraphML": Export(("source", "labele", "target")),
     "PrimeKG": Export(("x_index", "relation", "y_index")),  # x_id is unique only within a source
     "SSSOM": Export(("subject_id", "predicate_id", "object_id")),
 }
+# GraphRAG's and LightRAG's. Beside `description` and one of these, columns only describe edges.
+TEXT_SOURCE_COLUMNS = {"textunitids", "textunitids[]", "sourceid"}
 # Its header needs no entry, but a tail in it may be a literal.
 KGTK = ["node1", "label", "node2"]
 
@@ -67,7 +71,7 @@ NODE_COLUMNS = {
     "name": ("name", "name:string", "nodename", "entityname", "label", "title", "title:string"),
     "kind": (
         *("kind", ":label", "category", "type", "nodetype", "entitytype", "class"),
-        *("labels", "category[]", "labels[]"),
+        *("labelv", "labels", "category[]", "labels[]"),
     ),
 }
 
@@ -75,5 +79,18 @@ NODE_COLUMNS = {
 # SSSOM. Under the others 0, -1 or false does, as in benchmarks for classifying triples.
 NEGATION_COLUMNS = ("negated", "isnegated", "predicatemodifier")
 TRUTH_COLUMNS = ("label", "truth", "truthvalue", "istrue", "y")
+# Columns that mark a row as withdrawn: the words that do, and the others that the column may hold.
+_YES = {"true", "t", "yes", "y", "1"}
+_NO = {"false", "f", "no", "n", "0"}
+WITHDRAWAL_COLUMNS = {
+    "rank": ({"deprecated"}, {"normal", "preferred"}),  # Wikibase's and KGTK's
+    ":action": ({"d", "delete"}, {"c", "create", "u", "update"}),  # Neo4j's
+    **dict.fromkeys(("revoked", "deprecated", "deleted", "isdeprecated", "isdeleted"), (_YES, _NO)),
+}
+# How programs write that there is no name. As a label, each is still an entity.
+NO_NAMES = {
+    *("None", "none", "NONE", "NULL", "null", "Null", "N/A", "n/a", "#N/A"),
+    *("NA", "<NA>", "NaN", "nan", "\\N", "undefined"),
+}
 # Gephi's column `Type` holds one of these, and its `Kind` or `Label` holds the relation.
 DIRECTIONS = {"directed", "undirected", "mutual", "mixed"}

@@ -1,5 +1,6 @@
 """Labelled triples from a file or a Python object. A label is always text."""
 
+import json
 import logging
 import os
 from collections import Counter
@@ -11,14 +12,31 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.formats import rdf
+from kbfactor.data.formats import obo, rdf, records
 from kbfactor.data.formats.delimited import Dialect
-from kbfactor.data.formats.files import LONGEST_LABEL, ending_of, the_file
-from kbfactor.data.formats.table import EdgeSource, Table, open_edges
+from kbfactor.data.formats.files import (
+    DOCUMENT_ENDINGS,
+    LONGEST_LABEL,
+    ending_of,
+    first_bytes,
+    open_text,
+    require_named_format,
+    the_file,
+)
+from kbfactor.data.formats.statements import Statements
+from kbfactor.data.formats.table import EdgeSource, FilePart, Table, open_edges
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import literals, numbering, sanity_checks, values
-from kbfactor.data.reading.column_names import COLUMNS, id_space
-from kbfactor.data.reading.header import ABSENT, Layout, find_layout, question_layout, width_of
+from kbfactor.data.reading.column_names import COLUMNS, as_word, id_space
+from kbfactor.data.reading.header import (
+    ABSENT,
+    Layout,
+    find_layout,
+    question_layout,
+    term_columns,
+    width_of,
+)
+from kbfactor.data.reading.neo4j_files import with_whole_ids
 from kbfactor.data.reading.other_columns import (
     node_names,
     node_properties,
@@ -28,6 +46,7 @@ from kbfactor.data.reading.other_columns import (
     undirected_relations,
 )
 from kbfactor.data.reading.rows import BadRows, Labels, read_by_rows, read_in_bulk, source_spellings
+from kbfactor.data.reading.tools import WITHDRAWAL_COLUMNS
 from kbfactor.data.reading.verdicts import MEANINGS, VERDICT, row_verdict, unguarded
 from kbfactor.data.schema import Declarations
 from kbfactor.data.terms import Terms
@@ -42,6 +61,9 @@ _NOTES = {
     "negated": "kept %s negated rows as known negatives, which are never proposed",
     "unaccepted": "left out %s rows that no verdict accepts",
     "lone_nodes": "left out %s nodes that have no edge",
+    "withdrawn": "kept %s deprecated, revoked or deleted statements as known negatives",
+    "axioms": "set aside %s statements that only declare, define or annotate terms",
+    "quoted": "set aside %s statements about statements",
     "literals": "set %s literals aside as attributes",
 }
 
@@ -67,10 +89,12 @@ class ParsedFile:
     names: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
-    how: str = "RDF's subject, predicate and object as head, relation and tail"
+    how: str = ""  # it was read, for a note
     is_pairs: bool = False  # it has no column of relations
     id_spaces: tuple[str, ...] = ("", "")  # Neo4j's, of the heads and of the tails
     id_tables: list[Path] = field(default_factory=list)
+    deleted: pd.DataFrame = field(default_factory=_no_triples)  # from the files before it
+    order: list[str] | None = None  # the roles of its columns, if their labels showed another order
     is_sheet: bool = False  # it has a curator's verdicts
     terms: Terms = field(default_factory=Terms)
     # What an editor needs to find its way in the file.
@@ -80,7 +104,11 @@ class ParsedFile:
     dialect: Dialect = field(default_factory=Dialect)
     literals: pd.DataFrame = field(default_factory=_no_triples)  # the rows whose tail is a value
     node_rows: dict[str, int] = field(default_factory=dict)  # the line that lists each node
-    is_numbered: bool = False  # it is a tool's file of ids, such as OpenKE's
+    sheet: str | None = None  # of a workbook that has several
+    blanks: dict[str, str] = field(
+        default_factory=dict
+    )  # RDF's, by their labels in this file alone
+    is_derived: bool = False  # its facts are not its own rows, as in OpenKE's files of ids
 
 
 def read_triples(
@@ -102,14 +130,18 @@ def read_questions(source: EdgeSource, options: ReadOptions) -> pd.DataFrame:
 
 
 def read_graph(
-    source: EdgeSource, options: ReadOptions, relation: str, is_train: bool
+    source: EdgeSource,
+    options: ReadOptions,
+    relation: str,
+    is_train: bool,
+    order: list[str] | None = None,
 ) -> ParsedFile:
     """Read one part of DATA, in which pairs get this `relation`.
 
-    Only training facts are numerous enough to show a wrong guess about the columns. The caller
-    separates the id spaces, once it has all the parts.
+    Only training facts are numerous enough to show a wrong guess about the columns, so another
+    split is given their `order`. The caller separates the id spaces, once it has all the parts.
     """
-    return _Reader(options, relation=relation, checks_guesses=is_train).read(source)
+    return _Reader(options, relation=relation, checks_guesses=is_train, order=order).read(source)
 
 
 class _Reader:
@@ -121,10 +153,12 @@ class _Reader:
         allows_blanks: bool = False,
         relation: str | None = None,
         checks_guesses: bool = False,
+        order: list[str] | None = None,
     ) -> None:
         self._options = options
         self._relation = relation
         self._checks_guesses = checks_guesses
+        self._order = order
         self._as_questions = as_questions
         self._allows_blanks = allows_blanks
         self._found = ParsedFile()
@@ -136,11 +170,12 @@ class _Reader:
         is_file = isinstance(source, str | os.PathLike)
         path = the_file(Path(source).expanduser()) if is_file else None  # type: ignore[arg-type]
         found.path = path
-        if path and (
-            rdf.is_rdf(path)
-            or (options.columns is None and rdf.looks_like_statements(path, options.encoding))
-        ):
-            self._read_rdf(path)
+        if statements := path and self._statements(path):
+            self._take(statements, str(path))
+        elif isinstance(source, FilePart):
+            self._read_table(open_edges(source, options), path)
+            found.sheet = source.sheet
+            found.id_tables += [source.header] if source.header else []
         else:
             self._read_table(open_edges(path or source, options), path)
 
@@ -159,24 +194,47 @@ class _Reader:
             )
         return found
 
-    def _read_rdf(self, path: Path) -> None:
+    def _statements(self, path: Path) -> Statements | None:
+        """Return what a file of RDF or of an ontology states, or None for a table."""
+        options = self._options
+        ending = ending_of(path)
+        if options.columns is None or ending in (*DOCUMENT_ENDINGS, *rdf.BY_LINES):
+            require_named_format(path)
+        if ending == ".obo":
+            return obo.read_obo(path, options.encoding, self._bad_row)
+        if ending == ".json" and b'"graphs"' in first_bytes(path):
+            with open_text(path, options.encoding) as file, records.reading_as(path, "OBO Graphs"):
+                document = json.load(file)
+                return obo.read_obo_graphs(document) if obo.is_obo_graphs(document) else None
+        if rdf.is_rdf(path) or (
+            options.columns is None and rdf.looks_like_statements(path, options.encoding)
+        ):
+            return rdf.read_rdf(path, options, self._bad_row)
+        return None
+
+    def _take(self, statements: Statements, name: str) -> None:
         found = self._found
         if self._options.split_by_time is not None:
-            raise InputError(f"--split-by-time needs a column of dates, and {path} is RDF.")
-        facts, attributes, found.names, found.terms = rdf.read_rdf(
-            path, self._options, self._bad_row
-        )
-        found.name = str(path)
-        rows = pd.DataFrame(facts, columns=COLUMNS, dtype=object)
-        found.triples = self._within_limit(rows, lambda _: found.name).reset_index(drop=True)
-        if attributes:
+            raise InputError(f"--split-by-time needs a column of dates, and {name} is no table.")
+        found.name = name
+        found.how = statements.how
+        found.names = statements.names
+        found.terms = statements.terms
+        found.declarations = statements.declarations
+        found.set_aside = statements.set_aside
+        rows = pd.DataFrame(statements.facts, columns=COLUMNS, dtype=object)
+        found.triples = self._within_limit(rows, lambda _: name).reset_index(drop=True)
+        found.negatives = pd.DataFrame(statements.negatives, columns=COLUMNS, dtype=object)
+        found.set_aside["negated"] = len(found.negatives)
+        if statements.attributes:
             columns = ["entity", "attribute", "value"]
-            found.attributes = pd.DataFrame(attributes, columns=columns, dtype=object)
-            found.set_aside["literals"] = len(attributes)
+            found.attributes = pd.DataFrame(statements.attributes, columns=columns, dtype=object)
+            found.set_aside["literals"] = len(found.attributes)
 
     def _read_table(self, table: Table, path: Path | None) -> None:
         found = self._found
         options = self._options
+        table = with_whole_ids(table)
         tool = numbering.numbered_layout(path, table) if path else None
         if tool:
             table = table._replace(opening=table.opening[int(tool.has_count) :])
@@ -195,7 +253,7 @@ class _Reader:
 
         labels = Labels()
         rows = None
-        if path and not options.encoding:
+        if path and not options.encoding and not table.is_derived:
             rows = read_in_bulk(path, table, layout, positions, labels)
         is_measured = rows is not None  # the bulk reader takes no file with too long a label
         if rows is None:
@@ -207,13 +265,15 @@ class _Reader:
                 allows_blanks=self._allows_blanks,
                 labels=labels,
             )
+        if options.columns is None and not tool:
+            rows, layout = self._in_evident_order(rows, layout)
         spellings = literals.plain_spellings(source_spellings(rows, table, layout, labels), layout)
         found.terms = replace(table_terms(table, layout), spellings=spellings)
         found.layout = layout
         found.dialect = table.dialect
-        found.is_numbered = bool(tool)
+        found.is_derived = bool(tool) or table.is_derived
         require_one_relation(rows, table, layout, others)
-        relation = tidy(str(options.relation_name or self._relation or "").strip())
+        relation = tidy(str(options.relation_name or self._relation_of(table, layout)).strip())
         rows = rows.assign(
             **{r: pd.Series(relation, rows.index, object) for r in COLUMNS if r not in roles}
         )
@@ -229,6 +289,7 @@ class _Reader:
         found.others = {part: position for part, position in others.items() if part in rows}
         found.triples = rows[COLUMNS]
         found.declarations |= undirected_relations(rows, table)
+        found.declarations |= Declarations(retired=table.retired)
         found.id_spaces = tuple(
             id_space(layout.title(position)) for position in layout.positions[::2]
         )
@@ -239,8 +300,32 @@ class _Reader:
             sanity_checks.check_first_row(found.triples, table, layout, options.columns is not None)
         if self._checks_guesses and options.columns is None:
             sanity_checks.check_columns(found.triples, table, layout)
+        if table.is_undirected and not found.is_pairs:
+            logger.warning(
+                "%s is undirected, so the direction of each fact is arbitrary. If its relations "
+                "have directions, export it as a directed graph.",
+                table.name,
+            )
         if not found.is_sheet:
             _note_ignored(table, layout, {p for role, p in positions.items() if role in rows})
+
+    def _relation_of(self, table: Table, layout: Layout) -> str:
+        """Return the relation of pairs. A SPARQL result with labels names it by its variable."""
+        if len(layout.header or ()) > 2 and term_columns(table, layout):
+            return layout.title(layout.positions[2]).lstrip("?")
+        return self._relation or ""
+
+    def _in_evident_order(self, rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Layout]:
+        """Return the rows and their layout, with the roles that the labels show columns to have."""
+        if not sanity_checks.is_by_position(layout):
+            return rows, layout
+        order = sanity_checks.evident_order(rows[COLUMNS]) if self._checks_guesses else self._order
+        if order is None:
+            return rows, layout
+        self._found.order = order
+        positions = [layout.positions[order.index(role)] for role in COLUMNS]
+        rows = rows.rename(columns=dict(zip(COLUMNS, order, strict=True)))[rows.columns]
+        return rows, layout._replace(positions=positions)
 
     def _layout(self, table: Table, options: ReadOptions, is_sif: bool, is_file: bool) -> Layout:
         if self._allows_blanks:
@@ -260,7 +345,12 @@ class _Reader:
         found = self._found
         names, found.kinds, nodes = node_names(rows, table)
         found.names |= names
-        if len(properties := node_properties(rows, table)):
+        # A relation or a retired node that has no edge must not pass for a new entity.
+        unused = nodes & {*rows["relation"], *table.retired} if nodes else set()
+        unused = unused and unused.difference(rows["head"], rows["tail"])
+        nodes -= unused
+        properties = node_properties(rows, table)
+        if len(properties := properties[~properties["entity"].isin(unused)]):
             found.attributes = pd.concat([found.attributes, properties])
         if "node id" in rows:
             listed = rows.loc[rows["head"] == "", "node id"]
@@ -307,9 +397,18 @@ class _Reader:
                 is_false = rows[column].isin([word for word in words if words[word] is mark])
                 negatives.append(rows.loc[is_false, COLUMNS])
                 rows = rows[~is_false]
+        found = self._found
+        found.set_aside["negated"] = sum(map(len, negatives))
+        if "withdrawn" in rows:
+            title = as_word(layout.title(others["withdrawn"])).removesuffix(":boolean")
+            is_withdrawn = rows["withdrawn"].str.casefold().isin(WITHDRAWAL_COLUMNS[title][0])
+            negatives.append(rows.loc[is_withdrawn, COLUMNS])
+            found.set_aside["withdrawn"] = len(negatives[-1])
+            if title == ":action":
+                found.deleted = negatives[-1].copy()
+            rows = rows[~is_withdrawn]
         if negatives:
-            self._found.negatives = pd.concat(negatives)
-            self._found.set_aside["negated"] = len(self._found.negatives)
+            found.negatives = pd.concat(negatives)
         return rows
 
     def _accepted(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:

@@ -40,6 +40,13 @@ def are_dates(values: Collection[str]) -> bool:
     return _all_match(_DATE, values)
 
 
+def are_prose(values: Collection[str]) -> bool:
+    """Return whether the cells are sentences, of which few recur."""
+    filled = [value for value in values if value]
+    is_long = sum(value.count(" ") for value in filled) >= 4 * len(filled) > 0
+    return is_long and len(set(filled)) > 0.8 * len(filled)
+
+
 def count_rows(values: Sequence[str]) -> bool:
     """Return whether they only number the rows, as pandas's index does."""
     counts = ([str(n) for n in range(first, first + len(values))] for first in (0, 1))
