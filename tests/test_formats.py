@@ -54,7 +54,7 @@ def test_xlsx_with_a_title_numbers_and_other_sheets(tmp_path, caplog):
     sheets = {"cover": [["Read me"]], "edges": [*rows, [1.0, 12, "r"]], "more": [["x", "y", "z"]]}
     path = workbook(tmp_path / "a.xlsx", **sheets)
     assert facts_of(path) == facts_of(packed(path)) == {*FACTS, ("12", "r", "1")}
-    assert "not ['more', 'cover']" in caplog.text
+    assert "the sheets ['cover', 'more'] are hidden, or hold neither" in caplog.text
     assert facts_of(path, sheet="more") == {("x", "y", "z")}
     with pytest.raises(InputError, match="Nearest: 'edges'"):
         facts_of(path, sheet="edge")
@@ -191,6 +191,7 @@ def test_no_xml_entity_reaches_outside_the_file_or_grows_without_bound(tmp_path,
     growing += "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     for entities, message in ((outside, "undefined entity"), (growing, "amplification")):
         text = RDF_XML.format(entities=EX_ENTITY + entities, size="&e9;")
+        text = text.replace("rdf:RDF", "graphml") if name == "a.graphml" else text
         (tmp_path / name).write_text(text, "latin-1")
         with pytest.raises(InputError, match=message):
             facts_of(tmp_path / name)

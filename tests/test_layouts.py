@@ -157,11 +157,20 @@ def test_the_first_remedy_of_a_refusal_loads_the_right_facts(tmp_path, top, row,
     assert facts_of(load(tmp_path, top + rows(row), columns=columns)) == expected
 
 
-@pytest.mark.parametrize("row", ["{H} {T} {R}", "{R} {H} {T}", "{r}\t{h}\t{t}", "{h},{t},{r}"])
-def test_another_order_of_columns_is_noticed(tmp_path, caplog, row):
-    load(tmp_path, rows(row))
-    columns = re.search(r"order, as .* pass --columns ([a-z,]+)\.", caplog.text)[1]
+@pytest.mark.parametrize("row", ["{H} {T} {R}", "{R} {H} {T}"])
+def test_numbers_that_look_to_be_in_another_order_are_refused(tmp_path, row):
+    with pytest.raises(InputError, match="--columns 1,2,3") as refusal:
+        load(tmp_path, rows(row))
+    columns = re.search(r"order, as .* pass --columns ([a-z,]+)\.", str(refusal.value))[1]
     assert len(load(tmp_path, rows(row), columns=columns).relations) == 2
+
+
+@pytest.mark.parametrize("row", ["{r}\t{h}\t{t}", "{h},{t},{r}"])
+def test_labels_show_another_order_of_columns_for_all_splits(tmp_path, row):
+    (tmp_path / "test.txt").write_text(rows(row, FACTS[:2]))
+    (tmp_path / "train.txt").write_text(rows(row, FACTS[2:]))
+    data = kbfactor.load_dataset([tmp_path / "test.txt", tmp_path / "train.txt"])
+    assert (as_set(data.test), as_set(data.train)) == (set(FACTS[:2]), set(FACTS[2:]))
 
 
 def test_ids_in_the_usual_order_raise_no_doubt(caplog):

@@ -70,14 +70,13 @@ def test_queries_take_a_name_or_an_id_and_answers_carry_both(folder):
     assert run.evaluate(relation="treats").mrr == run.evaluate().by_relation.loc["r0", "mrr"]
 
 
-def test_an_ambiguous_name_is_refused_with_its_candidates(folder):
+def test_an_ambiguous_name_is_refused_with_its_candidates_and_stops_no_other_row(folder, caplog):
     run = kbfactor.load(folder)
-    for ask in (
-        lambda: run.predict(tail="cold", relation="r0"),
-        lambda: run.score(frame("e3 r0 cold")),
-    ):
-        with pytest.raises(InputError, match=r"'e1' \(Disease\), 'e2' \(Symptom\)"):
-            ask()
+    with pytest.raises(InputError, match=r"'e1' \(Disease\), 'e2' \(Symptom\)"):
+        run.predict(tail="cold", relation="r0")
+    scored = run.score(frame("e3 r0 e1", "e3 r0 cold"))
+    assert scored["score"].notna().tolist() == [True, False]
+    assert "Row 2 is passed over. The name 'cold' is ambiguous" in caplog.text
     with pytest.raises(InputError, match="Nearest: 'aspirin'"):
         run.predict(head="Asprin", relation="r0")
 

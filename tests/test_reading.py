@@ -212,12 +212,11 @@ def test_a_header_in_unknown_words_does_not_become_a_fact(tmp_path):
     assert len(kbfactor.load_dataset(path, columns="1,2,3").relations) == 2
 
 
-def test_head_tail_relation_order_is_noticed(caplog):
-    facts = kbfactor.load_dataset("geo").train.to_numpy()
-    kbfactor.load_dataset({"train": pd.DataFrame(facts)})
-    assert not caplog.text
-    kbfactor.load_dataset({"train": pd.DataFrame(facts[:, [0, 2, 1]])})
-    assert "head, tail, relation order" in caplog.text
+def test_head_tail_relation_order_is_read_right():
+    facts = kbfactor.load_dataset("geo").train
+    for order in ([0, 1, 2], [0, 2, 1], [1, 0, 2]):
+        data = kbfactor.load_dataset({"train": pd.DataFrame(facts.to_numpy()[:, order])})
+        assert data.train.equals(facts)
 
 
 @pytest.mark.parametrize(

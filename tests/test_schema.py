@@ -172,8 +172,7 @@ def test_owl_and_rdfs_are_declarations_and_one_that_is_broken_is_kept(ontology):
     short = rows["relation"].str.replace(".*[/#]", "", regex=True)
     assert dict(zip(rows["kind"] + " " + short, rows["exceptions"], strict=True)) == {
         **dict.fromkeys(["symmetric wed", "implies wed", "head-kind wed", "transitive in"], 0),
-        **dict.fromkeys(["inverse mother", "inverse child", "symmetric inverseOf"], 0),
-        **{"hierarchy subPropertyOf": 0, "generalizes type": 0},
+        **dict.fromkeys(["inverse mother", "inverse child", "generalizes type"], 0),
         **{"one-tail mother": 2, "tail-kind mother": 1, "hierarchy subClassOf": 2},
     }
     data = kbfactor.load_dataset({"train": ontology})

@@ -136,7 +136,9 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         if len(reading.triples):
             frames.setdefault("train" if by_time else split, []).append(reading.triples)
     if "train" not in frames:
-        raise InputError(f"{source.name} marks every row as false, so it has no fact to train on.")
+        has_negatives = any(len(reading.negatives) for reading in readings)
+        cause = "marks every row as false" if has_negatives else "has no rows of edges"
+        raise InputError(f"{source.name} {cause}, so it has no fact to train on.")
     joined = {split: pd.concat(rows) for split, rows in frames.items()}
     paths = [(archive_around(path) or path).resolve() for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.formats.delimited import Row
-from kbfactor.data.formats.files import TEXT_ENDINGS, first_bytes, name_parts
+from kbfactor.data.formats.files import TEXT_ENDINGS, first_bytes, is_pipe, name_parts
 from kbfactor.data.formats.table import FilePart, Table
 from kbfactor.data.reading.column_names import as_word
 
@@ -29,7 +29,7 @@ def with_header_files(sources: Sequence[Any], is_in_order: bool) -> list[Any]:
             headers[position] = Path(sources[position]).expanduser()
     found = list(sources)
     for position, start in enumerate(starts):
-        if headers and start and not _ID_COLUMN.search(start.splitlines()[0]):
+        if headers and start is not None and not _ID_COLUMN.search(start.partition(b"\n")[0]):
             path = Path(sources[position]).expanduser()
             if is_in_order:
                 fitting = [header for n, header in headers.items() if n < position]
@@ -89,4 +89,4 @@ def _start(source: Any) -> bytes | None:
     if not isinstance(source, str | os.PathLike):
         return None
     path = Path(source).expanduser()
-    return first_bytes(path) if name_parts(path)[1] in TEXT_ENDINGS else None
+    return first_bytes(path) if name_parts(path)[1] in TEXT_ENDINGS and not is_pipe(path) else None

@@ -168,7 +168,8 @@ def evident_order(triples: pd.DataFrame) -> list[str] | None:
     heads, second, third = _labels(triples)
     for relations, ends, roles in _other_orders(heads, third):
         is_apart = _share(relations, ends | second) <= 0.05 and not values.are_numbers(relations)
-        if is_apart and _share(second, ends) > 0.3 and len(relations) < len(ends | second):
+        is_linked = max(_share(second, ends), _share(ends, second)) > 0.3
+        if is_apart and is_linked and len(relations) < min(len(ends), len(second)):
             return roles
     return None
 

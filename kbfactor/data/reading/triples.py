@@ -188,7 +188,8 @@ class _Reader:
             raise InputError(
                 f"{found.name} accepts no fact. Write yes in the column {VERDICT} of each."
             )
-        if found.triples.empty and (found.negatives.empty or self._relation is None):
+        is_one_of_several = isinstance(source, FilePart) or not found.negatives.empty
+        if found.triples.empty and (not is_one_of_several or self._relation is None):
             raise InputError(
                 f"{found.name} holds no triples. Give it rows of head, relation and tail."
             )
