@@ -32,7 +32,10 @@ def assert_answers(run, expected):
     probabilities = list(scored.get("probability", []))
     assert probabilities == pytest.approx(expected.get("probabilities", []), abs=1e-3)
     if run.summary["all_facts"]:
-        found = run.discover(top=5)[["head_name", "tail_name", "probability"]].to_numpy()
+        leads = run.discover(top=10)
+        # Those releases never listed a lead after its reverse.
+        pairs = leads[["head", "relation", "tail"]].apply(frozenset, axis=1)
+        found = leads[~pairs.duplicated()][["head_name", "tail_name", "probability"]][:5].to_numpy()
         assert found.ravel().tolist() == pytest.approx(expected["discovered"], abs=1e-3)
     else:
         assert run.evaluate().mrr == pytest.approx(expected["mrr"])
