@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # What a source or a feature group may need beside the graph. A run without it leaves them out.
 EMBEDDINGS = "embeddings"
 TEXT = "text"
+TEXT_VECTORS = "text vectors"
 ATTRIBUTES = "attributes"
 
 

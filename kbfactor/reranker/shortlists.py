@@ -1,6 +1,6 @@
 """Each query's shortlist of candidates, with the features by which they are ranked."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -96,7 +96,8 @@ class Shortlister:
 
     `sources` gives the weight of each candidate source by name. `features` names those that are
     wanted, which by default is all. Whatever needs embeddings or `nodes` is left out without them.
-    An entity with no fact is a candidate only if `nodes` describes it.
+    An entity with no fact is a candidate only if `nodes` describes it. `barred` gives more entities
+    that may not answer a query, from its entity and directed relation.
     """
 
     def __init__(
@@ -107,7 +108,9 @@ class Shortlister:
         sources: Mapping[str, float],
         features: Collection[str] | None = None,
         nodes: "NodeIndex | None" = None,
+        barred: Callable[[int, int], np.ndarray] | None = None,
     ) -> None:
+        self._barred = barred
         self.index = index
         self.nodes = nodes
         self._size = size
@@ -144,7 +147,9 @@ class Shortlister:
         `allowed` flags the entities that have the first claim on a list.
         """
         asked = list(zip(entities.tolist(), directed_relations.tolist(), strict=True))
-        starts = np.append(0, np.cumsum([self._list_size(*query) for query in asked]))
+        absent = [self._absent_from(*query) for query in asked]
+        sizes = [self._list_size(*query, len(x)) for query, x in zip(asked, absent, strict=True)]
+        starts = np.append(0, np.cumsum(sizes))
         candidates = np.zeros(starts[-1], np.int32)
         features = np.zeros((starts[-1], len(self.names)), np.float32)
         text = self.nodes.text_signals(entities, directed_relations) if self.nodes else None
@@ -167,7 +172,7 @@ class Shortlister:
                     if not self.index.degrees[query.entity]:  # it has no vector of its own
                         sources = [source for source in sources if source.needs != EMBEDDINGS]
                         groups = [pair for pair in groups if pair[0].needs != EMBEDDINGS]
-                query.prior = blend(query, sources, self._absent)
+                query.prior = blend(query, sources, absent[row])
                 choose(query.prior, allowed, candidates[listed])
                 for group, columns in groups:
                     group.describe(query, candidates[listed], features[listed, columns])
@@ -179,10 +184,15 @@ class Shortlister:
         in_parallel(fill, shares(len(asked), min(len(asked), 8 * THREADS)))
         return Shortlists(starts, candidates, features, directed_relations, self.names)
 
-    def _list_size(self, entity: int, directed_relation: int) -> int:
+    def _absent_from(self, entity: int, directed_relation: int) -> np.ndarray:
+        if not self._barred:
+            return self._absent
+        return np.append(self._absent, self._barred(entity, directed_relation))
+
+    def _list_size(self, entity: int, directed_relation: int, absent_count: int) -> int:
         index = self.index
         if directed_relation >= index.directed_count:  # training lacks it, so it has no rule
             return 0
         known = len(index.answers(entity, directed_relation))
         size = self._size + min(known, _MAX_GROWTH * self._size)
-        return min(size, index.entity_count - len(self._absent) - known)
+        return min(size, index.entity_count - absent_count - known)

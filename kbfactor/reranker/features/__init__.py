@@ -16,6 +16,7 @@ from kbfactor.reranker.features import (
     range_fit,
     text,
     vectors,
+    wording,
 )
 
 FEATURE_GROUPS = [
@@ -30,6 +31,7 @@ FEATURE_GROUPS = [
     other_candidates.FEATURES,
     text.FEATURES,
     attributes.FEATURES,
+    wording.FEATURES,
 ]
 SOURCES = [
     paths.SOURCE,
@@ -39,4 +41,5 @@ SOURCES = [
     range_fit.SOURCE,
     *text.SOURCES,
     attributes.SOURCE,
+    wording.SOURCE,
 ]

@@ -2,13 +2,14 @@
 
 Each measure compares the given entity with the candidate, with those that the candidate answers,
 and with its neighbours. A definition often names a relative of the answer, and not the answer.
+Only training makes text vectors. Without them, their features stay at 0.
 """
 
 import numpy as np
 
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
-from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import TEXT, TEXT_VECTORS, CandidateSource, FeatureGroup, Query, cached
 
 _OVERLAPS = (  # in the order of `nodes/overlap.py`
     "mention in the given text",
@@ -47,13 +48,12 @@ _MAX_KNOWN = 12
 @cached
 def _measures(query: Query) -> np.ndarray:
     """Return a table (measures, entities) of values from 0 to about 1."""
-    table = np.zeros((len(_MEASURES), query.index.entity_count), np.float32)
-    for measure in range(len(_OVERLAPS)):
-        query.nodes.overlap.add(np.array([query.entity], np.int32), measure, table[measure])
-    scores = query.text.scores
-    table[-2] = query.text.cosines
-    table[-1] = 1 + (scores - scores.max()) / 10
-    table[:, query.entity] = 0
+    table = query.nodes.overlap.of(query.entity, len(_MEASURES) - len(_OVERLAPS))
+    if query.nodes.tower:
+        scores = query.text.scores
+        table[-2] = query.text.cosines
+        table[-1] = 1 + (scores - scores.max()) / 10
+        table[:, query.entity] = 0
     return table
 
 
@@ -77,20 +77,20 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     nodes = query.nodes
     column = len(_OF_WHOM) * len(_MEASURES)
     _gather(index.graph, query.directed_relation, candidates, _measures(query), out)
-    vectors = nodes.vectors[candidates]
     for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
         if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1].copy()):
             for offset, measure in enumerate((_NAMES_OVERLAP, _TEXTS_OVERLAP)):
                 sums = np.zeros(index.entity_count, np.float32)
                 nodes.overlap.add(known, measure, sums)
                 out[:, column + offset] = sums[candidates] / len(known) ** 0.5
-            cosines = vectors @ nodes.vectors[known].T
-            out[:, column + 2] = cosines.max(axis=1)
-            out[:, column + 3] = cosines.mean(axis=1)
+            if nodes.tower:
+                cosines = nodes.vectors[candidates] @ nodes.vectors[known].T
+                out[:, column + 2] = cosines.max(axis=1)
+                out[:, column + 3] = cosines.mean(axis=1)
         column += 4
-    assert nodes.tower
-    out[:, column] = query.text.scores[candidates]
-    out[:, column + 1] = nodes.tower.converse(query.entity, query.directed_relation, candidates)
+    if nodes.tower:
+        out[:, column] = query.text.scores[candidates]
+        out[:, column + 1] = nodes.tower.converse(query.entity, query.directed_relation, candidates)
     for offset, counts in enumerate((nodes.overlap.mentioned, nodes.overlap.namesakes)):
         out[:, column + 2 + offset] = np.log1p(counts[candidates])
         out[:, column + 4 + offset] = np.log1p(counts[query.entity])
@@ -98,7 +98,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 
 SOURCES = [
     CandidateSource("mentions and shared words", 0.2, _mention_votes, needs=TEXT),
-    CandidateSource("text tower", 0.2, _tower_votes, needs=TEXT),
+    CandidateSource("text tower", 0.2, _tower_votes, needs=TEXT_VECTORS),
 ]
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
 

@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from kbfactor.reranker.nodes.comparisons import Comparisons
 from kbfactor.reranker.nodes.model import NodeModel
 from kbfactor.reranker.nodes.overlap import Overlap
 from kbfactor.reranker.nodes.values import NodeValues, node_values
+from kbfactor.reranker.nodes.wording import Wording
 
 SHARPNESS = 10  # a score is this many times the product of a query and a unit vector
 
@@ -77,11 +79,20 @@ class NodeIndex:
         for attribute in self.values.attributes:
             self.is_described |= ~np.isnan(attribute.values[:, 0])
         self.offers = {"attributes"} if self.values.attributes else set()
-        if model.text:
+        if any(passages):
             self.offers.add("text")
+        if model.text:
+            self.offers |= {"text", "text vectors"}
             self.vectors = model.text.of(passages)
-            self.overlap = Overlap(self.values.names, self.values.texts)
         self.tower = Tower(model.tower, self.vectors) if model.tower else None
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        return Overlap(self.values.names, self.values.texts)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.values.names, self.values.texts)
 
     def with_model(self, model: NodeModel) -> Self:
         """Return a copy for a model that differs only in its tower."""

@@ -39,8 +39,29 @@ class _Rows(NamedTuple):
         return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data)
 
 
-class Overlap:
-    """Each measure is the product of two sparse matrices, of which a query computes one row.
+class Products:
+    """Measures between entities. Each is the product of two sparse matrices (entities, terms)."""
+
+    def __init__(self, pairs: Sequence[tuple[sparse.sparray, sparse.sparray]]) -> None:
+        self._entity_count = pairs[0][0].shape[0]
+        self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
+
+    def add(self, entities: np.ndarray, measure: int, out: np.ndarray) -> None:
+        """Add to `out` each entity's measure with each of these `entities`."""
+        _add_products(*self._products[measure], entities, out)
+
+    def of(self, entity: int, spare_rows: int = 0) -> np.ndarray:
+        """Return each measure (measures + spare rows, entities) of one entity with the others."""
+        table = np.zeros((len(self._products) + spare_rows, self._entity_count), np.float32)
+        given = np.array([entity], np.int32)
+        for measure in range(len(self._products)):
+            self.add(given, measure, table[measure])
+        table[:, entity] = 0
+        return table
+
+
+class Overlap(Products):
+    """The `MEASURES`, of which a query computes one row.
 
     `mentioned` counts the texts that mention each entity, and `namesakes` those with its name.
     """
@@ -77,11 +98,7 @@ class Overlap:
             (name_units, name_units),
             (units, units),
         ]
-        self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
-
-    def add(self, entities: np.ndarray, measure: int, out: np.ndarray) -> None:
-        """Add to `out` each entity's measure with each of these `entities`."""
-        _add_products(*self._products[measure], entities, out)
+        super().__init__(pairs)
 
 
 @compiled

@@ -1,0 +1,225 @@
+"""Evidence from what words say about a hierarchy. `nodes/wording.py` compares two entities' words.
+
+The entities that are most like the given one also speak for their own answers, and for the answers
+of those in turn, as a term's siblings speak for its parent and its ancestors.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kbfactor.core.compiled import compiled
+from kbfactor.ranking.top import take_best
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.nodes.wording import (
+    COMPARISONS,
+    SIMILARITIES,
+    Habits,
+    Words,
+    change_count,
+    compare,
+)
+
+if TYPE_CHECKING:
+    from kbfactor.reranker.nodes.index import NodeIndex
+
+_VIEWS = (
+    "of the candidate",
+    "less the best",
+    "of the nearest that it answers",
+    "as a vote of those that it answers",
+    "as a vote of those below it",
+    "on average among those that it answers",
+    "of its own nearest answer",
+)
+_ANALOGIES = (
+    "vote by analogy",
+    "analogy with a fact",
+    *(f"{similarity}, by analogy" for similarity in SIMILARITIES),
+)
+_NAMES = (
+    *(f"{similarity}, {view}" for similarity in SIMILARITIES for view in _VIEWS),
+    *_ANALOGIES,
+    *COMPARISONS,
+    "log of the candidate's own answers",
+)
+_WITHIN = 2  # the similarity that is 1 for a name within the given one
+_NEAREST = 24  # entities that vote
+_SHARPNESS = 6  # a vote is this power of the similarity, as a share of the highest
+_MAX_REACHED = 24  # by one entity's vote
+_OF_A_STEP = 0.6
+_MAX_MEMBERS = 24
+
+
+@cached
+def habits_of(index: PathIndex, nodes: "NodeIndex", directed_relation: int) -> Habits:
+    """Return how words change from an entity to its answer, under a directed relation."""
+    return nodes.wording.habits(*index.edges(directed_relation))
+
+
+class _Likeness(NamedTuple):
+    """What one entity's words say of all others, under a directed relation."""
+
+    table: np.ndarray  # (SIMILARITIES, entities), from 0 to 1
+    nearest: np.ndarray  # (SIMILARITIES, _NEAREST), best first
+    votes: np.ndarray  # (entities,)
+
+
+@cached
+def _likeness(query: Query, entity: int) -> _Likeness:
+    relation = query.directed_relation
+    wording = query.nodes.wording
+    table = wording.similarities.of(entity)
+    nearest = np.empty((len(table), min(_NEAREST, table.shape[1])), np.int32)
+    for similarities, row in zip(table, nearest, strict=True):
+        take_best(similarities, row)
+    votes = np.zeros(table.shape[1], np.float32)
+    _vote_by_nearest(query.index.graph, relation, table, nearest, votes)
+    habits = habits_of(query.index, query.nodes, relation)
+    _vote_by_changes(wording.words, habits, entity, table[0], votes)
+    return _Likeness(table, nearest, votes)
+
+
+@cached
+def _analogy(query: Query) -> tuple[np.ndarray, np.ndarray]:
+    """Return some entities (n,), and their `_ANALOGIES` (n, features).
+
+    The *core* is the entity whose name the given one narrows most closely. If "X" is under "Y", or
+    likely is, then "rare X" may be under "rare Y".
+    """
+    table, nearest, _ = _likeness(query, query.entity)
+    within = nearest[_WITHIN][table[_WITHIN, nearest[_WITHIN]] > 0.999]
+    if not len(within):
+        return within, np.empty((0, len(_ANALOGIES)), np.float32)
+    core = int(within[table[0, within].argmax()])
+    graph = query.index.graph
+    reached, steps = np.empty((2, _MAX_REACHED), np.int32)
+    if (count := _reach(graph, query.directed_relation, core, reached, steps)) > 1:
+        above = reached[1:count]
+        features = np.zeros((len(above), len(_ANALOGIES)), np.float32)
+        features[:, 0] = features[:, 1] = 1 / steps[1:count]
+    else:
+        table, _, votes = _likeness(query, core)
+        above = reached[: min(len(votes), _MAX_REACHED)]
+        take_best(votes, above)
+        shares = votes[above] / (votes[above[0]] + 1e-6)
+        features = np.column_stack([shares, 0 * shares, *table[:, above]])
+    changed = query.nodes.wording.changed_alike(core, query.entity, above)
+    return changed[changed >= 0], features[changed >= 0]
+
+
+def _votes(query: Query) -> np.ndarray:
+    votes = _likeness(query, query.entity).votes.copy()
+    entities, features = _analogy(query)
+    votes[entities] += 2 * features[:, 0]
+    return votes
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    relation = query.directed_relation
+    table, nearest, _ = _likeness(query, query.entity)
+    _gather(query.index.graph, relation, table, nearest, candidates, out)
+    first = len(SIMILARITIES) * len(_VIEWS)
+    entities, features = _analogy(query)
+    rows, columns = np.nonzero(candidates[:, None] == entities)
+    out[rows, first : first + len(_ANALOGIES)] = features[columns]
+    habits = habits_of(query.index, query.nodes, relation)
+    compared = out[:, first + len(_ANALOGIES) :]
+    compare(query.nodes.wording.words, habits, query.entity, candidates, compared)
+
+
+SOURCE = CandidateSource("wording", 0.3, _votes, needs=TEXT)
+FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
+
+
+@compiled
+def _reach(graph: Graph, relation: int, entity: int, reached: np.ndarray, steps: np.ndarray) -> int:
+    """List the entity, its answers, theirs and so on, with their steps. Returns their number."""
+    reached[0] = entity
+    steps[0] = 0
+    count = 1
+    done = 0
+    while done < count:
+        first, stop = answers_of(graph, reached[done], relation)
+        for edge in range(first, stop, stride(first, stop, _MAX_REACHED // 2)):
+            is_new = count < len(reached)
+            for earlier in range(count):
+                is_new &= reached[earlier] != graph.targets[edge]
+            if is_new:
+                reached[count] = graph.targets[edge]
+                steps[count] = steps[done] + 1
+                count += 1
+        done += 1
+    return count
+
+
+@compiled
+def _vote_by_nearest(
+    graph: Graph, relation: int, table: np.ndarray, nearest: np.ndarray, votes: np.ndarray
+) -> None:
+    reached = np.empty(_MAX_REACHED, np.int32)
+    steps = np.empty(_MAX_REACHED, np.int32)
+    for kind in range(len(table)):
+        best = table[kind, nearest[kind, 0]]
+        for other in nearest[kind]:
+            vote = best * (table[kind, other] / (best + 1e-6)) ** 4
+            for position in range(_reach(graph, relation, other, reached, steps) if vote else 0):
+                # A term like the given one is mostly its sibling, and one that it names its parent.
+                wrong_steps = abs(steps[position] - (kind < 2))
+                votes[reached[position]] += vote * 0.25**wrong_steps
+
+
+@compiled
+def _vote_by_changes(
+    words: Words, habits: Habits, entity: int, cosines: np.ndarray, votes: np.ndarray
+) -> None:
+    for other in range(len(votes)):
+        if cosines[other] > 0.15 and change_count(words, habits, entity, other):
+            votes[other] += 2
+
+
+@compiled
+def _gather(
+    graph: Graph,
+    relation: int,
+    table: np.ndarray,
+    nearest: np.ndarray,
+    candidates: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each of the `_VIEWS` of each similarity, and the last feature."""
+    rows = np.full(table.shape[1], -1, np.int32)
+    for row in range(len(candidates)):
+        rows[candidates[row]] = row
+    reached = np.empty(_MAX_REACHED, np.int32)
+    steps = np.empty(_MAX_REACHED, np.int32)
+    for kind in range(len(table)):
+        similarities = table[kind]
+        views = out[:, kind * len(_VIEWS) :]
+        best = similarities[nearest[kind, 0]]
+        total = 1e-6
+        for other in nearest[kind]:
+            vote = (similarities[other] / (best + 1e-6)) ** _SHARPNESS
+            total += vote
+            for position in range(1, _reach(graph, relation, other, reached, steps) if vote else 0):
+                row = rows[reached[position]]
+                if row >= 0 and steps[position] == 1:
+                    views[row, 2] = max(views[row, 2], similarities[other])
+                    views[row, 3] += vote
+                elif row >= 0:
+                    views[row, 4] += vote * _OF_A_STEP ** (steps[position] - 2)
+        for row in range(len(candidates)):
+            views[row, 0] = similarities[candidates[row]]
+            views[row, 1] = views[row, 0] - best
+            views[row, 3] = np.sqrt(views[row, 3] / total)
+            views[row, 4] = np.sqrt(views[row, 4] / total)
+            first, stop = answers_of(graph, candidates[row], relation ^ 1)
+            edges = range(first, stop, stride(first, stop, _MAX_MEMBERS))
+            for edge in edges:
+                views[row, 5] += similarities[graph.targets[edge]] / len(edges)
+            first, stop = answers_of(graph, candidates[row], relation)
+            for edge in range(first, stop, stride(first, stop, _MAX_MEMBERS)):
+                views[row, 6] = max(views[row, 6], similarities[graph.targets[edge]])
+            out[row, -1] = np.log1p(stop - first)

@@ -1,0 +1,378 @@
+"""How an entity's words relate to those of its answers, as a term's do to its parent's.
+
+A name may narrow another, share its head word, or be named early in a definition. Which changes of
+words lead from an entity to its answer is counted on each relation's own facts, so nothing here
+knows a language or a relation.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.nodes.overlap import Products
+from kbfactor.reranker.nodes.words import count_matrix, rarities, term_counts, weighted, words_of
+
+SIMILARITIES = (
+    "cosine of the names",
+    "cosine of all the words",
+    "part of its name in the given name",
+    "part of its name early in the given text",
+)
+COMPARISONS = (
+    "log of the words in the given name",
+    "log of the words in its name",
+    "its name is within the given name",
+    "its name is a phrase of the given name",
+    "the given name is within its name",
+    "part of its name that ends the given name",
+    "part of its name that starts the given name",
+    "same last word",
+    "same first word",
+    "same last letters",
+    "log of the rarity of the added words",
+    "log of the rarity of the dropped words",
+    "log of the rarity of the added words that the given text lacks",
+    "how early the given text names it",
+    "how early its text names the given entity",
+    "how often the word before its mention leads to an answer",
+    "how often the word after its mention follows an answer",
+    "log of the facts with this change of words",
+    "log of the facts that drop these words",
+    "log of the facts that add these words",
+    "log of the facts with the rarest dropped word",
+    "log of the chance of the dropped words",
+    "log of the chance of the kept words",
+    "log of the chance of the added words",
+    "lowest chance of an added word",
+    "its name is the longest within the given name",
+    "its mention is part of a longer one",
+    "its mention is the first and the longest",
+)
+_MAX_NAME = 24  # words
+_OPENING = 32  # words of a text
+_HALF_WEIGHT = 8  # the position in a text at which a word counts half
+_MIN_STEM = 4
+_ENDING = 3
+_MAX_COUNTED = 80_000  # facts of a relation
+_CAMEL_CASE = re.compile("(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+# What is counted among a relation's facts.
+_CHANGE, _DROPPED, _ADDED, _HAS, _KEPT, _LEADS_TO, _IN_TEXT, _BEFORE, _AFTER = range(9)
+
+
+class Words(NamedTuple):
+    """The entities' names, and the openings of their texts, as word ids end to end."""
+
+    name_starts: np.ndarray
+    names: np.ndarray
+    text_starts: np.ndarray
+    texts: np.ndarray
+    name_hashes: np.ndarray  # each is the sum of its words' hashes, so two can be subtracted
+    # For each word:
+    hashes: np.ndarray
+    rarities: np.ndarray
+    endings: np.ndarray
+
+
+class Habits(NamedTuple):
+    """How often each thing that is counted occurs among a directed relation's facts."""
+
+    keys: np.ndarray  # sorted
+    counts: np.ndarray
+
+
+class Wording:
+    """The words of all entities. `similarities` compares one with all others."""
+
+    def __init__(self, names: Sequence[str], texts: Sequence[str]) -> None:
+        of_names = [words_of(_CAMEL_CASE.sub(" ", name))[:_MAX_NAME] for name in names]
+        of_texts = [words_of(_CAMEL_CASE.sub(" ", text)) for text in texts]
+        of_names, of_texts = _in_shortest_forms(of_names, of_texts)
+        count = len(names)
+        openings = [words[:_OPENING] for words in of_texts]
+        ids, vocabulary = pd.factorize(np.fromiter(chain(*of_names, *openings), object))
+        starts = np.cumsum([0, *map(len, of_names), *map(len, openings)])
+        shape = (2 * count, len(vocabulary))
+        owners = np.repeat(np.arange(2 * count), np.diff(starts))
+        firsts = ~pd.Index(owners * len(vocabulary) + ids).duplicated()
+        earliness = 1 / (1 + (np.arange(len(ids)) - starts[owners]) / _HALF_WEIGHT)
+        holds = sparse.csr_array((earliness[firsts], (owners[firsts], ids[firsts])), shape)
+        in_names = holds[:count].sign()
+        weights = rarities(in_names)
+        hashes = pd.util.hash_array(vocabulary, categorize=False).view(np.int64)
+        self.words = Words(
+            starts[: count + 1],
+            ids,
+            starts[count:],
+            ids,
+            in_names.astype(np.int64) @ hashes,
+            hashes,
+            weights,
+            pd.factorize(np.array([word[-_ENDING:] for word in vocabulary], object))[0],
+        )
+
+        self._by_hash = np.argsort(self.words.name_hashes, kind="stable")
+        self._sorted_hashes = self.words.name_hashes[self._by_hash]
+
+        terms = term_counts([*of_names, *of_texts])[0].sign()
+        pairs = count_matrix([[*map(" ".join, pairwise(words))] for words in of_names + openings])[0]
+        terms = sparse.hstack([terms, pairs.sign()], "csr")
+        name_units = weighted(terms[:count], rarities(terms[:count]))
+        whole = terms[:count] + terms[count:]
+        units = weighted(whole, rarities(whole))
+        name_parts = weighted(in_names, weights, 1)
+        self.similarities = Products(
+            [
+                (name_units, name_units),
+                (units, units),
+                (in_names, name_parts),
+                (holds[count:], name_parts),
+            ]
+        )
+
+    def changed_alike(self, before: int, after: int, entities: np.ndarray) -> np.ndarray:
+        """Return the entity, or -1, whose name each one's becomes by the change between two others.
+
+        If "cell" becomes "cell of the skin", then "neuron" becomes "neuron of the skin".
+        """
+        hashes = self.words.name_hashes
+        wanted = hashes[entities] - hashes[before] + hashes[after]
+        positions = np.searchsorted(self._sorted_hashes[:-1], wanted)
+        is_found = (self._sorted_hashes[positions] == wanted) & (hashes[entities] != 0)
+        return np.where(is_found & (wanted != 0), self._by_hash[positions], -1)
+
+    def habits(self, given: np.ndarray, answers: np.ndarray) -> Habits:
+        """Return the counts for a directed relation, given the two ends (facts,) of its facts."""
+        step = -(-len(given) // _MAX_COUNTED) or 1
+        pairs = (np.array(ends[::step], np.int64) for ends in (given, answers))
+        keys, counts = np.unique(_keys_of_facts(self.words, *pairs), return_counts=True)
+        return Habits(keys, counts.astype(np.float32))
+
+
+def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
+    """Replace each word that is a word of the first group and one more letter, as a plural is."""
+    known = {*chain(*groups[0])}
+    forms = {
+        word: word[:-1] if len(word) > _MIN_STEM and word[:-1] in known and word.isalpha() else word
+        for word in {*chain(*chain(*groups))}
+    }
+    return [[[*map(forms.__getitem__, words)] for words in group] for group in groups]
+
+
+@compiled
+def name_of(words: Words, entity: int) -> np.ndarray:
+    return words.names[words.name_starts[entity] : words.name_starts[entity + 1]]
+
+
+@compiled
+def text_of(words: Words, entity: int) -> np.ndarray:
+    return words.texts[words.text_starts[entity] : words.text_starts[entity + 1]]
+
+
+@compiled
+def _has(sentence: np.ndarray, word: int) -> bool:
+    for other in sentence:  # noqa: SIM110, since numba compiles no generator
+        if other == word:
+            return True
+    return False
+
+
+@compiled
+def find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
+    """Return where the phrase first starts in the sentence, or -1."""
+    for start in range(len(sentence) - len(phrase) + 1 if len(phrase) else 0):
+        length = 0
+        while length < len(phrase) and sentence[start + length] == phrase[length]:
+            length += 1
+        if length == len(phrase):
+            return start
+    return -1
+
+
+@compiled
+def _key(kind: int, first: int, second: int) -> int:
+    return first + 0x2545F4914F6CDD1D * (kind + 16 * second)
+
+
+@compiled
+def _count(habits: Habits, kind: int, first: int, second: int) -> float:
+    key = _key(kind, first, second)
+    position = np.searchsorted(habits.keys, key)
+    is_found = position < len(habits.keys) and habits.keys[position] == key
+    return habits.counts[position] if is_found else 0.0
+
+
+@compiled
+def change_count(words: Words, habits: Habits, entity: int, candidate: int) -> float:
+    """Return how many facts have two names that differ just as these two do."""
+    return _count(habits, _CHANGE, words.name_hashes[entity] - words.name_hashes[candidate], 0)
+
+
+@compiled
+def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Return a key for each thing that `compare` looks up, once for each fact that has it."""
+    keys = []
+    for fact in range(len(given)):
+        name = name_of(words, given[fact])
+        other = name_of(words, answers[fact])
+        if not len(name) or not len(other):
+            continue
+        dropped = added = 0
+        for word in name:
+            keys.append(_key(_HAS, word, 0))
+            if _has(other, word):
+                keys.append(_key(_KEPT, word, 0))
+            else:
+                dropped += words.hashes[word]
+        for word in other:
+            if not _has(name, word):
+                added += words.hashes[word]
+                for source in name:
+                    keys.append(_key(_LEADS_TO, source, word))  # noqa: PERF401
+        change = words.name_hashes[given[fact]] - words.name_hashes[answers[fact]]
+        keys.append(_key(_CHANGE, change, 0))
+        keys.append(_key(_DROPPED, dropped, 0))
+        keys.append(_key(_ADDED, added, 0))
+        text = text_of(words, given[fact])
+        for word in text:
+            keys.append(_key(_IN_TEXT, word, 0))  # noqa: PERF401
+        start = find_phrase(other, text)
+        if start > 0:
+            keys.append(_key(_BEFORE, text[start - 1], 0))
+        if 0 <= start < len(text) - len(other):
+            keys.append(_key(_AFTER, text[start + len(other)], 0))
+    return np.array(keys, np.int64)
+
+
+@compiled
+def compare(
+    words: Words, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out` (candidates, COMPARISONS). A row stays 0 if either entity has no name."""
+    name = name_of(words, entity)
+    text = text_of(words, entity)
+    facts = np.zeros(len(name))
+    kept = np.zeros(len(name))
+    for position in range(len(name)):
+        facts[position] = _count(habits, _HAS, name[position], 0)
+        kept[position] = (_count(habits, _KEPT, name[position], 0) + 0.5) / (facts[position] + 1.5)
+    spans = np.zeros((len(candidates), 2), np.int64)  # of each one's mention in the text
+    for row in range(len(candidates)):
+        other = name_of(words, candidates[row])
+        if not len(name) or not len(other):
+            continue
+        found = out[row]
+        found[0] = np.log(len(name))
+        found[1] = np.log(len(other))
+        found[3] = find_phrase(other, name) >= 0
+        shortest = min(len(name), len(other))
+        end = start = 0
+        while end < shortest and name[-1 - end] == other[-1 - end]:
+            end += 1
+        while start < shortest and name[start] == other[start]:
+            start += 1
+        found[5] = end / len(other)
+        found[6] = start / len(other)
+        found[7] = end > 0
+        found[8] = start > 0
+        found[9] = words.endings[name[-1]] == words.endings[other[-1]]
+
+        dropped = added = 0
+        rarest = 1e3
+        for position in range(len(name)):
+            if _has(other, name[position]):
+                found[22] += np.log(kept[position])
+            else:
+                dropped += words.hashes[name[position]]
+                rarest = min(rarest, facts[position])
+                found[11] += words.rarities[name[position]]
+                found[21] += np.log(1 - kept[position])
+        found[24] = 1
+        for word in other:
+            if not _has(name, word):
+                added += words.hashes[word]
+                found[10] += words.rarities[word]
+                found[12] += words.rarities[word] * (not _has(text, word))
+                chance = 0.0
+                for position in range(len(name)):
+                    together = _count(habits, _LEADS_TO, name[position], word)
+                    chance = max(chance, together / (facts[position] + 1))
+                found[23] += np.log(chance + 0.003)
+                found[24] = min(found[24], chance)
+        found[2] = added == 0
+        found[4] = dropped == 0
+        found[17] = change_count(words, habits, entity, candidates[row])
+        found[18] = _count(habits, _DROPPED, dropped, 0)
+        found[19] = _count(habits, _ADDED, added, 0)
+        found[20] = rarest
+        for column in (10, 11, 12, 17, 18, 19, 20):
+            found[column] = np.log1p(found[column])
+        for column in (21, 22, 23):  # a long name must not give a feature far out of range
+            found[column] = -np.log1p(-found[column])
+
+        start = find_phrase(other, text)
+        end = start + len(other)
+        if start >= 0:
+            spans[row] = start, end
+            found[13] = 1 / (1 + start / _HALF_WEIGHT)
+        if start > 0:
+            before = text[start - 1]
+            found[15] = _count(habits, _BEFORE, before, 0) / (_count(habits, _IN_TEXT, before, 0) + 2)
+        if start >= 0 and end < len(text):
+            after = text[end]
+            found[16] = _count(habits, _AFTER, after, 0) / (_count(habits, _IN_TEXT, after, 0) + 2)
+        start = find_phrase(name, text_of(words, candidates[row]))
+        if start >= 0:
+            found[14] = 1 / (1 + start / _HALF_WEIGHT)
+    _compare_with_rivals(spans, out)
+
+
+@compiled
+def _compare_with_rivals(spans: np.ndarray, out: np.ndarray) -> None:
+    """Write the last three comparisons, given where each candidate's mention starts and stops."""
+    for row in range(len(spans)):
+        start, stop = spans[row]
+        out[row, 25] = out[row, 2]
+        out[row, 27] = stop > 0
+        for rival in range(len(spans) if stop or out[row, 2] else 0):
+            if out[rival, 2] and out[rival, 1] > out[row, 1]:
+                out[row, 25] = 0
+            low, high = spans[rival]
+            if stop and low <= start and high >= stop and high - low > stop - start:
+                out[row, 26] = 1
+            if high and (low < start or out[row, 26]):
+                out[row, 27] = 0
+
+
+@compiled
+def _is_within(name: np.ndarray, other: np.ndarray) -> bool:
+    count = 0
+    while count < len(name) and _has(other, name[count]):
+        count += 1
+    return 0 < count == len(name)
+
+
+@compiled
+def narrows(words: Words, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
+
+    Its name has all the other's words and more, or its text names the other, or the names differ
+    as those of a child and its parent do. `habits` are those of the relation from child to parent.
+    """
+    found = np.zeros(len(lower), np.bool_)
+    for pair in range(len(lower)):
+        name = name_of(words, lower[pair])
+        other = name_of(words, upper[pair])
+        if not len(other) or _is_within(name, other):
+            continue
+        if _is_within(other, name) or find_phrase(other, text_of(words, lower[pair])) >= 0:
+            found[pair] = True
+        elif len(name) and (name[0] == other[0] or name[-1] == other[-1]):
+            upward = change_count(words, habits, lower[pair], upper[pair])
+            found[pair] = upward > change_count(words, habits, upper[pair], lower[pair])
+    return found
