@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,6 @@ from kbfactor.store.verdicts import VerdictStore, open_store
 
 if TYPE_CHECKING:
     from kbfactor.data.sources import Source
-
-logger = logging.getLogger(__name__)
 
 # With data in place of a run, the other reading options are for the data alone.
 _OF_EVERY_FILE = ("encoding", "skip_bad_rows")
@@ -72,12 +69,6 @@ def opened(
     from kbfactor.data.sources import read_source
     from kbfactor.inference.instant import instant_run, run_without_rules
 
-    if "nodes" in of_request and not all(
-        _is_unset(reading.get(x)) for x in ("nodes", "attributes")
-    ):
-        logger.warning(
-            "Without training, node data gives only names and kinds. `train` uses it all."
-        )
     read_options = ReadOptions(**reading)
     dataset = read_source(data, read_options)
     store = open_store(data, dataset, verdicts)

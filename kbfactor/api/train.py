@@ -172,9 +172,9 @@ def _earlier_run(run: Run | str | os.PathLike[str] | None, out: Path | None) -> 
 
 def _warn_of_unused_node_data(reading: ReadOptions, settings: Settings) -> None:
     has_node_data = reading.nodes is not None or reading.attributes is not None
-    if has_node_data and (settings.preset == "instant" or not settings.has_paths):
+    if has_node_data and not settings.has_paths:
         logger.warning(
-            "Only a trained model with paths, such as the default, uses node data as evidence. "
+            "Only a model with paths, such as the default, uses node data as evidence. "
             "This run takes the names and kinds from it."
         )
 

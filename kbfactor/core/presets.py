@@ -110,6 +110,7 @@ _INSTANT_OPTIONS = (
     "path_length",
     "path_budget",
     "shortlist",
+    "node_data",
 )
 
 

@@ -1,6 +1,7 @@
 """The preset `instant`: mine the graph's rules, and apply the pretrained re-ranker. No Keras."""
 
 import logging
+from dataclasses import replace
 
 from kbfactor.core.budget import Budget
 from kbfactor.core.presets import resolve_settings
@@ -43,11 +44,13 @@ def instant_run(
         index = PathIndex.cached(facts, settings, _MAX_STARTS, progress)
     else:
         index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
-    if len(index.rules.keys):
-        weights = RerankerWeights(index.rules, {PATHS: pretrained_network(index.directed_count)})
+    networks = {PATHS: pretrained_network(index.directed_count)} if len(index.rules.keys) else {}
+    weights = RerankerWeights(index.rules, networks)
+    if settings.node_data:
+        weights = _with_node_data(weights, data, settings, progress)
+    if PATHS in weights.networks:
         calibrations = pretrained_curves() if settings.calibrate else {}
     else:
-        weights = RerankerWeights(index.rules)
         calibrations = {}
         note = (
             "The graph has no rule, since no kind of path runs beside two of its facts. Its "
@@ -72,3 +75,25 @@ def run_without_rules(data: Dataset) -> RunState:
     data = data.merged()
     embeddings = frequency_model(data.training_facts(), settings)
     return RunState(embeddings, data, settings, TrainingSummary(all_facts=True))
+
+
+def _with_node_data(
+    weights: RerankerWeights, data: Dataset, settings: Settings, progress: bool
+) -> RerankerWeights:
+    """Return the weights with the networks that read the node data, if any of it is usable."""
+    if data.attributes is None:
+        return weights
+    # Imported here, since a graph with no node data should not wait for sparse matrices.
+    from kbfactor.reranker.fitting.on_the_spot import networks_for
+    from kbfactor.reranker.nodes.columns import plan_columns
+    from kbfactor.reranker.nodes.index import NodeIndex
+    from kbfactor.reranker.nodes.model import NodeModel
+
+    model = NodeModel(plan_columns(data.attributes, data.names.entities))
+    data = data.with_described()
+    nodes = NodeIndex(model, data)
+    if not nodes.offers:
+        return weights
+    pretrained = pretrained_network(2 * data.training_facts().relation_count)
+    networks = networks_for(data, settings, nodes, pretrained, progress)
+    return replace(weights, networks=weights.networks | networks, nodes=model)

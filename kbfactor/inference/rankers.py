@@ -116,8 +116,8 @@ def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
 
 def unseen_entity_ranker(run: RunState, facts: Facts) -> PathRanker:
     """Return a ranker by the graph alone, for questions about an entity that has no vector."""
-    if run.settings.preset == "instant":  # its one network is the pretrained one
-        return _path_ranker(run, facts, PATHS)
+    if run.settings.preset == "instant":  # its usual network needs no vector either
+        return _path_ranker(run, facts, PATHS, nodes=nodes)
     return _path_ranker(run, facts, PRETRAINED)
 
 

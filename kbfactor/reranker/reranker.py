@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +83,7 @@ class Reranker:
     hedged: bool = False
     fold_ids: dict[str, np.ndarray] | None = None  # as in `RerankerWeights`
     allowed: Allowed | None = None  # the entities that have the first claim on a list
+    of_new: "Reranker | None" = None  # it takes the queries of the entities that are in no fact
 
     @property
     def index(self) -> PathIndex:
@@ -90,7 +91,16 @@ class Reranker:
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         """Return the final scores (queries, entities)."""
-        return self.rerank(queries, *self.shortlist(queries), out_of_fold)
+        is_new = self.index.degrees[self._asked(queries)[0]] == 0
+        if not (self.of_new and is_new.any()):
+            return self.rerank(queries, *self.shortlist(queries), out_of_fold)
+        new = replace(self.of_new, allowed=self.allowed)(_part(queries, is_new))
+        if is_new.all():
+            return new
+        scores = np.empty((len(queries), new.shape[1]), new.dtype)
+        scores[is_new] = new
+        scores[~is_new] = self(_part(queries, ~is_new), out_of_fold)
+        return scores
 
     def shortlist(self, queries: Queries) -> tuple[np.ndarray, Shortlists]:
         """Return the plain scores (queries, entities), and the queries' shortlists."""
@@ -128,10 +138,10 @@ class Reranker:
             listed = slice(*lists.starts[row : row + 2])
             known = self.index.answers(*query)
             candidates = lists.candidates[listed]
-            shares = _log_shares(values[listed])
+            shares = log_shares(values[listed])
             if self.hedged:
-                prior = _log_shares(lists.feature(PRIOR)[listed])
-                shares = _log_shares(np.logaddexp(shares, prior))
+                prior = log_shares(lists.feature(PRIOR)[listed])
+                shares = log_shares(np.logaddexp(shares, prior))
             row_scores = scores[row]
             row_scores[known] = row_scores[candidates] = row_scores.min()
             row_scores += shares.min(initial=0) - _GAP - row_scores.max()
@@ -154,7 +164,14 @@ class Reranker:
         return entities, directed_relations_of(queries.relation_ids, queries.side)
 
 
-def _log_shares(values: np.ndarray) -> np.ndarray:
+def _part(queries: Queries, is_kept: np.ndarray) -> Queries:
+    return replace(
+        queries, entity_ids=queries.entity_ids[is_kept], relation_ids=queries.relation_ids[is_kept]
+    )
+
+
+def log_shares(values: np.ndarray) -> np.ndarray:
+    """Return the log of the softmax of (n,) values."""
     return values - np.logaddexp.reduce(values)
 
 

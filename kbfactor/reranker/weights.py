@@ -8,6 +8,7 @@ import numpy as np
 from kbfactor.reranker.embeddings.interface import Embeddings, EmbeddingScorer
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import Rules
+from kbfactor.reranker.new_entities import new_entity_reranker
 from kbfactor.reranker.reranker import Network, Reranker
 from kbfactor.reranker.shortlists import Shortlister, default_sources
 
@@ -20,6 +21,7 @@ EMBEDDINGS = "embeddings"  # the embeddings alone, with no network
 JOINT = "joint"  # a network that sees both the embeddings and the graph
 PATHS = "paths"  # a network that sees no embeddings
 PRETRAINED = "pretrained"  # the network for unseen entities: as a rule, the package's
+NEW_ENTITIES = "new entities"  # for those that have node data, and are in no fact
 WITHOUT_NODES = "without node data"  # in a run that has some, to measure what it adds
 
 
@@ -56,7 +58,10 @@ class RerankerWeights:
         )
         scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
         hedged = bool(network and network.hedged)
-        return Reranker(shortlister, scorer, network, hedged, self.fold_ids)
+        of_new = None
+        if nodes and NEW_ENTITIES in self.networks:
+            of_new = new_entity_reranker(index, size, nodes, self.networks[NEW_ENTITIES])
+        return Reranker(shortlister, scorer, network, hedged, self.fold_ids, of_new=of_new)
 
 
 def network_name(embeddings: Embeddings | None) -> str:

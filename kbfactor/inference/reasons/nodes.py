@@ -37,7 +37,7 @@ class NodeReasons:
         return mentions[:1] + self._attribute(entity, directed_relation, candidate)
 
     def _mentions(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
-        if not self._nodes.model.text or entity == candidate:
+        if "text" not in self._nodes.offers or entity == candidate:
             return
         names = entity_names(self._data, [entity, candidate])
         relation = relation_name(self._data, directed_relation // 2)

@@ -13,18 +13,48 @@ from kbfactor.ranking.top import take_best
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query, cached
-from kbfactor.reranker.nodes.wording import (
-    COMPARISONS,
-    SIMILARITIES,
-    Habits,
-    Words,
-    change_count,
-    compare,
-)
 
 if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex
+    from kbfactor.reranker.nodes.wording import Habits
 
+# These two are in the order of `nodes/wording.py`.
+SIMILARITIES = (
+    "cosine of the names",
+    "cosine of all the words",
+    "part of its name in the given name",
+    "part of its name early in the given text",
+)
+COMPARISONS = (
+    "log of the words in the given name",
+    "log of the words in its name",
+    "its name is within the given name",
+    "its name is a phrase of the given name",
+    "the given name is within its name",
+    "part of its name that ends the given name",
+    "part of its name that starts the given name",
+    "same last word",
+    "same first word",
+    "same last letters",
+    "log of the rarity of the added words",
+    "log of the rarity of the dropped words",
+    "log of the rarity of the added words that the given text lacks",
+    "how early the given text names it",
+    "how early its text names the given entity",
+    "how often the word before its mention leads to an answer",
+    "how often the word after its mention follows an answer",
+    "log of the facts with this change of words",
+    "log of the facts that drop these words",
+    "log of the facts that add these words",
+    "log of the facts with the rarest dropped word",
+    "log of the chance of the dropped words",
+    "log of the chance of the kept words",
+    "log of the chance of the added words",
+    "lowest chance of an added word",
+    "its name is the longest within the given name",
+    "its mention is part of a longer one",
+    "its mention is the first and the longest",
+)
 _VIEWS = (
     "of the candidate",
     "less the best",
@@ -46,6 +76,7 @@ _NAMES = (
     "log of the candidate's own answers",
 )
 _WITHIN = 2  # the similarity that is 1 for a name within the given one
+_MIN_COSINE = 0.15  # of two names, for their change of words to be looked up
 _NEAREST = 24  # entities that vote
 _SHARPNESS = 6  # a vote is this power of the similarity, as a share of the highest
 _MAX_REACHED = 24  # by one entity's vote
@@ -54,7 +85,7 @@ _MAX_MEMBERS = 24
 
 
 @cached
-def habits_of(index: PathIndex, nodes: "NodeIndex", directed_relation: int) -> Habits:
+def habits_of(index: PathIndex, nodes: "NodeIndex", directed_relation: int) -> "Habits":
     """Return how words change from an entity to its answer, under a directed relation."""
     return nodes.wording.habits(*index.edges(directed_relation))
 
@@ -78,7 +109,8 @@ def _likeness(query: Query, entity: int) -> _Likeness:
     votes = np.zeros(table.shape[1], np.float32)
     _vote_by_nearest(query.index.graph, relation, table, nearest, votes)
     habits = habits_of(query.index, query.nodes, relation)
-    _vote_by_changes(wording.words, habits, entity, table[0], votes)
+    alike = np.flatnonzero(table[0] > _MIN_COSINE)
+    votes[alike] += 2 * np.sign(wording.change_counts(habits, entity, alike))
     return _Likeness(table, nearest, votes)
 
 
@@ -127,7 +159,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     out[rows, first : first + len(_ANALOGIES)] = features[columns]
     habits = habits_of(query.index, query.nodes, relation)
     compared = out[:, first + len(_ANALOGIES) :]
-    compare(query.nodes.wording.words, habits, query.entity, candidates, compared)
+    query.nodes.wording.compare(habits, query.entity, candidates, compared)
 
 
 SOURCE = CandidateSource("wording", 0.3, _votes, needs=TEXT)
@@ -169,15 +201,6 @@ def _vote_by_nearest(
                 # A term like the given one is mostly its sibling, and one that it names its parent.
                 wrong_steps = abs(steps[position] - (kind < 2))
                 votes[reached[position]] += vote * 0.25**wrong_steps
-
-
-@compiled
-def _vote_by_changes(
-    words: Words, habits: Habits, entity: int, cosines: np.ndarray, votes: np.ndarray
-) -> None:
-    for other in range(len(votes)):
-        if cosines[other] > 0.15 and change_count(words, habits, entity, other):
-            votes[other] += 2
 
 
 @compiled

@@ -29,8 +29,14 @@ class Examples(NamedTuple):
     folds: np.ndarray
 
 
-def join(parts: list[Examples]) -> Examples:
-    """Return the parts as one. `parts` is emptied, so no example is in memory twice."""
+def join(parts: list[Examples], feature_count: int = 0) -> Examples:
+    """Return the parts as one. `parts` is emptied, so no example is in memory twice.
+
+    `feature_count` is needed only if there may be no part.
+    """
+    if not parts:
+        features = np.empty((0, 1 + NEGATIVES, feature_count), np.float16)
+        return Examples(features, np.empty(features.shape[:2]), *np.empty((2, 0), int))
     count = sum(len(part.folds) for part in parts)
     whole = Examples(*(np.empty((count, *array.shape[1:]), array.dtype) for array in parts[0]))
     while parts:

@@ -32,12 +32,17 @@ def hide_entities(
 
 
 def hide(
-    facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
+    facts: Facts,
+    valid: np.ndarray,
+    random: np.random.Generator,
+    with_others: bool = False,
+    most: int | None = None,
 ) -> tuple[Facts, np.ndarray]:
     """Return the facts that are kept, and the hidden ones (n, 3) to ask for.
 
     These take after `valid`: in their relations, and in whether another fact links their pair.
     `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
+    `most` limits their number.
     """
     triples = facts.triples
     relations = facts.triples[:, RELATION]
@@ -48,7 +53,7 @@ def hide(
         valid = triples
         valid_linked = np.zeros(len(triples), bool)
     counts = np.bincount(relations, minlength=facts.relation_count)
-    scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
+    scale = min(HIDDEN_SHARE * len(triples), most or _MAX_HIDDEN) / len(valid)
 
     def choose(linked: bool) -> np.ndarray:
         wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))

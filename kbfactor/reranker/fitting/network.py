@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from kbfactor.core.budget import never
 from kbfactor.core.compiled import in_parallel
 from kbfactor.reranker.features.counts import PRIOR
 from kbfactor.reranker.fitting.adamw import Weights, minimise, softmax_gradients, sums_by_row
@@ -21,6 +22,7 @@ RELATION_PENALTY = 0.003
 
 _BATCH = 64
 _STEPS_PER_ROOT = 9.0  # of the count of examples: with few, a long fit only learns them by heart
+_QUICK_STEPS = 0.35  # as a share of the usual number
 _MIN_PASSES = 4  # over the examples
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
@@ -120,15 +122,21 @@ def fit_network(
     names: Sequence[str],
     directed_count: int,
     seed: int,
-    out_of_time: Callable[[], bool],
+    out_of_time: Callable[[], bool] = never,
     pretrained: Network | None = None,
+    *,
+    is_quick: bool = False,
 ) -> dict[str, np.ndarray]:
     """Fit each fold's network on the other folds. Returns their arrays.
 
-    `names` are those of the examples' features.
+    `names` are those of the examples' features. A quick fit takes a few small steps, and keeps all
+    that the pretrained network knows.
     """
     count = len(examples.folds)
-    sample = examples.features[np.random.default_rng(seed).integers(count, size=2000)]
+    sample = np.zeros(len(names))
+    if count:
+        drawn = np.random.default_rng(seed).integers(count, size=400 if is_quick else 2000)
+        sample = examples.features[drawn]
     sample = sample.reshape(-1, len(names)).astype(np.float64)
     spreads = sample.std(axis=0)
     centres = sample.mean(axis=0).astype(np.float32)
@@ -136,6 +144,14 @@ def fit_network(
     steps = round(max(_STEPS_PER_ROOT * count**0.5, _MIN_PASSES * count / _BATCH))
     # On few examples the full rate overfits, and magnifies the processor's rounding.
     rate = _LEARNING_RATE * min(1, count / _EXAMPLES_FOR_FULL_RATE) ** 0.5
+    batch = _BATCH
+    # A network with many examples of its own learns better from a looser start.
+    kept = _PRETRAINED_WORTH / (_PRETRAINED_WORTH + count)
+    if is_quick:
+        steps = round(_QUICK_STEPS * steps)
+        rate *= 1 if pretrained else 2
+        batch //= 2
+        kept = 1
     fitted: dict[int, Weights] = {}
 
     def fit_fold(fold: int) -> None:
@@ -143,13 +159,11 @@ def fit_network(
         pool = np.flatnonzero(examples.folds != fold)
         fitted[fold] = weights = first_weights(len(names), directed_count, random)
         if pretrained:
-            # A network with many examples of its own learns better from a looser start.
-            kept = _PRETRAINED_WORTH / (_PRETRAINED_WORTH + count)
             for name, old in carried_weights(pretrained, fold, names, centres, scales).items():
                 weights[name][:] = kept * old + (1 - kept**2) ** 0.5 * weights[name]
 
         def of_a_batch() -> Weights:
-            drawn = random.choice(pool, _BATCH)
+            drawn = random.choice(pool, batch)
             features = examples.features[drawn].astype(np.float32)
             offsets = features[..., names.index(PRIOR)] + examples.log_weights[drawn]
             features -= centres

@@ -1,68 +1,142 @@
-"""Fitting the network that answers for new entities, which have node data and no fact."""
-import os
+"""Fitting the network that answers for a *new* entity, which has node data and is in no fact.
+
+In each round, some of the graph's entities lose all their facts, and are asked about as new ones.
+"""
+
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+
 import numpy as np
-from kbfactor.data.index import HEAD, RELATION, TAIL, pack, Groups
-from kbfactor.ranking.held_out import held_out_blocks
-from kbfactor.reranker.direction import Direction, upward
-from kbfactor.reranker.features import counts, other_candidates, text, attributes, wording
+
+from kbfactor.core.settings import Settings
+from kbfactor.data.dataset import Dataset, Facts, distinct
+from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
+from kbfactor.ranking.held_out import Block, held_out_blocks
+from kbfactor.reranker.features import attributes, counts, other_candidates, text, wording
 from kbfactor.reranker.fitting.examples import examples_of, join
 from kbfactor.reranker.fitting.network import fit_network
+from kbfactor.reranker.graph.adjacency import directed_relations_of
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.reranker import Network, Reranker
-from kbfactor.reranker.shortlists import Shortlister
-P = dict(share=.15, queries=2000, steps=150, folds=2, text=0, lift=1, size=60, cluster=0, down=1, other=1, seed=0)
+from kbfactor.reranker.new_entities import CURVE, fit_curve, new_entity_reranker, upward
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.reranker import Network
+from kbfactor.reranker.shortlists import Shortlists
 
-def reranker_of(index, nodes, hierarchies, network=None):
-    sources = {"frequency": .02, "wording": .6, "attributes": .2}
-    groups = [counts, wording, attributes]
-    if P["other"]: groups.append(other_candidates)
-    if P["text"]:
-        sources["mentions and shared words"] = .2
-        groups.append(text)
-    features = [n for g in groups for n in g.FEATURES.names]
-    lister = Shortlister(index, P["size"], False, sources, features, nodes, Direction(index, nodes, hierarchies).barred)
-    return Reranker(lister, None, network)
+_GROUPS = (counts, other_candidates, text, attributes, wording)
+_SOURCES = {
+    counts.SOURCE.name: 0.02,
+    wording.SOURCE.name: 0.6,
+    attributes.SOURCE.name: 0.2,
+    **{source.name: 0.2 for source in text.SOURCES},
+}
+_MAX_QUERIES = 3500
+_SHARE = 0.15  # of the entities, in one round
+_MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is never hidden
+_DOWNWARD = 0.15  # the share of the questions for a child that are asked
+_MAX_LIFTS = 4
+_CURVE_QUERIES = 800
 
-def fit(data, facts, settings, nodes, hierarchies):
-    random = np.random.default_rng(P["seed"])
+
+def unfitted_network(nodes: NodeIndex) -> Network:
+    """Return the network's features and sources for this node data, with no weights yet."""
+    groups = [module.FEATURES for module in _GROUPS]
+    offered = {None, *nodes.offers}
+    names = [name for group in groups if group.needs in offered for name in group.names]
+    return Network(names, {}, _SOURCES)
+
+
+def fit_weights(
+    data: Dataset,
+    settings: Settings,
+    nodes: NodeIndex,
+    max_queries: int = _MAX_QUERIES,
+    refit: Callable[[Facts], NodeIndex] | None = None,
+) -> dict[str, np.ndarray]:
+    """Return the arrays of `unfitted_network`, with the curve that gives its probabilities.
+
+    `refit` gives node data whose text tower has learned from these facts alone.
+    """
+    random = np.random.default_rng(settings.seed)
+    facts = replace(data.training_facts(), entity_count=len(nodes.is_described) - 1)
     whole = PathIndex(facts, settings)
-    old = random.permutation(np.flatnonzero((whole.degrees > 0) & nodes.is_described))
-    triples = facts.triples
-    if P["cluster"]:
-        key = random.random(whole.entity_count)
-        parent = np.arange(whole.entity_count); parent[triples[:, HEAD]] = triples[:, TAIL]
-        key = np.where(random.random(len(key)) < P["cluster"], key[parent], random.random(len(key)))
-        old = old[np.argsort(key[old])]
-    size = int(P["share"] * len(old))
+    network = unfitted_network(nodes)
     parts = []
-    for start in range(0, min(len(old), P["queries"]), size):
-        hidden = np.zeros(whole.entity_count, bool)
-        hidden[old[start:start+size]] = True
-        gone = hidden[triples[:, [HEAD, TAIL]]].any(axis=1)
-        kept = [triples[~gone]]
-        if P["lift"]:
-            for r in hierarchies:
-                t = triples[triples[:, RELATION] == r]
-                g = Groups(t[:, HEAD], t[:, TAIL])
-                lift = t[~hidden[t[:, HEAD]] & hidden[t[:, TAIL]]]
-                for _ in range(4):
-                    pos, up = g.entries(lift[:, TAIL])
-                    lift = lift[pos]; lift[:, TAIL] = up
-                    kept.append(lift[~hidden[up]]); lift = lift[hidden[up]]
-        index = PathIndex(replace(facts, triples=np.unique(np.vstack(kept), axis=0)), settings)
-        seen = copy(nodes); seen.is_described = nodes.is_described & (whole.degrees > 0)
-        reranker = reranker_of(index, seen, hierarchies)
-        for side, col in (("tail", HEAD), ("head", TAIL))[:1 + P["down"]]:
-            asked = triples[hidden[triples[:, col]]]
-            if side == "head": asked = asked[random.random(len(asked)) < .15]
-            for block in held_out_blocks(data, asked, 0, 10**9):
-                if block.queries.side == side:
-                    lists = reranker.shortlist(block.queries)[1]
-                    parts.append(examples_of(block, lists, reranker.folds(block.queries) if P["folds"]>1 else np.full(len(block.queries),-1), random))
-    names = reranker.shortlister.names
-    import time; t=time.process_time()
-    arrays = fit_network(join(parts), names, whole.directed_count, 0, lambda: False, folds=P["folds"], steps=P["steps"])
-    P["t"]=round(time.process_time()-t,2)
-    return reranker_of(whole, nodes, hierarchies, Network(names, arrays, reranker.shortlister.sources))
+    checked = list[tuple[Block, Shortlists, np.ndarray]]()
+    for is_hidden in _rounds(whole, nodes, max_queries, random):
+        kept = replace(facts, triples=_without(facts.triples, is_hidden, whole, nodes.hierarchies))
+        seen = copy(refit(kept) if refit else nodes)
+        seen.is_described = nodes.is_described & (whole.degrees > 0)
+        reranker = new_entity_reranker(PathIndex(kept, settings), settings.shortlist, seen, network)
+        for block in _questions(data, is_hidden, whole, nodes, random):
+            lists = reranker.shortlist(block.queries)[1]
+            folds = reranker.folds(block.queries)
+            parts.append(examples_of(block, lists, folds, random))
+            if sum(len(block.queries) for block, *_ in checked) < _CURVE_QUERIES:
+                checked.append((block, lists, folds))
+    arrays = fit_network(
+        join(parts, len(network.features)),
+        network.features,
+        whole.directed_count,
+        settings.seed,
+        is_quick=True,
+    )
+    return arrays | {CURVE: fit_curve(network._replace(arrays=arrays), checked)}
+
+
+def _rounds(
+    index: PathIndex, nodes: NodeIndex, max_queries: int, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield the flags (entities,) of those to hide in each round. None is hidden twice."""
+    degrees = index.degrees
+    limit = max(_MIN_LIMIT, np.quantile(degrees[degrees > 0], 0.9))
+    order = random.permutation(np.flatnonzero(nodes.is_described & (degrees > 0)))
+    size = max(1, int(_SHARE * len(order)))
+    order = order[degrees[order] <= limit]
+    queries = np.diff(index.graph.entity_groups)[order]
+    order = order[np.cumsum(queries) <= max_queries]
+    for start in range(0, len(order), size):
+        is_hidden = np.zeros(index.entity_count, bool)
+        is_hidden[order[start : start + size]] = True
+        yield is_hidden
+
+
+def _without(
+    triples: np.ndarray, is_hidden: np.ndarray, index: PathIndex, hierarchies: set[int]
+) -> np.ndarray:
+    """Return the facts as they were before the hidden entities came.
+
+    In a hierarchy, a hidden term's children then stood under its parents.
+    """
+    kept = [triples[~is_hidden[triples[:, [HEAD, TAIL]]].any(axis=1)]]
+    for relation in sorted(hierarchies):
+        child, parent = (TAIL, HEAD) if upward(index, relation) % 2 else (HEAD, TAIL)
+        links = triples[triples[:, RELATION] == relation]
+        parents = Groups(links[:, child], links[:, parent])
+        lifted = links[~is_hidden[links[:, child]]]
+        for _ in range(_MAX_LIFTS):
+            lifted = lifted[is_hidden[lifted[:, parent]]]
+            rows, above = parents.entries(lifted[:, parent])
+            lifted = lifted[rows]
+            lifted[:, parent] = above
+            kept.append(lifted[~is_hidden[above]])
+    return distinct(np.vstack(kept))
+
+
+def _questions(
+    data: Dataset,
+    is_hidden: np.ndarray,
+    index: PathIndex,
+    nodes: NodeIndex,
+    random: np.random.Generator,
+) -> Iterator[Block]:
+    """Yield the questions of the hidden entities. A new term mostly asks for its parent."""
+    triples = data.ids["train"]
+    downward = [upward(index, relation) ^ 1 for relation in nodes.hierarchies]
+    for side, (given, _) in SIDE_COLUMNS.items():
+        asked = triples[is_hidden[triples[:, given]]]
+        is_rare = np.isin(directed_relations_of(asked[:, RELATION], side), downward)
+        is_drawn = random.random(len(is_hidden))[asked[:, given]] < _DOWNWARD
+        asked = asked[~is_rare | is_drawn]
+        blocks = held_out_blocks(data, asked, 0, 2 * len(asked))
+        yield from (block for block in blocks if block.queries.side == side)

@@ -20,7 +20,6 @@ from kbfactor.reranker.nodes.values import (
     points,
     years,
 )
-from kbfactor.tables.auto import TypeScorer
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import is_gap, parse
@@ -97,6 +96,8 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
     elif column.reason:
         kind, use = column.reason, UNUSED
     else:
+        from kbfactor.tables.auto import TypeScorer  # slow to import, and text needs none
+
         weights = TypeScorer([column], np.random.default_rng(0)).weights(0)
         kind = max(weights, key=weights.__getitem__)
         is_level = column.levels is not None or kind in ("categorical", "binary")

@@ -74,6 +74,7 @@ class NodeIndex:
     def __init__(self, model: NodeModel, data: Dataset) -> None:
         self.model = model
         self.values = values_of(model, data)
+        self.hierarchies = data.schema.acyclic
         passages = self.values.passages
         self.is_described = np.array([bool(passage) for passage in passages])
         for attribute in self.values.attributes:

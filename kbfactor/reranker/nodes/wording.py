@@ -2,7 +2,7 @@
 
 A name may narrow another, share its head word, or be named early in a definition. Which changes of
 words lead from an entity to its answer is counted on each relation's own facts, so nothing here
-knows a language or a relation.
+knows a language or a relation. `features/wording.py` names the similarities and the comparisons.
 """
 
 import re
@@ -18,42 +18,6 @@ from kbfactor.core.compiled import compiled
 from kbfactor.reranker.nodes.overlap import Products
 from kbfactor.reranker.nodes.words import count_matrix, rarities, term_counts, weighted, words_of
 
-SIMILARITIES = (
-    "cosine of the names",
-    "cosine of all the words",
-    "part of its name in the given name",
-    "part of its name early in the given text",
-)
-COMPARISONS = (
-    "log of the words in the given name",
-    "log of the words in its name",
-    "its name is within the given name",
-    "its name is a phrase of the given name",
-    "the given name is within its name",
-    "part of its name that ends the given name",
-    "part of its name that starts the given name",
-    "same last word",
-    "same first word",
-    "same last letters",
-    "log of the rarity of the added words",
-    "log of the rarity of the dropped words",
-    "log of the rarity of the added words that the given text lacks",
-    "how early the given text names it",
-    "how early its text names the given entity",
-    "how often the word before its mention leads to an answer",
-    "how often the word after its mention follows an answer",
-    "log of the facts with this change of words",
-    "log of the facts that drop these words",
-    "log of the facts that add these words",
-    "log of the facts with the rarest dropped word",
-    "log of the chance of the dropped words",
-    "log of the chance of the kept words",
-    "log of the chance of the added words",
-    "lowest chance of an added word",
-    "its name is the longest within the given name",
-    "its mention is part of a longer one",
-    "its mention is the first and the longest",
-)
 _MAX_NAME = 24  # words
 _OPENING = 32  # words of a text
 _HALF_WEIGHT = 8  # the position in a text at which a word counts half
@@ -153,6 +117,22 @@ class Wording:
         keys, counts = np.unique(_keys_of_facts(self.words, *pairs), return_counts=True)
         return Habits(keys, counts.astype(np.float32))
 
+    def compare(self, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` (candidates, comparisons). A row stays 0 if either entity has no name."""
+        _compare(self.words, habits, entity, candidates, out)
+
+    def change_counts(self, habits: Habits, entity: int, others: np.ndarray) -> np.ndarray:
+        """Return how many facts have the change of words from the entity to each of (n,) others."""
+        return _change_counts(self.words, habits, entity, others)
+
+    def narrows(self, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
+
+        Its name has all the other's words and more, or its text names the other, or the names differ
+        as those of a child and its parent do. `habits` are those of the relation from child to parent.
+        """
+        return _narrows(self.words, habits, lower, upper)
+
 
 def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
     """Replace each word that is a word of the first group and one more letter, as a plural is."""
@@ -165,12 +145,12 @@ def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
 
 
 @compiled
-def name_of(words: Words, entity: int) -> np.ndarray:
+def _name_of(words: Words, entity: int) -> np.ndarray:
     return words.names[words.name_starts[entity] : words.name_starts[entity + 1]]
 
 
 @compiled
-def text_of(words: Words, entity: int) -> np.ndarray:
+def _text_of(words: Words, entity: int) -> np.ndarray:
     return words.texts[words.text_starts[entity] : words.text_starts[entity + 1]]
 
 
@@ -183,7 +163,7 @@ def _has(sentence: np.ndarray, word: int) -> bool:
 
 
 @compiled
-def find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
+def _find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
     """Return where the phrase first starts in the sentence, or -1."""
     for start in range(len(sentence) - len(phrase) + 1 if len(phrase) else 0):
         length = 0
@@ -208,18 +188,23 @@ def _count(habits: Habits, kind: int, first: int, second: int) -> float:
 
 
 @compiled
-def change_count(words: Words, habits: Habits, entity: int, candidate: int) -> float:
+def _change_count(words: Words, habits: Habits, entity: int, candidate: int) -> float:
     """Return how many facts have two names that differ just as these two do."""
     return _count(habits, _CHANGE, words.name_hashes[entity] - words.name_hashes[candidate], 0)
 
 
 @compiled
+def _change_counts(words: Words, habits: Habits, entity: int, others: np.ndarray) -> np.ndarray:
+    return np.array([_change_count(words, habits, entity, other) for other in others])
+
+
+@compiled
 def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """Return a key for each thing that `compare` looks up, once for each fact that has it."""
+    """Return a key for each thing that `_compare` looks up, once for each fact that has it."""
     keys = []
     for fact in range(len(given)):
-        name = name_of(words, given[fact])
-        other = name_of(words, answers[fact])
+        name = _name_of(words, given[fact])
+        other = _name_of(words, answers[fact])
         if not len(name) or not len(other):
             continue
         dropped = added = 0
@@ -238,10 +223,10 @@ def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.n
         keys.append(_key(_CHANGE, change, 0))
         keys.append(_key(_DROPPED, dropped, 0))
         keys.append(_key(_ADDED, added, 0))
-        text = text_of(words, given[fact])
+        text = _text_of(words, given[fact])
         for word in text:
             keys.append(_key(_IN_TEXT, word, 0))  # noqa: PERF401
-        start = find_phrase(other, text)
+        start = _find_phrase(other, text)
         if start > 0:
             keys.append(_key(_BEFORE, text[start - 1], 0))
         if 0 <= start < len(text) - len(other):
@@ -250,12 +235,11 @@ def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.n
 
 
 @compiled
-def compare(
+def _compare(
     words: Words, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill `out` (candidates, COMPARISONS). A row stays 0 if either entity has no name."""
-    name = name_of(words, entity)
-    text = text_of(words, entity)
+    name = _name_of(words, entity)
+    text = _text_of(words, entity)
     facts = np.zeros(len(name))
     kept = np.zeros(len(name))
     for position in range(len(name)):
@@ -263,13 +247,13 @@ def compare(
         kept[position] = (_count(habits, _KEPT, name[position], 0) + 0.5) / (facts[position] + 1.5)
     spans = np.zeros((len(candidates), 2), np.int64)  # of each one's mention in the text
     for row in range(len(candidates)):
-        other = name_of(words, candidates[row])
+        other = _name_of(words, candidates[row])
         if not len(name) or not len(other):
             continue
         found = out[row]
         found[0] = np.log(len(name))
         found[1] = np.log(len(other))
-        found[3] = find_phrase(other, name) >= 0
+        found[3] = _find_phrase(other, name) >= 0
         shortest = min(len(name), len(other))
         end = start = 0
         while end < shortest and name[-1 - end] == other[-1 - end]:
@@ -306,7 +290,7 @@ def compare(
                 found[24] = min(found[24], chance)
         found[2] = added == 0
         found[4] = dropped == 0
-        found[17] = change_count(words, habits, entity, candidates[row])
+        found[17] = _change_count(words, habits, entity, candidates[row])
         found[18] = _count(habits, _DROPPED, dropped, 0)
         found[19] = _count(habits, _ADDED, added, 0)
         found[20] = rarest
@@ -315,7 +299,7 @@ def compare(
         for column in (21, 22, 23):  # a long name must not give a feature far out of range
             found[column] = -np.log1p(-found[column])
 
-        start = find_phrase(other, text)
+        start = _find_phrase(other, text)
         end = start + len(other)
         if start >= 0:
             spans[row] = start, end
@@ -326,7 +310,7 @@ def compare(
         if start >= 0 and end < len(text):
             after = text[end]
             found[16] = _count(habits, _AFTER, after, 0) / (_count(habits, _IN_TEXT, after, 0) + 2)
-        start = find_phrase(name, text_of(words, candidates[row]))
+        start = _find_phrase(name, _text_of(words, candidates[row]))
         if start >= 0:
             found[14] = 1 / (1 + start / _HALF_WEIGHT)
     _compare_with_rivals(spans, out)
@@ -358,21 +342,16 @@ def _is_within(name: np.ndarray, other: np.ndarray) -> bool:
 
 
 @compiled
-def narrows(words: Words, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
-
-    Its name has all the other's words and more, or its text names the other, or the names differ
-    as those of a child and its parent do. `habits` are those of the relation from child to parent.
-    """
+def _narrows(words: Words, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     found = np.zeros(len(lower), np.bool_)
     for pair in range(len(lower)):
-        name = name_of(words, lower[pair])
-        other = name_of(words, upper[pair])
+        name = _name_of(words, lower[pair])
+        other = _name_of(words, upper[pair])
         if not len(other) or _is_within(name, other):
             continue
-        if _is_within(other, name) or find_phrase(other, text_of(words, lower[pair])) >= 0:
+        if _is_within(other, name) or _find_phrase(other, _text_of(words, lower[pair])) >= 0:
             found[pair] = True
         elif len(name) and (name[0] == other[0] or name[-1] == other[-1]):
-            upward = change_count(words, habits, lower[pair], upper[pair])
-            found[pair] = upward > change_count(words, habits, upper[pair], lower[pair])
+            upward = _change_count(words, habits, lower[pair], upper[pair])
+            found[pair] = upward > _change_count(words, habits, upper[pair], lower[pair])
     return found

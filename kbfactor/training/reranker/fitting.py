@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from kbfactor.models.adapter import for_scoring
 from kbfactor.models.model import Model
 from kbfactor.ranking.held_out import Block, first_blocks, held_out_blocks
 from kbfactor.reranker.features.counts import IN_REHEARSAL
+from kbfactor.reranker.fitting import new_entities
 from kbfactor.reranker.fitting.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Network, Reranker
 from kbfactor.reranker.shortlists import Shortlists
 from kbfactor.reranker.weights import (
+    NEW_ENTITIES,
     PATHS,
     PRETRAINED,
     WITHOUT_NODES,
@@ -31,6 +34,7 @@ from kbfactor.reranker.weights import (
 from kbfactor.store.paths_file import pretrained_curves, pretrained_network
 from kbfactor.store.state import TrainingSummary
 from kbfactor.training.reranker.rehearsal import EvidenceModels, rehearse
+from kbfactor.training.reranker.tower import with_tower
 from kbfactor.training.reranker.validation import ValidationResult, judge
 
 logger = logging.getLogger(__name__)
@@ -38,6 +42,7 @@ logger = logging.getLogger(__name__)
 _ENOUGH_FACTS = 50  # of validation, to ask for proof of a gain
 _MAX_QUERIES = 25_000  # their lists take about a gigabyte
 _FEW_QUERIES = 4000  # for a check, and for the network that only measures what node data adds
+_NEW_ENTITY_QUERIES = 10_000
 _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
 # The shares of `--minutes` by which each stage ends.
 EMBEDDINGS_END = 0.45
@@ -106,6 +111,8 @@ class Trainer:
             summary = replace(summary, valid_mrr=report["valid_mrr_with"])
         else:
             networks.clear()
+        if report["used"] and evidence.nodes:
+            networks[NEW_ENTITIES] = self._fit_for_new_entities(evidence.nodes)
         networks[PRETRAINED] = pretrained_network(evidence.index.directed_count)
         weights = RerankerWeights(networks=networks, **evidence.learned)
         return weights, replace(summary, paths=report, calibrations=curves)
@@ -209,6 +216,14 @@ class Trainer:
             pretrained=pretrained,
         )
         return Network(shortlister.names, arrays, shortlister.sources)
+
+    def _fit_for_new_entities(self, nodes: NodeIndex) -> Network:
+        log_progress(self.progress, "Learning to place new entities.")
+        out_of_time = self.budget.until(1)
+        refit = partial(with_tower, nodes, seed=self.settings.seed, out_of_time=out_of_time)
+        count = _FEW_QUERIES // 4 if out_of_time() else _NEW_ENTITY_QUERIES
+        arrays = new_entities.fit_weights(self.data, self.settings, nodes, count, refit)
+        return new_entities.unfitted_network(nodes)._replace(arrays=arrays)
 
     def _report(self, evidence: EvidenceModels, validation: ValidationResult) -> dict[str, Any]:
         """Return the count of rules, and the validation MRR without and with the re-ranker."""

@@ -1,0 +1,103 @@
+"""The networks of a run that trains nothing, if it has node data.
+
+Each is fitted in seconds on the graph's own facts, and only once a question needs it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from kbfactor.core.budget import never
+from kbfactor.core.settings import Settings
+from kbfactor.core.text import log_progress
+from kbfactor.data.dataset import Dataset
+from kbfactor.ranking.held_out import held_out_blocks
+from kbfactor.reranker.fitting import new_entities
+from kbfactor.reranker.fitting.examples import examples_of, join
+from kbfactor.reranker.fitting.hiding import hide, hide_entities
+from kbfactor.reranker.fitting.network import fit_network
+from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.index import NodeIndex
+from kbfactor.reranker.nodes.relevance import bears_on_facts
+from kbfactor.reranker.reranker import Network, Reranker
+from kbfactor.reranker.shortlists import Shortlister, default_sources
+from kbfactor.reranker.weights import NEW_ENTITIES, PATHS
+
+_MAX_HIDDEN = 3000  # facts
+_LONE_SHARE = 0.05  # of the hidden facts
+_MAX_STARTS = 10_000  # entities to mine from
+
+Arrays = dict[str, np.ndarray]
+
+
+class Deferred(Mapping[str, np.ndarray]):
+    """A network's arrays, which are fitted when they are first read."""
+
+    def __init__(self, fit: Callable[[], Arrays], message: str, progress: bool) -> None:
+        self._fit = fit
+        self._announce = partial(log_progress, progress, message)
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        self._announce()
+        return self._fit()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send another process the arrays, so that it need not fit them again."""
+        return dict, (self._arrays,)
+
+
+def networks_for(
+    data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network, progress: bool
+) -> dict[str, Network]:
+    """Return the network for new entities, and one for the others if node data can help them."""
+    fit = partial(new_entities.fit_weights, data, settings, nodes)
+    arrays = Deferred(fit, "Learning to place new entities.", progress)
+    networks = {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
+    facts = replace(data.training_facts(), entity_count=len(nodes.is_described) - 1)
+    index = PathIndex(facts, settings)
+    if bears_on_facts(nodes, index):
+        shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
+        fit = partial(_fine_tune, data, settings, nodes, pretrained)
+        arrays = Deferred(fit, "Learning what the node data says of the facts.", progress)
+        networks[PATHS] = Network(shortlister.names, arrays, shortlister.sources)
+    return networks
+
+
+def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network) -> Arrays:
+    """Return the pretrained network with node data's features too, fitted on some hidden facts."""
+    random = np.random.default_rng(settings.seed)
+    facts, hidden = hide(data.training_facts(), data.ids["train"][:0], random, most=_MAX_HIDDEN)
+    facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
+    hidden = np.vstack([hidden, lost])
+    facts = replace(facts, entity_count=len(nodes.is_described) - 1)
+    index = PathIndex.mined(facts, settings, never, _MAX_STARTS)
+    shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
+    reranker = Reranker(shortlister)
+    parts = [
+        examples_of(
+            block, reranker.shortlist(block.queries)[1], reranker.folds(block.queries), random
+        )
+        for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden))
+    ]
+    names = shortlister.names
+    return fit_network(
+        join(parts, len(names)),
+        names,
+        index.directed_count,
+        settings.seed,
+        pretrained=pretrained,
+        is_quick=True,
+    )
