@@ -150,7 +150,7 @@ class Predictor:
 
     @cached_property
     def _unseen_entity_scorer(self) -> AnswerScorer:
-        return self.scorer_of(unseen_entity_ranker(self.run, self.graph))
+        return self.scorer_of(unseen_entity_ranker(self.run, self.graph, self.nodes))
 
     def _require_usable(self, facts: pd.DataFrame) -> None:
         if not self.run.paths:

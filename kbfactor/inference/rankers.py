@@ -114,7 +114,7 @@ def ranker_without_nodes(run: RunState, facts: Facts) -> PathRanker:
     return _path_ranker(run, facts, WITHOUT_NODES, _embeddings(run))
 
 
-def unseen_entity_ranker(run: RunState, facts: Facts) -> PathRanker:
+def unseen_entity_ranker(run: RunState, facts: Facts, nodes: "NodeIndex | None") -> PathRanker:
     """Return a ranker by the graph alone, for questions about an entity that has no vector."""
     if run.settings.preset == "instant":  # its usual network needs no vector either
         return _path_ranker(run, facts, PATHS, nodes=nodes)

@@ -9,7 +9,14 @@ import numpy as np
 
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
-from kbfactor.reranker.interfaces import TEXT, TEXT_VECTORS, CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import (
+    TEXT,
+    TEXT_VECTORS,
+    CandidateSource,
+    FeatureGroup,
+    Query,
+    cached,
+)
 
 _OVERLAPS = (  # in the order of `nodes/overlap.py`
     "mention in the given text",

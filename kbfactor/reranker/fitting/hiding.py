@@ -32,17 +32,12 @@ def hide_entities(
 
 
 def hide(
-    facts: Facts,
-    valid: np.ndarray,
-    random: np.random.Generator,
-    with_others: bool = False,
-    most: int | None = None,
+    facts: Facts, valid: np.ndarray, random: np.random.Generator, with_others: bool = False
 ) -> tuple[Facts, np.ndarray]:
     """Return the facts that are kept, and the hidden ones (n, 3) to ask for.
 
     These take after `valid`: in their relations, and in whether another fact links their pair.
     `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
-    `most` limits their number.
     """
     triples = facts.triples
     relations = facts.triples[:, RELATION]
@@ -53,7 +48,7 @@ def hide(
         valid = triples
         valid_linked = np.zeros(len(triples), bool)
     counts = np.bincount(relations, minlength=facts.relation_count)
-    scale = min(HIDDEN_SHARE * len(triples), most or _MAX_HIDDEN) / len(valid)
+    scale = min(HIDDEN_SHARE * len(triples), _MAX_HIDDEN) / len(valid)
 
     def choose(linked: bool) -> np.ndarray:
         wanted = np.bincount(valid[valid_linked == linked, RELATION], minlength=len(counts))
@@ -67,11 +62,22 @@ def hide(
 
     alone = choose(False)
     linked = choose(True) & has_company
-    gone = linked | np.isin(pair_of, pair_of[alone])
-    # No entity may lose its last fact.
-    left = replace(facts, triples=triples[~gone]).entity_occurrences
-    gone &= left[triples[:, [HEAD, TAIL]]].all(axis=1)
+    gone = _sparing_last_facts(facts, linked | np.isin(pair_of, pair_of[alone]))
     return replace(facts, triples=triples[~gone]), triples[gone & (alone | linked)]
+
+
+def hide_any(facts: Facts, most: int, random: np.random.Generator) -> tuple[Facts, np.ndarray]:
+    """Return the facts that are kept, and up to `most` hidden ones (n, 3), drawn evenly."""
+    triples = facts.triples
+    gone = random.permutation(len(triples)) < min(HIDDEN_SHARE * len(triples), most)
+    gone = _sparing_last_facts(facts, gone)
+    return replace(facts, triples=triples[~gone]), triples[gone]
+
+
+def _sparing_last_facts(facts: Facts, gone: np.ndarray) -> np.ndarray:
+    """Return the flags (facts,) of those to hide, without any of an entity that would lose all."""
+    left = replace(facts, triples=facts.triples[~gone]).entity_occurrences
+    return gone & left[facts.triples[:, [HEAD, TAIL]]].all(axis=1)
 
 
 def _pairs(triples: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.ranking.held_out import held_out_blocks
 from kbfactor.reranker.fitting import new_entities
 from kbfactor.reranker.fitting.examples import examples_of, join
-from kbfactor.reranker.fitting.hiding import hide, hide_entities
+from kbfactor.reranker.fitting.hiding import hide_any, hide_entities
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.index import NodeIndex
@@ -79,7 +79,7 @@ def networks_for(
 def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network) -> Arrays:
     """Return the pretrained network with node data's features too, fitted on some hidden facts."""
     random = np.random.default_rng(settings.seed)
-    facts, hidden = hide(data.training_facts(), data.ids["train"][:0], random, most=_MAX_HIDDEN)
+    facts, hidden = hide_any(data.training_facts(), _MAX_HIDDEN, random)
     facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
     hidden = np.vstack([hidden, lost])
     facts = replace(facts, entity_count=len(nodes.is_described) - 1)

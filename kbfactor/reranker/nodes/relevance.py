@@ -1,15 +1,20 @@
 """Whether node data has anything to do with the facts. If not, a fit to it would only add noise."""
 
+from itertools import chain
+
 import numpy as np
+import pandas as pd
 
 from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.comparisons import OWN, Comparisons
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.nodes.words import rarities, term_counts, weighted, words_of
 
 _MIN_FACTS = 200  # to fit on
 _SAMPLE = 1500  # edges
 _STANDARD_ERRORS = 4
-_MIN_NATS = 30  # that a comparison gains, over all its facts
+_MIN_NATS = 100  # that the comparisons gain, over all their facts
+_TIMES_CHANCE = 3
 _MAX_RELATIONS = 20  # directed, whose attributes are compared
 
 
@@ -43,19 +48,32 @@ def _has_telling_text(nodes: NodeIndex, index: PathIndex) -> bool:
     units = weighted(counts, rarities(counts))
     for related in rows[1:]:
         unrelated = np.roll(related, 1)
-        true, false = ((units[rows[0]] * units[other]).sum(axis=1) for other in (related, unrelated))
-        gains = (true - false)[(related != rows[0]) & (unrelated != rows[0])]
+        true, false = (
+            (units[rows[0]] * units[other]).sum(axis=1) for other in (related, unrelated)
+        )
+        is_usable = (related != rows[0]) & (unrelated != rows[0])
+        # A much-linked entity counts once, or the pairs would not be independent.
+        is_usable &= ~pd.Index(rows[0]).duplicated()
+        gains = (true - false)[is_usable]
         if len(gains) and gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std():
             return True
     return False
 
 
 def _has_telling_attribute(nodes: NodeIndex, index: PathIndex) -> bool:
-    comparisons = nodes.comparisons(index)
+    """Return whether the attributes gain far more than they do when dealt out at random.
+
+    Even then they gain a little, since any value can stand for a much-linked entity.
+    """
+    attributes = nodes.values.attributes
+    order = np.random.default_rng(0).permutation(index.entity_count)
+    shuffled = [attribute._replace(values=attribute.values[order]) for attribute in attributes]
     sizes = np.bincount(index.graph.group_relations)
-    return any(
-        comparison.gain * comparison.true_counts.sum() > _MIN_NATS
-        and comparison.gain > 0.1  # a sample's own noise reaches about half of that
-        for relation in np.argsort(-sizes, kind="stable")[:_MAX_RELATIONS].tolist()
-        for comparison in comparisons.of(relation)
-    )
+    relations = np.argsort(-sizes, kind="stable")[:_MAX_RELATIONS].tolist()
+
+    def nats(comparisons: Comparisons) -> float:
+        found = chain.from_iterable(map(comparisons.of, relations))
+        return sum(each.gain * each.true_counts.sum() for each in found if each.role != OWN)
+
+    by_chance = nats(Comparisons(index, shuffled))
+    return nats(Comparisons(index, attributes)) > _TIMES_CHANCE * by_chance + _MIN_NATS

@@ -84,7 +84,9 @@ class Wording:
         self._sorted_hashes = self.words.name_hashes[self._by_hash]
 
         terms = term_counts([*of_names, *of_texts])[0].sign()
-        pairs = count_matrix([[*map(" ".join, pairwise(words))] for words in of_names + openings])[0]
+        pairs = count_matrix([[*map(" ".join, pairwise(words))] for words in of_names + openings])[
+            0
+        ]
         terms = sparse.hstack([terms, pairs.sign()], "csr")
         name_units = weighted(terms[:count], rarities(terms[:count]))
         whole = terms[:count] + terms[count:]
@@ -218,14 +220,14 @@ def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.n
             if not _has(name, word):
                 added += words.hashes[word]
                 for source in name:
-                    keys.append(_key(_LEADS_TO, source, word))  # noqa: PERF401
+                    keys.append(_key(_LEADS_TO, source, word))
         change = words.name_hashes[given[fact]] - words.name_hashes[answers[fact]]
         keys.append(_key(_CHANGE, change, 0))
         keys.append(_key(_DROPPED, dropped, 0))
         keys.append(_key(_ADDED, added, 0))
         text = _text_of(words, given[fact])
         for word in text:
-            keys.append(_key(_IN_TEXT, word, 0))  # noqa: PERF401
+            keys.append(_key(_IN_TEXT, word, 0))
         start = _find_phrase(other, text)
         if start > 0:
             keys.append(_key(_BEFORE, text[start - 1], 0))
@@ -306,7 +308,9 @@ def _compare(
             found[13] = 1 / (1 + start / _HALF_WEIGHT)
         if start > 0:
             before = text[start - 1]
-            found[15] = _count(habits, _BEFORE, before, 0) / (_count(habits, _IN_TEXT, before, 0) + 2)
+            found[15] = _count(habits, _BEFORE, before, 0) / (
+                _count(habits, _IN_TEXT, before, 0) + 2
+            )
         if start >= 0 and end < len(text):
             after = text[end]
             found[16] = _count(habits, _AFTER, after, 0) / (_count(habits, _IN_TEXT, after, 0) + 2)
