@@ -130,8 +130,8 @@ class Wording:
     def narrows(self, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
 
-        Its name has all the other's words and more, or its text names the other, or the names differ
-        as those of a child and its parent do. `habits` are those of the relation from child to parent.
+        Its name has all the other's words and more, or its text names the other, or the names
+        differ as a child's and its parent's do. `habits` are those from child to parent.
         """
         return _narrows(self.words, habits, lower, upper)
 
