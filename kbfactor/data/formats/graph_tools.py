@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
+from kbfactor.core.text import tidy
+
 
 class Node(NamedTuple):
     id: Any
@@ -39,7 +41,7 @@ def _stix(document: Any) -> Graph:
     by_date = sorted(objects, key=lambda item: item.get("modified", "").rstrip("Z"))
     for item in {item["id"]: item for item in by_date}.values():
         is_withdrawn = bool(item.get("revoked") or item.get("x_mitre_deprecated"))
-        if item["type"] == "relationship":
+        if "source_ref" in item or item["type"] == "relationship":
             fields = {"relation": item["relationship_type"], "revoked": is_withdrawn}
             yield Edge(item["source_ref"], item["target_ref"], fields)
         elif name := item.get("name", item.get("value")):
@@ -126,8 +128,10 @@ def _is_stix(item: dict[str, Any]) -> bool:
 def _is_wikibase(item: dict[str, Any]) -> bool:
     entities = item.get("entities")
     items = entities.values() if isinstance(entities, dict) else entities or [item]
-    kinds = ("item", "property", "lexeme", "mediainfo")
-    return any(isinstance(x, dict) and x.get("type") in kinds and "labels" in x for x in items)
+    return any(
+        isinstance(x, dict) and x.keys() >= {"id", "labels"} and x.keys() & {"claims", "statements"}
+        for x in items
+    )
 
 
 def _is_cytoscape(item: dict[str, Any]) -> bool:
@@ -209,7 +213,7 @@ def cypher_values(rows: Iterable[tuple[int, list[str]]], refuse: Callable[[int],
     for number, cells in rows:
         ends = []
         relations = []
-        for cell in cells:
+        for cell in map(tidy, cells):
             first, *steps = _STEP.split(cell) if cell.startswith("(") else [cell]
             if steps:
                 stops = [first, *steps[2::3]]

@@ -5,6 +5,7 @@ meaning depends on its qualifiers, but fastobo keeps neither. It also stops at f
 allows, such as one with a comment line inside a stanza.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import owl
 from kbfactor.data.formats.files import open_text
+from kbfactor.data.formats.records import reading_as
 from kbfactor.data.formats.statements import (
     DEFINITION,
     INSTANCE_OF,
@@ -233,25 +235,31 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), text) if "\\" in text else text
 
 
-def is_obo_graphs(document: Any) -> bool:
-    """Return whether a JSON document is in the format OBO Graphs."""
-    graphs = document.get("graphs") if isinstance(document, dict) else None
-    if not (isinstance(graphs, list) and graphs and isinstance(graphs[0], dict)):
-        return False
-    return "pred" in str(graphs[0].get("edges", [])[:1])
+def read_obo_graphs(path: Path, encoding: str | None) -> Statements | None:
+    """Return what all the graphs of an OBO Graphs document state, or None for other JSON."""
+
+    def filled(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if value is not None}
+
+    with open_text(path, encoding) as file:
+        text = file.read()
+    with reading_as(path, "OBO Graphs"):
+        if '"pred"' not in text:
+            return None
+        document = json.loads(text, object_hook=filled)
+        return _of_graphs(document["graphs"]) if "graphs" in document else None
 
 
-def read_obo_graphs(document: Any) -> Statements:
-    """Return what all the graphs of an OBO Graphs document state."""
+def _of_graphs(graphs: list[dict[str, Any]]) -> Statements:
     found = Statements("OBO Graphs' edges as facts")
     schema = []
     retired = set()
     others = {"PROPERTY": set[str](), "INDIVIDUAL": set[str]()}
     words = {"inverseOf": "owl:inverseOf", "subPropertyOf": "rdfs:subPropertyOf"}
-    for graph in document["graphs"]:
-        for node in graph.get("nodes") or ():
+    for graph in graphs:
+        for node in graph.get("nodes", ()):
             label = tidy(node["id"])
-            meta = node.get("meta") or {}
+            meta = node.get("meta", {})
             others.get(node.get("type"), set()).add(label)
             if meta.get("deprecated"):
                 retired.add(label)
@@ -261,7 +269,7 @@ def read_obo_graphs(document: Any) -> Statements:
                 if value.get("pred", "").endswith("hasOBONamespace"):
                     values.append((NAMESPACE, value.get("val")))
             found.attributes += [(label, title, str(text)) for title, text in values if text]
-        for edge in graph.get("edges") or ():
+        for edge in graph.get("edges", ()):
             head, relation, tail = (tidy(edge[key]) for key in ("sub", "pred", "obj"))
             if relation in words:
                 schema.append((head, words[relation], tail))
@@ -270,11 +278,11 @@ def read_obo_graphs(document: Any) -> Statements:
             elif not tail.startswith((owl.OWL, owl.OBO_IN_OWL)):
                 rows = found.negatives if edge.get("meta", {}).get("deprecated") else found.facts
                 rows.append((head, INSTANCE_OF if relation == "type" else relation, tail))
-        for axiom in graph.get("domainRangeAxioms") or ():
+        for axiom in graph.get("domainRangeAxioms", ()):
             for end in ("domain", "range"):
                 kinds = axiom.get(f"{end}ClassIds", ())
                 schema += [(axiom["predicateId"], f"rdfs:{end}", kind) for kind in kinds]
-        found.set_aside["axioms"] += len(graph.get("logicalDefinitionAxioms") or ())
+        found.set_aside["axioms"] += len(graph.get("logicalDefinitionAxioms", ()))
     classes = {end for fact in found.facts for end in fact[::2]} - others["INDIVIDUAL"]
     found.terms = Terms(iris=_IRIS, is_ontology=True, classes=sorted(classes))
     _finish(found, schema, retired)

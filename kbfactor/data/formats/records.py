@@ -125,17 +125,17 @@ def _of_known_tool(path: Path, document: Any) -> Records | None:
 def _identify_nodes(nodes: list[dict[str, Any]], edges: list[Any]) -> None:
     """Give the nodes and the edges the same ids, where edges point by position or by name."""
     records = [edge for edge in edges if isinstance(edge, dict)]
-    ends = [edge.get(end) for edge in records for end in ("source", "target")]
+    ends = {cell_text(edge.get(end)) for edge in records for end in ("source", "target")}
     ids = {cell_text(v) for node in nodes for key, v in node.items() if key.lower() == "id"}
-    if not nodes or ids.issuperset(map(cell_text, ends)):
+    if not nodes or ids >= ends:
         return
-    if all(type(end) is int and 0 <= end < len(nodes) for end in ends):
+    if ends <= set(map(str, range(len(nodes)))):
         if ids and all(map(str.isdecimal, ids)):
             return  # they are ids too, of which some have no entry among the nodes
         for position, node in enumerate(nodes):
             node.setdefault("id", position)
         for edge in records:
-            edge.update({end: nodes[edge[end]]["id"] for end in ("source", "target")})
+            edge.update({x: nodes[int(cell_text(edge[x]))]["id"] for x in ("source", "target")})
     elif not ids:
         for node in nodes:
             node["id"] = node.get("key", node.get("name"))

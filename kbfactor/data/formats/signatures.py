@@ -25,6 +25,7 @@ SIGNATURES = (
     Signature("GML", rb'(Creator\s+".*?"\s*)?(Version\s+\S+\s*)?graph\s*\[', remedy=_TO_GRAPHML),
     Signature("Graphviz's DOT", rb"(strict\s+)?(di)?graph\s+(\S+\s*)?\{\s", remedy=_TO_GRAPHML),
     Signature("Pajek's format", rb"(?i:\*vertices\s+\d|\*network\s)", remedy=_TO_GRAPHML),
+    Signature("Cytoscape's CX", rb'\[\s*\{\s*"(numberVerif|CXVersion)', remedy=_TO_GRAPHML),
     Signature("Gephi's GDF", rb"nodedef>", remedy=_TO_GRAPHML),
     Signature("a web page", rb"(?i:<!doctype html|<html\b)", remedy="Download the raw file."),
     Signature("a PDF document", rb"%PDF-\d\.\d", remedy="Export the data itself as CSV."),

@@ -193,7 +193,7 @@ def _withdrawal(table: Table, layout: Layout) -> int | None:
     for name, (marks, others) in WITHDRAWAL_COLUMNS.items():
         if (position := layout.column(name)) is not None:
             words = {cell.casefold() for cell in sample(table, layout.start, position)}
-            if words <= {"", *marks, *others}:
+            if words <= {""} or words & {*marks, *others}:
                 return position
     return None
 

@@ -1,6 +1,5 @@
 """Labelled triples from a file or a Python object. A label is always text."""
 
-import json
 import logging
 import os
 from collections import Counter
@@ -12,14 +11,13 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.formats import obo, rdf, records
+from kbfactor.data.formats import obo, rdf
 from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.files import (
     DOCUMENT_ENDINGS,
     LONGEST_LABEL,
     ending_of,
     first_bytes,
-    open_text,
     require_named_format,
     the_file,
 )
@@ -204,9 +202,7 @@ class _Reader:
         if ending == ".obo":
             return obo.read_obo(path, options.encoding, self._bad_row)
         if ending == ".json" and b'"graphs"' in first_bytes(path):
-            with open_text(path, options.encoding) as file, records.reading_as(path, "OBO Graphs"):
-                document = json.load(file)
-                return obo.read_obo_graphs(document) if obo.is_obo_graphs(document) else None
+            return obo.read_obo_graphs(path, options.encoding)
         if rdf.is_rdf(path) or (
             options.columns is None and rdf.looks_like_statements(path, options.encoding)
         ):
