@@ -1,4 +1,4 @@
-"""`make bench`: training and ranking speeds beside their baselines, and `apply` beside `stats`.
+"""`make bench`: the speeds of training and ranking beside baselines, of `apply`, and of reading.
 
 Each job has a process of its own, so that its peak memory is its own. The jobs take turns for
 several rounds, so that a busy spell on the machine falls on all of them.
@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 from costs import measured, peak_gb
 from pages import table
+from reading import reading_costs, reading_section
 from records import Report, chosen_parts, reported
 
 import kbfactor
@@ -225,19 +226,22 @@ def editing_section(costs: dict[str, dict[str, float]]) -> list[str]:
 
 @click.command(help=f"{__doc__}\nIt needs about 12 GB, for the plain step.")
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--parts", default="steps,apply", show_default=True)
+@click.option("--parts", default="steps,apply,reading", show_default=True)
 @reported("bench")
 def main(report: Report, rounds: int, parts: str) -> None:
-    chosen = chosen_parts(parts, ["steps", "apply"])
+    chosen = chosen_parts(parts, ["steps", "apply", "reading"])
     if "steps" in chosen:
         report.measure_afresh("all jobs", partial(medians, rounds))
     if "apply" in chosen:
         report.measure_afresh("apply", partial(editing, rounds))
+    if "reading" in chosen:
+        report.measure_afresh("reading", reading_costs)
     figures = report.figures()
     report.write_page(
         "# The speed of the paper's step",
         *(steps_section(report, figures["all jobs"]) if "all jobs" in figures else ()),
         *(editing_section(figures["apply"]) if "apply" in figures else ()),
+        *(reading_section(figures["reading"]) if "reading" in figures else ()),
     )
 
 

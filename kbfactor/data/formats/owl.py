@@ -186,6 +186,8 @@ class Ontology:
             return tail.startswith(_BUILT_IN)
         if relation in self._annotations:
             return head in self.classes or tail not in self._described
+        if head in self.classes and relation.startswith(BOOKKEEPING):
+            return relation not in self.properties
         if relation.startswith((OWL, RDFS, OBO_IN_OWL, OBO + "IAO_0100001")):
             return relation not in _OF_INDIVIDUALS and relation != RDFS + "member"
         return False
