@@ -55,7 +55,11 @@ bench-answers: $(INSTALLED)
 bench-ray: $(INSTALLED)
 	@$(BIN)/python experiments/partitions.py $(OPTIONS)
 
-bench-scale bench-gpu bench-serve: bench-%: $(INSTALLED)
+# It installs and downloads nothing, so it also runs in an environment of the GPU machine's own.
+bench-gpu:
+	@PYTHONPATH=. $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) experiments/gpu.py $(OPTIONS)
+
+bench-scale bench-serve: bench-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py $(OPTIONS)
 
 bench-tables: $(INSTALLED)

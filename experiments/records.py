@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial, wraps
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.util import find_spec
 from inspect import getfile
 from modulefinder import ModuleFinder
 from pathlib import Path
@@ -76,7 +77,7 @@ def code_digest(script: str) -> str:
 
 @cache
 def _versions() -> str:
-    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES if find_spec(name))
     return f"kbfactor {kbfactor.__version__}, Python {platform.python_version()}, {libraries}"
 
 

@@ -136,7 +136,7 @@ runs = {
     for name, options in json.loads(sys.argv[1]).items()
 }
 found = {"default": runs["default"].evaluate()}
-assert runs["default"]._held, "Keras did not score"
+assert runs["default"]._state.embeddings.model, "Keras did not score"
 ranks.count_rivals = None  # without a re-ranker, the CPU's count must not be what ranks
 found["paper"] = runs["paper"].evaluate(sides="both")
 data = runs["default"].data

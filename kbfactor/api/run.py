@@ -1,7 +1,6 @@
 """`Run` and `load`: a trained model with its data, and the questions that it answers."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from kbfactor.api.requests import ExportRequest, ReportRequest, ReviewRequest
+from kbfactor.core.device import may_use_gpu
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import request_for, takes
 from kbfactor.core.workers import current_workers, on_ray
@@ -334,12 +334,15 @@ class Run:
 
     def _ranking_predictor(self) -> Predictor:
         """Return the predictor for a job of many queries, which is worth Keras's start on a GPU."""
-        may_have_gpu = shutil.which("nvidia-smi") or os.environ.get("KBFACTOR_GPU_PATH") == "1"
-        if may_have_gpu and not self._held and not current_workers().nodes:
+        run = self._ready.run
+        is_in_numpy = isinstance(run.embeddings, ArrayModel) and not self._held
+        if is_in_numpy and run.settings.learns and not current_workers().nodes and may_use_gpu():
+            from kbfactor.models.adapter import KerasEmbeddings
             from kbfactor.models.backend import off_cpu
 
-            if off_cpu():
-                self.model = self.model
+            if off_cpu():  # the user does not hold this model, so its weights need no checksum
+                on_gpu = KerasEmbeddings(as_keras(run.embeddings))
+                self._ready = Predictor(run._replace(embeddings=on_gpu))
         return _require_spreadable(self._predictor())
 
     def _curator(self, predictor: Predictor | None = None) -> "Curator":

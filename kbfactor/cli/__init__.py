@@ -15,6 +15,7 @@ import click
 
 from kbfactor import __version__
 from kbfactor.cli import curating, data, questions, results, schema, serve, table, train
+from kbfactor.core.device import DEVICE_VARIABLE, DEVICES
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
 from kbfactor.curation.requests import FIND_REQUESTS
@@ -96,3 +97,19 @@ for command in (
     table.table,
 ):
     main.add_command(command)
+
+
+def _choose_device(context: click.Context, option: click.Parameter, device: str | None) -> None:
+    if device:
+        os.environ[DEVICE_VARIABLE] = device
+
+
+for name in ("train", "evaluate", "discover", "report", "compare", "serve"):
+    click.option(
+        "--device",
+        type=click.Choice(DEVICES),
+        expose_value=False,
+        callback=_choose_device,
+        help="Where embeddings train and rank. The default is auto, which takes a GPU if there is "
+        f"one. In Python, set the variable {DEVICE_VARIABLE}.",
+    )(main.commands[name])

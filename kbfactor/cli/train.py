@@ -23,7 +23,7 @@ _TOPICS = {
     "split_seed split_by_time accept_terms",
     "Names, text and attributes as evidence": "nodes attributes skip_columns text_model node_data",
     "Resuming and updating a run": "resume from_run whole add all_facts",
-    "Large graphs": "ray partitions",
+    "Large graphs": "device ray partitions",
     "The embeddings": "dim init_std oov plugins",
     "The training steps": "epochs batch_size negatives shuffle replacement learning_rate "
     "initial_accumulator epsilon clip_norm kernel",

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.workers import current_workers
@@ -16,6 +17,8 @@ from kbfactor.models.scorers.vectors import undrawn_tables
 from kbfactor.ranking.ranks import ScoreBlock
 from kbfactor.reranker.embeddings.interface import Embeddings, VectorTable
 from kbfactor.reranker.embeddings.model import FORMS, ArrayModel, scorer_configs, summed
+
+_ODD = 0x2C1B3C6D  # a product with it spreads a number's low bits upwards
 
 
 class KerasEmbeddings:
@@ -39,11 +42,29 @@ class KerasEmbeddings:
         return [getattr(part, member).arrays() for part in parts if hasattr(part, member)]
 
     def checksum(self) -> int:
-        """Return a checksum of the model's weights."""
+        """Return a checksum of the model's weights. None of them leaves a GPU for it."""
+        values = [backend.tensor_of(weight) for weight in self.model.weights]
+        if backend.off_cpu():
+            values = [_hashes(values)]
         total = 0
-        for weight in self.model.weights:
-            total = zlib.crc32(np.ascontiguousarray(weight.value).data, total)
+        for value in values:
+            total = zlib.crc32(np.ascontiguousarray(value).data, total)
         return total
+
+
+@backend.under_xla
+def _hashes(tensors: list[backend.Tensor]) -> backend.Tensor:
+    """Return a hash of each tensor: a sum over its elements, each mixed with its position."""
+    sums = []
+    for tensor in tensors:
+        flat = ops.reshape(tensor, (-1,))
+        if keras.backend.is_float_dtype(flat.dtype):
+            flat = ops.view(ops.cast(flat, "float32"), "int32")
+        mixed = ops.cast(flat, "int32") + ops.arange(ops.shape(flat)[0], dtype="int32") * _ODD
+        for _ in range(2):
+            mixed = ops.bitwise_xor(mixed, ops.right_shift(mixed, 15)) * _ODD
+        sums.append(ops.sum(mixed))
+    return ops.stack(sums)
 
 
 def as_embeddings(model: Model) -> Embeddings:
@@ -60,6 +81,7 @@ def for_scoring(model: Model) -> Embeddings:
     return KerasEmbeddings(model) if uses_gpu else as_embeddings(model)
 
 
+@backend.memory_errors_explained()
 def as_keras(embeddings: Embeddings) -> Model:
     """Return the Keras model of the embeddings."""
     if isinstance(embeddings, KerasEmbeddings):

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from keras import ops
 
-from kbfactor.models.backend import Tensor, under_xla
-
-_MIN_KNOWN = 1024
+from kbfactor.models.backend import Tensor, memory_errors_explained, padded_size, under_xla
 
 
+@memory_errors_explained()
 def count_rivals(
     scores: Tensor,
     candidate_count: int,
@@ -26,8 +25,7 @@ def count_rivals(
     sizes = known_stops - known_starts
     queries = np.repeat(np.arange(len(sizes)), sizes)
     entities = known[np.arange(len(queries)) + (known_stops - np.cumsum(sizes))[queries]]
-    # Padded to a power of four, so that few shapes are compiled.
-    length = max(_MIN_KNOWN, 4 ** int(np.ceil(np.log2(len(queries) + 1) / 2)))
+    length = padded_size(len(queries))
     cells = np.pad([queries, entities, np.ones_like(queries)], [(0, 0), (0, length - len(queries))])
     ids = (ops.convert_to_tensor(np.int32(x)) for x in (candidate_count, answers, cells))
     return ops.convert_to_numpy(_counts(ops.convert_to_tensor(scores), *ids))

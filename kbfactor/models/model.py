@@ -172,6 +172,7 @@ class Model(keras.Model):
     def block_scorer(self, entity_count: int) -> Callable[[Queries], Any]:
         """Return the function from queries to scores. It is stale once the weights change."""
         score = summed([part.block_scorer for part in self.scorers], entity_count)
+        score = backend.memory_errors_explained()(score)
         if backend.off_cpu():
             score.count_rivals = count_rivals  # type: ignore[attr-defined]
         return score

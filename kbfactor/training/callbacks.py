@@ -12,13 +12,14 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
 from kbfactor.kernels.buffers import aligned_copy, aligned_zeros
-from kbfactor.models.backend import as_tensor, tensor_of, view_of
+from kbfactor.models.backend import as_tensor, off_cpu, tensor_of, view_of
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.training.loops import SyncingCallback
 
@@ -46,10 +47,14 @@ class WeightAverage(SyncingCallback):
         self.sync_weights()
         mass = (epoch + 1) ** 3
         self._total += mass
-        for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            means = mean.reshape(-1)
+        for index, weight in enumerate(self.model.trainable_weights):
+            if off_cpu():  # the mean stays on the device, so no table is copied back
+                mean = ops.convert_to_tensor(self._means[index])
+                self._means[index] = mean + mass / self._total * (tensor_of(weight) - mean)
+                continue
+            means = self._means[index].reshape(-1)
             values = view_of(weight).reshape(-1)
-            for start in range(0, mean.size, _FLOATS_AT_ONCE):
+            for start in range(0, means.size, _FLOATS_AT_ONCE):
                 piece = slice(start, start + _FLOATS_AT_ONCE)
                 means[piece] += mass / self._total * (values[piece] - means[piece])
 
@@ -67,7 +72,7 @@ class WeightAverage(SyncingCallback):
 
     def _apply(self) -> None:
         for mean, weight in zip(self._means, self.model.trainable_weights, strict=True):
-            weight.assign(as_tensor(mean))
+            weight.assign(mean if ops.is_tensor(mean) else as_tensor(mean))
 
 
 class EarlyStopping(SyncingCallback):
@@ -131,7 +136,8 @@ class Deadline(SyncingCallback):
         self._out_of_time = out_of_time
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        self.model.stop_training |= self._out_of_time()
+        if self._out_of_time():  # under JAX, each use of `model` copies the state into it
+            self.model.stop_training = True
 
 
 class FiniteLoss(SyncingCallback):
@@ -144,7 +150,7 @@ class FiniteLoss(SyncingCallback):
         if not math.isfinite(logs["loss"]):
             raise InputError(
                 f"The loss became {float(logs['loss'])} in epoch {self._epoch}. Lower "
-                "--learning-rate, or check your of_scorers scorer or loss."
+                "--learning-rate, or check your own scorer or loss."
             )
 
 
@@ -169,7 +175,6 @@ class Stopwatch(SyncingCallback):
         self._started = perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        float(logs["loss"])  # waits for a GPU to finish
         seconds = perf_counter() - self._started
         size = min(self._batch_size, self._triple_count - batch * self._batch_size)
         totals = self._others if size in self._compiled_sizes else self._firsts
@@ -188,7 +193,7 @@ class Stopwatch(SyncingCallback):
 
 
 class History(SyncingCallback):
-    """A row for each epoch. Keras's of_scorers history loses which epochs had a check."""
+    """A row for each epoch. Keras's own history loses which epochs had a check."""
 
     saved = ("rows",)
 
@@ -250,12 +255,13 @@ class ProgressBar(SyncingCallback):
             check = ""
         else:
             return
-        line = f"{self._epoch}  loss {logs['loss']:.4f}{check}  {self._time_left()}"
+        left = "" if self.model.stop_training else self._time_left()
+        line = f"{self._epoch}  loss {logs['loss']:.4f}{check}  {left}"
         self._bar.console.print(line.rstrip())
 
     def _time_left(self) -> str:
         seconds = self._bar.tasks[0].time_remaining
-        if not seconds or self.model.stop_training:
+        if not seconds:
             return ""
         # Early stopping may end it sooner.
         return f"{'at most ' if self._has_checks else ''}{timedelta(seconds=seconds)} left"
@@ -301,6 +307,7 @@ class Resumable(SyncingCallback):
             return
         self.sync_weights()
         state = {key: getattr(*slot) for key, slot in self._slots.items()}
+        state = keras.tree.map_structure(lambda x: np.asarray(x) if ops.is_tensor(x) else x, state)
         variables = [view_of(variable) for variable in state_variables(self.model)]
         self._checkpoint.save(self._name, state | {"done": done, "variables": variables})
         self._next_save = started + self._spacing * (perf_counter() - started)

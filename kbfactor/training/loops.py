@@ -39,6 +39,11 @@ def user_callbacks(callbacks: Sequence[Any]) -> list[Any]:
     return [callback for callback in callbacks if not isinstance(callback, SyncingCallback)]
 
 
+def watches_batches(callbacks: Sequence[Any]) -> bool:
+    """Return whether one of the user's callbacks acts on every batch."""
+    return any(map(_has_batch_hook, user_callbacks(callbacks)))
+
+
 class Loop(keras.callbacks.Callback):
     """`step` stands in for the model's train function. The loop must be the first callback."""
 
@@ -46,7 +51,7 @@ class Loop(keras.callbacks.Callback):
         super().__init__()
         self._batches = batches
         self._user_callbacks = user_callbacks(callbacks)
-        self._syncs_every_batch = any(map(_has_batch_hook, self._user_callbacks))
+        self._syncs_every_batch = watches_batches(callbacks)
         self._steps_since_borrowing = 0
         self.logs: dict[str, float] = {}  # of the epoch in hand
 

@@ -10,20 +10,23 @@ from pathlib import Path
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset
+from kbfactor.models import backend
 from kbfactor.models.scorers.base import SCORERS
 from kbfactor.training.steps import has_compiled_softmax, runs_compiled_steps
 
 # Of a table while it trains: itself, AdaGrad's sums, the epochs' mean, and the best so far.
 _COPIES = 4
 _WITH_WORKING_COPIES = 10  # for any step but the compiled one of `fast`, which works in place
+# A GPU holds at least the table, the sums, and a gradient or the mean. The host then has `_COPIES`.
+_COPIES_ON_GPU = 3
+_OR_CPU = ", or pass --device cpu"
 _PROCESS = Path("/proc/self")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
     """Refuse tables or negatives that cannot fit. Each triple has `list_count` lists."""
-    memory, source = min(_limits(), default=(math.inf, ""))
-    available = f"{source} {memory / 1e9:.1f}"
+    host = min(_limits(), default=(math.inf, ""))
     triple_count = len(data.ids["train"])
     rows = 0
     for part in map(SCORERS.__getitem__, settings.scorers):
@@ -31,12 +34,20 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
         rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
         rows += triple_count * ("pair" in part.corrupts)
     is_on_cpu = settings.partitions or runs_compiled_steps()
-    copies = _COPIES if is_on_cpu and has_compiled_softmax(settings) else _WITH_WORKING_COPIES
-    if (needed := copies * 4 * rows * settings.dim) > memory:
-        raise InputError(
-            f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
-            f"{len(data.entities):,} entities, and {available}. Lower --dim."
-        )
+    if gpu_memory := None if settings.partitions else backend.device_memory():
+        holders = [(_COPIES, *host, ""), (_COPIES_ON_GPU, gpu_memory, "the GPU has", _OR_CPU)]
+    elif is_on_cpu and has_compiled_softmax(settings):
+        holders = [(_COPIES, *host, "")]
+    else:
+        holders = [(_WITH_WORKING_COPIES, *host, "")]
+    for copies, memory, source, or_else in holders:
+        if (needed := copies * 4 * rows * settings.dim) > memory:
+            raise InputError(
+                f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
+                f"{len(data.entities):,} entities, and {source} {memory / 1e9:.1f}. Lower "
+                f"--dim{or_else}."
+            )
+    _, memory, source, or_else = holders[-1]  # where the steps run
     # Four floats for each negative of the batch in hand.
     per_negative = 16 * min(triple_count, settings.batch_size)
     most = max(settings.negatives, settings.pair_negatives or 0)
@@ -44,7 +55,7 @@ def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
     if (needed := list_count * count * per_negative) > memory:
         raise InputError(
             f"{most:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
-            f"{available}. Lower --negatives or --batch-size."
+            f"{source} {memory / 1e9:.1f}. Lower --negatives or --batch-size{or_else}."
         )
 
 

@@ -50,6 +50,7 @@ class Pipeline:
     progress: bool
     checkpoint: Checkpoint | None
 
+    @backend.memory_errors_explained()
     def run(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None, all_facts: bool
     ) -> RunState:

@@ -1,6 +1,6 @@
 """The paper's model, trained by the quickest step that gives the same result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +9,18 @@ from keras import ops
 from threadpoolctl import threadpool_limits
 
 from kbfactor.models.adagrad import Adagrad
-from kbfactor.models.backend import IS_TENSORFLOW, Tensor
+from kbfactor.models.backend import IS_JAX, IS_TENSORFLOW, Tensor, off_cpu
 from kbfactor.models.batches import Batch
 from kbfactor.models.losses import Loss
 from kbfactor.models.model import Model
-from kbfactor.training.loops import ListLoop, Loop, SoftmaxLoop
+from kbfactor.training.loops import ListLoop, Loop, SoftmaxLoop, watches_batches
 from kbfactor.training.steps import Step, choose_step
 
 if IS_TENSORFLOW:  # under another backend, every step is Keras's
     from kbfactor.training import graph_steps
 
 _LOOPS = {Step.COMPILED_LISTS: ListLoop, Step.COMPILED_SOFTMAX: SoftmaxLoop}
+_STEPS_AHEAD = 20  # the most that a GPU is given before their loss is read
 
 
 @keras.saving.register_keras_serializable("kbfactor")
@@ -100,10 +101,8 @@ class TunedModel(Model):
         return graph_steps.as_dataset(batches) if _takes_dataset(batches) else batches
 
     def _fit_batches(self, batches: Any, *args: Any, **kwargs: Any) -> Any:
-        if not _takes_dataset(batches):
-            return super()._fit_batches(batches, *args, **kwargs)
-        if self.step not in _LOOPS:
-            return super()._fit_batches(graph_steps.as_dataset(batches), *args, **kwargs)
+        if not (_takes_dataset(batches) and self.step in _LOOPS):
+            return self._fit_by_graph(batches, *args, **kwargs)
         callbacks = _as_list(kwargs.pop("callbacks", None))
         self.loop = loop = _LOOPS[self.step](batches, callbacks)
         self.train_function: Any = loop.step
@@ -116,6 +115,40 @@ class TunedModel(Model):
             loop.give_back()  # so that an interrupted fit keeps what it has learned
             self.loop = None
             self.train_function = None
+
+    def _fit_by_graph(self, batches: Any, *args: Any, **kwargs: Any) -> Any:
+        data = graph_steps.as_dataset(batches) if _takes_dataset(batches) else batches
+        may_run_ahead = off_cpu() and self.compiled and isinstance(batches, keras.utils.PyDataset)
+        if not may_run_ahead or watches_batches(_as_list(kwargs.get("callbacks"))):
+            return super()._fit_batches(data, *args, **kwargs)
+        self.make_train_function()
+        step = self.train_function
+        self.train_function = _seldom_awaited(step, len(batches))
+        try:
+            return super()._fit_batches(data, *args, **kwargs)
+        finally:
+            self.train_function = step
+
+
+def _seldom_awaited(step: Callable[..., Any], epoch_steps: int) -> Callable[..., Any]:
+    """Return a train function whose logs are numbers, which are a few steps old.
+
+    Keras reads the logs after each step, and so would wait for a GPU before it prepares the next.
+    An epoch's first step and its last two are awaited, so that its loss and its time are exact.
+    """
+    done = 0
+    latest: dict[str, float] = {}
+
+    def train(*arguments: Any) -> Any:
+        nonlocal done, latest
+        result = step(*arguments)
+        logs = result[0] if IS_JAX else result
+        if done % _STEPS_AHEAD == 0 or done >= epoch_steps - 2:
+            latest = {name: float(value) for name, value in logs.items()}
+        done = (done + 1) % epoch_steps
+        return (latest, *result[1:]) if IS_JAX else latest
+
+    return train
 
 
 def _takes_dataset(batches: Any) -> bool:

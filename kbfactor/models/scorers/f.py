@@ -9,7 +9,7 @@ from keras import ops
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import RELATION, pack, pair_keys
-from kbfactor.models.backend import Tensor
+from kbfactor.models.backend import INTEGER, Tensor, off_cpu, padded_size, under_xla
 from kbfactor.models.scorers.base import BlockScorer, Candidates, Kernel, Scorer, register_scorer
 from kbfactor.models.scorers.vectors import Vectors
 from kbfactor.reranker.embeddings import pairs
@@ -30,7 +30,7 @@ class Pairs(keras.layers.Layer):
         self.built = True
 
     def _add_integers(self, name: str, size: int) -> keras.Variable:
-        return self.add_weight((size,), "zeros", "int32", trainable=False, name=name)
+        return self.add_weight((size,), "zeros", INTEGER, trainable=False, name=name)
 
     def ends(self) -> np.ndarray:
         """Return the row and the column of each pair, of shape (2, pair_count)."""
@@ -38,7 +38,13 @@ class Pairs(keras.layers.Layer):
         return np.stack([np.repeat(np.arange(len(sizes)), sizes), self.columns.numpy()])
 
     def arrays(self) -> PairCounts:
-        return PairCounts(self.starts.numpy(), self.columns.numpy(), self.counts.numpy())
+        weights = self.starts, self.columns, self.counts
+        return PairCounts(*(weight.numpy().astype(np.int32, copy=False) for weight in weights))
+
+    def save_own_variables(self, store: Any) -> None:
+        """Save int32 under every backend."""
+        for number, array in enumerate(self.arrays()):
+            store[str(number)] = array
 
     def assign(self, arrays: PairCounts) -> None:
         self.starts.assign(arrays.starts)
@@ -51,10 +57,13 @@ class Pairs(keras.layers.Layer):
         pair_count = self.columns.shape[0]
 
         def column_at(indices: Tensor) -> Tensor:
-            return ops.take(self.columns, ops.minimum(indices, pair_count - 1))
+            return ops.cast(ops.take(self.columns, ops.minimum(indices, pair_count - 1)), "int32")
 
-        low = ops.take(self.starts, ops.clip(rows, 0, row_count))
-        high = stop = ops.take(self.starts, ops.clip(rows + 1, 0, row_count))
+        def start_of(rows: Tensor) -> Tensor:
+            return ops.cast(ops.take(self.starts, ops.clip(rows, 0, row_count)), "int32")
+
+        low = start_of(rows)
+        high = stop = start_of(rows + 1)
         for _ in range(pair_count.bit_length()):
             middle = (low + high) // 2
             later = ops.logical_and(low < high, column_at(middle) < columns)
@@ -135,7 +144,31 @@ class F(PairScorer):
         return {name: getattr(self, name).arrays() for name in members}
 
     def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
-        return pairs.F(self.arrays(), self.seed).block_scorer(side, candidate_count)
+        if not off_cpu():
+            return pairs.F(self.arrays(), self.seed).block_scorer(side, candidate_count)
+        ids = np.arange(self.pair_count)
+        pair_ids = self.pairs.arrays().by_given_entity(ids, side, candidate_count)
+        table = self.pair_vectors.rows(with_oov=False)
+
+        def score_block(entities: np.ndarray, relations: np.ndarray) -> Tensor:
+            queries = self.relations.lookup(relations)
+            of_unseen = ops.sum(queries * self.pair_vectors.oov, axis=1, keepdims=True)
+            scores = ops.tile(of_unseen, (1, candidate_count))
+            seen = pair_ids[entities].tocoo()
+            if not seen.nnz:
+                return scores
+            cells = np.column_stack([seen.row, seen.col, seen.data]).astype(np.int32)
+            cells = np.pad(cells, [(0, padded_size(seen.nnz) - seen.nnz), (0, 0)], "edge")
+            return _with_seen_pairs(scores, queries, table, ops.convert_to_tensor(cells))
+
+        return score_block
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
         return pairs.F(self.arrays(), self.seed).score_with_random_pairs(triples)
+
+
+@under_xla
+def _with_seen_pairs(scores: Tensor, queries: Tensor, table: Tensor, cells: Tensor) -> Tensor:
+    """Return the scores with some replaced. A row of `cells` is a query, a candidate and a pair."""
+    products = ops.take(queries, cells[:, 0], axis=0) * ops.take(table, cells[:, 2], axis=0)
+    return ops.scatter_update(scores, cells[:, :2], ops.sum(products, axis=1))

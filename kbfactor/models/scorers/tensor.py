@@ -187,8 +187,8 @@ class QueryScorer(TensorScorer):
     def _block_scorer(
         self, relations: Vectors, query: Callable[[Tensor, Tensor], Tensor], candidate_count: int
     ) -> BlockScorer:
-        entity_rows = self.entities.arrays().lookup
-        relation_rows = relations.arrays().lookup
+        entity_rows = self.entities.block_lookup()
+        relation_rows = relations.block_lookup()
         unseen = candidate_count - self.entity_count
         table = self.entities.rows(with_oov=unseen > 0)
         columns = ops.transpose(self.candidates(table[:candidate_count]))

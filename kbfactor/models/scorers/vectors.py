@@ -1,7 +1,7 @@
 """A table of learned vectors, and the one vector that stands for all it has not seen."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from kbfactor.kernels.buffers import aligned_zeros
-from kbfactor.models.backend import Tensor, as_tensor, view_of
+from kbfactor.models.backend import Tensor, as_tensor, off_cpu, view_of
 from kbfactor.models.scorers.base import Scorer
 from kbfactor.reranker.embeddings.interface import VectorTable
 from kbfactor.reranker.embeddings.pairs import random_unit_rows
@@ -87,6 +87,10 @@ class Vectors(keras.layers.Layer):
         seen = ops.logical_and(ids >= 0, ids < count)
         rows = self.trained(ops.clip(ids, 0, count - 1))
         return ops.where(seen[..., None], rows, ops.convert_to_tensor(self.oov))
+
+    def block_lookup(self) -> Callable[[np.ndarray], Any]:
+        """Return the quickest form of `lookup` for ranking, which copies no table off a GPU."""
+        return self.lookup if off_cpu() else self.arrays().lookup
 
     def arrays(self) -> VectorTable:
         """Return the weights in NumPy, whose operations start sooner than Keras's."""
