@@ -13,6 +13,7 @@ import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.reranker.features import range_fit
 from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import Query
 
 MISSING = frame(*(f"child{n} grandparent granny{n}" for n in range(5)))
 
@@ -101,7 +102,11 @@ def test_the_fit_to_the_range_is_the_plain_formula(data):
     for head, relation, tail in facts.triples.tolist():
         held[head].add(2 * relation)
         held[tail].add(2 * relation + 1)
-    fits = range_fit._Fits(PathIndex(facts, Settings())).of(0)
+    index = PathIndex(facts, Settings())
+    fits = np.zeros((index.entity_count, 3), np.float32)
+    query = Query(index, 0, 0, index.new_walk())
+    range_fit.FEATURES.describe(query, np.arange(len(fits), dtype=np.int32), fits)
+    assert not fits[-1].any()  # it stands for an entity that has no fact
     for entity, own in held.items():
         holders = {step: [steps for steps in held.values() if step in steps] for step in own}
         shares = {
@@ -111,7 +116,7 @@ def test_the_fit_to_the_range_is_the_plain_formula(data):
         values = list(shares.values())
         highest = max((share for step, share in shares.items() if step != 1), default=0)
         expected = np.exp(np.log(values).mean()), min(values), highest
-        assert fits[:, entity] == pytest.approx(expected, rel=1e-5)
+        assert fits[entity] == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_new_graph_is_ranked_among_its_own_entities(facts):

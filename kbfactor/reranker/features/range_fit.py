@@ -4,79 +4,92 @@ An entity's *fit* under one of its relations is the share of the entities with t
 are also answers to the one that is asked for. It stands in for the entity's type.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from kbfactor.core.compiled import compiled, unsigned
-from kbfactor.reranker.graph.adjacency import Graph
+from kbfactor.reranker.graph.adjacency import Graph, span
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 _NAMES = ("mean fit to the range", "lowest fit to the range", "highest fit to the range")
-_CACHED_FLOATS = 20_000_000
+_CACHED_FLOATS = 40_000_000
 
 
-class _Fits:
-    """`of(relation)` gives each of the features for every entity."""
+class _Fits(NamedTuple):
+    """How well entities suit one directed relation."""
 
-    def __init__(self, index: PathIndex) -> None:
-        self._index = index
-        self._holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
-        self.of = lru_cache(max(1, _CACHED_FLOATS // (3 * index.entity_count)))(self._compute)
+    by_relation: np.ndarray  # the fit under each directed relation
+    means: np.ndarray  # each entity's geometric mean of its fits
 
-    def _compute(self, directed_relation: int) -> np.ndarray:
-        index = self._index
+
+@cached
+def _fit_cache(index: PathIndex) -> Callable[[int], _Fits]:
+    holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
+
+    @lru_cache(max(1, _CACHED_FLOATS // (index.entity_count + 2 * index.directed_count)))
+    def fits_of(directed_relation: int) -> _Fits:
         both = np.zeros(index.directed_count)
         _count_relations(index.graph, index.sources(directed_relation ^ 1), both)
-        logs = np.log((both + 0.1) / (self._holders + 1))
-        fits = np.zeros((len(_NAMES), index.entity_count), np.float32)
-        _fill_fits(index.graph, logs, np.exp(logs), directed_relation ^ 1, fits)
-        return fits
+        logs = np.log((both + 0.1) / (holders + 1))
+        means = np.zeros(index.entity_count, np.float32)
+        _fill_means(index.graph, logs, means)
+        return _Fits(np.exp(logs), means)
+
+    return fits_of
+
+
+def _votes(query: Query) -> np.ndarray:
+    return _fit_cache(query.index)(query.directed_relation).means.copy()
+
+
+def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
+    fits = _fit_cache(query.index)(query.directed_relation)
+    _describe_fits(query.index.graph, fits, query.directed_relation, candidates, out)
+
+
+SOURCE = CandidateSource("fit to the range", 0.03, _votes)
+FEATURES = FeatureGroup(_NAMES, _describe)
 
 
 @compiled
 def _count_relations(graph: Graph, entities: np.ndarray, counts: np.ndarray) -> None:
     """Count, for each directed relation, those of the entities that have it."""
     for entity in entities:
-        for group in range(graph.entity_groups[entity], graph.entity_groups[entity + 1]):
+        for group in span(graph.entity_groups, entity):
             counts[graph.group_relations[group]] += 1
 
 
 @compiled
-def _fill_fits(
-    graph: Graph, logs: np.ndarray, shares: np.ndarray, inverse: int, fits: np.ndarray
-) -> None:
-    """Write the features (3, entities), from the fit under each directed relation and its log."""
-    for entity in range(fits.shape[1]):
-        groups = range(graph.entity_groups[entity], graph.entity_groups[entity + 1])
-        if not len(groups):
-            continue
-        total = highest = 0.0
-        lowest = np.inf
+def _fill_means(graph: Graph, logs: np.ndarray, means: np.ndarray) -> None:
+    """Write each entity's geometric mean fit, from the log of the fit under each relation."""
+    for entity in range(len(means)):
+        groups = span(graph.entity_groups, entity)
+        total = 0.0
         for group in groups:
-            relation = unsigned(graph.group_relations[unsigned(group)])
-            total += logs[relation]
-            lowest = min(lowest, shares[relation])
+            total += logs[unsigned(graph.group_relations[group])]
+        if len(groups):
+            means[entity] = np.exp(total / len(groups))
+
+
+@compiled
+def _describe_fits(
+    graph: Graph, fits: _Fits, directed_relation: int, candidates: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the features, which stay 0 for a candidate that has no fact."""
+    for row, candidate in enumerate(candidates):
+        groups = span(graph.entity_groups, candidate)
+        lowest = np.inf if len(groups) else 0.0
+        highest = 0.0
+        for group in groups:
+            relation = graph.group_relations[group]
+            lowest = min(lowest, fits.by_relation[relation])
             # Being an answer already is another feature, so it does not count as the highest fit.
-            highest = max(highest, shares[relation] * (relation != inverse))
-        fits[0, entity] = np.exp(total / len(groups))
-        fits[1, entity] = lowest
-        fits[2, entity] = highest
-
-
-@cached
-def _fits(index: PathIndex) -> _Fits:
-    return _Fits(index)
-
-
-def _votes(query: Query) -> np.ndarray:
-    return _fits(query.index).of(query.directed_relation)[0].copy()
-
-
-def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    out[:] = _fits(query.index).of(query.directed_relation)[:, candidates].T
-
-
-SOURCE = CandidateSource("fit to the range", 0.03, _votes)
-FEATURES = FeatureGroup(_NAMES, _describe)
+            if relation != directed_relation ^ 1:
+                highest = max(highest, fits.by_relation[relation])
+        out[row, 0] = fits.means[candidate]
+        out[row, 1] = lowest
+        out[row, 2] = highest

@@ -74,3 +74,9 @@ def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, 
 def stride(start: int, stop: int, most: int) -> int:
     """Return the gap that visits at most `most` of a range, evenly. It bounds a hub's cost."""
     return max(1, (stop - start + most - 1) // most)
+
+
+@compiled_inline
+def span(starts: np.ndarray, index: int) -> range:
+    """Return the range from one of the `starts` to the next, such as an entity's groups."""
+    return range(unsigned(starts[unsigned(index)]), unsigned(starts[unsigned(index + 1)]))

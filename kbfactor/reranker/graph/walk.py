@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbfactor.core.compiled import compiled, compiled_inline, unsigned
-from kbfactor.reranker.graph.adjacency import Graph
+from kbfactor.reranker.graph.adjacency import Graph, span
 
 _SCRAMBLE = -7046029254386353131  # 2^64 over the golden ratio
 _WIDEST_SHARE = 4  # no metapath may take more than a quarter of the budget
@@ -98,11 +98,11 @@ def _extend(
     """
     met = looked = 0
     for path in paths_of(walk, metapath):
-        for group in _span(graph.entity_groups, walk.ends[path]):
+        for group in span(graph.entity_groups, walk.ends[path]):
             relation = unsigned(graph.group_relations[group])
             walk.relations_met[unsigned(met)] = relation
             met += walk.relation_sizes[relation] == 0  # a branch would be mispredicted
-            walk.relation_sizes[relation] += len(_span(graph.group_edges, group))
+            walk.relation_sizes[relation] += len(span(graph.group_edges, group))
             looked += 1
         if looked > len(walk.ends):
             limit = 0
@@ -138,12 +138,12 @@ def _extend_path(graph: Graph, walk: Walk, path: int) -> None:
     oldest = unsigned(max(walk.parents[grandparent], 0))
     last = walk.ends[path], walk.ends[parent], walk.ends[grandparent], walk.ends[oldest]
     before_those = walk.parents[oldest]
-    for group in _span(graph.entity_groups, last[0]):
+    for group in span(graph.entity_groups, last[0]):
         longer = unsigned(walk.relation_metapaths[unsigned(graph.group_relations[group])])
         if longer == 0:
             continue
         new_path = walk.metapath_stops[longer]
-        for edge in _span(graph.group_edges, group):
+        for edge in span(graph.group_edges, group):
             end = graph.targets[edge]
             is_new = (end != last[0]) & (end != last[1]) & (end != last[2]) & (end != last[3])
             earlier = before_those
@@ -154,9 +154,3 @@ def _extend_path(graph: Graph, walk: Walk, path: int) -> None:
             walk.parents[unsigned(new_path)] = path
             new_path += is_new
         walk.metapath_stops[longer] = new_path
-
-
-@compiled_inline
-def _span(starts: np.ndarray, index: int) -> range:
-    """Return the range from one of the `starts` to the next."""
-    return range(unsigned(starts[unsigned(index)]), unsigned(starts[unsigned(index + 1)]))
