@@ -173,7 +173,7 @@ def gexf(root: ElementTree.Element) -> Graph:
         for value in element.iterfind("{*}attvalues/{*}attvalue"):
             key = value.get("for") or value.attrib["id"]
             found[titles.get((kind, key), key)] = value.get("value")
-        if found.get("networkx_key", "").isdecimal():
+        if str(found.get("networkx_key")).isdecimal():
             del found["networkx_key"]
         return found
 

@@ -51,7 +51,7 @@ def as_attributes(rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, dic
     """Return the rows of literals as entity, attribute and value; and the names among them."""
     rows = plain_terms(rows[["head", "relation"]], layout).assign(tail=rows["tail"])
     found = [(head, relation, *_value(tail)) for head, relation, tail in rows.to_numpy()]
-    names = best_names((head, relation.strip("<>"), *value) for head, relation, *value in found)
+    names = best_names((head, x.strip("<>"), text, language) for head, x, text, language in found)
     columns = ["entity", "attribute", "value"]
     return pd.DataFrame([row[:3] for row in found], columns=columns, dtype=object), names
 

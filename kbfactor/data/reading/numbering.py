@@ -111,9 +111,12 @@ def separate_blank_nodes(readings: Sequence["ParsedFile"], are_splits: bool) -> 
             continue
         reading.blanks |= new
         reading.names = {new.get(label, label): text for label, text in reading.names.items()}
-        for rows in (reading.triples, reading.negatives, reading.attributes):
-            for column in () if rows is None else {"head", "tail", "entity"} & {*rows}:
-                rows[column] = rows[column].map(new).fillna(rows[column]).astype(object)
+        columns = [
+            (rows, end) for rows in (reading.triples, reading.negatives) for end in COLUMNS[::2]
+        ]
+        columns += [] if reading.attributes is None else [(reading.attributes, "entity")]
+        for rows, column in columns:
+            rows[column] = rows[column].map(new).fillna(rows[column]).astype(object)
 
 
 def _plain_name(path: Path) -> str:

@@ -68,7 +68,10 @@ NODE_COLUMNS = {
         *(":id", "id", "identifier", "nodeindex", "nodeid", "entityid"),
         *("curie", "iri", "uri", "entity", "node"),
     ),
-    "name": ("name", "name:string", "nodename", "entityname", "label", "title", "title:string"),
+    "name": (
+        *("name", "name:string", "name:string(single)", "nodename", "entityname"),
+        *("label", "title", "title:string"),
+    ),
     "kind": (
         *("kind", ":label", "category", "type", "nodetype", "entitytype", "class"),
         *("labelv", "labels", "category[]", "labels[]"),

@@ -25,7 +25,7 @@ from kbfactor.data.formats.statements import Statements
 from kbfactor.data.formats.table import EdgeSource, FilePart, Table, open_edges
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import literals, numbering, sanity_checks, values
-from kbfactor.data.reading.column_names import COLUMNS, as_word, id_space
+from kbfactor.data.reading.column_names import COLUMNS, as_word, id_space, may_head_a_column
 from kbfactor.data.reading.header import (
     ABSENT,
     Layout,
@@ -308,8 +308,10 @@ class _Reader:
 
     def _relation_of(self, table: Table, layout: Layout) -> str:
         """Return the relation of pairs. A SPARQL result with labels names it by its variable."""
-        if len(layout.header or ()) > 2 and term_columns(table, layout):
-            return layout.title(layout.positions[2]).lstrip("?")
+        variable = layout.title(layout.positions[2]).lstrip("?")
+        is_telling = len(layout.header or ()) > 2 and not may_head_a_column(variable)
+        if is_telling and term_columns(table, layout):
+            return variable
         return self._relation or ""
 
     def _in_evident_order(self, rows: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Layout]:

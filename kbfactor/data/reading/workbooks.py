@@ -34,7 +34,7 @@ def sorted_sheets(path: Path, options: ReadOptions) -> Sheets:
         facts = [max(tables, key=lambda title: _likeness_to_facts(tables[title]))]
     first = tables[facts[0]]
     facts = [title for title in tables if title in facts or _is_like(tables[title], first)]
-    labels = set()
+    labels = set[str]()
     others = {title: table for title, table in tables.items() if title not in facts}
     for title in facts if others else ():
         for rows in (tables[title].opening, tables[title].rest):
