@@ -313,3 +313,12 @@ def test_a_database_is_refused_by_its_name_wherever_it_is_given(tmp_path):
     for options in ({}, {"columns": "1,2,3"}, {"encoding": "cp1252"}, {"names": path}):
         with pytest.raises(InputError, match="a SQLite database"):
             kbfactor.load_dataset(path, **options)
+
+
+@pytest.mark.parametrize("option", ["names", "nodes"])
+def test_an_ontology_is_no_table_of_nodes(tmp_path, option):
+    path = saved(tmp_path, "a.obo", "[Term]\nid: Oslo\nname: the capital\n")
+    with pytest.raises(InputError, match="is no table of nodes"):
+        read(list(FACTS), **{option: path})
+    facts = saved(tmp_path, "facts.csv", sorted(FACTS))
+    assert read([facts, path]).names.entities == {"Oslo": "the capital"}

@@ -18,8 +18,15 @@ from kbfactor.core.errors import InputError, unknown_name
 from kbfactor.core.text import tidy
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.formats.files import LONGEST_LABEL, archive_around, is_data_file, name_parts
-from kbfactor.data.formats.rdf import last_part
+from kbfactor.data.formats.files import (
+    LONGEST_LABEL,
+    archive_around,
+    ending_of,
+    is_data_file,
+    name_parts,
+    require_named_format,
+)
+from kbfactor.data.formats.rdf import is_rdf, last_part
 from kbfactor.data.formats.table import Table, TableSource, listed, open_table
 from kbfactor.data.names import Names, names_for
 from kbfactor.data.options import ReadOptions
@@ -61,7 +68,7 @@ def with_node_data(
         if is_geo := isinstance(source, str) and source == "geo" and not Path(source).is_file():
             source = named.GEO / "nodes.csv"
         if is_wide:
-            table = with_whole_ids(open_table(source, options, 2))
+            table = _open_nodes(source, options)
             name = table.name
             rows, id_header = _wide_rows(table, data.entities, options.skip_bad_rows)
             if table.is_derived:
@@ -133,6 +140,18 @@ def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
             if words >= {"id", "category"}:
                 found.append(path)
     return found
+
+
+def _open_nodes(source: TableSource, options: ReadOptions) -> Table:
+    """Open a table of nodes or of names, and refuse a file that is no table."""
+    if not isinstance(source, pd.DataFrame):
+        require_named_format(path := Path(source).expanduser())
+        if is_rdf(path) or ending_of(path) == ".obo":
+            raise InputError(
+                f"{path} holds statements, and is no table of nodes. Give it as a further file of "
+                "DATA, or give a file of RDF with --attributes."
+            )
+    return with_whole_ids(open_table(source, options, 2))
 
 
 def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> tuple[pd.DataFrame, str]:
@@ -257,7 +276,7 @@ class NameTable(NamedTuple):
 
 def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     """Read a table of id, name and perhaps kind."""
-    table = with_whole_ids(open_table(source, options, 2))
+    table = _open_nodes(source, options)
     layout = _names_layout(table, options.columns)
     id_header = layout.title(layout.positions[0])
     usual_kind = header_option(id_header, "label")

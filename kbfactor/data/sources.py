@@ -137,8 +137,8 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
             frames.setdefault("train" if by_time else split, []).append(reading.triples)
     if "train" not in frames:
         has_negatives = any(len(reading.negatives) for reading in readings)
-        cause = "marks every row as false" if has_negatives else "has no rows of edges"
-        raise InputError(f"{source.name} {cause}, so it has no fact to train on.")
+        cause = "marks every row as false" if has_negatives else "states no fact"
+        raise InputError(f"{source.name} {cause}, so there is nothing to train on.")
     joined = {split: pd.concat(rows) for split, rows in frames.items()}
     paths = [(archive_around(path) or path).resolve() for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)

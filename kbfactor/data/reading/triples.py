@@ -186,8 +186,10 @@ class _Reader:
             raise InputError(
                 f"{found.name} accepts no fact. Write yes in the column {VERDICT} of each."
             )
-        is_one_of_several = isinstance(source, FilePart) or not found.negatives.empty
-        if found.triples.empty and (not is_one_of_several or self._relation is None):
+        # One of several files may hold only negatives or node data, or be an empty part.
+        is_describing = self._checks_guesses and found.attributes is not None and not found.layout
+        may_lack_facts = is_describing or isinstance(source, FilePart) or len(found.negatives)
+        if found.triples.empty and (not may_lack_facts or self._relation is None):
             raise InputError(
                 f"{found.name} holds no triples. Give it rows of head, relation and tail."
             )
