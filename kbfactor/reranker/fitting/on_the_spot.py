@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
@@ -83,7 +82,7 @@ def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: 
     facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
     hidden = np.vstack([hidden, lost])
     facts = replace(facts, entity_count=len(nodes.is_described) - 1)
-    index = PathIndex.mined(facts, settings, never, _MAX_STARTS)
+    index = PathIndex.cached(facts, settings, _MAX_STARTS)
     shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
     reranker = Reranker(shortlister)
     parts = [
