@@ -55,7 +55,7 @@ def _spare_the_collector() -> None:
     atexit.register(gc.freeze)
     context = click.get_current_context()
     # This is for short commands only, since training must let go of its earlier models.
-    if context.invoked_subcommand in ("predict", "score"):
+    if context.invoked_subcommand in ("predict", "score", "discover", "audit", "duplicates"):
         context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(1_000_000)
 
