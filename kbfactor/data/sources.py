@@ -156,13 +156,17 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     attributes = [reading.attributes for reading in readings if reading.attributes is not None]
     names = {label: name for reading in readings for label, name in reading.names.items()}
     kinds = {label: kind for reading in readings for label, kind in reading.kinds.items()}
+    data = data.with_attributes(pd.concat(attributes) if attributes else None)
+    # An ontology's term is an entity even before it has a fact.
+    is_ontology = any(reading.terms.is_ontology for reading in readings)
+    entities = (data.with_described() if is_ontology else data).entities
     # What a curator accepted is to be learned, so a sheet is not split.
     is_whole = not source.has_splits and not all(reading.is_sheet for reading in readings)
     return replace(
-        data.with_attributes(pd.concat(attributes) if attributes else None),
+        data,
         plan=SplitPlan() if is_whole or by_time else None,
         set_aside=sum((reading.set_aside for reading in readings), Counter[str]()),
-        names=names_for(names, kinds, data.entities, data.relations),
+        names=names_for(names, kinds, entities, data.relations),
         declarations=reduce(or_, (reading.declarations for reading in readings), Declarations()),
         other_sources=tuple(paths[1:]),
         terms=_joined_terms(readings, Terms(id_spaces=spaces)),
