@@ -57,6 +57,8 @@ def write(path, facts):
         frame.to_csv(path, sep="," if ending == ".csv" else "\t", index=False)
     elif ending == ".jsonl":
         frame.to_json(path, orient="records", lines=True)
+    elif ending == ".json":
+        frame.to_json(path, orient="records", indent=2)
     elif ending == ".xlsx":
         frame.to_excel(path, index=False)
     elif ending == ".parquet":
@@ -78,6 +80,8 @@ def read(path):
             return [*map(tuple, csv.reader(file, delimiter="," if ending == ".csv" else "\t"))][1:]
     if ending == ".jsonl":
         return [tuple(map(json.loads(line).get, TRIPLE)) for line in path.read_text().splitlines()]
+    if ending == ".json":
+        return [tuple(map(record.get, TRIPLE)) for record in json.loads(path.read_text())]
     if ending == ".xlsx":
         return list(openpyxl.load_workbook(path).active.values)[1:]
     if ending == ".parquet":
@@ -93,6 +97,7 @@ def read(path):
         "csv",
         "tsv",
         "jsonl",
+        "json",
         "xlsx",
         "parquet",
         "graphml",
@@ -189,6 +194,21 @@ def test_json_lines_keep_types_and_merge_node_records(edited):
     assert [*map(json.loads, found.splitlines())] == expected
     with pytest.raises(InputError, match=r"'9'.*no such node"):
         edited("a.jsonl", text, changes(["1 K 9"]))
+
+
+def test_a_node_link_document_keeps_all_other_text(edited):
+    nodes = '{"nodes": [{"id": 1, "size": 1.10}, {"id": 2}, {"id": 3, "tag": "x"}],\n'
+    links = [
+        '{"source": 1, "target": 2, "type": "r", "w": 1.50}',
+        '{"source": 3, "target": 1, "type": "s"}',
+    ]
+    rest = ' "links": [\n  %s,\n  %s\n ], "title": "]"}'
+    text = edited("a.json", nodes + rest % (*links,), changes(["2 r 1"], merges={"3": "2"}))
+    moved = '{"source": 2, "target": 1, "type": "s"},\n  {"source": 2, "target": 1, "type": "r"}'
+    assert text == nodes.replace('2}, {"id": 3', "2") + rest % (links[0], moved)
+    by_position = '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": 0, "target": 1}]}'
+    with pytest.raises(InputError, match="no list of edges that name their nodes by id"):
+        edited("b.json", by_position, changes(["b b a"]))
 
 
 def test_quads_keep_their_graphs_comments_and_literals(tmp_path):
@@ -325,12 +345,12 @@ def test_what_a_table_cannot_hold_is_refused_by_name(edited, tmp_path, text, fac
         ("a.csv", "link.csv", "link.csv is an input"),
         ("a.csv", "b.xlsx", "b.xlsx must end"),
         ("a.csv", "a.json/b.csv", "Cannot write a.json/b.csv"),
-        ("a.json", "b.json", "a.json.*kbfactor export"),
+        ("nodes.gexf", "b.gexf", "nodes.gexf.*kbfactor export"),
         (".", "b.csv", "must name a folder"),
     ],
 )
 def test_a_bad_source_or_output_is_refused_at_once(tmp_path, monkeypatch, source, out, message):
-    monkeypatch.chdir(folder_of(tmp_path / "here", {"a.csv": "", "a.json": ""}))
+    monkeypatch.chdir(folder_of(tmp_path / "here", {"a.csv": "", "a.json": "", "nodes.gexf": ""}))
     Path("link.csv").hardlink_to("a.csv")
     with pytest.raises(InputError, match=message):
         require_applicable(Path(source), Path(out), overwrite=True)

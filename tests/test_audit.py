@@ -108,6 +108,17 @@ def test_the_commands_print_json_and_refuse_a_tiny_graph(cli, tmp_path):
     assert cli("duplicates", tmp_path / "tiny.csv").exit_code == 0
 
 
+def test_a_small_graph_still_shows_what_breaks_its_schema():
+    facts = frame("a is_a b", "b is_a c", "c is_a a", "d is_a a", "a has x", "a has y", "b has x")
+    declared = pd.DataFrame(
+        [["acyclic", "is_a"], ["one-tail", "has"]], columns=["kind", "relation"]
+    )
+    rows = kbfactor.audit(facts, schema=declared, explain=True)
+    assert rows["violation"].tolist() == ["cycle", "second answer", "second answer"]
+    assert as_set(rows[TRIPLE][1:]) == as_set(frame("a has x", "a has y"))
+    assert "closes a cycle" in rows["reason"][0] and rows["head"][0] != "d"
+
+
 @pytest.mark.slow
 def test_split_entities_are_found_among_a_small_share_of_the_pairs(geo):
     countries = geo.query("relation not in ('country', 'time_zone', 'capital')")

@@ -7,6 +7,7 @@ import shutil
 from itertools import combinations, permutations
 from pathlib import Path
 
+import networkx
 import pandas as pd
 import pytest
 from conftest import FIXTURES, TOWN_RUN, as_set, contents, frame
@@ -163,6 +164,84 @@ def test_an_edit_of_the_source_is_later_than_the_verdicts(caplog):
     assert give("B owns Old unsure")["changed"] == 1
 
 
+def test_any_command_notices_that_a_fact_has_come():
+    give("A owns Car yes")
+    write([*FACTS, "A owns Car"])
+    kbfactor.duplicates("facts.csv")
+    write(FACTS)
+    assert applied() == {*FACTS}
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["a r d yes"], "ab ad bc cd ea"),
+        (["b r a yes", "c r b no"], "ab cd ea"),
+        (["b r a no", "a r c no"], "bc cd ea"),
+        (["b e yes"], "ab bc cd"),
+        (["b e yes", "b r a no"], "bc cd"),
+        (["c e yes", "a r c yes"], "ab bc ca cd"),
+    ],
+)
+def test_an_undirected_edge_is_one_fact_whichever_way_it_is_written(rows, expected):
+    def edges(path):
+        return sorted(map(sorted, networkx.read_graphml(path, force_multigraph=True).edges()))
+
+    tags = "".join(f'<edge source="{a}" target="{b}"/>' for a, b in ("ab", "bc", "cd", "ea"))
+    Path("r.graphml").write_text(
+        f'<graphml><graph edgedefault="undirected">{tags}</graph></graphml>'
+    )
+    give(*rows, data="r.graphml", keep="first")
+    counts = kbfactor.apply("r.graphml", out="out.graphml")
+    assert edges("out.graphml") == sorted(map(sorted, expected.split()))
+    if not counts["merged"]:
+        kbfactor.export("r.graphml", accepted="a.csv")
+        gone = read("a.removals.csv") if counts["removed"] else set()
+        assert (len(read("a.csv")), len(gone)) == (counts["added"], counts["removed"])
+        assert gone <= {"a r b", "b r c"}
+    shutil.copy("out.graphml", "r.graphml")
+    assert {*states("r.graphml")} == {"done"}
+
+
+def test_a_replacement_shows_its_own_mirror():
+    curator = kbfactor.train("facts.csv", **INSTANT)._curator()
+    rows = frame("A owns Old", "A borders B", "C borders D").assign(
+        new_head=None, new_tail=["Van", "E", None]
+    )
+    shown = curator._with_consequences(rows).fillna("")
+    assert shown["mirror"].tolist() == ["", "B borders A", "D borders C"]
+    assert shown["new_mirror"].tolist() == ["", "E borders A", ""]
+
+
+def test_several_files_are_applied_into_a_folder(cli):
+    write(BORDERS, "a.csv")
+    write(FACTS[len(BORDERS) :], "more/b.csv")
+    sheet("A owns Car yes", "A borders B no").to_csv("s.csv", index=False)
+    assert cli("apply", "a.csv", "s.csv", "--more=more/b.csv", "--out=new").exit_code == 0
+    assert read("new/a.csv") == read("a.csv") - {"A borders B", "B borders A"}
+    assert read("new/b.csv") == read("more/b.csv") | {"A owns Car"}
+    write(FACTS, "more/a.csv")
+    with pytest.raises(InputError, match="Several files are named a"):
+        kbfactor.apply(["a.csv", "more/a.csv"], out="other")
+    with pytest.raises(InputError, match="is an input"):
+        kbfactor.apply(["a.csv", "more/b.csv"], out="more", overwrite=True)
+
+
+def test_a_renamed_list_of_pairs_is_not_taken_for_new_facts():
+    pairs = frame(*BORDERS)[["head", "tail"]]
+    pairs.to_csv("links.csv", index=False)
+    pairs[1:].to_csv("mended.csv", index=False)
+    run = kbfactor.train("links.csv", **INSTANT)
+    with pytest.raises(InputError, match="earlier facts of 'links'"):
+        kbfactor.train("mended.csv", from_run=run, **INSTANT)
+    later = kbfactor.train("mended.csv", from_run=run, relation_name="links", **INSTANT)
+    assert len(later.data.train) == len(BORDERS) - 1
+
+
+def test_a_command_that_measures_says_how_to_get_a_run(cli):
+    assert "--preset instant" in cli("report", "facts.csv", "--out=r.html").stderr
+
+
 def test_a_doubt_that_was_deleted_before_its_review_does_not_return():
     write({*FACTS} - {"C owns Car"})
     assert "C owns Car" not in applied(sheet("C owns Car yes", doubt=0.4))
@@ -266,6 +345,9 @@ def test_an_update_does_not_guess_whether_it_is_the_whole_graph():
         with pytest.raises(InputError, match=r"Pass --whole .* or --add"):
             count(frame(*facts))
     assert (count(frame(*old[:9]), whole=True), count(frame(*old[:19]), add=True)) == (9, 20)
+    larger = [f"p{n} knows p{n + 1}" for n in range(70)]
+    edge = kbfactor.train(frame(*larger), **INSTANT)
+    assert len(kbfactor.train(frame(*larger[:63]), from_run=edge, **INSTANT).data.train) == 63
     assert count(frame("trial verdict guilty", *old)) == 21  # which is no sheet
     confirmed = frame(*old[:19]).assign(verdict="yes")
     assert count(confirmed) == 20
@@ -311,19 +393,28 @@ class Model:
     """The source as a set, and the changes that it has yet to show as a dictionary."""
 
     ROWS = [f"{a} {r} {b}" for a, b in combinations("pqr", 2) for r in ("likes", "borders")]  # noqa: RUF012
+    REPLACEMENTS = {"p likes q": "D", "p likes r": "E", "q likes r": "D"}  # noqa: RUF012
+    TWINS = {"p2": "p", "r2": "r"}  # noqa: RUF012
 
     def __init__(self):
         # No step touches these, so `borders` stays symmetric and every label stays known.
         self.source = {*BORDERS, *(f"A likes {end}" for end in "pqrBCDE")}
         self.source |= self.with_mirror(self.ROWS[1]) | {self.ROWS[0]}
+        self.source |= {"p2 likes q", "p2 likes p", "p2 likes r2", "B likes r2", "A likes r2"}
         self.given = {}
         self.pending = {}
+        self.merges = {}
 
     @staticmethod
     def with_mirror(fact):
         return {fact, " ".join(fact.split()[::-1])} if "borders" in fact else {fact}
 
     def judge(self, fact, verdict):
+        if fact in self.REPLACEMENTS:
+            self.judge(
+                fact[:-1] + self.REPLACEMENTS[fact], "yes" if verdict == "replace" else "unsure"
+            )
+            verdict = verdict.replace("replace", "no")
         if self.given.get(fact, "unsure") != verdict:
             self.given[fact] = verdict
             self.pending.pop(fact, None)
@@ -334,11 +425,14 @@ class Model:
     def settle(self):
         self.pending = {x: true for x, true in self.pending.items() if true != (x in self.source)}
 
-    def expected(self):
+    def expected(self, with_merges=True):
         facts = set(self.source)
         for fact, is_true in self.pending.items():
             facts = facts | self.with_mirror(fact) if is_true else facts - self.with_mirror(fact)
-        return facts
+        merges = self.merges if with_merges else {}
+        moved = ([merges.get(label, label) for label in fact.split()] for fact in facts)
+        facts = {f"{head} {relation} {tail}" for head, relation, tail in moved if head != tail}
+        return {fact for fact in facts if self.pending.get(fact, True)}
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -349,13 +443,24 @@ def test_any_order_of_steps_leaves_the_source_plus_the_accepted_changes(seed):
     write(model.source)
     holder = "facts.csv" if seed % 2 else "run"
     run = kbfactor.train("facts.csv", out="run", **INSTANT)
-    for step in range(30):
-        action = draw.choice(["yes", "yes", "no", "no", "unsure", "apply", "edit", "from"])
+    actions = ["yes", "yes", "no", "no", "unsure", "replace", "pair", "apply", "edit", "from"]
+    for step in range(36):
+        action = draw.choice(actions)
         fact = draw.choice(model.ROWS)
         if action == "apply":
             model.source = applied() if seed % 2 else applied(holder)
         elif action == "edit":
             model.source ^= model.with_mirror(fact)
+        elif action == "replace":
+            fact, tail = draw.choice([*model.REPLACEMENTS.items()])
+            give(f"{fact} replace", data=holder, new_tail=tail)
+            model.judge(fact, action)
+        elif action == "pair":
+            twin, kept = draw.choice([*model.TWINS.items()])
+            verdict = draw.choice(["yes", "yes", "yes", "no", "unsure"])
+            if any(twin in fact for fact in model.source):
+                give(f"{twin} {kept} {verdict}", data=holder, keep=kept)
+                model.merges[twin] = kept if verdict == "yes" else twin
         elif action != "from":
             give(f"{draw.choice(sorted(model.with_mirror(fact)))} {action}", data=holder)
             model.judge(fact, action)
@@ -368,5 +473,5 @@ def test_any_order_of_steps_leaves_the_source_plus_the_accepted_changes(seed):
             earlier = run if seed % 2 else holder
             run = kbfactor.train(data, from_run=earlier, whole=True, out=out, **INSTANT)
             holder = out or holder
-            assert as_set(run.data.train) == as_set(frame(*model.expected())), step
+            assert as_set(run.data.train) == as_set(frame(*model.expected(with_merges=False))), step
         assert (applied() if seed % 2 else applied(holder)) == model.expected(), step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from kbfactor.curation.review import Reviewer
 from kbfactor.curation.sheets import require_sheet
 from kbfactor.curation.write_back import note_set_aside, pending_changes
 from kbfactor.data.changes import apply_changes, require_applicable
+from kbfactor.data.changes.applying import Files
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, listed
 from kbfactor.data.locating import is_path
@@ -115,12 +116,14 @@ def export(data: Run | Source, **options: Any) -> list[Path]:
 
 
 def apply(
-    data: str | os.PathLike[str], *sheets: TableSource | Iterable[TableSource], **options: Any
+    data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *sheets: TableSource | Iterable[TableSource],
+    **options: Any,
 ) -> dict[str, int]:
     """Write a copy of a file of facts, in its own format, with the verdicts' changes made.
 
     Args:
-        data: A file of facts, or a folder of such files. It is never changed.
+        data: A file of facts, a list of such files, or a folder. It is never changed.
         *sheets: Reviewed sheets, or runs, whose verdicts count beside the stored ones. They are
             not stored: `review` does that.
         **options: `out`, `overwrite`, `verdicts`, and those of `load_dataset` that say how to read
@@ -134,7 +137,8 @@ def apply(
         kbfactor.apply("facts.csv", "review.xlsx", out="corrected.csv")
         ```
     """
-    if not is_path(data) or is_run_path(data):
+    parts: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
+    if not (parts and all(map(is_path, parts))) or any(map(is_run_path, parts)):
         raise InputError(
             "apply edits a copy of your own file or folder, so give that first. A run may follow "
             "it, as in `kbfactor apply facts.csv RUN --out FILE`."
@@ -142,7 +146,8 @@ def apply(
     given = split_options(ApplyRequest, options)
     request = request_for("apply", ApplyRequest, **given.rest)
     reading = ReadOptions(**given.reading)
-    source = Path(data).expanduser()
+    paths = [Path(part).expanduser() for part in parts]
+    source = paths if len(paths) > 1 else paths[0]
     out = Path(request.out).expanduser()
     sources = [sheet for some in sheets for sheet in listed(some)]
     others = [*sources, *listed(reading.nodes), *listed(reading.attributes), *listed(reading.names)]
@@ -157,19 +162,19 @@ def apply(
     if not draft.current():
         logger.warning(
             "%s has no verdicts, so the copy is unchanged. Name a sheet or a run after it.",
-            data,
+            ", ".join(map(str, parts)),
         )
     return write_applied(source, reading, draft.current(), out, overwrite=request.overwrite)
 
 
-def read_to_apply(source: Path, options: ReadOptions, out: Path, overwrite: bool) -> Dataset:
+def read_to_apply(source: Files, options: ReadOptions, out: Path, overwrite: bool) -> Dataset:
     """Read a file that is to be edited, unless its copy could not be written."""
     require_applicable(source, out, overwrite)
     return read_source(source, options, keep_rows=True)
 
 
 def write_applied(
-    source: Path, options: ReadOptions, judged: Verdicts, out: Path, *, overwrite: bool
+    source: Files, options: ReadOptions, judged: Verdicts, out: Path, *, overwrite: bool
 ) -> dict[str, int]:
     """Write the source with the pending changes made, and return the counts of `apply`."""
     assert judged.data

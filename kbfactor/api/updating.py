@@ -1,6 +1,7 @@
 """The facts of `train --from`: the earlier run's, the new data, and what the verdicts change."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from kbfactor.api.requests import TrainRequest
@@ -10,11 +11,17 @@ from kbfactor.curation.decisions import sheet_decisions
 from kbfactor.curation.review import Reviewer
 from kbfactor.curation.write_back import note_set_aside
 from kbfactor.data.dataset import Dataset
-from kbfactor.data.locating import is_path
+from kbfactor.data.locating import is_path, stem_of
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.verdict_sheets import is_sheet
 from kbfactor.data.sources import Source, read_source
-from kbfactor.data.splits.updating import carry_splits, source_of, updated, with_verdicts
+from kbfactor.data.splits.updating import (
+    carry_splits,
+    require_same_relation,
+    source_of,
+    updated,
+    with_verdicts,
+)
 from kbfactor.data.verdicts import Verdicts, as_frame, as_keys
 from kbfactor.inference.predictor import Predictor
 from kbfactor.store.state import RunState
@@ -64,6 +71,8 @@ class Update:
         is_whole = True if request.whole or source is None else False if request.add else None
         source = before if source is None else source
         data = read_source(source, self.reading)
+        if is_path(source) and self.reading.relation_name is None:
+            require_same_relation(data, before, stem_of(Path(source)))  # type: ignore[arg-type]
         beside = open_store(source, data, None).current()
         verdicts = verdicts.settled().with_entries(beside.history)
         data = updated(data, before, is_whole, as_keys(verdicts.facts(False)))

@@ -66,9 +66,14 @@ def verdicts(data: str, as_json: bool, **choices: Any) -> None:
 @click.command()
 @click.argument("data")
 @click.argument("sheets", metavar="[SHEET]...", nargs=-1)
+@click.option(
+    "--more", metavar="FILE", multiple=True, help="A further file of DATA. --out is then a folder."
+)
 @options.options_of(ApplyRequest, StoreOption, ReadOptions, without=SPLITTING_OPTIONS)
 @options.as_json
-def apply(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+def apply(
+    data: str, sheets: tuple[str, ...], more: tuple[str, ...], as_json: bool, **choices: Any
+) -> None:
     """Write a copy of DATA, in its own format, with the verdicts' changes made.
 
     It follows the verdicts that are stored beside DATA, and those of each SHEET, which may also be
@@ -76,7 +81,7 @@ def apply(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) -> 
     """
     from kbfactor.cli import output
 
-    counts = kbfactor.apply(data, *sheets, **choices)
+    counts = kbfactor.apply([data, *more] if more else data, *sheets, **choices)
     if as_json:
         output.print_json({"out": choices["out"], **counts})
     else:

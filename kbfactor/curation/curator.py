@@ -14,7 +14,7 @@ from kbfactor.curation import sheets
 from kbfactor.curation.history import mirror_text
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.reading.verdict_sheets import KEEP
+from kbfactor.data.reading.verdict_sheets import KEEP, REPLACEMENT
 from kbfactor.data.verdicts import PAIR, Key, Verdicts, as_frame, as_keys
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
@@ -64,12 +64,23 @@ class Curator:
         return find_leads(self.predictor, self.discoverer, self.duplicate_finder, request)
 
     def audit(self, request: AuditRequest) -> pd.DataFrame:
-        from kbfactor.curation.audit.finder import find_doubts
+        from kbfactor.curation.audit.auditor import TooSmallError
+        from kbfactor.curation.audit.finder import find_doubts, find_violations
 
         request = self._with_labels(request)
         count = len(self.predictor.run.data.known())
         log_progress(request.progress, f"Judging {count:,} facts, each without itself.")
-        return find_doubts(self.predictor, self.auditor, request)
+        try:
+            return find_doubts(self.predictor, self.auditor, request)
+        except TooSmallError:
+            if (rows := find_violations(self.predictor, request)) is None:
+                raise
+        note(
+            NoteKind.OTHER,
+            "The graph is too small to show what is usual in it, so only the facts that break its "
+            "schema are listed.",
+        )
+        return rows
 
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
         return self.duplicate_finder.best(request.top, request.needs_reasons)
@@ -109,7 +120,7 @@ class Curator:
     def _with_consequences(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return the rows with what else a verdict decides: a fact's `mirror`, or which to `keep`.
 
-        The column `mirror` is left out if no row has one.
+        A doubt's replacement has a `new_mirror`. Either column is left out if no row fills it.
         """
         data = self.predictor.data
         position = len(rows.columns.difference(["evidence", "reason"]))
@@ -117,10 +128,28 @@ class Curator:
             count_of = sheets.fact_counts(data).get
             pairs = as_keys(rows[PAIR])
             rows.insert(position, KEEP, [max(sorted(pair), key=count_of) for pair in pairs])
-        elif mirrors := Verdicts(data=data).mirrors_of(facts := as_keys(rows[COLUMNS])):
-            texts = [mirror_text(mirrors.get(fact, ()), data.names) for fact in facts]
-            rows.insert(position, "mirror", texts)
+            return rows
+        facts = rows[COLUMNS]
+        if REPLACEMENT[0] in rows:
+            ends = rows[REPLACEMENT].set_axis(["head", "tail"], axis=1).dropna(how="all")
+            self._show_mirrors(
+                rows, position, "new_mirror", ends.combine_first(facts.loc[ends.index])
+            )
+        self._show_mirrors(rows, position, "mirror", facts)
         return rows
+
+    def _show_mirrors(
+        self, rows: pd.DataFrame, position: int, name: str, facts: pd.DataFrame
+    ) -> None:
+        """Insert a column with the mirrors of some rows' facts, if there are any."""
+        data = self.predictor.data
+        verdicts = Verdicts(data=data)
+        keys = as_keys(facts[COLUMNS])
+        if mirrors := verdicts.mirrors_of([x for x in keys if x[1] not in verdicts.undirected]):
+            texts = [mirror_text(mirrors.get(key, ()), data.names) for key in keys]
+            rows.insert(
+                position, name, [*map(dict(zip(facts.index, texts, strict=True)).get, rows.index)]
+            )
 
     def _with_labels(self, request: Any) -> Any:
         """Return the request with labels in place of the names of its relation and its entity."""

@@ -85,7 +85,7 @@ def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) ->
     for name in rows.select_dtypes(exclude="number"):
         cells = []
         for text in rows[name].fillna(""):
-            is_for_the_eye = name.endswith("_name") or name == "mirror"
+            is_for_the_eye = name.endswith(("_name", "mirror"))
             cell = guarded(printable(text) if is_for_the_eye else text, is_workbook)
             cells.append(markers[name].marked(cell) if name in markers else cell)
         rows[name] = pd.Series(cells, rows.index, object)

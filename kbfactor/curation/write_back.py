@@ -9,6 +9,7 @@ from kbfactor.core.files import new_files
 from kbfactor.curation import sheets
 from kbfactor.curation.review import MAX_NAMED, contradictory
 from kbfactor.data.changes import Changes, export_changes, store_ending
+from kbfactor.data.changes.effects import facts_around
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.reading.verdict_sheets import KEEP
 from kbfactor.data.reading.verdicts import VERDICT
@@ -34,7 +35,16 @@ def pending_changes(verdicts: Verdicts) -> Changes:
     merges, contradictions = _merges(verdicts)
     if contradictions:
         raise contradictory(contradictions)
-    return Changes(as_frame(verdicts.pending(True)), as_frame(verdicts.pending(False)), merges)
+    additions = verdicts.pending(True)
+    removals = verdicts.pending(False)
+    if merges and verdicts.undirected:
+        near = facts_around(source_of(verdicts), {*merges, *merges.values()})
+        staying = [fact for fact in near if renamed(fact, merges) == fact]
+        moving = [fact for fact in near if renamed(fact, merges) != fact and fact not in removals]
+        repeats = _reversed_repeats(verdicts, [*moving, *additions], [*staying, *removals], merges)
+        additions = [fact for fact in additions if fact not in repeats]
+        removals += [fact for fact in moving if fact in repeats]
+    return Changes(as_frame(additions), as_frame(removals), merges)
 
 
 def note_contradictions(verdicts: Verdicts) -> None:
@@ -126,6 +136,19 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
                 f"{first!r} and {second!r} are said to differ, but other verdicts join them"
             )
     return merges, contradictions + _collisions(verdicts, merges)
+
+
+def _reversed_repeats(
+    verdicts: Verdicts, facts: list[Key], others: list[Key], merges: dict[str, str]
+) -> set[Key]:
+    """Return the undirected facts that, once merged, reverse an earlier one or one of `others`."""
+    first = {verdicts.edge_of(fact): fact for fact in others}
+    repeats = set()
+    for fact in facts:
+        merged = renamed(fact, merges)
+        if first.setdefault(verdicts.edge_of(merged), merged) != merged:
+            repeats.add(fact)
+    return repeats
 
 
 def _collisions(verdicts: Verdicts, merges: dict[str, str]) -> list[str]:

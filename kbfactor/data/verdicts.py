@@ -124,14 +124,24 @@ class Verdicts:
         )
 
     def pending(self, is_true: bool) -> list[Key]:
-        """Return the facts that the source has yet to gain, or those that it has yet to lose."""
-        return [
+        """Return the facts that the source has yet to gain, or those that it has yet to lose.
+
+        An undirected edge is gained once, and is lost in each direction in which it is written.
+        """
+        facts = [
             fact
             for key, verdict in self.given.items()
             if self.states[key] == PENDING and verdict.is_true == is_true and not verdict.is_pair
             for fact in verdict.keys
             if fact not in self._agreeing
         ]
+        if not is_true:
+            written = self._as_written(facts)
+            return [fact for fact in facts if fact in written]
+        edges: dict[Key, Key] = {}
+        for fact in facts:
+            edges.setdefault(self.edge_of(fact), fact)
+        return [*edges.values()]
 
     @cached_property
     def states(self) -> dict[Key, str]:
@@ -141,11 +151,12 @@ class Verdicts:
             for key, verdict in self.given.items()
         }
 
-    def settled(self) -> Self:
+    def settled(self, with_rejections: bool = True) -> Self:
         """Return a copy that remembers what the source shows now, so that a later edit counts."""
 
         def updated(entry: Verdict) -> Verdict:
-            if entry.is_pair or self.given.get(entry.key) is not entry:
+            is_wanted = not entry.is_pair and (entry.is_true or with_rejections)
+            if not is_wanted or self.given.get(entry.key) is not entry:
                 return entry
             shown = (fact for fact in entry.keys if fact in entry.shown or fact in self._agreeing)
             return entry._replace(shown=tuple(shown))
@@ -154,12 +165,22 @@ class Verdicts:
         return self if history == self.history else replace(self, history=history)
 
     def stated(self, facts: Iterable[Key]) -> set[Key]:
-        """Return those of the facts that the source states."""
-        if not (facts := list(facts)):
-            return set()
+        """Return those of the facts that the source states. An undirected one may be reversed."""
+        facts = list(facts)
+        reverses = [fact[::-1] for fact in facts if fact[1] in self.undirected]
+        edges = {*map(self.edge_of, self._as_written(facts + reverses))}
+        return {fact for fact in facts if self.edge_of(fact) in edges}
+
+    def edge_of(self, fact: Key) -> Key:
+        """Return the fact, or for an undirected one the same key whichever end comes first."""
+        return min(fact, fact[::-1]) if fact[1] in self.undirected else fact
+
+    @cached_property
+    def undirected(self) -> set[str]:
+        """The relations in which a fact and its reverse are one edge."""
         assert self.data
-        found = {*compress(facts, self.data.contains(self.data.encode(as_frame(facts))))}
-        return (found - {*self.learned.added}) | ({*self.learned.removed} & {*facts})
+        relations = self.data.relations
+        return {*relations[self.data.schema.is_undirected(np.arange(len(relations)))]}
 
     def mirrors_of(self, facts: Sequence[Key]) -> dict[Key, tuple[Key, ...]]:
         """Return the facts that say the same as each fact that has any, by today's schema."""
@@ -197,6 +218,14 @@ class Verdicts:
         """The relations of the source."""
         assert self.data
         return _with_labels(self.data.relations, [fact[1] for fact in self.learned.removed])
+
+    def _as_written(self, facts: list[Key]) -> set[Key]:
+        """Return those of the facts that the source states with their ends in this order."""
+        if not facts:
+            return set()
+        assert self.data
+        found = {*compress(facts, self.data.contains(self.data.encode(as_frame(facts))))}
+        return (found - {*self.learned.added}) | ({*self.learned.removed} & {*facts})
 
     def _keys(self, is_true: bool) -> list[Key]:
         return [

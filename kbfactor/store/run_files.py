@@ -20,6 +20,7 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_hdf5
 from kbfactor.core.settings import Settings, split_sum
 from kbfactor.data.dataset import SPLITS, Dataset
+from kbfactor.data.named import NAMES
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import Declarations
@@ -106,6 +107,11 @@ def read(folder: Path, load_plugins: PluginLoader) -> RunState:
     if not is_run(folder) and read_notes(folder):
         raise InputError(
             f"{folder} is an unfinished run. Wait for its training, or go on with `train --resume`."
+        )
+    if folder.is_file() or (not folder.exists() and str(folder).lower() in NAMES):
+        raise InputError(
+            f"{folder} is data, and this command needs a run, which holds some facts out. "
+            f"`kbfactor train {folder} --preset instant --out RUN` makes one in seconds."
         )
     if not is_run(folder):
         cause = f"it has no sound {MANIFEST}" if folder.is_dir() else "there is no such folder"

@@ -48,20 +48,22 @@ class VerdictStore:
         """Return the verdicts. It is the same object until someone writes."""
         return self._loaded.verdicts
 
-    def update(self, change: Callable[[Verdicts], Verdicts]) -> Verdicts:
-        """Store what `change` makes of the latest verdicts, with no other writer in between."""
+    def update(
+        self, change: Callable[[Verdicts], Verdicts], with_rejections: bool = True
+    ) -> Verdicts:
+        """Store what `change` makes of the settled verdicts, with no other writer in between."""
         with self._lock, self._writing():
             before = self.current()
-            after = change(before.settled())
+            after = change(before.settled(with_rejections))
             if after is not before:
                 self._save(after)
             return after
 
-    def settle(self) -> None:
+    def settle(self, with_rejections: bool = True) -> None:
         """Record which verdicts the source now shows, if the store can be written."""
-        if (verdicts := self.current()).settled() is not verdicts:
+        if (verdicts := self.current()).settled(with_rejections) is not verdicts:
             with suppress(InputError, OSError):
-                self.update(lambda settled: settled)
+                self.update(lambda settled: settled, with_rejections)
 
     def draft(self) -> "VerdictStore":
         """Return a copy in memory, whose writes leave this store alone."""
@@ -210,7 +212,11 @@ def open_store(source: Any, data: Dataset, chosen: str | os.PathLike[str] | None
     is_named = isinstance(source, str | os.PathLike) and os.fspath(source).lower() in NAMES
     if chosen is None and not is_named and file_beside(source, data) is None:
         return VerdictStore(Verdicts(data=data))
-    return DataStore.of(source, data, chosen)
+    store = DataStore.of(source, data, chosen)
+    # Any command may see that a fact has come. A rejected one may only seem to have gone, since
+    # a question can read part of the data, as with --sheet.
+    store.settle(with_rejections=False)
+    return store
 
 
 def file_beside(source: Any, data: Dataset) -> Path | None:

@@ -48,6 +48,10 @@ _COMPARED = ("confidence", "walk of 2", "walk of 3", "peers", "mean peers")  # w
 _one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
+class TooSmallError(InputError):
+    """The graph has too few facts to show what is usual in it."""
+
+
 def corrupted(
     facts: Facts, count: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,7 +94,7 @@ class CrossFitted:
             rows = _folds(triples, draw) != fold
             rows &= ~is_made | (np.arange(len(rows)) % self._draws == draw)
             if len(set(is_made[rows])) < 2:
-                raise InputError("An audit needs facts about more pairs of entities.")
+                raise TooSmallError("An audit needs facts about more pairs of entities.")
             classifier = HistGradientBoostingClassifier(
                 max_iter=int(np.clip(np.sqrt((~is_made[rows]).sum()), 40, 80)),
                 learning_rate=0.2,
@@ -140,10 +144,9 @@ class Auditor:
         kept_ends = kept_ends[is_false]
         is_plausible = is_plausible[is_false]
         if min(len(triples), (~is_plausible).sum()) < _MIN_FACTS:
-            raise InputError(
+            raise TooSmallError(
                 f"An audit learns what is usual from the graph itself, so it needs {_MIN_FACTS} "
-                "facts or more, and room for false ones. Give it more of the data. `kbfactor "
-                "schema` lists what breaks the rules of a graph of any size."
+                "facts or more, and room for false ones. Give it more of the data."
             )
         self.index = PathIndex.cached(facts, settings)
         self.single_shares = {side: single_shares(triples, side, count) for side in SIDE_COLUMNS}

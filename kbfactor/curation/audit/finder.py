@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kbfactor.curation.audit.auditor import Auditor
-from kbfactor.curation.audit.violations import WRONG_KIND
+from kbfactor.curation.audit.auditor import WRONG_SHARE, Auditor
+from kbfactor.curation.audit.canonical import by_shape
+from kbfactor.curation.audit.violations import WRONG_KIND, Violations
 from kbfactor.curation.requests import AuditRequest
-from kbfactor.data.dataset import Facts, find_triples
+from kbfactor.data.dataset import Dataset, Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, pack, query_keys
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.wording import entity_name, fact_clause, relation_name
@@ -35,13 +36,7 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
     data = auditor.data
     triples = auditor.facts.triples
     reviewed = VerdictIndex(data, predictor.run.verdicts)
-    is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
-    relations = request.chosen_relations(data, np.arange(len(data.relations)))
-    is_open &= np.isin(triples[:, RELATION], relations)
-    if request.relation is not None:
-        is_open &= data.relations[triples[:, RELATION]] == request.relation
-    if request.entity is not None:
-        is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([request.entity])).any(axis=1)
+    is_open = _are_asked(data, triples, reviewed, request)
     order = np.argsort(-auditor.doubts, kind="stable")
     order = order[is_open[order]][: request.top]
 
@@ -63,6 +58,41 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
             for position, replacement in zip(order, better, strict=True)
         ]
     return _with_names(data.names.beside(rows), data.names.entities)
+
+
+def find_violations(predictor: Predictor, request: AuditRequest) -> pd.DataFrame | None:
+    """Return the rows of `find_doubts` that the schema gives, or None if no fact breaks it."""
+    data = by_shape(predictor.run.data.merged())[0]
+    triples = data.schema.triples
+    violations = Violations(data.schema, np.full(len(triples), WRONG_SHARE))
+    if not (is_named := pd.notna(violations.names)).any():
+        return None
+    is_named &= _are_asked(data, triples, VerdictIndex(data, predictor.run.verdicts), request)
+    order = np.argsort(-violations.doubts, kind="stable")
+    order = order[is_named[order]][: request.top]
+    rows = data.decode(triples[order]).assign(
+        doubt=violations.doubts[order],
+        new_head=None,
+        new_tail=None,
+        violation=violations.names[order],
+    )
+    if request.needs_reasons:
+        rows["reason"] = [*map(violations.sentence, order.tolist())]
+    return _with_names(data.names.beside(rows), data.names.entities)
+
+
+def _are_asked(
+    data: Dataset, triples: np.ndarray, reviewed: VerdictIndex, request: AuditRequest
+) -> np.ndarray:
+    """Return whether each of (n, 3) facts has no verdict, and fits the request."""
+    is_open = find_triples(triples, np.vstack([reviewed.accepted, reviewed.rejected])) < 0
+    relations = request.chosen_relations(data, np.arange(len(data.relations)))
+    is_open &= np.isin(triples[:, RELATION], relations)
+    if request.relation is not None:
+        is_open &= data.relations[triples[:, RELATION]] == request.relation
+    if request.entity is not None:
+        is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([request.entity])).any(axis=1)
+    return is_open
 
 
 def _with_names(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:

@@ -6,12 +6,12 @@ import logging
 import lzma
 import os
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files, require_free
@@ -25,6 +25,7 @@ from kbfactor.data.changes.effects import (
     inexpressible,
 )
 from kbfactor.data.changes.graphml import GraphmlEditor
+from kbfactor.data.changes.json_files import json_editor
 from kbfactor.data.changes.obo import OboEditor
 from kbfactor.data.changes.owl import OwlEditor
 from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor, TurtleEditor
@@ -47,6 +48,8 @@ from kbfactor.data.options import ReadOptions
 from kbfactor.data.sources import read_source
 
 logger = logging.getLogger(__name__)
+
+Files: TypeAlias = Path | list[Path]  # one file or folder, or several files
 
 
 class Editor(Protocol):
@@ -78,7 +81,7 @@ EDITORS: dict[str, Callable[[Job], Editor] | None] = {
     ".rdf": DocumentEditor,
     ".jsonld": DocumentEditor,
     ".obo": OboEditor,
-    ".json": None,
+    ".json": json_editor,
     ".gexf": None,
     ".srx": None,
     ".sif": None,
@@ -92,7 +95,7 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
 _USE_EXPORT = "Write the changes alone with `kbfactor export --accepted`."
 
 
-def require_applicable(source: Path, out: Path, overwrite: bool) -> None:
+def require_applicable(source: Files, out: Path, overwrite: bool) -> None:
     """Refuse a source that cannot be edited, or an output that cannot be written."""
     parts = _located(source)
     files = [the_file(Path(str(part))) for _, part in parts.parts]
@@ -115,11 +118,11 @@ def require_applicable(source: Path, out: Path, overwrite: bool) -> None:
 
 
 def apply_changes(
-    source: Path, options: ReadOptions, data: Dataset, changes: Changes, out: Path, overwrite: bool
+    source: Files, options: ReadOptions, data: Dataset, changes: Changes, out: Path, overwrite: bool
 ) -> dict[str, int]:
     """Write the source with the changes made, and return how many of each kind were made.
 
-    If the source is a folder, so is `out`, and it gets all of the source's files.
+    If the source is a folder or several files, `out` is a folder, which gets them all.
     """
     require_applicable(source, out, overwrite)
     parts = _located(source)
@@ -222,14 +225,15 @@ def _home(editors: list[Editor], fact: Fact) -> Editor:
     return next((each for each, x in zip(able, relations, strict=True) if fact[1] in x), able[0])
 
 
-def _located(source: Path) -> Parts:
+def _located(source: Files) -> Parts:
+    """Return the source's parts. Several files count as a folder, whose files are `beside`."""
     parts = locate(source, accept_terms=False)
     if not isinstance(parts, Parts):
         raise InputError(f"`apply` cannot edit the format of {source}. {_USE_EXPORT}")
-    return parts
+    return replace(parts, beside=parts.paths) if len(parts.paths) > 1 else parts
 
 
-def _parsed_again(source: Path, options: ReadOptions) -> Dataset:
+def _parsed_again(source: Files, options: ReadOptions) -> Dataset:
     """Return the source with its rows, without the notes that its first reading gave."""
     notes = logging.getLogger("kbfactor.data")
     level = notes.level
@@ -242,14 +246,23 @@ def _parsed_again(source: Path, options: ReadOptions) -> Dataset:
 
 def _require_folder(parts: Parts, out: Path, overwrite: bool) -> None:
     source = parts.paths[0]
-    if is_archive(source) or archive_around(source):
-        raise InputError(
-            f"{source} is an archive of several files. Unpack it, and give the folder."
-        )
+    for path in parts.paths:
+        if is_archive(path) or archive_around(path):
+            raise InputError(
+                f"{path} holds its facts in an archive. Unpack it, and give the folder."
+            )
+    for name, count in Counter(path.name for path in parts.beside).items():
+        if count > 1:
+            raise InputError(
+                f"Several files are named {name}, and {out} can hold one. Rename them."
+            )
     if out.resolve() == source.resolve():
         raise InputError(f"{out} is the input of this command. Choose another folder.")
     if out.is_file() or (not out.exists() and name_parts(out)[1] in (*TEXT_ENDINGS, *EDITORS)):
-        raise InputError(f"{source} is a folder, so --out must name a folder, and not {out}.")
+        what = (
+            f"{parts.name} are several files" if len(parts.paths) > 1 else f"{source} is a folder"
+        )
+        raise InputError(f"{what}, so --out must name a folder, and not {out}.")
     for path in parts.beside:
         require_free(out / path.name, overwrite, [path])
 

@@ -160,23 +160,29 @@ class JsonLinesEditor(TableEditor):
     def write(self, edits: RowEdits) -> bytes:
         file = Lines(self.job)
         self._lines = file.lines
+        return file.encoded(self._edit_lines(edits))
+
+    def _edit_lines(self, edits: RowEdits) -> list[str]:
+        """Change the text of the records in `_lines`, and return that of the new ones."""
         self._paths: dict[str, tuple[str, ...]] = {}
         template = self._record(edits.template)
         records: dict[int, Any] = {}
         for dropped, kept in edits.absorbed:
-            records[kept] = _united(records.get(kept) or self._record(kept), self._record(dropped))
+            records[kept] = united(records.get(kept) or self._record(kept), self._record(dropped))
         for number, cells in edits.changed.items():
             records[number] = self._with_cells(self._record(number), cells)
         added = []
         for cells in edits.added:
             empty = [None] * len(template) if isinstance(template, list) else {}
-            added.append(self._text(self._with_cells(empty, cells), like=edits.template))
+            added.append(
+                self._text(self._with_cells(empty, cells), self._lines[edits.template - 1])
+            )
         for number, record in records.items():
             line = self._lines[number - 1]
-            self._lines[number - 1] = self._text(record, like=number) + ending_of_line(line)
+            self._lines[number - 1] = self._text(record, line) + ending_of_line(line)
         for number in edits.deleted:
             self._lines[number - 1] = ""
-        return file.encoded(added)
+        return added
 
     def _record(self, number: int) -> Any:
         record = json.loads(self._lines[number - 1])
@@ -185,10 +191,9 @@ class JsonLinesEditor(TableEditor):
             self._paths.update(zip(names, _paths(record), strict=True))
         return record
 
-    def _text(self, record: Any, like: int) -> str:
-        line = self._lines[like - 1]
-        separators = (", ", ": ") if re.search(r'^\s*(\{"[^"]*": |\[[^,]*, )', line) else (",", ":")
-        return json.dumps(record, ensure_ascii=line.isascii(), separators=separators)
+    def _text(self, record: Any, like: str) -> str:
+        separators = (", ", ": ") if re.search(r'^\s*(\{"[^"]*": |\[[^,]*, )', like) else (",", ":")
+        return json.dumps(record, ensure_ascii=like.isascii(), separators=separators)
 
     def _path(self, record: Any, column: int) -> tuple[Any, ...]:
         if isinstance(record, list):
@@ -222,8 +227,8 @@ def _paths(record: dict[str, Any], prefix: tuple[str, ...] = ()) -> Iterator[tup
             yield (*prefix, key)
 
 
-def _united(kept: Any, dropped: Any) -> Any:
+def united(kept: Any, dropped: Any) -> Any:
     """Return a node's record, with the fields that only its duplicate had."""
     if not (isinstance(kept, dict) and isinstance(dropped, dict)):
         return dropped if kept is None else kept
-    return {key: _united(kept.get(key), dropped.get(key)) for key in kept | dropped}
+    return {key: united(kept.get(key), dropped.get(key)) for key in kept | dropped}

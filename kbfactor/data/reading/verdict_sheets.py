@@ -44,7 +44,7 @@ KEEP = "keep"
 REPLACEMENT = ["new_head", "new_tail"]
 _SHEET_ENDINGS = (*TEXT_ENDINGS, ".xlsx", ".parquet", ".jsonl")
 _FOR_LABELS = re.compile("(head|relation|tail|first|second|newhead|newtail|keep)(name)?")
-_FOR_THE_EYE = ("", "evidence", "mirror", "score", "probability", "share", "doubt")
+_FOR_THE_EYE = ("", "evidence", "mirror", "newmirror", "score", "probability", "share", "doubt")
 
 
 class Cell(NamedTuple):

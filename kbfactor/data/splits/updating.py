@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from dataclasses import replace
+from fractions import Fraction
 from hashlib import blake2b
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
-from kbfactor.data.index import in_order
+from kbfactor.data.index import HEAD, RELATION, TAIL, in_order, pack, pair_keys
 from kbfactor.data.splits.splitting import (
     FREE,
     TEST,
@@ -23,8 +24,8 @@ from kbfactor.data.verdicts import Key, Learned, Verdicts, as_frame
 
 logger = logging.getLogger(__name__)
 
-_WHOLE_SHARE = 0.9  # of the earlier facts, which the whole graph is taken to have
-_ADDED_SHARE = 0.1  # of its own facts, which a file of additions may repeat
+_WHOLE_SHARE = Fraction(9, 10)  # of the earlier facts, which the whole graph is taken to have
+_ADDED_SHARE = Fraction(1, 10)  # of its own facts, which a file of additions may repeat
 
 
 def updated(
@@ -76,7 +77,7 @@ def _is_whole(name: str, lacking: np.ndarray, old_count: int, count: int) -> boo
 
     `lacking` flags each earlier fact that it lacks, and `old_count` of its `count` facts are old.
     """
-    kept = len(lacking) - lacking.sum()
+    kept = len(lacking) - int(lacking.sum())
     if kept >= _WHOLE_SHARE * len(lacking):
         return True
     if old_count <= _ADDED_SHARE * count:
@@ -86,6 +87,25 @@ def _is_whole(name: str, lacking: np.ndarray, old_count: int, count: int) -> boo
         f"ones. Pass --whole if it is the whole graph now, which drops the other "
         f"{lacking.sum():,}, or --add to keep them."
     )
+
+
+def require_same_relation(data: Dataset, earlier: Dataset, stem: str) -> None:
+    """Refuse earlier facts that only seem new, since a list of pairs has another file name now.
+
+    Such a list's one relation is named by the `stem` of its file.
+    """
+    if [*data.relations] != [stem] or stem in earlier.relations:
+        return
+    ends = earlier.entity_ids([*data.entities])[data.known()[:, [HEAD, TAIL]]]
+    old = earlier.known()
+    is_shared = np.isin(pair_keys(old), pack(*ends[(ends >= 0).all(axis=1)].T))
+    counts = np.bincount(old[is_shared, RELATION], minlength=1)
+    if 2 * counts.max() > len(ends):
+        label = earlier.relations[counts.argmax()]
+        raise InputError(
+            f"The relation of {data.name} is named {stem!r} after its file, but most of its pairs "
+            f"are earlier facts of {label!r}. Pass --relation-name with one of these two names."
+        )
 
 
 def carry_splits(data: Dataset, earlier: Dataset, target: str | None) -> Dataset:
