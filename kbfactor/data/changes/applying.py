@@ -43,6 +43,7 @@ from kbfactor.data.formats.files import (
     open_bytes,
     the_file,
 )
+from kbfactor.data.formats.table import listed
 from kbfactor.data.locating import Parts, locate
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.sources import read_source
@@ -156,7 +157,7 @@ def apply_changes(
                     contents[path] = file.read()
             pack = _PACKERS.get(Path(name).suffix.lower(), bytes)
             (staging / name).write_bytes(pack(contents[path]))
-    if counts["merged"] and (options.nodes or options.names or options.attributes):
+    if counts["merged"] and any(map(listed, (options.nodes, options.names, options.attributes))):
         logger.warning("The tables of nodes are not edited, so they still list merged entities.")
     return counts
 
