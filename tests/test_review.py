@@ -225,7 +225,7 @@ def test_novel_favours_entities_with_no_answer(geo):
 
 RECORDS = {
     "path": "In {support:,} of {pairs:,} such pairs",
-    "constant": "The same holds for {pairs:,} others, and {support:,} of those have this answer.",
+    "constant": "In {support:,} of the {pairs:,} other cases where ",
 }
 
 
@@ -256,6 +256,14 @@ def test_the_lower_bound_is_wilsons(support, pairs):
         ("biolink:treats", "treats"),
         ("_has_part", "has part"),
         ("directed", "directed"),
+        ("wrote", "wrote"),
+        ("owned", "owned"),
+        ("speed", "has the speed"),
+        ("died_in", "died in"),
+        ("made in", "is made in"),
+        ("is citizen of and/or resident in", "is citizen of and/or resident in"),
+        ("is #1 in", "is #1 in"),
+        ("/film/film/genre", "has the genre"),
         ("CtD", "is linked by CtD to"),
         ("近", "is linked by 近 to"),
     ],

@@ -11,7 +11,6 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.inference.rankers import PathRanker, Ranker
 from kbfactor.inference.reasons.wording import (
     chain_of,
-    clause,
     entity_name,
     entity_names,
     outcome,
@@ -46,19 +45,25 @@ def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
         premise_facts = facts(shown)
         record = f" In {support:,} of {pairs:,} such pairs, {usual}."
     else:
-        if item.constant == 1:
-            premises = facts(["H", *names[1:]])[:1]
-            ends = ("H", names[-1])
-            premise_facts = facts(shown)[:1]
-            example = facts(shown)[-1]
-        else:
-            premises = facts([*names[:-1], "T"])[-1:]
-            ends = (names[0], "T")
-            premise_facts = facts(shown)[-1:]
-            example = facts(shown)[0]
-        record = f" The same holds for {pairs:,} others, and {support:,} of those have this answer."
-        record += f" For example, {clause(*example)}."
+        # The rule's one premise is the fact at one end of the path, and that end is its variable.
+        end = 0 if item.constant == 1 else -1
+        rule_terms = [*shown]
+        rule_terms[end] = "HT"[end]
+        premises = [facts(rule_terms)[end]]
+        ends = rule_terms[0], rule_terms[-1]
+        premise_facts = [facts(shown)[end]]
+        others = [*shown]
+        others[end] = "an entity"
+        premise = outcome(*facts(others)[end])
+        others[end] = "that entity"
+        example = shown[2 if end == 0 else -3]
+        record = (
+            f" In {support:,} of the {pairs:,} other cases where {premise}, "
+            f"{outcome(others[0], asked, others[-1])}, as with {example}."
+        )
     body = " and ".join(map(_as_text, premises))
+    labelled = facts(data.entities[item.entities].tolist(), data.relations[ids].tolist())
+    named = facts(names)
     return {
         "sentence": f"{chain_of(premise_facts)}.{record if item.support else ''}",
         "rule": f"{body} => {_as_text([ends[0], asked, ends[1]])}",
@@ -67,8 +72,8 @@ def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
         "lower_bound": item.lower_bound,
         "support": item.support,
         "pairs": item.pairs,
-        "facts": facts(data.entities[item.entities].tolist(), data.relations[ids].tolist()),
-        **({"named_facts": facts(names)} if data.names else {}),
+        "facts": labelled,
+        **({"named_facts": named} if data.names or named != labelled else {}),
     }
 
 
