@@ -1,6 +1,8 @@
 """`make bench-serve`: how soon `kbfactor serve` is ready, and how it answers eight clients."""
 
+import os
 import re
+import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -22,11 +24,12 @@ import kbfactor
 
 _CLIENTS = 8
 _FIRST = 5000  # requests
+_TOKEN = secrets.token_hex()
 
 
 def _timed_get(connection: HTTPConnection, path: str) -> float:
     started = perf_counter()
-    connection.request("GET", path)
+    connection.request("GET", path, headers={"Authorization": f"Bearer {_TOKEN}"})
     reply = connection.getresponse()
     body = reply.read()
     if reply.status != 200:
@@ -59,7 +62,9 @@ def measure(folder: Path | None, data: str, requests: int) -> str:
     asked = cycle(np.random.default_rng(0).permutation(paths).tolist())
 
     started, command = perf_counter(), [sys.executable, "-m", "kbfactor", "serve", str(folder)]
-    with subprocess.Popen([*command, "--port=0"], stdout=subprocess.PIPE, text=True) as server:
+    command.append("--port=0")
+    environment = os.environ | {"KBFACTOR_TOKEN": _TOKEN}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
 
         def megabytes() -> str:
             shown = subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)])

@@ -1,13 +1,15 @@
-"""Two ways to reach the HTTP service: in this process, or as a real `kbfactor serve`."""
+"""Three ways to reach the HTTP service: with no socket, in a thread, or as a real command."""
 
 import http.client
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -16,6 +18,7 @@ from starlette.testclient import TestClient
 
 from kbfactor.server.access import Access
 from kbfactor.server.app import new_app
+from kbfactor.server.running import listening, serving
 from kbfactor.server.service import Service
 
 
@@ -52,9 +55,10 @@ class Client(Routes):
     port = 8000
     url = f"http://127.0.0.1:{port}/"
 
-    def __init__(self, run, token=None):
-        app = new_app(Service(run, None), Access.of("127.0.0.1", token, ()))
-        self._client = TestClient(app, base_url=self.url, follow_redirects=False)
+    def __init__(self, run, signs_in=True):
+        app = new_app(Service(run, None), Access.of("127.0.0.1", "secret", ()))
+        headers = {"Authorization": "Bearer secret"} if signs_in else {}
+        self._client = TestClient(app, base_url=self.url, follow_redirects=False, headers=headers)
 
     def __enter__(self):
         self._client.__enter__()
@@ -68,7 +72,43 @@ class Client(Routes):
         return Reply(found.status_code, found.headers, found.content)
 
 
-class Server(Routes):
+class Listening(Routes):
+    """A server at a `port` of loopback. Requests carry its `token`, if it made one."""
+
+    def send(self, method, path, body=None, headers=()):
+        signed = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body, signed | dict(headers))
+            found = connection.getresponse()
+            return Reply(found.status, found.headers, found.read())
+        finally:
+            connection.close()
+
+
+class Hosted(Listening):
+    """The server of a run, in a thread of this process. Each start makes a new token."""
+
+    def __init__(self, run):
+        self.run, self.port = run, 0
+
+    def start(self, token=None):
+        self._stack = ExitStack()
+        access = Access.of("127.0.0.1", token, ())
+        listener = self._stack.enter_context(listening("127.0.0.1", self.port))
+        self.token, self.port = access.token, listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/"
+        self.service = Service(self.run, None)
+        self._stack.enter_context(serving(self.service, access, listener))
+        return self
+
+    def stop(self, *_):
+        self._stack.close()
+
+    __enter__, __exit__ = start, stop
+
+
+class Server(Listening):
     """The command, in a process of its own, on a free port of loopback."""
 
     def __init__(self, *arguments, port=0, cwd=None):
@@ -81,15 +121,17 @@ class Server(Routes):
         self.process = subprocess.Popen(
             [*self._command, f"--port={self.port}"],
             cwd=self._cwd,
+            env=os.environ | {"KBFACTOR_TOKEN": ""},
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
         )
         found = re.fullmatch(
-            r"Serving at (http://127.0.0.1:(\d+)/)\n", self.process.stdout.readline()
+            r"Serving at (http://127.0.0.1:(\d+)/)(?:\?token=(\w+))?\n",
+            self.process.stdout.readline(),
         )
         assert found, self.errors
-        self.url, self.port = found[1], int(found[2])
+        self.url, self.port, self.token = found[1], int(found[2]), found[3]
 
     @property
     def errors(self):
@@ -106,15 +148,6 @@ class Server(Routes):
     def __exit__(self, *_):
         self.kill()
         assert "Traceback" not in self.errors, self.errors
-
-    def send(self, method, path, body=None, headers=()):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        try:
-            connection.request(method, path, body, dict(headers))
-            found = connection.getresponse()
-            return Reply(found.status, found.headers, found.read())
-        finally:
-            connection.close()
 
 
 def copied(folder, run=FAMILY_RUN):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from io import BytesIO
 from threading import Event
 
@@ -14,7 +15,7 @@ import pandas as pd
 import pytest
 from conftest import TOWN_RUN, as_set, families, random_splits, towns
 from pyoxigraph import RdfFormat, parse
-from serving import Client, Server, copied
+from serving import Client, Hosted, Server, copied
 
 import kbfactor
 from kbfactor.api.opening import opened
@@ -26,6 +27,7 @@ from kbfactor.server.access import Access
 from kbfactor.server.batching import Batcher
 from kbfactor.server.replies import logging_to_requests
 from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
+from kbfactor.server.routes import router
 from kbfactor.server.service import Service
 
 pytestmark = pytest.mark.slow
@@ -146,7 +148,13 @@ def test_search_and_facts_show_what_the_data_states(server):
     own = stated[(stated["head"] == "mother3") | (stated["tail"] == "mother3")]
     assert as_set(pd.DataFrame(server.get("facts", entity="mother3").json)[TRIPLE]) == as_set(own)
     found = server.get("search", q="MOTHER3", top=50).json
-    assert found[0] == {"entity": "mother3", "name": None, "kind": None, "facts": len(own)}
+    assert found[0] == {
+        "entity": "mother3",
+        "name": None,
+        "kind": None,
+        "facts": len(own),
+        "match": "exact",
+    }
     assert {row["entity"] for row in found[1:]} == {f"mother3{n}" for n in range(10)}
     assert server.get("search", q="mohter3").json[0]["entity"] == "mother3"
     sizes = {row["relation"]: row["facts"] for row in server.get("relations").json}
@@ -200,13 +208,13 @@ def test_another_site_can_neither_read_nor_give_a_verdict(server):
     assert server.get("health", {"Host": f"localhost:{server.port}"}).status == 200
 
 
-def test_a_token_is_needed_beyond_loopback_and_then_by_every_request(run, folder, cli):
-    refused = cli("serve", folder, "--host", "192.0.2.1")
-    assert refused.exit_code == 2 and "needs a token" in refused.stderr
+def test_every_request_needs_the_token_which_is_new_unless_it_is_given(run):
+    first, second = (Access.of("127.0.0.1", None, ()) for _ in range(2))
+    assert len(first.token) >= 32 and not first.admits(second.token) and not first.admits("")
     shared = Access.of("192.0.2.1", "secret", "kb.example")
     assert [*map(shared.knows, ["192.0.2.7", "kb.example", "other.example"])] == [True, True, False]
-    with Client(run, "secret") as server:
-        for path in ("/", "/?token=wrong", "/page/main.js", "/openapi.json", "/api/health"):
+    with Client(run, signs_in=False) as server:
+        for path in ("/", "/?token=wrong", "/openapi.json", "/api/health"):
             assert server.send("GET", path).status == 401
         assert server.get("health", {"Authorization": "Bearer wrong"}).status == 401
         assert server.get("health", {"Authorization": "Bearer secret"}).status == 200
@@ -226,6 +234,18 @@ def test_the_command_takes_a_token_refuses_raw_requests_and_ends_on_ctrl_c(folde
         assert server.send("POST", "/api/score", iter([b" " * MAX_BODY, b" "]), token).status == 413
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(30) == 0
+
+
+def test_silent_connections_are_bounded_and_lock_nobody_out(run, monkeypatch):
+    monkeypatch.setattr("kbfactor.server.running.MAX_CONNECTIONS", 5)
+    with Hosted(run) as server, ExitStack() as stack:
+        assert server.get("health").status == 200
+        address = "127.0.0.1", server.port
+        silent = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(8)]
+        assert server.get("health").status == 200
+        assert [connection.recv(1) for connection in silent[:4]] == [b""] * 4
+        silent[-1].sendall(b"GET /api/health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert silent[-1].recv(12) == b"HTTP/1.1 401"
 
 
 def test_a_port_in_use_and_a_missing_extra_are_named(folder, cli, monkeypatch):
@@ -306,9 +326,12 @@ def test_schemathesis_finds_no_server_error(tmp_path):
     facts.map(lambda label: label[1:]).to_csv(tmp_path / "digits.csv", index=False)
     with Server("digits.csv", cwd=tmp_path) as server:
         options = "--checks=not_a_server_error", "-n10", "--seed=0", "--request-timeout=120"
+        options += (f"--header=Authorization: Bearer {server.token}",)
         command = sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}openapi.json"
         done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0 and "Tested: 17" in done.stdout, done.stdout + done.stderr
+        assert done.returncode == 0 and f"Tested: {len(router.routes)}" in done.stdout, (
+            done.stdout + done.stderr
+        )
 
 
 def test_two_reviewers_are_told_of_a_conflict_and_download_the_corrected_file(tmp_path):
@@ -330,7 +353,8 @@ def test_two_reviewers_are_told_of_a_conflict_and_download_the_corrected_file(tm
         assert server.get("verdicts").json == [seen]
 
         better = {"new_tail": "mother4", "seen": seen["number"]}
-        assert give("bob", **stated, verdict="replace", **better).notes == []
+        (note,) = give("bob", **stated, verdict="replace", **better).notes
+        assert "breaks the schema" in note  # and no conflict
         give("bob", first="town1", second="town2", keep="town2", verdict="yes")
         assert [
             (row["change"], row.get("tail") or row["second"]) for row in server.get("changes").json
@@ -344,3 +368,26 @@ def test_two_reviewers_are_told_of_a_conflict_and_download_the_corrected_file(tm
         corrected = pd.read_csv(BytesIO(server.get("apply").body))
     expected = as_set(facts.replace("town1", "town2")) - {("child3", "parent", "mother3")}
     assert as_set(corrected) == expected | {("child3", "parent", "mother4")}
+
+
+def test_those_who_agree_on_yes_or_no_still_conflict_on_a_replacement_or_a_keeper(tmp_path):
+    families(12)["valid"].to_csv(path := tmp_path / "family.csv", index=False)
+    stated, pair = fact("child3 parent mother3", seen=0), {"first": "town1", "second": "town2"}
+    with Client(opened(path, ServeRequest, {})[0]) as server:
+
+        def give(by, row, **more):
+            return server.post(f"verdicts?by={by}", [{"seen": 0} | row | more]).status
+
+        def overruled():
+            return [(x["by"], x["keep"]) for x in server.get("tally", by="ann").json["overruled"]]
+
+        assert give("ann", stated, verdict="replace", new_tail="mother4") == 200
+        assert give("ann", pair, verdict="yes", keep="town1") == 200
+        assert give("bob", stated, verdict="no") == 409
+        assert give("bob", pair, verdict="yes", keep="town2") == 409
+        assert give("bob", pair, verdict="yes", keep="town1") == 200 and not overruled()
+        (seen,) = server.get("verdicts", entity="town1").json
+        assert give("bob", pair, verdict="yes", keep="town2", seen=seen["number"]) == 200
+        assert overruled() == [("bob", "town2")]
+        assert server.post("undo?by=bob", None).json[0]["list"] == "duplicates"
+        assert not overruled() and server.get("tally").json["pending"] == 3

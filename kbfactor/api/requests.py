@@ -124,9 +124,11 @@ class TrainRequest(RayOption):
 @dataclass(frozen=True, kw_only=True)
 class ServeRequest(StoreOption, ProgressOption):
     port: int = option(8000, "The port to listen on, or 0 for a free one.", least=0, most=65535)
-    host: str = option("127.0.0.1", "The address to listen on. Any but loopback needs a token.")
+    host: str = option("127.0.0.1", "The address to listen on.")
     token: str | None = option(
-        None, "A secret that every request must carry.", envvar="KBFACTOR_TOKEN"
+        None,
+        "The secret that every request must carry. By default, each start makes and prints one.",
+        envvar="KBFACTOR_TOKEN",
     )
     allow_host: str | Iterable[str] | None = option(
         None,

@@ -13,11 +13,12 @@ _DETAILS = ["verdict", "list", "state", "mirror", "keep", "by", "time", "number"
 
 
 def verdict_rows(
-    verdicts: Verdicts, search: str | None = None, history: bool = False
+    verdicts: Verdicts, search: str | None = None, history: bool = False, entity: str | None = None
 ) -> list[dict[str, Any]]:
     """Return a row for each verdict that counts, or with `history` for every entry, oldest first.
 
-    With `search`, a row must hold each of its words, in any letter case.
+    With `search`, a row must hold each of its words, in any letter case. With `entity`, it must
+    have that label.
     """
     assert verdicts.data
     names = verdicts.data.names
@@ -43,7 +44,8 @@ def verdict_rows(
         }
 
     entries = verdicts.history if history else verdicts.given.values()
-    rows = map(row_of, sorted(entries, key=lambda entry: entry.time))
+    chosen = (entry for entry in entries if entity is None or entity in entry.key)
+    rows = map(row_of, sorted(chosen, key=lambda entry: entry.time))
     words = (search or "").casefold().split()
 
     def matches(row: dict[str, Any]) -> bool:

@@ -167,10 +167,16 @@ class Reviewer:
         stated = verdicts.stated(facts)
         latest = self._latest(decisions, mirrors, conflicts)
         time = _next_time(verdicts)
+        losing_replacement = {orphan.replaces for orphan in _orphans(verdicts, latest, [])}
         entries = []
         for decision in latest:
             key = decision.key
             before = verdicts.on(key)
+            # Two who agree on yes or no may still differ on the replacement, or on which to keep.
+            if before and decision.seen is not None:
+                keeps_other = decision.keep not in (None, before.keep)
+                if keeps_other or losing_replacement.intersection(before.keys):
+                    _unseen(verdicts, before, decision)
             if _is_repeat(verdicts, decision, key in stated):
                 continue
             if before and before.is_true != decision.is_true:

@@ -1,20 +1,27 @@
 """Who may ask: the checks that come before any route."""
 
 import re
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hmac import compare_digest
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Self
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kbfactor.core.errors import InputError
 from kbfactor.server.replies import refusal
 
+PAGE = Path(__file__).with_name("page")
 _HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d+))?")
+_NO_TOKEN = (
+    "This server needs its token, which is in the address that it printed, or in KBFACTOR_TOKEN. "
+    "Send the header 'Authorization: Bearer TOKEN', or open the page as /?token=TOKEN."
+)
 _HEADERS = {
     b"content-security-policy": b"default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     b"x-content-type-options": b"nosniff",
@@ -27,25 +34,22 @@ _HEADERS = {
 class Access:
     """The token and the host names that a server accepts."""
 
-    token: str | None
+    token: str
+    is_token_new: bool  # nobody chose it, so the user has yet to be told
     names: frozenset[str]  # that a request's `Host` may have
     is_local: bool  # it listens on loopback alone
 
     @classmethod
     def of(cls, host: str, token: str | None, names: str | Iterable[str]) -> Self:
+        """Return the access to a server at this host. Without a token, it makes one."""
         names = [names] if isinstance(names, str) else list(names)
         is_local = host == "localhost" or bool(_is_loopback(host))
-        if not token and (names or not is_local):
-            option = "--allow-host" if is_local else f"--host {host}"
-            raise InputError(
-                f"{option} lets other machines read the graph and give verdicts, so it needs a "
-                "token. Set KBFACTOR_TOKEN to a long secret, or pass --token."
-            )
         if token and not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
             raise InputError(
                 "A token goes into an address, so it may hold only letters, digits and . _ ~ -"
             )
-        return cls(token, frozenset(map(str.lower, ["localhost", host, *names])), is_local)
+        known = frozenset(map(str.lower, ["localhost", host, *names]))
+        return cls(token or secrets.token_hex(24), not token, known, is_local)
 
     def knows(self, name: str) -> bool:
         """Return whether a `Host` is this server's.
@@ -55,7 +59,7 @@ class Access:
         return name in self.names or _is_loopback(name) in (True, self.is_local)
 
     def admits(self, token: str) -> bool:
-        return not self.token or compare_digest(token.encode(errors="replace"), self.token.encode())
+        return compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
 def _is_loopback(text: str) -> bool | None:
@@ -97,7 +101,7 @@ class Guard:
         path = request.scope["path"]
         if headers.get("origin", origins[0]).lower() not in origins or (is_foreign and path != "/"):
             return refusal(403, "A page of another site may not use this server.")
-        if not access.token:
+        if path.startswith("/page/"):  # the sign-in screen needs these files, which hold no data
             return None
         cookie = f"kbfactor-{host[3]}"  # cookies are shared among a machine's ports
         if path == "/" and access.admits(request.query_params.get("token", "")):
@@ -107,10 +111,6 @@ class Guard:
         bearer = headers.get("authorization", "").partition(" ")[2]
         if access.admits(bearer) or access.admits(request.cookies.get(cookie, "")):
             return None
-        reply = refusal(
-            401,
-            "This server needs its token. Send the header 'Authorization: Bearer TOKEN', or open "
-            "the page as /?token=TOKEN.",
-        )
+        reply = FileResponse(PAGE / "index.html", 401) if path == "/" else refusal(401, _NO_TOKEN)
         reply.headers["www-authenticate"] = "Bearer"
         return reply

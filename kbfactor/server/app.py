@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,13 +12,12 @@ from pydantic import BaseModel
 from kbfactor import __version__
 from kbfactor.core.errors import InputError, UnknownName
 from kbfactor.curation.review import ConflictError
-from kbfactor.server.access import Access, Guard
+from kbfactor.server.access import PAGE, Access, Guard
 from kbfactor.server.replies import KINDS_HEADER, NOTES_HEADER, logging_to_requests, refusal
 from kbfactor.server.requests import MAX_BODY
 from kbfactor.server.routes import router
 from kbfactor.server.service import Service
 
-_PAGE = Path(__file__).with_name("page")
 _MAX_FAULTS = 5  # that one message names
 _REFUSALS = {
     404: "An unknown entity, relation or kind. `nearest` lists the most similar names.",
@@ -52,8 +50,8 @@ def new_app(service: Service, access: Access) -> FastAPI:
     )
     app.state.service = service
     app.include_router(router)
-    app.add_route("/", lambda _: FileResponse(_PAGE / "index.html"), include_in_schema=False)
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.add_route("/", lambda _: FileResponse(PAGE / "index.html"), include_in_schema=False)
+    app.mount("/page", StaticFiles(directory=PAGE))
     app.add_middleware(Guard, access=access)
     return app
 

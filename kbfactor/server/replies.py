@@ -17,12 +17,20 @@ from kbfactor.inference.notes import NoteKind, kind_of
 
 NOTES_HEADER = "Kbfactor-Notes"
 KINDS_HEADER = "Kbfactor-Note-Kinds"
+TOTAL_HEADER = "Kbfactor-Total"
 _MAX_NOTES = 4000  # characters in the two headers, since proxies refuse long ones
 
 
 class Note(NamedTuple):
     kind: NoteKind
     text: str
+
+
+class Page(NamedTuple):
+    """Some rows of a longer list."""
+
+    rows: list[dict[str, Any]]
+    total: int
 
 
 @dataclass
@@ -75,6 +83,10 @@ def request_log() -> Iterator[RequestLog]:
 
 def reply(result: Any, notes: Sequence[Note] = (), status: int = 200) -> Response:
     """Return a result as a response, with its notes in headers, since most results are lists."""
+    if isinstance(result, Page):
+        response = reply(result.rows, notes, status)
+        response.headers[TOTAL_HEADER] = str(result.total)
+        return response
     if not isinstance(result, Response):
         document = records(result) if isinstance(result, pd.DataFrame) else result
         body = json.dumps(document, allow_nan=False)

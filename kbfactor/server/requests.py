@@ -28,6 +28,8 @@ def _within_limit(rows: object) -> object:
 
 Label = Annotated[str, Field(min_length=1, max_length=LONGEST_LABEL)]
 Top = Annotated[int, Field(ge=1, le=MAX_TOP, description="The number of rows.")]
+Start = Annotated[int, Field(ge=0, description="The number of rows to pass over.")]
+Words = Annotated[str, Field(max_length=200, description="A row must have each, in any order.")]
 Value = Annotated[str, Field(min_length=0)] | int | Annotated[float, Field(allow_inf_nan=False)]
 _LIMITED = BeforeValidator(_within_limit)
 _Labels = Annotated[list[Label], _LIMITED]

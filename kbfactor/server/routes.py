@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Collection
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import pandas as pd
+from anyio import from_thread
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from kbfactor import __version__
 from kbfactor.api.requests import VerdictsRequest
@@ -16,8 +18,9 @@ from kbfactor.curation.requests import FIND_REQUESTS, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.server import requests
 from kbfactor.server.replies import reply
-from kbfactor.server.requests import Label, Top, Writer
+from kbfactor.server.requests import Label, Start, Top, Words, Writer
 from kbfactor.server.service import Service
+from kbfactor.server.tally import tally
 
 router = APIRouter(prefix="/api")
 _ENDS = {"heads", "tails"}
@@ -48,35 +51,75 @@ async def health(service: Served) -> Response:
         "facts": service.catalogue.fact_count,
         "verdicts": len(service.store.current().given),
     }
+    about["verdicts_file"] = str(service.store.file)
     return reply({**about, **counts, "working": service.stages()})
 
 
+@router.get("/overview")
+async def overview(service: Served) -> Response:
+    """What was read: the splits, kinds and attributes, and the rows that gave no fact."""
+    return await service.do("lookup", lambda: service.overview.read)
+
+
+@router.get("/schema")
+async def schema(service: Served) -> Response:
+    """What holds in the graph: the rows of `schema`, without `exception_facts`."""
+    return await service.do("schema", lambda: service.overview.rules)
+
+
 @router.get("/search")
-async def search(
-    service: Served, q: Annotated[str, Query(max_length=200)] = "", top: Top = 10
-) -> Response:
-    """The entities whose id or name holds `q`, or else the nearest ones."""
-    return await service.do("lookup", lambda: service.catalogue.search(q, top))
+async def search(service: Served, q: Words = "", start: Start = 0, top: Top = 10) -> Response:
+    """The entities whose id or name holds the words of `q`, or else the nearest ones.
+
+    `match` is `exact`, `partial` or `near`. The header `Kbfactor-Total` counts all of them.
+    """
+    return await service.do("search", lambda: service.catalogue.search(q, start, top))
 
 
 @router.get("/entity")
 async def entity(service: Served, entity: Label) -> Response:
-    """An entity's id, name and kind, and its number of facts."""
+    """An entity's id, name, kind and attributes, and its number of facts."""
     return await service.do("lookup", lambda: service.catalogue.entity(entity))
 
 
 @router.get("/facts")
 async def facts(
-    service: Served, entity: Label, relation: Label | None = None, top: Top = 1000
+    service: Served,
+    *,
+    entity: Label,
+    relation: Label | None = None,
+    end: Literal["head", "tail"] | None = None,
+    q: Words = "",
+    start: Start = 0,
+    top: Top = 1000,
 ) -> Response:
-    """The stated facts that have this entity at either end. `known` names each one's split."""
-    return await service.do("lookup", lambda: service.catalogue.facts(entity, relation, top))
+    """The stated facts that have this entity at that `end`, or at either.
+
+    `known` names each one's split. The header `Kbfactor-Total` counts all of them.
+    """
+    find = partial(service.catalogue.facts, relation=relation, end=end, words=q)
+    return await service.do("lookup", lambda: find(entity, start=start, top=top))
+
+
+@router.get("/groups")
+async def groups(service: Served, entity: Label, q: Words = "", top: Top = 10) -> Response:
+    """For each relation and `end` of this entity's facts, their `count` and the first of them."""
+    return await service.do("lookup", lambda: service.catalogue.groups(entity, q, top))
+
+
+@router.get("/hierarchy")
+async def hierarchy(
+    service: Served, entity: Label, relation: Label | None = None, start: Start = 0, top: Top = 10
+) -> Response:
+    """For each hierarchy, a `line` from a root down to this entity, and some entities `below`."""
+    find = service.overview.hierarchies
+    return await service.do("schema", lambda: find(entity, relation, start, top))
 
 
 @router.get("/relations")
 async def relations(service: Served) -> Response:
-    """Every relation, with its number of facts."""
-    return reply(service.catalogue.relations())
+    """Every relation, with its number of facts and the relations that are its `mirrors`."""
+    return await service.do("lookup", lambda: service.catalogue.relations)
 
 
 @router.get("/predict")
@@ -125,9 +168,17 @@ def _add_search(request: type[FindRequest]) -> None:
     name = request.command
     parameters = requests.exposed(request)
 
-    async def route(service: Served, asked: Annotated[parameters, Query()]) -> Response:  # type: ignore[valid-type]
-        find = getattr(service.run, name)
-        return await service.do(name, lambda: find(**_choices(service, asked)))
+    async def route(
+        service: Served,
+        asked: Annotated[parameters, Query()],  # type: ignore[valid-type]
+        connection: Request,
+    ) -> Response:
+        def work() -> Any:
+            if from_thread.run(connection.is_disconnected):  # it left while it was in the queue
+                return []
+            return getattr(service.run, name)(**_choices(service, asked))
+
+        return await service.do(name, work)
 
     router.get(f"/{name}", name=name, description=inspect.getdoc(request))(route)
 
@@ -136,14 +187,21 @@ for find_request in FIND_REQUESTS:
     _add_search(find_request)
 
 
-VerdictFilter = requests.exposed(VerdictsRequest)
+class VerdictFilter(requests.exposed(VerdictsRequest)):  # type: ignore[misc]
+    entity: Label | None = Field(None, description="List only the rows that have this label.")
 
 
 @router.get("/verdicts")
-async def verdicts(service: Served, asked: Annotated[VerdictFilter, Query()]) -> Response:  # type: ignore[valid-type]
+async def verdicts(service: Served, asked: Annotated[VerdictFilter, Query()]) -> Response:
     """The stored verdicts, oldest first. `list` names the search that such a row comes from."""
     choices = _choices(service, asked)
     return await service.do("lookup", lambda: verdict_rows(service.store.current(), **choices))
+
+
+@router.get("/tally")
+async def count_verdicts(service: Served, by: Writer | None = None) -> Response:
+    """The counts of verdicts by list, and those of this writer that another has `overruled`."""
+    return await service.do("lookup", lambda: tally(service.store.current(), by))
 
 
 @router.post("/verdicts")

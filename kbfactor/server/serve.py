@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 def serve(data: Run | Source, **options: Any) -> None:
     """Serve an HTTP interface, and a page to explore and review, until interrupted.
 
-    It prints its address once it is ready. It needs the extra `serve`.
+    It prints its address once it is ready, with a new token unless you give one. It needs the
+    extra `serve`.
 
     Args:
         data: A `Run`, the folder of one, or anything that `load_dataset` takes.
@@ -43,7 +45,8 @@ def serve(data: Run | Source, **options: Any) -> None:
 
     of_server = {name: options[name] for name in options.keys() - option_names(ReadOptions)}
     request = request_for("serve", ServeRequest, **of_server)
-    access = Access.of(request.host, request.token, request.allow_host or ())
+    token = request.token or os.environ.get("KBFACTOR_TOKEN")
+    access = Access.of(request.host, token, request.allow_host or ())
     # First, so that a port in use costs no wait.
     with listening(request.host, request.port) as listener:
         run, _ = opened(data, ServeRequest, options)

@@ -27,10 +27,14 @@ from kbfactor.data.verdicts import PAIR, Verdicts
 from kbfactor.inference.answers import warm_up
 from kbfactor.server.batching import Batcher
 from kbfactor.server.catalogue import Catalogue
+from kbfactor.server.overview import Overview
 from kbfactor.server.replies import RequestLog, reply, request_log
 
 # Each kind of work has a thread and a queue of its own, so a search never holds up a question.
-QUEUES = ("question", "batch", "lookup", "verdicts", "download", "discover", "audit", "duplicates")
+QUEUES = (
+    *("question", "batch", "search", "lookup", "schema", "completeness"),
+    *("verdicts", "download", "discover", "audit", "duplicates"),
+)
 
 
 class Service:
@@ -42,6 +46,7 @@ class Service:
         self.data = run.data
         self.store = self.served.store
         self.catalogue = Catalogue(self.data)
+        self.overview = Overview(run, self.catalogue)
         self.batcher = Batcher(self.served)
         self._kinds = {kind.casefold() for kind in kinds_of(self.data)}
         self._threads = {name: CapacityLimiter(1) for name in QUEUES}
@@ -82,8 +87,10 @@ class Service:
         return self.served.reviewer(by).decide(decisions)
 
     def undo(self, by: str | None) -> list[dict[str, Any]]:
-        """Take back a writer's latest verdicts, and return their rows."""
-        return [labelled(key, self.data.names) for key in self.served.reviewer(by).undo()]
+        """Take back a writer's latest verdicts, and return their rows, each with its `list`."""
+        keys = self.served.reviewer(by).undo()
+        kinds = {entry.key: entry.kind for entry in self.store.current().history if entry.undoes}
+        return [labelled(key, self.data.names) | {"list": kinds[key]} for key in keys]
 
     def changes(self) -> list[dict[str, Any]]:
         """Return a row for each pending change."""

@@ -1,64 +1,120 @@
-// The address after # says what is shown, so links, bookmarks and the back button all work.
-import { query } from "./api.js";
-import { entityView, searchView } from "./explore.js";
-import { el } from "./parts.js";
+// The address after # says what is shown, so links and bookmarks work. Back returns to the screen as it was left.
+import { call, query } from "./api.js";
+import { entityView } from "./entity.js";
+import { graph } from "./facts.js";
+import { homeView } from "./home.js";
+import { journal, reviewer } from "./journal.js";
+import { failure, put } from "./parts.js";
+import { changesView, verdictsView } from "./records.js";
 import { reviewView } from "./review.js";
+import { Screen } from "./screen.js";
+import { searchView } from "./search.js";
+import { readTally, showStatus, watchOthers } from "./status.js";
 
-const main = document.querySelector("main"), search = document.querySelector("#search");
+const VIEWS = new Map(Object.entries({ search: searchView, entity: entityView, review: reviewView, verdicts: verdictsView, changes: changesView }));
+const KEPT_SCREENS = 30;
+const [main, search, name, theme] = ["main", "#search", "#name", "#theme"].map((selector) => document.querySelector(selector));
 
-function show() {
-  const [, view, rest] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/), values = new URLSearchParams(rest);
-  const isTyping = document.activeElement === search && view === "search";
-  document.title = "kbfactor";
-  const content = view === "review" ? reviewView(values.get("queue"), values.get("relation"))
-    : view === "entity" ? entityView(values.get("id"))
-    : searchView(values.get("q") ?? "");
-  main.replaceChildren(el("div", {}, content));
-  for (const link of document.querySelectorAll("[data-view]")) {
-    link.ariaCurrent = (link.dataset.view === "review") === (view === "review") ? "page" : null;
+const screens = new Map(); // by the id in an entry of the history, the most recently shown last
+let current = null;
+let typing;
+
+function show({ isTyping = false } = {}) {
+  const [, view, rest] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const values = new URLSearchParams(rest);
+  clearTimeout(typing);
+  current?.leave();
+  if (!history.state) history.replaceState(`${Date.now()} ${Math.random()}`, "");
+  current = screens.get(history.state);
+  if (current?.address !== location.hash) {
+    current = Object.assign(new Screen(), { address: location.hash });
+    put(current.element, (VIEWS.get(view) ?? homeView)(current, values));
   }
-  if (!isTyping) {
-    search.value = values.get("q") ?? "";
-    main.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
+  screens.delete(history.state);
+  screens.set(history.state, current);
+  if (screens.size > KEPT_SCREENS) screens.delete(screens.keys().next().value);
+
+  for (const link of document.querySelectorAll("[data-view]")) link.ariaCurrent = link.dataset.view === view ? "page" : null;
+  if (!isTyping) search.value = values.get("q") ?? "";
+  current.enter(main, !isTyping);
+  journal.returned = null;
+  refreshTally();
 }
 
-let typing;
+async function refreshTally() {
+  await readTally();
+  current.notify("counted");
+}
+
 function searchNow() {
-  clearTimeout(typing);
   // One entry in the history stands for all the letters of a search.
   const step = location.hash.startsWith("#/search") ? "replaceState" : "pushState";
   history[step](null, "", `#/search?${query({ q: search.value })}`);
-  show();
+  show({ isTyping: true });
 }
 
-search.oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(searchNow, 150);
-};
-search.form.onsubmit = (event) => {
-  event.preventDefault();
-  searchNow();
-  const results = main.firstChild;
-  new MutationObserver((_, observer) => {
-    const best = results.querySelector(".results a");
-    if (best && results.isConnected) {
-      observer.disconnect();
-      best.click();
-    }
-  }).observe(results, { childList: true, subtree: true });
-};
-
-document.onkeydown = (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.matches("input, select")) return;
-  if (event.key === "/") {
+function onkeydown(event) {
+  const isTyping = event.target.matches("select, input:not([type=radio], [type=checkbox]), dialog *");
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const key = event.key.toLowerCase();
+  if (key === "/") {
     event.preventDefault();
     search.select();
     search.focus();
+  } else if (key === "u") {
+    journal.undo();
+  } else {
+    [...main.querySelectorAll("[data-key]")].find((control) => control.dataset.key === key)?.click();
   }
-  [...main.querySelectorAll("[data-key]")].find((button) => button.dataset.key === event.key.toLowerCase())?.click();
-};
+}
 
-window.onhashchange = show;
-show();
+function onJournalChange(event) {
+  showStatus();
+  const address = event === "undone" && journal.returned?.address;
+  if (address && address !== location.hash) {
+    location.hash = address; // the screen on which the undone row was judged
+    return;
+  }
+  current?.notify(event === "acted" ? "acted" : "stored");
+  journal.returned = null;
+  if (event !== "acted") refreshTally();
+}
+
+function setTheme(chosen) {
+  localStorage.setItem("theme", chosen);
+  theme.value = chosen;
+  document.documentElement.style.colorScheme = chosen;
+}
+
+async function start() {
+  try {
+    const [health, relations] = await Promise.all([call("health"), call("relations")]);
+    graph.health = health.result;
+    graph.relations = new Map(relations.result.map((row) => [row.relation, row]));
+  } catch (error) {
+    return put(main, failure(error, start));
+  }
+  search.oninput = () => {
+    clearTimeout(typing);
+    typing = setTimeout(searchNow, 150);
+  };
+  search.form.onsubmit = (event) => {
+    event.preventDefault();
+    searchNow();
+    current.opensMatch = true;
+  };
+  document.onkeydown = onkeydown;
+  window.onpopstate = () => show();
+  window.onbeforeunload = (event) => journal.unsaved.length ? event.preventDefault() : undefined;
+  journal.onchange = onJournalChange;
+  journal.open();
+  watchOthers();
+  show();
+}
+
+history.scrollRestoration = "manual";
+name.value = reviewer();
+name.onchange = () => (name.value = reviewer(name.value));
+theme.onchange = () => setTheme(theme.value);
+setTheme(localStorage.getItem("theme") ?? "");
+start();

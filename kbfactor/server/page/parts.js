@@ -1,4 +1,6 @@
-// The pieces that both views are made of. Text is only ever appended, and never parsed as HTML.
+// The small pieces of every screen. Text is only ever appended, and never parsed as HTML.
+
+const nodes = (children) => children.flat(Infinity).filter(Boolean);
 
 export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
@@ -6,69 +8,84 @@ export function el(tag, attributes = {}, ...children) {
     if (name.startsWith("on")) element[name] = value;
     else if (value) element.setAttribute(name, value);
   }
-  element.append(...children.flat(Infinity).filter(Boolean));
+  element.append(...nodes(children));
   return element;
 }
 
-export const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
-export const percent = (share) => (share < 0.005 ? "<1%" : share > 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+export const put = (element, ...children) => element.replaceChildren(...nodes(children));
 export const soft = (...children) => el("p", { class: "soft" }, children);
-export const relationOf = (row) => row.relation_name ?? row.relation;
+export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
+export const section = (title, id, ...children) => el("section", { id }, el("h2", {}, title), children);
+export const fold = (title, ...children) => el("details", {}, el("summary", {}, title), children);
+
+// The second click of a double click does nothing, since something else may by then lie under the pointer.
+export function button(title, action, attributes = {}) {
+  return el("button", { type: "button", ...attributes, onclick: (event) => event.detail < 2 && action(event) }, title);
+}
+
+// A box for words, which calls `apply` once the typing pauses.
+export function filterBox(title, apply, value = "") {
+  let timer;
+  const oninput = ({ target }) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => apply(target.value), 150);
+  };
+  return el("input", { type: "search", maxlength: 200, "aria-label": title, placeholder: title, value, oninput });
+}
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
+export const percent = (share) => (share < 0.005 ? "<1%" : share > 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+export const noteTexts = (notes, ...kinds) => notes.filter((note) => !kinds.length || kinds.includes(note.kind)).map((note) => soft(note.text));
+
+// The last part of an IRI, or else the whole label.
+export function short(label) {
+  return label.match(/^<?[a-z][\w+.-]*:\/\/\S*?([^/#\s<>]+)[/#]?>?$/i)?.[1] ?? label;
+}
 
 export function entityLink(label, name) {
-  return el("a", { href: `#/entity?${new URLSearchParams({ id: label })}`, title: name && label }, name ?? label);
+  const text = name ?? short(label);
+  return el("a", { href: `#/entity?${new URLSearchParams({ id: label })}`, title: text !== label && label }, text);
 }
 
-// A fact, or a pair of entities that may be one.
-export function statement(row) {
-  const end = (key) => entityLink(row[key], row[`${key}_name`]);
-  const between = (text) => [" ", el("span", { class: "relation" }, text), " "];
-  return row.first ? [end("first"), between("is the same as"), end("second")] : [end("head"), between(relationOf(row)), end("tail")];
+// A line with an entity's kind, its id if its name hides that, and its number of facts.
+export function describe(about) {
+  const id = (about.name ?? short(about.entity)) !== about.entity && about.entity;
+  return el("span", { class: "soft" }, [about.kind, id, count(about.facts, "fact")].filter(Boolean).join(" · "));
 }
 
-// The facts of a path as linked boxes in a row, with an arrow for each fact.
-function drawn(start, facts, named, style = "") {
-  const steps = [];
-  let here = start;
-  facts.forEach((fact, index) => {
-    const [from, to] = fact[0] === here ? [0, 2] : [2, 0], names = named[index];
-    if (!index) steps.push(entityLink(fact[from], names[from]));
-    const arrow = el("span", { class: `arrow ${from ? "back" : ""}` }, names[1]);
-    steps.push(el("span", { class: "step" }, arrow, entityLink(fact[to], names[to])));
-    here = fact[to];
-  });
-  return facts.length > 0 && el("div", { class: `path ${style}` }, steps);
+export function failure(error, retry) {
+  const nearest = (error.nearest ?? []).map((name) => el("li", {}, entityLink(name)));
+  const remedy = nearest.length ? el("ul", { class: "chips" }, nearest) : button("Try again", retry);
+  return el("div", { class: "error", role: "alert" }, el("p", {}, error.message), remedy);
 }
 
-function drawnFact(row, style, head = "head", tail = "tail") {
-  const names = [row[`${head}_name`], relationOf(row), row[`${tail}_name`]];
-  return drawn(row[head], [[row[head], row.relation, row[tail]]], [names], style);
+// Shows the first `rows` of a `total` in `list`, with a button for more. `more(start, top)` gives the next rows.
+export function paged(list, { rows, total, item, more }) {
+  const footer = el("div", { class: "more" });
+  let shown = 0;
+  function add(added) {
+    const items = added.map(item);
+    list.append(...items);
+    shown += added.length;
+    const top = Math.min(Math.max(50, shown), 1000, total - shown);
+    const title = top < total - shown ? `Show ${number(top)} more of the other ${number(total - shown)}` : `Show ${number(top)} more`;
+    put(footer, top > 0 && added.length > 0 && button(title, () => load(top), { class: "quiet" }));
+    return items;
+  }
+  async function load(top) {
+    put(footer, soft("Loading."));
+    try {
+      add(await more(shown, top))[0]?.querySelector("a, button")?.focus({ preventScroll: true });
+    } catch (error) {
+      put(footer, failure(error, () => load(top)));
+    }
+  }
+  add(rows);
+  return [list, footer];
 }
 
-// Each line of the row's reason, with a drawing wherever it has a path.
-function reasons(row) {
-  const lines = (row.reason ?? "").split("\n").filter(Boolean).map((line) => {
-    const item = row.evidence?.find((evidence) => evidence.sentence === line);
-    return el("li", {}, line, item && drawn(row.head, item.facts, item.named_facts ?? item.facts));
-  });
-  const ends = row.new_head ? ["new_head", "tail"] : row.new_tail && ["head", "new_tail"];
-  const doubted = "doubt" in row && [drawnFact(row, "doubted"), ends && drawnFact(row, "proposed", ...ends)];
-  return [el("ul", { class: "reasons" }, lines), doubted];
-}
-
-export function headline(row) {
-  const title = "doubt" in row ? "doubt" : row.first ? "score" : "probability";
-  const figure = title === "score" ? row.score.toFixed(2) : percent(row[title]); // a score is no probability
-  return [el("b", { class: "figure", title }, figure), el("span", {}, statement(row))];
-}
-
-export function card(row, ...more) {
-  const mirror = row.mirror && soft(`A verdict also holds for its mirror: ${row.mirror}.`);
-  const keep = row.keep && soft(`If they are one, ${row[row.keep === row.first ? "first_name" : "second_name"] ?? row.keep} stays.`);
-  return el("article", {}, el("h3", {}, headline(row)), more, mirror, keep, reasons(row));
-}
-
-// Those of a reply's notes that say what its probabilities rest on.
-export function probabilityNotes(notes) {
-  return notes.filter((note) => note.kind === "probabilities").map((note) => soft(note.text));
+// The same for rows that are all here.
+export function pagedHere(list, rows, first, item) {
+  return paged(list, { rows: rows.slice(0, first), total: rows.length, item, more: (start, top) => rows.slice(start, start + top) });
 }

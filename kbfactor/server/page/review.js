@@ -1,149 +1,154 @@
-// Review: a queue of new facts, doubts or duplicates, judged one at a time.
-import { call, failure, loaded, progress, query } from "./api.js";
-import { card, el, headline, probabilityNotes, soft, statement } from "./parts.js";
+// Review: a queue of leads, doubts or duplicates, judged one card at a time.
+import { query } from "./api.js";
+import { effects, headline, reasons, verdictBadge } from "./cards.js";
+import { graph, isPair, keyOf, relationName, replacementOf } from "./facts.js";
+import { journal } from "./journal.js";
+import { comparison } from "./pair.js";
+import { button, count, el, failure, noteTexts, number, put, section, soft } from "./parts.js";
+import { tally } from "./status.js";
 
 // By the route that fills each. `hit` is the verdict that shows that the list was right.
 const QUEUES = {
-  discover: { title: "New facts", ask: "Is this true?", yes: "Accept", no: "Reject", hit: "yes", were: "accepted" },
-  audit: { title: "Doubts", ask: "The data states this. Is it true?", yes: "Accept, and keep it", no: "Reject, and remove it", hit: "no", were: "found wrong" },
-  duplicates: { title: "Duplicates", ask: "Are these one entity?", yes: "Accept", no: "Reject", hit: "yes", were: "accepted" },
+  discover: { title: "Leads", ask: "The data lacks this fact. Is it true?", yes: "True, add it", no: "Wrong", hit: "yes", were: "true" },
+  audit: { title: "Doubts", ask: "The data states this fact. Is it true?", yes: "True, keep it", no: "Wrong, remove it", hit: "no", were: "wrong" },
+  duplicates: { title: "Duplicates", ask: "Are these two the same entity?", yes: "Same, merge", no: "Different", hit: "yes", were: "the same" },
 };
-const FORMATS = { csv: "CSV", xlsx: "Excel", parquet: "Parquet", ttl: "Turtle", nt: "N-Triples", "neo4j.csv": "CSV for Neo4j", ru: "SPARQL Update", cypher: "Cypher" };
-const UPCOMING = 8, RECENT = 8;
+const UPCOMING = 6;
+const FETCHED = 20; // rows in hand, so that the next card never waits for the server
+const READING_TIME = 250; // milliseconds. The same verdict again within them is a slip of the finger.
 
-const labelsOf = (row) => (row.first ? { first: row.first, second: row.second } : { head: row.head, relation: row.relation, tail: row.tail });
-const keyOf = (row) => JSON.stringify(row.first ? [row.first, row.second].sort() : labelsOf(row));
-
-export function reviewView(route, relation) {
-  route = Object.hasOwn(QUEUES, route) ? route : "discover";
-  relation = route === "duplicates" ? null : relation;
+export function reviewView(screen, values) {
+  const route = Object.hasOwn(QUEUES, values.get("queue")) ? values.get("queue") : "discover";
+  const relation = route === "duplicates" ? null : values.get("relation");
+  screen.setTitle(QUEUES[route].title);
   const address = (queue, chosen) => `#/review?${query({ queue, relation: chosen })}`;
-  const tabs = Object.entries(QUEUES).map(([name, { title }]) =>
-    el("a", { href: address(name, relation), "aria-current": name === route && "page" }, title));
-  const filter = (rows) => el("label", {}, "Relation ",
-    el("select", { id: "relation", onchange: (event) => (location.hash = address(route, event.target.value)) },
-      new Option("all", ""), rows.map((row) => new Option(row.name ?? row.relation, row.relation, false, row.relation === relation))));
-  const queue = new Queue(route, relation);
+  const tabs = Object.entries(QUEUES).map(([name, { title }]) => el("a", { href: address(name, relation), "aria-current": name === route && "page" }, title));
+  const options = [...graph.relations.keys()].map((label) => new Option(relationName(label), label, label === relation, label === relation));
+  function onchange({ target }) {
+    location.hash = address(route, target.value);
+    target.value = relation ?? ""; // for when Back returns to this screen
+  }
+  const filter = el("select", { id: "relation", "aria-label": "Relation", onchange }, new Option("All relations", ""), options);
+  const queue = new Queue(screen, route, relation);
   return [
-    el("div", { class: "bar" }, el("nav", { class: "tabs" }, tabs), route !== "duplicates" && loaded("relations", {}, filter)),
-    el("div", { class: "columns wide-first" }, el("div", {}, queue.controls, queue.message, queue.list), el("div", {}, queue.record, downloads())),
+    el("div", { class: "bar spread" }, el("nav", { class: "tabs", "aria-label": "Queues" }, tabs), route !== "duplicates" && filter),
+    el("div", { class: "columns wide-first" },
+      el("div", {}, el("h1", { class: "question" }, QUEUES[route].ask), queue.controls, queue.card, queue.trouble), queue.side),
   ];
 }
 
-function downloads() {
-  const links = [el("a", { download: "download" }, "accepted facts"), el("a", { download: "download" }, "removals")];
-  const point = (format) => links.forEach((link, removals) => (link.href = `api/export?${query({ format, removals })}`));
-  const formats = Object.entries(FORMATS).map(([ending, title]) => new Option(title, ending));
-  point("csv");
-  return el("section", {}, el("h2", {}, "Download"),
-    el("label", {}, "Format ", el("select", { id: "format", onchange: (event) => point(event.target.value) }, formats)),
-    el("p", {}, "Get the ", links[0], ", or the ", links[1], ", which are the stated facts that you rejected."));
-}
-
 class Queue {
-  constructor(route, relation) {
-    Object.assign(this, { route, relation, words: QUEUES[route], rows: null, notes: [], verdicts: [], asked: 0 });
-    this.left = new Map(); // the rows that were skipped or judged here, in order, by key
-    this.done = Promise.resolve();
-    const button = (key, title, action) => el("button", { "data-key": key, onclick: () => this.inTurn(action) }, title, " ", el("kbd", {}, key));
-    this.buttons = [
-      button("a", this.words.yes, () => this.judge("yes")), button("r", this.words.no, () => this.judge("no")),
-      button("s", "Skip", () => this.judge(null)), button("u", "Undo", () => this.undo()),
-    ];
-    this.controls = el("div", { class: "controls" }, el("h1", {}, this.words.ask), this.buttons);
-    [this.message, this.list, this.record] = [el("div", { id: "message", role: "status" }), el("div", { id: "queue" }), el("section", { id: "record" })];
-    this.refill();
-    this.readVerdicts();
-  }
+  card = el("div", { id: "queue" });
+  trouble = el("div");
+  side = el("div");
+  #rows = []; // the first is in view
+  #shown = null; // the row on the card
+  #keep = null; // of a pair
+  #notes = [];
+  #latest = {}; // the last verdict given here, and its time
+  #isStale = true;
+  #isFetching = false;
+  #hint = el("p", { class: "soft hint", role: "status" });
 
-  // Each action waits for the one before, so a quick second key applies to the next row.
-  inTurn(action) {
-    const row = this.rows?.[0];
-    this.done = this.done.then(action).catch((error) => {
-      const retry = () => (this.rows?.[0] === row ? this.inTurn(action) : this.message.replaceChildren());
-      this.message.replaceChildren(failure(new Error(`Not saved. ${error.message}`), retry));
+  constructor(screen, route, relation) {
+    Object.assign(this, { screen, route, relation, words: QUEUES[route] });
+    const key = (letter, title, action, tone) => button([title, " ", el("kbd", {}, letter)], action, { "data-key": letter, class: tone });
+    this.replace = key("t", "Replace", () => this.#judge("replace"), "replace");
+    this.buttons = [
+      key("a", this.words.yes, () => this.#judge("yes"), "yes"),
+      key("r", this.words.no, () => this.#judge("no"), "no"),
+      ...(route === "audit" ? [this.replace] : []),
+      key("s", "Skip", () => journal.skip(this.#next())),
+    ];
+    this.controls = el("div", { class: "controls" }, this.buttons, button(["Undo ", el("kbd", {}, "u")], () => journal.undo()), this.#hint);
+    screen.watch((event) => {
+      if (journal.returned && (event === "entered" || event === "stored")) this.#bringBack(journal.returned.row);
+      if (event === "entered") this.#rows = this.#rows.filter((row) => row.standing || !this.#isDone(row, 0));
+      if (["entered", "stored"].includes(event) || (event === "acted" && this.#rows.length < FETCHED / 2)) this.#refill();
+      this.#show();
     });
   }
 
-  async judge(verdict) {
-    const row = this.rows?.[0];
-    if (!row) return;
-    const notes = verdict ? await this.save(row, verdict) : [];
-    this.left.set(keyOf(row), { row, verdict });
-    this.rows = this.rows.filter((other) => keyOf(other) !== keyOf(row));
-    this.changed({ yes: "Saved as accepted: ", no: "Saved as rejected: " }[verdict] ?? "Skipped: ", row);
-    this.message.append(...notes.map((note) => soft(note.text))); // such as a conflict with another reviewer
+  #judge(verdict) {
+    const isSlip = verdict === this.#latest.verdict && performance.now() - this.#latest.time < READING_TIME;
+    this.#hint.textContent = isSlip ? "That came too soon after the last verdict, so it was not taken." : "";
+    if (isSlip || journal.isUndoing) return;
+    this.#latest = { verdict, time: performance.now() };
+    const row = this.#next();
+    journal.judge(row, verdict, { seen: row.standing?.number ?? 0, keep: isPair(row) ? this.#keep : undefined });
   }
 
-  // Without a row, it takes back the latest step, even one from before the page was loaded.
-  async undo(row = [...this.left.values()].at(-1)?.row ?? this.verdicts.at(-1)) {
-    if (!row) return this.message.replaceChildren(soft("There is nothing to undo."));
-    const step = this.left.get(keyOf(row));
-    if (step?.verdict !== null) await this.save(row, "unsure");
-    this.left.delete(keyOf(row));
-    this.verdicts = this.verdicts.filter((other) => keyOf(other) !== keyOf(row));
-    if (step) this.rows = [step.row, ...this.rows];
-    else this.wanted = keyOf(row);
-    this.changed("Undone: ", row);
+  // Takes the row that is in view out of the queue.
+  #next() {
+    this.#rows = this.#rows.filter((row) => row !== this.#shown);
+    return this.#shown;
   }
 
-  async save(row, verdict) {
-    this.message.replaceChildren(soft("Saving."));
-    return (await call("verdicts", {}, [{ ...labelsOf(row), keep: row.keep, verdict }])).notes;
+  #bringBack(returned) {
+    journal.returned = null;
+    this.#latest = {};
+    this.#rows = [returned, ...this.#rows.filter((row) => keyOf(row) !== keyOf(returned))];
   }
 
-  changed(words, row) {
-    this.message.replaceChildren(soft(words, statement(row)));
-    this.show();
-    this.refill();
-    this.readVerdicts();
+  // Whether the user has dealt with a row in a way that a list from this time cannot know of.
+  #isDone(row, time) {
+    const key = keyOf(row);
+    const step = journal.steps.findLast((other) => other.key === key && other.verdict);
+    return journal.skipped.has(key) || (step && step.verdict !== "unsure" && (journal.unsaved.includes(step) || step.settled >= time));
   }
 
-  // Fetches the queue in its new order. The row that the curator is reading stays first.
-  async refill() {
-    if (!this.rows?.length) this.list.replaceChildren(progress(this.route));
-    this.isStale = true;
-    if (this.isFetching) return;
-    this.isFetching = true;
+  // Fetches the queue in its new order. The row in view stays first.
+  async #refill() {
+    this.#isStale = true;
+    if (this.#isFetching) return;
+    this.#isFetching = true;
+    put(this.trouble);
     try {
-      while (this.isStale) {
-        this.isStale = false;
-        const skipped = [...this.left.values()].filter((step) => !step.verdict).length;
-        const { result, notes } = await call(this.route, { relation: this.relation, top: 2 * UPCOMING + skipped, explain: true });
-        const open = result.filter((row) => !this.left.has(keyOf(row)));
-        const first = open.find((row) => keyOf(row) === this.wanted) ?? this.rows?.[0];
-        const rest = open.filter((row) => !first || keyOf(row) !== keyOf(first));
-        Object.assign(this, { rows: first ? [first, ...rest] : rest, notes, wanted: this.isStale && this.wanted });
-        this.show();
+      while (this.#isStale) {
+        this.#isStale = false;
+        const asked = Date.now();
+        const top = Math.min(FETCHED + journal.skipped.size + journal.unsaved.length, 1000);
+        const { result, notes } = await this.screen.call(this.route, { relation: this.relation, top, explain: true });
+        const [first] = this.#rows;
+        const others = result.filter((row) => !this.#isDone(row, asked) && !(first && keyOf(row) === keyOf(first)));
+        // A verdict from an earlier day comes back from Undo with no reasons.
+        const fuller = first && !first.reason && result.find((row) => keyOf(row) === keyOf(first));
+        this.#rows = first ? [fuller || first, ...others] : others;
+        this.#notes = notes;
+        this.#show();
       }
     } catch (error) {
-      // The rows that are already here can still be judged.
-      this.show();
-      this.list[this.rows?.length ? "append" : "replaceChildren"](failure(error, () => this.refill()));
+      put(this.trouble, failure(error, () => (this.#refill(), this.#show()))); // the rows in hand can still be judged
     }
-    this.isFetching = false;
+    this.#isFetching = false;
+    this.#show();
   }
 
-  show() {
-    const [first, ...rest] = this.rows ?? [];
-    const upcoming = rest.slice(0, UPCOMING).map((row) => el("li", {}, headline(row)));
-    const empty = soft("Nothing is left in this queue. Choose another queue or relation, or load the page again to see what you skipped.");
-    this.list.replaceChildren(el("div", {}, first ? card(first) : empty,
-      upcoming.length > 0 && [el("h2", {}, "Next"), el("ol", { class: "upcoming" }, upcoming)],
-      probabilityNotes(this.notes)));
+  #show() {
+    const [row, ...rest] = this.#rows;
+    for (const control of this.buttons) control.disabled = !row || (control === this.replace && !replacementOf(row));
+    if (!row) put(this.card, this.#isFetching ? this.screen.progress(this.route) : !this.trouble.hasChildNodes() && soft("Nothing is left in this queue."));
+    else if (row !== this.#shown) put(this.card, this.#cardOf(row));
+    if (row !== this.#shown && this.card.getBoundingClientRect().top < 0) scrollTo(0, 0);
+    this.#shown = row;
+
+    const { yes, no } = tally?.lists[this.route] ?? { yes: 0, no: 0 };
+    const hits = this.words.hit === "yes" ? yes : no;
+    const state = JSON.stringify([rest.slice(0, UPCOMING), yes, no, journal.skipped.size, this.#notes]);
+    if (state === this.sideShown) return; // or the focus would be lost for nothing
+    this.sideShown = state;
+    put(this.side,
+      rest.length > 0 && section("Next", "upcoming", el("ol", { class: "rows" }, rest.slice(0, UPCOMING).map((next) => headline(next, "li")))),
+      section("So far", "record",
+        yes + no ? el("p", { id: "precision" }, `${number(hits)} of the ${number(yes + no)} reviewed were ${this.words.were}.`)
+          : soft("No verdict yet. Each one is saved as you give it."),
+        journal.skipped.size > 0 && button(`Bring back ${count(journal.skipped.size, "skipped row")}`, () => journal.forgetSkips(), { class: "quiet" }),
+        noteTexts(this.#notes, "probabilities")));
   }
 
-  async readVerdicts() {
-    const asked = ++this.asked, reply = await call("verdicts").catch(() => null);
-    if (!reply || asked !== this.asked) return;
-    this.verdicts = reply.result.filter((row) => row.list === this.route && (!this.relation || row.relation === this.relation));
-    const all = this.verdicts.length, hits = this.verdicts.filter((row) => row.verdict === this.words.hit).length;
-    const recent = this.verdicts.slice(-RECENT).reverse().map((row) => el("li", {},
-      el("b", { class: row.verdict }, row.verdict), el("span", {}, statement(row)),
-      el("button", { class: "small", onclick: () => this.inTurn(() => this.undo(row)) }, "Undo")));
-    const precision = all
-      ? el("p", { id: "precision" }, el("b", {}, `${Math.round((100 * hits) / all)}%`), `: ${hits} of ${all} ${this.words.were}`)
-      : soft("No verdict yet. Each one is saved as you give it.");
-    this.record.replaceChildren(el("h2", {}, "Precision so far"), precision, el("ul", { class: "recent" }, recent));
+  #cardOf(row) {
+    const standing = row.standing && el("p", {}, verdictBadge(row, row.standing));
+    const details = isPair(row) ? comparison(this.screen, row, (label) => (this.#keep = label)) : effects(row, this.route === "audit", true);
+    return el("article", { class: "large" }, headline(row, "h2"), standing, reasons(row, true), details);
   }
 }
