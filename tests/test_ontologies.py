@@ -300,3 +300,28 @@ def test_an_export_of_an_ontology_changes_its_axioms_in_a_store(tmp_path, name):
     after = read(tmp_path / "b.nq")
     assert by_names(after, after.train) == FACTS - removed | added
     assert not after.terms.asserted_relations
+
+
+PARTS = {
+    "obo": "format-version: 1.2\n"
+    "\n[Term]\nid: T:leaf\nrelationship: part_of T:plant\n"
+    "\n[Term]\nid: T:flower\nrelationship: has_part T:petal\n"
+    "\n[Typedef]\nid: part_of\ninverse_of: has_part\nis_functional: true\n"
+    "\n[Typedef]\nid: has_part\nis_symmetric: true\n",
+    "ttl": """@prefix : <http://example.org/> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+        @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+        :part_of a owl:ObjectProperty, owl:FunctionalProperty ; owl:inverseOf :has_part .
+        :has_part a owl:ObjectProperty, owl:SymmetricProperty .
+        :leaf a owl:Class ; rdfs:subClassOf
+            [ a owl:Restriction ; owl:onProperty :part_of ; owl:someValuesFrom :plant ] .
+        :flower a owl:Class ; rdfs:subClassOf
+            [ a owl:Restriction ; owl:onProperty :has_part ; owl:someValuesFrom :petal ] .""",
+}
+
+
+@pytest.mark.parametrize("ending", PARTS)
+def test_a_restriction_has_no_mirror_whatever_its_property_declares(tmp_path, ending):
+    (file := tmp_path / f"parts.{ending}").write_text(PARTS[ending])
+    data = read_source(file, ReadOptions())
+    assert len(data.known()) == len(data.schema.with_mirrors(data.known())) == 2
+    assert {rule.kind for rule in data.declarations.rules} == {Kind.INHERITED, Kind.GENERALIZES}

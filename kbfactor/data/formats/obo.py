@@ -24,7 +24,7 @@ from kbfactor.data.formats.statements import (
     SYNONYM,
     Fact,
     Statements,
-    restriction_rules,
+    with_restrictions,
 )
 from kbfactor.data.schema import Declarations, vocabulary
 from kbfactor.data.terms import Terms
@@ -296,6 +296,6 @@ def _finish(found: Statements, schema: list[Fact], retired: set[str]) -> None:
     found.names = {label: tidy(text) for label, _, text in names if text}
     classes = set(found.terms.classes)
     restricted = {relation for head, relation, _ in found.facts if head in classes} - {*_IRIS}
-    rules = (*vocabulary.stated_rules(schema), *restriction_rules(restricted, IS_A))
+    rules = with_restrictions(vocabulary.stated_rules(schema), restricted, IS_A)
     found.declarations = Declarations(rules, frozenset(retired))
     found.drop_attributes({*retired, *found.terms.iris})

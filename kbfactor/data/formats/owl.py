@@ -18,7 +18,7 @@ from kbfactor.data.formats.statements import (
     SYNONYM,
     Fact,
     Statements,
-    restriction_rules,
+    with_restrictions,
 )
 from kbfactor.data.schema import Declarations, vocabulary
 
@@ -250,7 +250,7 @@ def as_ontology(plain: Statements) -> Statements:
     marks = [row for row in plain.attributes if row[1] == OWL + "deprecated"]
     marks += [link for link in links if link[2].startswith(OWL + "Deprecated")]
     found.declarations = Declarations(
-        (*rules, *restriction_rules(restricted, SUBCLASS)),
+        with_restrictions(rules, restricted, SUBCLASS),
         vocabulary.retired_terms(marks) - ontology.scaffolding,
     )
 

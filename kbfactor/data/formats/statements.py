@@ -1,7 +1,7 @@
 """What a file of statements holds, whether it is RDF, OWL, OBO or OBO Graphs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -35,6 +35,8 @@ NAMING = (
     *("dcterms:title", "dct:title", "dc:title"),
 )
 
+_OF_INDIVIDUALS = (Kind.SYMMETRIC, Kind.INVERSE, Kind.ONE_TAIL, Kind.ONE_HEAD)
+
 
 @dataclass
 class Statements:
@@ -60,10 +62,23 @@ class Statements:
         self.attributes = [row for row in self.attributes if row[0] not in unused]
 
 
-def restriction_rules(relations: Iterable[str], is_a: str) -> tuple[Declaration, ...]:
-    """Return what "every h has this relation to some t" implies along the hierarchy `is_a`."""
+def with_restrictions(
+    declared: Iterable[Declaration], restricted: Collection[str], is_a: str
+) -> tuple[Declaration, ...]:
+    """Return the rules of a graph whose facts of some relations say "every h has this to some t".
+
+    Those facts pass along the hierarchy `is_a`. What a property declares of its reverse or of its
+    number of answers is about individuals, and does not hold for them: every leaf is part of some
+    plant, but not every plant has a leaf.
+    """
+    kept = (
+        rule
+        for rule in declared
+        if rule.kind not in _OF_INDIVIDUALS or {rule.relation, rule.other}.isdisjoint(restricted)
+    )
     kinds = (Kind.INHERITED, Kind.GENERALIZES)
-    return tuple(Declaration(kind, label, is_a) for label in sorted(relations) for kind in kinds)
+    passed = (Declaration(kind, label, is_a) for label in sorted(restricted) for kind in kinds)
+    return *kept, *passed
 
 
 def best_names(rows: Iterable[tuple[str, str, str, str | None]]) -> dict[str, str]:
