@@ -203,6 +203,44 @@ def test_an_undirected_edge_is_one_fact_whichever_way_it_is_written(rows, expect
     assert {*states("r.graphml")} == {"done"}
 
 
+def test_a_mirror_that_the_user_denies_later_is_left_alone():
+    give("B borders D yes", "A borders B no")
+    Path("schema.csv").write_text("kind,relation,holds\nsymmetric,borders,no\n")
+    kbfactor.apply("facts.csv", schema="schema.csv", out="out.csv")
+    assert read("out.csv") == {*FACTS, "B borders D"} - {"A borders B"}
+    with pytest.raises(InputError, match="is an input"):
+        kbfactor.apply("facts.csv", schema="schema.csv", out="schema.csv", overwrite=True)
+
+
+def test_an_applied_removal_does_not_return_when_the_file_is_added(caplog):
+    run = kbfactor.train("facts.csv", **INSTANT)
+    give("C owns Car no")
+    write(applied())
+    give("B owns Van no")
+    later = kbfactor.train("facts.csv", from_run=run, add=True, **INSTANT)
+    assert as_set(later.data.train) == as_set(frame(*read("facts.csv")))
+    kbfactor.train(sheet("A owns Bus no", "A owns Cab yes"), from_run=later, **INSTANT)
+    for text in ("are the earlier run's", "1 verdicts change nothing", "'owns', 'Cab']. They join"):
+        assert text in caplog.text
+
+
+def test_a_merge_that_closes_a_cycle_is_named(caplog):
+    write(["cat is_a pet", "pet is_a animal", "kitty is_a pet"])
+    Path("schema.csv").write_text("kind,relation\nhierarchy,is_a\n")
+    kbfactor.review("facts.csv", sheet("cat kitty yes"), schema="schema.csv")
+    assert "breaks the schema" not in caplog.text
+    kbfactor.review("facts.csv", sheet("cat animal yes"), schema="schema.csv")
+    assert "['animal', 'cat'] counts, but breaks the schema. It closes a cycle" in caplog.text
+
+
+def test_an_exported_sheet_reads_back_with_ids_that_a_spreadsheet_confuses():
+    write([*FACTS, "A owns 007", "B owns 7"])
+    give("C owns 7 yes", "A owns 007 no")
+    shutil.copy("facts.csv", "twin.csv")
+    exported = kbfactor.export("facts.csv", accepted="a.csv")
+    assert applied(*exported, data="twin.csv") == {*FACTS, "B owns 7", "C owns 7"}
+
+
 def test_a_replacement_shows_its_own_mirror():
     curator = kbfactor.train("facts.csv", **INSTANT)._curator()
     rows = frame("A owns Old", "A borders B", "C borders D").assign(

@@ -150,7 +150,8 @@ def apply(
     source = paths if len(paths) > 1 else paths[0]
     out = Path(request.out).expanduser()
     sources = [sheet for some in sheets for sheet in listed(some)]
-    others = [*sources, *listed(reading.nodes), *listed(reading.attributes), *listed(reading.names)]
+    tables = reading.nodes, reading.attributes, reading.names, reading.schema, given.verdicts
+    others = [*sources, *(table for some in tables for table in listed(some))]
     if out.resolve() in (Path(str(x)).expanduser().resolve() for x in others if is_path(x)):
         raise InputError(f"{out} is an input of this command. Choose another name.")
 

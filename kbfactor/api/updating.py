@@ -1,5 +1,6 @@
 """The facts of `train --from`: the earlier run's, the new data, and what the verdicts change."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,18 @@ from kbfactor.data.reading.verdict_sheets import is_sheet
 from kbfactor.data.sources import Source, read_source
 from kbfactor.data.splits.updating import (
     carry_splits,
+    edited,
     require_same_relation,
     source_of,
     updated,
     with_verdicts,
 )
-from kbfactor.data.verdicts import Verdicts, as_frame, as_keys
+from kbfactor.data.verdicts import Key, Verdicts, as_frame, as_keys
 from kbfactor.inference.predictor import Predictor
 from kbfactor.store.state import RunState
 from kbfactor.store.verdicts import VerdictStore, open_store
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ class Update:
             require_same_relation(data, before, stem_of(Path(source)))  # type: ignore[arg-type]
         beside = open_store(source, data, None).current()
         verdicts = verdicts.settled().with_entries(beside.history)
+        # A removal that the user's file has shown is over, even if that file is only added.
+        rejections = (v for v in beside.settled().in_force() if not v.is_true)
+        shown = (fact for v in rejections for fact in v.shown if _is_rejected(verdicts, fact))
+        if gone := verdicts.stated(shown):
+            before = edited(before, (), gone)
         data = updated(data, before, is_whole, as_keys(verdicts.facts(False)))
         return Verdicts(verdicts.history, data)
 
@@ -83,14 +92,34 @@ class Update:
         assert verdicts.data
         known = []
         new = []
+        unused = []
         for sheet in sheets:
             for decision in sheet_decisions(verdicts, sheet, self.reading, keeps_unknown=True):
                 if verdicts.knows(decision.key) or verdicts.on(decision.key):
                     known.append(decision)
                 elif decision.is_true and len(decision.key) == 3:
                     new.append(decision.key)
+                else:
+                    unused.append(decision.where)
+        if unused:
+            logger.warning(
+                "%s verdicts change nothing, since the graph lacks a label. The first is in %s.",
+                f"{len(unused):,}",
+                unused[0],
+            )
         if new:
+            logger.warning(
+                "%s accepted facts have a new label, such as %s. They join the run's data, but "
+                "are no verdicts, so add them to your own file too.",
+                f"{len(new):,}",
+                list(new[0]),
+            )
             verdicts = replace(verdicts, data=verdicts.data.with_facts(as_frame(new)).renumbered())
         store = VerdictStore(verdicts)
         Reviewer(store, estimator=Curator(Predictor(self.earlier)).estimates).decide(known)
         return store.current()
+
+
+def _is_rejected(verdicts: Verdicts, fact: Key) -> bool:
+    verdict = verdicts.on(fact)
+    return verdict is not None and not verdict.is_true

@@ -36,7 +36,7 @@ def verdict_rows(
             "verdict": "undo" if entry.undoes else WORDS[entry.is_true],
             "list": entry.kind,
             "state": state_of(entry),
-            "mirror": mirror_text(entry.mirrors, names),
+            "mirror": mirror_text(verdicts.keys_of(entry)[1:], names),
             "keep": entry.keep,
             "by": entry.by or None,
             "time": entry.time or None,

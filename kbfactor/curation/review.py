@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kbfactor.core.errors import InputError
 from kbfactor.curation.decisions import Decision, require_own, sheet_decisions
+from kbfactor.data.changes.effects import facts_around
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.verdicts import (
@@ -20,7 +21,10 @@ from kbfactor.data.verdicts import (
     Key,
     Verdict,
     Verdicts,
+    as_frame,
     as_keys,
+    clusters,
+    renamed,
 )
 from kbfactor.store.folder import VERDICTS_FILE, is_run
 from kbfactor.store.verdict_file import is_verdict_file, read_verdicts
@@ -235,17 +239,30 @@ def contradictory(contradictions: Sequence[str]) -> InputError:
 
 
 def _warn_of_violations(verdicts: Verdicts, accepted: Sequence[Key]) -> None:
-    """Name those of the newly accepted facts that break the schema, given all the verdicts."""
-    if not (new := {key for key in accepted if len(key) == 3}):
+    """Name those of the new acceptances that break the schema, given all the verdicts."""
+    if not accepted:
         return
     data = verdicts.data
     assert data
-    facts = verdicts.facts(True)
-    found = data.schema.violations(data.encode(facts), data.encode(verdicts.facts(False)))
-    keys = as_keys(facts)
-    named = [(keys[row], sentence) for row, sentence in found.items() if keys[row] in new]
-    for key, sentence in named[:MAX_NAMED]:
-        logger.warning("The yes on %s is stored, but breaks the schema. %s", list(key), sentence)
+    pairs = [pair for pair in as_keys(verdicts.pairs(True)) if verdicts.knows(pair)]
+    merges = {label: cluster[0] for cluster in clusters(pairs) for label in cluster[1:]}
+    rejected = as_keys(verdicts.facts(False))
+    moving = sorted({*facts_around(data, merges)} - {*rejected}) if merges else []
+
+    # Each fact as it will be, with the verdict that brings it about.
+    causes = {renamed(fact, merges): fact for fact in as_keys(verdicts.facts(True))}
+    pair_of = {label: pair for pair in [*pairs, *accepted] if len(pair) == 2 for label in pair}
+    for fact in moving:
+        head, _, tail = merged = renamed(fact, merges)
+        if head != tail:
+            causes.setdefault(merged, pair_of[fact[0] if fact[0] in merges else fact[2]])
+    removed = data.encode(as_frame([*rejected, *moving]))
+    found = data.schema.violations(data.encode(as_frame(causes)), removed)
+    keys = [*causes.values()]
+    new = {*accepted}
+    named = {keys[row]: sentence for row, sentence in found.items() if keys[row] in new}
+    for key, sentence in [*named.items()][:MAX_NAMED]:
+        logger.warning("The yes on %s counts, but breaks the schema. %s", list(key), sentence)
     if len(named) > MAX_NAMED:
         logger.warning("%s more verdicts break the schema.", f"{len(named) - MAX_NAMED:,}")
 

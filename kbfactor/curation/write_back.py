@@ -100,7 +100,7 @@ def write_changes(source: Dataset, changes: Changes, out: Path, overwrite: bool)
     written = [path for path, rows in tables.items() if len(rows) or path == out]
     with new_files(out.parent, [path.name for path in tables], overwrite) as staging:
         for path in written:
-            sheets.write_sheet(tables[path], staging / path.name)
+            sheets.write_sheet(tables[path], staging / path.name, source)
     return written
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.schema.declarations import Kind
 
 PAIR = ["first", "second"]
 WORDS = {True: "yes", False: "no", None: "unsure"}
@@ -83,6 +84,11 @@ class Verdicts:
         """Return the verdict that counts for a pair, or for a fact or its mirror."""
         return self._by_key.get(key)
 
+    def keys_of(self, verdict: Verdict) -> tuple[Key, ...]:
+        """Return a verdict's keys, without a mirror that the user's schema has since denied."""
+        denied = self._denied_mirrors if verdict.mirrors else ()
+        return verdict.key, *(x for x in verdict.mirrors if {verdict.key[1], x[1]} not in denied)
+
     def number_of(self, verdict: Verdict) -> int:
         """Return a verdict's position in the history, from 1. It never changes."""
         return self._numbers[verdict.time, verdict.key]
@@ -132,7 +138,7 @@ class Verdicts:
             fact
             for key, verdict in self.given.items()
             if self.states[key] == PENDING and verdict.is_true == is_true and not verdict.is_pair
-            for fact in verdict.keys
+            for fact in self.keys_of(verdict)
             if fact not in self._agreeing
         ]
         if not is_true:
@@ -229,7 +235,10 @@ class Verdicts:
 
     def _keys(self, is_true: bool) -> list[Key]:
         return [
-            key for verdict in self.in_force() if verdict.is_true == is_true for key in verdict.keys
+            key
+            for verdict in self.in_force()
+            if verdict.is_true == is_true
+            for key in self.keys_of(verdict)
         ]
 
     @cached_property
@@ -239,12 +248,22 @@ class Verdicts:
         for entry in sorted(self.history, key=lambda entry: entry.time):
             if entry.undoes or entry.time in undone:
                 continue
-            for key in entry.keys:
-                for replaced in found[key].keys if key in found else ():
+            for key in self.keys_of(entry):
+                for replaced in self.keys_of(found[key]) if key in found else ():
                     del found[replaced]
             if entry.is_true is not None:
-                found |= dict.fromkeys(entry.keys, entry)
+                found |= dict.fromkeys(self.keys_of(entry), entry)
         return found
+
+    @cached_property
+    def _denied_mirrors(self) -> list[set[str]]:
+        """The one or two relations of each mirror that a declaration denies."""
+        rules = self.data.declarations.rules if self.data else ()
+        return [
+            {rule.relation, rule.other or rule.relation}
+            for rule in rules
+            if rule.kind in (Kind.SYMMETRIC, Kind.INVERSE, Kind.UNDIRECTED) and not rule.holds
+        ]
 
     @cached_property
     def _numbers(self) -> dict[tuple[str, Key], int]:
@@ -280,9 +299,10 @@ class Verdicts:
         }
 
     def _fact_state(self, verdict: Verdict) -> str:
-        if not self._agreeing.issuperset(verdict.shown):
+        keys = {*self.keys_of(verdict)}
+        if not self._agreeing.issuperset(keys.intersection(verdict.shown)):
             return SET_ASIDE
-        if self._agreeing.issuperset(verdict.keys):
+        if self._agreeing.issuperset(keys):
             # A removal may take an entity's last fact. A rejected lead changed nothing.
             is_moot = verdict.kind == LEAD and not self.knows(renamed(verdict.key, self._survivors))
             return SET_ASIDE if is_moot else DONE

@@ -39,6 +39,7 @@ def updated(
         is_whole: Which of the two `data` is. If None, the facts that they share must tell.
         rejected: Earlier facts that the whole graph may lack, since a verdict removes them.
     """
+    is_reread = data.ids is not earlier.ids
     data = split_by_time(data)
     old, old_assignments = with_assignments(earlier)
     old_labels = earlier.decode(old)
@@ -60,7 +61,10 @@ def updated(
         data = replace(data, terms=earlier.terms | data.terms)
         gone = denied
     retired = np.union1d(earlier.retired, _hashes(old_labels[gone & (old_assignments != TEST)]))
-    logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
+    if is_reread:
+        logger.warning("%s has %s new facts, and %s.", data.name, f"{new_count:,}", news)
+    else:
+        logger.warning("The facts are the earlier run's. To follow edits of your file, name it.")
     if denied.any():
         logger.warning("It marks %s of the earlier facts as false.", f"{denied.sum():,}")
     if earlier.attributes is not None:
@@ -133,7 +137,7 @@ def with_verdicts(verdicts: Verdicts, earlier: Dataset) -> Verdicts:
     """
     assert verdicts.data
     learned = Learned(tuple(verdicts.pending(True)), tuple(verdicts.pending(False)))
-    data = _edited(verdicts.data, learned.added, learned.removed)
+    data = edited(verdicts.data, learned.added, learned.removed)
     if any(learned):
         counts = (f"{len(facts):,}" for facts in learned)
         logger.warning("The verdicts add %s facts, and remove %s.", *counts)
@@ -146,10 +150,10 @@ def with_verdicts(verdicts: Verdicts, earlier: Dataset) -> Verdicts:
 def source_of(verdicts: Verdicts) -> Dataset:
     """Return the data without what a run has learned from the verdicts."""
     assert verdicts.data
-    return _edited(verdicts.data, verdicts.learned.removed, verdicts.learned.added)
+    return edited(verdicts.data, verdicts.learned.removed, verdicts.learned.added)
 
 
-def _edited(data: Dataset, added: Collection[Key], removed: Collection[Key]) -> Dataset:
+def edited(data: Dataset, added: Collection[Key], removed: Collection[Key]) -> Dataset:
     """Return the data with more training facts, and without some facts of any split."""
     if not (added or removed):
         return data
