@@ -18,7 +18,7 @@ def measured(*arguments: object, out: Path | None = None) -> dict[str, float]:
 
 
 def cost_of(*command: object, out: Path | None = None) -> dict[str, float]:
-    """Run a command, and return its `seconds` and `peak_gb`. What it prints goes to `out`."""
+    """Run a command, and return its `seconds`, `cpu_seconds` and `peak_gb`. It prints to `out`."""
     # A process starts with its parent's peak of memory, so the parent must be a small one.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_run, list(map(str, command)), out).result()
@@ -30,7 +30,11 @@ def _run(command: list[str], out: Path | None) -> dict[str, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise click.ClickException(f"Failed: {' '.join(command[1:])}")
-    return {"seconds": perf_counter() - started, "peak_gb": peak_gb(usage)}
+    return {
+        "seconds": perf_counter() - started,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_gb": peak_gb(usage),
+    }
 
 
 def peak_gb(usage: resource.struct_rusage | None = None) -> float:

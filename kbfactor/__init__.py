@@ -12,8 +12,9 @@ from kbfactor.training import keras_hook
 if TYPE_CHECKING:
     from kbfactor.api.compare import compare
     from kbfactor.api.curating import apply, export, review, verdicts
-    from kbfactor.api.instant import audit, discover, duplicates, predict, score
+    from kbfactor.api.instant import audit, discover, predict, score
     from kbfactor.api.manual_training import Training
+    from kbfactor.api.matching import duplicates, match
     from kbfactor.api.run import Run, load
     from kbfactor.api.schema import schema
     from kbfactor.api.train import train
@@ -60,6 +61,7 @@ __all__ = [
     "infer_types",
     "load",
     "load_dataset",
+    "match",
     "predict",
     "rank",
     "register_loss",
@@ -93,12 +95,13 @@ _MODULES = {
     "audit": "api.instant",
     "compare": "api.compare",
     "discover": "api.instant",
-    "duplicates": "api.instant",
+    "duplicates": "api.matching",
     "export": "api.curating",
     "impute": "tables.impute",
     "infer_types": "tables.inference",
     "load": "api.run",
     "load_dataset": "data.sources",
+    "match": "api.matching",
     "predict": "api.instant",
     "rank": "ranking.ranks",
     "register_loss": "models.losses",

@@ -1,4 +1,4 @@
-"""`audit` and `duplicates`, on graphs with planted errors."""
+"""`audit`, on graphs with planted errors."""
 
 import json
 from collections import Counter
@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import FAMILY_RUN, as_set, frame, random_splits
-from planting import split_entities
 
 import kbfactor
 from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.signals import signals
-from kbfactor.curation.duplicates.finder import DuplicateFinder
 from kbfactor.data.dataset import Facts
 from kbfactor.reranker.graph.index import PathIndex
 
@@ -100,12 +98,9 @@ def test_a_stated_fact_has_the_signals_that_it_would_have_outside_the_graph():
 def test_the_commands_print_json_and_refuse_a_tiny_graph(cli, tmp_path):
     (first,) = json.loads(cli("audit", FAMILY_RUN, "--top", 1, "--json").stdout)
     assert {*TRIPLE, "doubt"} <= first.keys()
-    (first,) = json.loads(cli("duplicates", FAMILY_RUN, "--top", 1, "--json").stdout)
-    assert first.keys() == {"first", "second", "score", "keep"}
     frame("a r b", "b r c").to_csv(tmp_path / "tiny.csv", index=False)
     refused = cli("audit", tmp_path / "tiny.csv")
     assert refused.exit_code == 2 and "needs 50 facts" in refused.stderr
-    assert cli("duplicates", tmp_path / "tiny.csv").exit_code == 0
 
 
 def test_a_small_graph_still_shows_what_breaks_its_schema():
@@ -117,44 +112,3 @@ def test_a_small_graph_still_shows_what_breaks_its_schema():
     assert rows["violation"].tolist() == ["cycle", "second answer", "second answer"]
     assert as_set(rows[TRIPLE][1:]) == as_set(frame("a has x", "a has y"))
     assert "closes a cycle" in rows["reason"][0] and rows["head"][0] != "d"
-
-
-@pytest.mark.slow
-def test_split_entities_are_found_among_a_small_share_of_the_pairs(geo):
-    countries = geo.query("relation not in ('country', 'time_zone', 'capital')")
-    labels = {*countries["head"], *countries["tail"]}
-    facts, names, true = split_entities(countries, dict(zip(labels, labels, strict=True)), 0.03, 5)
-    named = pd.DataFrame(names.items(), columns=["id", "name"])
-    run = kbfactor.train(facts, names=named, preset="instant", all_facts=True, progress=False)
-    found = run.duplicates(top=3 * len(true), explain=True)
-    pairs = {(min(p), max(p)) for p in found[["first", "second"]].to_numpy().tolist()}
-    assert len(pairs & true) > 0.7 * len(true)
-    assert "Their names are" in found["reason"][0]
-    assert (
-        len(DuplicateFinder(run._predictor()).candidates()) < 50 * len(names) < len(names) ** 2 / 10
-    )
-
-
-def test_attributes_tell_which_namesake_is_the_double():
-    facts = frame(*(f"p{n} lives_in town{n // 3}" for n in range(30)))
-    nodes = pd.DataFrame({"id": [f"p{n}" for n in range(30)], "born": range(1950, 1980)})
-    nodes["name"] = ["Ann Lee"] * 3 + [f"{a}{b}ton" for a in "ABCDEFGHI" for b in "aeo"]
-    for double in (1, 2):
-        own = nodes.assign(born=nodes["born"].mask(nodes.index == double, 1950))
-        assert kbfactor.duplicates(facts, nodes=own, top=1)[["first", "second"]].iloc[
-            0
-        ].tolist() == ["p0", f"p{double}"]
-
-
-@pytest.mark.slow
-def test_discover_says_when_a_lead_only_reflects_a_pair_until_that_is_rejected(geo):
-    own = geo[(geo[["head", "tail"]] == "Germany").any(axis=1)]
-    double = own.query("relation in ('borders', 'language')").replace("Germany", "Germanny")
-    run = kbfactor.train(pd.concat([geo, double]), preset="instant", all_facts=True, progress=False)
-    asked = {"heads": ["Germanny"], "relation": "continent", "top": 1}
-    assert run.discover(**asked)["status"].item() == "likely duplicates: Germanny and Germany"
-    pair = run.duplicates(top=1)
-    assert pair[["first", "second"]].iloc[0].tolist() == ["Germanny", "Germany"]
-    run.review(pair.assign(verdict="no"))
-    assert run.discover(**asked)["status"].item() == "ok"
-    assert "Germanny" not in run.duplicates(top=1)["first"].tolist()

@@ -69,7 +69,6 @@ def assert_same(served, printed):
         ("discover", {"relation": "grandparent", "top": 4, "explain": True}),
         ("discover", {"entity": "town3", "top": 4}),
         ("audit", {"entity": "child3", "explain": True}),
-        ("duplicates", {"top": 3}),
     ],
 )
 def test_a_reply_is_the_commands_json_with_its_notes(server, folder, cli, caplog, route, values):
@@ -83,6 +82,15 @@ def test_a_reply_is_the_commands_json_with_its_notes(server, folder, cli, caplog
     assert_same(reply.json, printed)
     assert reply.notes == notes
     assert all(values["entity"] in row.values() for row in reply.json if "entity" in values)
+
+
+def test_the_reply_of_duplicates_is_the_commands_json(cli, tmp_path):
+    facts = [[name, "lives_in", "Ashby"] for name in ("the miller", "Miller", "Orla Fenwick")]
+    facts = pd.DataFrame(facts, columns=TRIPLE)
+    run = kbfactor.train(facts, preset="instant", all_facts=True, out=tmp_path / "run")
+    printed = json.loads(cli("duplicates", tmp_path / "run", "--uncertain", "--json").stdout)
+    with Client(run) as server:
+        assert_same(server.get("duplicates", uncertain=True).json, printed)
 
 
 def test_each_note_has_its_kind(server):

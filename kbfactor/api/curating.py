@@ -12,7 +12,7 @@ import pandas as pd
 
 from kbfactor.api.opening import is_run_path, opened, opened_store, split_options
 from kbfactor.api.requests import ApplyRequest, ExportRequest, ReviewRequest, VerdictsRequest
-from kbfactor.api.run import Run, export_accepted
+from kbfactor.api.run import Run, export_accepted, review_sheets
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import request_for
 from kbfactor.curation.history import verdict_rows, verdict_table
@@ -25,6 +25,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, listed
 from kbfactor.data.locating import is_path
 from kbfactor.data.options import ReadOptions
+from kbfactor.data.record_tables import is_record_table
 from kbfactor.data.sources import read_source
 from kbfactor.data.verdicts import Verdicts
 from kbfactor.store.verdicts import open_store
@@ -55,13 +56,22 @@ def review(
         kbfactor.review("facts.csv", "review.xlsx")
         ```
     """
-    run, options = opened(data, ReviewRequest, options)
-    if run is not data and run._store.file is None:
+    run = None
+    reading = ReadOptions(**split_options(ReviewRequest, options).reading)
+    if is_record_table(data, reading):  # it has no facts, so it has no run
+        store, options = opened_store(data, ReviewRequest, options)
+    else:
+        run, options = opened(data, ReviewRequest, options)
+        store = run._store
+    if run is not data and store.file is None:
         raise InputError(
             "This data is in no file, so its verdicts would not last. Name a file for them with "
             "--verdicts, as in verdicts='mine.json'."
         )
-    return run.review(*sheets, **options)
+    if run is not None:
+        return run.review(*sheets, **options)
+    request = request_for("review", ReviewRequest, **options)
+    return review_sheets(Reviewer(store, request.by), store, sheets, request)
 
 
 def verdicts(data: Run | Source, **options: Any) -> pd.DataFrame:

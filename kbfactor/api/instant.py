@@ -10,7 +10,7 @@ import pandas as pd
 from kbfactor.api.opening import opened
 from kbfactor.api.run import Run
 from kbfactor.core.workers import on_ray
-from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest, FindRequest
 from kbfactor.data.formats.table import TableSource
 from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
@@ -100,26 +100,6 @@ def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
     with on_ray(options.pop("ray", None)):
         run, options = _opened_to_search(data, AuditRequest, options)
         return run.audit(**options)
-
-
-def duplicates(data: Run | Source, **options: Any) -> pd.DataFrame:
-    """Find pairs of entities in some data that are likely one, with no training.
-
-    Args:
-        data: Anything that `load_dataset` takes, or the folder of a run.
-        **options: Those of `Run.duplicates`, and those of `load_dataset` that say how to read a
-            file. The attributes of `nodes` count as evidence.
-
-    Returns:
-        The rows of `Run.duplicates`.
-
-    Example:
-        ```python
-        kbfactor.duplicates("facts.csv", nodes="nodes.csv")
-        ```
-    """
-    run, options = _opened_to_search(data, DuplicatesRequest, options)
-    return run.duplicates(**options)
 
 
 def _opened_to_search(

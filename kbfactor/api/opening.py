@@ -11,7 +11,7 @@ from kbfactor.api.requests import ReviewRequest
 from kbfactor.api.run import Run, open_run
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import option_names
-from kbfactor.curation.requests import AuditRequest, DuplicatesRequest
+from kbfactor.curation.requests import AuditRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 from kbfactor.store.folder import may_be_run
 from kbfactor.store.verdicts import VerdictStore, open_store
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # With data in place of a run, the other reading options are for the data alone.
 _OF_EVERY_FILE = ("encoding", "skip_bad_rows")
 # These need no rules of an instant run, except to review a lead. An audit mines its own.
-_SELDOM_RANK = (AuditRequest, DuplicatesRequest, ReviewRequest)
+_SELDOM_RANK = (AuditRequest, ReviewRequest)
 
 
 class Options(NamedTuple):
@@ -71,7 +71,7 @@ def opened(
 
     read_options = ReadOptions(**reading)
     dataset = read_source(data, read_options)
-    store = open_store(data, dataset, verdicts)
+    store = open_store(data, dataset.with_described(), verdicts)
     if request in _SELDOM_RANK:
         run = Run(run_without_rules(dataset), store)
         run._with_rules = partial(instant_run, dataset, progress=progress)
@@ -89,10 +89,10 @@ def opened_store(
     if isinstance(data, Run) or is_run_path(data):
         run, rest = opened(data, request, options)
         return run._store, rest
-    from kbfactor.data.sources import read_source
+    from kbfactor.data.record_tables import read_entities
 
     reading, verdicts, rest = split_options(request, options)
-    return open_store(data, read_source(data, ReadOptions(**reading)), verdicts), rest
+    return open_store(data, read_entities(data, ReadOptions(**reading)), verdicts), rest
 
 
 def is_run_path(data: Any) -> bool:

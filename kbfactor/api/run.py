@@ -205,15 +205,17 @@ class Run:
         """Find pairs of entities that are likely one, by their names, surroundings and attributes.
 
         Returns:
-            A row for each pair, the likeliest first, with `first`, `second` and a `score` from 0
-                to 1.
+            A row for each pair, the likeliest first, with `first`, `second` and their
+                `probability`. `score` is what the pair's own evidence gives, before clusters.
+                Pairs with a probability of 0.5 or more have the number of their `cluster`.
 
         Example:
             ```python
             run.duplicates(top=20, explain=True)
             ```
         """
-        return self._curator().find(request)
+        curator = self._curator()
+        return curator.duplicate_finder.find(request, curator.predictor.run.verdicts)
 
     def review(
         self, *sheets: TableSource | Iterable[TableSource], **options: Any
@@ -238,15 +240,8 @@ class Run:
             run.review("review.xlsx")
             ```
         """
-        from kbfactor.curation.write_back import note_contradictions, note_set_aside
-
         request = request_for("Run.review", ReviewRequest, **options)
-        if not (sources := [source for some in sheets for source in listed(some)]):
-            raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
-        counts = self._reviewer(request.by).review(sources, request.reading)
-        note_set_aside(self._store.current())
-        note_contradictions(self._store.current())
-        return counts
+        return review_sheets(self._reviewer(request.by), self._store, sheets, request)
 
     @takes(ReportRequest)
     def report(self, request: ReportRequest) -> None:
@@ -353,6 +348,20 @@ class Run:
         if not (self._searches and self._searches.predictor is predictor):
             self._searches = Curator(predictor)
         return self._searches
+
+
+def review_sheets(
+    reviewer: "Reviewer", store: VerdictStore, sheets: Iterable[Any], request: ReviewRequest
+) -> dict[str, int]:
+    """Store the verdicts of some sheets, or of lists of them, and return the counts."""
+    from kbfactor.curation.write_back import note_contradictions, note_set_aside
+
+    if not (sources := [source for some in sheets for source in listed(some)]):
+        raise InputError("review needs a sheet, such as one that `discover --out` wrote.")
+    counts = reviewer.review(sources, request.reading)
+    note_set_aside(store.current())
+    note_contradictions(store.current())
+    return counts
 
 
 def export_accepted(store: VerdictStore, request: ExportRequest) -> list[Path]:

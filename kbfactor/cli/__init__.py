@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import curating, data, questions, results, schema, serve, table, train
+from kbfactor.cli import curating, data, match, questions, results, schema, serve, table, train
 from kbfactor.core.device import DEVICE_VARIABLE, DEVICES
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
@@ -87,6 +87,7 @@ for command in (
     questions.predict,
     questions.score,
     *map(curating.search_command, FIND_REQUESTS),
+    match.match,
     curating.review,
     curating.verdicts,
     curating.apply,

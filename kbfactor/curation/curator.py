@@ -14,15 +14,15 @@ from kbfactor.curation import sheets
 from kbfactor.curation.history import mirror_text
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.reading.verdict_sheets import KEEP, REPLACEMENT
-from kbfactor.data.verdicts import PAIR, Key, Verdicts, as_frame, as_keys
+from kbfactor.data.reading.verdict_sheets import REPLACEMENT
+from kbfactor.data.verdicts import Key, Verdicts, as_frame, as_keys
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 
 if TYPE_CHECKING:
     from kbfactor.curation.audit.auditor import Auditor
     from kbfactor.curation.discovery.discoverer import Discoverer
-    from kbfactor.curation.duplicates.finder import DuplicateFinder
+    from kbfactor.curation.matching.finder import DuplicateFinder
 
 
 class Curator:
@@ -41,11 +41,7 @@ class Curator:
         sheets.require_sheet(out, request.overwrite, inputs, request.writes_stores)
         finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
         rows = self._with_consequences(finder(request))
-        if rows.empty:
-            unwritten = f" {out} is not written." if out else ""
-            note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
-        elif out:
-            sheets.save(self.predictor.data, rows, out, request.overwrite)
+        sheets.save_or_note(self.predictor.data, rows, request)
         return rows
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
@@ -83,7 +79,7 @@ class Curator:
         return rows
 
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
-        return self.duplicate_finder.best(request.top, request.needs_reasons)
+        return self.duplicate_finder.rows(request, self.predictor.run.verdicts)
 
     def estimates(self, facts: list[Key]) -> dict[Key, dict[str, float]]:
         """Return what `discover` knows of those of the facts that it could propose."""
@@ -113,22 +109,16 @@ class Curator:
 
     @cached_property
     def duplicate_finder(self) -> "DuplicateFinder":
-        from kbfactor.curation.duplicates.finder import DuplicateFinder
+        from kbfactor.curation.matching.finder import DuplicateFinder
 
-        return DuplicateFinder(self.predictor)
+        return DuplicateFinder(self.predictor.data)
 
     def _with_consequences(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return the rows with what else a verdict decides: a fact's `mirror`, or which to `keep`.
+        """Return the rows with what else a verdict decides: a fact's `mirror`.
 
         A doubt's replacement has a `new_mirror`. Either column is left out if no row fills it.
         """
-        data = self.predictor.data
         position = len(rows.columns.difference(["evidence", "reason"]))
-        if PAIR[0] in rows:
-            count_of = sheets.fact_counts(data).get
-            pairs = as_keys(rows[PAIR])
-            rows.insert(position, KEEP, [max(sorted(pair), key=count_of) for pair in pairs])
-            return rows
         facts = rows[COLUMNS]
         if REPLACEMENT[0] in rows:
             ends = rows[REPLACEMENT].set_axis(["head", "tail"], axis=1).dropna(how="all")

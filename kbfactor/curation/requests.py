@@ -1,9 +1,9 @@
-"""The options of `discover`, `audit` and `duplicates`."""
+"""The options of `discover`, `audit`, `duplicates` and `match`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from kbfactor.data.formats.table import TableSource
 
 MAX_LEADS = 100_000
+QUESTIONS = 100  # the usual length of a list of pairs to review
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,11 +149,86 @@ class AuditRequest(RayOption, FactOptions, FindRequest):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DuplicatesRequest(FindRequest):
-    """List pairs of entities that are likely one."""
+class PairRequest(FindRequest):
+    """What both searches for pairs of entities take."""
+
+    noun = "pairs"
+
+    uncertain: bool = option(
+        False, "List first the pairs on which a verdict would teach most.", http=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuplicatesRequest(PairRequest):
+    """List pairs of entities that are likely one, in a graph or in a table of records."""
 
     command = "duplicates"
-    noun = "pairs"
+    if_empty = "No duplicates are likely, beyond any that verdicts have settled."
+
+    top: int | None = option(  # type: ignore[assignment]
+        None,
+        f"The most rows. Without --all, the default is {QUESTIONS}.",
+        kind=int,
+        least=1,
+        http=True,
+    )
+    all: bool = option(False, "List every pair with a probability of 0.5 or more.")
+    relations: bool = option(False, "Look for doubled relations, in place of entities.", http=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.uncertain and (self.all or self.relations):
+            raise InputError("--uncertain goes with neither --all nor --relations. Leave one out.")
+
+    @property
+    def limit(self) -> int | None:
+        """The most rows, or None for all."""
+        return self.top or (None if self.all else QUESTIONS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchRequest(PairRequest):
+    """List the pairs of entities, one from LEFT and one from RIGHT, that are likely one.
+
+    Each source is a graph, a table of records or a run. No pair need be known.
+    """
+
+    command = "match"
+    if_empty = "No pair is likely to match. The two sources seem to have nothing in common."
+
+    top: int | None = option(  # type: ignore[assignment]
+        None, "The most rows. By default, all with a probability over 0.5.", kind=int, least=1
+    )
+    out: str | os.PathLike[str] | None = option(
+        None,
+        "Also write a sheet to review (.csv, .tsv, .xlsx), owl:sameAs facts (.nt, .ttl), or SSSOM "
+        "(.sssom.tsv).",
+        metavar="FILE",
+    )
+    known: TableSource | None = option(
+        None, "A table of sure pairs, or a sheet from --out with verdicts.", metavar="FILE"
+    )
+    many: bool = option(False, "Let an entity have several partners.")
+    left_nodes: TableSource | Sequence[TableSource] | None = option(
+        None, "A table of the names and attributes of LEFT's entities.", metavar="FILE", many=True
+    )
+    right_nodes: TableSource | Sequence[TableSource] | None = option(
+        None, "The same for RIGHT.", metavar="FILE", many=True
+    )
+    records: bool = option(
+        False,
+        "Each file has a row for each entity, with its id first. This is needed only if a header "
+        "does not show it.",
+    )
+    encoding: str | None = option(None, "Of text files, such as cp1252. The default is utf-8.")
+    skip_bad_rows: bool = option(False, "Count bad rows, and go on without them.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = os.fspath(self.out or "").lower()
+        if self.uncertain and name.endswith((".nt", ".ttl", ".sssom.tsv")):
+            raise InputError("--uncertain lists questions, and not matches. Write .csv or .xlsx.")
 
 
 FIND_REQUESTS = (DiscoverRequest, AuditRequest, DuplicatesRequest)

@@ -13,6 +13,7 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
 from kbfactor.core.text import printable
 from kbfactor.curation.decisions import sheet_decisions
+from kbfactor.curation.requests import FindRequest
 from kbfactor.data.changes import STORE_ENDINGS, store_ending, write_facts
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource
@@ -24,6 +25,7 @@ from kbfactor.data.reading.triples import read_triples
 from kbfactor.data.reading.verdict_sheets import KEEP, REPLACEMENT, has_verdicts
 from kbfactor.data.reading.verdicts import REPLACE, VERDICT, guarded
 from kbfactor.data.verdicts import PAIR, Verdicts, as_frame
+from kbfactor.inference.notes import NoteKind, note
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +66,20 @@ def save(data: Dataset, rows: pd.DataFrame, out: Path, overwrite: bool) -> None:
             write_sheet(rows, staged, data)
 
 
+def save_or_note(data: Dataset, rows: pd.DataFrame, request: FindRequest) -> None:
+    """Save the rows of a search if the request names a file, or else note that there are none."""
+    if rows.empty:
+        note_empty(request)
+    elif request.out:
+        save(data, rows, Path(request.out).expanduser(), request.overwrite)
+
+
+def note_empty(request: FindRequest) -> None:
+    """Note that a search found nothing, and so wrote no file."""
+    unwritten = f" {request.out} is not written." if request.out else ""
+    note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
+
+
 def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) -> None:
     """Write a sheet, whose ids read back exactly. Names and evidence are for the eye.
 
@@ -92,9 +108,8 @@ def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) ->
     if is_workbook:
         widths = [_WIDTHS.get(name, _WIDTH) for name in rows]
         choices = ["yes", "no", *([REPLACE] if REPLACEMENT[0] in rows else []), "unsure"]
-        write_workbook(
-            path, [list(rows), *rows.itertuples(index=False)], widths, {VERDICT: choices}
-        )
+        filled = rows.astype(object).where(rows.notna(), None).itertuples(index=False)
+        write_workbook(path, [list(rows), *filled], widths, {VERDICT: choices})
     else:
         _write_text(rows, path, "\t" if ending == ".tsv" else ",")
 

@@ -51,7 +51,8 @@ def note_contradictions(verdicts: Verdicts) -> None:
     """Tell the user of the verdicts that `pending_changes` would refuse."""
     for contradiction in _merges(verdicts)[1][:MAX_NAMED]:
         logger.warning(
-            "%s. Change one of these verdicts before `apply` or `export`.", contradiction
+            "Conflicting verdicts: %s. Change one of them before `apply` or `export`.",
+            contradiction,
         )
 
 

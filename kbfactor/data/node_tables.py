@@ -68,9 +68,9 @@ def with_node_data(
         if is_geo := isinstance(source, str) and source == "geo" and not Path(source).is_file():
             source = named.GEO / "nodes.csv"
         if is_wide:
-            table = _open_nodes(source, options)
+            table = open_nodes(source, options)
             name = table.name
-            rows, id_header = _wide_rows(table, data.entities, options.skip_bad_rows)
+            rows, id_header = wide_rows(table, data.entities, options.skip_bad_rows)
             if table.is_derived:
                 rows["entity"] = _as_in_edges(rows["entity"].tolist(), data.entities)
             data = with_node_header(data, id_header, rows["entity"])
@@ -83,9 +83,11 @@ def with_node_data(
         if not isinstance(source, pd.DataFrame):
             path = Path(source).expanduser().resolve()
             data = replace(data, other_sources=(*data.other_sources, archive_around(path) or path))
-    if not found:
-        return data
-    rows = pd.concat(found)
+    return with_node_rows(data, pd.concat(found)) if found else data
+
+
+def with_node_rows(data: Dataset, rows: pd.DataFrame) -> Dataset:
+    """Return the data with these rows of entity, attribute and value, and their names and kinds."""
     if (count := rows["attribute"].nunique()) > MAX_ATTRIBUTES:
         raise InputError(
             f"The node data has {count:,} attributes, and the limit is {MAX_ATTRIBUTES:,}. Check "
@@ -142,7 +144,7 @@ def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
     return found
 
 
-def _open_nodes(source: TableSource, options: ReadOptions) -> Table:
+def open_nodes(source: TableSource, options: ReadOptions) -> Table:
     """Open a table of nodes or of names, and refuse a file that is no table."""
     if not isinstance(source, pd.DataFrame):
         require_named_format(path := Path(source).expanduser())
@@ -154,20 +156,26 @@ def _open_nodes(source: TableSource, options: ReadOptions) -> Table:
     return with_whole_ids(open_table(source, options, 2))
 
 
-def _wide_rows(table: Table, entities: pd.Index, skip_bad_rows: bool) -> tuple[pd.DataFrame, str]:
+def header_of_nodes(table: Table) -> Header | None:
+    """Return the header of a table of nodes. A title or a comment above it has one cell."""
+    return find_header(
+        table, lambda row: len(row.cells) > 1 and row.cells[0][:2] != "# ", len(table.opening)
+    )
+
+
+def wide_rows(
+    table: Table, entities: pd.Index, skip_bad_rows: bool, id_column: int | None = None
+) -> tuple[pd.DataFrame, str]:
     """Return a table of nodes as rows of entity, attribute and value, and the header of its ids."""
     rows = [*table.opening, *table.rest]
     table = table._replace(opening=rows)
-    # A title or a comment above the header has one cell.
-    first = find_header(
-        table, lambda row: len(row.cells) > 1 and row.cells[0][:2] != "# ", within=len(rows)
-    )
-    if first is None:
+    if (first := header_of_nodes(table)) is None:
         raise InputError(f"{table.name} has no column beside the ids. Add names, text or numbers.")
     note_title(table, first.start)
     start = first.start
     header = [tidy(cell) for cell in first.cells]
-    id_column = _id_column(header, [cells for _, cells in rows[start:]], entities)
+    if id_column is None:
+        id_column = _id_column(header, [cells for _, cells in rows[start:]], entities)
     is_titled = table.has_header or as_word(header[id_column]) in NODE_COLUMNS["id"]
     if not is_titled and header[id_column] in entities:  # the first row is no header
         start -= 1
@@ -276,7 +284,7 @@ class NameTable(NamedTuple):
 
 def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     """Read a table of id, name and perhaps kind."""
-    table = _open_nodes(source, options)
+    table = open_nodes(source, options)
     layout = _names_layout(table, options.columns)
     id_header = layout.title(layout.positions[0])
     usual_kind = header_option(id_header, "label")

@@ -58,6 +58,11 @@ class NodeOptions(Request):
 class ReadOptions(NodeOptions, TableOptions):
     """How to read DATA, which is the graph that a command works on."""
 
+    records: bool = option(
+        False,
+        "For `duplicates` and its verdicts: DATA has a row for each entity, with its id first. "
+        "This is needed only if the header does not show it.",
+    )
     relation_name: str | None = option(
         None,
         "The relation of a file that has only heads and tails. The default is the file's name.",

@@ -75,6 +75,11 @@ def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> 
 
     With `keep_rows`, the result has `parsed_files`.
     """
+    if options.records:
+        raise InputError(
+            "A table of records has no facts, which this command needs. `duplicates`, `match`, "
+            "`review`, `verdicts` and `export --accepted` read one."
+        )
     if options.names is None and options.names_columns is not None:
         raise InputError("--names-columns is for the file of --names. Give that too.")
     if options.relation_name is not None and not str(options.relation_name).strip():

@@ -22,6 +22,8 @@ class Terms:
     # is empty if no graph has a name.
     graphs: list[str] = field(default_factory=list)
     head_graphs: Mapping[str, str] = field(default_factory=dict)  # if it is not the largest
+    # The labels whose names are in each language, if the file has names in several.
+    languages: Mapping[str, list[str]] = field(default_factory=dict)
 
     is_ontology: bool = False  # it is OWL, OBO or OBO Graphs
     classes: list[str] = field(default_factory=list)  # of the ontology
@@ -47,6 +49,7 @@ class Terms:
             classes=sorted({*self.classes, *newer.classes}),
             asserted_relations=sorted({*self.asserted_relations, *newer.asserted_relations}),
             iris={**self.iris, **newer.iris},
+            languages=_united(self.languages, newer.languages),
             id_spaces=_united(self.id_spaces, newer.id_spaces),
             node_headers=_united(self.node_headers, newer.node_headers),
             has_internal_ids=self.has_internal_ids or newer.has_internal_ids,

@@ -29,7 +29,6 @@ from kbfactor.ranking.ranks import rank
 from kbfactor.reranker.embeddings.model import FORMS, summed
 from kbfactor.reranker.weights import WITHOUT_NODES
 
-_MIN_SCORE = 0.1  # of the duplicates that are shown
 _BASELINES = {
     "mfreq-relation": "each relation's commonest answers",
     "mfreq-entity": "each entity's commonest partners",
@@ -124,7 +123,7 @@ def _flaws(curator: Curator, request: ReportRequest) -> dict[str, Any]:
     """Return the page's doubtful facts and likely duplicates."""
     shown: dict[str, Any] = {"top": request.top, "explain": True, "progress": request.progress}
     pairs = curator.duplicates(DuplicatesRequest(**shown))
-    found: dict[str, Any] = {"duplicates": records(pairs[pairs["score"] >= _MIN_SCORE])}
+    found: dict[str, Any] = {"duplicates": records(pairs)}
     try:
         doubts = curator.audit(
             AuditRequest(relation=curator.predictor.run.settings.target, **shown)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from kbfactor.curation import sheets
 from kbfactor.curation.discovery.discoverer import Discoverer, LeadCriteria
-from kbfactor.curation.duplicates.finder import DuplicateFinder
+from kbfactor.curation.matching.finder import DuplicateFinder
 from kbfactor.curation.requests import DiscoverRequest
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.formats.table import listed
@@ -52,7 +52,9 @@ def find_leads(
     rows = data.decode(triples).assign(**columns | {"probability": probabilities}, status=OK)
     if request.include_implied:
         rows.loc[data.schema.implied(triples), "status"] = IMPLIED
-    facts = in_order(_with_duplicates(duplicates, triples, rows), data.names)
+    facts = in_order(
+        _with_duplicates(duplicates.reflected(triples, predictor.run.verdicts), rows), data.names
+    )
     facts.attrs["missing_share"] = float(implied_share)
     return facts
 
@@ -89,10 +91,8 @@ def _have_paths(predictor: Predictor, choice: PathChoice, triples: np.ndarray) -
     return np.array([bool(items) for items in found], bool)
 
 
-def _with_duplicates(
-    duplicates: DuplicateFinder, triples: np.ndarray, rows: pd.DataFrame
-) -> pd.DataFrame:
-    for row, (first, second) in duplicates.reflected(triples).items():
+def _with_duplicates(reflected: dict[int, list[str]], rows: pd.DataFrame) -> pd.DataFrame:
+    for row, (first, second) in reflected.items():
         rows.loc[row, "status"] = f"likely duplicates: {first} and {second}"
         if "reason" in rows:
             caveat = f"This may only reflect that {first} and {second} are one entity."

@@ -48,8 +48,9 @@ _MADE = "urn:kbfactor:"  # before each label of a graph that has no IRIs
 class Iris:
     """Spells a data set's labels as the terms of N-Triples, which Turtle and SPARQL share."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, made: str = _MADE) -> None:
         self._data = data
+        self._before_made = made
         self._prefixes = PREFIXES | dict(data.terms.prefixes)
         self._made: list[str] = []
         self._relative: list[str] = []
@@ -75,7 +76,7 @@ class Iris:
                 f"it is no IRI, and the other entities of {data.name} are. Give its whole IRI in "
                 "the verdict, or withdraw that.",
             )
-        self._made.append(_MADE + quote(label, safe="", errors="surrogatepass"))
+        self._made.append(self._before_made + quote(label, safe="", errors="surrogatepass"))
         return [iri_text(self._made[-1])]
 
     def triple(self, fact: Fact) -> str:

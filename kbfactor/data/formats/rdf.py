@@ -146,6 +146,7 @@ def read_rdf(path: Path, options: ReadOptions, bad_row: Callable[[str], None]) -
         prefixes={name: as_written(iri) for name, iri in prefixes.items()},
         graphs=list(graphs.values()) if any(graphs.values()) else [],
         head_graphs={head: graphs[each] for head, each in head_graphs.items() if each != largest},
+        languages=_languages(names, found.names),
     )
     return owl.as_ontology(found) if owl.is_ontology(found.facts) else found
 
@@ -239,3 +240,18 @@ def _require_shallow_quoting(path: Path, text: str) -> None:
     if text.count("<<") > MAX_DEPTH:
         brackets = re.sub(r"<[^<>\s]*>", "", text).replace("<<", "\1").replace(">>", "\2")
         require_shallow(path, brackets, "\1", "\2")
+
+
+def _languages(
+    names: list[tuple[str, str, str, str | None]], chosen: dict[str, str]
+) -> dict[str, list[str]]:
+    """Return the entities whose chosen name has each language, if there are several languages."""
+    tags: dict[str, set[str]] = {}
+    for entity, _, name, language in names:
+        if chosen.get(entity) == tidy(name.strip()):
+            tags.setdefault(entity, set()).add((language or "").lower().partition("-")[0])
+    found: dict[str, list[str]] = {}
+    for entity, (language, *others) in tags.items():
+        if language and not others:
+            found.setdefault(language, []).append(entity)
+    return found if len(found) > 1 else {}

@@ -38,7 +38,8 @@ def require_edges(table: Table) -> None:
     if table.opening and column_names.is_node_header(first := table.opening[0][1]):
         raise NodeTableError(
             f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
-            "with --names, beside a file of edges. If it does hold edges, pass --columns."
+            "with --names, beside a file of edges. If it does hold edges, pass --columns. "
+            "`duplicates` and `match` read it as it is, with --records."
         )
 
 

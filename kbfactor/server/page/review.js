@@ -108,7 +108,8 @@ class Queue {
         this.#isStale = false;
         const asked = Date.now();
         const top = Math.min(FETCHED + journal.skipped.size + journal.unsaved.length, 1000);
-        const { result, notes } = await this.screen.call(this.route, { relation: this.relation, top, explain: true });
+        const choice = this.route === "duplicates" ? { uncertain: true } : { relation: this.relation };
+        const { result, notes } = await this.screen.call(this.route, { ...choice, top, explain: true });
         const [first] = this.#rows;
         const others = result.filter((row) => !this.#isDone(row, asked) && !(first && keyOf(row) === keyOf(first)));
         // A verdict from an earlier day comes back from Undo with no reasons.

@@ -1,1 +1,0 @@
-"""`duplicates`: pairs of entities that are likely one. Start at `finder`."""

@@ -1,0 +1,1 @@
+"""Which entities are one: within a source (`duplicates`), and between two (`match`)."""
