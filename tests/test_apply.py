@@ -211,6 +211,15 @@ def test_a_node_link_document_keeps_all_other_text(edited):
         edited("b.json", by_position, changes(["b b a"]))
 
 
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_sif_is_edited_if_each_row_has_one_tail(edited, gap):
+    wanted = changes(["c pp a"], ["a pp b"])
+    text = edited("a.sif", "a pp b\nlonely\nb pd c\n".replace(" ", gap), wanted)
+    assert text == "lonely\nb pd c\nc pp a\n".replace(" ", gap)
+    with pytest.raises(InputError, match="line 2 has several tails"):
+        edited("b.sif", "b pd c\na pp b c\n".replace(" ", gap), wanted)
+
+
 def test_quads_keep_their_graphs_comments_and_literals(tmp_path):
     kept = '# top\r\n<a>   <p> <b> <g> . # why\r\n<b> <name> "B" <h> .\r\n'
     gone = "<\\u00E9> <p> <a> <g> .\r\n<e\u0301> <p> <a> .\r\n<b2> <p> <b> <g> .\r\n"

@@ -30,7 +30,7 @@ from kbfactor.data.changes.obo import OboEditor
 from kbfactor.data.changes.owl import OwlEditor
 from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor, TurtleEditor
 from kbfactor.data.changes.rows import Job
-from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor
+from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor, sif_editor
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import (
     ARCHIVE_ENDINGS,
@@ -85,7 +85,7 @@ EDITORS: dict[str, Callable[[Job], Editor] | None] = {
     ".json": json_editor,
     ".gexf": None,
     ".srx": None,
-    ".sif": None,
+    ".sif": sif_editor,
     ".del": None,
 }
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {

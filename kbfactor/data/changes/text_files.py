@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.changes.effects import inexpressible
 from kbfactor.data.changes.rows import Cells, Copy, Job, RowEdits, TableEditor
 from kbfactor.data.formats.files import open_bytes
@@ -146,6 +147,16 @@ class DelimitedEditor(TableEditor):
         special = {"\t": '^"', " ": r'["\s]|^#$'}.get(separator, f'["\r\n{separator}]')
         needs_quotes = re.search(special, text) or (text and like.startswith('"'))
         return _quoted(text) if needs_quotes else text
+
+
+def sif_editor(job: Job) -> DelimitedEditor:
+    """Return the editor of a SIF file, which is delimited text if no row has several tails."""
+    if not (numbers := job.parsed.triples.index).is_unique:
+        raise InputError(
+            f"`apply` cannot edit {job.parsed.name}, since line {numbers[numbers.duplicated()][0]} "
+            "has several tails. Write the changes alone with `kbfactor export --accepted`."
+        )
+    return DelimitedEditor(job)
 
 
 def _quoted(text: str) -> str:
