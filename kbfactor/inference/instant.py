@@ -85,15 +85,11 @@ def _with_node_data(
         return weights
     # Imported here, since a graph with no node data should not wait for sparse matrices.
     from kbfactor.reranker.fitting.on_the_spot import networks_for
-    from kbfactor.reranker.nodes.columns import plan_columns
-    from kbfactor.reranker.nodes.index import NodeIndex
-    from kbfactor.reranker.nodes.model import NodeModel
+    from kbfactor.reranker.nodes.index import untrained_index
 
-    model = NodeModel(plan_columns(data.attributes, data.names.entities))
     data = data.with_described()
-    nodes = NodeIndex(model, data)
-    if not nodes.offers:
+    if not (nodes := untrained_index(data)):
         return weights
     pretrained = pretrained_network(2 * data.training_facts().relation_count)
     networks = networks_for(data, settings, nodes, pretrained, progress)
-    return replace(weights, networks=weights.networks | networks, nodes=model)
+    return replace(weights, networks=weights.networks | networks, nodes=nodes.model)

@@ -15,12 +15,15 @@ from threadpoolctl import ThreadpoolController
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.canonical import by_shape, hashed
+from kbfactor.curation.audit.node_signals import NodeSignals
 from kbfactor.curation.audit.signals import signals
 from kbfactor.curation.audit.violations import Violations
 from kbfactor.data.dataset import Dataset, Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups, pack
 from kbfactor.data.schema import inverse_facts, single_shares
 from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.nodes.index import untrained_index
+from kbfactor.reranker.nodes.relevance import bears_on_facts
 
 # How often an end is replaced by another fact's end under the same relation; by any entity that
 # has that role; or by any entity at all. The rest get another relation, or are wholly random.
@@ -149,6 +152,7 @@ class Auditor:
                 "facts or more, and room for false ones. Give it more of the data."
             )
         self.index = PathIndex.cached(facts, settings)
+        self.node_signals = _node_signals(self.data, self.index) if settings.node_data else None
         self.single_shares = {side: single_shares(triples, side, count) for side in SIDE_COLUMNS}
 
         mirror_counts = np.bincount(inverse_facts(triples)[:, 0], minlength=len(triples))
@@ -170,6 +174,9 @@ class Auditor:
         arbitrary = np.append(stated_rows, len(triples) + np.flatnonzero(~is_plausible))
         self._plausible = CrossFitted(examples[plausible], features[plausible], is_made[plausible])
         self._arbitrary = CrossFitted(examples[arbitrary], features[arbitrary], is_made[arbitrary])
+        if self.node_signals:
+            of_nodes = features[plausible, -self._node_columns :]
+            self._by_nodes = CrossFitted(examples[plausible], of_nodes, is_made[plausible])
         ratios = self._arbitrary.log_ratios(examples[arbitrary], features[arbitrary])
         self._arbitrary_part = _part_of_errors(ratios, is_made[arbitrary])
 
@@ -181,6 +188,8 @@ class Auditor:
         doubts = pd.Series(expit(logits + self._of_mirrors(has_mirror)))
         # Facts that the graph cannot tell apart differ only by the luck of their folds.
         alike = [colours[triples[:, HEAD]], relations, colours[triples[:, TAIL]]]
+        if self.node_signals:
+            alike = [np.arange(len(triples))]
         self.violations = Violations(
             self.data.schema, doubts.groupby(alike).transform("mean").to_numpy()
         )
@@ -215,10 +224,18 @@ class Auditor:
         self, triples: np.ndarray, features: np.ndarray, rates: np.ndarray | float = 1
     ) -> np.ndarray:
         part = self._arbitrary_part
-        return logit(WRONG_SHARE) + np.logaddexp(
+        log_ratios = np.logaddexp(
             self._plausible.log_ratios(triples, features) + np.log((1 - part) * rates),
             self._arbitrary.log_ratios(triples, features) + np.log(part),
         )
+        if self.node_signals:
+            # An error in a true fact's place may leave no trace in the graph, so the node data
+            # also judges alone.
+            alone = self._by_nodes.log_ratios(triples, features[:, -self._node_columns :])
+            log_ratios = np.logaddexp(
+                log_ratios + np.log(1 - _REPLACING), alone + np.log(_REPLACING * rates)
+            )
+        return logit(WRONG_SHARE) + log_ratios
 
     def _features(self, triples: np.ndarray, found: pd.DataFrame) -> np.ndarray:
         """Return a row for each triple: its signals, and what is usual for its relation."""
@@ -232,7 +249,17 @@ class Auditor:
         ]
         ratios = found[compared].to_numpy() / (usual + 1e-6)
         columns = [found.to_numpy(), ratios, usual[:, :1], np.column_stack(of_relations)[relations]]
+        if self.node_signals:
+            # A column of gaps alone cannot be cut into bins, so a gap is a value of its own.
+            columns.append(np.nan_to_num(self.node_signals.of(triples), nan=-1))
+            self._node_columns = len(of_relations) + columns[-1].shape[1]
         return np.hstack(columns, dtype=np.float32)
+
+
+def _node_signals(data: Dataset, index: PathIndex) -> NodeSignals | None:
+    """Return the signals of the node data, if there is any that bears on the facts."""
+    nodes = None if data.attributes is None else untrained_index(data)
+    return NodeSignals(data, index, nodes) if nodes and bears_on_facts(nodes, index) else None
 
 
 def _signals(index: PathIndex, triples: np.ndarray, stated_links: np.ndarray) -> pd.DataFrame:

@@ -177,6 +177,9 @@ def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) 
     has_reason = bool(violation)
     if violation:
         yield violation
+    for sentence in auditor.node_signals.against(fact) if auditor.node_signals else ():
+        has_reason = True
+        yield sentence
     is_of_kind = auditor.violations.names[position] == WRONG_KIND
     for side, (given, asked) in SIDE_COLUMNS.items():
         end = "head" if given == HEAD else "tail"

@@ -95,12 +95,13 @@ class NodeReasons:
         rule = f"{comparison.asked.name} => (H, {relation}, T)"
         return [
             _item(
-                "attribute", _sentence(comparison, measure, names, relation), rule, support, pairs
+                "attribute", comparison_sentence(comparison, measure, names, relation), rule, support, pairs
             )
         ]
 
 
-def _sentence(comparison: Comparison, measure: float, names: list[str], relation: str) -> str:
+def comparison_sentence(comparison: Comparison, measure: float, names: list[str], relation: str) -> str:
+    """Return a measure in words, beside what is usual. `names` are the asker's and the answer's."""
     use = comparison.asked.use
     name = comparison.asked.name
     (low, high) = comparison.usual

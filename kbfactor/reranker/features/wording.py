@@ -25,6 +25,7 @@ SIMILARITIES = (
     "part of its name in the given name",
     "part of its name early in the given text",
 )
+NAMES, ALL_WORDS, IN_NAME, IN_TEXT = range(len(SIMILARITIES))
 COMPARISONS = (
     "log of the words in the given name",
     "log of the words in its name",
@@ -69,13 +70,12 @@ _ANALOGIES = (
     "analogy with a fact",
     *(f"{similarity}, by analogy" for similarity in SIMILARITIES),
 )
-_NAMES = (
+_FEATURE_NAMES = (
     *(f"{similarity}, {view}" for similarity in SIMILARITIES for view in _VIEWS),
     *_ANALOGIES,
     *COMPARISONS,
     "log of the candidate's own answers",
 )
-_WITHIN = 2  # the similarity that is 1 for a name within the given one
 _MIN_COSINE = 0.15  # of two names, for their change of words to be looked up
 _NEAREST = 24  # entities that vote
 _SHARPNESS = 6  # a vote is this power of the similarity, as a share of the highest
@@ -109,7 +109,7 @@ def _likeness(query: Query, entity: int) -> _Likeness:
     votes = np.zeros(table.shape[1], np.float32)
     _vote_by_nearest(query.index.graph, relation, table, nearest, votes)
     habits = habits_of(query.index, query.nodes, relation)
-    alike = np.flatnonzero(table[0] > _MIN_COSINE)
+    alike = np.flatnonzero(table[NAMES] > _MIN_COSINE)
     votes[alike] += 2 * np.sign(wording.change_counts(habits, entity, alike))
     return _Likeness(table, nearest, votes)
 
@@ -122,10 +122,10 @@ def _analogy(query: Query) -> tuple[np.ndarray, np.ndarray]:
     likely is, then "rare X" may be under "rare Y".
     """
     table, nearest, _ = _likeness(query, query.entity)
-    within = nearest[_WITHIN][table[_WITHIN, nearest[_WITHIN]] > 0.999]
+    within = nearest[IN_NAME][table[IN_NAME, nearest[IN_NAME]] > 0.999]
     if not len(within):
         return within, np.empty((0, len(_ANALOGIES)), np.float32)
-    core = int(within[table[0, within].argmax()])
+    core = int(within[table[NAMES, within].argmax()])
     graph = query.index.graph
     reached, steps = np.empty((2, _MAX_REACHED), np.int32)
     if (count := _reach(graph, query.directed_relation, core, reached, steps)) > 1:
@@ -163,7 +163,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 
 
 SOURCE = CandidateSource("wording", 0.3, _votes, needs=TEXT)
-FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
+FEATURES = FeatureGroup(_FEATURE_NAMES, _describe, as_logs=False, needs=TEXT)
 
 
 @compiled
@@ -199,7 +199,7 @@ def _vote_by_nearest(
             vote = best * (table[kind, other] / (best + 1e-6)) ** 4
             for position in range(_reach(graph, relation, other, reached, steps) if vote else 0):
                 # A term like the given one is mostly its sibling, and one that it names its parent.
-                wrong_steps = abs(steps[position] - (kind < 2))
+                wrong_steps = abs(steps[position] - (kind < IN_NAME))
                 votes[reached[position]] += vote * 0.25**wrong_steps
 
 

@@ -109,6 +109,14 @@ class NodeIndex:
         return self.tower.signals(entities, relations) if self.tower else None
 
 
+def untrained_index(data: Dataset) -> NodeIndex | None:
+    """Return the data's node data with no text vectors, or None if none of it is usable."""
+    from kbfactor.reranker.nodes.columns import plan_columns  # a stored run has its columns
+
+    nodes = NodeIndex(NodeModel(plan_columns(data.attributes, data.names.entities)), data)
+    return nodes if nodes.offers else None
+
+
 def values_of(model: NodeModel, data: Dataset) -> NodeValues:
     """Return the values of the data's entities, with a last row for any other entity."""
     entities = data.entities.append(pd.Index([""], object))  # no label is empty

@@ -1,6 +1,7 @@
 """What two entities' words have in common: mentions of a name, and shared terms."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +44,22 @@ class Products:
     """Measures between entities. Each is the product of two sparse matrices (entities, terms)."""
 
     def __init__(self, pairs: Sequence[tuple[sparse.sparray, sparse.sparray]]) -> None:
+        self._pairs = pairs
         self._entity_count = pairs[0][0].shape[0]
         self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
 
     def add(self, entities: np.ndarray, measure: int, out: np.ndarray) -> None:
         """Add to `out` each entity's measure with each of these `entities`."""
         _add_products(*self._products[measure], entities, out)
+
+    def between(self, given: np.ndarray, others: np.ndarray, measure: int) -> np.ndarray:
+        """Return the measure (n,) of each given entity with the other one in its row."""
+        left, right = self._sorted_pairs[measure]
+        return _row_products(left, right, given.astype(np.int32), others.astype(np.int32))
+
+    @cached_property
+    def _sorted_pairs(self) -> list[list[_Rows]]:
+        return [[_Rows.of(x.tocsr().sorted_indices()) for x in pair] for pair in self._pairs]
 
     def of(self, entity: int, spare_rows: int = 0) -> np.ndarray:
         """Return each measure (measures + spare rows, entities) of one entity with the others."""
@@ -109,3 +120,19 @@ def _add_products(left: _Rows, right: _Rows, rows: np.ndarray, out: np.ndarray) 
             weight = left.values[entry]
             for other in range(right.starts[middle], right.starts[middle + 1]):
                 out[right.columns[other]] += weight * right.values[other]
+
+
+@compiled
+def _row_products(left: _Rows, right: _Rows, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the products of pairs of rows, whose columns are in order."""
+    out = np.zeros(len(rows), np.float32)
+    for pair in range(len(rows)):
+        entry = left.starts[rows[pair]]
+        other = right.starts[others[pair]]
+        while entry < left.starts[rows[pair] + 1] and other < right.starts[others[pair] + 1]:
+            gap = left.columns[entry] - right.columns[other]
+            if gap == 0:
+                out[pair] += left.values[entry] * right.values[other]
+            entry += gap <= 0
+            other += gap >= 0
+    return out
