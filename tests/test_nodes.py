@@ -441,3 +441,22 @@ def test_a_long_table_without_values_is_refused(tmp_path):
     (path := tmp_path / "attributes.csv").write_text("entity,attribute\nt0,area\nt1,area\n")
     with pytest.raises(kbfactor.InputError, match="holds no attributes"):
         kbfactor.load_dataset(towns()[0], attributes=path)
+
+
+def test_a_new_entity_is_written_into_rdf_with_its_name_and_definition(tmp_path):
+    file = tmp_path / "birds.ttl"
+    before = """@prefix : <http://x.org/> .
+@prefix skos: <http://www.w3.org/2004/02/skos/core#> .
+:owl skos:prefLabel "owl" ; skos:broader :bird .
+:bird skos:prefLabel "bird" .
+"""
+    file.write_text(before)
+    nodes = pd.DataFrame({"id": ["http://x.org/kite"], "name": "kite", "definition": 'A "hawk".'})
+    sheet = frame("http://x.org/kite http://www.w3.org/2004/02/skos/core#broader http://x.org/bird")
+    kbfactor.apply(file, sheet.assign(verdict="yes"), nodes=nodes, out=tmp_path / "next.ttl")
+    assert (tmp_path / "next.ttl").read_text().startswith(before)
+    after = kbfactor.load_dataset(tmp_path / "next.ttl")
+    assert len(after.known()) == 2 and as_set(after.attributes) >= {
+        ("http://x.org/kite", "http://www.w3.org/2004/02/skos/core#prefLabel", "kite"),
+        ("http://x.org/kite", "http://www.w3.org/2000/01/rdf-schema#comment", 'A "hawk".'),
+    }

@@ -85,6 +85,7 @@ class Dataset:
     plan: SplitPlan | None = None  # None if the splits are the user's own
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows that gave no fact, by cause
     attributes: pd.DataFrame | None = None  # node data, as rows of entity, attribute, value
+    undescribed: tuple[str, ...] = ()  # the ids that node data lists with no value
     names: Names = field(default_factory=Names)
     declarations: Declarations = field(default_factory=Declarations)  # by the file or the user
     other_sources: tuple[Path, ...] = ()  # further files of facts, and files of names
@@ -262,13 +263,15 @@ class Dataset:
             )
         values = [tidy(value[:MAX_TEXT].strip()) for value in rows["value"]]
         rows = rows[["entity", "attribute"]].assign(value=values).astype(object)
+        blank = {*self.undescribed, *rows["entity"][rows["value"] == ""]}
         rows = rows[rows["value"] != ""].drop_duplicates()
         if (old := self.attributes) is not None:
             keys = [
                 pd.MultiIndex.from_frame(table[["entity", "attribute"]]) for table in (old, rows)
             ]
             rows = pd.concat([old[~keys[0].isin(keys[1])], rows])
-        return replace(self, attributes=rows.reset_index(drop=True) if len(rows) else None)
+        attributes = rows.reset_index(drop=True) if len(rows) else None
+        return replace(self, attributes=attributes, undescribed=tuple(sorted(blank)))
 
     def with_described(self) -> Self:
         """Return a copy with ids for the entities that have node data and no fact.
@@ -277,7 +280,7 @@ class Dataset:
         """
         if self.attributes is None:
             return self
-        described = pd.Index(self.attributes["entity"].unique(), object)
+        described = pd.Index([*self.attributes["entity"].unique(), *self.undescribed], object)
         return replace(self, entities=self.entities.append(described.difference(self.entities)))
 
     def negative_labels(self) -> pd.DataFrame:

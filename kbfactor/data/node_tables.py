@@ -58,12 +58,14 @@ def with_node_data(
 ) -> Dataset:
     """Return the data with these tables' rows, and with the names and kinds among them.
 
-    A table whose ids match no entity is refused, unless it `may_be_new` entities alone.
+    A table whose ids match no entity is refused, unless it `may_be_new` entities alone, or other
+    node data describes the graph.
     """
     wide = with_header_files(listed(nodes), is_in_order=True)
     sources = [(source, True) for source in wide if source is not None]
     sources += [(source, False) for source in listed(attributes)]
     found = []
+    listed_ids = []
     for source, is_wide in sources:
         if is_geo := isinstance(source, str) and source == "geo" and not Path(source).is_file():
             source = named.GEO / "nodes.csv"
@@ -77,13 +79,18 @@ def with_node_data(
         else:
             name, rows, *_ = read_long_table(source, options, None)
         found.append(without_missing_names(rows[ROLES].astype(object)))
-        if not may_be_new:
-            ids = pd.Index(rows["entity"].unique(), object)
-            _check_ids("geo" if is_geo else name, ids, data.entities)
+        listed_ids.append(("geo" if is_geo else name, pd.Index(rows["entity"].unique(), object)))
         if not isinstance(source, pd.DataFrame):
             path = Path(source).expanduser().resolve()
             data = replace(data, other_sources=(*data.other_sources, archive_around(path) or path))
-    return with_node_rows(data, pd.concat(found)) if found else data
+    if not found:
+        return data
+    # Beside other node data, a table may hold new entities alone.
+    has_others = data.attributes is not None
+    has_others |= any(ids.isin(data.entities).any() for _, ids in listed_ids)
+    for name, ids in () if may_be_new else listed_ids:
+        _check_ids(name, ids, data.entities, has_others)
+    return with_node_rows(data, _with_known_titles(pd.concat(found), data.attributes))
 
 
 def with_node_rows(data: Dataset, rows: pd.DataFrame) -> Dataset:
@@ -193,13 +200,10 @@ def wide_rows(
             )
         elif cells != header:  # as where files are joined end to end
             label = prefix + tidy(cells[id_column])
-            found += [
-                (label, titles[n], value)
-                for n, value in enumerate(cells)
-                if value and n != id_column
-            ]
+            filled = [n for n, value in enumerate(cells) if value and n != id_column]
+            found += [(label, titles[n], cells[n]) for n in filled] or [(label, "", "")]
     bad_row.report()
-    if not found:
+    if not any(value for *_, value in found):
         raise InputError(
             f"{table.name} describes no entity. Give it a row for each, under a header."
         )
@@ -234,8 +238,9 @@ def _id_column(header: list[str], body: list[list[str]], entities: pd.Index) -> 
     return titled[0] if titled else 0
 
 
-def _check_ids(name: str, ids: pd.Index, entities: pd.Index) -> None:
-    if not (matched := ids.isin(entities).sum()):
+def _check_ids(name: str, ids: pd.Index, entities: pd.Index, may_be_new: bool) -> None:
+    matched = ids.isin(entities).sum()
+    if not (matched or may_be_new):
         raise InputError(
             f"{name} describes nothing in the data: its ids look like {ids[0][:80]!r}, and the "
             f"data's like {entities[0][:80]!r}. Give it the same ids."
@@ -248,6 +253,13 @@ def _check_ids(name: str, ids: pd.Index, entities: pd.Index) -> None:
             f"{len(ids):,}",
             ids[~ids.isin(entities)][0][:80],
         )
+
+
+def _with_known_titles(rows: pd.DataFrame, known: pd.DataFrame | None) -> pd.DataFrame:
+    """Return the rows with each title spelled as in the file's own node data, such as an IRI."""
+    titles = [] if known is None else known["attribute"].unique().tolist()
+    spelled = {last_part(title): title for title in titles} | {title: title for title in titles}
+    return rows.assign(attribute=[spelled.get(x, x) for x in rows["attribute"]]).astype(object)
 
 
 def _values_of(rows: pd.DataFrame, part: str) -> dict[str, str]:

@@ -214,10 +214,10 @@ class Verdicts:
 
     @cached_property
     def entities(self) -> pd.Index:
-        """The entities of the source."""
+        """The entities of the source, with the new ones that its node data describes."""
         assert self.data
         ends = [end for fact in self.learned.removed for end in fact[::2]]
-        return _with_labels(self.data.entities, ends)
+        return _with_labels(self.data.with_described().entities, ends)
 
     @cached_property
     def relations(self) -> pd.Index:

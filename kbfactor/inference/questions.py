@@ -40,7 +40,9 @@ def described(run: RunState, nodes: Any, attributes: Any, options: ReadOptions) 
         )
     if others := [name for name in given if name not in known]:
         logger.warning("Training did not have the columns %s, so they are ignored.", others[:10])
-    return replace(run.data.with_attributes(new.attributes), names=new.names)
+    return replace(
+        run.data.with_attributes(new.attributes), names=new.names, undescribed=new.undescribed
+    )
 
 
 def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 CURVE = "curve"  # its name among the network's arrays
 _PLAIN_CURVE = np.array([1.0, -1.0, -0.5])  # where no example says more, a little under the share
 _PULL = 3  # toward that curve
+# In log-odds. A vocabulary's newest terms are harder to place than those hidden at random.
+_HARDER = 0.2
 _SURE = 1e-2  # a share this near to 1 says no more than 1 does
 
 
@@ -67,6 +69,7 @@ def fit_curve(
         gradient = inputs.T @ (fitted - np.concatenate(is_true)) + _PULL * (curve - _PLAIN_CURVE)
         curvature = inputs.T * (fitted * (1 - fitted)) @ inputs + _PULL * np.eye(len(curve))
         curve -= np.linalg.solve(curvature, gradient).clip(-0.5, 0.5)
+    curve[-1] -= _HARDER
     # The bounds keep a query's probabilities in the order of its scores.
     return curve.clip([0.05, -np.inf, -np.inf], [np.inf, 0, np.inf])
 

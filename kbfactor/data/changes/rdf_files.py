@@ -8,12 +8,20 @@ from typing import Any, TypeAlias
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.changes.effects import LITERAL, STATED, Fact, Statement, inexpressible
+from kbfactor.data.changes.effects import (
+    LITERAL,
+    STATED,
+    Fact,
+    Statement,
+    description_of,
+    inexpressible,
+)
 from kbfactor.data.changes.iris import ABSOLUTE, Iris
 from kbfactor.data.changes.rows import Job
 from kbfactor.data.changes.text_files import Lines, ending_of_line
-from kbfactor.data.formats import rdf
+from kbfactor.data.formats import owl, rdf
 from kbfactor.data.formats.files import ending_of
+from kbfactor.data.formats.statements import DEFINITION, NAME, NAMING
 
 logger = logging.getLogger(__name__)
 
@@ -139,8 +147,32 @@ class RdfEditor:
                 if label != statement.fact[part]:
                     quads[position][part] = term(label)
         terms = self.job.parsed.terms
+        appended = [*self._descriptions(appended), *appended]
         new = [(triples(fact), terms.graph_of(fact[0])) for fact in appended]
         return self.write({unit: [*filter(None, quads)] for unit, quads in units.items()}, new)
+
+    def _descriptions(self, appended: Sequence[Fact]) -> Iterator[Fact]:
+        """Yield the literals that node data gives each new entity, unless some are appended."""
+        from pyoxigraph import Literal
+
+        data = self.job.data
+        described = {fact[0] for fact in appended if isinstance(fact[1], Term)}
+        ends = (end for fact in appended if not isinstance(fact[1], Term) for end in fact[::2])
+        new = [x for x in dict.fromkeys(ends) if x not in data.entities and x not in described]
+        if data.attributes is None or not new:
+            return
+        used = {*data.attributes["attribute"]}
+        for label in new:
+            if any(label in each.names for each in data.parsed_files):
+                continue  # a file describes it already
+            rows = data.attributes[data.attributes["entity"] == label]
+            found = {x: iri for _, iri, x in rows.itertuples(index=False) if ABSOLUTE.match(iri)}
+            about = description_of(data, label)
+            for title, iris in ((NAME, (*NAMING, NAMING[1])), (DEFINITION, owl.DEFINING)):
+                iri = next((iri for iri in iris if iri in used), iris[-1])
+                found = dict.fromkeys(about.get(title, ()), iri) | found
+            for text, iri in found.items():
+                yield label, Term(f"<{iri}>"), Term(Literal(text))
 
 
 def _text(term: Any) -> str:

@@ -1,4 +1,4 @@
-"""Mentions and attributes as items of `evidence`."""
+"""Mentions, words and attributes as items of `evidence`."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -8,6 +8,7 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.inference.reasons.wording import entity_names, outcome, relation_name
+from kbfactor.inference.reasons.words import WordReasons
 from kbfactor.reranker.features.attributes import comparisons_of
 from kbfactor.reranker.graph.evidence import lower_bound
 from kbfactor.reranker.graph.index import PathIndex
@@ -19,6 +20,7 @@ from kbfactor.reranker.nodes.values import DATE, LEVEL, PLACE
 _MENTIONS = (0, 2), (1, 3)  # the measures of `nodes/overlap.py`: of others, and by others
 _MAX_COUNTED = 300  # entities whose mentions are counted
 _MIN_LOG_RATIO = 0.7
+_MAX_OF_WORDS = 2
 
 Item = dict[str, Any]
 
@@ -28,13 +30,24 @@ class NodeReasons:
         self._data = data
         self._index = index
         self._nodes = nodes
+        self._words = WordReasons(data, index, nodes)
         self._record = cache(self._count_mentions)
 
     def of(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
-        """Return the best mention and the most telling attribute, if there are any."""
-        mentions = list(self._mentions(entity, directed_relation, candidate))
-        mentions.sort(key=lambda item: -item["lower_bound"])
-        return mentions[:1] + self._attribute(entity, directed_relation, candidate)
+        """Return the best mention, the best reasons in words, and the most telling attribute."""
+        mentions = _surest(self._mentions(entity, directed_relation, candidate))
+        words = _surest(self._of_words(entity, directed_relation, candidate))
+        # A new entity has no path, so its words have the room.
+        count = 1 if self._index.degrees[entity] else _MAX_OF_WORDS
+        return mentions[:1] + words[:count] + self._attribute(entity, directed_relation, candidate)
+
+    def _of_words(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
+        if "text" not in self._nodes.offers:
+            return
+        relation = relation_name(self._data, directed_relation // 2)
+        for kind, sentence, support, pairs in self._words.of(entity, directed_relation, candidate):
+            if support >= MIN_SUPPORT or not self._index.degrees[entity]:
+                yield _item("wording", sentence, f"{kind} => (H, {relation}, T)", support, pairs)
 
     def _mentions(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
         if "text" not in self._nodes.offers or entity == candidate:
@@ -95,12 +108,18 @@ class NodeReasons:
         rule = f"{comparison.asked.name} => (H, {relation}, T)"
         return [
             _item(
-                "attribute", comparison_sentence(comparison, measure, names, relation), rule, support, pairs
+                "attribute",
+                comparison_sentence(comparison, measure, names, relation),
+                rule,
+                support,
+                pairs,
             )
         ]
 
 
-def comparison_sentence(comparison: Comparison, measure: float, names: list[str], relation: str) -> str:
+def comparison_sentence(
+    comparison: Comparison, measure: float, names: list[str], relation: str
+) -> str:
     """Return a measure in words, beside what is usual. `names` are the asker's and the answer's."""
     use = comparison.asked.use
     name = comparison.asked.name
@@ -126,6 +145,10 @@ def comparison_sentence(comparison: Comparison, measure: float, names: list[str]
     what = subject if use == PLACE else f"The {name} of {subject}"
     usual = f"up to {_round(high)} is usual"
     return f"{what} is {_round(measure)}{unit} from the nearest one {peers}; {usual}."
+
+
+def _surest(items: Iterator[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: -item["lower_bound"])
 
 
 def _round(value: float) -> str:

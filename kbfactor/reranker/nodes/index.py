@@ -20,6 +20,7 @@ from kbfactor.reranker.nodes.values import NodeValues, node_values
 from kbfactor.reranker.nodes.wording import Wording
 
 SHARPNESS = 10  # a score is this many times the product of a query and a unit vector
+_FEW_FACTS = 100
 
 
 class TextSignals(NamedTuple):
@@ -65,6 +66,21 @@ def effects_of(weights: Mapping[str, np.ndarray], relations: np.ndarray | int) -
     return [1 + gain, shift, 1 + direct, mean]
 
 
+class _TextIndexes:
+    """Each is built when first needed, and then serves every copy of a `NodeIndex`."""
+
+    def __init__(self, values: NodeValues) -> None:
+        self._values = values
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        return Overlap(self._values.names, self._values.texts)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self._values.names, self._values.texts)
+
+
 class NodeIndex:
     """Every array has a row for each of the data's entities, and a last one for any other.
 
@@ -74,11 +90,13 @@ class NodeIndex:
     def __init__(self, model: NodeModel, data: Dataset) -> None:
         self.model = model
         self.values = values_of(model, data)
-        self.hierarchies = data.schema.acyclic
+        self._text_indexes = _TextIndexes(self.values)
+        self.hierarchies = _hierarchies(data)
         passages = self.values.passages
         self.is_described = np.array([bool(passage) for passage in passages])
         for attribute in self.values.attributes:
             self.is_described |= ~np.isnan(attribute.values[:, 0])
+        self.is_described[:-1] &= ~data.schema.is_retired
         self.offers = {"attributes"} if self.values.attributes else set()
         if any(passages):
             self.offers.add("text")
@@ -87,13 +105,13 @@ class NodeIndex:
             self.vectors = model.text.of(passages)
         self.tower = Tower(model.tower, self.vectors) if model.tower else None
 
-    @cached_property
+    @property
     def overlap(self) -> Overlap:
-        return Overlap(self.values.names, self.values.texts)
+        return self._text_indexes.overlap
 
-    @cached_property
+    @property
     def wording(self) -> Wording:
-        return Wording(self.values.names, self.values.texts)
+        return self._text_indexes.wording
 
     def with_model(self, model: NodeModel) -> Self:
         """Return a copy for a model that differs only in its tower."""
@@ -107,6 +125,17 @@ class NodeIndex:
 
     def text_signals(self, entities: np.ndarray, relations: np.ndarray) -> TextSignals | None:
         return self.tower.signals(entities, relations) if self.tower else None
+
+
+def _hierarchies(data: Dataset) -> set[int]:
+    """Return the relations without cycles, with any that only has too few facts to prove it."""
+    schema = data.schema
+    found = set(schema.acyclic)
+    for relation in {*range(len(data.relations))} - found:
+        heads, _, tails = schema.facts_of(relation).T
+        if len(heads) < _FEW_FACTS and np.isin(heads, tails).any():
+            found |= set() if schema.order(relation).on_cycle.any() else {relation}
+    return found
 
 
 def untrained_index(data: Dataset) -> NodeIndex | None:

@@ -112,6 +112,11 @@ class Wording:
         is_found = (self._sorted_hashes[positions] == wanted) & (hashes[entities] != 0)
         return np.where(is_found & (wanted != 0), self._by_hash[positions], -1)
 
+    def share_last_word(self, entity: int, other: int) -> bool:
+        """Return whether two entities that have names have the same last word."""
+        last, other_last = self.words.names[self.words.name_starts[[entity + 1, other + 1]] - 1]
+        return bool(last == other_last)
+
     def habits(self, given: np.ndarray, answers: np.ndarray) -> Habits:
         """Return the counts for a directed relation, given the two ends (facts,) of its facts."""
         step = -(-len(given) // _MAX_COUNTED) or 1

@@ -46,8 +46,10 @@ def term_counts(texts: Sequence[list[str]]) -> tuple[sparse.csr_array, pd.Index]
     A word's terms are itself and its two ends, which match its other forms and its compounds. Two
     neighbouring characters of a script without spaces are a term too.
     """
+    signs = {*filter(_is_sign, {*chain(*texts)})}
     texts = [
-        text + [a + b for a, b in pairwise(text) if _is_sign(a) and _is_sign(b)] for text in texts
+        text + [a + b for a, b in pairwise(text) if a in signs and b in signs] if signs else text
+        for text in texts
     ]
     in_texts, words = count_matrix(texts)
     in_words, terms = count_matrix([*map(_terms_of, words)])
@@ -89,10 +91,13 @@ def mentions(texts: Sequence[list[str]], names: Mapping[tuple[str, ...], int]) -
     A name's last word may have one or two more letters in the text, as a plural has.
     """
     openings = {name[:length] for name in names for length in range(1, len(name))}
+    # The words at which a mention can start, which spares a search at most others.
+    firsts = {name[0] for name in names}
+    firsts |= {word for word in {*chain(*texts)} if word[:-1] in firsts or word[:-2] in firsts}
     found = []
     for words in texts:
         weights: dict[int, float] = {}
-        for start in range(len(words)):
+        for start in [n for n, word in enumerate(words) if word in firsts]:
             before: tuple[str, ...] = ()
             for word in words[start:]:
                 name = names.get((*before, word))
