@@ -77,7 +77,7 @@ class NewEntities:
     def best_answers(
         self, entities: np.ndarray, directed_relation: int, allowed: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each entity's `count` best answers among the `allowed`, with their probabilities."""
+        """Return each entity's `count` best `allowed` answers, with their probabilities."""
         side = "head" if directed_relation % 2 else "tail"
         questions = np.column_stack([entities, 0 * entities + directed_relation // 2, entities])
         triples = [questions[:0]]

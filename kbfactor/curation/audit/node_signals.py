@@ -27,7 +27,7 @@ _MAX_PEERS = 12
 _AT_ONCE = 100_000  # facts
 _SAMPLE = 2000  # of a relation's facts, to learn what is usual
 _UNUSUAL = 0.1  # the share of a relation's facts that have fewer words in common
-_MIN_COSINE = 0.3  # of a narrowed name that is worth a mention
+_MIN_COSINE = 0.15  # of a narrowed name that is worth a mention
 _MAX_LOG_RATIO = -0.7  # of an attribute that is a reason
 
 

@@ -38,7 +38,7 @@ class WordReasons:
     def of(
         self, entity: int, directed_relation: int, candidate: int
     ) -> list[tuple[str, str, int, int]]:
-        """Return each reason's kind and sentence, how often its kind is right, and out of how many."""
+        """Return each reason's kind, its sentence, and its kind's right cases and all cases."""
         found = []
         label = relation_name(self._data, directed_relation // 2)
         for kind, premises in self._premises(int(entity), int(directed_relation)).items():
@@ -49,7 +49,7 @@ class WordReasons:
         return found
 
     def _count(self, directed_relation: int) -> dict[str, np.ndarray]:
-        """Count each kind's answers that are facts, and all, for some entities with the relation."""
+        """Count each kind's answers that are facts, and all, in a sample of the relation."""
         askers = np.unique(self._index.edges(directed_relation)[0])
         kinds = (NARROWS, HEAD_WORD, PEER, CHANGE, ANALOGY)
         records = {kind: np.zeros(2, int) for kind in kinds}
