@@ -26,6 +26,8 @@ from kbfactor.reranker.shortlists import Shortlister, default_sources
 from kbfactor.reranker.weights import NEW_ENTITIES, PATHS
 
 _MAX_HIDDEN = 3000  # facts
+_FEW_FACTS = 3000  # a graph with fewer takes more than one round
+_MAX_ROUNDS = 8
 _LONE_SHARE = 0.05  # of the hidden facts
 _MAX_STARTS = 10_000  # entities to mine from
 
@@ -76,21 +78,24 @@ def networks_for(
 
 
 def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network) -> Arrays:
-    """Return the pretrained network with node data's features too, fitted on some hidden facts."""
+    """Return the pretrained network with node data's features too, fitted on some hidden facts.
+
+    A small graph has few facts to hide at once, so it takes several rounds.
+    """
     random = np.random.default_rng(settings.seed)
-    facts, hidden = hide_any(data.training_facts(), _MAX_HIDDEN, random)
-    facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
-    hidden = np.vstack([hidden, lost])
-    facts = replace(facts, entity_count=len(nodes.is_described) - 1)
-    index = PathIndex.cached(facts, settings, _MAX_STARTS)
-    shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
-    reranker = Reranker(shortlister)
-    parts = [
-        examples_of(
-            block, reranker.shortlist(block.queries)[1], reranker.folds(block.queries), random
-        )
-        for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden))
-    ]
+    whole = data.training_facts()
+    parts = []
+    for _ in range(min(_MAX_ROUNDS, 1 + _FEW_FACTS // len(whole.triples))):
+        facts, hidden = hide_any(whole, _MAX_HIDDEN, random)
+        facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
+        hidden = np.vstack([hidden, lost])
+        facts = replace(facts, entity_count=len(nodes.is_described) - 1)
+        index = PathIndex.cached(facts, settings, _MAX_STARTS)
+        shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
+        reranker = Reranker(shortlister)
+        for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
+            lists = reranker.shortlist(block.queries)[1]
+            parts.append(examples_of(block, lists, reranker.folds(block.queries), random))
     names = shortlister.names
     return fit_network(
         join(parts, len(names)),
