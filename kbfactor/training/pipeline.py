@@ -32,7 +32,12 @@ from kbfactor.training.inheriting import (
 )
 from kbfactor.training.nodes import column_report, prepare_nodes
 from kbfactor.training.penalty import pick_penalty
-from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer, remap_ids
+from kbfactor.training.reranker.fitting import (
+    EMBEDDINGS_END,
+    Trainer,
+    fit_for_new_entities,
+    remap_ids,
+)
 from kbfactor.training.reranker.rehearsal import EvidenceModels
 from kbfactor.training.settle import settle
 from kbfactor.training.validation import calibrate_model
@@ -128,6 +133,9 @@ class Pipeline:
                 data.training_facts(), settings, None, nodes, never, self.progress
             )
             paths = replace(remap_ids(found.paths, found.data, data), **fitted.learned)
+            if nodes and found.node_model:  # it holds out entities of its own, so it needs no split
+                networks = paths.networks | fit_for_new_entities(data, settings, nodes, never)
+                paths = replace(paths, networks=networks)
             report = report | {"rules": len(paths.rules.keys)}
         kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})

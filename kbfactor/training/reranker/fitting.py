@@ -112,7 +112,10 @@ class Trainer:
         else:
             networks.clear()
         if report["used"] and evidence.nodes:
-            networks[NEW_ENTITIES] = self._fit_for_new_entities(evidence.nodes)
+            log_progress(self.progress, "Learning to place new entities.")
+            networks |= fit_for_new_entities(
+                self.data, settings, evidence.nodes, self.budget.until(1)
+            )
         networks[PRETRAINED] = pretrained_network(evidence.index.directed_count)
         weights = RerankerWeights(networks=networks, **evidence.learned)
         return weights, replace(summary, paths=report, calibrations=curves)
@@ -217,14 +220,6 @@ class Trainer:
         )
         return Network(shortlister.names, arrays, shortlister.sources)
 
-    def _fit_for_new_entities(self, nodes: NodeIndex) -> Network:
-        log_progress(self.progress, "Learning to place new entities.")
-        out_of_time = self.budget.until(1)
-        refit = partial(with_tower, nodes, seed=self.settings.seed, out_of_time=out_of_time)
-        count = _FEW_QUERIES // 4 if out_of_time() else _NEW_ENTITY_QUERIES
-        arrays = new_entities.fit_weights(self.data, self.settings, nodes, count, refit)
-        return new_entities.unfitted_network(nodes)._replace(arrays=arrays)
-
     def _report(self, evidence: EvidenceModels, validation: ValidationResult) -> dict[str, Any]:
         """Return the count of rules, and the validation MRR without and with the re-ranker."""
         sides = self.settings.sides
@@ -254,6 +249,16 @@ class Trainer:
         )
         logger.warning(note)
         return {"used": False, "note": note}
+
+
+def fit_for_new_entities(
+    data: Dataset, settings: Settings, nodes: NodeIndex, out_of_time: Callable[[], bool]
+) -> dict[str, Network]:
+    """Return the network for the entities that are in no fact, under its name."""
+    refit = partial(with_tower, nodes, seed=settings.seed, out_of_time=out_of_time)
+    count = _FEW_QUERIES // 4 if out_of_time() else _NEW_ENTITY_QUERIES
+    arrays = new_entities.fit_weights(data, settings, nodes, count, refit)
+    return {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
 
 
 def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> RerankerWeights:
