@@ -241,6 +241,26 @@ def test_an_exported_sheet_reads_back_with_ids_that_a_spreadsheet_confuses():
     assert applied(*exported, data="twin.csv") == {*FACTS, "B owns 7", "C owns 7"}
 
 
+def test_verdicts_reach_an_entity_that_only_a_table_of_nodes_has(caplog):
+    pd.DataFrame({"id": ["Bus", "Van", "Car", "Old"], "wheels": [6, 4, 4, 3]}).to_csv(
+        "n.csv", index=False
+    )
+    kbfactor.review(
+        "facts.csv", sheet("A owns Bus yes", "Van Car yes", "B owns Old yes"), nodes="n.csv"
+    )
+    write({*FACTS} - {"A owns Old"})
+    expected = {*FACTS, "A owns Bus"} - {"C owns Van", "A owns Old"}
+    assert applied() == expected - {"A owns Bus"} and "Pass --nodes" in caplog.text
+    run = kbfactor.train(from_run=kbfactor.train("facts.csv", nodes="n.csv", **INSTANT), **INSTANT)
+    assert ("A", "owns", "Bus") in as_set(run.data.train)
+    assert states(run) == ["pending", "pending", "set aside"]
+
+    kbfactor.apply("facts.csv", nodes="n.csv", out="new.csv")
+    assert read("new.csv") == expected
+    write(expected)
+    assert states(nodes="n.csv") == ["done", "done", "set aside"]
+
+
 def test_a_replacement_shows_its_own_mirror():
     curator = kbfactor.train("facts.csv", **INSTANT)._curator()
     rows = frame("A owns Old", "A borders B", "C borders D").assign(

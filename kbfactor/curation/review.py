@@ -188,7 +188,7 @@ class Reviewer:
             entry = decision.imported or _entry(decision, key in stated, mirrors.get(key, ()))
             if before and before.key == key and entry.kind == LEAD and not entry.estimates:
                 entry = entry._replace(estimates=before.estimates)
-            entries.append(entry._replace(time=time, by=self._by))
+            entries.append(entry._replace(time=time, by=self._by, unlinked=verdicts.unlinked(key)))
         orphans = _orphans(verdicts, latest, entries)
         entries += [Verdict(orphan.key, None, orphan.kind, time, self._by) for orphan in orphans]
 

@@ -63,6 +63,8 @@ def note_set_aside(verdicts: Verdicts) -> None:
         for key, verdict in verdicts.given.items()
         if verdicts.states[key] == SET_ASIDE
     ]
+    if any(v.unlinked and not verdicts.knows(key) for key, v in verdicts.given.items()):
+        logger.warning("Some verdicts are about entities that had only node data. Pass --nodes.")
     if listed:
         logger.warning(
             "%s verdicts are set aside, since a label is gone or the fact was edited later: %s. "
@@ -129,7 +131,7 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
         candidates = [label for label in cluster if label not in dropped]
         if not candidates:
             contradictions.append(f"{cluster} are one entity, but each of them is to go")
-        keep = max(candidates or cluster, key=lambda label: (label in kept, counts[label]))
+        keep = max(candidates or cluster, key=lambda label: (label in kept, counts.get(label, 0)))
         merges |= {label: keep for label in cluster if label != keep}
     for first, second in as_keys(verdicts.pairs(False)):
         if merges.get(first, first) == merges.get(second, second):

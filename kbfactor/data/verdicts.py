@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import HEAD, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema.declarations import Kind
 
@@ -47,6 +48,9 @@ class Verdict(NamedTuple):
     keep: str | None = None  # for a duplicate, the entity that stays
     replaces: Key | None = None  # for a doubt's replacement, the doubted fact
     undoes: str = ""  # the time of the write that this entry takes back
+    unlinked: tuple[
+        str, ...
+    ] = ()  # those of its entities that had only node data when it was given
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -207,10 +211,13 @@ class Verdicts:
 
     def knows(self, key: Key) -> bool:
         """Return whether the source has every label of a fact or a pair."""
-        ends = key if len(key) == 2 else key[::2]
-        return all(end in self.entities for end in ends) and (
+        return all(end in self.entities for end in ends_of(key)) and (
             len(key) == 2 or key[1] in self.relations
         )
+
+    def unlinked(self, key: Key) -> tuple[str, ...]:
+        """Return the entities of a fact or a pair that have node data, but are in no fact."""
+        return tuple(end for end in ends_of(key) if end in self._unlinked)
 
     @cached_property
     def entities(self) -> pd.Index:
@@ -256,6 +263,23 @@ class Verdicts:
         return found
 
     @cached_property
+    def _unlinked(self) -> set[str]:
+        assert self.data
+        if self.data.attributes is None:
+            return set()
+        ends = self.data.known()[:, [HEAD, TAIL]].ravel()
+        counts = np.bincount(ends, minlength=len(self.entities))
+        for facts, step in ((self.learned.added, -1), (self.learned.removed, 1)):
+            labels = [end for fact in facts for end in fact[::2]]
+            np.add.at(counts, self.entities.get_indexer(labels), step)
+        return {*self.entities[counts == 0]}
+
+    def _lost_ends(self, verdict: Verdict) -> set[str]:
+        """Return a verdict's entities that have left the source, or have lost all their facts."""
+        gone = {end for end in ends_of(verdict.key) if end not in self.entities}
+        return gone | ({*self.unlinked(verdict.key)} - {*verdict.unlinked})
+
+    @cached_property
     def _denied_mirrors(self) -> list[set[str]]:
         """The one or two relations of each mirror that a declaration denies."""
         rules = self.data.declarations.rules if self.data else ()
@@ -274,8 +298,9 @@ class Verdicts:
         """For each entity that a merge has taken out of the source, one that stands for it."""
         found: dict[str, str] = {}
         pairs = [key for key, verdict in self.given.items() if verdict.is_pair and verdict.is_true]
+        lost = {label for pair in pairs for label in self._lost_ends(self.given[pair])}
         for cluster in clusters(pairs):
-            if present := [label for label in cluster if label in self.entities]:
+            if present := [label for label in cluster if label not in lost]:
                 found |= {label: present[0] for label in cluster if label not in present}
         return found
 
@@ -306,10 +331,10 @@ class Verdicts:
             # A removal may take an entity's last fact. A rejected lead changed nothing.
             is_moot = verdict.kind == LEAD and not self.knows(renamed(verdict.key, self._survivors))
             return SET_ASIDE if is_moot else DONE
-        return PENDING if self.knows(verdict.key) else SET_ASIDE
+        return PENDING if self.knows(verdict.key) and not self._lost_ends(verdict) else SET_ASIDE
 
     def _pair_state(self, verdict: Verdict) -> str:
-        if self.knows(verdict.key):
+        if not self._lost_ends(verdict):
             return PENDING if verdict.is_true else DONE
         survivors = [self._survivors.get(label, label) for label in verdict.key]
         has_lost_keeper = verdict.keep in self._survivors and survivors[0] in verdict.key
@@ -329,6 +354,11 @@ def as_keys(rows: pd.DataFrame) -> list[Key]:
 def columns_of(key: Key) -> list[str]:
     """Return the names of the labels of a fact or a pair."""
     return PAIR if len(key) == 2 else COLUMNS
+
+
+def ends_of(key: Key) -> Key:
+    """Return the two entities of a fact or a pair."""
+    return key[0], key[-1]
 
 
 def renamed(fact: Key, labels: Mapping[str, str]) -> Key:

@@ -88,6 +88,7 @@ def _entry(record: dict[str, Any]) -> Verdict:
     key = tuple(record[name] for name in (PAIR if "first" in record else COLUMNS))
     details = {name: record[name] for name in Verdict._field_defaults if name in record}
     details |= {name: _keys(details.get(name, ())) for name in ("mirrors", "shown")}
+    details["unlinked"] = tuple(details.get("unlinked", ()))
     details["replaces"] = tuple(details.get("replaces", ())) or None
     return Verdict(key, _MEANINGS[record["verdict"]], **details)
 
