@@ -32,10 +32,11 @@ def spoiled(data: kbfactor.Dataset) -> tuple[dict[str, pd.DataFrame], pd.DataFra
 
 
 def show_facts(rows: pd.DataFrame, figure: str, truth: pd.DataFrame, mark: str) -> None:
+    event = "wrong" if figure == "doubt" else "true"
     wanted = set(truth.itertuples(index=False, name=None))
     for row in rows.to_dict("records"):
         fact = row["head"], row["relation"], row["tail"]
-        line = f"  {row[figure]:4.0%}  {clause(*fact)}"
+        line = f"  {row[figure]:4.0%} chance {event}  {clause(*fact)}"
         print(f"{line}  <- {mark}" if fact in wanted else line)
         print_reasons({"reason": "    " + row["reason"].partition("\n")[0]})
 

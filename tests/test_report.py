@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium
+from browser import assert_accessible, chromium
 from conftest import FIXTURES, families, light_network_fit
 
 import kbfactor
@@ -46,14 +46,18 @@ def test_the_page_gives_the_runs_figures_and_labels_as_text(run, page_file):
 @pytest.mark.slow
 def test_the_page_works_in_a_browser(page_file):
     with chromium() as browser:
-        page = browser.new_page()
+        page = browser.new_page(viewport={"width": 400, "height": 800})
         seen = []
         page.on("pageerror", seen.append)
         page.on("request", lambda request: seen.append(request.url))
         page.goto(page_file.as_uri())
         assert page.locator(".fact").count() == 8
         page.locator(".fact summary").first.click()
-        assert page.locator("svg.path").first.bounding_box()["width"] > 200
+        assert page.locator(".path .node:visible").count() >= 3
+        chances = {text.partition("% ")[2] for text in page.locator(".chance").all_inner_texts()}
+        assert {"chance true", "chance wrong"} <= chances and "" not in chances
+        assert {"MRR", "query", "hits@k"} <= {*page.locator("dfn").all_inner_texts()}
+        assert_accessible(page)
         assert "<script>window.broken=1</script>" in page.inner_text(".sortable")
         for descending in (False, True):
             page.click(".sortable th:nth-child(2)")
@@ -116,5 +120,4 @@ def test_an_axis_has_round_ticks_around_its_values(values, ticks):
 
 def test_an_arrow_points_from_a_facts_head_to_its_tail():
     drawn = drawing.path("a", {"facts": [["a", "r", "b"], ["c", "s", "b"]]})
-    assert [node["text"] for node in drawn["nodes"]] == ["a", "b", "c"]
-    assert [np.sign(edge["to"] - edge["from"]) for edge in drawn["edges"]] == [1, -1]
+    assert drawn == [("a", "r", "b", True), ("b", "s", "c", False)]

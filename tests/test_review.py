@@ -12,8 +12,9 @@ from scipy.stats import binomtest
 
 import kbfactor
 from kbfactor.inference.correction import Correction
+from kbfactor.inference.reasons.explaining import describe
 from kbfactor.inference.reasons.wording import chain_of, clause
-from kbfactor.reranker.graph.evidence import lower_bound
+from kbfactor.reranker.graph.evidence import Evidence, lower_bound
 
 TRIPLE = ["head", "relation", "tail"]
 
@@ -270,6 +271,33 @@ def test_the_lower_bound_is_wilsons(support, pairs):
 )
 def test_a_relation_reads_as_a_verb(relation, words):
     assert clause("A", relation, "B") == f"A {words} B"
+
+
+@pytest.mark.parametrize(
+    ("constant", "steps", "sentence"),
+    [
+        (
+            1,
+            [0, 1, 2],
+            "“Ohio, US” borders Erie. In 7 of the 9 other cases where an entity borders Erie, that "
+            "entity wrote Ode, as with York.",
+        ),
+        (
+            2,
+            [2, 0, 1],
+            "Ode borders York. In 7 of the 9 other cases where an entity borders York, “Ohio, US” "
+            "wrote that entity, as with Erie.",
+        ),
+    ],
+)
+def test_a_rule_with_a_constant_says_which_others_it_counts(constant, steps, sentence):
+    labels = ["Ohio, US", "http://example.org/lakes/Erie", "York", "Ode"]
+    rows = [[labels[0], "borders", labels[1]], [labels[2], "wrote", labels[3]]]
+    data = kbfactor.load_dataset(
+        {"train": pd.DataFrame(rows, columns=["head", "relation", "tail"])}
+    )
+    item = Evidence(7, 9, data.entity_ids(labels).tolist(), steps, constant)
+    assert describe(item, 1, data)["sentence"] == sentence
 
 
 def test_a_path_reads_as_a_sentence():

@@ -391,6 +391,7 @@ def test_those_who_agree_on_yes_or_no_still_conflict_on_a_replacement_or_a_keepe
 
         assert give("ann", stated, verdict="replace", new_tail="mother4") == 200
         assert give("ann", pair, verdict="yes", keep="town1") == 200
+        assert server.get("verdicts", entity="mother3").json[0]["new_tail"] == "mother4"
         assert give("bob", stated, verdict="no") == 409
         assert give("bob", pair, verdict="yes", keep="town2") == 409
         assert give("bob", pair, verdict="yes", keep="town1") == 200 and not overruled()

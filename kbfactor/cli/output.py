@@ -71,6 +71,18 @@ def _print_for_people(facts: pd.DataFrame) -> None:
     for line, fact in zip(lines, facts.to_dict("records"), strict=True):
         click.echo(line)
         print_reasons(fact)
+    if len(facts) and (legend := _legend(facts)):
+        click.echo(legend, err=True)
+
+
+def _legend(rows: pd.DataFrame) -> str | None:
+    """Return what the rows' figure is the chance of, if they have one."""
+    if "doubt" in rows:
+        return "doubt is the chance that the fact is wrong."
+    if "probability" in rows:
+        event = "the two are the same" if "first" in rows else "the fact is true"
+        return f"probability is the chance that {event}."
+    return None
 
 
 def print_reasons(fact: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from kbfactor.server.requests import MAX_BODY
 from kbfactor.server.routes import router
 from kbfactor.server.service import Service
 
+_COMMON_CSS = PAGE.parents[1] / "api/report/templates/common.css"
 _MAX_FAULTS = 5  # that one message names
 _REFUSALS = {
     404: "An unknown entity, relation or kind. `nearest` lists the most similar names.",
@@ -51,6 +52,7 @@ def new_app(service: Service, access: Access) -> FastAPI:
     app.state.service = service
     app.include_router(router)
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"), include_in_schema=False)
+    app.add_route("/page/common.css", lambda _: FileResponse(_COMMON_CSS), include_in_schema=False)
     app.mount("/page", StaticFiles(directory=PAGE))
     app.add_middleware(Guard, access=access)
     return app

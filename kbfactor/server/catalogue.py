@@ -37,18 +37,18 @@ class Catalogue:
         self.degrees = np.bincount(ends, minlength=len(data.entities))
         self._links = lru_cache(_CACHED_ENTITIES)(self._find_links)
 
-    def search(self, text: str, start: int, top: int) -> Page:
+    def search(self, text: str, *, start: int, top: int, new: bool = False) -> Page:
         """Return the entities whose label or name holds every word, or else the nearest ones.
 
         Each row's `match` is `exact`, `partial` or `near`. Exact matches come first, then
-        beginnings, and among equals those with the most facts.
+        beginnings, and among equals those with the most facts. With `new`, only `new_terms` count.
         """
         words = _folded(text).split()
-        found = self._by_degree
+        found = self.new_terms if new else self._by_degree
         for word in words:
             found = [entity for entity in found if word in self._spellings[entity]]
         ranks = {entity: _rank(words, self._spellings[entity]) for entity in found if words}
-        if not found:
+        if not (found or new):
             found = self._nearest(" ".join(words))
         elif words:
             found = sorted(found, key=ranks.__getitem__)
@@ -106,6 +106,11 @@ class Catalogue:
             }
             for (relation, end), count in groups.size().items()
         ]
+
+    @cached_property
+    def new_terms(self) -> list[int]:
+        """The entities that have node data and no fact, and are not retired."""
+        return np.flatnonzero((self.degrees == 0) & ~self._data.schema.is_retired).tolist()
 
     @cached_property
     def relations(self) -> list[dict[str, Any]]:

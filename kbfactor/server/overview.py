@@ -35,6 +35,7 @@ class Overview:
             "repeated_rows": sum(data.duplicates.values()),
             "set_aside": {cause: count for cause, count in data.set_aside.items() if count},
             "named_entities": int(data.entities.isin(data.names.entities.keys()).sum()),
+            "new_terms": len(self._catalogue.new_terms),
             "kinds": Counter(data.names.kinds.values()).most_common(),
             "attributes": [*attributes],
         }
@@ -47,14 +48,15 @@ class Overview:
     def hierarchies(
         self, text: str, relation: str | None, start: int, top: int
     ) -> list[dict[str, Any]]:
-        """Return an entity's position in each hierarchy that has it, or in one `relation`."""
+        """Return an entity's position in each hierarchy, the largest first, or in a `relation`."""
         data = self._data
         entity = self._catalogue.id_of(text)
         wanted = data.relation_label(relation)
         found = []
-        for hierarchy in sorted(data.schema.acyclic & data.schema.transitive):
+        known = data.schema
+        for hierarchy in sorted(known.acyclic & known.transitive, key=self._size, reverse=True):
             label = data.relations[hierarchy]
-            if wanted in (None, label) and entity in data.schema.order(hierarchy).terms:
+            if wanted in (None, label) and entity in known.order(hierarchy).terms:
                 children = _values(self._children(hierarchy), entity)
                 children.sort(key=lambda child: entity_name(data, child).casefold())
                 below = [self._node(hierarchy, child) for child in children[start : start + top]]
@@ -80,6 +82,9 @@ class Overview:
             others = [self._catalogue.about(parent) for parent in parents if parent not in ahead]
             line.append(self._node(hierarchy, node) | {"other_parents": others})
         return line[::-1]
+
+    def _size(self, hierarchy: int) -> int:
+        return len(self._data.schema.order(hierarchy).pairs)
 
     def _node(self, hierarchy: int, entity: int) -> dict[str, Any]:
         return self._catalogue.about(entity) | {"children": self._child_count(hierarchy, entity)}

@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field
 from kbfactor import __version__
 from kbfactor.api.requests import VerdictsRequest
 from kbfactor.core.errors import InputError
-from kbfactor.curation.history import verdict_rows
 from kbfactor.curation.requests import FIND_REQUESTS, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.server import requests
@@ -68,12 +67,16 @@ async def schema(service: Served) -> Response:
 
 
 @router.get("/search")
-async def search(service: Served, q: Words = "", start: Start = 0, top: Top = 10) -> Response:
+async def search(
+    service: Served, q: Words = "", start: Start = 0, top: Top = 10, new: bool = False
+) -> Response:
     """The entities whose id or name holds the words of `q`, or else the nearest ones.
 
     `match` is `exact`, `partial` or `near`. The header `Kbfactor-Total` counts all of them.
+    With `new`, it lists only entities that have node data and no fact.
     """
-    return await service.do("search", lambda: service.catalogue.search(q, start, top))
+    find = partial(service.catalogue.search, start=start, top=top, new=new)
+    return await service.do("search", lambda: find(q))
 
 
 @router.get("/entity")
@@ -194,8 +197,7 @@ class VerdictFilter(requests.exposed(VerdictsRequest)):  # type: ignore[misc]
 @router.get("/verdicts")
 async def verdicts(service: Served, asked: Annotated[VerdictFilter, Query()]) -> Response:
     """The stored verdicts, oldest first. `list` names the search that such a row comes from."""
-    choices = _choices(service, asked)
-    return await service.do("lookup", lambda: verdict_rows(service.store.current(), **choices))
+    return await service.do("lookup", lambda: service.verdicts(**asked.model_dump()))
 
 
 @router.get("/tally")

@@ -15,7 +15,7 @@ from kbfactor.api.run import Run
 from kbfactor.api.served import ServedRun
 from kbfactor.core.errors import InputError
 from kbfactor.curation.decisions import Decision, row_decisions
-from kbfactor.curation.history import change_rows, labelled
+from kbfactor.curation.history import change_rows, labelled, verdict_rows
 from kbfactor.curation.write_back import note_set_aside, pending_changes, write_changes
 from kbfactor.data.candidates import entities_of_kind, kinds_of
 from kbfactor.data.changes import Changes
@@ -85,6 +85,18 @@ class Service:
         stated = verdicts.stated(found.key for found in decisions if len(found.key) == 3)
         decisions = [found._replace(was_stated=found.key in stated) for found in decisions]
         return self.served.reviewer(by).decide(decisions)
+
+    def verdicts(self, **choices: Any) -> list[dict[str, Any]]:
+        """Return the `verdict_rows`. A replaced fact also has its `new_head` or `new_tail`."""
+        verdicts = self.store.current()
+        better = {found.replaces: key for key, found in verdicts.given.items() if found.replaces}
+        rows = verdict_rows(verdicts, **choices)
+        for row in rows:
+            if key := better.get(tuple(map(row.get, COLUMNS))):  # type: ignore[arg-type]
+                new = labelled(key, self.data.names)
+                end = "head" if new["head"] != row["head"] else "tail"
+                row |= {f"new_{end}": new[end], f"new_{end}_name": new[f"{end}_name"]}
+        return rows
 
     def undo(self, by: str | None) -> list[dict[str, Any]]:
         """Take back a writer's latest verdicts, and return their rows, each with its `list`."""

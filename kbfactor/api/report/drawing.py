@@ -1,11 +1,10 @@
-"""The geometry of the page's plots and paths. The template turns it into SVG."""
+"""The geometry of the report's plots, and the steps of its paths. The template draws both."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
-from rich.cells import cell_len
 
 # A plot's frame, in pixels.
 _LEFT = 56
@@ -13,15 +12,21 @@ _RIGHT = 404
 _TOP = 12
 _BOTTOM = 222
 _TICKS = 5
-# Widths in pixels.
-_CHARACTER = 7.0
-_PADDING = 24
 
 
 class Axis(NamedTuple):
     title: str
     ticks: list[tuple[float, str]]  # each one's pixel and text
     pixels: list[float]  # of the values
+
+
+class Step(NamedTuple):
+    """A fact along a path, by name."""
+
+    start: str
+    relation: str
+    end: str
+    is_forward: bool  # `start` is its head
 
 
 def axis(title: str, values: Sequence[float], *, is_x: bool, unit: bool = False) -> Axis:
@@ -41,26 +46,13 @@ def axis(title: str, values: Sequence[float], *, is_x: bool, unit: bool = False)
     return Axis(title, labelled, pixels(values))
 
 
-def path(head: str, item: dict[str, Any]) -> dict[str, Any]:
-    """Lay out one item of evidence: nodes in a row from the `head`, and an arrow for each fact."""
-    nodes: list[dict[str, Any]] = []
-    edges = []
+def path(head: str, item: dict[str, Any]) -> list[Step]:
+    """Return the steps of one item of evidence, from the `head` on."""
+    steps = []
     here = head
-    x = 2.0
-
-    def add_node(name: str) -> float:
-        width = _PADDING + _CHARACTER * cell_len(name)
-        nodes.append({"x": x, "width": width, "middle": x + width / 2, "text": name})
-        return x + width
-
     for fact, named in zip(item["facts"], item.get("named_facts", item["facts"]), strict=True):
-        forward = fact[0] == here
-        start, relation, end = named if forward else named[::-1]
-        x = x if nodes else add_node(start)
-        ends = x + 3, x + 1.5 * _PADDING + _CHARACTER * cell_len(relation)
-        tail, tip = ends if forward else ends[::-1]
-        edges.append({"from": tail, "to": tip, "text": relation})
-        x = ends[1] + 3
-        x = add_node(end)
-        here = fact[2 if forward else 0]
-    return {"nodes": nodes, "edges": edges, "width": x + 2}
+        is_forward = fact[0] == here
+        start, relation, end = named if is_forward else named[::-1]
+        steps.append(Step(start, relation, end, is_forward))
+        here = fact[2 if is_forward else 0]
+    return steps

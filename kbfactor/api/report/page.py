@@ -22,7 +22,7 @@ from kbfactor.data.statistics import stats
 from kbfactor.inference.evaluation import evaluate
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.rankers import ranker_without_nodes
-from kbfactor.inference.reasons.wording import verb_of
+from kbfactor.inference.reasons.wording import short, verb_of
 from kbfactor.inference.requests import EvaluateRequest
 from kbfactor.ranking.metrics import paired_difference
 from kbfactor.ranking.ranks import rank
@@ -75,6 +75,7 @@ def write_report(curator: Curator, request: ReportRequest) -> None:
         **page,
         curves=_learning_curves(run.summary.history_table()),
         relation_names=run.data.names.relations,
+        short=short,
         verb_of=verb_of,
         draw_path=drawing.path,
         version=__version__,

@@ -67,10 +67,12 @@ def clause(head: str, relation: str, tail: str) -> str:
 
 
 def outcome(head: str, relation: str, tail: str) -> str:
-    """Return a clause whose ends are descriptions, such as "the first", and not names."""
+    """Return a clause whose ends may be descriptions, such as "the first", and not names."""
     verb = verb_of(relation)
     if verb.startswith("has the "):
         return f"{tail} is {verb.removeprefix('has ')} of {head}"
+    if verb in ("is a", "is an") and tail.startswith(("the ", "an ", "that ")):
+        return f"{head} falls under {tail}"
     return f"{head} {verb} {tail}"
 
 

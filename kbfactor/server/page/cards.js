@@ -17,12 +17,13 @@ export const headline = (row, tag = "h3") => el(tag, { class: "headline" }, stat
 // The facts of a path as linked boxes, with an arrow for each fact.
 function drawn(start, { facts, named_facts: named = facts }) {
   const steps = [];
+  const node = (label, name) => Object.assign(entityLink(label, name), { className: "node" });
   let here = start;
   facts.forEach((fact, index) => {
     const [from, to] = fact[0] === here ? [0, 2] : [2, 0];
-    if (!index) steps.push(entityLink(fact[from], named[index][from]));
+    if (!index) steps.push(node(fact[from], named[index][from]));
     const arrow = el("span", { class: `arrow ${from ? "back" : ""}`, title: fact[1] }, relationName(fact[1]));
-    steps.push(arrow, entityLink(fact[to], named[index][to]));
+    steps.push(arrow, node(fact[to], named[index][to]));
     here = fact[to];
   });
   return facts.length > 0 && el("div", { class: `path steps-${facts.length}` }, el("div", {}, steps));
@@ -98,8 +99,7 @@ export class Verdicts {
     const mark = el("span");
     return this.follow(el("div", { class: "actions" }, buttons, mark, withdraw), () => {
       const stored = this.on(row);
-      const better = replacementOf(row);
-      const given = stored?.verdict === "no" && better && this.on(better)?.verdict === "yes" ? "replace" : stored?.verdict;
+      const given = stored && replacementOf(stored) ? "replace" : stored?.verdict;
       choices.forEach(([, verdict, keep], index) => (buttons[index].ariaPressed = given === verdict && (!keep || keep === stored.keep)));
       put(mark, pending() ? badge(pending().state === "saving" ? "saving" : "not saved") : stored && verdictBadge(row, { ...stored, verdict: given }));
       withdraw.hidden = !stored;

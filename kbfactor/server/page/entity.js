@@ -1,12 +1,13 @@
 // The entity screen: its hierarchies and stated facts, what it may lack or have wrong, and its verdicts.
 import { card, effects, headline, Verdicts } from "./cards.js";
 import { graph, isPair, keyOf, relationName } from "./facts.js";
-import { button, describe, el, entityLink, failure, filterBox, fold, noteTexts, number, paged, put, section, short, soft } from "./parts.js";
+import { button, count, describe, el, entityLink, failure, filterBox, fold, noteTexts, number, paged, pagedHere, put, section, short, soft } from "./parts.js";
 import { trees } from "./tree.js";
 
 const FIRST_FACTS = 8; // of each relation
 const OPEN_FACTS = 40; // the relations that come after this many facts begin folded
 const FILTERED = 12; // facts, with which the filter is shown
+const FIRST_ATTRIBUTES = 3;
 const FIRST_CARDS = 3;
 const FETCHED = 10; // cards in one request
 const LIKELY = 0.2; // a lead under this chance is weak
@@ -25,15 +26,23 @@ export function entityView(screen, values) {
     return [
       el("h1", {}, name),
       el("p", { class: "lede" }, describe(about), button("Go to leads and doubts", () => findings.querySelector("select").focus(), { class: "quiet narrow-only" })),
-      el("div", { class: "columns" }, el("div", {}, attributes(about.attributes), trees(screen, entity), facts), findings),
+      attributes(about),
+      el("div", { class: "columns" }, el("div", {}, trees(screen, entity), facts), findings),
     ];
   });
 }
 
-function attributes(values) {
-  const lines = Object.entries(values).map(([name, texts]) => [el("dt", { title: name }, short(name)), texts.map((text) => el("dd", {}, text))]);
+// An attribute's values, which stay apart if there are several.
+export const valueList = (texts) => (texts.length > 1 ? pagedHere(el("ul", { class: "chips" }), texts, 6, (text) => el("li", {}, text)) : texts[0]);
+
+function attributes(about) {
+  const lines = Object.entries(about.attributes)
+    .filter(([, texts]) => texts.some((text) => text !== about.name && text !== about.kind))
+    .map(([name, texts]) => [el("dt", { title: name }, short(name)), el("dd", {}, valueList(texts))]);
   const sheet = (some) => el("dl", { class: "sheet" }, some);
-  return lines.length > 0 && section("Attributes", "attributes", sheet(lines.slice(0, 4)), lines.length > 4 && fold(`${lines.length - 4} more`, sheet(lines.slice(4))));
+  const rest = lines.slice(FIRST_ATTRIBUTES);
+  return lines.length > 0 && el("section", { id: "attributes", "aria-label": "Attributes" },
+    sheet(lines.slice(0, FIRST_ATTRIBUTES)), rest.length > 0 && fold(count(rest.length, "more attribute"), sheet(rest)));
 }
 
 // The words for the facts that have the entity at this `end` of a relation.
@@ -43,9 +52,9 @@ export function groupTitle(name, { relation, end }) {
 }
 
 // The facts of one of the route's `groups`, in a list that can grow to all of them.
-export function groupList(screen, { entity, q }, { relation, end, facts, count }, item) {
+export function groupList(screen, { entity, q }, { relation, end, facts, count: total }, item) {
   const more = async (start, top) => (await screen.call("facts", { entity, relation, end, q, start, top })).result;
-  return paged(el("ul", { class: "facts" }), { rows: facts, total: count, item: (row) => item(row, end === "head" ? "tail" : "head"), more });
+  return paged(el("ul", { class: "facts" }), { rows: facts, total, item: (row) => item(row, end === "head" ? "tail" : "head"), more });
 }
 
 function stated({ screen, entity, name, verdicts }, total) {

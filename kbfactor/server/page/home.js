@@ -26,6 +26,8 @@ export function homeView(screen) {
   ];
 }
 
+const tile = (tone, title, href, about, box) => el("section", { class: `tile ${tone}` }, el("h2", {}, el("a", { href }, title)), soft(about), box);
+
 // The searches run one after another, since each may take all the processors.
 function waiting(screen) {
   let turn = Promise.resolve();
@@ -37,9 +39,11 @@ function waiting(screen) {
       return [el("b", { class: "figure" }, found < COUNTED ? number(found) : `${COUNTED}+`), soft(`more likely ${likely} than not.`, best)];
     };
     turn = turn.then(() => (box.replaceChildren(), screen.fill(box, route, { top: COUNTED }, show)));
-    return el("section", { class: `tile ${route}` }, el("h2", {}, el("a", { href: `#/review?queue=${route}` }, title)), soft(about), box);
+    return tile(route, title, `#/review?queue=${route}`, about, box);
   });
-  return el("div", { class: "tiles", id: "waiting" }, tiles);
+  const terms = ({ new_terms: found }) => [el("b", { class: "figure" }, number(found)), soft("named, but in no fact yet.")];
+  return el("div", { class: "tiles", id: "waiting" }, tiles,
+    tile("terms", "New terms", "#/search?new", "entities that wait for facts", screen.loaded("overview", {}, terms)));
 }
 
 function relationTable() {

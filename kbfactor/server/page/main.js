@@ -61,10 +61,8 @@ function onkeydown(event) {
     event.preventDefault();
     search.select();
     search.focus();
-  } else if (key === "u") {
-    journal.undo();
   } else {
-    [...main.querySelectorAll("[data-key]")].find((control) => control.dataset.key === key)?.click();
+    [...document.querySelectorAll("[data-key]")].find((control) => control.dataset.key === key)?.click();
   }
 }
 

@@ -1,5 +1,5 @@
 // Two entities that may be one, side by side, with the choice of which to keep.
-import { groupList, groupTitle } from "./entity.js";
+import { groupList, groupTitle, valueList } from "./entity.js";
 import { change, nameOf } from "./facts.js";
 import { el, entityLink, failure, number, put, short } from "./parts.js";
 
@@ -50,10 +50,10 @@ function lines(screen, both) {
     line("id", (about) => el("code", {}, about.entity)),
     both.some((about) => about.kind) && line("kind", (about) => about.kind),
     line("facts", (about) => number(about.facts)),
-    [...attributes].map((name) => line(short(name), (about) => Object.hasOwn(about.attributes, name) && about.attributes[name].map((text) => el("p", {}, text)))),
     [...groups].map(([key, either]) => line(groupTitle("it", either), (about) => {
       const group = about.groups.find((other) => groupKey(other) === key);
       return group && groupList(screen, about, group, fact);
     })),
+    [...attributes].map((name) => line(short(name), (about) => Object.hasOwn(about.attributes, name) && valueList(about.attributes[name]))),
   ];
 }

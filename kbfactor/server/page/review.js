@@ -19,19 +19,24 @@ const READING_TIME = 250; // milliseconds. The same verdict again within them is
 
 export function reviewView(screen, values) {
   const route = Object.hasOwn(QUEUES, values.get("queue")) ? values.get("queue") : "discover";
-  const relation = route === "duplicates" ? null : values.get("relation");
+  const isOfPairs = route === "duplicates";
+  // Facts are narrowed to a relation. Pairs may be put in another order.
+  const name = isOfPairs ? "uncertain" : "relation";
+  const chosen = values.get(name) ?? "";
+  const choices = isOfPairs ? [["", "The likeliest first"], ["true", "The least certain first"]]
+    : [["", "All relations"], ...[...graph.relations.keys()].map((label) => [label, relationName(label)])];
   screen.setTitle(QUEUES[route].title);
-  const address = (queue, chosen) => `#/review?${query({ queue, relation: chosen })}`;
-  const tabs = Object.entries(QUEUES).map(([name, { title }]) => el("a", { href: address(name, relation), "aria-current": name === route && "page" }, title));
-  const options = [...graph.relations.keys()].map((label) => new Option(relationName(label), label, label === relation, label === relation));
+  const tabs = Object.entries(QUEUES).map(([queue, { title }]) =>
+    el("a", { href: `#/review?${query({ queue, relation: values.get("relation") })}`, "aria-current": queue === route && "page" }, title));
   function onchange({ target }) {
-    location.hash = address(route, target.value);
-    target.value = relation ?? ""; // for when Back returns to this screen
+    location.hash = `#/review?${query({ queue: route, [name]: target.value })}`;
+    target.value = chosen; // for when Back returns to this screen
   }
-  const filter = el("select", { id: "relation", "aria-label": "Relation", onchange }, new Option("All relations", ""), options);
-  const queue = new Queue(screen, route, relation);
+  const filter = el("select", { id: name, "aria-label": isOfPairs ? "Order" : "Relation", onchange },
+    choices.map(([value, title]) => new Option(title, value, value === chosen, value === chosen)));
+  const queue = new Queue(screen, route, { [name]: chosen });
   return [
-    el("div", { class: "bar spread" }, el("nav", { class: "tabs", "aria-label": "Queues" }, tabs), route !== "duplicates" && filter),
+    el("div", { class: "bar spread" }, el("nav", { class: "tabs", "aria-label": "Queues" }, tabs), filter),
     el("div", { class: "columns wide-first" },
       el("div", {}, el("h1", { class: "question" }, QUEUES[route].ask), queue.controls, queue.card, queue.trouble), queue.side),
   ];
@@ -50,8 +55,8 @@ class Queue {
   #isFetching = false;
   #hint = el("p", { class: "soft hint", role: "status" });
 
-  constructor(screen, route, relation) {
-    Object.assign(this, { screen, route, relation, words: QUEUES[route] });
+  constructor(screen, route, choice) {
+    Object.assign(this, { screen, route, choice, words: QUEUES[route] });
     const key = (letter, title, action, tone) => button([title, " ", el("kbd", {}, letter)], action, { "data-key": letter, class: tone });
     this.replace = key("t", "Replace", () => this.#judge("replace"), "replace");
     this.buttons = [
@@ -60,7 +65,7 @@ class Queue {
       ...(route === "audit" ? [this.replace] : []),
       key("s", "Skip", () => journal.skip(this.#next())),
     ];
-    this.controls = el("div", { class: "controls" }, this.buttons, button(["Undo ", el("kbd", {}, "u")], () => journal.undo()), this.#hint);
+    this.controls = el("div", { class: "controls" }, this.buttons, key("u", "Undo", () => journal.undo()), this.#hint);
     screen.watch((event) => {
       if (journal.returned && (event === "entered" || event === "stored")) this.#bringBack(journal.returned.row);
       if (event === "entered") this.#rows = this.#rows.filter((row) => row.standing || !this.#isDone(row, 0));
@@ -108,8 +113,7 @@ class Queue {
         this.#isStale = false;
         const asked = Date.now();
         const top = Math.min(FETCHED + journal.skipped.size + journal.unsaved.length, 1000);
-        const choice = this.route === "duplicates" ? { uncertain: true } : { relation: this.relation };
-        const { result, notes } = await this.screen.call(this.route, { ...choice, top, explain: true });
+        const { result, notes } = await this.screen.call(this.route, { ...this.choice, top, explain: true });
         const [first] = this.#rows;
         const others = result.filter((row) => !this.#isDone(row, asked) && !(first && keyOf(row) === keyOf(first)));
         // A verdict from an earlier day comes back from Undo with no reasons.

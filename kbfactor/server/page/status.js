@@ -21,14 +21,23 @@ export function watchOthers() {
   setInterval(() => document.hidden || readTally(), POLL);
 }
 
+// Only a change is drawn, so that the focus stays and a screen reader does not repeat itself.
 export function showStatus() {
-  const { step, undone, error } = journal.last ?? {};
-  const undo = button(["Undo ", el("kbd", {}, "u")], () => journal.undo());
-  const close = button("×", () => ((journal.last = null), showStatus()), { class: "quiet", "aria-label": "Close" });
-  const words = error ?? (undone ? ["Undone: ", statement(undone)] : step && [lead(step), statement(step.row)]);
-  put(message, words && [el("p", {}, words), !error && undo, close]);
+  showLatest();
+  showProblems();
+}
 
-  // Only a change is drawn, so that the focus stays and a screen reader does not repeat itself.
+function showLatest() {
+  const { step, undone, error } = journal.last ?? {};
+  const words = error ?? (undone ? ["Undone: ", statement(undone)] : step && [lead(step), statement(step.row)]);
+  const line = el("p", {}, words);
+  if (line.textContent === message.firstChild?.textContent) return;
+  const undo = button(["Undo ", el("kbd", {}, "u")], () => journal.undo(), { "data-key": "u" });
+  const close = button("×", () => ((journal.last = null), showLatest()), { class: "quiet", "aria-label": "Close" });
+  put(message, words && [line, !error && undo, close]);
+}
+
+function showProblems() {
   const seenKey = `overruled ${reviewer()} ${graph.health.verdicts_file}`;
   const overruled = (tally?.overruled ?? []).filter((row) => row.number > Number(localStorage.getItem(seenKey)));
   const troubled = journal.unsaved.filter((other) => other.state !== "saving");
