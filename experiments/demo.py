@@ -51,9 +51,7 @@ def show_question(run: kbfactor.Run, head: str, relation: str, truth: str) -> No
     print_table(
         [
             (f"  {rank}.", answer, f"{probability:.0%}", "<- true" if answer == truth else "")
-            for rank, (answer, probability) in enumerate(
-                ranked[["tail", "probability"]].to_numpy(), 1
-            )
+            for rank, (answer, probability) in enumerate(ranked[["tail", "share"]].to_numpy(), 1)
             if rank <= ANSWERS_SHOWN or answer == truth
         ],
         "rlrl",

@@ -98,7 +98,7 @@ def _measure(folder: Path, data: kbfactor.Dataset) -> dict[str, Any]:
     found["mrr_error"] = mrr_standard_error(test.ranks)
     if run.summary["node_columns"]:
         found |= _without_facts(run, test.ranks)
-    if "probability" in run.predict(**queries[0]):
+    if "share" in run.predict(**queries[0]):
         found["calibration_error"] = _calibration_error(run, queries)
         found["hard_negatives"] = _hard_negative_accuracy(run, data.source)
     return found
@@ -150,7 +150,7 @@ def _calibration_error(run: kbfactor.Run, queries: list[dict[str, Any]]) -> floa
             top *= 8
         tops.append(new[:_TOP])
     shown = pd.concat(tops)
-    return expected_calibration_error(shown["probability"], shown["known"] == "test")
+    return expected_calibration_error(shown["share"], shown["known"] == "test")
 
 
 def expected_calibration_error(probabilities: Any, outcomes: Any) -> float:
@@ -172,11 +172,11 @@ def _hard_negative_accuracy(run: kbfactor.Run, source: Path | None) -> float | N
     valid, test = labelled["valid"], labelled["test"]
     by_relation = {relation: best_threshold(rows) for relation, rows in valid.groupby("relation")}
     thresholds = test["relation"].map(by_relation).fillna(best_threshold(valid))
-    return float(((test["probability"] >= thresholds) == test["true"]).mean())
+    return float(((test["share"] >= thresholds) == test["true"]).mean())
 
 
 def best_threshold(rows: pd.DataFrame) -> float:
     """Return the lowest probability to call true, so that the most of `rows` are right."""
-    choices = np.concatenate([[0], np.unique(rows["probability"]), [np.inf]])
-    calls = rows["probability"].to_numpy() >= choices[:, None]
+    choices = np.concatenate([[0], np.unique(rows["share"]), [np.inf]])
+    calls = rows["share"].to_numpy() >= choices[:, None]
     return float(choices[(calls == rows["true"].to_numpy()).sum(axis=1).argmax()])

@@ -53,3 +53,33 @@ def write_graph(shape: Shape, path: Path) -> Path:
         csv.write_csv(pa.table(columns), partial := path.with_suffix(".partial"), options)
         partial.replace(path)
     return path
+
+
+def company(people: int, seed: int) -> list[tuple[str, str, str]]:
+    """Return every true fact of a generated company, whose rules have some exceptions."""
+    random = np.random.default_rng(seed)
+    teams = max(4, people // 12)
+    departments = max(2, teams // 5)
+    facts = []
+    for team in range(teams):
+        facts.append((f"team{team}", "part_of", f"department{team % departments}"))
+        facts.append((f"team{team}", "led_by", f"person{team}"))
+        facts += [(f"project{2 * team + n}", "run_by", f"team{team}") for n in range(2)]
+    offices = random.integers(8, size=teams)
+    skills = [random.choice(40, 3, replace=False) for _ in range(teams)]
+    for person in range(people):
+        team = person if person < teams else random.integers(teams)
+        office = offices[team] if random.random() < 0.85 else random.integers(8)
+        projects = [2 * team + n for n in range(2) if random.random() < 0.7]
+        projects += [*random.integers(2 * teams, size=random.poisson(0.2))]
+        known = [*skills[team][random.random(3) < 0.6], *random.integers(40, size=1)]
+        answers = {
+            "member_of": [f"team{team}"],
+            "works_in": [f"department{team % departments}"],
+            "reports_to": [f"person{team}"] if person >= teams else [],
+            "based_in": [f"office{office}"],
+            "works_on": [f"project{project}" for project in projects],
+            "has_skill": [f"skill{skill}" for skill in known],
+        }
+        facts += [(f"person{person}", r, tail) for r, tails in answers.items() for tail in tails]
+    return list(dict.fromkeys(facts))

@@ -43,13 +43,13 @@ def tables(graphs: Path) -> str:
     mrrs = pd.DataFrame({"instant": ours, **_PUBLISHED}, _GRAPHS)
     mrrs.loc["mean"] = mrrs.mean()
     rows = pd.concat(listed)
-    bands = rows.groupby(pd.cut(rows["probability"], _BANDS), observed=True)
+    bands = rows.groupby(pd.cut(rows["share"], _BANDS), observed=True)
     accuracy = [[name, *map("{:.3f}".format, row)] for name, row in mrrs.T.items()]
     calibration = [
         [
             f"{band.left:g} to {band.right:g}",
             f"{len(found):,}",
-            *(f"{np.mean(found[column]):.3f}" for column in ("probability", "found")),
+            *(f"{np.mean(found[column]):.3f}" for column in ("share", "found")),
         ]
         for band, found in bands
     ]

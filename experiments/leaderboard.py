@@ -147,7 +147,7 @@ def page(rows: pd.DataFrame) -> str:
         "The calibration error is the expected one, in ten bins of equal width, over the top ten "
         "answers to up to 1,000 test queries, with train and valid facts removed. Hard negatives "
         "are the `valid_negatives` and `test_negatives` files, if the data's folder has them; each "
-        "relation's threshold on `probability` is chosen on validation. The time is the median of "
+        "relation's threshold on `share` is chosen on validation. The time is the median of "
         "100 queries to a loaded run.",
     ]
     return "\n\n".join(sections)

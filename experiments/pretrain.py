@@ -7,9 +7,9 @@ from typing import Any
 from unittest.mock import patch
 
 import click
+import complete_graphs
 import corpus
 import numpy as np
-import pandas as pd
 from records import RUNS, publish_option, write_text
 
 from kbfactor.core.budget import never
@@ -17,9 +17,10 @@ from kbfactor.core.files import new_file
 from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
 from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import Dataset, find_triples
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.inference.fact_model import expit, features
 from kbfactor.inference.instant import instant_run
-from kbfactor.inference.missing import MISSING_ODDS, fit_missing_model
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
@@ -50,6 +51,14 @@ _FITTED_ON = {
 _CALIBRATED_ON = dict.fromkeys(_FITTED_ON, 2) | {"umls": 2}
 _GROUPS = counting, paths, constants, range_fit  # the others would slow a first answer
 _FACTS = 250  # held-out facts that are asked of a sample
+# The shares that are hidden from each complete graph, and whether inverse facts go together.
+_HIDDEN = [(0, False), (0.02, True), (0.02, False), (0.07, True), (0.2, True), (0.2, False)]
+_FIRST_SEED = 100  # `make calibration` uses lower ones
+_LEAST_SHARE = 0.001
+# The fact model's weights are pulled to the geometric mean of the two queries' expected counts.
+_OF_A_SIDE = [0.5, 0.5, 0.4, 0, 0.5, 0, 0]
+_PLAIN_WEIGHTS = np.array([*_OF_A_SIDE, *_OF_A_SIDE, 0, -0.5, 0.5, 0])
+_PULL = np.append(np.full(len(_PLAIN_WEIGHTS) - 1, 10.0), 1)
 
 
 def samples(counts: dict[str, int], seed: int) -> Iterator[tuple[Dataset, list[Block]]]:
@@ -83,8 +92,8 @@ def fitted(counts: dict[str, int]) -> RerankerWeights:
 
 
 def curves(counts: dict[str, int]) -> dict[str, Any]:
-    """Fit the probabilities of `predict` and of `discover`, for the network that is on disk."""
-    seen, pools = [], []
+    """Fit the shares and the probabilities, for the network that is on disk."""
+    seen = []
     settings = resolve_settings(preset="instant", calibrate=False)
     for data, blocks in samples(counts, seed=1000):
         predictor = Predictor(instant_run(data, settings, all_facts=False))
@@ -92,22 +101,30 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
         for block in blocks:
             scores = score(block.queries)[:, : predictor.trained.entity_count]
             seen.append((block, TopCandidates.of(block.queries, scores, known)))
-        finder = Discoverer(predictor)
-        pool = finder.pool(finder.scope(None)._replace(search_budget=MIN_SEARCH_BUDGET), False)
-        missing = MISSING_ODDS * len(data.known()) / len(data.ids["valid"])
-        pools.append(pool.assign(relation=0, missing_per_valid=missing))
-    pool = pd.concat(pools).dropna()
-    curve = fit_missing_model(pool, 1, pool["missing_per_valid"].to_numpy())
-    curve.weights[-1] += curve.offsets[0]  # the last weight is the constant
-    return {
-        "calibrations": {PATHS: calibrate(seen)._asdict()},
-        "discovery": {
-            "weights": curve.weights.tolist(),
-            "offsets": {},
-            "relation": None,
-            "rough": False,
-        },
-    }
+    return {"calibrations": {PATHS: calibrate(seen)._asdict()}, "fact_weights": fact_weights()}
+
+
+def fact_weights() -> list[float]:
+    """Fit the weights that start a `FactModel`, on graphs whose missing facts are known."""
+    parts = []
+    truths = []
+    for name in complete_graphs.NAMES:
+        for seed, (share, together) in enumerate(_HIDDEN, _FIRST_SEED):
+            left, hidden = complete_graphs.with_hidden(name, share, seed, together)
+            data = Dataset.from_frames({"train": left}, name)
+            finder = Discoverer(Predictor(instant_run(data)))
+            pool = finder.pool(finder.scope(None)._replace(search_budget=MIN_SEARCH_BUDGET), False)
+            parts.append(features(pool, max(share, _LEAST_SHARE) / (1 - share)))
+            truths.append(find_triples(pool[COLUMNS].to_numpy(), data.encode(hidden)) >= 0)
+    inputs = np.vstack(parts)
+    is_true = np.concatenate(truths)
+    weights = _PLAIN_WEIGHTS.copy()
+    for _ in range(8):  # Newton's method
+        found = expit(inputs @ weights)
+        hessian = (inputs.T * found * (1 - found)) @ inputs + np.diag(_PULL)
+        gradient = (found - is_true) @ inputs + _PULL * (weights - _PLAIN_WEIGHTS)
+        weights -= np.linalg.solve(hessian, gradient)
+    return weights.tolist()
 
 
 @click.command(help=__doc__)

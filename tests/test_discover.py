@@ -7,14 +7,12 @@ import openpyxl
 import pandas as pd
 import pytest
 from conftest import FIXTURES, as_set, contents, frame, light_network_fit
-from scipy.special import expit
 
 import kbfactor
 from kbfactor.curation.discovery import search
-from kbfactor.curation.discovery.discoverer import Discoverer
 from kbfactor.data.dataset import Facts
-from kbfactor.inference import missing
-from kbfactor.inference.missing import MISSING_ODDS, MissingAnswers
+from kbfactor.inference.missing import REFERENCE_ODDS, MissingAnswers
+from kbfactor.inference.probabilities import FULL_TRIAL
 
 TRIPLE = ["head", "relation", "tail"]
 RANDOM_RUN = FIXTURES / "format-1/distmult"  # on `random_splits()`
@@ -70,31 +68,16 @@ def test_the_expected_missing_answers_are_the_good_turing_estimate():
     # Step 0: 1,000 heads with one tail, and 300 with two. Step 2: all have one but the last 100.
     many = [(h, 0, 2000) for h in range(1300)] + [(h, 0, 2001) for h in range(300)]
     triples = np.array(many + [(h, 1, 2002) for h in range(1200)], np.int32)
-    missing_answers = MissingAnswers(Facts(triples, 2003, 2), triples)
+    missing_answers = MissingAnswers(Facts(triples, 2003, 2))
     entities = np.array([500, 500, 1250, 2000])
     steps = np.array([0, 2, 2, 2])
     found = (
         missing_answers.expected(entities, steps, missing_answers.known_counts(entities, steps))
-        / MISSING_ODDS
+        / REFERENCE_ODDS
     )
     np.testing.assert_allclose(found, [2 * 300 / 1000, 0, 1200 / 100, 0], rtol=0.02, atol=1e-4)
     best = missing_answers.highest(np.array([2]), np.ones((2, 2003), bool), 100)
     assert best[:, 0].tolist() == list(range(1200, 1300))
-
-
-def test_the_curve_recovers_a_known_chance_of_being_missing():
-    random = np.random.default_rng(0)
-    count = 40_000
-    per_valid = 2.0
-    shares = random.uniform(0.01, 0.9, count)
-    sides = {"demand": 1.0, "share": shares, "known": 1}
-    pool = pd.DataFrame({f"{s}_{k}": v for s in ("head", "tail") for k, v in sides.items()})
-    probabilities = expit(2 * np.log(shares) + 1)
-    pool = pool.assign(
-        relation=0, valid=random.random(count) < probabilities / (per_valid + probabilities)
-    )
-    fitted = expit(missing.fit_missing_model(pool, 1, per_valid).logits(pool))
-    assert np.abs(fitted - probabilities).mean() < 0.02
 
 
 @pytest.mark.slow
@@ -106,7 +89,7 @@ def test_the_hidden_birthplaces_lead_and_nobody_gets_a_second(village):
     likely = found[(found["relation"] == "born_in") & (found["probability"] > 0.1)]
     assert set(likely["head"]) <= {head for head, _, _ in hidden}
     assert all(
-        as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.train)
+        as_set(pd.DataFrame(item["facts"])) <= as_set(run.data.decode(run.data.known()))
         for item in found["evidence"][0]
     )
     assert found["evidence"][0][0]["rule"].endswith("=> (H, born_in, T)")
@@ -232,15 +215,13 @@ def test_a_reviewed_sheet_excludes_and_teaches(odd_run, cli, tmp_path):
         kbfactor.train(path, from_run=run)
 
 
-def test_an_all_facts_run_keeps_its_curve(tmp_path):
-    first = kbfactor.train(villagers(), model="mfreq-relation")
+def test_an_all_facts_run_keeps_the_model_that_validation_gave(tmp_path):
+    first = kbfactor.train("geo", model="mfreq-relation")
     kbfactor.train(from_run=first, all_facts=True, out=tmp_path, progress=False)
-    models = [
-        Discoverer(run._predictor())._calibrated(None, False)[1]
-        for run in (first, kbfactor.load(tmp_path))
-    ]
-    np.testing.assert_array_equal(*(np.concatenate(own) for own in models))
-    assert not np.allclose(models[0].weights, missing._DEFAULTS)
+    fitted = first._predictor().probabilities.fit(FULL_TRIAL)
+    stored = kbfactor.load(tmp_path)._predictor().probabilities.model
+    np.testing.assert_array_equal(np.concatenate(stored[:3]), np.concatenate(fitted[:3]))
+    assert fitted.offsets.any()
 
 
 def test_a_full_graph_gets_a_message_and_no_file(cli, tmp_path):

@@ -21,7 +21,7 @@ def test_the_calibration_error_against_hand_arithmetic():
     ("true", "threshold"), [([0, 0, 1, 1], 0.3), ([1, 1, 1, 1], 0), ([0, 0, 0, 0], np.inf)]
 )
 def test_the_best_threshold(true, threshold):
-    rows = pd.DataFrame({"probability": [0.1, 0.2, 0.3, 0.4], "true": np.bool_(true)})
+    rows = pd.DataFrame({"share": [0.1, 0.2, 0.3, 0.4], "true": np.bool_(true)})
     assert entries.best_threshold(rows) == threshold
 
 
@@ -37,7 +37,7 @@ def accuracy_by_brute_force(run, false):
 
     def rows(split):
         scored = [(run.score(getattr(run.data, split)), True), (run.score(false[split]), False)]
-        return [(x.relation, x.probability, true) for xs, true in scored for x in xs.itertuples()]
+        return [(x.relation, x.share, true) for xs, true in scored for x in xs.itertuples()]
 
     def threshold(relation):
         same = [row for row in valid if row[0] == relation] or valid

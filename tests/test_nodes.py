@@ -299,13 +299,17 @@ def test_the_report_gives_the_mrr_with_and_without_the_node_data(run, tmp_path):
     assert float(row.partition('data-value="')[2][:5]) < 0.3 < 0.8 < run.evaluate().mrr
 
 
-def test_a_column_that_restates_a_relation_is_named(caplog):
+def test_a_column_that_restates_a_relation_is_named_and_masked(caplog):
     table = pd.read_csv(kbfactor.load_dataset("geo").source / "countries.csv", na_filter=False)
     data = kbfactor.load_dataset("geo", nodes=table)
     with caplog.at_level(logging.WARNING):
-        prepare_nodes(data, Settings(model="paths"), False)
-    warned = {(x.args[0], x.args[2]) for x in caplog.records if "the test easy" in x.msg}
-    assert warned == {
+        nodes, restating = prepare_nodes(data, Settings(model="paths"), False)
+    assert "masked for the held-out facts" in caplog.text
+    (continents,) = (column for column in nodes.values.attributes if column.name == "continent")
+    for split, is_masked in (("train", False), ("valid", True), ("test", True)):
+        countries = data.only("continent").ids[split][:, 0]
+        assert set(np.isnan(continents.values[countries, 0])) == {is_masked}
+    assert {(item["column"], item["relation"]) for item in restating} == {
         ("continent", "continent"),
         ("currency", "currency"),
         ("neighbours", "borders"),

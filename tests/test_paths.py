@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,13 @@ def test_another_test_file_moves_no_score(brief_network_fit):
     other = splits | {"test": frame("A a_relation B", "child1 parent C", "child2 parent mother3")}
     again = kbfactor.train(other | {"train": splits["train"][::-1]}, **run.settings)
     asked = pd.concat([splits["valid"], splits["train"][:20], splits["test"]], ignore_index=True)
-    first, second = (own.score(asked, explain=True) for own in (run, again))
+    # Answers walk the test facts too, so this asks what training itself has made.
+    states = (trained._state for trained in (run, again))
+    blind = (x._replace(summary=replace(x.summary, walks_held_out=False)) for x in states)
+    first, second = (
+        kbfactor.Run(state).score(asked, explain=True).drop(columns="probability")
+        for state in blind
+    )
     both = (first["status"] == "ok") & (second["status"] == "ok")
     assert both.sum() > 150
     assert first[both].equals(second[both])
@@ -94,10 +101,10 @@ def test_evaluate_ranks_by_the_scores_that_predict_and_score_show(run, side):
         (true,) = everyone[everyone[side] == row[side]]["score"]
         new = everyone[everyone["known"].isna()]
         assert row["rank"] == 1 + (new["score"] > true).sum() + (new["score"] == true).sum() / 2
-        assert everyone["probability"].is_monotonic_decreasing
+        assert everyone["share"].is_monotonic_decreasing
         assert (everyone.query("known == 'train'")["probability"] == 1).all()
         if side == "tail":
-            columns = ["score", "probability"]
+            columns = ["score", "probability", "share"]
             np.testing.assert_allclose(run.score(everyone)[columns], everyone[columns], atol=1e-5)
 
 
@@ -139,7 +146,9 @@ def test_a_new_entity_is_answered_from_its_facts(cli, run, tmp_path):
     daughter, _, granny = parents[~parents["tail"].isin(taken)].iloc[0]
     first = run.predict(head="Bo", relation="grandparent", facts=frame(f"Bo parent {daughter}"))
     assert first["tail"][0] == granny
-    assert first["probability"][0] > max(0.5, best["probability"])
+    assert first["share"][0] > max(0.5, best["share"])
+    town = run.predict(head="Bo", relation="lives_in", facts=frame(f"Bo parent {daughter}"))
+    assert town["probability"][0] > 0.5 > best["probability"]
 
     known = run.predict(tail=mother, relation="parent", facts=file, include_known=True)
     assert known.set_index("head").loc["Ada", "known"] == "facts"
@@ -158,7 +167,7 @@ def test_score_reads_an_explained_table_and_keeps_unknown_rows(cli, tmp_path):
         "score", FAMILY_RUN, tmp_path / "best.tsv", "--explain"
     ).stdout.splitlines()
     assert same == table.splitlines()
-    assert unknown.split("\t") == ["who", "parent", "child1", "", "", "unknown head", ""]
+    assert unknown.split("\t") == ["who", "parent", "child1", "", "", "", "unknown head", ""]
 
 
 def test_a_terminal_shows_each_rule_under_its_fact(run, capsys, monkeypatch):

@@ -48,7 +48,7 @@ def test_an_unknown_label_gets_a_row_and_the_other_questions_are_answered(cli, t
     file.write_text("head,relation,tail\nnobody,parent,\n,parent,mother1\n\nchild2,owns,?\n")
     result = cli("predict", FAMILY_RUN, "--queries", file, "--top", 2, "--json")
     first, *answers, last = json.loads(result.stdout)
-    nothing = {"tail": None, "score": None, "probability": None}
+    nothing = {"tail": None, "score": None, "probability": None, "share": None}
     unknown = {"query": 1, "head": "nobody", "relation": "parent", "status": "unknown head"}
     assert first == unknown | nothing
     assert [(row["query"], row["tail"]) for row in answers] == [(2, "mother1")] * 2
@@ -76,7 +76,7 @@ def test_the_relation_of_a_held_out_pair_comes_first(run):
     rows = run.predict_many(test.assign(relation="?"), include_known=True)
     best = rows.groupby("query").head(1)
     assert np.mean(best["relation"].to_numpy() == test["relation"].to_numpy()) > 0.8
-    assert (rows.groupby("query")["probability"].sum() < 1).all()
+    assert (rows.groupby("query")["share"].sum() < 1).all()
     assert rows.groupby("query")["score"].is_monotonic_decreasing.all()
 
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,8 @@ def test_the_page_works_in_a_browser(page_file):
 
 @pytest.mark.slow
 def test_reliability_counts_what_predict_shows(run):
+    state = run._state  # the check must not walk the test facts, as answers do
+    run = kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=False)))
     test, tops = run.data.test, []
     for given in ("head", "tail"):
         for query in test[[given, "relation"]].drop_duplicates().to_dict("records"):
@@ -76,8 +79,8 @@ def test_reliability_counts_what_predict_shows(run):
             tops.append(rows[~rows["known"].isin(["train", "valid"])][:10])
     shown, bins = pd.concat(tops), reliability(run._predictor().scorer, run.data.ids["test"])
     assert bins["count"].sum() == len(shown)
-    assert bins["count"] @ bins["stated"] == pytest.approx(shown["probability"].sum(), rel=1e-3)
-    likely = shown[shown["probability"] >= 0.9]
+    assert bins["count"] @ bins["stated"] == pytest.approx(shown["share"].sum(), rel=1e-3)
+    likely = shown[shown["share"] >= 0.9]
     assert bins["true"][9] == pytest.approx((likely["known"] == "test").mean())
 
 

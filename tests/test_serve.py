@@ -99,7 +99,7 @@ def test_each_note_has_its_kind(server):
     reply = server.post("predict", {"queries": [{"head": "nobody", "relation": "parent"}]})
     assert reply.note_kinds == ["few-rows"]
     reply = server.get("discover", top=1)
-    assert {*reply.note_kinds} == {"probabilities"} and "probabilities assume" in reply.notes[-1]
+    assert {*reply.note_kinds} == {"probabilities"} and "of its facts" in reply.notes[-1]
 
 
 def test_questions_that_wait_together_get_the_answers_that_each_would_alone(folder, caplog):

@@ -59,7 +59,7 @@ def test_a_rare_target_is_re_ranked_and_calibrated():
     child, _, granny = run.data.test.iloc[0]
     rows = run.predict(head=child, relation="grandparent", include_known=True, top=2)
     assert rows["tail"][0] == granny
-    assert rows["probability"][0] > 0.5 > rows["probability"][1]
+    assert rows["share"][0] > 0.5 > rows["share"][1]
 
 
 @pytest.mark.slow

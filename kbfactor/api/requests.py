@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import Request, option
-from kbfactor.curation.requests import MissingShareOption
 from kbfactor.data.options import TableOptions
-from kbfactor.inference.requests import ProgressOption, RankingOptions, RayOption
+from kbfactor.inference.requests import (
+    MissingShareOption,
+    ProgressOption,
+    RankingOptions,
+    RayOption,
+)
 
 if TYPE_CHECKING:
     from kbfactor import Run

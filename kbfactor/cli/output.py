@@ -61,7 +61,7 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
 
 def _print_for_people(facts: pd.DataFrame) -> None:
     cells = facts.drop(columns=["evidence", "reason"], errors="ignore")
-    numbers = cells.filter(["score", "probability", "doubt"]).map(
+    numbers = cells.filter(["score", "probability", "share", "doubt"]).map(
         "{:.4f}".format, na_action="ignore"
     )
     align = "".join("r" if column in numbers else "l" for column in cells)

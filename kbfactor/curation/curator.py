@@ -48,7 +48,7 @@ class Curator:
         from kbfactor.curation.discovery.finder import note_leads
 
         leads = self.leads(request)
-        note_leads(self.predictor, leads, request.top)
+        note_leads(self.predictor, leads, request)
         return leads
 
     def leads(self, request: DiscoverRequest) -> pd.DataFrame:
@@ -92,7 +92,7 @@ class Curator:
         if not len(leads):
             return {}
         pool = self.discoverer.estimates(leads)
-        figures = pool.drop(columns=[*COLUMNS, "valid"]).to_dict("records")
+        figures = pool.drop(columns=COLUMNS).to_dict("records")
         return dict(zip(as_keys(data.decode(pool[COLUMNS].to_numpy())), figures, strict=True))
 
     @cached_property

@@ -13,6 +13,7 @@ from kbfactor.data.options import TableOptions
 from kbfactor.inference.requests import (
     CandidateOptions,
     ExplainOption,
+    MissingShareOption,
     PathOptions,
     ProgressOption,
     RayOption,
@@ -75,19 +76,6 @@ class FactOptions(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MissingShareOption(Request):
-    missing_share: float | None = option(
-        None,
-        "The share of its true facts that the graph is taken to lack, until verdicts say "
-        "otherwise. The default is 0.1.",
-        kind=float,
-        above=0,
-        below=1,
-        http=True,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
 class DiscoverRequest(
     RayOption,
     TableOptions,
@@ -106,7 +94,14 @@ class DiscoverRequest(
         "known or excluded."
     )
 
-    top: int = option(100, "The number of facts.", least=1, most=MAX_LEADS, http=True)
+    top: int | None = option(  # type: ignore[assignment]
+        None,
+        "The number of facts. The default is 100, less those under 1% if the graph looks complete.",
+        kind=int,
+        least=1,
+        most=MAX_LEADS,
+        http=True,
+    )
     out: str | os.PathLike[str] | None = option(
         None,
         "Also write a sheet to review (.csv, .tsv, .xlsx), or a file for a store (.parquet, .ttl, "

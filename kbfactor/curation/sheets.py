@@ -69,15 +69,15 @@ def save(data: Dataset, rows: pd.DataFrame, out: Path, overwrite: bool) -> None:
 def save_or_note(data: Dataset, rows: pd.DataFrame, request: FindRequest) -> None:
     """Save the rows of a search if the request names a file, or else note that there are none."""
     if rows.empty:
-        note_empty(request)
+        note_empty(request, "No lead is likely." if rows.attrs.get("left_out") else None)
     elif request.out:
         save(data, rows, Path(request.out).expanduser(), request.overwrite)
 
 
-def note_empty(request: FindRequest) -> None:
+def note_empty(request: FindRequest, cause: str | None = None) -> None:
     """Note that a search found nothing, and so wrote no file."""
     unwritten = f" {request.out} is not written." if request.out else ""
-    note(NoteKind.FEW_ROWS, request.if_empty + unwritten)
+    note(NoteKind.FEW_ROWS, (cause or request.if_empty) + unwritten)
 
 
 def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) -> None:

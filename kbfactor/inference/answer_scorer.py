@@ -1,4 +1,4 @@
-"""A run's scores for a block of queries, with their probabilities and their reasons."""
+"""A run's scores for a block of queries, with their shares and their reasons."""
 
 from functools import cached_property
 
@@ -48,15 +48,13 @@ class AnswerScorer:
         explain: bool = False,
         paths: PathChoice | None = None,
     ) -> Columns:
-        """Return the score, probability and reasons of (n,) candidates.
+        """Return the score, share and reasons of (n,) candidates.
 
         `scores` has the shape (queries, entities), and `rows` gives each candidate's row of it.
         """
         columns: Columns = {"score": scores[rows, candidates]}
         if calibration := self.ranker.calibration:
-            columns["probability"] = self._probabilities(
-                calibration, queries, scores, rows, candidates
-            )
+            columns["share"] = self._shares(calibration, queries, scores, rows, candidates)
         if explain:
             columns |= self.explainer.columns(queries, rows, candidates, paths)
         return columns
@@ -65,7 +63,7 @@ class AnswerScorer:
     def explainer(self) -> Explainer:
         return Explainer(self.ranker, self.data)
 
-    def _probabilities(
+    def _shares(
         self,
         calibration: Calibration,
         queries: Queries,
@@ -73,9 +71,9 @@ class AnswerScorer:
         rows: np.ndarray,
         candidates: np.ndarray,
     ) -> np.ndarray:
-        """Return the probabilities of (n,) candidates.
+        """Return the chances of (n,) candidates, given that their questions lack an answer.
 
-        A training fact has 1. Under a one-answer relation, a query's others sum to at most 1.
+        A fact of the graph has 1. Under a one-answer relation, a query's others sum to at most 1.
         """
         triples = self.facts.triples
         trained = scores[:, : self.facts.entity_count]

@@ -13,16 +13,16 @@ from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference import notes, undirected
 from kbfactor.inference.answer_scorer import Columns
+from kbfactor.inference.columns import Detail, empty_columns, triple_columns
 from kbfactor.inference.entity_answers import AnswerFilter, Answers
 from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.questions import labelled_triples, many_questions, one_question
 from kbfactor.inference.requests import PredictManyRequest, PredictRequest, ScoreRequest
 from kbfactor.inference.statuses import NO_ANSWER, NO_QUESTION, existing_answers, statuses
-from kbfactor.ranking.ranks import require_finite
-from kbfactor.reranker.graph.evidence import PathChoice
 
-_ORDER = ("query", *COLUMNS, "score", "probability", "status", "known", "evidence", "reason")
+_FIGURES = ("score", "probability", "share")
+_ORDER = ("query", *COLUMNS, *_FIGURES, "status", "known", "evidence", "reason")
 
 
 def predict(predictor: Predictor, request: PredictRequest) -> pd.DataFrame:
@@ -58,9 +58,8 @@ def score(predictor: Predictor, request: ScoreRequest) -> pd.DataFrame:
     labels = labelled_triples(predictor.data, request.triples, request.reading, as_questions=True)
     notes.note_off_target(predictor, labels["relation"])
     triples = predictor.data.encode(labels)
-    columns = score_columns(predictor, triples, request.explain)
-    if "probability" in columns:
-        columns["probability"] = predictor.reviewed.adjusted(triples, columns["probability"])
+    detail = Detail(request.explain, missing_share=request.missing_share)
+    columns = score_columns(predictor, triples, detail)
     status = statuses(predictor, triples, existing_answers(predictor, triples, "tail"))
     rows = in_order(labels.assign(**columns, status=status), predictor.data.names)
     notes.note_stated_facts(predictor, rows)
@@ -107,36 +106,17 @@ def predictions(
         status = np.where(is_question[left], causes, NO_QUESTION)
         rows = questions.iloc[left].mask(is_blank[left])
         rows = rows.assign(query=left, status=status, existing=-1)
-        rows = rows.assign(**_empty_columns(predictor, len(left), wanted.explain))
+        rows = rows.assign(**empty_columns(predictor, len(left), wanted.explain))
         parts.append(rows.assign(known=None) if wanted.include_known else rows)
     table = pd.concat(parts).sort_values("query", kind="stable", ignore_index=True)
     table["query"] += 1
     return in_order(table, predictor.data.names), table["existing"].to_numpy()
 
 
-def score_columns(
-    predictor: Predictor, triples: np.ndarray, explain: bool, paths: PathChoice | None = None
-) -> Columns:
+def score_columns(predictor: Predictor, triples: np.ndarray, detail: Detail) -> Columns:
     """Return the scores of (n, 3) triples. One with an unknown label, whose id is -1, has NaN."""
-    score = partial(_directed_columns, predictor, explain=explain, paths=paths)
+    score = partial(triple_columns, predictor, detail=detail)
     return undirected.either_way(predictor, triples, score)
-
-
-def _directed_columns(
-    predictor: Predictor, triples: np.ndarray, explain: bool, paths: PathChoice | None
-) -> Columns:
-    columns = _empty_columns(predictor, len(triples), explain)
-    usable = np.flatnonzero((triples >= 0).all(axis=1))
-    for block in predictor.scored_blocks(triples[usable], "tail"):
-        positions = usable[block.positions]
-        tails = triples[positions, TAIL]
-        require_finite(block.scores[block.rows, tails])
-        found = block.scorer.columns(
-            block.queries, block.scores, block.rows, tails, explain=explain, paths=paths
-        )
-        for name, values in found.items():
-            columns.setdefault(name, np.full(len(triples), np.nan))[positions] = values
-    return columns
 
 
 def in_order(rows: pd.DataFrame, names: Names) -> pd.DataFrame:
@@ -179,7 +159,7 @@ def _answered(
 
             found = best_relations(predictor, ids[positions], wanted)
         else:
-            score = partial(score_columns, predictor, explain=wanted.explain, paths=wanted.paths)
+            score = partial(score_columns, predictor, detail=wanted.detail)
             found = undirected.best_answers(predictor, ids[positions], side, wanted, score)
         for answers in found:
             yield _rows(predictor, answers, side, wanted).assign(query=positions[answers.questions])
@@ -204,14 +184,3 @@ def _known_from(predictor: Predictor, triples: np.ndarray) -> np.ndarray:
         near = near[np.isin(near[:, RELATION], triples[:, RELATION])]
         known[find_triples(triples, near) >= 0] = name
     return known
-
-
-def _empty_columns(predictor: Predictor, count: int, explain: bool) -> Columns:
-    """Return the columns of `count` rows that have no score."""
-    columns: Columns = {"score": np.full(count, np.nan, np.float32)}
-    if predictor.scorer.ranker.calibration:
-        columns["probability"] = np.full(count, np.nan)
-    if explain:
-        columns["evidence"] = np.fromiter(([] for _ in range(count)), object, count)
-        columns["reason"] = np.full(count, None, object)
-    return columns

@@ -19,6 +19,7 @@ _OF_SLOPE = 0.25
 _OF_RELATION = 2.5
 _OF_QUESTION = 0.8
 _OF_ENTITY = 0.5
+_HALF_TRUST = 10  # with so many verdicts, the priors have half of their full variance
 _MIN_SLOPE = -0.8  # the model's order must still count
 
 
@@ -31,6 +32,8 @@ class Correction:
         self._centre = logits.mean()
         by_kind = np.array([_OF_RELATION, _OF_QUESTION, _OF_QUESTION, _OF_ENTITY])
         deviations = np.r_[_OF_ALL, _OF_SLOPE, by_kind[self._keys.to_numpy() % 4]]
+        # A few verdicts cannot show that the model is far off, so they move it only a little.
+        deviations *= np.sqrt(len(logits) / (len(logits) + _HALF_TRUST))
         overall = np.column_stack([np.ones(len(logits)), logits - self._centre])
         features = sparse.hstack([overall, self._shared(triples)], "csr")
 

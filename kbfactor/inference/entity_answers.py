@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kbfactor.data.candidates import Allowed, allowed_entities
+from kbfactor.data.candidates import Allowed, allowed_entities, narrows
 from kbfactor.data.index import SIDE_COLUMNS, Groups
 from kbfactor.inference.answer_scorer import Columns
+from kbfactor.inference.columns import Detail, adjusted_shares, candidate_columns
 from kbfactor.inference.predictor import Predictor, ScoredBlock
 from kbfactor.inference.reasons.explaining import path_choice
 from kbfactor.inference.requests import AnswerOptions
@@ -29,6 +30,7 @@ class AnswerFilter:
     include_known: bool = False
     explain: bool = False
     paths: PathChoice | None = None  # an answer must have such a path
+    missing_share: float | None = None
 
     @classmethod
     def of(cls, predictor: Predictor, request: AnswerOptions) -> Self:
@@ -39,6 +41,7 @@ class AnswerFilter:
             include_known=request.include_known,
             explain=request.explain,
             paths=path_choice(data, predictor.scorer.ranker, request.via, request.avoid),
+            missing_share=request.missing_share,
         )
 
     def hidden(self, predictor: Predictor) -> np.ndarray:
@@ -47,6 +50,10 @@ class AnswerFilter:
         reviewed = predictor.reviewed
         known = [] if self.include_known else [data.known(), reviewed.accepted]
         return data.schema.both_ways(np.vstack([data.negatives, reviewed.rejected, *known]))
+
+    @property
+    def detail(self) -> Detail:
+        return Detail(self.explain, self.paths, self.missing_share, narrows(self.allowed))
 
     def reversed(self) -> Self:
         """Return the filter for the same questions, asked from the other end."""
@@ -71,18 +78,10 @@ def best_entities(
         require_finite(block.scores)
         open_scores = np.where(is_open, block.scores, -np.inf)
         open_scores[answers_to(block.queries, hidden).entries(block.queries.keys)] = -np.inf
+        if wanted.include_known:
+            _rank_held_out(predictor, block, open_scores)
         rows, candidates = _best_candidates(predictor, block, open_scores, wanted)
-        columns = block.scorer.columns(
-            block.queries,
-            block.scores,
-            rows,
-            candidates,
-            explain=wanted.explain,
-            paths=wanted.paths,
-        )
-        if "probability" in columns:
-            triples = block.queries.triples(rows, candidates)
-            columns["probability"] = predictor.reviewed.adjusted(triples, columns["probability"])
+        columns = candidate_columns(predictor, block, rows, candidates, wanted.detail)
         # A question that is asked twice gets its answers twice.
         askers, chosen = Groups(rows, np.arange(len(rows))).entries(block.rows)
         positions = block.positions[askers]
@@ -90,6 +89,15 @@ def best_entities(
         triples[:, SIDE_COLUMNS[side][1]] = candidates[chosen]
         columns = {name: values[chosen] for name, values in columns.items()}
         yield Answers(positions, triples, columns)
+
+
+def _rank_held_out(predictor: Predictor, block: ScoredBlock, open_scores: np.ndarray) -> None:
+    """Give the held-out answers the scores that they have where the graph lacks them."""
+    queries = block.queries
+    held_out = answers_to(queries, predictor.walked_held_out).entries(queries.keys)
+    if len(held_out[0]):
+        blind = predictor.blind.block_scorer()(queries)[held_out]
+        open_scores[held_out] = np.where(open_scores[held_out] > -np.inf, blind, -np.inf)
 
 
 def _best_candidates(
@@ -108,8 +116,8 @@ def _best_candidates(
         rows = rows[has_path]
         candidates = candidates[has_path]
     if is_reordered:
-        probabilities = scorer.columns(queries, block.scores, rows, candidates)["probability"]
-        adjusted = predictor.reviewed.adjusted(queries.triples(rows, candidates), probabilities)
+        shares = scorer.columns(queries, block.scores, rows, candidates)["share"]
+        adjusted = adjusted_shares(predictor, queries.triples(rows, candidates), shares)
         order = np.lexsort((-adjusted, rows))
         rows = rows[order]
         candidates = candidates[order]

@@ -30,6 +30,7 @@ def evaluate(
 
     The predictor may hold a further graph, from `--facts`. It scores, unless a `scorer` is given.
     """
+    predictor = predictor.blind
     run = predictor.run
     data = predictor.data
     if request.test is None:
@@ -54,8 +55,14 @@ def evaluate(
         heads=candidates if request.heads is None else data.entities[allowed["head"]],
         tails=candidates if request.tails is None else data.entities[allowed["tail"]],
         sample=request.sample,
+        keep_trained=follows_paper(run),
         unseen_pair_score=run.embeddings.score_with_random_pairs,
     )
+
+
+def follows_paper(run: RunState) -> bool:
+    """Return whether the run is evaluated by a paper's protocol, which ranks every test fact."""
+    return run.settings.preset in ("paper", "ijcai")
 
 
 def require_held_out(run: RunState) -> None:

@@ -49,7 +49,7 @@ def instant_run(
     if settings.node_data:
         weights = _with_node_data(weights, data, settings, progress)
     if PATHS in weights.networks:
-        calibrations = pretrained_curves() if settings.calibrate else {}
+        calibrations = pretrained_curves()["calibrations"] if settings.calibrate else {}
     else:
         calibrations = {}
         note = (
@@ -57,14 +57,10 @@ def instant_run(
             "answers rest mostly on how frequent they are."
         )
         logger.warning(note)
-    if len(data.ids["valid"]):
-        calibrations.pop(
-            "discovery", None
-        )  # `discover` then fits its model of missing facts to this graph
     report = {"rules": len(index.rules.keys), "rehearsals": 0, "note": note, "used": True}
     report |= {"valid_mrr_without": None, "valid_mrr_with": None}
     summary = TrainingSummary(
-        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, **calibrations
+        out_of_time=budget.ran_out, all_facts=all_facts, paths=report, calibrations=calibrations
     )
     return RunState(frequency_model(facts, settings), data, settings, summary, weights)
 

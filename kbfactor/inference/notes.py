@@ -9,7 +9,6 @@ from enum import StrEnum
 
 import pandas as pd
 
-from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.wording import entity_name
@@ -42,13 +41,13 @@ def note_off_target(predictor: Predictor, relations: Iterable[str]) -> None:
 
 
 def note_stated_facts(predictor: Predictor, rows: pd.DataFrame) -> None:
-    """Warn that a probability of 1 is no check of a training fact, if the rows hold any."""
-    is_stated = find_triples(predictor.data.encode(rows), predictor.graph.triples) >= 0
+    """Warn that a probability of 1 is no check of a stated fact, if the rows hold any."""
+    is_stated = predictor.data.contains(predictor.data.encode(rows))
     if "probability" in rows and is_stated.any():
         note(
             NoteKind.PROBABILITIES,
-            f"{is_stated.sum():,} of the rows are training facts, which get the probability 1 only "
-            "because they are stated. `kbfactor audit` judges stated facts.",
+            f"{is_stated.sum():,} of the rows are stated facts, which get the probability 1 only "
+            "for that reason. `kbfactor audit` judges stated facts.",
         )
 
 
@@ -58,8 +57,7 @@ def note_existing_answer(
     """Warn that a question has the one answer that its relation takes, as `more` others do."""
     text = (
         f"{relation} takes only one answer, and {which} already has one: "
-        f"{entity_name(predictor.data, answer)}. Any other would contradict it, whatever its "
-        "probability."
+        f"{entity_name(predictor.data, answer)}. Any other would contradict it."
     )
     if more:
         text += f" The status of {more:,} more questions says the same."

@@ -1,60 +1,72 @@
 """What one of a fact's two queries says of it.
 
-It gives two estimates. `expected_missing` is the number of answers that the query is likely to
-lack, and `share` is the fact's part of the query's probability. A validation fact is judged as a
-missing one would be, given every known fact but itself.
+It gives four estimates. `known` counts the query's stated answers, and `expected_missing` is the
+number that it is likely to lack. `share` is the fact's softmax weight among its new answers, and
+`rest` is the weight of all but the best few. A *pool* is a table of facts with the estimates of
+both their queries, and with the `PairLinks.evidence` of each.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.compiled import compiled, in_parallel, shares
+from kbfactor.core.compiled import compiled, in_parallel
+from kbfactor.core.compiled import shares as slices
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import Dataset, Facts, distinct
-from kbfactor.data.index import SIDE_COLUMNS, pack
+from kbfactor.data.dataset import Dataset, Facts, find_triples
+from kbfactor.data.index import RELATION, SIDE_COLUMNS
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.missing import MissingAnswers
-from kbfactor.ranking.held_out import answers_by_side
+from kbfactor.inference.pair_links import PairLinks
+from kbfactor.ranking.held_out import answers_to
 from kbfactor.ranking.ranks import Queries, ScoreBlock, reduced_blocks, require_finite
 from kbfactor.ranking.top import take_best
 from kbfactor.reranker.graph.adjacency import directed_relations_of
 
 _NEGLIGIBLE = 16.0  # a score this far under the best adds nothing to a softmax
+_BEST_FEW = 8
 _NOBODY = np.float32(-1e30)
+# A pool has each estimate for both sides, as in `head_demand`. Verdicts store those names.
+POOL_NAMES = {"expected_missing": "demand", "share": "share", "rest": "rest", "known": "known"}
+
+Estimates = dict[str, np.ndarray]
 
 
 class _Block(NamedTuple):
     queries: Queries
-    scores: np.ndarray  # for the entities of training
+    scores: np.ndarray
     top: np.ndarray  # the best allowed candidates that no split gives, or -1
     totals: np.ndarray  # log-sum-exp over all candidates that no split gives
+    rests: np.ndarray  # the part of that sum which is not the best few's
 
 
 class QueryScores:
-    """Makes frames of `head`, `relation` and `tail` ids, with `expected_missing` and `share`.
+    """Makes frames of `head`, `relation` and `tail` ids, with one query's estimates.
 
-    The column `known` counts the query's known answers. `facts` are the training facts.
+    Every split of `data` counts as stated. `facts` say which entities and relations can be ranked.
     """
 
     def __init__(self, data: Dataset, facts: Facts) -> None:
         self.data = data
         self.facts = facts
-        known = distinct(data.known())
-        self.missing_answers = MissingAnswers(self.facts, known)
-        self._known = answers_by_side(known)
-        self._valid = answers_by_side(data.ids["valid"])
+        self._known = data.schema.triples
+
+    @cached_property
+    def missing_answers(self) -> MissingAnswers:
+        data = self.data
+        return MissingAnswers(Facts(self._known, len(data.entities), len(data.relations)))
+
+    @cached_property
+    def pair_links(self) -> PairLinks:
+        return PairLinks(self._known, len(self.data.relations))
 
     def top_answers(
         self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int
     ) -> Iterator[pd.DataFrame]:
-        """Yield the `count` best new answers to (n, 2) rows of entity and directed relation.
-
-        Validation answers that score as highly come too, so that probabilities can be fitted.
-        """
+        """Yield the `count` best new answers to (n, 2) rows of entity and directed relation."""
 
         def reduce(
             _positions: np.ndarray, _rows: np.ndarray, queries: Queries, scores: np.ndarray
@@ -71,17 +83,46 @@ class QueryScores:
         reduce = partial(self._about, triples[:, SIDE_COLUMNS[side][1]])
         return reduced_blocks(self.data, score, triples, side, reduce)
 
+    def pool(
+        self, score: ScoreBlock, triples: np.ndarray, found: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """Return (n, 3) triples as a pool. `found` has estimates that need not be made again."""
+        pool = pd.DataFrame(triples, columns=COLUMNS)
+        for side in SIDE_COLUMNS:
+            parts = [] if found is None else [found[found["backward"] == (side == "head")]]
+            asked = parts[0][COLUMNS].to_numpy() if parts else triples[:0]
+            parts += self.about(score, triples[find_triples(triples, asked) < 0], side)
+            of_side = pd.concat(parts)
+            rows = find_triples(triples, of_side[COLUMNS].to_numpy())
+            for name, pool_name in POOL_NAMES.items():
+                pool[f"{side}_{pool_name}"] = of_side[name].to_numpy()[rows]
+        return pool.assign(**self.pair_links.evidence(triples))
+
+    def counts(self, triples: np.ndarray, side: str, guess_unlinked: bool = False) -> Estimates:
+        """Return the estimates of (n, 3) triples that need no ranking."""
+        entities = triples[:, SIDE_COLUMNS[side][0]]
+        directed = directed_relations_of(triples[:, RELATION], side)
+        known = self.missing_answers.known_counts(entities, directed)
+        expected = self.missing_answers.expected(entities, directed, known)
+        if guess_unlinked:
+            expected += self.missing_answers.of_unlinked(entities, directed)
+        return {"expected_missing": expected, "known": known}
+
+    def shares(
+        self, queries: Queries, scores: np.ndarray, rows: np.ndarray, candidates: np.ndarray
+    ) -> Estimates:
+        """Return `share` and `rest` for (n,) candidates, each in its row of the logits."""
+        everyone = np.ones(len(self.data.entities), bool)
+        return _shares(self._block(queries, scores, everyone, _BEST_FEW), rows, candidates)
+
     def _top_answers(
         self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
     ) -> pd.DataFrame:
-        block = self._block(queries, scores, allowed, count)
-        rows, ranks = np.nonzero(block.top >= 0)
-        held_rows, held = self._valid[queries.side].entries(queries.keys)
-        last = block.top[held_rows, -1]
-        good = (last < 0) | (scores[held_rows, held] >= scores[held_rows, last])
-        good &= allowed[held] & (held < self.facts.entity_count)
-        candidates = np.append(block.top[rows, ranks], held[good])
-        return self._estimates(block, np.append(rows, held_rows[good]), candidates)
+        block = self._block(queries, scores, allowed, max(count, _BEST_FEW))
+        rows, ranks = np.nonzero(block.top[:, :count] >= 0)
+        candidates = block.top[rows, ranks]
+        triples = queries.triples(rows, candidates)
+        return self._frame(triples, queries.side, _shares(block, rows, candidates))
 
     def _about(
         self,
@@ -91,18 +132,19 @@ class QueryScores:
         queries: Queries,
         scores: np.ndarray,
     ) -> pd.DataFrame:
-        block = self._block(queries, scores, np.ones(len(self.data.entities), bool), 1)
-        return self._estimates(block, rows, answers[positions])
+        candidates = answers[positions]
+        shares = self.shares(queries, scores, rows, candidates)
+        return self._frame(queries.triples(rows, candidates), queries.side, shares)
 
     def _block(
         self, queries: Queries, scores: np.ndarray, allowed: np.ndarray, count: int
     ) -> _Block:
-        known = self._known[queries.side]
+        known = answers_to(queries, self._known)
         width = self.facts.entity_count
         starts, stops = known.spans(queries.keys)
         scores = np.require(scores, np.float32, ["C", "W"])
         top = np.empty((len(scores), min(count, width)), np.int32)
-        totals = np.empty(len(scores))
+        totals = np.empty((len(scores), 2))
         barred = np.flatnonzero(~allowed[:width])
 
         def find(part: slice) -> None:
@@ -117,28 +159,21 @@ class QueryScores:
                 totals[part],
             )
 
-        in_parallel(find, shares(len(scores)))
+        in_parallel(find, slices(len(scores)))
         require_finite(totals)
-        return _Block(queries, scores, top, totals)
+        # Among a handful of entities, the best few are all there is, and that shows nothing.
+        rests = np.maximum(totals[:, 1], min(1, _BEST_FEW / width) ** 4)
+        return _Block(queries, scores, top, totals[:, 0], rests)
 
-    def _estimates(self, block: _Block, rows: np.ndarray, candidates: np.ndarray) -> pd.DataFrame:
-        queries = block.queries
-        side = block.queries.side
-        entities = queries.entity_ids
-        directed = directed_relations_of(queries.relation_ids, side)
-        held = np.isin(pack(rows, candidates), pack(*self._valid[side].entries(queries.keys)))
-        scores = block.scores[rows, candidates]
-        totals = block.totals[rows]
-        totals = np.where(held, np.logaddexp(totals, scores), totals)
-        counts = self.missing_answers.known_counts(entities, directed)
-        expected = self.missing_answers.expected(entities, directed, counts)
-        if_held = self.missing_answers.expected(entities, directed, counts - 1)
-        return pd.DataFrame(queries.triples(rows, candidates), columns=COLUMNS).assign(
-            backward=side == "head",
-            expected_missing=np.where(held, if_held[rows], expected[rows]),
-            share=np.exp(np.minimum(scores - totals, 0)),
-            known=counts[rows] - held,
-        )
+    def _frame(self, triples: np.ndarray, side: str, shares: Estimates) -> pd.DataFrame:
+        ids = dict(zip(COLUMNS, triples.T, strict=True))
+        estimates = self.counts(triples, side) | shares
+        return pd.DataFrame(ids | estimates | {"backward": side == "head"})
+
+
+def _shares(block: _Block, rows: np.ndarray, candidates: np.ndarray) -> Estimates:
+    shares = np.exp(np.minimum(block.scores[rows, candidates] - block.totals[rows], 0))
+    return {"share": shares, "rest": block.rests[rows]}
 
 
 @compiled
@@ -152,7 +187,7 @@ def _find_top(
     top: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Fill each query's row of `top`, and its entry of `totals`, as `_Block` describes them."""
+    """Fill each query's row of `top`, and its total and rest, as `_Block` describes them."""
     row = np.empty(width, np.float32)
     for query in range(len(scores)):
         for index in range(width):
@@ -167,7 +202,11 @@ def _find_top(
         for value in row:
             if not value < highest - _NEGLIGIBLE:  # a NaN goes in, and is refused
                 total += np.exp(value - highest)
-        totals[query] = highest + np.log(total)
+        few = 0.0
+        for answer in best[:_BEST_FEW]:
+            few += np.exp(row[answer] - highest)
+        totals[query, 0] = highest + np.log(total)
+        totals[query, 1] = max(0.0, 1 - few / total)
         if len(barred):
             row[barred] = _NOBODY
             take_best(row, best)

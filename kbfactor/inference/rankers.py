@@ -38,18 +38,22 @@ class EmbeddingRanker:
     ) -> ScoreBlock:
         return self.embeddings.block_scorer(entity_count)
 
-    def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
+    def logit_scorers(
+        self, entity_count: int, allowed: Allowed, out_of_fold: bool = False
+    ) -> tuple[ScoreBlock, ScoreBlock]:
         """Return a quick and a best scorer, whose scores a softmax turns into shares."""
         score = self.block_scorer(entity_count)
-        sharpness = np.float32(self.calibration.sharpness if self.calibration else 1)
 
         def logits(queries: Queries) -> np.ndarray:
-            scores = np.asarray(score(queries))
-            return (
-                sharpness * scores if self.has_vectors else np.log(scores + np.float32(_UNCOUNTED))
-            )
+            return self.as_logits(np.asarray(score(queries)))
 
         return logits, logits
+
+    def as_logits(self, scores: np.ndarray) -> np.ndarray:
+        """Return the best logit scorer's result, given that of `block_scorer`."""
+        if not self.has_vectors:
+            return np.log(scores + np.float32(_UNCOUNTED))
+        return np.float32(self.calibration.sharpness if self.calibration else 1) * scores
 
     def evidence(
         self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None
@@ -75,10 +79,15 @@ class PathRanker:
         reranker = replace(self.reranker, allowed=allowed if allowed and narrows(allowed) else None)
         return _padded(partial(reranker, out_of_fold=out_of_fold), entity_count)
 
-    def logit_scorers(self, entity_count: int, allowed: Allowed) -> tuple[ScoreBlock, ScoreBlock]:
-        """Return a quick and a best scorer, as `EmbeddingRanker` does. The best is out of fold."""
+    def logit_scorers(
+        self, entity_count: int, allowed: Allowed, out_of_fold: bool = False
+    ) -> tuple[ScoreBlock, ScoreBlock]:
+        """Return a quick and a best scorer, as `EmbeddingRanker` does."""
         quick = _padded(self.reranker.plain_scores, entity_count)
-        return quick, self.block_scorer(entity_count, True, allowed)
+        return quick, self.block_scorer(entity_count, out_of_fold, allowed)
+
+    def as_logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores
 
     def evidence(
         self, queries: Queries, rows: np.ndarray, candidates: np.ndarray, choice: PathChoice | None

@@ -16,7 +16,7 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.answer_scorer import AnswerScorer, Columns
 from kbfactor.inference.entity_answers import AnswerFilter, Answers
-from kbfactor.inference.missing import MISSING_ODDS
+from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.ranks import Queries
 from kbfactor.ranking.top import best_places
@@ -34,23 +34,28 @@ def best_relations(
     count = predictor.trained.relation_count
     hidden = wanted.hidden(predictor)
     step = max(1, _TRIPLES_AT_ONCE // count)
-    for scorer, suited in predictor.scorers_for(questions[:, [HEAD, TAIL]].max(axis=1)):
+    # Where held-out facts are listed, they must not be scored by a graph that holds them.
+    ranking = predictor.blind if wanted.include_known else predictor
+    for scorer, suited in ranking.scorers_for(questions[:, [HEAD, TAIL]].max(axis=1)):
         for start in range(0, len(suited), step):
             positions = suited[start : start + step]
             triples = questions[positions].repeat(count, axis=0)
             triples[:, RELATION] = np.tile(np.arange(count), len(positions))
-            scores = _log_probabilities(predictor, scorer, triples, wanted)
+            scores = _log_shares(ranking, scorer, triples, wanted)
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
             rows, relations = best_places(open_scores.reshape(-1, count), wanted.top)
             chosen = rows * count + relations
             columns = _columns(scorer, triples[chosen], scores[chosen], wanted)
+            if "share" in columns:
+                probabilities = predictor.probabilities.of_triples
+                columns["probability"] = probabilities(triples[chosen], wanted.missing_share)
             yield Answers(positions[rows], triples[chosen], columns)
 
 
-def _log_probabilities(
+def _log_shares(
     predictor: Predictor, scorer: AnswerScorer, triples: np.ndarray, wanted: AnswerFilter
 ) -> np.ndarray:
-    """Return the log-probability of each of (n, 3) triples. A training fact gets 0.
+    """Return the log of each of (n, 3) triples' share of its pair. A fact of the graph gets 0.
 
     The triples hold every relation for each pair in turn.
     """
@@ -59,7 +64,7 @@ def _log_probabilities(
     score = quick if scorer.ranker.has_vectors else best
     weights = np.zeros(len(triples))
     for side in SIDE_COLUMNS:
-        found = pd.concat(predictor.training_scores.about(score, triples, side))
+        found = pd.concat(predictor.graph_scores.about(score, triples, side))
         estimates = found.iloc[find_triples(triples, found[COLUMNS].to_numpy())]
         expected = (estimates["expected_missing"] + _MIN_EXPECTED) * (
             estimates["share"] + _MIN_SHARE
@@ -70,7 +75,7 @@ def _log_probabilities(
     is_trained = find_triples(triples, facts.triples) >= 0
     by_pair = np.where(is_trained, -np.inf, weights).reshape(-1, predictor.trained.relation_count)
     # "No relation" competes too, with the total weight that a random pair would have.
-    unlinked = np.log(MISSING_ODDS * len(facts.triples) / facts.entity_count**2)
+    unlinked = np.log(REFERENCE_ODDS * len(facts.triples) / facts.entity_count**2)
     totals = np.logaddexp(unlinked, np.logaddexp.reduce(by_pair, axis=1, keepdims=True))
     return np.where(is_trained, 0, (by_pair - totals).ravel()).astype(np.float32)
 
@@ -80,7 +85,7 @@ def _columns(
 ) -> Columns:
     columns = {"score": scores}
     if scorer.ranker.calibration:
-        columns["probability"] = np.exp(scores, dtype=np.float64)
+        columns["share"] = np.exp(scores, dtype=np.float64)
     if wanted.explain:
         queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], scorer.data)
         rows = np.arange(len(triples))

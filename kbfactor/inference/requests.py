@@ -36,6 +36,19 @@ class ProgressOption(Request):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MissingShareOption(Request):
+    missing_share: float | None = option(
+        None,
+        "The share of its true facts that the graph is taken to lack, until verdicts say "
+        "otherwise. By default the graph itself gives an estimate for each relation.",
+        kind=float,
+        above=0,
+        below=1,
+        http=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class FactsOption(TableOptions):
     facts: TableSource | None = option(
         None,
@@ -81,7 +94,7 @@ class NewData(NodeOptions, FactsOption):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions(NewData, PathOptions, CandidateOptions, ExplainOption):
+class AnswerOptions(NewData, MissingShareOption, PathOptions, CandidateOptions, ExplainOption):
     """Which answers a question gets."""
 
     top: int = option(10, "The number of answers to a question.", least=1, http=True)
@@ -118,7 +131,7 @@ class PredictManyRequest(AnswerOptions):
 
 
 @dataclass(frozen=True)
-class ScoreRequest(NewData, ExplainOption):
+class ScoreRequest(NewData, MissingShareOption, ExplainOption):
     triples: TableSource = option(
         MISSING, "A file or DataFrame of (head, relation, tail) rows.", python_only=True
     )

@@ -48,9 +48,7 @@ def best_answers(
     triples = triples[is_first]
 
     columns = score(triples)
-    if "probability" in columns:
-        columns["probability"] = predictor.reviewed.adjusted(triples, columns["probability"])
-    order = np.lexsort((-columns.get("probability", columns["score"]), askers))
+    order = np.lexsort((-columns.get("share", columns["score"]), askers))
     ranks = np.arange(len(order)) - np.searchsorted(askers[order], askers[order])
     kept = order[ranks < wanted.top]
     columns = {name: values[kept] for name, values in columns.items()}

@@ -1,6 +1,5 @@
 """A run's verdicts as ids, ready to change its answers."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from kbfactor.data.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from kbfactor.inference.correction import Correction
-    from kbfactor.inference.missing import MissingFactModel
+    from kbfactor.inference.fact_model import FactModel
 
 
 class VerdictIndex:
@@ -27,36 +26,33 @@ class VerdictIndex:
             is_in_data = (triples >= 0).all(axis=1)
             self.leads = self.leads[is_in_data]
             self._triples = triples[is_in_data]
-        self._relation_count = len(data.relations)
+        self._corrections: dict[bytes, Correction] = {}
 
-    def correction(self, missing_model: "MissingFactModel") -> "Correction":
-        """Fit the correction for leads whose odds come from this model. It needs some `leads`."""
+    def correction(self, model: "FactModel") -> "Correction":
+        """Return the correction for leads whose odds come from this model. It needs `leads`."""
         from kbfactor.inference.correction import Correction  # slow to import
 
-        logits = missing_model.logits(self.leads.assign(relation=self._triples[:, 1]))
-        return Correction(self._triples, logits, self.leads["is_true"].to_numpy(bool))
+        if not (found := self._corrections.get(key := model.odds.tobytes())):
+            leads = self.leads.assign(relation=self._triples[:, 1])
+            # Earlier releases stored fewer estimates.
+            guesses = {f"{x}_rest": (1 - leads[f"{x}_share"]) / 3 for x in ("head", "tail")}
+            leads = leads.combine_first(leads[[]].assign(**guesses, clash=0.0, support=0.0))
+            found = Correction(self._triples, model.logits(leads), leads["is_true"].to_numpy(bool))
+            self._corrections = {key: found}
+        return found
 
-    def adjusted(self, triples: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """Return the probabilities of (n, 3) triples in `predict` and `score`, after verdicts.
+    def adjusted(self, triples: np.ndarray, shares: np.ndarray, model: "FactModel") -> np.ndarray:
+        """Return the column `share` of (n, 3) triples, after verdicts.
 
-        Those assume that the question lacks an answer, so what the whole graph lacks is no news.
+        It assumes that the question lacks an answer, so what the whole graph lacks is no news.
         """
         if len(self.leads):
-            odds = np.exp(self._rough_correction.local(triples))
-            probabilities = probabilities * odds / (probabilities * odds + 1 - probabilities)
-        for judged, probability in ((self.accepted, 1), (self.rejected, 0)):
+            odds = np.exp(self.correction(model).local(triples))
+            shares = shares * odds / (shares * odds + 1 - shares)
+        for judged, share in ((self.accepted, 1), (self.rejected, 0)):
             if len(judged):
-                probabilities = np.where(
-                    find_triples(triples, judged) >= 0, probability, probabilities
-                )
-        return probabilities
-
-    @cached_property
-    def _rough_correction(self) -> "Correction":
-        """The correction under the default model, since fitting the run's takes a whole search."""
-        from kbfactor.inference.missing import default_missing_model
-
-        return self.correction(default_missing_model(self._relation_count))
+                shares = np.where(find_triples(triples, judged) >= 0, share, shares)
+        return shares
 
 
 def _ids(data: Dataset, verdicts: Verdicts, is_true: bool) -> np.ndarray:

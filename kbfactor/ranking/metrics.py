@@ -60,6 +60,7 @@ class Evaluation:
     _seconds: float
     relation: str | None = None  # if only its facts were ranked
     sampled_from: int | None = None  # the split's queries, if only a sample of them was ranked
+    left_out: int = 0  # the facts that were not ranked, since training holds them too
 
     @property
     def mrr(self) -> float:
@@ -113,6 +114,7 @@ class Evaluation:
             "mean_rank": self.mean_rank,
             "queries": self.queries,
             "sampled_from": self.sampled_from,
+            "left_out": self.left_out,
             "mrr_interval": list(self.mrr_interval),
             "queries_per_second": self.queries_per_second,
             "split": self.split,

@@ -13,7 +13,7 @@ from kbfactor.core.choices import PROTOCOLS, RANKED_SPLITS, SIDES, TIES
 from kbfactor.core.errors import InputError, require_known
 from kbfactor.core.workers import Result, parallel_map
 from kbfactor.data.candidates import Allowed, Choice, allowed_entities, narrows
-from kbfactor.data.dataset import Dataset
+from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.index import (
     HEAD,
     RELATION,
@@ -90,6 +90,7 @@ def rank(
     heads: Choice = None,
     tails: Choice = None,
     sample: int | None = None,
+    keep_trained: bool = False,
     unseen_pair_score: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Evaluation:
     """Measure any model, such as another library's, in the same way as `Run.evaluate` does.
@@ -106,6 +107,7 @@ def rank(
         heads: Rank only facts with these heads, and only among them: a kind, a file or a list.
         tails: The same for tails.
         sample: The most facts to rank, or 0 for all. By default only a very large job is sampled.
+        keep_trained: Also rank the facts that training holds too, as the papers' protocols do.
         unseen_pair_score: Under the old protocol, a function that gives its own scores to the true
             triples whose pair is unseen in training. It takes them as rows of ids.
 
@@ -127,6 +129,10 @@ def rank(
     relation = data.relation_label(relation)
     if not len(triples := data.only(relation).ids[split]):
         raise InputError(f"The {split} split has no fact of {relation}. Choose another relation.")
+    count = len(triples)
+    if not keep_trained:
+        triples = _untrained(data, triples, split)
+    left_out = count - len(triples)
     if narrows(allowed := allowed_entities(data, heads, tails)):
         triples = _between(triples, allowed, split)
         score = _among(score, allowed)
@@ -154,7 +160,15 @@ def rank(
     )
     seconds = perf_counter() - started
     return Evaluation(
-        data.names.beside(ranks), split, sides, protocol, ties, seconds, relation, sampled_from
+        data.names.beside(ranks),
+        split,
+        sides,
+        protocol,
+        ties,
+        seconds,
+        relation,
+        sampled_from,
+        left_out=left_out,
     )
 
 
@@ -318,6 +332,18 @@ def require_finite(scores: np.ndarray) -> None:
             "The model gave a NaN or infinite score, which has no rank. Check the scoring "
             "function, or train again with a lower learning rate."
         )
+
+
+def _untrained(data: Dataset, triples: np.ndarray, split: str) -> np.ndarray:
+    """Return those of a split's (n, 3) triples that training does not hold too."""
+    kept = triples[find_triples(triples, data.schema.both_ways(data.ids["train"])) < 0]
+    if not len(kept):
+        raise InputError(
+            f"Training holds every {split} fact too, so they test nothing. Split the data anew."
+        )
+    if count := len(triples) - len(kept):
+        logger.warning("Leaving out %s %s facts that training holds too.", f"{count:,}", split)
+    return kept
 
 
 def _between(triples: np.ndarray, allowed: Allowed, split: str) -> np.ndarray:

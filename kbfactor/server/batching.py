@@ -55,7 +55,8 @@ class Batcher:
         ):
             return None
         labels = {name: getattr(asked, name) or "" for name in COLUMNS}
-        waiting = Waiting(labels, asked.model_dump(include={"top", "include_known", "explain"}))
+        options = {"top", "include_known", "explain", "missing_share"}
+        waiting = Waiting(labels, asked.model_dump(include=options))
         self._queue.append(waiting)
         return waiting
 

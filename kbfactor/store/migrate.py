@@ -9,7 +9,7 @@ returns it as today's writer would have written it, so that no other module know
 | 3 | the re-ranker, calibrations and names |
 | 4 | checksums, the names of a network's features, and the run that `--from` named |
 | 5 | node data, verdicts, and the pretrained network for unseen entities |
-| 6 | the source's own terms; it dropped the setting `link_feature` and the figure `cluster` |
+| 6 | the source's own terms, and what the graph lacks; it dropped `link_feature` and `cluster` |
 
 The tables below say what earlier runs did without storing it. Add to them when the format gains a
 key, and never change a value.
@@ -65,8 +65,10 @@ _TRAINING: Document = {
     "all_facts": False,
     "paths": None,
     "node_columns": [],
+    "restating_columns": [],
     "calibrations": {},
     "discovery": None,
+    "walks_held_out": False,  # so that the run's scores stay what they were
 }
 # The candidate sources of format 3, with their weights.
 _SOURCES = {"path rules": 0.4, "rules with a constant": 0.15, "frequency": 0.02, "embeddings": 0.4}
@@ -138,23 +140,38 @@ def upgrade_manifest(stored: Document) -> Document:
     settings = _SETTINGS | stored["settings"]
     # A network that was fitted without the link's features gives them a scale of zero itself.
     settings.pop("link_feature", None)
-    training = _upgrade_training(stored["training"], settings["target"])
+    training = _upgrade_training(stored["training"])
     return {"checksums": {}} | stored | {"settings": settings, "training": training}
 
 
-def _upgrade_training(stored: Document, target: str | None) -> Document:
+def _upgrade_training(stored: Document) -> Document:
     training = deepcopy(_TRAINING) | stored
     training.pop("cluster", None)
     if training["started_from"] is None:
         may_have_started = training["from_run"] or training["all_facts"]
         training["started_from"] = UNKNOWN_RUN if may_have_started else ""
-    if training["discovery"]:
-        training["discovery"] = {"relation": target, "rough": False} | training["discovery"]
+    if training["discovery"] and "odds" not in training["discovery"]:
+        training["discovery"] = _upgrade_discovery(training["discovery"])
     training["calibrations"] = {
         PRETRAINED if name == "hedged" else name: curve
         for name, curve in training["calibrations"].items()
     }
     return training
+
+
+def _upgrade_discovery(stored: Document) -> Document:
+    """Return `discover`'s earlier curve as a `FactModel` whose odds are not known yet.
+
+    It had four weights for each query, and a constant. The odds counted in full, and today they
+    also count within the expected answers, whose weight is a query's first.
+    """
+    *weights, constant = stored["weights"]
+    narrow = weights[:4]
+    wide = weights[4:]
+    unused = [0.0] * 3
+    weights = [*narrow, *unused, *wide, *unused, 1 - narrow[0] - wide[0], 0.0, 0.0, constant]
+    is_rough = stored.get("rough", False)
+    return {"weights": weights, "is_rough": is_rough, "offsets": stored["offsets"], "odds": {}}
 
 
 def upgrade_labels(stored: Document) -> Document:

@@ -88,5 +88,5 @@ def pretrained_network(directed_count: int) -> Network:
 
 
 def pretrained_curves() -> dict[str, Any]:
-    """Return the package's `calibrations` and `discovery`, as in a `TrainingSummary`."""
+    """Return the package's `calibrations`, and the `fact_weights` that start a `FactModel`."""
     return json.loads(CURVES_FILE.read_bytes())

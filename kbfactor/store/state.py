@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Trials = list[dict[str, float]]  # each with a `penalty` and its `valid_mrr`
 UNKNOWN_RUN = "unknown"  # as `started_from`, it may stand for any run
-_UNSHOWN = ("history", "calibrations", "discovery", "started_from")
+_UNSHOWN = ("history", "calibrations", "discovery", "started_from", "walks_held_out")
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,10 @@ class TrainingSummary:
     all_facts: bool = False
     paths: dict[str, Any] | None = None  # the re-ranker's figures, and whether it is `used`
     node_columns: list[dict[str, Any]] = field(default_factory=list)  # how each is used
+    restating_columns: list[dict[str, str]] = field(default_factory=list)  # masked in `evaluate`
     calibrations: dict[str, dict[str, float]] = field(default_factory=dict)  # by way of ranking
-    discovery: dict[str, Any] | None = None  # `discover`'s curve, if no split is left to fit it on
+    discovery: dict[str, Any] | None = None  # the `FactModel`, which gives the probabilities
+    walks_held_out: bool = True  # whether answers use the held-out facts too
     history: list[dict[str, float]] = field(default_factory=list)
 
     @property

@@ -12,6 +12,8 @@ from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.rdf import last_part
 from kbfactor.data.index import RELATION, SIDE_COLUMNS
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.inference.masking import masked
 from kbfactor.reranker.nodes.index import NodeIndex, values_of
 from kbfactor.reranker.nodes.model import NodeModel, TextVectors
 from kbfactor.reranker.nodes.values import LEVEL, NUMBER, UNUSED, Attribute
@@ -25,8 +27,9 @@ _COLUMNS = ["entity", "relation", "answer"]
 _MAX_LISTED = 20  # columns
 
 
-def warn_of_restated(data: Dataset, attributes: Sequence[Attribute]) -> None:
-    """Warn of each attribute that gives away a relation's answers, or their number."""
+def restating_columns(data: Dataset, attributes: Sequence[Attribute]) -> list[dict[str, str]]:
+    """Return the columns that give away a relation's answers or their number, for `masked`."""
+    restating = []
     known = data.known()
     for attribute in attributes:
         if attribute.use == LEVEL:
@@ -35,20 +38,19 @@ def warn_of_restated(data: Dataset, attributes: Sequence[Attribute]) -> None:
             verb, gives_away = "counts", _counts_answers
         else:
             continue
-        found = set()
         for given, asked in SIDE_COLUMNS.values():
             facts = pd.DataFrame(known[:, [given, RELATION, asked]], columns=_COLUMNS)
             facts = facts.assign(value=attribute.values[known[:, given], 0]).dropna()
-            groups = facts.groupby("relation")
-            found |= {key for key, rows in groups if len(rows) >= _MIN_FACTS and gives_away(rows)}
-        for relation in data.relations[sorted(found)]:
-            logger.warning(
-                "The column %r %s the relation %r, which makes the test easy. To leave it out, "
-                "pass --skip-columns.",
-                attribute.name,
-                verb,
-                relation,
-            )
+            for relation, rows in facts.groupby("relation"):
+                if len(rows) >= _MIN_FACTS and gives_away(rows):
+                    label = data.relations[relation]
+                    item = {"column": attribute.name, "relation": label, "end": COLUMNS[given]}
+                    restating.append(item)
+                    logger.warning(
+                        "The column %r %s the relation %r, so it is masked for the held-out facts.",
+                        *(attribute.name, verb, label),
+                    )
+    return restating
 
 
 def _names_answers(facts: pd.DataFrame) -> bool:
@@ -72,10 +74,16 @@ def _counts_answers(facts: pd.DataFrame) -> bool:
     return entities["first"].nunique() > 3 and is_close.mean() >= _MIN_SHARE
 
 
-def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeIndex | None:
-    """Return the node data with no tower yet, or None if this run has no use for any."""
+def prepare_nodes(
+    data: Dataset, settings: Settings, progress: bool
+) -> tuple[NodeIndex | None, list[dict[str, str]]]:
+    """Return the node data with no tower yet, and its `restating_columns`, which are masked.
+
+    The node data is None if this run has no use for any.
+    """
+    restating: list[dict[str, str]] = []
     if not (settings.has_paths and settings.node_data):
-        return None
+        return None, restating
     encoder = None
     if settings.text_model != "builtin":
         from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
@@ -90,7 +98,7 @@ def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeInde
         model = NodeModel(plan_columns(data.attributes, data.names.entities))
         _log_columns(model, progress)
         values = values_of(model, data)
-        warn_of_restated(data, values.attributes)
+        restating = restating_columns(data, values.attributes)
         passages = [*filter(None, values.passages)]
     if passages:
         log_progress(
@@ -99,7 +107,8 @@ def prepare_nodes(data: Dataset, settings: Settings, progress: bool) -> NodeInde
         model = NodeModel(model.columns, TextVectors.fitted(passages, encoder, progress))
     elif encoder:
         logger.warning("--text-model has no text to read. Give some with --nodes or --attributes.")
-    return NodeIndex(model, data) if any(column.use != UNUSED for column in model.columns) else None
+    is_used = any(column.use != UNUSED for column in model.columns)
+    return NodeIndex(model, masked(data, restating)) if is_used else None, restating
 
 
 def column_report(model: NodeModel | None) -> list[dict[str, Any]]:

@@ -9,10 +9,10 @@ from kbfactor.core.budget import Budget, never
 from kbfactor.core.settings import Settings
 from kbfactor.core.text import log_progress
 from kbfactor.core.workers import current_workers
-from kbfactor.curation.discovery.discoverer import Discoverer
 from kbfactor.data.dataset import Dataset, SplitPlan
 from kbfactor.data.splits.splitting import divide
 from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.probabilities import FULL_TRIAL, QUICK_TRIAL
 from kbfactor.models import backend
 from kbfactor.models.adapter import as_embeddings, as_keras
 from kbfactor.models.model import Model
@@ -92,7 +92,7 @@ class Pipeline:
             log_progress(self.progress, f"Training {settings.model} {_where(settings)}.")
         visible = data.for_fitting(settings.target)
         paths = None
-        nodes = prepare_nodes(visible, settings, self.progress)
+        nodes, restating = prepare_nodes(visible, settings, self.progress)
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         model, summary = self._fit(
@@ -111,8 +111,12 @@ class Pipeline:
                 "--minutes %g cut training short; the best so far is kept.", settings.minutes
             )
         summary = replace(summary, node_columns=column_report(nodes.model if nodes else None))
+        summary = replace(summary, restating_columns=restating)
         summary = replace(summary, penalty_trials=trials, out_of_time=self.budget.ran_out)
-        return RunState(as_embeddings(model), data, settings, summary, paths)
+        run = RunState(as_embeddings(model), data, settings, summary, paths)
+        if not summary.calibrations:
+            return run
+        return run._replace(summary=replace(summary, discovery=self._fact_model(run)))
 
     def _fit_all_facts(self, data: Dataset, given: Mapping[str, Any], found: RunState) -> RunState:
         """Train from scratch for as many epochs as `found` kept, as its re-ranker expects."""
@@ -139,13 +143,15 @@ class Pipeline:
             report = report | {"rules": len(paths.rules.keys)}
         kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
         summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
-        if len(found.data.ids["valid"]):
-            log_progress(
-                self.progress, "Calibrating discover on the run that has a validation split."
-            )
-        curve = Discoverer(Predictor(found)).missing_model_to_store(settings.target, self.progress)
-        summary = replace(summary, paths=report, all_facts=True, discovery=curve)
+        stored = found.summary.discovery or self._fact_model(found)
+        summary = replace(summary, paths=report, all_facts=True, discovery=stored)
         return RunState(as_embeddings(model), data, settings, summary, paths)
+
+    def _fact_model(self, run: RunState) -> dict[str, Any]:
+        """Return what the run stores for its probabilities, so that no question waits for it."""
+        log_progress(self.progress, "Estimating how much the graph lacks.")
+        questions = QUICK_TRIAL if self.budget.ran_out else FULL_TRIAL
+        return Predictor(run).probabilities.fit(questions).to_stored(run.data.relations)
 
     def _fit(
         self, data: Dataset, settings: Settings, **options: Any

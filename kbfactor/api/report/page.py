@@ -19,7 +19,7 @@ from kbfactor.curation.curator import Curator
 from kbfactor.curation.discovery.finder import basis_of_probabilities
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest
 from kbfactor.data.statistics import stats
-from kbfactor.inference.evaluation import evaluate
+from kbfactor.inference.evaluation import evaluate, follows_paper
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.rankers import ranker_without_nodes
 from kbfactor.inference.reasons.wording import short, verb_of
@@ -50,19 +50,15 @@ def write_report(curator: Curator, request: ReportRequest) -> None:
     page: dict[str, Any] = {"run": run.overview(), "stats": stats(run.data), "split": split}
     if split:
         log_progress(request.progress, f"Ranking the {split} split, beside the baselines.")
-        page |= _accuracy(predictor, split)
+        page |= _accuracy(predictor.blind, split)
     checks = {}
     if split == "test" and predictor.scorer.ranker.calibration:
-        checks["predict"] = reliability(predictor.scorer, held["test"])
+        checks["predict"] = reliability(predictor.blind.scorer, held["test"])
     if request.top:
         log_progress(request.progress, "Searching for new facts.")
-        leads = curator.leads(
-            DiscoverRequest(top=request.top, explain=True, missing_share=request.missing_share)
-        )
-        page |= {
-            "facts": records(leads),
-            "basis": basis_of_probabilities(predictor, leads.attrs["missing_share"]),
-        }
+        wanted = DiscoverRequest(top=request.top, explain=True, missing_share=request.missing_share)
+        leads = curator.leads(wanted)
+        page |= {"facts": records(leads), "basis": basis_of_probabilities(predictor, leads, wanted)}
         if split == "test":
             log_progress(
                 request.progress, "Checking their probabilities, with the test facts hidden."
@@ -99,7 +95,14 @@ def _accuracy(predictor: Predictor, split: str) -> dict[str, Any]:
     """Return the run's metrics on a split, beside those of the baselines."""
     measured = evaluate(predictor, EvaluateRequest(split=split))
     data = predictor.data
-    ranked = partial(rank, data, split=split, sides=measured.sides, relation=measured.relation)
+    ranked = partial(
+        rank,
+        data,
+        split=split,
+        sides=measured.sides,
+        relation=measured.relation,
+        keep_trained=follows_paper(predictor.run),
+    )
     baselines = {}
     for name in _BASELINES:
         baseline = FORMS[name](FORMS[name].count(predictor.trained))
@@ -143,7 +146,7 @@ def _reviewed(predictor: Predictor) -> list[dict[str, Any]]:
 
 def _reliability(bins: pd.DataFrame) -> dict[str, Any]:
     return {
-        "x": drawing.axis("stated probability", bins["stated"].tolist(), is_x=True, unit=True),
+        "x": drawing.axis("stated", bins["stated"].tolist(), is_x=True, unit=True),
         "y": drawing.axis("share in the test split", bins["true"].tolist(), is_x=False, unit=True),
         "bins": records(bins),
         "error": np.average((bins["stated"] - bins["true"]).abs(), weights=bins["count"]),

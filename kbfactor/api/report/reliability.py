@@ -20,7 +20,7 @@ _MAX_LEADS = 1000
 
 
 def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
-    """Return the bins of `predict`'s probabilities, for the best new answers to test queries."""
+    """Return the bins of `predict`'s shares, for the best new answers to test queries."""
     data = scorer.data
     seen = []
     earlier = answers_by_side(np.vstack([data.ids["train"], data.ids["valid"]]))
@@ -30,7 +30,7 @@ def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
         rows, candidates = best_places(new, TOP)
-        stated = scorer.columns(block.queries, scores, rows, candidates)["probability"]
+        stated = scorer.columns(block.queries, scores, rows, candidates)["share"]
         seen.append(pd.DataFrame({"stated": stated, "true": block.holds(rows, candidates)}))
     return _binned(pd.concat(seen, ignore_index=True))
 
@@ -43,7 +43,7 @@ def lead_reliability(predictor: Predictor) -> pd.DataFrame:
     held = run.data.only(target)
     hidden = replace(data, ids={**data.ids, "test": data.ids["test"][:0]})
     blind = Predictor(run._replace(data=hidden, verdicts=Verdicts()))
-    criteria = LeadCriteria(blind.reviewed, len(held.ids["test"]) / len(held.known()))
+    criteria = LeadCriteria(len(held.ids["test"]) / len(held.known()))
     count = min(_MAX_LEADS, len(held.ids["test"]))
     leads = Discoverer(blind).best(target, count, False, criteria)
     found = find_triples(leads.triples, data.ids["test"]) >= 0

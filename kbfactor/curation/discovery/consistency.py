@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from kbfactor.data.dataset import Dataset, find_triples
-from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
+from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.schema import Schema
-from kbfactor.data.schema.mirrors import restated
 from kbfactor.data.schema.orders import Order
 
 Fact = tuple[int, int, int]
@@ -27,32 +26,19 @@ class LeadRules:
         return find_triples(triples, self._schema.with_mirrors(others)) >= 0
 
     def are_open(self, triples: np.ndarray, include_implied: bool = False) -> np.ndarray:
-        """Return whether each triple may be a lead. So may a validation fact, to fit on."""
+        """Return whether each triple may be a lead."""
         data = self._data
         schema = self._schema
-        is_valid = find_triples(triples, data.ids["valid"]) >= 0
         is_known = data.contains(triples)
         is_known |= schema.is_undirected(triples[:, RELATION]) & data.contains(triples[:, ::-1])
         is_loop = triples[:, HEAD] == triples[:, TAIL]
-        is_open = ~is_known | is_valid
+        is_open = ~is_known
         is_open &= ~is_loop | np.isin(triples[:, RELATION], self._reflexive)
         is_open &= ~schema.use_retired(triples) & ~self.are_among(triples, data.negatives)
         is_open[is_open] = ~schema.close_cycles(triples[is_open])
         if not include_implied:
-            # Two mirrors are held out together, so neither counts as implied by the other.
-            is_asked = is_open & ~(is_valid & self._have_reverse(triples, data.ids["valid"]))
-            is_open[is_asked] = ~schema.implied(triples[is_asked])
+            is_open[is_open] = ~schema.implied(triples[is_open])
         return is_open
-
-    def could_be_held_out(self, triples: np.ndarray) -> np.ndarray:
-        """Return whether each triple, were it true, could be in validation.
-
-        A split keeps a fact with its reverse, so validation says nothing of the other triples.
-        """
-        ids = self._data.ids
-        is_valid = find_triples(triples, ids["valid"]) >= 0
-        is_elsewhere = self._have_reverse(triples, np.vstack([ids["train"], ids["test"]]))
-        return ~is_elsewhere & (is_valid | ~self._have_reverse(triples, ids["valid"]))
 
     def first_distinct(self, triples: np.ndarray, most: int, per_entity: int | None) -> np.ndarray:
         """Return the positions of the first triples that mirror none before and fit the cap."""
@@ -87,18 +73,6 @@ class LeadRules:
             uses.update({head, tail})
             said.update(facts)
         return np.array(chosen, np.int64)
-
-    def _have_reverse(self, triples: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Return whether the others hold a reverse that a split would keep with each triple."""
-        rows, relations = self._kept_together.entries(triples[:, RELATION])
-        found = find_triples(restated(triples[rows], relations, reverse=True), others) >= 0
-        return np.bincount(rows, found, len(triples)) > 0
-
-    @cached_property
-    def _kept_together(self) -> Groups:
-        every = np.arange(len(self._data.relations))
-        first, second = self._schema.reverse_shares[["relation", "inverse"]].to_numpy(int).T
-        return Groups(np.r_[every, first, second], np.r_[every, second, first])
 
     @cached_property
     def _reflexive(self) -> np.ndarray:

@@ -13,13 +13,17 @@ from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.formats.table import listed
 from kbfactor.data.index import HEAD, RELATION, TAIL, query_keys
 from kbfactor.inference.answers import in_order, score_columns
-from kbfactor.inference.missing import MISSING_SHARE
+from kbfactor.inference.columns import Detail
 from kbfactor.inference.notes import NoteKind, note, note_off_target
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.explaining import path_choice
 from kbfactor.inference.statuses import IMPLIED, OK
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.evidence import PathChoice
+
+_USUAL_TOP = 100
+_COMPLETE = 0.01  # a graph that lacks less than this share looks complete
+_WORTH_LISTING = 0.01  # there, the least probability of a lead that --top has not asked for
 
 
 def find_leads(
@@ -31,15 +35,14 @@ def find_leads(
     """Return the likeliest missing facts. The request's relation and entity are labels."""
     data = predictor.data
     note_off_target(predictor, [request.relation or ""])
-    share = MISSING_SHARE if request.missing_share is None else request.missing_share
     choice = path_choice(data, predictor.scorer.ranker, request.via, request.avoid)
     qualifies = partial(_have_paths, predictor, choice) if choice else None
 
-    triples, probabilities, implied_share = discoverer.best(
+    triples, probabilities, share = discoverer.best(
         request.relation,
-        request.top,
+        request.top or _USUAL_TOP,
         request.progress,
-        LeadCriteria(predictor.reviewed, share, request.novel, qualifies),
+        LeadCriteria(request.missing_share, request.novel, qualifies),
         allowed=allowed_entities(data, request.heads, request.tails, request.encoding),
         excluded=sheets.reviewed(listed(request.exclude), data, request.reading),
         per_entity=request.max_per_entity,
@@ -48,40 +51,64 @@ def find_leads(
         relations=request.chosen_relations(data, discoverer.scope(request.relation).relations),
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
-    columns = score_columns(predictor, triples, request.needs_reasons, choice)
-    rows = data.decode(triples).assign(**columns | {"probability": probabilities}, status=OK)
+    detail = Detail(request.needs_reasons, choice, request.missing_share)
+    # The figures are those of `score`, so that no control of the search changes them.
+    columns = {"probability": probabilities} | score_columns(predictor, triples, detail)
+    rows = data.decode(triples).assign(**columns, status=OK)
     if request.include_implied:
         rows.loc[data.schema.implied(triples), "status"] = IMPLIED
-    facts = in_order(
-        _with_duplicates(duplicates.reflected(triples, predictor.run.verdicts), rows), data.names
-    )
-    facts.attrs["missing_share"] = float(implied_share)
+    rows = _with_duplicates(duplicates.reflected(triples, predictor.run.verdicts), rows)
+    if not request.novel:
+        rows = rows.sort_values("probability", ascending=False, kind="stable")
+    is_cut = request.top is None and _looks_complete(predictor, share)
+    listed_rows = rows[rows["probability"] >= _WORTH_LISTING] if is_cut else rows
+    facts = in_order(listed_rows.reset_index(drop=True), data.names)
+    facts.attrs = {"missing_share": float(share), "left_out": len(rows) - len(facts)}
     return facts
 
 
-def note_leads(predictor: Predictor, leads: pd.DataFrame, top: int) -> None:
+def note_leads(predictor: Predictor, leads: pd.DataFrame, request: DiscoverRequest) -> None:
     """Note what the probabilities rest on, and whether the list is shorter than was asked."""
-    if len(leads):
-        basis = basis_of_probabilities(predictor, leads.attrs["missing_share"])
-        note(NoteKind.PROBABILITIES, basis)
-    if 0 < len(leads) < top:
+    if len(leads) or leads.attrs["left_out"]:
+        note(NoteKind.PROBABILITIES, basis_of_probabilities(predictor, leads, request))
+    if leads.attrs["left_out"]:
+        note(NoteKind.FEW_ROWS, "The leads under 1% are left out. --top lists them.")
+    elif 0 < len(leads) < (request.top or _USUAL_TOP):
         note(NoteKind.FEW_ROWS, f"The search found only {len(leads):,} new facts.")
 
 
-def basis_of_probabilities(predictor: Predictor, share: float) -> str:
-    """Say what the probabilities rest on, if the graph lacks this `share` of the true facts."""
-    percent = f"{100 * share:.2g}%"
-    leads = predictor.reviewed.leads
-    if len(leads):
-        counts = f"{len(leads):,} verdicts, of which {leads['is_true'].sum():,} are yes"
-        return (
-            f"The probabilities are refitted to {counts}. They suggest that the graph lacks about "
-            f"{percent} of its facts."
+def basis_of_probabilities(
+    predictor: Predictor, leads: pd.DataFrame, request: DiscoverRequest
+) -> str:
+    """Say how much the graph is taken to lack, in the probabilities of a request's leads."""
+    share = leads.attrs["missing_share"]
+    target = predictor.run.settings.target
+    relation = predictor.data.relation_label(request.relation) or target
+    subject = "the relation" if relation else "the graph"
+    lack = f"{100 * share:.2g}% of its facts"
+    reviewed = predictor.reviewed.leads
+    if len(reviewed):
+        counts = f"{len(reviewed):,} verdicts, of which {reviewed['is_true'].sum():,} are yes"
+        text = (
+            f"The probabilities are refitted to {counts}. They suggest that {subject} lacks about "
+            f"{lack}."
         )
-    return (
-        f"The probabilities assume that the graph lacks {percent} of its facts. --missing-share "
-        "sets that share, and `review` learns it."
-    )
+    elif request.missing_share is not None:
+        text = f"The probabilities assume that {subject} lacks {lack}."
+    elif _looks_complete(predictor, share):
+        text = f"{subject.capitalize()} looks complete: it seems to lack only about {lack}."
+    else:
+        text = (
+            f"{subject.capitalize()} seems to lack about {lack}, and the probabilities rest on "
+            "that. --missing-share sets another share, and `review` refines it."
+        )
+    if predictor.probabilities.model.is_rough or target not in (None, relation):
+        text += " Too few facts back these probabilities: they are rough."
+    return text
+
+
+def _looks_complete(predictor: Predictor, share: float) -> bool:
+    return share < _COMPLETE and not predictor.probabilities.model.is_rough
 
 
 def _have_paths(predictor: Predictor, choice: PathChoice, triples: np.ndarray) -> np.ndarray:

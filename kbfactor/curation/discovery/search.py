@@ -15,8 +15,7 @@ import pandas as pd
 from kbfactor.core.text import log_progress
 from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.dataset import find_triples
-from kbfactor.data.index import SIDE_COLUMNS, pack
+from kbfactor.data.index import pack
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.query_scores import QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
@@ -33,8 +32,6 @@ _POOL = 8000
 _TOP_ANSWERS = 48  # of a query
 _DOUBT = 0.05  # added to a plain share, since paths may be sure where the embeddings are not
 _CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
-# A pool has each estimate for both sides, as in `head_demand`. Verdicts store those names.
-_POOL_NAMES = {"expected_missing": "demand", "share": "share", "known": "known"}
 
 
 class Scorers(NamedTuple):
@@ -69,7 +66,7 @@ class Search:
     progress: bool
 
     def pool(self) -> pd.DataFrame:
-        """Return a row for each fact, with both queries' estimates and whether it is in `valid`."""
+        """Return a row for each fact, with both queries' estimates."""
         asked = self._queries()
         log_progress(self.progress, f"Ranking the answers to {len(asked):,} queries.")
         size = round(_POOL * self.scope.search_budget)
@@ -84,7 +81,7 @@ class Search:
             room = _CAP_ROOM * self.scope.per_entity
             triples = triples[self.rules.first_distinct(triples, size, room)]
         log_progress(self.progress, f"Weighing {len(triples[:size]):,} facts from both ends.")
-        pool = self.from_both_sides(triples[:size], found)
+        pool = self.query_scores.pool(self.scorers.full, triples[:size], found)
         return pool[(pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
 
     @property
@@ -145,17 +142,3 @@ class Search:
         triples = estimates[COLUMNS].to_numpy()
         is_excluded = self.rules.are_among(triples, self.scope.excluded)
         return estimates[self.rules.are_open(triples, self.scope.include_implied) & ~is_excluded]
-
-    def from_both_sides(self, triples: np.ndarray, found: pd.DataFrame) -> pd.DataFrame:
-        """Return (n, 3) triples as a pool. `found` has estimates that need not be made again."""
-        pool = pd.DataFrame(triples, columns=COLUMNS)
-        for side in SIDE_COLUMNS:
-            of_side = found[found["backward"] == (side == "head")]
-            unasked = triples[find_triples(triples, of_side[COLUMNS].to_numpy()) < 0]
-            of_side = pd.concat(
-                [of_side, *self.query_scores.about(self.scorers.full, unasked, side)]
-            )
-            estimates = of_side.set_index(COLUMNS)[list(_POOL_NAMES)].rename(columns=_POOL_NAMES)
-            pool = pool.join(estimates.add_prefix(f"{side}_"), on=COLUMNS)
-        pool["valid"] = find_triples(triples, self.query_scores.data.ids["valid"]) >= 0
-        return pool

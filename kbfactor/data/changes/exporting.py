@@ -135,7 +135,7 @@ def _with_spaces(data: Dataset, rows: pd.DataFrame) -> pd.DataFrame:
 def _write_parquet(data: Dataset, rows: pd.DataFrame, path: Path, are_removals: bool) -> None:
     rows = rows.drop(columns=["evidence", "verdict"], errors="ignore")
     rows = _with_ids(data, _with_spaces(data, rows) if data.terms.id_spaces else rows, are_removals)
-    texts = rows.columns.difference(["score", "probability"])
+    texts = rows.columns.difference(["score", "probability", "share"])
     rows.astype(dict.fromkeys(texts, "string")).to_parquet(path, index=False)
 
 

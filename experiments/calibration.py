@@ -1,0 +1,152 @@
+"""`make calibration`: are the probabilities true, on graphs whose missing facts are known?"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import complete_graphs
+import numpy as np
+import pandas as pd
+from pages import table
+from records import Report, chosen_parts, data_folder, reported
+
+import kbfactor
+from kbfactor.data.dataset import Dataset, find_triples
+from kbfactor.data.index import RELATION
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.inference.instant import instant_run
+
+_SHARES = (0, 0.02, 0.2)
+_TOPS = (100, 300)
+_SEED = 1  # `make pretrain` uses others
+_ONTOLOGIES = ("cell", "evidence")
+_PARTS = ("untrained", "contradictions", "ontologies", "trained")
+
+
+def _run(facts: Any, is_trained: bool, work: Path) -> kbfactor.Run:
+    if is_trained:
+        return kbfactor.train(facts, out=work / "run", resume=True, progress=False)
+    return kbfactor.Run(instant_run(kbfactor.load_dataset({"train": facts})))
+
+
+def hidden_facts(name: str, share: float, is_trained: bool, work: Path) -> dict[str, Any]:
+    """Return the estimated share, and each top's mean probability and share of hidden facts."""
+    left, hidden = complete_graphs.with_hidden(name, share, _SEED)
+    run = _run(left, is_trained, work)
+    leads = run.discover(top=_TOPS[-1])
+    is_true = find_triples(run.data.encode(leads), run.data.encode(hidden)) >= 0
+    tops = [[leads["probability"][:top].mean(), is_true[:top].mean()] for top in _TOPS]
+    return {"estimate": leads.attrs["missing_share"], "tops": tops}
+
+
+def contradictions(is_trained: bool, work: Path) -> dict[str, Any]:
+    """Ask `geo` each question that has the one tail which its relation takes."""
+    facts = complete_graphs.with_hidden("geo", 0, _SEED)[0]
+    run = _run(facts, is_trained, work)
+    takes_one = run.data.schema.takes_one("tail", run.data.encode(facts)[:, RELATION])
+    questions = facts[takes_one].drop_duplicates(["head", "relation"], keep=False)
+    best = run.predict_many(questions.assign(tail="?"), top=1)
+    figures = {
+        name: [int((best[name] >= 0.8).sum()), best[name].max()]
+        for name in ("probability", "share")
+    }
+    return {"questions": len(questions), **figures}
+
+
+def later_release(name: str, work: Path) -> dict[str, Any]:
+    """Judge an ontology's top leads by what its later release states or implies."""
+    old, new = (
+        kbfactor.load_dataset(data_folder() / "releases" / name / f"{age}.tsv.gz").merged()
+        for age in ("old", "new")
+    )
+    leads = _run(old.train, False, work).discover(top=_TOPS[0])
+    before = old.encode(leads)
+    is_needless = old.schema.implied(before) | old.schema.close_cycles(before)
+    return {
+        "needless": int(is_needless.sum()),
+        "sum": leads["probability"].sum(),
+        "finds": int((_hold(new, leads) & ~is_needless).sum()),
+        "estimate": leads.attrs["missing_share"],
+    }
+
+
+def _hold(data: Dataset, facts: pd.DataFrame) -> np.ndarray:
+    """Return whether the data states or implies each fact."""
+    triples = data.encode(facts[COLUMNS])
+    holds = (triples >= 0).all(axis=1)
+    holds[holds] = data.contains(triples[holds]) | data.schema.implied(triples[holds])
+    return holds
+
+
+@click.command(help=__doc__)
+@click.option("--parts", default=",".join(_PARTS), show_default=True)
+@reported("calibration")
+def main(report: Report, parts: str) -> None:
+    for part in chosen_parts(parts, _PARTS):
+        if part == "ontologies":
+            for name in _ONTOLOGIES:
+                if (folder := data_folder() / "releases" / name).is_dir():
+                    report.measure(name, partial(later_release, name), [folder])
+                else:
+                    click.echo(f"There is no {folder}, so {name} is left out.", err=True)
+        elif part == "contradictions":
+            for is_trained, word in ((False, "untrained"), (True, "trained")):
+                report.measure(f"second answers, {word}", partial(contradictions, is_trained))
+        else:
+            for name in complete_graphs.NAMES:
+                for share in _SHARES:
+                    measure = partial(hidden_facts, name, share, part == "trained")
+                    report.measure(f"{name}, {part}, {share:.0%}", measure)
+    figures = report.figures()
+    report.write_page("# Calibration", *_of_hidden(figures), *_of_others(figures))
+
+
+def _of_hidden(figures: dict[str, Any]) -> list[str]:
+    rows = []
+    for name, found in figures.items():
+        if "tops" in found:
+            tops = [f"{stated:.2f} ({true:.2f})" for stated, true in found["tops"]]
+            error = max(abs(stated - true) for stated, true in found["tops"])
+            rows.append([*name.split(", "), f"{found['estimate']:.1%}", *tops, f"{error:.2f}"])
+    header = ["graph", "run", "hidden", "estimate", *(f"top {top}" for top in _TOPS), "off by"]
+    return [
+        "## Complete graphs",
+        "A share of each graph is hidden, each fact with its inverse facts, and `discover` runs on "
+        "the rest. `estimate` is the share that it finds the graph to lack. Each top gives the "
+        "leads' mean probability and, in parentheses, the share of them that are true. `company` "
+        "and `power-law` are generated, and no fact of the latter follows surely from others. The "
+        "package's starting weights were fitted on these five graphs, with other seeds.",
+        table(header, rows, labels=2),
+    ]
+
+
+def _of_others(figures: dict[str, Any]) -> list[str]:
+    seconds = [
+        [name.split(", ")[1], f"{found['questions']:,}"]
+        + [f"{found[x][0]:,} (highest {found[x][1]:.4f})" for x in ("probability", "share")]
+        for name, found in figures.items()
+        if "questions" in found
+    ]
+    releases = [
+        [name, f"{x['estimate']:.1%}", str(x["needless"]), f"{x['sum']:.1f}", str(x["finds"])]
+        for name, x in figures.items()
+        if "finds" in x
+    ]
+    return [
+        "## Second answers",
+        "`geo` is asked every question that has the one tail which its relation takes. The counts "
+        "are of questions whose best new answer, which contradicts that tail, gets .8 or more.",
+        table(["run", "questions", "by probability", "by share"], seconds),
+        "## Ontologies",
+        "`discover` lists 100 leads from an old release, with no training. A find is a lead that a "
+        "later release states or implies, which undercounts the truth.",
+        table(
+            ["ontology", "estimate", "implied or a cycle", "sum of probabilities", "finds"],
+            releases,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    main()

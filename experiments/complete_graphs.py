@@ -1,0 +1,60 @@
+"""Graphs that hold every true fact, so that what is hidden from them is all that they lack."""
+
+from functools import cache
+
+import graphs
+import numpy as np
+import pandas as pd
+import pooch
+from records import data_folder
+
+import kbfactor
+from kbfactor.data import named
+from kbfactor.data.dataset import Dataset
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.splits.splitting import inverse_groups
+
+NAMES = ("geo", "kinship", "umls", "company", "power-law")
+_PEOPLE = 600
+_POWER_LAW = graphs.Shape(facts=8000, entities=1000, relations=10)
+_KINSHIP_SHA256 = {
+    "train.txt": "738612111a6acf0e39662bde24c7e72a4d1edf20931beea077da367dda689731",
+    "valid.txt": "c56f8630a583178b1e569f11a64aa535ae1ce0b0912d8b1e24716be2b37f04da",
+    "test.txt": "05e5733265761d55be9c05bfaff5a8d0808df46f9c1e9d66cc3f2fe114e43d88",
+}
+
+
+def with_hidden(
+    name: str, share: float, seed: int, together: bool = True
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the facts that are left, and the hidden ones. The seed also draws a generated graph.
+
+    With `together`, a fact is hidden with its inverse facts.
+    """
+    data = Dataset.from_frames({"train": _facts(name, seed).astype(object)}, name)
+    triples = data.known()
+    is_hidden = np.random.default_rng(seed).random(len(triples)) < share
+    if together:
+        is_hidden = is_hidden[inverse_groups(triples)]
+    return data.decode(triples[~is_hidden]), data.decode(triples[is_hidden])
+
+
+def _facts(name: str, seed: int) -> pd.DataFrame:
+    if name == "company":
+        return pd.DataFrame(graphs.company(_PEOPLE, seed), columns=COLUMNS)
+    if name == "power-law":
+        return pd.DataFrame(graphs.generate(_POWER_LAW, seed).astype(str), columns=COLUMNS)
+    return _published(name)
+
+
+@cache
+def _published(name: str) -> pd.DataFrame:
+    """Return all splits of a data set. Kinship comes from beside UMLS, in PyKEEN's repository."""
+    source = data_folder() / name if name == "kinship" else name
+    if name == "kinship" and not (data_folder() / name).exists():
+        source = pooch.os_cache("kbfactor") / name
+        folder = named.DOWNLOADS["umls"].path.replace("umls", "kinships")
+        for file, checksum in _KINSHIP_SHA256.items():
+            pooch.retrieve(f"{named.HOST}/{folder}/{file}", checksum, file, source)
+    data = kbfactor.load_dataset(source)
+    return data.decode(data.known())

@@ -1,0 +1,156 @@
+"""One probability for each fact, how much a graph lacks, and figures that cannot flatter."""
+
+from dataclasses import replace
+
+import graphs
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import FAMILY_RUN, as_set, frame, random_splits
+
+import kbfactor
+from kbfactor.inference import fact_model
+from kbfactor.inference.fact_model import UNLIKELY
+from kbfactor.inference.instant import instant_run
+from kbfactor.inference.masking import masked
+from kbfactor.inference.pair_links import PairLinks
+
+TRIPLE = ["head", "relation", "tail"]
+COMPANY = pd.DataFrame(graphs.company(200, seed=7), columns=TRIPLE)
+
+
+def untrained(facts):
+    return kbfactor.Run(instant_run(kbfactor.load_dataset({"train": facts})))
+
+
+@pytest.fixture(scope="module")
+def lacking():
+    hidden = COMPANY.sample(frac=0.15, random_state=0)
+    return untrained(COMPANY.drop(hidden.index)), as_set(hidden)
+
+
+@pytest.fixture(scope="module")
+def complete():
+    """All but one fact."""
+    is_gone = (COMPANY["head"] == "person100") & (COMPANY["relation"] == "works_in")
+    return untrained(COMPANY[~is_gone]), COMPANY[is_gone].iloc[0]
+
+
+@pytest.fixture(scope="module")
+def walking():
+    state = kbfactor.load(FAMILY_RUN)._state
+    return kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=True)))
+
+
+def test_the_leads_come_true_as_often_as_they_say(lacking):
+    run, hidden = lacking
+    leads = run.discover(top=200)
+    assert leads.attrs["missing_share"] == pytest.approx(0.15, abs=0.05)
+    true_share = len(as_set(leads[TRIPLE]) & hidden) / len(leads)
+    assert leads["probability"].mean() == pytest.approx(true_share, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"missing_share": 0.02}])
+def test_a_fact_has_one_probability_in_every_command_and_from_either_end(lacking, options):
+    run, _ = lacking
+    leads = run.discover(top=150, **options)[::10]
+    leads = leads[leads["probability"] >= UNLIKELY]
+    assert len(leads) > 5
+    scored = run.score(leads[TRIPLE], **options)
+    np.testing.assert_allclose(scored["probability"], leads["probability"], atol=1e-4)
+    for end in TRIPLE:
+        answers = run.predict_many(leads[TRIPLE].assign(**{end: "?"}), top=30, **options)
+        both = leads.merge(answers.drop_duplicates(TRIPLE), on=TRIPLE)
+        assert len(both) == len(leads)
+        np.testing.assert_allclose(both["probability_x"], both["probability_y"], atol=1e-4)
+
+
+def test_a_graph_that_looks_complete_says_so_and_lists_only_likely_leads(complete, caplog):
+    run, gone = complete
+    leads = run.discover()
+    assert "looks complete" in caplog.text
+    assert leads[TRIPLE].iloc[0].tolist() == gone.tolist()
+    assert leads["probability"].min() >= 0.01 and leads["probability"].sum() < 5
+    short, full = (run.discover(relation="works_in", top=top) for top in (None, 100))
+    assert len(short) == (full["probability"] >= 0.01).sum() < len(full)
+
+
+def test_a_first_answer_is_confident_and_a_second_is_not(complete):
+    run, gone = complete
+    first = run.predict(head=gone["head"], relation="works_in").iloc[0]
+    assert first["tail"] == gone["tail"] and first["probability"] > 0.8
+    second = run.predict(head="person101", relation="works_in")
+    assert second["probability"].max() < 0.01 < second["share"].max()
+
+
+def test_one_verdict_is_weak_evidence(lacking):
+    run = kbfactor.Run(lacking[0]._state)
+    leads = run.discover(relation="has_skill", top=300)
+    unlikely = leads[leads["probability"] < 0.05][TRIPLE]
+    before = run.score(unlikely[1:])["probability"]
+    run.review(unlikely[:1].assign(verdict="yes"))
+    growth = run.score(unlikely[1:])["probability"] / before
+    assert 1 < growth.median() < 3
+
+
+def test_a_graph_too_small_gets_a_cautious_prior(caplog):
+    facts = frame("a likes b", "a likes c", "d likes b", "e likes c", "e knows a")
+    leads = kbfactor.discover(facts)
+    assert 0.005 < leads.attrs["missing_share"] < 0.05 and leads["probability"].max() < 0.5
+    assert "rough" in caplog.text and "looks complete" not in caplog.text
+
+
+def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone():
+    random = np.random.default_rng(0)
+    inputs = np.column_stack([random.normal(0, 2, (40_000, 4)), np.ones(40_000)])
+    start = np.array([1.0, 1, 0, 0, 0])
+    truth = fact_model.expit(inputs @ [1, 1, -1, 0.5, -1])
+    is_hidden = random.random(len(truth)) < 0.4 * truth
+    trial = fact_model.Trial(inputs, np.zeros(len(truth), int), is_hidden, np.full(len(truth), 0.4))
+    found = fact_model.fit(trial, start, 1)
+    assert np.abs(fact_model.expit(inputs @ found.weights + found.offsets) - truth).mean() < 0.03
+
+
+def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
+    parents = [(n, 0, n + 100) for n in range(20)]
+    children = [(n + 100, 1, n) for n in range(19)]
+    links = PairLinks(np.array(parents + children), 2)
+    found = links.evidence(np.array([(119, 1, 19), (19, 1, 119), (3, 1, 4)]))
+    np.testing.assert_allclose(found["support"], [np.log1p(19 / 2), 0, 0])
+    np.testing.assert_allclose(found["clash"], [0.05, 3.93, 0], atol=0.01)
+
+
+def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):
+    blind = kbfactor.load(FAMILY_RUN)
+    data = blind.data
+    held_out = as_set(pd.concat([data.valid, data.test]))
+    asked = frame(*(f"child{n} grandparent ?" for n in range(150)))
+
+    def walked(run):
+        evidence = run.predict_many(asked, top=1, explain=True, include_known=True)["evidence"]
+        paths = [pd.DataFrame(item["facts"]) for items in evidence for item in items]
+        return as_set(pd.concat(paths)) & held_out
+
+    assert walked(walking) and not walked(blind)
+    assert walking.evaluate().ranks.equals(blind.evaluate().ranks)
+    ours, theirs = (run.score(data.test) for run in (walking, blind))
+    np.testing.assert_allclose(ours[["score", "share"]], theirs[["score", "share"]], atol=1e-4)
+    assert set(ours["probability"]) == {1}
+
+
+@pytest.mark.parametrize(("preset", "left_out"), [("fast", 5), ("paper", 0)])
+def test_a_test_fact_that_training_holds_is_left_out_but_for_the_papers(preset, left_out):
+    splits = random_splits()
+    count = len(splits["test"]) + 5
+    splits["test"] = pd.concat([splits["test"], splits["train"][:5]])
+    run = kbfactor.train(splits, model="mfreq-relation", preset=preset, progress=False)
+    result = run.evaluate(sides="tail").to_dict()
+    assert (result["left_out"], result["queries"]) == (left_out, count - left_out)
+
+
+def test_a_column_that_restates_a_relation_is_masked_for_the_held_out_facts():
+    splits = {"train": frame("a in x", "b near a"), "test": frame("b in y", "a near b")}
+    nodes = pd.DataFrame({"id": ["a", "b"], "land": ["X", "Y"], "size": ["1", "2"]})
+    data = kbfactor.load_dataset(splits, nodes=nodes)
+    left = masked(data, [{"column": "land", "relation": "in", "end": "head"}]).attributes
+    assert as_set(data.attributes) - as_set(left) == {("b", "land", "Y")}
