@@ -84,7 +84,7 @@ def test_another_test_file_moves_no_score(brief_network_fit):
     states = (trained._state for trained in (run, again))
     blind = (x._replace(summary=replace(x.summary, walks_held_out=False)) for x in states)
     first, second = (
-        kbfactor.Run(x).score(asked, explain=True).drop(columns="probability") for state in blind
+        kbfactor.Run(x).score(asked, explain=True).drop(columns="probability") for x in blind
     )
     both = (first["status"] == "ok") & (second["status"] == "ok")
     assert both.sum() > 150
