@@ -228,6 +228,24 @@ def test_repeated_ids_empty_columns_and_a_common_value_do_no_harm(caplog):
     assert "1 ids have several values" in caplog.text
 
 
+def test_a_record_with_many_copies_is_one_cluster():
+    rows = people(100)
+    copies = rows.loc[[0] * 99].assign(id=[f"z{n}" for n in range(99)])
+    found = kbfactor.duplicates(pd.concat([rows, copies]), all=True)
+    assert len(found) == 100 * 99 / 2 and {*found["cluster"]} == {1}
+
+
+def test_a_table_of_names_alone_with_its_id_last():
+    rows = pd.DataFrame({"firm": ["Copperleaf", "Ember Foundry", "ember foundry", "Oakum"]})
+    assert pairs_of(kbfactor.duplicates(rows.assign(id=[*"abcd"]), all=True)) == {("b", "c")}
+
+
+def test_a_few_records_are_found_in_a_large_graph(geo):
+    rows = pd.DataFrame({"id": [1, 2, 3], "town": ["Krakow", "Sao Paulo", "Atlantis"]})
+    rows["note"] = ["visited in 2019 by train", "seat of the southern office", "never found"]
+    assert pairs_of(kbfactor.match(rows, geo)) == {("1", "Kraków"), ("2", "São Paulo")}
+
+
 def test_records_is_needed_only_where_the_header_is_ambiguous(customers, cli):
     rows = pd.read_csv(customers).rename(columns={"id": "number"})
     assert len(kbfactor.duplicates(rows, records=True, all=True)) == 16
@@ -259,6 +277,15 @@ def test_an_acronym_or_a_short_form_needs_shared_facts():
 
     assert found(lambda n: n // 2) == {tuple(names[:2]), tuple(names[2:])}
     assert not found(lambda n: n)
+
+
+def test_apply_merges_the_whole_cluster_that_a_sheet_accepts(tmp_path):
+    names = ["Lantern Works", "lantern works", "The Lantern Works"]
+    facts = frame(*(f"buyer{n} buys_from shop" for n in range(4))).assign(tail=[*names, names[0]])
+    facts.to_csv(file := tmp_path / "facts.csv", index=False)
+    sheet = kbfactor.duplicates(file)[:2].assign(verdict="yes")
+    assert kbfactor.apply(file, sheet, out=tmp_path / "merged.csv")["merged"] == 2
+    assert {*pd.read_csv(tmp_path / "merged.csv")["tail"]} == {"Lantern Works"}
 
 
 def test_languages_retired_terms_and_same_as_in_rdf(tmp_path):

@@ -53,9 +53,10 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
         if "reason" in flat:  # a row stays on one line
             flat["reason"] = [x and x.replace("\n", " | ") for x in flat["reason"].fillna("")]
         # A pipe often ends on a terminal. Quotes keep tabs and line breaks, but not escapes.
-        flat = flat.map(
-            lambda x: printable(x) if isinstance(x, str) and drives_terminal(x) else x
-        ).astype(flat.dtypes)
+        for column in flat.select_dtypes(exclude=["number", "bool"]):
+            texts = (cell for cell in set(flat[column].tolist()) if isinstance(cell, str))
+            if escaped := {text: printable(text) for text in texts if drives_terminal(text)}:
+                flat[column] = flat[column].replace(escaped)
         flat.to_csv(sys.stdout, sep="\t", index=False, lineterminator="\n")
 
 

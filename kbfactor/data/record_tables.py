@@ -1,4 +1,4 @@
-"""Tables of records: a row for each entity, with its id first. They have no facts."""
+"""Tables of records: a row for each entity, with its id. They have attributes and no facts."""
 
 import logging
 import re
@@ -36,27 +36,37 @@ _ID_TITLE = re.compile(r"(?i:(.*[\W_]|u|gu|uu)?id)|.*[a-z](Id|ID)")
 
 def read_entities(source: Source, options: ReadOptions) -> Dataset:
     """Read a graph or a table of records, as `duplicates` and `match` take either."""
-    if is_record_table(source, options):
-        source = _read_records(source, options)  # type: ignore[arg-type]
+    if (id_column := _id_column(source, options)) is not None:
+        source = _read_records(source, options, id_column)
     return read_source(source, replace(options, records=False)).with_described()
 
 
 def is_record_table(source: Any, options: ReadOptions) -> bool:
-    """Return whether --records says so, or the header has an id first and no edge's two ends."""
+    """Return whether --records says so, or the header has an id and no edge's two ends."""
+    return _id_column(source, options) is not None
+
+
+def _id_column(source: Any, options: ReadOptions) -> int | None:
+    """Return the position of the ids in a table of records, or None for any other source."""
     if options.records:
-        return True
+        return 0
     if options.columns is not None or options.relation_name is not None or not _is_table(source):
-        return False
+        return None
     table = open_table(_located(source), options, 2)
     if (header := header_of_nodes(table)) is None:
-        return False
-    first, *others = header.cells
-    heads, _, tails = candidates(header.cells)
-    if not _is_id_title(first) or (heads and tails):
-        return False
-    # A list of edges, such as user_id,item_id, repeats its first column, or has only ids.
-    ids = [cells[0] for _, cells in table.opening[header.start :]]
-    return 2 * len(set(ids)) > len(ids) and not all(map(_ID_TITLE.fullmatch, others))
+        return None
+    titles = header.cells
+    heads, _, tails = candidates(titles)
+    columns = (
+        [0] if _is_id_title(titles[0]) else [n for n, x in enumerate(titles) if as_word(x) == "id"]
+    )
+    # A list of edges, such as user_id,item_id, has only ids, or repeats its first ones.
+    if not columns or (heads and tails) or all(map(_is_id_title, titles)):
+        return None
+    ids = [
+        cells[columns[0]] for _, cells in table.opening[header.start :] if len(cells) > columns[0]
+    ]
+    return columns[0] if 2 * len(set(ids)) > len(ids) or not ids else None
 
 
 def _is_id_title(title: str) -> bool:
@@ -79,8 +89,8 @@ def _located(source: TableSource) -> TableSource:
     return source if isinstance(source, pd.DataFrame) else the_file(Path(source).expanduser())
 
 
-def _read_records(source: TableSource, options: ReadOptions) -> Dataset:
-    path = Path(source).expanduser() if is_path(source) else None  # type: ignore[arg-type]
+def _read_records(source: TableSource, options: ReadOptions, id_column: int) -> Dataset:
+    path = Path(source).expanduser() if is_path(source) else None
     if not (isinstance(source, pd.DataFrame) or (path and is_file(path) and not rdf.is_rdf(path))):
         raise InputError(f"--records is for a table in one file, and {source!s:.80} is none.")
     if options.columns is not None or options.relation_name is not None:
@@ -89,7 +99,7 @@ def _read_records(source: TableSource, options: ReadOptions) -> Dataset:
             "--skip-columns to ignore a column."
         )
     table = open_nodes(_located(source), options)
-    rows, id_title = wide_rows(table, pd.Index([], object), options.skip_bad_rows, id_column=0)
+    rows, id_title = wide_rows(table, pd.Index([], object), options.skip_bad_rows, id_column)
     ids = pd.Index(sorted(set(rows["entity"].tolist())), object)
     logger.warning(
         "%s: read as a table of %s records, with their ids in the column %r.",

@@ -32,6 +32,7 @@ START = {
     # Names
     "named": -2.7,
     "name": 4.0,
+    "name alone": 2.5,
     "same name": 1.0,
     "namesakes": -0.7,
     "slip": 3.0,
@@ -49,6 +50,7 @@ START = {
     "letters": 4.5,
     "codes": 2.0,
     "rare fields": 3.8,
+    "copies": 3.0,
     "unlike fields": -0.7,
     # Facts
     "has facts": -0.5,
@@ -72,7 +74,7 @@ START = {
     "loose rare words": 1.0,
 }
 _NEAREST = 8
-_ROUNDS = 3
+_ROUNDS = 4
 _STIFFNESS = 3.0
 _WEAK_LABEL = 0.3  # what a pair's own chance is worth as a label, where a verdict is worth 1
 _RAISE = 0.5  # the share of its doubt that a pair loses by a yes between its two clusters
@@ -101,6 +103,11 @@ class Comparer:
             found |= compare_values(entities, pairs)
             found["described"] = is_described
             found["letters"] = products(entities.runs, pairs) * is_described
+            # However many copies a record has, they are no namesakes.
+            found["copies"] &= found["letters"] > 0.999
+            found["namesakes"] *= ~found["copies"]
+        elif not self.facts:
+            found["name alone"] = found["name"]
         if self.facts:
             found |= self.facts.compare(pairs)
             # What a likeness of names means depends on how the graph names things.
@@ -289,7 +296,7 @@ def average_linkage(pairs: np.ndarray, chances: np.ndarray, clusters: np.ndarray
     count = len(clusters)
     pairs = clusters[pairs]
     sums = chances
-    seen = np.ones(len(pairs))
+    seen: np.ndarray = np.ones(len(pairs))
     is_live = pairs[:, 0] != pairs[:, 1]
     random = np.random.default_rng(0)
     while True:

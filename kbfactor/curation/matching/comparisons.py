@@ -8,6 +8,7 @@ from kbfactor.curation.matching.model import Comparisons
 from kbfactor.curation.matching.search import products
 from kbfactor.curation.matching.texts import holders, scaled, sizes
 
+_MIN_COPIED = 3  # fields, all of which agree
 _CLOSEST = 0.001  # the share of a field's values that may lie between two that count as equal
 
 
@@ -35,6 +36,7 @@ def compare_values(entities: Descriptions, pairs: np.ndarray) -> Comparisons:
     shared_surprise = np.minimum(products(scaled(codes, np.sqrt(surprise)), pairs), 1)
     return found | {
         "codes": products(codes, pairs) * shared_surprise,
+        "copies": (filled >= _MIN_COPIED) & (filled - alike < 0.001),
         "unlike fields": (filled - alike) / (filled + 1),
         "rare fields": np.log1p(rare),
     }

@@ -240,7 +240,9 @@ class Descriptions:
         is_open = self._is_nameless[self._entity_of]
         if 2 * is_open.sum() <= np.count_nonzero(self._field_of != _NAME):
             return
+        open_sources = np.unique(self.source_of[self._entity_of[is_open]])
         has_no_digit = self._texts.codes.sum(axis=1) == 0
+        is_name_word = holders(self._texts.tokens(self._field_of == _NAME) @ self._texts.words) > 0
         worth = {}
         for number, _ in Counter(self._field_of[is_open].tolist()).most_common(_MAX_FIELDS):
             is_field = self._field_of == number
@@ -249,8 +251,12 @@ class Descriptions:
             told = scaled(words, np.log(self.count / (holders(words) + 1) + 1)).sum(axis=1)
             is_short = sizes(tokens) <= _MAX_NAME_WORDS
             variety = len(pd.unique(self._values[is_field])) / is_field.sum()
-            by_source = np.bincount(self.source_of, np.sqrt(told) * is_short)
+            by_source = np.bincount(self.source_of, np.sqrt(told) * is_short)[open_sources]
+            # If other entities have names, such as those of the other source, it resembles them.
+            likeness = (is_name_word[words.indices].sum() + 1) / (words.nnz + 1)
             worth[number] = by_source.prod() ** (1 / len(by_source)) * variety**0.25
+            if is_name_word.any():
+                worth[number] *= likeness
         if max(worth.values()) > 0:
             best = max(worth, key=worth.__getitem__)
             self._field_of = np.where(is_open & (self._field_of == best), _NAME, self._field_of)

@@ -22,7 +22,7 @@ from kbfactor.curation.matching.search import nearest, products
 _START = {
     "has words": -3.0,
     "name": 2.0,
-    "same name": 1.5,
+    "same name": 3.0,
     "opposed names": -1.0,
     "letters": 6.0,
     "words": 4.0,
@@ -136,10 +136,13 @@ class Links:
 
     def _compare_texts(self, pairs: np.ndarray) -> Comparisons:
         entities = self._entities
+        names = entities.spellings.compare(pairs)
+        # Where one entity has only a name, the other's values take nothing from their likeness.
+        has_only_name = ~entities.is_described[pairs].all(axis=1)
         return {
-            **entities.spellings.compare(pairs),
+            **names,
             **compare_values(entities, pairs),
-            "letters": products(entities.runs, pairs),
+            "letters": np.maximum(products(entities.runs, pairs), has_only_name * names["name"]),
             "words": products(entities.words, pairs),
             "has words": both_have(entities.words, pairs),
             "has codes": both_have(entities.codes, pairs),

@@ -138,7 +138,7 @@ class Spellings:
         namesakes = np.maximum(self._namesakes[self._joined[first]] - 1, 1)
         return {
             "named": is_named,
-            "name": products(self.runs, pairs),
+            "name": np.maximum(products(self.runs, pairs), is_same),
             "same name": is_same | is_plain & is_reordered & ~is_swapped,
             "namesakes": is_same * np.log(namesakes, dtype=np.float32),
             "slip": slips * (self._first_letters[first] == self._first_letters[second]),

@@ -86,7 +86,8 @@ class Translation:
     def __init__(self, entities: Descriptions, pairs: np.ndarray, chances: np.ndarray) -> None:
         self._entities = entities
         is_likely = chances > _LEAST_CHANCE
-        self._partners = entities.matrix(*pairs[is_likely].T, weights=chances[is_likely])
+        first, second = pairs[is_likely].T
+        self._partners = entities.matrix(first, second, chances[is_likely])
         into_second = sparse.csr_array(self._partners + _diagonal(entities.source_of == 1))
         aligned = _aligned_roles(entities, self._partners)
         self._roles = unit_rows(by_rarity(entities.answer_counts) @ aligned)
