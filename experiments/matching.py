@@ -33,7 +33,7 @@ SETS = {
     "oaei-doremus": "design",
     "dbp15k-fr-en": "design",
     "dbp15k-zh-en": "held out",
-    NO_NAMES: "held out",
+    NO_NAMES: "design",
     "cora": "design",
     PERSONS: "design",
     "openie-cesi base_test": "held out",
@@ -245,7 +245,8 @@ def quality_section(figures: dict[str, Any]) -> list[str]:
         table([*header, "F1 after verdicts (how many)"], rows, labels=2),
         "- **Use.** The starting weights and all other settings were chosen with the true links of "
         "the design sets in view, so those rows flatter. The design also saw the validation parts "
-        "of openie-cesi. No run sees a true link, but for the next point.\n"
+        "of openie-cesi. The held-out sets chose no setting. No run sees a true link, but for the "
+        "next point.\n"
         f"- **{NO_NAMES}** has no names on one side, and a fifth of its links are given as "
         f"`--known`. It is judged on its test links. Its hits@1, among all entities, is {hits}.\n"
         "- **Two graphs** are judged on the left entities that have a true link, since the truth "
@@ -261,7 +262,7 @@ def clean_section(figures: dict[str, Any]) -> list[str]:
     rows = [[name, f"{row['entities']:,}", f"{row['pairs']:,}"] for name, row in found.items()]
     return [
         "## Graphs with no known duplicates",
-        "Any pair is taken to be a false alarm. CoDEx-S was held out of the design. WordNet is the "
+        "Any pair is taken to be a false alarm. All were seen during the design. WordNet is the "
         "hard case: it gives each sense of a word its own entity, under the same name.",
         table(["graph", "entities", "pairs at 0.5 or more"], rows),
     ]
