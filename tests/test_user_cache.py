@@ -20,7 +20,6 @@ from kbfactor.core import user_cache
 from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.core.user_cache import cache_key, load_arrays, store_arrays
-from kbfactor.reranker.graph import index
 from kbfactor.reranker.graph.index import PathIndex
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it has no file modes")
@@ -94,7 +93,7 @@ def test_whatever_changes_the_rules_changes_the_key(minings, monkeypatch):
         np.testing.assert_equal(found, expected)
         assert {column.dtype for column in found[:4]} == {np.dtype(np.int64)}
     assert len(minings) == 3 * len(cases)
-    monkeypatch.setattr(index, "code_digest", lambda module: b"another release")
+    monkeypatch.setattr(user_cache, "_package_digest", lambda: b"another release")
     PathIndex.cached(*cases[0])
     assert len(minings) == 3 * len(cases) + 1
 

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
@@ -28,13 +29,22 @@ _ABANDONED = 3600  # seconds, after which a half-written entry is that of a kill
 
 
 def cache_key(parts: Iterable[np.ndarray | bytes | int]) -> str:
-    """Return the key of a result that depends on these parts, and on nothing else."""
-    digest = sha256()
+    """Return the key of a result that depends only on these parts and on this package's code."""
+    digest = sha256(_package_digest())
     for part in parts:
         array = np.ascontiguousarray(part)
         digest.update(f"{array.dtype} {array.shape}".encode())
         digest.update(array)
     return digest.hexdigest()
+
+
+@cache
+def _package_digest() -> bytes:
+    """Return a hash of all the package's modules, since any of them may bear on a result."""
+    digest = sha256(np.__version__.encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
 
 
 def load_arrays(key: str) -> list[np.ndarray] | None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kbfactor import __version__
-from kbfactor.core.compiled_cache import code_digest
 from kbfactor.core.user_cache import cache_key, load_arrays, store_arrays
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.dataset import Facts, find_triples
@@ -159,7 +158,7 @@ class Probabilities:
         # The scores of one query stand for the ranker, with all its weights.
         (block,) = self._predictor.scored_blocks(self._predictor.graph.triples[:1], "tail")
         about = repr((__version__, run.settings, data.declarations.rules, [*data.relations]))
-        parts = [about.encode(), code_digest(FactModel.__module__), CURVES_FILE.read_bytes()]
+        parts = [about.encode(), CURVES_FILE.read_bytes()]
         key = cache_key([*parts, block.scores, *data.ids.values(), data.negatives])
         if stored := load_arrays(key):
             weights, offsets, odds, is_rough = stored

@@ -62,13 +62,15 @@ class Pairs(keras.layers.Layer):
         def start_of(rows: Tensor) -> Tensor:
             return ops.cast(ops.take(self.starts, ops.clip(rows, 0, row_count)), "int32")
 
-        low = start_of(rows)
-        high = stop = start_of(rows + 1)
-        for _ in range(pair_count.bit_length()):
+        def halve(_: Tensor, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            low, high = bounds
             middle = (low + high) // 2
             later = ops.logical_and(low < high, column_at(middle) < columns)
-            low = ops.where(later, middle + 1, low)
-            high = ops.where(later, high, middle)
+            return ops.where(later, middle + 1, low), ops.where(later, high, middle)
+
+        stop = start_of(rows + 1)
+        # Unrolled, the search is fused by XLA into code that doubles with each step.
+        low, _ = ops.fori_loop(0, pair_count.bit_length(), halve, (start_of(rows), stop))
         return ops.where(ops.logical_and(low < stop, column_at(low) == columns), low, -1)
 
     def count(self, rows: Tensor, columns: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from kbfactor.core.budget import never
-from kbfactor.core.compiled_cache import code_digest
 from kbfactor.core.progress import progress_bar
 from kbfactor.core.settings import Settings
 from kbfactor.core.text import log_progress
@@ -74,8 +73,7 @@ class PathIndex:
         """Return what `mined` does with no time limit, by way of the user's cache."""
         index = cls(facts, settings)
         starts = _starts(facts, settings.seed, max_starts)
-        code = code_digest(mine_rules.__module__)
-        key = cache_key([code, *index.graph, starts, *index.new_walk.args])
+        key = cache_key([*index.graph, starts, *index.new_walk.args])
         if stored := load_arrays(key):
             log_progress(progress, "They were in the cache.")
             keys, support, pairs, asking_pairs = (column.astype(np.int64) for column in stored)
