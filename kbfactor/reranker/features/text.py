@@ -44,6 +44,7 @@ _NAMES = (
     "log of the mentions of the given entity",
     "log of the given entity's namesakes",
 )
+TOWER_SOURCE = "text tower"
 _MENTIONS_OF_OTHERS = (0, 2)
 _MENTIONS_OF_GIVEN = (1, 3)
 _NAMES_OVERLAP = 6
@@ -105,7 +106,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 
 SOURCES = [
     CandidateSource("mentions and shared words", 0.2, _mention_votes, needs=TEXT),
-    CandidateSource("text tower", 0.2, _tower_votes, needs=TEXT_VECTORS),
+    CandidateSource(TOWER_SOURCE, 0.2, _tower_votes, needs=TEXT_VECTORS),
 ]
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
 

@@ -24,13 +24,13 @@ from kbfactor.reranker.reranker import Network
 from kbfactor.reranker.shortlists import Shortlists
 
 _GROUPS = (counts, other_candidates, text, attributes, wording)
-_SOURCES = {
-    counts.SOURCE.name: 0.02,
-    wording.SOURCE.name: 0.6,
-    attributes.SOURCE.name: 0.2,
-    **{source.name: 0.2 for source in text.SOURCES},
-}
-_MAX_QUERIES = 3500
+_SOURCES = [  # with their weights
+    (counts.SOURCE, 0.02),
+    (wording.SOURCE, 0.6),
+    (attributes.SOURCE, 0.2),
+    *((source, 0.2) for source in text.SOURCES),
+]
+USUAL_QUERIES = 3500
 _SHARE = 0.15  # of the entities, in one round
 _MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is never hidden
 _DOWNWARD = 0.15  # the share of the questions for a child that are asked
@@ -43,14 +43,15 @@ def unfitted_network(nodes: NodeIndex) -> Network:
     groups = [module.FEATURES for module in _GROUPS]
     offered = {None, *nodes.offers}
     names = [name for group in groups if group.needs in offered for name in group.names]
-    return Network(names, {}, _SOURCES)
+    sources = {source.name: weight for source, weight in _SOURCES if source.needs in offered}
+    return Network(names, {}, sources)
 
 
 def fit_weights(
     data: Dataset,
     settings: Settings,
     nodes: NodeIndex,
-    max_queries: int = _MAX_QUERIES,
+    max_queries: int = USUAL_QUERIES,
     refit: Callable[[Facts], NodeIndex] | None = None,
 ) -> dict[str, np.ndarray]:
     """Return the arrays of `unfitted_network`, with the curve that gives its probabilities.

@@ -120,6 +120,13 @@ class NodeIndex:
         other.tower = Tower(model.tower, self.vectors)
         return other
 
+    def without_vectors(self) -> Self:
+        """Return a copy that knows a text only by its words."""
+        other = copy(self)
+        other.offers = self.offers - {"text vectors"}
+        other.tower = None
+        return other
+
     def comparisons(self, index: PathIndex) -> Comparisons:
         return Comparisons(index, self.values.attributes)
 

@@ -42,7 +42,8 @@ logger = logging.getLogger(__name__)
 _ENOUGH_FACTS = 50  # of validation, to ask for proof of a gain
 _MAX_QUERIES = 25_000  # their lists take about a gigabyte
 _FEW_QUERIES = 4000  # for a check, and for the network that only measures what node data adds
-_NEW_ENTITY_QUERIES = 10_000
+_LARGE = 20_000  # facts
+_NEW_ENTITY_QUERIES = 10_000  # in a large graph
 _REHEARSED_EPOCHS = 0.4  # as a share of those that the real fit kept
 # The shares of `--minutes` by which each stage ends.
 EMBEDDINGS_END = 0.45
@@ -255,8 +256,16 @@ def fit_for_new_entities(
     data: Dataset, settings: Settings, nodes: NodeIndex, out_of_time: Callable[[], bool]
 ) -> dict[str, Network]:
     """Return the network for the entities that are in no fact, under its name."""
-    refit = partial(with_tower, nodes, seed=settings.seed, out_of_time=out_of_time)
-    count = _FEW_QUERIES // 4 if out_of_time() else _NEW_ENTITY_QUERIES
+    is_large = len(data.ids["train"]) >= _LARGE
+    refit = None
+    # On a small graph, the built-in vectors add only noise to the words that they are made of.
+    if is_large or settings.text_model != "builtin":
+        refit = partial(with_tower, nodes, seed=settings.seed, out_of_time=out_of_time)
+    else:
+        nodes = nodes.without_vectors()
+    count = new_entities.USUAL_QUERIES
+    if is_large and not out_of_time():
+        count = _NEW_ENTITY_QUERIES
     arrays = new_entities.fit_weights(data, settings, nodes, count, refit)
     return {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
 
