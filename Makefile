@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test test-quick lint docs bench geo leaderboard discovery own-graph time-split
 .PHONY: reproduce-table2 reproduce-joint reproduce-walk
-.PHONY: pretrain calibration inductive audit matching verdicts
+.PHONY: pretrain calibration inductive audit matching verdicts releases
 .PHONY: reproduce-nlfm bench-answers bench-serve bench-tables bench-peers bench-scale bench-gpu bench-ray
 
 demo: $(INSTALLED)
@@ -46,7 +46,7 @@ reproduce-nlfm: $(INSTALLED)
 bench-peers: $(INSTALLED)
 	@$(BIN)/python experiments/side_by_side.py $(OPTIONS)
 
-pretrain calibration inductive audit matching verdicts: $(INSTALLED)
+pretrain calibration inductive audit matching verdicts releases: $(INSTALLED)
 	@$(BIN)/python experiments/$@.py $(OPTIONS)
 
 bench-answers: $(INSTALLED)

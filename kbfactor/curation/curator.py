@@ -46,18 +46,26 @@ class Curator:
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
         from kbfactor.curation.discovery.finder import note_leads
+        from kbfactor.curation.discovery.placements import note_placements
 
         leads = self.leads(request)
-        note_leads(self.predictor, leads, request)
+        if leads.attrs:  # the graph was searched
+            note_leads(self.predictor, leads, request)
+        note_placements(self.predictor, leads, request)
         return leads
 
     def leads(self, request: DiscoverRequest) -> pd.DataFrame:
         """Return the rows of `discover`, without its notes."""
         from kbfactor.curation.discovery.finder import find_leads
+        from kbfactor.curation.discovery.placements import with_placements
 
         request = self._with_labels(request)
         request = replace(request, relation=request.relation or self.predictor.run.settings.target)
-        return find_leads(self.predictor, self.discoverer, self.duplicate_finder, request)
+        return with_placements(
+            self.predictor,
+            request,
+            lambda: find_leads(self.predictor, self.discoverer, self.duplicate_finder, request),
+        )
 
     def audit(self, request: AuditRequest) -> pd.DataFrame:
         from kbfactor.curation.audit.auditor import TooSmallError

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from kbfactor.data.dataset import Dataset
     from kbfactor.data.formats.table import TableSource
 
+USUAL_TOP = 100
 MAX_LEADS = 100_000
 QUESTIONS = 100  # the usual length of a list of pairs to review
 
@@ -117,6 +118,12 @@ class DiscoverRequest(
     exhaustive: bool = option(False, "Ask every query. This is only quick on a small graph.")
     include_implied: bool = option(
         False, "Also list what already follows from the stated facts, by the schema.", http=True
+    )
+    new: bool = option(
+        False,
+        "List only the facts of new entities, which have node data and no fact. Each gets its "
+        "likeliest, unless --top limits the list.",
+        http=True,
     )
     novel: bool = option(
         False, "Favour facts about entities that have no known answer for the relation.", http=True

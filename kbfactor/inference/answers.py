@@ -19,7 +19,14 @@ from kbfactor.inference.notes import NoteKind, note
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.questions import labelled_triples, many_questions, one_question
 from kbfactor.inference.requests import PredictManyRequest, PredictRequest, ScoreRequest
-from kbfactor.inference.statuses import NO_ANSWER, NO_QUESTION, existing_answers, statuses
+from kbfactor.inference.statuses import (
+    NO_ANSWER,
+    NO_QUESTION,
+    UNDESCRIBED,
+    are_undescribed,
+    existing_answers,
+    statuses,
+)
 
 _FIGURES = ("score", "probability", "share")
 _ORDER = ("query", *COLUMNS, *_FIGURES, "status", "known", "evidence", "reason")
@@ -30,7 +37,7 @@ def predict(predictor: Predictor, request: PredictRequest) -> pd.DataFrame:
     wanted = AnswerFilter.of(predictor, request)
     asked = {name: getattr(request, name) for name in COLUMNS}
     rows = _noted_predictions(predictor, one_question(predictor.data, asked), wanted)
-    if rows["score"].isna().all():
+    if rows["score"].isna().all() and rows["status"][0] != UNDESCRIBED:
         if wanted.paths:
             cause = "No likely answer has such a path."
         else:
@@ -65,7 +72,8 @@ def score(predictor: Predictor, request: ScoreRequest) -> pd.DataFrame:
     notes.note_stated_facts(predictor, rows)
     if unknown := rows["score"].isna().sum():
         note(
-            NoteKind.FEW_ROWS, f"{unknown} of {len(rows)} rows have an unknown label, and no score."
+            NoteKind.FEW_ROWS,
+            f"{unknown} of {len(rows)} rows have no score. Their status says why.",
         )
     return rows
 
@@ -93,7 +101,8 @@ def predictions(
     is_blank = (questions == "").to_numpy()
     is_question = is_blank.sum(axis=1) == 1
     is_unknown = (ids < 0) & ~is_blank
-    is_asked = is_blank & (is_question & ~is_unknown.any(axis=1))[:, None]
+    is_undescribed = are_undescribed(predictor, ids)
+    is_asked = is_blank & (is_question & ~is_unknown.any(axis=1) & ~is_undescribed)[:, None]
     parts = list(_answered(predictor, ids, is_asked, wanted))
 
     answered = np.concatenate([np.empty(0, int), *(part["query"] for part in parts)])
@@ -104,6 +113,7 @@ def predictions(
             for flags in is_unknown[left]
         ]
         status = np.where(is_question[left], causes, NO_QUESTION)
+        status = np.where(is_undescribed[left], UNDESCRIBED, status)
         rows = questions.iloc[left].mask(is_blank[left])
         rows = rows.assign(query=left, status=status, existing=-1)
         rows = rows.assign(**empty_columns(predictor, len(left), wanted.explain))
@@ -116,6 +126,7 @@ def predictions(
 def score_columns(predictor: Predictor, triples: np.ndarray, detail: Detail) -> Columns:
     """Return the scores of (n, 3) triples. One with an unknown label, whose id is -1, has NaN."""
     score = partial(triple_columns, predictor, detail=detail)
+    triples = np.where(are_undescribed(predictor, triples)[:, None], -1, triples)
     return undirected.either_way(predictor, triples, score)
 
 

@@ -62,6 +62,11 @@ def candidate_columns(
     if "share" not in columns or not detail.has_probability:
         return columns
 
+    new_entities = predictor.new_entities
+    if new_entities and new_entities.are_in(triples).all():
+        # These need no model of what the graph lacks, which would take a trial to fit.
+        of_new = predictor.probabilities.of_new_entities(triples)
+        return columns | {"probability": of_new}
     probabilities = predictor.probabilities
     if detail.is_narrowed:
         shares = probabilities.shares(triples, side)

@@ -74,6 +74,8 @@ def best_entities(
     """Yield the best answers to (n, 3) questions, whose column for this `side` is ignored."""
     hidden = wanted.hidden(predictor)
     is_open = wanted.allowed[side] & ~predictor.data.schema.is_retired
+    if predictor.new_entities:
+        is_open &= ~predictor.new_entities.is_blank
     for block in predictor.scored_blocks(questions, side, wanted.allowed):
         require_finite(block.scores)
         open_scores = np.where(is_open, block.scores, -np.inf)

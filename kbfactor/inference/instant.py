@@ -48,10 +48,9 @@ def instant_run(
     weights = RerankerWeights(index.rules, networks)
     if settings.node_data:
         weights = _with_node_data(weights, data, settings, progress)
-    if PATHS in weights.networks:
-        calibrations = pretrained_curves()["calibrations"] if settings.calibrate else {}
-    else:
-        calibrations = {}
+    has_curves = settings.calibrate and weights.networks
+    calibrations = pretrained_curves()["calibrations"] if has_curves else {}
+    if not weights.networks:
         note = (
             "The graph has no rule, since no kind of path runs beside two of its facts. Its "
             "answers rest mostly on how frequent they are."

@@ -54,7 +54,11 @@ class NewEntities:
 
     def are_in(self, triples: np.ndarray) -> np.ndarray:
         """Return whether each triple has a new entity at either end, as (n,) flags."""
-        return self.is_new[triples[:, [HEAD, TAIL]]].any(axis=1)
+        return _at_ends(self.is_new, triples).any(axis=1)
+
+    def are_blank(self, triples: np.ndarray) -> np.ndarray:
+        """Return whether each triple has a new entity of which too little is known."""
+        return _at_ends(self.is_blank, triples).any(axis=1)
 
     def probabilities(self, triples: np.ndarray) -> np.ndarray:
         """Return the (n,) probabilities of triples that each have a new entity.
@@ -71,7 +75,11 @@ class NewEntities:
             for positions, rows, _, scores in self._scored(triples[chosen], side):
                 facts = triples[chosen[positions]]
                 rates = self.rates(facts[:, given], 2 * facts[:, RELATION] + (side == "head"))
-                found[chosen[positions]] = rates * self._chances(scores[rows, facts[:, asked]])
+                final = scores[rows, facts[:, asked]]
+                # The answers to a question that takes one share one chance.
+                takes_one = self._data.schema.takes_one(side, facts[:, RELATION])
+                rooms = np.where(takes_one, np.exp(final), 1)
+                found[chosen[positions]] = rates * np.minimum(self._chances(final), rooms)
         return found
 
     def best_answers(
@@ -98,7 +106,7 @@ class NewEntities:
 
     def remarks(self, triples: np.ndarray) -> Iterator[tuple[int, str]]:
         """Yield a row's position and a status, for each new entity that looks like an old one."""
-        for row, column in np.argwhere(self.is_new[triples[:, [HEAD, TAIL]]]).tolist():
+        for row, column in np.argwhere(_at_ends(self.is_new, triples)).tolist():
             entity = int(triples[row, (HEAD, TAIL)[column]])
             if entity not in self._lookalikes:
                 self._lookalikes[entity] = self._lookalike(entity)
@@ -206,6 +214,12 @@ class NewEntities:
     def _old_words(self) -> set[str]:
         names = self._nodes.values.names
         return {word for old in np.flatnonzero(self.index.degrees) for word in words_of(names[old])}
+
+
+def _at_ends(flags: np.ndarray, triples: np.ndarray) -> np.ndarray:
+    """Return the flags (n, 2) of the triples' heads and tails. An id of -1 has none."""
+    ends = triples[:, [HEAD, TAIL]]
+    return flags[ends] & (ends >= 0)
 
 
 def _wording_key(words: list[str]) -> tuple[str, ...]:

@@ -16,13 +16,14 @@ from kbfactor.data.verdicts import Verdicts
 from kbfactor.inference import questions
 from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.masking import masked
-from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
+from kbfactor.inference.rankers import PathRanker, Ranker, unseen_entity_ranker, usual_ranker
 from kbfactor.inference.requests import NewData
 from kbfactor.inference.verdicts import VerdictIndex
 from kbfactor.ranking.ranks import Queries, ScoreBlock, scored_blocks
 from kbfactor.store.state import RunState
 
 if TYPE_CHECKING:
+    from kbfactor.inference.new_entities import NewEntities
     from kbfactor.inference.probabilities import Probabilities
     from kbfactor.inference.query_scores import QueryScores
     from kbfactor.reranker.nodes.index import NodeIndex
@@ -112,6 +113,18 @@ class Predictor:
     @cached_property
     def scorer(self) -> AnswerScorer:
         return self.scorer_of(usual_ranker(self.run, self.graph, self.nodes))
+
+    @cached_property
+    def new_entities(self) -> "NewEntities | None":
+        """The entities that are in no fact, if there are any and the run has a network for them."""
+        first = len(self.run.data.entities)
+        if not (self.run.node_model and len(self.data.entities) > first):
+            return None
+        from kbfactor.inference.new_entities import NewEntities  # slow to import
+
+        ranker = self.scorer.ranker
+        of_new = ranker.reranker.of_new if isinstance(ranker, PathRanker) else None
+        return of_new and NewEntities(self.data, of_new, first)
 
     @cached_property
     def nodes(self) -> "NodeIndex | None":

@@ -138,6 +138,15 @@ class Probabilities:
             likely |= _named(other, self.shares(triples[rows], other))
             found[rows] = self.of_pool(triples[rows], likely, missing_share)
         found = np.minimum(found, self._room(triples, side, pool))
+        if (new := self._predictor.new_entities) and (is_new := new.are_in(triples)).any():
+            found[is_new] = self.of_new_entities(triples[is_new])
+        return np.where(np.isnan(judged), found, judged)
+
+    def of_new_entities(self, triples: np.ndarray) -> np.ndarray:
+        """Return the (n,) probabilities of triples that each have an entity with no fact."""
+        assert self._predictor.new_entities
+        judged = self._judged(triples)
+        found = self._predictor.new_entities.probabilities(triples)
         return np.where(np.isnan(judged), found, judged)
 
     def shares(self, triples: np.ndarray, side: str) -> Estimates:

@@ -13,6 +13,7 @@ from kbfactor.inference.reasons.wording import entity_name
 OK = "ok"
 IMPLIED = "implied"
 NO_ANSWER = "no new answer"
+UNDESCRIBED = "no name or text"
 NO_QUESTION = "not a question"
 
 
@@ -32,6 +33,11 @@ def statuses(predictor: Predictor, triples: np.ndarray, existing: np.ndarray) ->
     for row, column in np.argwhere(words != "").tolist():
         remarks[row].append(f"{words[row, column]} {COLUMNS[column]}")
 
+    if new_entities := predictor.new_entities:
+        for row, remark in new_entities.remarks(triples):
+            remarks[row].append(remark)
+    for row in np.flatnonzero(are_undescribed(predictor, triples)).tolist():
+        remarks[row].append(UNDESCRIBED)
     marked = {
         "stated false": data.negatives,
         "rejected": predictor.reviewed.rejected,
@@ -44,6 +50,12 @@ def statuses(predictor: Predictor, triples: np.ndarray, existing: np.ndarray) ->
     for row in np.flatnonzero(existing >= 0).tolist():
         remarks[row].append(f"already answered: {entity_name(data, existing[row])}")
     return [", ".join(remarks.get(row, [OK])) for row in range(len(triples))]
+
+
+def are_undescribed(predictor: Predictor, triples: np.ndarray) -> np.ndarray:
+    """Return whether each of (n, 3) triples has a new entity of which too little is known."""
+    new_entities = predictor.new_entities
+    return new_entities.are_blank(triples) if new_entities else np.zeros(len(triples), bool)
 
 
 def existing_answers(predictor: Predictor, triples: np.ndarray, side: str) -> np.ndarray:

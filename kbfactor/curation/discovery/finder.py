@@ -8,7 +8,7 @@ import pandas as pd
 from kbfactor.curation import sheets
 from kbfactor.curation.discovery.discoverer import Discoverer, LeadCriteria
 from kbfactor.curation.matching.finder import DuplicateFinder
-from kbfactor.curation.requests import DiscoverRequest
+from kbfactor.curation.requests import USUAL_TOP, DiscoverRequest
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.formats.table import listed
 from kbfactor.data.index import HEAD, RELATION, TAIL, query_keys
@@ -21,7 +21,6 @@ from kbfactor.inference.statuses import IMPLIED, OK
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.evidence import PathChoice
 
-_USUAL_TOP = 100
 _COMPLETE = 0.01  # a graph that lacks less than this share looks complete
 _WORTH_LISTING = 0.01  # there, the least probability of a lead that --top has not asked for
 
@@ -40,7 +39,7 @@ def find_leads(
 
     triples, probabilities, share = discoverer.best(
         request.relation,
-        request.top or _USUAL_TOP,
+        request.top or USUAL_TOP,
         request.progress,
         LeadCriteria(request.missing_share, request.novel, qualifies),
         allowed=allowed_entities(data, request.heads, request.tails, request.encoding),
@@ -73,7 +72,7 @@ def note_leads(predictor: Predictor, leads: pd.DataFrame, request: DiscoverReque
         note(NoteKind.PROBABILITIES, basis_of_probabilities(predictor, leads, request))
     if leads.attrs["left_out"]:
         note(NoteKind.FEW_ROWS, "The leads under 1% are left out. --top lists them.")
-    elif 0 < len(leads) < (request.top or _USUAL_TOP):
+    elif 0 < len(leads) < (request.top or USUAL_TOP):
         note(NoteKind.FEW_ROWS, f"The search found only {len(leads):,} new facts.")
 
 
