@@ -301,6 +301,15 @@ def test_an_action_counts_once_and_undo_takes_it_back(visit, server):
     assert stored(server) == {}
 
 
+def test_a_fact_and_its_mirror_are_one_card(visit, server):
+    listed = server.get("audit", relation="friend", top=20).json
+    pairs = {frozenset((row["head"], row["tail"])) for row in listed}
+    page = visit("review?queue=audit&relation=friend")
+    expect(page.locator("#upcoming li")).to_have_count(6)
+    rows = page.locator("main .headline .statement").all_inner_texts()
+    assert len(pairs) < len(listed) and len({frozenset(row.split()) for row in rows}) == 7
+
+
 def test_a_failed_save_and_a_restart_lose_nothing_and_move_no_key(visit, server):
     page = visit("review?relation=grandparent")
     expect(page.locator("#upcoming")).to_be_visible()

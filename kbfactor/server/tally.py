@@ -17,15 +17,16 @@ from kbfactor.data.verdicts import (
 
 
 def tally(verdicts: Verdicts, by: str | None) -> dict[str, Any]:
-    """Count the yes and no of each list, and the verdicts that ask for a change."""
+    """Count the yes and no of each list, and the pending changes."""
     given = [verdict for verdict in verdicts.given.values() if not verdict.replaces]
     counts = Counter((verdict.kind, verdict.is_true) for verdict in given)
+    merges = [x for x in given if x.is_pair and verdicts.states[x.key] == PENDING]
     return {
         "lists": {
             kind: {"yes": counts[kind, True], "no": counts[kind, False]}
             for kind in (LEAD, DOUBT, DUPLICATE)
         },
-        "pending": [*verdicts.states.values()].count(PENDING),
+        "pending": len(verdicts.pending(True)) + len(verdicts.pending(False)) + len(merges),
         "overruled": _overruled(verdicts, by) if by else [],
     }
 

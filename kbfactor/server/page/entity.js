@@ -1,6 +1,6 @@
 // The entity screen: its hierarchies and stated facts, what it may lack or have wrong, and its verdicts.
 import { card, effects, headline, Verdicts } from "./cards.js";
-import { graph, isPair, keyOf, relationName } from "./facts.js";
+import { distinct, graph, isPair, keyOf, relationName } from "./facts.js";
 import { button, count, describe, el, entityLink, failure, filterBox, fold, noteTexts, number, paged, pagedHere, put, section, short, soft } from "./parts.js";
 import { trees } from "./tree.js";
 
@@ -87,8 +87,9 @@ function stated({ screen, entity, name, verdicts }, total) {
 function cards({ screen, verdicts }, route, values, { rows, isAll, shownElsewhere = [] }) {
   const list = el("div", { class: "cards" });
   const footer = el("div", { class: "more" });
+  let top = FETCHED;
   const shown = new Set(shownElsewhere.map(keyOf));
-  const unshown = () => rows.filter((row) => !shown.has(keyOf(row)));
+  const unshown = () => distinct(rows).filter((row) => !shown.has(keyOf(row)));
   function add(most) {
     const added = unshown().slice(0, most).map((row) => (shown.add(keyOf(row)), card(row, verdicts)));
     list.append(...added);
@@ -99,7 +100,7 @@ function cards({ screen, verdicts }, route, values, { rows, isAll, shownElsewher
     try {
       if (!unshown().length) {
         put(footer, screen.progress(route));
-        const top = Math.min(shown.size + FETCHED, 1000);
+        top = Math.min(top + FETCHED, 1000);
         rows = (await screen.call(route, { ...values, top })).result.filter((row) => row.score !== null);
         isAll = rows.length < top || top === 1000;
       }

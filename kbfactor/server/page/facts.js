@@ -22,6 +22,9 @@ export function keyOf(row) {
   return [row, ...mirrorsOf(row)].map((fact) => JSON.stringify(labelsOf(fact))).sort()[0];
 }
 
+// The rows without those that mirror an earlier one.
+export const distinct = (rows) => [...Map.groupBy(rows, keyOf).values()].map(([first]) => first);
+
 // The fact that should likely stand in place of a doubted one, or null.
 export function replacementOf(row) {
   const end = ["head", "tail"].find((column) => row[`new_${column}`]);

@@ -35,7 +35,7 @@ function waiting(screen) {
     const box = el("div", {}, el("p", { class: "working" }, "Waiting its turn."));
     const show = (rows) => {
       const found = rows.filter((row) => row[column] >= 0.5).length;
-      const best = !found && rows[0]?.[column] >= 0.005 && ` The best has a ${percent(rows[0][column])} chance.`;
+      const best = !found && rows[0]?.[column] >= 0.005 && ` The first has a ${percent(rows[0][column])} chance of being ${likely}.`;
       return [el("b", { class: "figure" }, found < COUNTED ? number(found) : `${COUNTED}+`), soft(`more likely ${likely} than not.`, best)];
     };
     turn = turn.then(() => (box.replaceChildren(), screen.fill(box, route, { top: COUNTED }, show)));

@@ -1,7 +1,7 @@
 // Review: a queue of leads, doubts or duplicates, judged one card at a time.
 import { query } from "./api.js";
 import { effects, headline, reasons, verdictBadge } from "./cards.js";
-import { graph, isPair, keyOf, relationName, replacementOf } from "./facts.js";
+import { distinct, graph, isPair, keyOf, relationName, replacementOf } from "./facts.js";
 import { journal } from "./journal.js";
 import { comparison } from "./pair.js";
 import { button, count, el, failure, noteTexts, number, put, section, soft } from "./parts.js";
@@ -115,7 +115,7 @@ class Queue {
         const top = Math.min(FETCHED + journal.skipped.size + journal.unsaved.length, 1000);
         const { result, notes } = await this.screen.call(this.route, { ...this.choice, top, explain: true });
         const [first] = this.#rows;
-        const others = result.filter((row) => !this.#isDone(row, asked) && !(first && keyOf(row) === keyOf(first)));
+        const others = distinct(result).filter((row) => !this.#isDone(row, asked) && !(first && keyOf(row) === keyOf(first)));
         // A verdict from an earlier day comes back from Undo with no reasons.
         const fuller = first && !first.reason && result.find((row) => keyOf(row) === keyOf(first));
         this.#rows = first ? [fuller || first, ...others] : others;
