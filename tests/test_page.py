@@ -134,6 +134,10 @@ def test_a_wrong_token_gets_the_sign_in_screen_and_the_right_one_the_home_screen
     expect(page.locator("#read")).to_contain_text("family.csv")
     expect(page.locator("#schema")).to_contain_text("is_a is a hierarchy")
     expect(page.locator("#relations tr", has_text="stored_in")).to_contain_text("1,101")
+    lacking = {row["relation"]: row["missing_share"] for row in server.get("completeness").json}
+    complete = page.locator("#relations tr", has_text="grandparent").locator(".share")
+    expect(complete).to_have_text(f"{1 - lacking['grandparent']:.0%}")
+    assert lacking["grandparent"] > lacking["lives_in"]
     leads = server.get("discover", top=100).json
     likely = sum(row["probability"] >= 0.5 for row in leads)
     expect(page.locator(".tile.discover .figure")).to_have_text(str(likely))

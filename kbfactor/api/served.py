@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from kbfactor.api.curating import read_to_apply, write_applied
 from kbfactor.api.run import Run
@@ -40,6 +41,16 @@ class ServedRun:
     def predictor(self) -> Predictor:
         """Return the predictor, which is prepared again if the model's weights have changed."""
         return self._run._predictor()
+
+    def completeness(self) -> list[dict[str, Any]]:
+        """Return the share of its true facts that each relation seems to lack, before verdicts."""
+        predictor = self.predictor()
+        model = predictor.probabilities.model
+        return [
+            {"relation": label, "missing_share": float(odds / (1 + odds)), "rough": model.is_rough}
+            for label, odds in zip(predictor.data.relations, model.odds, strict=False)
+            if predictor.run.settings.target in (None, label)
+        ]
 
     def reviewer(self, by: str | None) -> Reviewer:
         """Return what stores this person's verdicts."""

@@ -66,6 +66,12 @@ async def schema(service: Served) -> Response:
     return await service.do("schema", lambda: service.overview.rules)
 
 
+@router.get("/completeness")
+async def completeness(service: Served) -> Response:
+    """The share of its true facts that each relation seems to lack. `rough` if few facts tell."""
+    return await service.do("completeness", service.served.completeness)
+
+
 @router.get("/search")
 async def search(
     service: Served, q: Words = "", start: Start = 0, top: Top = 10, new: bool = False

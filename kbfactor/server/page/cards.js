@@ -1,7 +1,7 @@
 // A card shows one row: its chance, its best reason, what a verdict would change, and the buttons that give one.
 import { changes, isPair, keyOf, nameOf, relationName, replacementOf, said, statement } from "./facts.js";
 import { journal } from "./journal.js";
-import { badge, button, count, el, entityLink, fold, percent, put, short } from "./parts.js";
+import { badge, button, count, el, entityLink, fold, percent, put, short, soft } from "./parts.js";
 
 const isDoubt = (row) => "doubt" in row;
 
@@ -120,9 +120,9 @@ export class Verdicts {
   }
 }
 
-// The card of a lead, a doubt or a stated fact.
-export function card(row, verdicts) {
-  const isStated = isDoubt(row) || Boolean(row.known);
+// The card of a lead or a doubt. That of an answer to a question also gives its `share`.
+export function card(row, verdicts, isAnswer) {
+  const share = isAnswer && typeof row.share === "number" && soft(`If the question lacks just one answer, there is a ${percent(row.share)} chance that this is it.`);
   const remarks = (row.status ?? "ok").replace(/^(ok|accepted|rejected)(, |$)/, "");
-  return el("article", {}, headline(row), remarks && badge(remarks), reasons(row, false), effects(row, isStated, false), verdicts.controls(row));
+  return el("article", {}, headline(row), remarks && badge(remarks), share, reasons(row, false), effects(row, isDoubt(row), false), verdicts.controls(row));
 }

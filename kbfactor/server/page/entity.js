@@ -91,7 +91,7 @@ function cards({ screen, verdicts }, route, values, { rows, isAll, shownElsewher
   const shown = new Set(shownElsewhere.map(keyOf));
   const unshown = () => distinct(rows).filter((row) => !shown.has(keyOf(row)));
   function add(most) {
-    const added = unshown().slice(0, most).map((row) => (shown.add(keyOf(row)), card(row, verdicts)));
+    const added = unshown().slice(0, most).map((row) => (shown.add(keyOf(row)), card(row, verdicts, route === "predict")));
     list.append(...added);
     put(footer, (!isAll || unshown().length > 0) && button("Show more", more, { class: "quiet" }));
     return added;

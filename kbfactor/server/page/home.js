@@ -1,7 +1,7 @@
 // The home screen: what was read, what waits for a review, how complete each relation looks, and the schema.
 import { query } from "./api.js";
 import { graph, relationName } from "./facts.js";
-import { badge, count, el, number, pagedHere, percent, section, short, soft } from "./parts.js";
+import { badge, count, el, number, pagedHere, percent, put, section, short, soft } from "./parts.js";
 import { result } from "./search.js";
 
 const COUNTED = 100; // rows of each list
@@ -46,13 +46,25 @@ function waiting(screen) {
     tile("terms", "New terms", "#/search?new", "entities that wait for facts", screen.loaded("overview", {}, terms)));
 }
 
-function relationTable() {
+// The counts are here at once, and the estimates follow.
+function relationTable(screen) {
   const rows = [...graph.relations.values()].sort((first, second) => second.facts - first.facts);
+  const cells = new Map(rows.map(({ relation }) => [relation, el("td", { class: "number" })]));
   const line = ({ relation, facts }) => el("tr", {},
     el("td", {}, el("a", { href: `#/review?${query({ relation })}`, title: relation }, relationName(relation))),
-    el("td", { class: "number" }, number(facts)));
+    el("td", { class: "number" }, number(facts)), cells.get(relation));
   const [body, more] = pagedHere(el("tbody"), rows, FIRST, line);
-  return [el("table", {}, el("thead", {}, el("tr", {}, el("th", {}, "Relation"), el("th", { class: "number" }, "Facts"))), body), more];
+  const remark = screen.loaded("completeness", {}, (estimates) => {
+    for (const { relation, missing_share: missing } of estimates) {
+      const bar = el("span", { class: "meter" }, el("span"));
+      bar.firstChild.style.width = `${100 * (1 - missing)}%`;
+      put(cells.get(relation), bar, el("span", { class: "share" }, percent(1 - missing)));
+    }
+    return soft("Complete is the share of a relation's true facts that the graph seems to state, as estimated from its own patterns.",
+      estimates[0]?.rough && " Few facts back these estimates, so they are rough.");
+  });
+  const heading = el("tr", {}, el("th", {}, "Relation"), el("th", { class: "number" }, "Facts"), el("th", { class: "number" }, "Complete"));
+  return [el("table", {}, el("thead", {}, heading), body), more, remark];
 }
 
 function schema(rules) {
