@@ -261,6 +261,36 @@ def test_verdicts_reach_an_entity_that_only_a_table_of_nodes_has(caplog):
     assert states(nodes="n.csv") == ["done", "done", "set aside"]
 
 
+def test_nothing_follows_from_a_rejected_fact():
+    animals = [f"{kind}{n} is_a {kind}" for kind in ("cat", "dog") for n in range(4)]
+    write([*animals, "cat is_a pet", "dog is_a pet", *BORDERS])
+    Path("schema.csv").write_text("kind,relation\nhierarchy,is_a\n")
+    run = kbfactor.train("facts.csv", schema="schema.csv", **INSTANT)
+
+    def is_listed_and_is_sure():
+        leads = as_set(run.discover(top=200, exhaustive=True, progress=False)[TRIPLE])
+        (probability,) = run.score(frame("cat0 is_a pet"))["probability"]
+        return ("cat0", "is_a", "pet") in leads, probability == 1
+
+    assert is_listed_and_is_sure() == (False, True)
+    run.review(sheet("cat0 is_a cat no"))
+    assert is_listed_and_is_sure() == (True, False)
+    run.review(sheet("cat0 is_a cat unsure"))
+    assert is_listed_and_is_sure() == (False, True)
+
+
+def test_a_rejected_answer_leaves_its_question_open():
+    facts = pd.read_csv(Path(__file__).parents[1] / "docs/examples/facts.csv")
+    is_changed = (facts["head"] == "Chile") & (facts["relation"] == "continent")
+    true = facts[is_changed]
+    run = kbfactor.train(facts.assign(tail=facts["tail"].mask(is_changed, "Europe")), **INSTANT)
+    assert run.score(true)["probability"].item() < 0.05
+    run.review(sheet("Chile continent Europe no"))
+    (after,) = run.score(true).itertuples()
+    assert after.probability > 0.5 and after.status == "ok"
+    assert as_set(true) < as_set(run.discover(top=10, progress=False)[TRIPLE])
+
+
 def test_a_replacement_shows_its_own_mirror():
     curator = kbfactor.train("facts.csv", **INSTANT)._curator()
     rows = frame("A owns Old", "A borders B", "C borders D").assign(

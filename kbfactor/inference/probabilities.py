@@ -109,6 +109,7 @@ class Probabilities:
     def of_pool(self, triples: np.ndarray, pool: Pool, missing_share: float | None) -> np.ndarray:
         """Return the (n,) probabilities of unstated triples, from the estimates of both sides."""
         model = self.model.with_missing_share(missing_share)
+        pool = self._without_rejected(triples, pool)
 
         def one_sided(side: str) -> np.ndarray:
             return self._corrected(triples, model.one_sided_logits(pool, side), model)
@@ -130,6 +131,7 @@ class Probabilities:
             return np.empty(0)
         model = self.model.with_missing_share(missing_share)
         pool = self._counts(triples) | _named(side, shares)
+        pool |= self._without_rejected(triples, pool)
         found = self._corrected(triples, model.one_sided_logits(pool, side), model)
         judged = self._judged(triples)
         if len(rows := np.flatnonzero((found >= UNLIKELY) & np.isnan(judged))):
@@ -185,6 +187,20 @@ class Probabilities:
         is_new = triples[:, [HEAD, TAIL]].max(axis=1) >= len(self._predictor.run.data.entities)
         return pool | {"least_odds": np.where(is_new, _ODDS_IF_NEW, 0)}
 
+    def _without_rejected(self, triples: np.ndarray, pool: Pool) -> dict[str, np.ndarray]:
+        """Return a pool's columns, in which a stated answer that was rejected is not known."""
+        columns = {name: np.asarray(pool[name]) for name in pool}
+        if not len(rejected := self._predictor.reviewed.rejected_stated):
+            return columns
+        for side in SIDE_COLUMNS:
+            keys = np.sort(query_keys(rejected, side))
+            asked = query_keys(triples, side)
+            lost = np.searchsorted(keys, asked, "right") - np.searchsorted(keys, asked)
+            counts = self.query_scores.counts(triples, side, lost=lost)
+            for name, values in _named(side, counts).items():
+                columns[name] = np.where(lost > 0, values, columns[name])
+        return columns
+
     def _corrected(self, triples: np.ndarray, logits: np.ndarray, model: FactModel) -> np.ndarray:
         """Return the probabilities of log-odds, after what the verdicts teach."""
         reviewed = self._predictor.reviewed
@@ -209,8 +225,8 @@ class Probabilities:
         """Return 1 for each triple that the data or a verdict affirms, 0 if denied, or else NaN."""
         data = self._predictor.data
         reviewed = self._predictor.reviewed
-        is_true = data.contains(triples) | go_without_saying(triples, data.schema)
-        judged = np.select([is_true, data.schema.close_cycles(triples)], [1, 0], np.nan)
+        is_true = data.contains(triples) | go_without_saying(triples, reviewed.schema)
+        judged = np.select([is_true, reviewed.schema.close_cycles(triples)], [1, 0], np.nan)
         for facts, value in ((data.negatives, 0), (reviewed.accepted, 1), (reviewed.rejected, 0)):
             if len(facts):
                 judged[find_triples(triples, facts) >= 0] = value

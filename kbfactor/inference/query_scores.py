@@ -98,11 +98,20 @@ class QueryScores:
                 pool[f"{side}_{pool_name}"] = of_side[name].to_numpy()[rows]
         return pool.assign(**self.pair_links.evidence(triples))
 
-    def counts(self, triples: np.ndarray, side: str, guess_unlinked: bool = False) -> Estimates:
-        """Return the estimates of (n, 3) triples that need no ranking."""
+    def counts(
+        self,
+        triples: np.ndarray,
+        side: str,
+        guess_unlinked: bool = False,
+        lost: np.ndarray | int = 0,
+    ) -> Estimates:
+        """Return the estimates of (n, 3) triples that need no ranking.
+
+        `lost` says how many known answers of each query are not to be counted.
+        """
         entities = triples[:, SIDE_COLUMNS[side][0]]
         directed = directed_relations_of(triples[:, RELATION], side)
-        known = self.missing_answers.known_counts(entities, directed)
+        known = np.maximum(self.missing_answers.known_counts(entities, directed) - lost, 0)
         expected = self.missing_answers.expected(entities, directed, known)
         if guess_unlinked:
             expected += self.missing_answers.of_unlinked(entities, directed)

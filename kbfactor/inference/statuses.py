@@ -66,6 +66,8 @@ def existing_answers(predictor: Predictor, triples: np.ndarray, side: str) -> np
     given, asked = SIDE_COLUMNS[side]
     known = about(predictor.data.known(), side, triples[:, given])
     known = known[np.isin(known[:, RELATION], triples[:, RELATION])]
+    if len(rejected := predictor.reviewed.rejected_stated):
+        known = known[find_triples(known, rejected) < 0]
     if not len(known):
         return np.full(len(triples), -1)
     keys, first, query_of = np.unique(

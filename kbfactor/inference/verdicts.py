@@ -1,5 +1,6 @@
 """A run's verdicts as ids, ready to change its answers."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.verdicts import Verdicts
 
 if TYPE_CHECKING:
+    from kbfactor.data.schema import Schema
     from kbfactor.inference.correction import Correction
     from kbfactor.inference.fact_model import FactModel
 
@@ -16,6 +18,7 @@ class VerdictIndex:
     """`accepted` and `rejected` are triples. A verdict on a fact holds for its mirrors too."""
 
     def __init__(self, data: Dataset, verdicts: Verdicts) -> None:
+        self._data = data
         self.verdicts = verdicts
         self.accepted = _ids(data, verdicts, True)
         self.rejected = _ids(data, verdicts, False)
@@ -27,6 +30,22 @@ class VerdictIndex:
             self.leads = self.leads[is_in_data]
             self._triples = triples[is_in_data]
         self._corrections: dict[bytes, Correction] = {}
+
+    @cached_property
+    def rejected_stated(self) -> np.ndarray:
+        """The rejected facts that the data still states."""
+        rejected = self.rejected
+        return rejected[self._data.contains(rejected)] if len(rejected) else rejected
+
+    @cached_property
+    def premises(self) -> np.ndarray:
+        """Those of `rejected_stated` from which others would follow."""
+        return self._data.schema.premises(self.rejected_stated)
+
+    @cached_property
+    def schema(self) -> "Schema":
+        """The data's schema, in which nothing follows from a rejected fact."""
+        return self._data.schema.without(self.premises)
 
     def correction(self, model: "FactModel") -> "Correction":
         """Return the correction for leads whose odds come from this model. It needs `leads`."""

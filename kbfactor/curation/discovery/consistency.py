@@ -17,9 +17,9 @@ Fact = tuple[int, int, int]
 class LeadRules:
     """Applies a data set's schema to leads, which are (n, 3) triples. Flags have the shape (n,)."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, schema: Schema | None = None) -> None:
         self._data = data
-        self._schema = data.schema
+        self._schema = schema or data.schema
 
     def are_among(self, triples: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return whether each triple, or a mirror of it, is one of the others."""

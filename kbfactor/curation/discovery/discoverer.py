@@ -45,6 +45,7 @@ class Discoverer:
         self._probabilities = predictor.probabilities
         self._query_scores = predictor.probabilities.query_scores
         self._rules = LeadRules(self._data)
+        self._premises = np.empty((0, 3), np.int32)
         self._least_budget = MIN_SEARCH_BUDGET if predictor.run.settings.preset == "instant" else 1
         self._standard: dict[str | None, pd.DataFrame] = {}
 
@@ -66,6 +67,7 @@ class Discoverer:
         **controls: Any,
     ) -> Leads:
         """Return the likeliest new triples. `controls` are fields of a `SearchSpace`."""
+        self._follow_rejections()
         scope = self.scope(relation)._replace(**controls)
         passed_over = len(scope.excluded) + len(self._predictor.reviewed.leads)
         scope = scope._replace(search_budget=max(self._least_budget, (top + passed_over) / SERVED))
@@ -147,6 +149,14 @@ class Discoverer:
             order = passed
         order = consistent(order)
         return Leads(triples[order], probabilities[order], share)
+
+    def _follow_rejections(self) -> None:
+        """Search anew if a verdict has changed what the stated facts imply."""
+        reviewed = self._predictor.reviewed
+        if not np.array_equal(reviewed.premises, self._premises):
+            self._premises = reviewed.premises
+            self._rules = LeadRules(self._data, reviewed.schema)
+            self._standard = {}
 
     def _standard_pool(self, relation: str | None, progress: bool) -> pd.DataFrame:
         """Return the pool of a search without any control, which is made only once."""

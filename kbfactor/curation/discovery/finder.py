@@ -55,7 +55,7 @@ def find_leads(
     columns = {"probability": probabilities} | score_columns(predictor, triples, detail)
     rows = data.decode(triples).assign(**columns, status=OK)
     if request.include_implied:
-        rows.loc[data.schema.implied(triples), "status"] = IMPLIED
+        rows.loc[predictor.reviewed.schema.implied(triples), "status"] = IMPLIED
     rows = _with_duplicates(duplicates.reflected(triples, predictor.run.verdicts), rows)
     if not request.novel:
         rows = rows.sort_values("probability", ascending=False, kind="stable")

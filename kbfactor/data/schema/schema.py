@@ -1,6 +1,7 @@
 """`Schema`: what is declared of the relations, joined with what their facts show."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -283,6 +284,23 @@ class Schema:
         from kbfactor.data.schema.violations import of_additions
 
         return of_additions(self, triples, triples[:0] if removed is None else removed)
+
+    def premises(self, stated: np.ndarray) -> np.ndarray:
+        """Return those of some stated triples that can imply a fact, or be part of a cycle."""
+        if not len(stated):
+            return stated
+        relations = self.acyclic | self.transitive
+        relations |= {relation for relation, _ in self.inherited | self.generalizing}
+        relations |= {source for some in self._declared_sources.values() for source, _ in some}
+        return stated[np.isin(stated[:, RELATION], [*relations])]
+
+    def without(self, triples: np.ndarray) -> "Schema":
+        """Return the schema that the data would have without these facts. The ids stay."""
+        if not len(triples):
+            return self
+        gone = TripleSet(triples)
+        ids = {split: facts[~gone.contains(facts)] for split, facts in self.data.ids.items()}
+        return replace(self.data, ids=ids).schema
 
     def _overruled(self, learned: Pairs, *kinds: Kind) -> Pairs:
         """Return the learned pairs, with those that are declared and without those denied."""
