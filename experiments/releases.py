@@ -217,7 +217,8 @@ def page(figures: dict[str, Any]) -> list[str]:
         table(["text", "test MRR"], [[*labels, f"{x:.3f}"] for labels, x in rows_of("wordnet")]),
         "## Time",
         f"A whole command places the {_NEW_TERMS} terms with the highest ids, and mines the rules "
-        "afresh. Without `--new`, it also searches the graph for other missing facts.",
+        "afresh. Without `--new`, it also searches the graph for other missing facts. On a "
+        "busy machine, only the processor seconds mean much.",
         table(
             ["data", "command", "old terms", "seconds", "processor seconds", "GB"], costs, labels=2
         ),
