@@ -24,7 +24,6 @@ import kbfactor
 # From an accumulator of 0, AdaGrad's first step follows a gradient's sign, which rounding may flip.
 _BRIEF = {"epochs": 3, "dim": 32, "check_every": 1, "initial_accumulator": 1e-6}
 _PAPER = {"preset": "paper", "negatives": 50, **_BRIEF}
-_FAST = {"regularization": 0.01, **_BRIEF}  # or three epochs would leave the vectors near zero
 # These train on geo. Between them they take every preset, scorer, loss and joint objective.
 CHECKED: dict[str, dict[str, Any]] = {
     "paper, transe": {**_PAPER, "model": "transe"},
@@ -32,8 +31,8 @@ CHECKED: dict[str, dict[str, Any]] = {
     "paper, distmult+f, penalised": {**_PAPER, "model": "distmult+f", "penalty": 0.001},
     "paper, distmult+mfreq-entity": {**_PAPER, "model": "distmult+mfreq-entity", "joint": "as"},
     "ijcai, complex": {"preset": "ijcai", "model": "complex", **_BRIEF},
-    "fast, complex": {"model": "complex", **_FAST},
-    "fast, complex+paths": {"rehearsals": 0, **_FAST},
+    "fast, complex": {"model": "complex", **_BRIEF},
+    "fast, complex+paths": {"rehearsals": 0, **_BRIEF},
     "instant": {"preset": "instant"},
 }
 # These train on a generated graph of FB15K-237's size.
