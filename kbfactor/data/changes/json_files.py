@@ -16,16 +16,17 @@ _GAP = re.compile(r"[\s,:]*")
 
 def json_editor(job: Job) -> JsonLinesEditor:
     """Return the editor of a .json file, which may hold JSON Lines, as APOC's do."""
-    records = read_records(job.path, job.options.encoding)
-    if records.unit == "line":
-        return JsonLinesEditor(job)
-    editor = JsonEditor(job)
-    if not editor.holds([edge for _, edge in records.edges], records.nodes):
-        raise InputError(
-            f"`apply` cannot edit {job.parsed.name}, since it is no list of edges that name their "
-            "nodes by id. Write the changes alone with `kbfactor export --accepted`."
-        )
-    return editor
+    if job.parsed.layout:  # an ontology has none
+        records = read_records(job.path, job.options.encoding)
+        if records.unit == "line":
+            return JsonLinesEditor(job)
+        editor = JsonEditor(job)
+        if editor.holds([edge for _, edge in records.edges], records.nodes):
+            return editor
+    raise InputError(
+        f"`apply` cannot edit {job.parsed.name}, since it is no list of edges that name their "
+        "nodes by id. Write the changes alone with `kbfactor export --accepted`."
+    )
 
 
 class JsonEditor(JsonLinesEditor):
