@@ -34,7 +34,7 @@ def cache_key(parts: Iterable[np.ndarray | bytes | int]) -> str:
     for part in parts:
         array = np.ascontiguousarray(part)
         digest.update(f"{array.dtype} {array.shape}".encode())
-        digest.update(array)
+        digest.update(array.data)
     return digest.hexdigest()
 
 

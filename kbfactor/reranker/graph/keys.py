@@ -41,7 +41,7 @@ def _add_keys(index: KeyIndex, keys: np.ndarray) -> None:
 
 
 @compiled_inline
-def _word(index: KeyIndex, key: int) -> int:
+def _word(index: KeyIndex, key: int) -> np.uint32:
     """Return the position of the key's word in the filter."""
     return unsigned(key >> (index.bucket_shift + _BUCKET_BITS_PER_WORD))
 
