@@ -21,7 +21,7 @@ MOTHER = f"mother3 {MARKUP}"
 CITIZEN = "is citizen of and/or resident in"
 IRI = "http://example.org/towns#Oslo"
 READING_TIME = 260  # milliseconds, after which the page takes the same verdict again
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=180_000)  # the first search may have its loops to compile
 
 
 def graph():
@@ -56,7 +56,9 @@ def browser():
 def server(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     graph().to_csv(folder / "family.csv", index=False)
-    values = [["mother40", "born", "1961"], ["Mother 40", "born", "1961"], ["baby", "born", "2024"]]
+    values = [["mother40", "born", "1961"], ["Mother 40", "born", "1961"]]
+    values += [["baby", "description", "the daughter of mother5"]]
+    values += [[f"child{n}", "description", f"the son of mother{n}"] for n in range(60)]
     attributes = pd.DataFrame(values, columns=["entity", "attribute", "value"])
     run, _ = opened(folder / "family.csv", ServeRequest, {"attributes": attributes})
     with Hosted(run) as hosted:
@@ -146,6 +148,9 @@ def test_a_wrong_token_gets_the_sign_in_screen_and_the_right_one_the_home_screen
     assert_accessible(page)
     expect(page.locator(".tile.terms .figure")).to_have_text("1")
     page.get_by_role("link", name="New terms").click()
+    expect(in_view(page)).to_contain_text("baby")
+    expect(page.locator("#queue #attributes")).to_contain_text("daughter of mother5")
+    page.get_by_role("link", name="List all new terms").click()
     expect(page.locator(".results a")).to_have_text(["baby"])
 
 
@@ -290,7 +295,7 @@ def test_an_action_counts_once_and_undo_takes_it_back(visit, server):
     second = in_view(page).inner_text()
     page.evaluate("""() => { for (const key of "rr") document.body.dispatchEvent(
         new KeyboardEvent("keydown", { key, bubbles: true })) }""")
-    expect(page.locator("#precision")).to_have_text("1 of the 2 reviewed were true.")
+    expect(page.locator("#precision")).to_have_text("Leads found true: 1 of 2.")
     assert stored(server) == {first: "yes", second: "no"} and skipped not in (first, second)
 
     page.reload()

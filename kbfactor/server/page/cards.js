@@ -54,6 +54,9 @@ export function effects(row, isStated, isLarge) {
   return el("dl", { class: "effects" }, effect(isStated ? "If wrong" : "If true", lines), better && effect("Replace also adds", changes("add", better)));
 }
 
+// What a row's `status` says, beyond its verdict.
+export const remarks = (row) => badge((row.status ?? "ok").replace(/^(ok|accepted|rejected)(, |$)/, ""));
+
 export function verdictBadge(row, verdict) {
   return badge(`${verdict.by ?? "A reviewer"} ${said(row, verdict)}`, verdict.verdict);
 }
@@ -123,6 +126,5 @@ export class Verdicts {
 // The card of a lead or a doubt. That of an answer to a question also gives its `share`.
 export function card(row, verdicts, isAnswer) {
   const share = isAnswer && typeof row.share === "number" && soft(`If the question lacks just one answer, there is a ${percent(row.share)} chance that this is it.`);
-  const remarks = (row.status ?? "ok").replace(/^(ok|accepted|rejected)(, |$)/, "");
-  return el("article", {}, headline(row), remarks && badge(remarks), share, reasons(row, false), effects(row, isDoubt(row), false), verdicts.controls(row));
+  return el("article", {}, headline(row), remarks(row), share, reasons(row, false), effects(row, isDoubt(row), false), verdicts.controls(row));
 }

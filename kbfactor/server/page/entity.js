@@ -35,7 +35,7 @@ export function entityView(screen, values) {
 // An attribute's values, which stay apart if there are several.
 export const valueList = (texts) => (texts.length > 1 ? pagedHere(el("ul", { class: "chips" }), texts, 6, (text) => el("li", {}, text)) : texts[0]);
 
-function attributes(about) {
+export function attributes(about) {
   const lines = Object.entries(about.attributes)
     .filter(([, texts]) => texts.some((text) => text !== about.name && text !== about.kind))
     .map(([name, texts]) => [el("dt", { title: name }, short(name)), el("dd", {}, valueList(texts))]);

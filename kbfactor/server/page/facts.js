@@ -1,8 +1,8 @@
 // Rows, which are facts or pairs of entities: their keys, their mirrors, and how they read.
 import { el, entityLink, short } from "./parts.js";
 
-// What is served, and the rows of the route `relations` by label. The page fills both before it shows a screen.
-export const graph = { health: null, relations: new Map() };
+// The replies of the routes of these names, with the relations by label. The page fills them before it shows a screen.
+export const graph = { health: null, overview: null, relations: new Map() };
 
 export const isPair = (row) => "first" in row;
 export const nameOf = (row, column) => row[`${column}_name`] ?? short(row[column]);

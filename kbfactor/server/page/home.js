@@ -21,7 +21,7 @@ export function homeView(screen) {
     el("p", { class: "lede" }, `${count(facts, "fact")} about ${count(entities, "entity", "entities")}, in ${count(relations, "relation")}.`),
     waiting(screen),
     el("div", { class: "columns even" },
-      el("div", {}, section("Relations", "relations", relationTable(screen)), section("What was read", "read", screen.loaded("overview", {}, read))),
+      el("div", {}, section("Relations", "relations", relationTable(screen)), section("What was read", "read", read(graph.overview))),
       el("div", {}, section("Schema", "schema", screen.loaded("schema", {}, schema)), section("Most facts", "hubs", screen.loaded("search", { top: 6 }, hubs)))),
   ];
 }
@@ -41,9 +41,10 @@ function waiting(screen) {
     turn = turn.then(() => (box.replaceChildren(), screen.fill(box, route, { top: COUNTED }, show)));
     return tile(route, title, `#/review?queue=${route}`, about, box);
   });
-  const terms = ({ new_terms: found }) => [el("b", { class: "figure" }, number(found)), soft("named, but in no fact yet.")];
+  const terms = graph.overview.new_terms;
   return el("div", { class: "tiles", id: "waiting" }, tiles,
-    tile("terms", "New terms", "#/search?new", "entities that wait for facts", screen.loaded("overview", {}, terms)));
+    tile("terms", "New terms", terms ? "#/review?queue=terms" : "#/search?new", "entities that wait for facts",
+      el("div", {}, el("b", { class: "figure" }, number(terms)), soft("described, but in no fact yet."))));
 }
 
 // The counts are here at once, and the estimates follow.

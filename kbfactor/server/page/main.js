@@ -86,8 +86,9 @@ function setTheme(chosen) {
 
 async function start() {
   try {
-    const [health, relations] = await Promise.all([call("health"), call("relations")]);
+    const [health, overview, relations] = await Promise.all([call("health"), call("overview"), call("relations")]);
     graph.health = health.result;
+    graph.overview = overview.result;
     graph.relations = new Map(relations.result.map((row) => [row.relation, row]));
   } catch (error) {
     return put(main, failure(error, start));

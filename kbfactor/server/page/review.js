@@ -1,44 +1,46 @@
 // Review: a queue of leads, doubts or duplicates, judged one card at a time.
 import { query } from "./api.js";
-import { effects, headline, reasons, verdictBadge } from "./cards.js";
+import { effects, headline, reasons, remarks, verdictBadge } from "./cards.js";
+import { attributes } from "./entity.js";
 import { distinct, graph, isPair, keyOf, relationName, replacementOf } from "./facts.js";
 import { journal } from "./journal.js";
 import { comparison } from "./pair.js";
 import { button, count, el, failure, noteTexts, number, put, section, soft } from "./parts.js";
 import { tally } from "./status.js";
 
-// By the route that fills each. `hit` is the verdict that shows that the list was right.
+// Each is filled by the route of its name, unless it has another `route`. `hit` is the verdict that shows that the list was right.
 const QUEUES = {
   discover: { title: "Leads", ask: "The data lacks this fact. Is it true?", yes: "True, add it", no: "Wrong", hit: "yes", were: "true" },
   audit: { title: "Doubts", ask: "The data states this fact. Is it true?", yes: "True, keep it", no: "Wrong, remove it", hit: "no", were: "wrong" },
   duplicates: { title: "Duplicates", ask: "Are these two the same entity?", yes: "Same, merge", no: "Different", hit: "yes", were: "the same" },
+  terms: { title: "New terms", ask: "This would place a new term. Is it true?", yes: "True, add it", no: "Wrong", route: "discover" },
 };
 const UPCOMING = 6;
 const FETCHED = 20; // rows in hand, so that the next card never waits for the server
 const READING_TIME = 250; // milliseconds. The same verdict again within them is a slip of the finger.
 
 export function reviewView(screen, values) {
-  const route = Object.hasOwn(QUEUES, values.get("queue")) ? values.get("queue") : "discover";
-  const isOfPairs = route === "duplicates";
+  const list = Object.hasOwn(QUEUES, values.get("queue")) ? values.get("queue") : "discover";
+  const isOfPairs = list === "duplicates";
   // Facts are narrowed to a relation. Pairs may be put in another order.
   const name = isOfPairs ? "uncertain" : "relation";
   const chosen = values.get(name) ?? "";
   const choices = isOfPairs ? [["", "The likeliest first"], ["true", "The least certain first"]]
     : [["", "All relations"], ...[...graph.relations.keys()].map((label) => [label, relationName(label)])];
-  screen.setTitle(QUEUES[route].title);
-  const tabs = Object.entries(QUEUES).map(([queue, { title }]) =>
-    el("a", { href: `#/review?${query({ queue, relation: values.get("relation") })}`, "aria-current": queue === route && "page" }, title));
+  screen.setTitle(QUEUES[list].title);
+  const tabs = Object.entries(QUEUES).filter(([queue]) => queue !== "terms" || graph.overview.new_terms).map(([queue, { title }]) =>
+    el("a", { href: `#/review?${query({ queue, relation: values.get("relation") })}`, "aria-current": queue === list && "page" }, title));
   function onchange({ target }) {
-    location.hash = `#/review?${query({ queue: route, [name]: target.value })}`;
+    location.hash = `#/review?${query({ queue: list, [name]: target.value })}`;
     target.value = chosen; // for when Back returns to this screen
   }
   const filter = el("select", { id: name, "aria-label": isOfPairs ? "Order" : "Relation", onchange },
     choices.map(([value, title]) => new Option(title, value, value === chosen, value === chosen)));
-  const queue = new Queue(screen, route, { [name]: chosen });
+  const queue = new Queue(screen, list, { [name]: chosen, new: list === "terms" });
   return [
     el("div", { class: "bar spread" }, el("nav", { class: "tabs", "aria-label": "Queues" }, tabs), filter),
     el("div", { class: "columns wide-first" },
-      el("div", {}, el("h1", { class: "question" }, QUEUES[route].ask), queue.controls, queue.card, queue.trouble), queue.side),
+      el("div", {}, el("h1", { class: "question" }, QUEUES[list].ask), queue.controls, queue.card, queue.trouble), queue.side),
   ];
 }
 
@@ -55,8 +57,9 @@ class Queue {
   #isFetching = false;
   #hint = el("p", { class: "soft hint", role: "status" });
 
-  constructor(screen, route, choice) {
-    Object.assign(this, { screen, route, choice, words: QUEUES[route] });
+  constructor(screen, list, choice) {
+    const route = QUEUES[list].route ?? list;
+    Object.assign(this, { screen, route, choice, words: QUEUES[list] });
     const key = (letter, title, action, tone) => button([title, " ", el("kbd", {}, letter)], action, { "data-key": letter, class: tone });
     this.replace = key("t", "Replace", () => this.#judge("replace"), "replace");
     this.buttons = [
@@ -138,22 +141,25 @@ class Queue {
     this.#shown = row;
 
     const { yes, no } = tally?.lists[this.route] ?? { yes: 0, no: 0 };
-    const hits = this.words.hit === "yes" ? yes : no;
+    const { title, hit, were } = QUEUES[this.route];
     const state = JSON.stringify([rest.slice(0, UPCOMING), yes, no, journal.skipped.size, this.#notes]);
     if (state === this.sideShown) return; // or the focus would be lost for nothing
     this.sideShown = state;
     put(this.side,
       rest.length > 0 && section("Next", "upcoming", el("ol", { class: "rows" }, rest.slice(0, UPCOMING).map((next) => headline(next, "li")))),
       section("So far", "record",
-        yes + no ? el("p", { id: "precision" }, `${number(hits)} of the ${number(yes + no)} reviewed were ${this.words.were}.`)
+        yes + no ? el("p", { id: "precision" }, `${title} found ${were}: ${number(hit === "yes" ? yes : no)} of ${number(yes + no)}.`)
           : soft("No verdict yet. Each one is saved as you give it."),
         journal.skipped.size > 0 && button(`Bring back ${count(journal.skipped.size, "skipped row")}`, () => journal.forgetSkips(), { class: "quiet" }),
+        this.choice.new && el("p", {}, el("a", { href: "#/search?new" }, "List all new terms")),
         noteTexts(this.#notes, "probabilities")));
   }
 
   #cardOf(row) {
     const standing = row.standing && el("p", {}, verdictBadge(row, row.standing));
     const details = isPair(row) ? comparison(this.screen, row, (label) => (this.#keep = label)) : effects(row, this.route === "audit", true);
-    return el("article", { class: "large" }, headline(row, "h2"), standing, reasons(row, true), details);
+    // A new term has no fact to judge it by, so its node data is shown.
+    const terms = ["head", "tail"].filter((end) => row.status?.includes(`new ${end}`)).map((end) => this.screen.loaded("entity", { entity: row[end] }, (about) => [attributes(about)]));
+    return el("article", { class: "large" }, headline(row, "h2"), standing, remarks(row), reasons(row, true), details, terms);
   }
 }
