@@ -54,11 +54,11 @@ class NewEntities:
 
     def are_in(self, triples: np.ndarray) -> np.ndarray:
         """Return whether each triple has a new entity at either end, as (n,) flags."""
-        return _at_ends(self.is_new, triples).any(axis=1)
+        return _at_ends(self.is_new, triples).sum(axis=1) > 0
 
     def are_blank(self, triples: np.ndarray) -> np.ndarray:
         """Return whether each triple has a new entity of which too little is known."""
-        return _at_ends(self.is_blank, triples).any(axis=1)
+        return _at_ends(self.is_blank, triples).sum(axis=1) > 0
 
     def probabilities(self, triples: np.ndarray) -> np.ndarray:
         """Return the (n,) probabilities of triples that each have a new entity.
@@ -145,7 +145,7 @@ class NewEntities:
             for peer in best_places(cosines[None], _PEERS)[1]:
                 groups = slice(*graph.entity_groups[peer : peer + 2])
                 counts[graph.group_relations[groups]] += cosines[peer] ** 2
-                total += cosines[peer] ** 2
+                total += float(cosines[peer]) ** 2
         return np.append(counts / total, 0)
 
     @cached_property

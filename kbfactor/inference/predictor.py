@@ -124,7 +124,7 @@ class Predictor:
 
         ranker = self.scorer.ranker
         of_new = ranker.reranker.of_new if isinstance(ranker, PathRanker) else None
-        return of_new and NewEntities(self.data, of_new, first)
+        return NewEntities(self.data, of_new, first) if of_new else None
 
     @cached_property
     def nodes(self) -> "NodeIndex | None":

@@ -48,7 +48,7 @@ class WordReasons:
                 found.append((kind, f"{premises[candidate]()}. {record}", support, cases))
         return found
 
-    def _count(self, directed_relation: int) -> dict[str, np.ndarray]:
+    def _count(self, directed_relation: int) -> dict[str, list[int]]:
         """Count each kind's answers that are facts, and all, in a sample of the relation."""
         askers = np.unique(self._index.edges(directed_relation)[0])
         kinds = (NARROWS, HEAD_WORD, PEER, CHANGE, ANALOGY)

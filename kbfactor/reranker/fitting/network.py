@@ -133,7 +133,7 @@ def fit_network(
     that the pretrained network knows.
     """
     count = len(examples.folds)
-    sample = np.zeros(len(names))
+    sample: np.ndarray = np.zeros(len(names))
     if count:
         drawn = np.random.default_rng(seed).integers(count, size=400 if is_quick else 2000)
         sample = examples.features[drawn]
