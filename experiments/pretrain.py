@@ -21,6 +21,7 @@ from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.fact_model import expit, features
 from kbfactor.inference.instant import instant_run
+from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.calibration import TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, held_out_blocks
@@ -58,6 +59,10 @@ _LEAST_SHARE = 0.001
 # The fact model's weights are pulled to the geometric mean of the two queries' expected counts.
 _OF_A_SIDE = [0.5, 0.5, 0.4, 0, 0.5, 0, 0]
 _PLAIN_WEIGHTS = np.array([*_OF_A_SIDE, *_OF_A_SIDE, 0, -0.5, 0.5, 0])
+# One curve through all graphs and relations is flatter than that of any one of them, which is
+# what a trial starts from. The factor was chosen on these seeds, and on each graph left out.
+_SHARPENING = 1.3
+_TRIAL_ODDS = 0.05
 _PULL = np.append(np.full(len(_PLAIN_WEIGHTS) - 1, 10.0), 1)
 
 
@@ -124,18 +129,37 @@ def fact_weights() -> list[float]:
         hessian = (inputs.T * found * (1 - found)) @ inputs + np.diag(_PULL)
         gradient = (found - is_true) @ inputs + _PULL * (weights - _PLAIN_WEIGHTS)
         weights -= np.linalg.solve(hessian, gradient)
-    return weights.tolist()
+    return _following_odds(_SHARPENING * weights).tolist()
+
+
+def _following_odds(weights: np.ndarray) -> np.ndarray:
+    """Return weights by which a fact's odds are in proportion to those of a gap, as Bayes has it.
+
+    They give the same probabilities as before at the odds `_TRIAL_ODDS`.
+    """
+    side = len(_OF_A_SIDE)
+    excess = weights[[0, side, 2 * side]].sum() - 1  # the three features that hold the log-odds
+    weights = weights.copy()
+    weights[2 * side] -= excess
+    weights[-1] += excess * np.log(_TRIAL_ODDS / REFERENCE_ODDS)
+    return weights
 
 
 @click.command(help=__doc__)
 @click.option(
     "--without", type=click.Choice(_FITTED_ON), help="Leave a graph out, to measure on it fairly."
 )
+@click.option("--fact-weights", "only_facts", is_flag=True, help="Fit only those of `probability`.")
 @publish_option
-def main(without: str | None, publish: bool) -> None:
+def main(without: str | None, only_facts: bool, publish: bool) -> None:
     folder = paths_file.WEIGHTS_FILE.parent if publish else RUNS / "pretrain"
     weights_file = folder / paths_file.WEIGHTS_FILE.name
     curves_file = folder / paths_file.CURVES_FILE.name
+    if only_facts:
+        stored = json.loads(paths_file.CURVES_FILE.read_bytes()) | {"fact_weights": fact_weights()}
+        write_text(curves_file, json.dumps(stored, indent=2) + "\n")
+        click.echo(f"Wrote {curves_file}.")
+        return
     weights = fitted(_FITTED_ON | ({without: 0} if without else {}))
     with new_file(weights_file, overwrite=True) as staged:
         paths_file.write_paths(staged, weights)

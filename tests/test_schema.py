@@ -146,6 +146,47 @@ def test_a_deep_hierarchy_needs_no_closure():
     assert order.are_shortcuts(np.array([[200_000, 0], [1, 0], [0, 9]])).tolist() == [1, 0, 0]
 
 
+def implied(facts, *asked, rules=()):
+    data = graph(facts, *rules)
+    return data.schema.implied(data.encode(frame(asked))).tolist()
+
+
+def test_a_learned_hierarchy_implies_only_what_the_graph_leaves_unstated():
+    assert implied(taxonomy(), "t40 r t0", "t0 r t40") == [True, False]
+    with_gap = [fact for fact in closure(taxonomy()) if fact != "t40 r t0"]
+    assert implied(with_gap, "t40 r t0") == [False]
+    assert implied(with_gap, "t40 r t0", rules=[("hierarchy", "r")]) == [True]
+
+
+def test_paths_of_three_steps_alone_make_no_hierarchy():
+    facts = [f"p{a} r p{b}" for a in range(40) for b in range(a + 1, 40, 2)]
+    assert kinds(graph(facts)) & {"hierarchy r", "acyclic r"} == {"acyclic r"}
+    assert implied(facts, "p0 r p2") == [False]
+
+
+def test_an_inherited_fact_is_a_gap_where_the_graph_states_the_others():
+    below = networkx.ancestors(as_networkx(taxonomy(), "r"), "t1")
+    facts = [*taxonomy(), *(f"{term} has t2" for term in sorted({"t1", *below} - {"t40"}))]
+    assert "inherited has r" in kinds(graph(facts))
+    assert implied(facts, "t40 has t2") == [False]
+
+
+def test_only_a_declared_rule_makes_a_fact_certain():
+    asked = frame(["t40 r t0"])
+    for rules, expected in (((), 0.9), ([("hierarchy", "r")], 1)):
+        scored = kbfactor.score(graph(taxonomy(), *rules), asked)
+        assert scored["probability"].tolist() == [expected]
+
+
+def test_a_large_schema_is_learned_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("KBFACTOR_CACHE", str(tmp_path))
+    monkeypatch.setattr("kbfactor.data.schema.schema._MIN_REMEMBERED", 0)
+    assert implied(taxonomy(), "t40 r t0") == [True]
+    assert implied(TREE, "t40 r t0") == [False]
+    monkeypatch.delattr(Order, "is_chain")
+    assert implied(taxonomy(), "t40 r t0") == [True]
+
+
 ONTOLOGY = """
 @prefix : <http://e.org/> .
 @prefix owl: <http://www.w3.org/2002/07/owl#> .

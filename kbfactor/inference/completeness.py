@@ -19,7 +19,6 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.splits.splitting import inverse_groups
 from kbfactor.inference.fact_model import FactModel, Trial, features, fit
-from kbfactor.inference.implied import go_without_saying
 from kbfactor.inference.query_scores import POOL_NAMES, QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
@@ -35,7 +34,7 @@ _ENOUGH_HIDDEN = 10  # among a trial's answers
 # ones first, so no graph is taken to lack less than the first.
 _ODDS = np.geomspace(0.001, 1, 25)
 _USUAL_ODDS = 0.02  # of a graph, before any evidence
-_GRAPH_SPREAD = 1.5  # the standard deviation of its log
+_GRAPH_SPREAD = 1.0  # the standard deviation of its log
 _RELATION_SPREAD = 0.4  # that of a relation, around its graph's
 _EXCEPTIONAL = 0.01  # the chance that a relation's odds have nothing to do with its graph's
 _MAX_TRIAL_GAIN = 2.0  # in log-likelihood, for such a relation
@@ -209,7 +208,7 @@ def _have_inverse(triples: np.ndarray, data: Dataset, inverses: np.ndarray) -> n
 def _could_be_stated(triples: np.ndarray, data: Dataset) -> np.ndarray:
     """Return whether each of (n, 3) candidates is of a kind that the graph states if it is true."""
     is_open = (triples[:, HEAD] != triples[:, TAIL]) & (find_triples(triples, data.negatives) < 0)
-    return is_open & ~data.schema.close_cycles(triples) & ~go_without_saying(triples, data.schema)
+    return is_open & ~data.schema.close_cycles(triples) & ~data.schema.implied(triples)
 
 
 def _by_questions(lacking: np.ndarray, once: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from kbfactor.inference.fact_model import (
     combined,
     expit,
 )
-from kbfactor.inference.implied import go_without_saying
 from kbfactor.inference.query_scores import POOL_NAMES, Estimates, QueryScores
 from kbfactor.inference.rankers import unseen_entity_ranker, usual_ranker
 from kbfactor.ranking.calibration import MIN_FACTS
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
 # The questions of a trial: where a user waits for it, and in training, which stores the result.
 QUICK_TRIAL = 400
 FULL_TRIAL = 3000
+_BY_LEARNED_RULE = 0.9  # of a fact that is implied only if a learned hierarchy or inheritance holds
 _ODDS_IF_NEW = 1.0  # an entity that a request brings is taken to lack half of its facts
 
 
@@ -222,11 +222,13 @@ class Probabilities:
         return np.where(predictor.data.schema.takes_one(side, triples[:, RELATION]), rooms, 1)
 
     def _judged(self, triples: np.ndarray) -> np.ndarray:
-        """Return 1 for each triple that the data or a verdict affirms, 0 if denied, or else NaN."""
+        """Return the probability of each triple that the data or a verdict settles, or else NaN."""
         data = self._predictor.data
         reviewed = self._predictor.reviewed
-        is_true = data.contains(triples) | go_without_saying(triples, reviewed.schema)
-        judged = np.select([is_true, reviewed.schema.close_cycles(triples)], [1, 0], np.nan)
+        schema = reviewed.schema
+        is_true = data.contains(triples) | schema.implied(triples, only_declared=True)
+        cases = [is_true, schema.implied(triples), schema.close_cycles(triples)]
+        judged = np.select(cases, [1, _BY_LEARNED_RULE, 0], np.nan)
         for facts, value in ((data.negatives, 0), (reviewed.accepted, 1), (reviewed.rejected, 0)):
             if len(facts):
                 judged[find_triples(triples, facts) >= 0] = value

@@ -49,6 +49,23 @@ def is_inherited(order: Order, pairs: np.ndarray, of_classes: bool) -> bool:
     return bool(is_silent and is_stated.mean() >= _AGREEING)
 
 
+def is_left_unstated(order: Order, pairs: np.ndarray, of_heads: bool) -> bool:
+    """Return whether a relation's (n, 2) pairs lack most of what follows from them.
+
+    That is what the terms below their heads inherit, or else what holds above their tails.
+    """
+    if of_heads:
+        terms = order.terms[:: 1 + len(order.terms) // _MAX_FACTS]
+        rows, tails = _answers_above(order, pairs, terms)
+        following = pack(terms[rows], tails)
+    else:
+        sample = pairs[:: 1 + len(pairs) // _MAX_FACTS]
+        rows, tails = order.above(sample[:, 1], order.terms)
+        following = pack(sample[rows, 0], tails)
+    is_stated = np.isin(np.unique(following), pack(*pairs.T))
+    return bool(2 * is_stated.sum() <= len(is_stated))
+
+
 def follow(
     pairs: np.ndarray, stated: np.ndarray, of_heads: Order | None, of_tails: Order | None
 ) -> np.ndarray:

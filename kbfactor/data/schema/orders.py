@@ -19,6 +19,10 @@ _MAX_ROUNDS = 100  # each cuts one fact in every tangle of cycles
 _MAX_LEVELS = 20  # over which a term's descendants are weighed
 _MAX_PATHS = 100_000  # of two steps, to learn from
 
+# If a larger share of a hierarchy's facts are shortcuts, the graph states what follows from it.
+# What it does not state is then a gap or an exception.
+SPELLED_OUT = 0.25
+
 _MIN_SHORTCUTS = 3
 _CLOSED = 0.8  # of the paths of two steps have a shortcut, if a relation states its closure
 # A hierarchy narrows to a few roots, and a term has few parents once the shortcuts are left out.
@@ -131,11 +135,16 @@ class Order:
         rest = np.delete(self._edges, self.weakest, axis=0)[np.delete(self.on_cycle, self.weakest)]
         return len(self.weakest) <= allowed and bool((_tangles(rest) < 0).all())
 
+    @cached_property
+    def shortcut_share(self) -> float:
+        """The share of the pairs that a longer path also joins."""
+        return float(self.are_shortcuts(self.pairs[:: self._step]).mean())
+
     def seems_transitive(self) -> bool:
         """Return whether a chain states its shortcuts, or has the shape of a hierarchy."""
         lower, upper = self._edges[~self.on_cycle].T
         counts = np.diff(self._parents.indptr)
-        step = 1 + int(counts[lower].sum() + counts[upper].sum()) // _MAX_PATHS
+        step = self._step
         rows, beyond = Groups(lower, upper).entries(upper[::step])
         is_closed = np.isin(pack(lower[::step][rows], beyond), pack(lower, upper))
         if len(rows) >= _MIN_INNER and is_closed.mean() >= _CLOSED:
@@ -143,7 +152,10 @@ class Order:
         roots = np.count_nonzero(counts == 0)
         if roots > max(1, _MAX_ROOTS * len(counts)):
             return False
-        shortcuts = self.are_shortcuts(self.pairs[::step]).mean()
+        shortcuts = self.shortcut_share
+        # Paths that skip three steps and never two go round the classes of a dense graph.
+        if shortcuts > SPELLED_OUT and is_closed.sum() < _SHORTCUTS * len(rows):
+            return False
         parents = (1 - shortcuts) * len(self.pairs) / np.count_nonzero(counts)
         if parents > _MAX_PARENTS:
             return False
@@ -159,6 +171,12 @@ class Order:
         """Return each entity's position among the terms, or -1."""
         positions = np.searchsorted(self.terms, entities)
         return np.where(self.terms.take(positions, mode="clip") == entities, positions, -1)
+
+    @cached_property
+    def _step(self) -> int:
+        """The distance between the pairs of a sample that is small enough to learn from."""
+        counts = np.diff(self._parents.indptr)
+        return 1 + int(counts[self._edges[~self.on_cycle]].sum()) // _MAX_PATHS
 
     @cached_property
     def _components(self) -> np.ndarray:

@@ -1,13 +1,14 @@
 """`Schema`: what is declared of the relations, joined with what their facts show."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.user_cache import cache_key, load_arrays, store_arrays
 from kbfactor.data.index import HEAD, RELATION, TAIL, Groups, TripleSet
 from kbfactor.data.schema import vocabulary
 from kbfactor.data.schema.answers import TakesOne
@@ -24,7 +25,26 @@ ONE_ANSWER = {"tail": Kind.ONE_TAIL, "head": Kind.ONE_HEAD}
 END_KINDS = {HEAD: Kind.HEAD_KIND, TAIL: Kind.TAIL_KIND}
 ENDS = [HEAD, TAIL]
 
+_MIN_REMEMBERED = 20_000  # facts; fewer are learned from in no time
+
 Pairs = set[tuple[int, int]]
+
+
+def _remembered(learn: Callable[["Schema"], Pairs]) -> "cached_property[Pairs]":
+    """Return a cached property whose value, for a large graph, the user's cache also keeps."""
+
+    @wraps(learn)
+    def remembered(schema: "Schema") -> Pairs:
+        if len(schema.triples) < _MIN_REMEMBERED:
+            return learn(schema)
+        key = cache_key([learn.__name__.encode(), schema._digest])
+        if stored := load_arrays(key):
+            return {(first, second) for first, second in stored[0].tolist()}
+        found = learn(schema)
+        store_arrays(key, [np.array([*found], np.int64)])
+        return found
+
+    return cached_property(remembered)
 
 
 class Schema:
@@ -171,7 +191,7 @@ class Schema:
         learned = self.reverse_implications
         return self._with_declared_mirrors({pair for pair in learned if pair[::-1] in learned})
 
-    @cached_property
+    @_remembered
     def reverse_implications(self) -> Pairs:
         """Each (r, s) for which r(h, t) implies s(t, h), be they mirrors or not."""
         learned = implications(self.triples, self.reverse_shares, reverse=True)
@@ -202,15 +222,13 @@ class Schema:
     def acyclic(self) -> set[int]:
         """The relations in which no path should lead back: the chains and the hierarchies."""
         declared = self._overruled(set(), Kind.HIERARCHY)
-        found = self._overruled(declared | {(r, r) for r in self._chains}, Kind.ACYCLIC)
-        return {relation for relation, _ in found if len(self.facts_of(relation))}
+        return self._with_facts(self._overruled(declared | self._chains, Kind.ACYCLIC))
 
     @cached_property
     def transitive(self) -> set[int]:
         """The relations in which every path implies a fact. The acyclic ones are hierarchies."""
-        learned = {(r, r) for r in self._chains if self.order(r).seems_transitive()}
-        found = self._overruled(learned, Kind.HIERARCHY, Kind.TRANSITIVE)
-        return {relation for relation, _ in found if len(self.facts_of(relation))}
+        learned = {pair for pair in self._chains if self.order(pair[0]).seems_transitive()}
+        return self._with_facts(self._overruled(learned, Kind.HIERARCHY, Kind.TRANSITIVE))
 
     @cached_property
     def inherited(self) -> Pairs:
@@ -242,27 +260,37 @@ class Schema:
 
     # What follows, and what conflicts
 
-    def implied(self, triples: np.ndarray) -> np.ndarray:
+    def implied(self, triples: np.ndarray, only_declared: bool = False) -> np.ndarray:
         """Return whether each triple follows from stated facts other than itself, as (n,) flags.
 
-        It follows by a transitive relation, by inheritance, or by a declared mirror or implication.
-        A learned one does not count: it was learned because the data states both facts, so where
-        one is absent, that is a gap.
+        It follows by any declared rule, and by a learned hierarchy or inheritance whose
+        consequences the graph leaves unstated. Where the graph states most of them, as it does
+        those of a learned mirror, an absent one is a gap or an exception.
         """
-        from kbfactor.data.schema.inheritance import follow
+        kinds = (Kind.HIERARCHY, Kind.TRANSITIVE), (Kind.INHERITED,), (Kind.GENERALIZES,)
+        transitive, inherited, generalizing = (self._overruled(set(), *kind) for kind in kinds)
+        if not only_declared:
+            transitive |= self._unstated_paths
+            inherited |= self._unstated_below
+            generalizing |= self._unstated_above
 
         found = np.zeros(len(triples), bool)
         for relation in np.unique(triples[:, RELATION]).tolist():
             rows = np.flatnonzero(triples[:, RELATION] == relation)
             for source, reverse in self.sources(relation):
                 asked = restated(triples[rows], source, reverse)
-                pairs = asked[:, ENDS]
                 if (source, reverse) != (relation, False):
                     found[rows] |= self.data.contains(asked)
-                if source in self.transitive:
-                    found[rows] |= self.order(source).are_shortcuts(pairs)
-                for of_heads, of_tails in self._passed_along(source):
-                    found[rows] |= follow(pairs, self.order(source).pairs, of_heads, of_tails)
+                if (source, source) in transitive and len(self.facts_of(source)):
+                    found[rows] |= self.order(source).are_shortcuts(asked[:, ENDS])
+                for pair in (pair for pair in inherited | generalizing if pair[0] == source):
+                    from kbfactor.data.schema.inheritance import follow
+
+                    order = self.order(pair[1])
+                    of_heads = order if pair in inherited else None
+                    of_tails = order if pair in generalizing else None
+                    stated = self.order(source).pairs
+                    found[rows] |= follow(asked[:, ENDS], stated, of_heads, of_tails)
         return found
 
     def close_cycles(self, triples: np.ndarray) -> np.ndarray:
@@ -343,26 +371,55 @@ class Schema:
         facts = np.vstack(parts)
         return facts[TripleSet(facts).first_occurrences()] if len(parts) > 1 else facts
 
-    def _passed_along(self, relation: int) -> Iterator[tuple["Order | None", "Order | None"]]:
-        """Yield the hierarchies along which a relation's heads, and its tails, may be replaced."""
-        for pair in self.inherited | self.generalizing:
-            if pair[0] == relation:
-                order = self.order(pair[1])
-                yield (
-                    order if pair in self.inherited else None,
-                    order if pair in self.generalizing else None,
-                )
+    @_remembered
+    def _unstated_paths(self) -> Pairs:
+        """Each (r, r) of a transitive relation that states few of the facts which follow."""
+        from kbfactor.data.schema.orders import SPELLED_OUT
 
-    @cached_property
-    def _chains(self) -> set[int]:
-        """The relations whose facts show that they have no cycles."""
+        return {(r, r) for r in self.transitive if self.order(r).shortcut_share <= SPELLED_OUT}
+
+    @_remembered
+    def _unstated_below(self) -> Pairs:
+        """Those of `inherited` whose consequences the graph leaves unstated."""
+        return {pair for pair in self.inherited if self._is_left_unstated(*pair, end=HEAD)}
+
+    @_remembered
+    def _unstated_above(self) -> Pairs:
+        """Those of `generalizing` whose consequences the graph leaves unstated."""
+        return {pair for pair in self.generalizing if self._is_left_unstated(*pair, end=TAIL)}
+
+    def _is_left_unstated(self, relation: int, hierarchy: int, end: int) -> bool:
+        """Return whether the graph leaves out what follows by moving this end along a hierarchy."""
+        from kbfactor.data.schema.inheritance import is_left_unstated
+
+        pairs = self.facts_of(relation)[:, ENDS]
+        if (hierarchy, hierarchy) not in self._unstated_paths or not len(pairs):
+            return False
+        if hierarchy in self._called(*vocabulary.CLASS_HIERARCHIES):
+            return True  # that is what a subclass means, however often an ontology repeats itself
+        return is_left_unstated(self.order(hierarchy), pairs, of_heads=end == HEAD)
+
+    @_remembered
+    def _chains(self) -> Pairs:
+        """Each (r, r) of a relation whose facts show that it has no cycles."""
         from kbfactor.data.schema.orders import may_be_chain
 
         return {
-            relation
-            for relation in range(len(self.data.relations))
-            if may_be_chain(self.facts_of(relation)[:, ENDS]) and self.order(relation).is_chain()
+            (r, r)
+            for r in range(len(self.data.relations))
+            if may_be_chain(self.facts_of(r)[:, ENDS]) and self.order(r).is_chain()
         }
+
+    def _with_facts(self, pairs: Pairs) -> set[int]:
+        """Return the first relation of each pair, if it has any facts."""
+        counts = np.bincount(self.triples[:, RELATION], minlength=len(self.data.relations))
+        return {relation for relation, _ in pairs if counts[relation]}
+
+    @cached_property
+    def _digest(self) -> bytes:
+        """A digest of all that is learned from."""
+        about = repr((self.declarations.rules, [*self.data.relations]))
+        return cache_key([about.encode(), self.triples]).encode()
 
     def _called(self, *words: str) -> list[int]:
         """Return the relations that are these words of a vocabulary, and have facts."""
