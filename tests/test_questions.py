@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, FIXTURES, as_set, frame
+from conftest import FAMILY_RUN, FIXTURES, as_set, families, frame
 
 import kbfactor
 from kbfactor import InputError
@@ -78,6 +78,19 @@ def test_the_relation_of_a_held_out_pair_comes_first(run):
     assert np.mean(best["relation"].to_numpy() == test["relation"].to_numpy()) > 0.8
     assert (rows.groupby("query")["share"].sum() < 1).all()
     assert rows.groupby("query")["score"].is_monotonic_decreasing.all()
+
+
+def test_of_many_relations_only_the_likely_ones_are_ranked(monkeypatch):
+    others = frame(*(f"x{n} other{n % 50} y{n}" for n in range(150)))
+    facts = pd.concat([*families().values(), others])
+    facts = facts[(facts["head"] != "child0") | (facts["relation"] != "grandparent")]
+    instant = kbfactor.train(facts, preset="instant", all_facts=True, progress=False)
+    found = {}
+    for most in (53, 3):
+        monkeypatch.setattr("kbfactor.inference.relation_answers._MAX_RANKED", most)
+        found[most] = instant.predict(head="child0", tail="granny0", top=53).set_index("relation")
+    assert found[3].index[0] == "grandparent" and len(found[3]) == 53
+    assert 0 < (found[3]["share"] - found[53]["share"]).abs().max() < 0.01
 
 
 def test_a_known_link_is_named_and_no_relation_fits_two_towns(run, caplog):

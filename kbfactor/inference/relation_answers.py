@@ -4,6 +4,9 @@ The scores of different queries cannot be compared: every query has a best answe
 borders ?". So a relation is weighed as `discover` weighs a fact. From each end, we take the number
 of answers that the query is likely to lack, times the other end's share of them. The relation's
 weight is the geometric mean of the two.
+
+Without embeddings a share is costly, so only the relations whose queries lack the most are ranked.
+Under any other, every entity is taken to have the same share.
 """
 
 from collections.abc import Iterator
@@ -24,6 +27,7 @@ from kbfactor.ranking.top import best_places
 # These two are added before a log.
 _MIN_EXPECTED = 1e-5
 _MIN_SHARE = 1e-9
+_MAX_RANKED = 40  # relations of one pair, where each costs two shortlists
 _TRIPLES_AT_ONCE = 200_000
 
 
@@ -62,18 +66,24 @@ def _log_shares(
     quick, best = scorer.logit_scorers(wanted.allowed)
     # On validation, the embeddings alone tell relations apart as well as the re-ranker does.
     score = quick if scorer.ranker.has_vectors else best
-    weights = np.zeros(len(triples))
-    for side in SIDE_COLUMNS:
-        found = pd.concat(predictor.graph_scores.about(score, triples, side))
-        estimates = found.iloc[find_triples(triples, found[COLUMNS].to_numpy())]
-        expected = (estimates["expected_missing"] + _MIN_EXPECTED) * (
-            estimates["share"] + _MIN_SHARE
-        )
-        weights += np.log(expected.to_numpy()) / 2
-
     facts = scorer.facts
     is_trained = find_triples(triples, facts.triples) >= 0
-    by_pair = np.where(is_trained, -np.inf, weights).reshape(-1, predictor.trained.relation_count)
+    query_scores = predictor.graph_scores
+    lacking = [query_scores.counts(triples, side)["expected_missing"] for side in SIDE_COLUMNS]
+    weights = np.log(np.add(lacking, _MIN_EXPECTED)).mean(axis=0)
+
+    count = predictor.trained.relation_count
+    promise = np.where(is_trained, -np.inf, weights).reshape(-1, count)
+    order = np.argsort(-promise, kind="stable")[:, : count if score is quick else _MAX_RANKED]
+    ranked = np.sort((order + count * np.arange(len(order))[:, None]).ravel())
+    for side in SIDE_COLUMNS:
+        found = pd.concat(query_scores.about(score, triples[ranked], side))
+        rows = find_triples(triples[ranked], found[COLUMNS].to_numpy())
+        shares = np.full(len(triples), 1 / facts.entity_count)
+        shares[ranked] = found["share"].to_numpy()[rows] + _MIN_SHARE
+        weights += np.log(shares) / 2
+
+    by_pair = np.where(is_trained, -np.inf, weights).reshape(-1, count)
     # "No relation" competes too, with the total weight that a random pair would have.
     unlinked = np.log(REFERENCE_ODDS * len(facts.triples) / facts.entity_count**2)
     totals = np.logaddexp(unlinked, np.logaddexp.reduce(by_pair, axis=1, keepdims=True))
