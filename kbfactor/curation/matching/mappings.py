@@ -51,8 +51,8 @@ def read_known(source: TableSource, sources: list[Dataset], options: ReadOptions
             (table.place(number), [(cells + [""] * len(header))[n] for n in columns], True)
             for number, cells in lines
         ]
-        labels = zip(rows[0][1], sources, strict=True) if rows else ()
-        if table.has_header or not any(label in data.entities for label, data in labels):
+        first_row = zip(rows[0][1], sources, strict=True) if rows else ()
+        if table.has_header or not any(label in data.entities for label, data in first_row):
             rows = rows[1:]
     ids = [
         data.entity_ids([tidy(labels[side]) for _, labels, _ in rows])
