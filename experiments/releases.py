@@ -155,12 +155,8 @@ def speed(name: str, options: list[str], work: Path) -> dict[str, float]:
     facts.to_csv(work / "facts.csv", index=False)
     nodes.to_csv(work / "nodes.csv", index=False)
     os.environ["KBFACTOR_CACHE"] = "off"  # so that the rules are mined afresh
-    before = os.times()
     cost = measured("discover", work / "facts.csv", "--nodes", work / "nodes.csv", *options)
-    after = os.times()
-    processor = after.children_user + after.children_system
-    processor -= before.children_user + before.children_system
-    return cost | {"processor": processor, "terms": len(nodes) - len(new)}
+    return cost | {"terms": len(nodes) - len(new)}
 
 
 def page(figures: dict[str, Any]) -> list[str]:
@@ -187,7 +183,7 @@ def page(figures: dict[str, Any]) -> list[str]:
         [
             *labels,
             f"{x['terms']:,}",
-            *(f"{x[key]:.1f}" for key in ("seconds", "processor", "peak_gb")),
+            *(f"{x[key]:.1f}" for key in ("seconds", "cpu_seconds", "peak_gb")),
         ]
         for labels, x in rows_of("speed")
     ]
