@@ -149,7 +149,7 @@ def test_a_wrong_token_gets_the_sign_in_screen_and_the_right_one_the_home_screen
     expect(page.locator(".tile.terms .figure")).to_have_text("1")
     page.get_by_role("link", name="New terms").click()
     expect(in_view(page)).to_contain_text("baby")
-    expect(page.locator("#queue #attributes")).to_contain_text("daughter of mother5")
+    expect(page.locator("#queue .attributes")).to_contain_text("daughter of mother5")
     page.get_by_role("link", name="List all new terms").click()
     expect(page.locator(".results a")).to_have_text(["baby"])
 

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.inference.reasons.wording import entity_name, fact_clause, relation_name
+from kbfactor.inference.reasons.wording import entity_names, fact_clause, relation_name
 from kbfactor.ranking.top import best_places
 from kbfactor.reranker.features.wording import ALL_WORDS, IN_NAME, NAMES, habits_of
 from kbfactor.reranker.graph.index import PathIndex
@@ -112,6 +112,6 @@ class WordReasons:
                 given, relation, answer = fact
                 ends = (answer, given) if relation % 2 else (given, answer)
                 clause = fact_clause(self._data, [ends[0], relation // 2, ends[1]])
-            return text.format(*(entity_name(self._data, x) for x in entities), fact=clause)
+            return text.format(*entity_names(self._data, entities), fact=clause)
 
         return filled

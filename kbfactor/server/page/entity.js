@@ -35,13 +35,13 @@ export function entityView(screen, values) {
 // An attribute's values, which stay apart if there are several.
 export const valueList = (texts) => (texts.length > 1 ? pagedHere(el("ul", { class: "chips" }), texts, 6, (text) => el("li", {}, text)) : texts[0]);
 
-export function attributes(about) {
+export function attributes(about, title) {
   const lines = Object.entries(about.attributes)
     .filter(([, texts]) => texts.some((text) => text !== about.name && text !== about.kind))
     .map(([name, texts]) => [el("dt", { title: name }, short(name)), el("dd", {}, valueList(texts))]);
   const sheet = (some) => el("dl", { class: "sheet" }, some);
   const rest = lines.slice(FIRST_ATTRIBUTES);
-  return lines.length > 0 && el("section", { id: "attributes", "aria-label": "Attributes" },
+  return lines.length > 0 && el("section", { class: "attributes" }, title && el("h3", {}, title),
     sheet(lines.slice(0, FIRST_ATTRIBUTES)), rest.length > 0 && fold(count(rest.length, "more attribute"), sheet(rest)));
 }
 

@@ -2,7 +2,7 @@
 import { query } from "./api.js";
 import { effects, headline, reasons, remarks, verdictBadge } from "./cards.js";
 import { attributes } from "./entity.js";
-import { distinct, graph, isPair, keyOf, relationName, replacementOf } from "./facts.js";
+import { distinct, graph, isPair, keyOf, nameOf, relationName, replacementOf } from "./facts.js";
 import { journal } from "./journal.js";
 import { comparison } from "./pair.js";
 import { button, count, el, failure, noteTexts, number, put, section, soft } from "./parts.js";
@@ -159,7 +159,8 @@ class Queue {
     const standing = row.standing && el("p", {}, verdictBadge(row, row.standing));
     const details = isPair(row) ? comparison(this.screen, row, (label) => (this.#keep = label)) : effects(row, this.route === "audit", true);
     // A new term has no fact to judge it by, so its node data is shown.
-    const terms = ["head", "tail"].filter((end) => row.status?.includes(`new ${end}`)).map((end) => this.screen.loaded("entity", { entity: row[end] }, (about) => [attributes(about)]));
+    const terms = ["head", "tail"].filter((end) => row.status?.includes(`new ${end}`))
+      .map((end) => this.screen.loaded("entity", { entity: row[end] }, (about) => [attributes(about, nameOf(row, end))]));
     return el("article", { class: "large" }, headline(row, "h2"), standing, remarks(row), reasons(row, true), details, terms);
   }
 }
