@@ -34,6 +34,8 @@ export function reasons(row, isLarge) {
   const lines = (row.reason ?? "").split("\n").filter(Boolean);
   if (replacementOf(row) && lines.length > 1) lines.pop(); // it names the replacement, as the card's changes do
   if (!lines.length) return null;
+  // Any line before the first of the evidence is a caveat, which must not take the best reason's turn.
+  const caveats = lines.splice(0, Math.max(0, lines.indexOf(row.evidence?.[0]?.sentence)));
   const paths = lines.map((line) => {
     const item = row.evidence?.find((evidence) => evidence.sentence === line);
     return item && drawn(row.head, item);
@@ -41,7 +43,7 @@ export function reasons(row, isLarge) {
   const rest = lines.slice(1).map((line, index) => [el("p", {}, line), paths[index + 1]]);
   const isPathFolded = paths[0] && !isLarge;
   const title = rest.length ? count(rest.length, "more reason") : "The path";
-  return el("div", { class: "reasons" }, el("p", {}, lines[0]), !isPathFolded && paths[0],
+  return el("div", { class: "reasons" }, caveats.map((line) => soft(line)), el("p", {}, lines[0]), !isPathFolded && paths[0],
     (rest.length > 0 || isPathFolded) && fold(title, isPathFolded && paths[0], rest));
 }
 

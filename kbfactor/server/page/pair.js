@@ -44,7 +44,7 @@ function lines(screen, both) {
   }
   const groupKey = (group) => JSON.stringify([group.relation, group.end]);
   const groups = new Map(both.flatMap((about) => about.groups.map((group) => [groupKey(group), group])));
-  const attributes = new Set(both.flatMap((about) => Object.keys(about.attributes)));
+  const attributes = new Set(both.flatMap((about) => Object.keys(about.attributes).filter((name) => about.attributes[name][0] !== about.kind)));
   const fact = (found, other) => el("li", {}, entityLink(found[other], found[`${other}_name`]));
   return [
     line("id", (about) => el("code", {}, about.entity)),

@@ -36,7 +36,11 @@ export function filterBox(title, apply, value = "") {
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
 export const percent = (share) => (share < 0.005 ? "<1%" : share > 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
-export const noteTexts = (notes, ...kinds) => notes.filter((note) => !kinds.length || kinds.includes(note.kind)).map((note) => soft(note.text));
+
+// A reply's notes, or those of one kind. A sentence that begins with a command's option is of no use here.
+export function noteTexts(notes, kind) {
+  return notes.filter((note) => !kind || note.kind === kind).map((note) => soft(note.text.replace(/(?<=\.) --[^.]*\./g, "")));
+}
 
 // The last part of an IRI, or else the whole label.
 export function short(label) {
