@@ -16,7 +16,7 @@ def chromium():
         if os.environ.get("CI"):
             pytest.fail("CI must have Chromium on the PATH.")
         pytest.skip("needs Chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update"]
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=CHROMIUM, args=quiet)
 

@@ -1,7 +1,6 @@
 """The page of `kbfactor serve`, in headless Chromium. One server and one graph serve all tests."""
 
 import re
-from contextlib import ExitStack
 from threading import Event
 from urllib.parse import quote
 
@@ -65,16 +64,31 @@ def server(browser, tmp_path_factory):
         yield hosted
 
 
+@pytest.fixture(scope="module")
+def pages(browser):
+    """A page for each of two people. They last, since a new one costs a process."""
+    phone = {"viewport": {"width": 400, "height": 800}, "reduced_motion": "reduce"}
+    with browser.new_page(**phone) as first, browser.new_page(**phone) as second:
+        yield first, second
+
+
 @pytest.fixture
-def visit(browser, server):
-    """Give a function that opens an address in a browser of its own, on a graph with no verdict."""
+def visit(pages, server):
+    """Give a function that opens an address as a new person, on a graph with no verdict."""
     server.service.store.file.unlink(missing_ok=True)
-    errors, fetched, pages = [], [], []
+    errors, fetched, used = [], [], []
+
+    def note_error(error):
+        errors.append(error)
+
+    def note_request(request):
+        fetched.append(request.url)
 
     def open_page(address, name=None, token=None):
-        page = stack.enter_context(browser.new_page(viewport={"width": 400, "height": 800}))
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: fetched.append(request.url))
+        page = pages[len(used)]
+        used.append(page)
+        page.on("pageerror", note_error)
+        page.on("request", note_request)
         page.goto(f"{server.url}?token={token or server.token}#/{address}")
         if name:
             page.get_by_role("button", name="Settings").click()
@@ -82,14 +96,20 @@ def visit(browser, server):
             page.keyboard.press("Tab")
             page.keyboard.press("Escape")
             page.locator("main").focus()
-        pages.append(page)
         return page
 
-    with ExitStack() as stack:
-        yield open_page
-        assert not errors and all(url.startswith((server.url, "blob:")) for url in fetched)
-        for page in pages:
-            assert page.evaluate("window.broken") is None and not page.locator("main img").count()
+    yield open_page
+    is_broken = any(
+        page.evaluate("'broken' in window || !!document.querySelector('main img')") for page in used
+    )
+    for page in used:
+        page.remove_listener("pageerror", note_error)
+        page.remove_listener("request", note_request)
+        page.goto(f"{server.url}page/icon.svg")
+        page.evaluate("localStorage.clear(), sessionStorage.clear()")
+        page.context.clear_cookies()
+    assert not errors and not is_broken
+    assert all(url.startswith((server.url, "blob:")) for url in fetched)
 
 
 def stored(server):
