@@ -182,14 +182,20 @@ def test_a_question_with_one_answer_has_one_lead_and_the_missing_share_sets_the_
         for own in (0.8, 0.1)
     )
     single = high.query("relation == 'currency'").groupby("head")["probability"]
-    assert single.size().max() == 1 and 0.8 < single.sum().max() < 1
+    assert single.size().max() == 1
+    # Andorra surely lacks a currency, and its one lead is the likeliest of those that it may have.
+    answers = geo.predict(head="Andorra", relation="currency", top=999, missing_share=0.8)
+    assert 0.95 < answers["probability"].sum() < 1 + 1e-6
+    (lead,) = high.query("head == 'Andorra' and relation == 'currency'").itertuples()
+    assert lead.tail == "Euro"
+    assert lead.probability == pytest.approx(answers["probability"].max())
     assert single.max().max() >= usual.query("relation == 'currency'")["probability"].max()
     asked = [(head, "currency", "?") for head in geo.data.train["head"].unique()[:40]]
     assert geo.predict_many(asked, top=999).groupby("query")["probability"].sum().max() < 1 + 1e-6
     both = usual.merge(high, on=TRIPLE).query("relation == 'language'")
     odds = [both[f"probability_{own}"] / (1 - both[f"probability_{own}"]) for own in "xy"]
     # The odds of a gap grow 36-fold, and the fitted model follows them about in proportion.
-    assert 18 < (odds[1] / odds[0]).median() < 36**1.5
+    assert (odds[1] / odds[0]).median() == pytest.approx(36, rel=0.25)
     with pytest.raises(kbfactor.InputError, match="missing_share must be below 1"):
         geo.discover(missing_share=10)
 
