@@ -21,6 +21,7 @@ OTHER_SIDE = {"head": "tail", "tail": "head"}
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 _FLOOR = 1e-9
 _OUTSIDE_DOMAIN = 1e-4  # stands for an expected count of 0
+_FULL_SUPPORT = 1.5  # more says no more, since a rule that sure may as well have exceptions
 _MAX_GUESS = 0.9  # of a share that was not asked for
 # How far a fit may stray from the weights that it starts from, as standard deviations.
 _OF_SCALE = 0.03  # of all weights together, as a share of their size
@@ -103,9 +104,10 @@ def features(pool: Pool, odds: np.ndarray | float) -> np.ndarray:
     narrow = of_tail * tail + (1 - of_tail) * head
     constant = np.ones(len(tail))
     log_odds = constant * np.log(odds / REFERENCE_ODDS)
-    return np.column_stack(
-        [narrow, tail + head - narrow, log_odds, pool["clash"], pool["support"], constant]
-    )
+    clash = np.asarray(pool["clash"], float)
+    # A link that goes with the fact is no support where another link excludes it.
+    support = np.minimum(np.asarray(pool["support"], float), _FULL_SUPPORT) * np.exp(-clash)
+    return np.column_stack([narrow, tail + head - narrow, log_odds, clash, support, constant])
 
 
 def _of_side(pool: Pool, side: str, odds: np.ndarray | float) -> np.ndarray:
