@@ -68,7 +68,7 @@ def company(people: int, seed: int) -> list[tuple[str, str, str]]:
     offices = random.integers(8, size=teams)
     skills = [random.choice(40, 3, replace=False) for _ in range(teams)]
     for person in range(people):
-        team = person if person < teams else random.integers(teams)
+        team = person if person < teams else int(random.integers(teams))
         office = offices[team] if random.random() < 0.85 else random.integers(8)
         projects = [2 * team + n for n in range(2) if random.random() < 0.7]
         projects += [*random.integers(2 * teams, size=random.poisson(0.2))]

@@ -318,7 +318,6 @@ def speed_section(figures: dict[str, Any]) -> list[str]:
 )
 @reported("matching")
 def main(report: Report, parts: str, sets: str, python: Path | None) -> None:
-    logging.getLogger("kbfactor").setLevel(logging.ERROR)
     measurements: dict[str, dict[str, Callable[[Path], Any]]] = {
         "sets": {name: partial(quality, name) for name in chosen_parts(f"{sets},", [*SETS])},
         "clean": {name: partial(clean, name) for name in CLEAN},
@@ -339,4 +338,5 @@ def main(report: Report, parts: str, sets: str, python: Path | None) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("kbfactor").setLevel(logging.ERROR)
     main()

@@ -131,10 +131,11 @@ def _walk_and_count(
     graph: Graph, new_walk: Callable[[], Walk], metapaths: _Metapaths, starts: np.ndarray
 ) -> np.ndarray:
     """Return the `_pair_counts` of these starts."""
-    return sum(
+    counts = (
         _pair_counts(graph, metapaths, _walk_all(graph, new_walk, some)[1])
         for some in _cut(starts, 4 * _ROUND)
     )
+    return sum(counts, np.zeros((), np.int64))
 
 
 def _pair_counts(graph: Graph, metapaths: _Metapaths, tallies: list[_Tallies]) -> np.ndarray:
