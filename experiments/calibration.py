@@ -74,7 +74,7 @@ def later_release(name: str, work: Path) -> dict[str, Any]:
 def _hold(data: Dataset, facts: pd.DataFrame) -> np.ndarray:
     """Return whether the data states or implies each fact."""
     triples = data.encode(facts[COLUMNS])
-    holds = (triples >= 0).all(axis=1)
+    holds = np.asarray((triples >= 0).all(axis=1))
     holds[holds] = data.contains(triples[holds]) | data.schema.implied(triples[holds])
     return holds
 

@@ -5,7 +5,7 @@ lacks. A query costs time, so the second is asked only of a fact that the first 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from kbfactor.data.index import SIDE_COLUMNS
 from kbfactor.inference.missing import REFERENCE_ODDS
 
 # The columns of `QueryScores.pool`. A further one, `least_odds`, raises the odds of a relation.
-Pool = pd.DataFrame | dict[str, np.ndarray]
+Pool: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 
 UNLIKELY = 0.02  # under this probability, one query's word is enough
 OTHER_SIDE = {"head": "tail", "tail": "head"}
@@ -104,16 +104,16 @@ def features(pool: Pool, odds: np.ndarray | float) -> np.ndarray:
     narrow = of_tail * tail + (1 - of_tail) * head
     constant = np.ones(len(tail))
     log_odds = constant * np.log(odds / REFERENCE_ODDS)
-    clash = np.asarray(pool["clash"], float)
+    clash = np.asarray(pool["clash"], np.float64)
     # A link that goes with the fact is no support where another link excludes it.
-    support = np.minimum(np.asarray(pool["support"], float), _FULL_SUPPORT) * np.exp(-clash)
+    support = np.minimum(np.asarray(pool["support"], np.float64), _FULL_SUPPORT) * np.exp(-clash)
     return np.column_stack([narrow, tail + head - narrow, log_odds, clash, support, constant])
 
 
 def _of_side(pool: Pool, side: str, odds: np.ndarray | float) -> np.ndarray:
     """Return one query's features (facts, 7)."""
     names = "demand", "share", "rest", "known"
-    demand, share, rest, known = (np.asarray(pool[f"{side}_{name}"], float) for name in names)
+    demand, share, rest, known = (np.asarray(pool[f"{side}_{name}"], np.float64) for name in names)
     expected = np.where(demand > 0, demand, _OUTSIDE_DOMAIN) * odds / REFERENCE_ODDS
     is_unanswered = known == 0
     # A query with no answer lacks its first one with at most the chance 1.

@@ -99,7 +99,7 @@ class MissingAnswers:
         """
         best = np.empty((0, 2), np.int32)
         values = np.empty(0)
-        for entities, expected in self._blocks(directed, may_ask.any(axis=0), unanswered):
+        for entities, expected in self._blocks(directed, may_ask.max(axis=0), unanswered):
             floor = values.min() if len(values) >= most else 0
             rows, columns = np.nonzero((expected > floor) & may_ask[:, entities][directed % 2].T)
             best = np.vstack([best, np.column_stack([entities[rows], directed[columns]])])
