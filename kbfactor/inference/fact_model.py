@@ -17,6 +17,10 @@ from kbfactor.inference.missing import REFERENCE_ODDS
 Pool: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 
 UNLIKELY = 0.02  # under this probability, one query's word is enough
+# The weights that come with the package are a fit over many graphs, times this factor: one curve
+# through all is flatter than that of any one. A trial on a validation split starts without it,
+# since its many answers would take too steep a curve for a sign of many gaps.
+SHARPENING = 1.3
 OTHER_SIDE = {"head": "tail", "tail": "head"}
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 _FLOOR = 1e-9

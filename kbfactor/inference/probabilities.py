@@ -14,6 +14,7 @@ from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import SINGLE_SHARE
 from kbfactor.inference.fact_model import (
     OTHER_SIDE,
+    SHARPENING,
     UNLIKELY,
     FactModel,
     Pool,
@@ -81,11 +82,12 @@ class Probabilities:
             return ranker.logit_scorers(len(predictor.data.entities), allowed, has_valid)[1]
 
         hidden = run.data.ids["valid"] if has_valid else None if run.paths else valid[:0]
+        start = np.array(pretrained_curves()["fact_weights"])
         return completeness.estimate(
             self.query_scores,
             completeness.hide(predictor.data, hidden),
             scorer_of,
-            start=np.array(pretrained_curves()["fact_weights"]),
+            start=start / SHARPENING if has_valid else start,
             questions=questions,
             relation=_target_id(run),
         )
