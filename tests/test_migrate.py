@@ -122,6 +122,5 @@ def test_a_label_that_an_earlier_format_kept_raw_is_still_found(tmp_path):
     assert set(run.predict(head=raw, relation="r0")["head"]) == {raw}
 
 
-@pytest.mark.xfail(strict=True, reason="Format 6 is unreleased. make_fixtures.py writes them.")
 def test_the_current_format_has_fixtures():
     assert list(FIXTURES.glob(f"format-{migrate.FORMAT_VERSION}/*/run.json"))

@@ -137,7 +137,7 @@ runs = {
 }
 found = {"default": runs["default"].evaluate()}
 assert runs["default"]._state.embeddings.model, "Keras did not score"
-ranks.count_rivals = None  # without a re-ranker, the CPU's count must not be what ranks
+ranks.count_above_and_tied = None  # without a re-ranker, the CPU's count must not be what ranks
 found["paper"] = runs["paper"].evaluate(sides="both")
 data = runs["default"].data
 found["fast"] = kbfactor.rank(data, runs["default"].model.block_scorer(len(data.entities)))

@@ -85,14 +85,16 @@ def _packed(work: Callable[..., Any]) -> list[np.ndarray]:
     """Its pickle, and then the bytes of its arrays, which a node's workers share in memory."""
     buffers: list[Any] = []
     outline = ray.cloudpickle.dumps(work, protocol=5, buffer_callback=buffers.append)
-    return [np.frombuffer(own, np.uint8) for own in (outline, *(b.raw() for b in buffers))]
+    return [np.frombuffer(array, np.uint8) for array in (outline, *(b.raw() for b in buffers))]
 
 
 def _apply(key: str, packed: list[np.ndarray], item: bytes) -> bytes:
     if key not in _unpacked:
         _unpacked.clear()
         # Ray marks the arrays as read-only, and numba would compile every loop again for those.
-        buffers = [(ctypes.c_char * own.size).from_address(own.ctypes.data) for own in packed[1:]]
+        buffers = [
+            (ctypes.c_char * array.size).from_address(array.ctypes.data) for array in packed[1:]
+        ]
         _unpacked[key] = pickle.loads(packed[0].data, buffers=buffers), packed
     return pickle.dumps(_unpacked[key][0](pickle.loads(item)))
 
@@ -106,11 +108,13 @@ def connected(address: str) -> Iterator[list[Node]]:
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             stack.callback(ray.shutdown, wait_for_processes=True)
             _connect(address)
-        nodes = [own for own in ray.nodes() if own["Alive"] and own["Resources"].get("CPU", 0) >= 1]
+        nodes = [
+            node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
+        ]
         if not nodes:
             raise ClusterError("No node of the Ray cluster offers a core. Start its workers first.")
         _require_same_code(nodes)
-        yield [Node(int(own["Resources"]["CPU"]), own["Resources"]["memory"]) for own in nodes]
+        yield [Node(int(node["Resources"]["CPU"]), node["Resources"]["memory"]) for node in nodes]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from kbfactor.inference.reasons.explaining import path_choice
 from kbfactor.inference.requests import AnswerOptions
 from kbfactor.ranking.held_out import answers_to
 from kbfactor.ranking.ranks import require_finite
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 from kbfactor.reranker.graph.evidence import PathChoice
 
 _SPARE_CANDIDATES = 200  # beyond `top`, since verdicts or --via may bring them into the list
@@ -112,7 +112,7 @@ def _best_candidates(
     count = wanted.top
     if is_reordered or wanted.paths:
         count += _SPARE_CANDIDATES
-    rows, candidates = best_places(open_scores, count)
+    rows, candidates = top_k(open_scores, count)
     if wanted.paths:
         has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wanted.paths))]
         rows = rows[has_path]

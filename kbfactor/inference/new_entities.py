@@ -12,7 +12,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.inference.reasons.wording import entity_name
 from kbfactor.ranking.ranks import Queries, scored_blocks
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 from kbfactor.reranker.features.wording import ALL_WORDS, NAMES
 from kbfactor.reranker.new_entities import CURVE, chances, upward
 from kbfactor.reranker.nodes.values import LEVEL, NAME, TEXT
@@ -91,7 +91,7 @@ class NewEntities:
         triples = [questions[:0]]
         probabilities = [np.empty(0)]
         for _, _, queries, scores in self._scored(questions, side):
-            rows, answers = best_places(np.where(allowed & ~self.is_blank, scores, -np.inf), count)
+            rows, answers = top_k(np.where(allowed & ~self.is_blank, scores, -np.inf), count)
             rates = self.rates(queries.entity_ids[rows], 0 * rows + directed_relation)
             triples.append(queries.triples(rows, answers))
             probabilities.append(rates * self._chances(scores[rows, answers]))
@@ -142,7 +142,7 @@ class NewEntities:
             cosines = np.zeros(len(kinds), np.float32)
             self._nodes.wording.similarities.add(np.array([entity], np.int32), ALL_WORDS, cosines)
             cosines *= (kinds == kinds[entity]) & (self.index.degrees > 0)
-            for peer in best_places(cosines[None], _PEERS)[1]:
+            for peer in top_k(cosines[None], _PEERS)[1]:
                 groups = slice(*graph.entity_groups[peer : peer + 2])
                 counts[graph.group_relations[groups]] += cosines[peer] ** 2
                 total += float(cosines[peer]) ** 2
@@ -186,7 +186,7 @@ class NewEntities:
         cosines = np.zeros(self.index.entity_count, np.float32)
         self._nodes.wording.similarities.add(np.array([entity], np.int32), NAMES, cosines)
         cosines *= self.index.degrees > 0
-        for old in best_places(cosines[None], 3)[1].tolist():
+        for old in top_k(cosines[None], 3)[1].tolist():
             other = words_of(values.names[old])
             if cosines[old] and _is_slip({*name} - {*other}, {*other} - {*name}, self._old_words):
                 return old

@@ -22,7 +22,7 @@ from kbfactor.inference.entity_answers import AnswerFilter, Answers
 from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.ranks import Queries
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 
 # These two are added before a log.
 _MIN_EXPECTED = 1e-5
@@ -47,7 +47,7 @@ def best_relations(
             triples[:, RELATION] = np.tile(np.arange(count), len(positions))
             scores = _log_shares(ranking, scorer, triples, wanted)
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
-            rows, relations = best_places(open_scores.reshape(-1, count), wanted.top)
+            rows, relations = top_k(open_scores.reshape(-1, count), wanted.top)
             chosen = rows * count + relations
             columns = _columns(scorer, triples[chosen], scores[chosen], wanted)
             if "share" in columns:

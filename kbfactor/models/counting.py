@@ -9,7 +9,7 @@ from kbfactor.models.backend import Tensor, memory_errors_explained, padded_size
 
 
 @memory_errors_explained()
-def count_rivals(
+def count_above_and_tied(
     scores: Tensor,
     candidate_count: int,
     rows: np.ndarray,

@@ -17,7 +17,7 @@ from kbfactor.models import backend
 from kbfactor.models.adagrad import Adagrad
 from kbfactor.models.backend import Tensor
 from kbfactor.models.batches import Batch, Batches
-from kbfactor.models.counting import count_rivals
+from kbfactor.models.counting import count_above_and_tied
 from kbfactor.models.losses import Loss
 from kbfactor.models.negatives import draw_lists
 from kbfactor.models.objective import Objective
@@ -174,7 +174,7 @@ class Model(keras.Model):
         score = summed([part.block_scorer for part in self.scorers], entity_count)
         score = backend.memory_errors_explained()(score)
         if backend.off_cpu():
-            score.count_rivals = count_rivals  # type: ignore[attr-defined]
+            score.count_above_and_tied = count_above_and_tied  # type: ignore[attr-defined]
         return score
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:

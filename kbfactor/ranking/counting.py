@@ -5,7 +5,7 @@ import numpy as np
 from kbfactor.core.compiled import compiled, in_parallel, shares
 
 
-def count_rivals(
+def count_above_and_tied(
     scores: np.ndarray,
     candidate_count: int,
     rows: np.ndarray,
@@ -44,7 +44,7 @@ def warm_up() -> None:
     """Compile the loop, or load it from the cache, before a clock starts."""
     ids = np.zeros(1, np.int32)
     indices = np.zeros(1, np.intp)
-    count_rivals(np.zeros((1, 1), np.float32), 1, indices, ids, ids, indices, indices)
+    count_above_and_tied(np.zeros((1, 1), np.float32), 1, indices, ids, ids, indices, indices)
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import RELATION, SIDE_COLUMNS, Groups, about, pack, query_keys
-from kbfactor.ranking.counting import count_rivals
+from kbfactor.ranking.counting import count_above_and_tied
 from kbfactor.ranking.metrics import query_metrics
 from kbfactor.ranking.ranks import Queries, block_size
 
@@ -38,7 +38,7 @@ class Block(NamedTuple):
         answers = known[self.queries.side]
         starts, stops = answers.spans(self.queries.keys[self.rows])
         scores = np.ascontiguousarray(scores)
-        counts = count_rivals(
+        counts = count_above_and_tied(
             scores, scores.shape[1], self.rows, self.answers, answers.values, starts, stops
         )
         return query_metrics(counts[:, 0], counts[:, 1], "expected")["reciprocal_rank"]

@@ -25,7 +25,7 @@ from kbfactor.data.index import (
     pair_is_seen,
     query_keys,
 )
-from kbfactor.ranking.counting import count_rivals, warm_up
+from kbfactor.ranking.counting import count_above_and_tied, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
 
 logger = logging.getLogger(__name__)
@@ -200,7 +200,7 @@ def rank_triples(
         require_finite(replaced_scores[~seen])
 
     # A scorer on a GPU brings a way to count there, so that only the counts come back.
-    counter = None if protocol == "old" else getattr(score, "count_rivals", None)
+    counter = None if protocol == "old" else getattr(score, "count_above_and_tied", None)
     frames = []
     for side in SIDES[sides]:
         answers = triples[:, SIDE_COLUMNS[side][1]]
@@ -249,7 +249,9 @@ class _RankCounter(NamedTuple):
             trained_pairs = self.partners.entries(queries.entity_ids)
             scores = _old_protocol(scores, trained_pairs, answers, self.replaced_scores[positions])
         known = self.known.values, *self.known.spans(queries.keys[rows])
-        counts = (self.counter or count_rivals)(scores, self.candidate_count, rows, answers, *known)
+        counts = (self.counter or count_above_and_tied)(
+            scores, self.candidate_count, rows, answers, *known
+        )
         if np.asarray(counts)[:, 2].any():
             require_finite(np.asarray(scores))
         return positions, counts

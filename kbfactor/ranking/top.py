@@ -7,7 +7,7 @@ from kbfactor.core.compiled import compiled
 _MAX_INSERTED = 500  # past this, a sort is quicker than keeping a list in order
 
 
-def best_places(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def top_k(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows and columns of each row's `count` highest scores, best first.
 
     `scores` is (rows, columns), and both results are (found,). A score of -inf is left out.

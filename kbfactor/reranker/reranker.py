@@ -153,7 +153,7 @@ class Reranker:
         """Return each query's fold, which is a hash of its entity and directed relation."""
         entities, relations = self._asked(queries)
         if ids := self.fold_ids:
-            entities = ids["entities"][entities]
+            entities = ids["entities"].take(entities, mode="clip")  # the last is for any unseen one
             relations = ids["steps"].take(relations, mode="clip")
         scrambled = pack(entities, relations).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS

@@ -11,7 +11,7 @@ from kbfactor.data.verdicts import Verdicts
 from kbfactor.inference.answer_scorer import AnswerScorer
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 
 TOP = 10
 _BINS = 10
@@ -29,7 +29,7 @@ def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
         scores = np.asarray(score(block.queries))
         new = scores.copy()
         new[earlier[block.queries.side].entries(block.queries.keys)] = -np.inf
-        rows, candidates = best_places(new, TOP)
+        rows, candidates = top_k(new, TOP)
         stated = scorer.columns(block.queries, scores, rows, candidates)["share"]
         seen.append(pd.DataFrame({"stated": stated, "true": block.holds(rows, candidates)}))
     return _binned(pd.concat(seen, ignore_index=True))

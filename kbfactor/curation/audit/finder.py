@@ -16,7 +16,7 @@ from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.reasons.wording import entity_name, fact_clause, relation_name
 from kbfactor.inference.verdicts import VerdictIndex
 from kbfactor.ranking.ranks import scored_blocks
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.reranker import Network, with_columns
 from kbfactor.reranker.weights import PATHS, RerankerWeights
@@ -146,7 +146,7 @@ def _replacements(
         )
         for positions, rows, _, scores in blocks:
             scores[scores == 0] = -1e9  # the known answers
-            answers = best_places(scores, 1)[1]
+            answers = top_k(scores, 1)[1]
             new[positions, asked] = answers[rows]
             shares[positions] = np.exp(scores[rows, answers[rows]])
         is_new = find_triples(new, np.vstack([triples, rejected])) < 0

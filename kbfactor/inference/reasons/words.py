@@ -7,7 +7,7 @@ import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.inference.reasons.wording import entity_names, fact_clause, relation_name
-from kbfactor.ranking.top import best_places
+from kbfactor.ranking.top import top_k
 from kbfactor.reranker.features.wording import ALL_WORDS, IN_NAME, NAMES, habits_of
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.index import NodeIndex
@@ -78,7 +78,7 @@ class WordReasons:
                     found[ANALOGY][new] = self._say(text, entity, new, fact=(core, relation, old))
 
         likeness = np.where(self._index.degrees > 0, table[ALL_WORDS], 0)
-        for peer in best_places(likeness[None], _PEERS)[1][::-1].tolist():
+        for peer in top_k(likeness[None], _PEERS)[1][::-1].tolist():
             for answer in (
                 self._index.answers(peer, relation) if likeness[peer] > _MIN_COSINE else ()
             ):
@@ -87,7 +87,7 @@ class WordReasons:
                     text, entity, peer, fact=(peer, relation, answer)
                 )
 
-        near = best_places(table[NAMES][None], _NEAR)[1]
+        near = top_k(table[NAMES][None], _NEAR)[1]
         near = near[table[NAMES, near] > _MIN_COSINE]
         counts = wording.change_counts(habits_of(self._index, self._nodes, relation), entity, near)
         counts -= np.isin(near, self._index.answers(entity, relation))
