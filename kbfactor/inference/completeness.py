@@ -19,12 +19,12 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.splits.splitting import inverse_groups
 from kbfactor.inference.fact_model import FactModel, Trial, features, fit
+from kbfactor.inference.pair_links import gaps_are_paired
 from kbfactor.inference.query_scores import POOL_NAMES, QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
 _HIDDEN_SHARES = 0.05, 0.15  # the fewer facts a graph has, the more of them are hidden
 _WANTED_HIDDEN = 200
-_PAIRED_GAPS = 0.005  # the share of facts without their inverse, at most
 _MAX_SUPPORT = 0.7  # that of a link which has the fact beside it half of the time
 _ANSWERS = 12  # taken from each question of a trial
 _CHOICE = 12  # a trial's questions are the best of about this many times as many
@@ -59,7 +59,7 @@ def hide(data: Dataset, hidden: np.ndarray | None = None) -> Hiding:
     if hidden is None:
         share = np.clip(_WANTED_HIDDEN / len(known), *_HIDDEN_SHARES)
         is_hidden = np.random.default_rng(0).random(len(known)) < share
-        if is_paired := _gaps_are_paired(data):
+        if is_paired := gaps_are_paired(data):
             is_hidden = is_hidden[inverse_groups(known)]
     else:
         is_hidden = find_triples(known, hidden) >= 0
@@ -75,17 +75,6 @@ def hide(data: Dataset, hidden: np.ndarray | None = None) -> Hiding:
     ids = {"train": known[~is_hidden], "valid": known[:0], "test": known[:0]}
     odds = (gone + 20 * usual) / (left + 20)
     return Hiding(replace(data, ids=ids), known[is_hidden], odds, is_paired)
-
-
-def _gaps_are_paired(data: Dataset) -> bool:
-    """Return whether a fact goes missing together with its inverse, as the surest inverses show."""
-    inverses = data.schema.reverse_shares
-    if inverses.empty:
-        return False
-    counts = np.bincount(data.schema.triples[:, RELATION])[inverses["relation"]]
-    gaps = np.round(counts * (1 - inverses["share"].to_numpy()))
-    surest = np.argmax(counts / (gaps + 1))
-    return bool(gaps[surest] <= _PAIRED_GAPS * counts[surest])
 
 
 def estimate(
@@ -165,7 +154,7 @@ def _trial_pool(
     best = found.nlargest(4 * size, "expected").drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
     if hiding.is_paired:
         best = best[~_have_inverse(best, data, inverses)]
-        if not _gaps_are_paired(stated.data):  # then hardly a gap is like a hidden pair
+        if not gaps_are_paired(stated.data):  # then hardly a gap is like a hidden pair
             best = best[~np.isin(best[:, RELATION], inverses)]
     best = best[_could_be_stated(best, stated.data)][:size]
     if not len(best):
