@@ -80,9 +80,12 @@ def main() -> None:
 
     print("\nHeld-out questions, drawn at random:")
     questions = data.test[data.test["relation"].isin(RELATIONS)]
+    # A run's answers use its held-out facts too, which would give these away.
+    state = run._state
+    blind = kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=False)))
     logging.disable()  # each question's answer is in the test split, which a note would point out
     for question in questions.groupby("relation").sample(random_state=0).to_numpy():
-        show_question(run, *question)
+        show_question(blind, *question)
     logging.disable(logging.NOTSET)
     question = "--head France --relation borders --explain"
     print(f"\nAsk your own:\n  .venv/bin/kbfactor predict {OUT} {question}")
