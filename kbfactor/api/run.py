@@ -56,9 +56,8 @@ class Run:
     def __init__(self, state: RunState, store: VerdictStore | None = None) -> None:
         self._ready = Predictor(state)
         self._store = store or VerdictStore(replace(state.verdicts, data=state.data))
-        self._origin: tuple[Any, ReadOptions] | None = (
-            None  # of an instant run: DATA, as it was read
-        )
+        # For an instant run: DATA, and how it was read.
+        self._origin: tuple[Any, ReadOptions] | None = None
         self._with_rules: Callable[[], RunState] | None = None  # if an instant run has none yet
         self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
         self._searches: Curator | None = None

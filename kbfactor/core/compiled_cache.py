@@ -40,7 +40,7 @@ class _KeyedOnImports:
         self._module = function.__module__
 
     def get_source_stamp(self) -> bytes:
-        return code_digest(self._module)
+        return _digest(self._module)
 
 
 # The three places that numba tries: NUMBA_CACHE_DIR, __pycache__, and the user's cache folder.
@@ -54,9 +54,10 @@ class _UserWide(_KeyedOnImports, caching.UserWideCacheLocator): ...
 
 
 @cache
-def code_digest(module: str) -> bytes:
+def _digest(module: str) -> bytes:
     """Hash the source and constants of a module, and of each module of compiled code it imports."""
-    reached, digest = [module], sha256()
+    reached = [module]
+    digest = sha256()
     for current in reached:
         namespace = vars(sys.modules[current])
         digest.update(Path(namespace["__file__"]).read_bytes())

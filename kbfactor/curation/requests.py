@@ -39,7 +39,7 @@ class FindRequest(ProgressOption, ExplainOption):
     if_empty: ClassVar[str] = "Nothing is left to list."
     writes_stores: ClassVar[bool] = False  # `out` may be in a format that a database loads
 
-    top: int = option(100, "The number of rows.", least=1, http=True)
+    top: int = option(USUAL_TOP, "The number of rows.", least=1, http=True)
     out: str | os.PathLike[str] | None = option(
         None, "Also write a sheet to review: .csv, .tsv or .xlsx.", metavar="FILE"
     )
