@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from kbfactor.api.opening import is_run_path, opened, opened_store
 from kbfactor.api.run import Run, open_run
 from kbfactor.core.options import request_for
+from kbfactor.curation.curator import with_sheet
 from kbfactor.curation.matching import mappings
 from kbfactor.curation.matching.finder import DuplicateFinder, find_matches
 from kbfactor.curation.matching.model import Known
@@ -49,7 +51,8 @@ def duplicates(data: Run | Source, **options: Any) -> pd.DataFrame:
     verdicts = store.current()
     assert verdicts.data
     request = request_for("duplicates", DuplicatesRequest, **options)
-    return DuplicateFinder(verdicts.data).find(request, verdicts)
+    finder = DuplicateFinder(verdicts.data)
+    return with_sheet(verdicts.data, request, partial(finder.rows, verdicts=verdicts))
 
 
 def match(left: Run | Source, right: Run | Source, **options: Any) -> pd.DataFrame:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kbfactor.api.requests import ReviewRequest
 from kbfactor.api.run import Run, open_run
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import option_names
-from kbfactor.curation.requests import AuditRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
+from kbfactor.inference.predictor import Predictor
 from kbfactor.store.folder import may_be_run
 from kbfactor.store.verdicts import VerdictStore, open_store
 
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
 
 # With data in place of a run, the other reading options are for the data alone.
 _OF_EVERY_FILE = ("encoding", "skip_bad_rows")
-# These need no rules of an instant run, except to review a lead. An audit mines its own.
-_SELDOM_RANK = (AuditRequest, ReviewRequest)
 
 
 class Options(NamedTuple):
@@ -31,6 +28,40 @@ class Options(NamedTuple):
     reading: dict[str, Any]  # those of `ReadOptions`
     verdicts: str | os.PathLike[str] | None  # the file that keeps DATA's verdicts, if it is named
     rest: dict[str, Any]
+
+
+class InstantRun(Run):
+    """The run of some data, which mines its rules when a question first needs them."""
+
+    def __init__(
+        self,
+        source: Source,
+        reading: ReadOptions,
+        verdicts: str | os.PathLike[str] | None,
+        progress: bool,
+    ) -> None:
+        # Imported here, since a question for a saved run should not wait for the readers.
+        from kbfactor.data.sources import read_source
+
+        self.source = source
+        self.reading = reading
+        self._dataset = read_source(source, reading)
+        self._store = open_store(source, self._dataset.with_described(), verdicts)
+        self._progress = progress
+
+    @cached_property
+    def _ready(self) -> Predictor:  # type: ignore[override]
+        from kbfactor.inference.instant import instant_run
+
+        return Predictor(instant_run(self._dataset, progress=self._progress))
+
+    def _auditing_predictor(self) -> Predictor:
+        """Return a predictor without mining for it, since an audit mines rules of its own."""
+        from kbfactor.inference.instant import run_without_rules
+
+        if "_ready" in vars(self):
+            return self._predictor()
+        return Predictor(run_without_rules(self._dataset)._replace(verdicts=self._store.current()))
 
 
 def split_options(request: type, options: dict[str, Any]) -> Options:
@@ -65,19 +96,7 @@ def opened(
                 raise InputError(f"--{flag} is for data, and {data} is a run. Leave it out.")
         return data if isinstance(data, Run) else open_run(data, names, schema), rest | reading  # type: ignore[arg-type]
 
-    # Imported here, since a question for a saved run should not wait for the readers.
-    from kbfactor.data.sources import read_source
-    from kbfactor.inference.instant import instant_run, run_without_rules
-
-    read_options = ReadOptions(**reading)
-    dataset = read_source(data, read_options)
-    store = open_store(data, dataset.with_described(), verdicts)
-    if request in _SELDOM_RANK:
-        run = Run(run_without_rules(dataset), store)
-        run._with_rules = partial(instant_run, dataset, progress=progress)
-    else:
-        run = Run(instant_run(dataset, progress=progress), store)
-    run._origin = data, read_options
+    run = InstantRun(data, ReadOptions(**reading), verdicts, progress)
     shared = reading.keys() & _OF_EVERY_FILE & {*of_request}
     return run, rest | {name: reading[name] for name in shared}
 

@@ -1,7 +1,7 @@
 """`Run` and `load`: a trained model with its data, and the questions that it answers."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,15 +53,13 @@ class Run:
         ```
     """
 
+    _held: "KerasEmbeddings | None" = None  # the model, once the user has asked for it
+    _checksum: int | None = None  # of its weights when `_ready` was made
+    _searches: "Curator | None" = None
+
     def __init__(self, state: RunState, store: VerdictStore | None = None) -> None:
         self._ready = Predictor(state)
         self._store = store or VerdictStore(replace(state.verdicts, data=state.data))
-        # For an instant run: DATA, and how it was read.
-        self._origin: tuple[Any, ReadOptions] | None = None
-        self._with_rules: Callable[[], RunState] | None = None  # if an instant run has none yet
-        self._held: KerasEmbeddings | None = None  # the model, once the user has asked for it
-        self._searches: Curator | None = None
-        self._checksum: int | None = None  # of its weights when `_ready` was made
 
     @property
     def data(self) -> Dataset:
@@ -197,7 +195,7 @@ class Run:
             ```
         """
         with on_ray(request.ray):
-            return self._curator().find(request)
+            return self._curator(self._auditing_predictor()).find(request)
 
     @takes(DuplicatesRequest)
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
@@ -213,8 +211,7 @@ class Run:
             run.duplicates(top=20, explain=True)
             ```
         """
-        curator = self._curator()
-        return curator.duplicate_finder.find(request, curator.predictor.run.verdicts)
+        return self._curator().find(request)
 
     def review(
         self, *sheets: TableSource | Iterable[TableSource], **options: Any
@@ -317,14 +314,11 @@ class Run:
             self._store,
             by,
             estimator=lambda leads: self._curator().estimates(leads),
-            prepare=self._mine_rules,
+            prepare=self._predictor,
         )
 
-    def _mine_rules(self) -> None:
-        """Give an instant run the rules that it was opened without."""
-        if self._with_rules:
-            self._ready = Predictor(self._with_rules())
-            self._with_rules = None
+    def _auditing_predictor(self) -> Predictor:
+        return self._predictor()
 
     def _ranking_predictor(self) -> Predictor:
         """Return the predictor for a job of many queries, which is worth Keras's start on a GPU."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kbfactor.api.curating import read_to_apply, write_applied
+from kbfactor.api.opening import InstantRun
 from kbfactor.api.run import Run
 from kbfactor.core.errors import InputError
 from kbfactor.curation.review import Reviewer
@@ -58,14 +59,19 @@ class ServedRun:
 
     def write_corrected(self, folder: Path) -> Path:
         """Write the served file as it is now, with the pending changes made, into a folder."""
-        source, options = self._run._origin or (None, None)
-        if not (options and isinstance(source, str | Path) and Path(source).expanduser().is_file()):
+        run = self._run
+        if not (isinstance(run, InstantRun) and _is_file(run.source)):
             raise InputError(
                 "Only a served file can be corrected here. For a run or a folder, use `kbfactor "
                 "apply DATA [RUN] --out FILE`."
             )
-        path = Path(source).expanduser()
+        path = Path(str(run.source)).expanduser()
         out = folder / path.name
-        data = read_to_apply(path, options, out, overwrite=False)
-        write_applied(path, options, replace(self.store.current(), data=data), out, overwrite=False)
+        data = read_to_apply(path, run.reading, out, overwrite=False)
+        judged = replace(self.store.current(), data=data)
+        write_applied(path, run.reading, judged, out, overwrite=False)
         return out
+
+
+def _is_file(source: Any) -> bool:
+    return isinstance(source, str | Path) and Path(source).expanduser().is_file()

@@ -13,6 +13,7 @@ from kbfactor.core.text import log_progress
 from kbfactor.curation import sheets
 from kbfactor.curation.history import mirror_text
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
+from kbfactor.data.dataset import Dataset
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.verdict_sheets import REPLACEMENT
 from kbfactor.data.verdicts import Key, Verdicts, as_frame, as_keys
@@ -23,6 +24,18 @@ if TYPE_CHECKING:
     from kbfactor.curation.audit.auditor import Auditor
     from kbfactor.curation.discovery.discoverer import Discoverer
     from kbfactor.curation.matching.finder import DuplicateFinder
+
+
+def with_sheet(
+    data: Dataset, request: FindRequest, search: Callable[[Any], pd.DataFrame]
+) -> pd.DataFrame:
+    """Run a search and write its sheet. A sheet that cannot be written is refused first."""
+    out = None if request.out is None else Path(request.out).expanduser()
+    inputs = [*data.inputs, *request.inputs]
+    sheets.require_sheet(out, request.overwrite, inputs, request.writes_stores)
+    rows = search(request)
+    sheets.save_or_note(data, rows, request)
+    return rows
 
 
 class Curator:
@@ -36,13 +49,7 @@ class Curator:
 
     def find(self, request: FindRequest) -> pd.DataFrame:
         """Return the rows that the request asks for, best first, and write its sheet."""
-        out = None if request.out is None else Path(request.out).expanduser()
-        inputs = [*self.predictor.data.inputs, *request.inputs]
-        sheets.require_sheet(out, request.overwrite, inputs, request.writes_stores)
-        finder: Callable[[Any], pd.DataFrame] = getattr(self, request.command)
-        rows = self._with_consequences(finder(request))
-        sheets.save_or_note(self.predictor.data, rows, request)
-        return rows
+        return with_sheet(self.predictor.data, request, getattr(self, request.command))
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
         from kbfactor.curation.discovery.finder import note_leads
@@ -52,7 +59,7 @@ class Curator:
         if leads.attrs:  # the graph was searched
             note_leads(self.predictor, leads, request)
         note_placements(self.predictor, leads, request)
-        return leads
+        return self._with_consequences(leads)
 
     def leads(self, request: DiscoverRequest) -> pd.DataFrame:
         """Return the rows of `discover`, without its notes."""
@@ -75,7 +82,7 @@ class Curator:
         count = len(self.predictor.run.data.known())
         log_progress(request.progress, f"Judging {count:,} facts, each without itself.")
         try:
-            return find_doubts(self.predictor, self.auditor, request)
+            return self._with_consequences(find_doubts(self.predictor, self.auditor, request))
         except TooSmallError:
             if (rows := find_violations(self.predictor, request)) is None:
                 raise
@@ -84,7 +91,7 @@ class Curator:
             "The graph is too small to show what is usual in it, so only the facts that break its "
             "schema are listed.",
         )
-        return rows
+        return self._with_consequences(rows)
 
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
         return self.duplicate_finder.rows(request, self.predictor.run.verdicts)

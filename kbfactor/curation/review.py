@@ -59,7 +59,7 @@ class Reviewer:
         by: str | None = None,
         *,
         estimator: Estimator | None = None,
-        prepare: Callable[[], None] | None = None,
+        prepare: Callable[[], object] | None = None,
         is_strict: bool = False,
     ) -> None:
         self._store = store

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,14 +44,6 @@ class DuplicateFinder:
 
     def __init__(self, data: Dataset) -> None:
         self._data = data
-
-    def find(self, request: DuplicatesRequest, verdicts: Verdicts) -> pd.DataFrame:
-        """Return the rows that the request asks for, and write its sheet."""
-        out = None if request.out is None else Path(request.out).expanduser()
-        sheets.require_sheet(out, request.overwrite, self._data.inputs)
-        rows = self.rows(request, verdicts)
-        sheets.save_or_note(self._data, rows, request)
-        return rows
 
     def rows(self, request: DuplicatesRequest, verdicts: Verdicts) -> pd.DataFrame:
         """Return the pairs that the request asks for."""
