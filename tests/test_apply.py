@@ -34,10 +34,10 @@ def changes(add=(), remove=(), merges=None, prefix=""):
     return Changes(frame(add), frame(remove), merges)
 
 
-def apply(source, wanted, name=None, keep_rows=True, **options):
+def apply(source, wanted, name=None, **options):
     options = ReadOptions(**options)
     out = source.with_name(name or f"new-{source.name}")
-    data = read_source(source, options, keep_rows)
+    data = read_source(source, options, keep_rows=True)
     return out, apply_changes(source, options, data, wanted, out, True)
 
 
@@ -121,7 +121,7 @@ def test_each_format_gets_just_the_changes(tmp_path, ending):
         out, counts = apply(source, Changes())
         assert out.read_bytes() == source.read_bytes() and not any(counts.values())
 
-        out, counts = apply(source, changes(added, removed), keep_rows=False)
+        out, counts = apply(source, changes(added, removed))
         assert sorted(read(out)) == sorted(triples[4:49])
         assert counts == {"added": 4, "removed": 4, "merged": 0}
 

@@ -46,7 +46,6 @@ from kbfactor.data.formats.files import (
 from kbfactor.data.formats.table import listed
 from kbfactor.data.locating import Parts, locate
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.sources import read_source
 
 logger = logging.getLogger(__name__)
 
@@ -123,14 +122,14 @@ def apply_changes(
 ) -> dict[str, int]:
     """Write the source with the changes made, and return how many of each kind were made.
 
-    If the source is a folder or several files, `out` is a folder, which gets them all.
+    `data` is the source as `read_source(..., keep_rows=True)` returns it. If the source is a folder
+    or several files, `out` is a folder, which gets them all.
     """
     require_applicable(source, out, overwrite)
     parts = _located(source)
-    parsed_files = data.parsed_files or _parsed_again(source, options).parsed_files
-    data = replace(data, parsed_files=parsed_files)
+    assert data.parsed_files
     editors = []
-    for parsed in parsed_files if changes else ():
+    for parsed in data.parsed_files if changes else ():
         assert parsed.path  # the source is no Python object
         if parsed.is_derived:
             raise InputError(f"`apply` cannot edit the format of {parsed.name}. {_USE_EXPORT}")
@@ -232,17 +231,6 @@ def _located(source: Files) -> Parts:
     if not isinstance(parts, Parts):
         raise InputError(f"`apply` cannot edit the format of {source}. {_USE_EXPORT}")
     return replace(parts, beside=parts.paths) if len(parts.paths) > 1 else parts
-
-
-def _parsed_again(source: Files, options: ReadOptions) -> Dataset:
-    """Return the source with its rows, without the notes that its first reading gave."""
-    notes = logging.getLogger("kbfactor.data")
-    level = notes.level
-    notes.setLevel(logging.ERROR)
-    try:
-        return read_source(source, options, keep_rows=True)
-    finally:
-        notes.setLevel(level)
 
 
 def _require_folder(parts: Parts, out: Path, overwrite: bool) -> None:
