@@ -84,6 +84,13 @@ def test_a_file_changes_in_its_gaps_alone(tmp_path):
     assert pd.read_csv(tmp_path / "cells.csv")["row"].tolist() == [6, 7, 8]
 
 
+def test_a_filled_file_keeps_its_byte_order_and_its_spacing(tmp_path):
+    template = "\ufeffcity, land\n" + "Oslo, Norway\nLima, Peru\n" * 4 + "Lima, {}\n"
+    (source := tmp_path / "in.csv").write_bytes(template.format("?").encode("utf-16-be"))
+    kbfactor.impute(source, out=tmp_path / "out.csv", encoding="utf-16")
+    assert (tmp_path / "out.csv").read_bytes() == template.format("Peru").encode("utf-16-be")
+
+
 def test_a_frame_keeps_its_index_and_dtypes(tmp_path):
     table = pd.DataFrame(
         {

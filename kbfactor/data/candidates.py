@@ -5,7 +5,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -122,5 +121,5 @@ def _listed(
     if header and not is_entity(header):
         column = titled(header)[0]
         start = header.start
-    rows = chain(table.opening[start:], table.rest)
+    rows = table.rows(start)
     return [cells[column] if column < len(cells) else "" for _, cells in rows]

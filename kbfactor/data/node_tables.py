@@ -8,7 +8,6 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -303,7 +302,7 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     rows: dict[str, list[str]] = {}
     bad = []
     repeated = []
-    for number, cells in chain(table.opening[layout.start :], table.rest):
+    for number, cells in table.rows(layout.start):
         label, name, kind = [
             tidy(cells[position]) if 0 <= position < len(cells) else ""
             for position in [*layout.positions, ABSENT][:3]
@@ -365,7 +364,7 @@ def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
             positions[1] = spare[0]
         if positions[1] != ABSENT or not spare or "~id" in map(str.casefold, header.cells):
             return header.layout(positions)
-    first = table.opening[0][1] if table.opening else []
+    first = table.first
     words = [as_word(cell) for cell in first]
     if len(first) > 3 or ":id" in words or any(word in NODE_COLUMNS["id"] for word in words[1:]):
         raise InputError(

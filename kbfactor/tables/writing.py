@@ -1,10 +1,8 @@
 """Writing the filled table, so that every cell but the gaps stays as it was typed."""
 
-import gzip
 import re
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +10,8 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import cell_text
 from kbfactor.data.formats import workbook
-from kbfactor.data.formats.files import ending_of, open_bytes, open_text
-from kbfactor.data.formats.table import chosen_sheet
+from kbfactor.data.formats.editing import DelimitedText, RowEdits
+from kbfactor.data.formats.files import ending_of, read_bytes, write_bytes
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
 from kbfactor.tables.reading.columns import ParsedTable
@@ -36,8 +34,8 @@ def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     """
     source = opened.source
     if not isinstance(source, pd.DataFrame) and ending_of(Path(source)) == ".parquet":
-        with open_bytes(Path(source).expanduser()) as file:
-            source = pd.read_parquet(BytesIO(file.read()), dtype_backend="numpy_nullable")
+        content = BytesIO(read_bytes(Path(source).expanduser()))
+        source = pd.read_parquet(content, dtype_backend="numpy_nullable")
         offset = 1
     elif isinstance(source, pd.DataFrame):
         offset = 0
@@ -72,16 +70,20 @@ def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
         return write_frame(filled_frame(opened, fills), path)
     source = Path(opened.source).expanduser()
     ending = ending_of(path)
-    separator = opened.grid.separator
-    if (
-        separator
-        and ending in _SEPARATORS
-        and (ending == ending_of(source) or (ending == ".csv") != (separator == "\t"))
-    ):
-        return _write_bytes(path, _edited_text(opened, source, separator, fills))
-    if ending == ending_of(source) == ".xlsx":
-        return _write_bytes(path, _edited_workbook(opened, source, fills))
-    write_frame(filled_frame(opened, fills), path)
+    dialect = opened.grid.dialect
+    fits_separator = ending == ending_of(source) or (ending == ".csv") != (
+        dialect.separator == "\t"
+    )
+    if dialect.separator and ending in _SEPARATORS and fits_separator:
+        text = DelimitedText(source, opened.options.encoding, dialect)
+        write_bytes(path, text.edited(_row_edits(opened, fills, "text")))
+    elif ending == ending_of(source) == ".xlsx":
+        from kbfactor.data.formats.sheet_editing import edited_workbook  # slow to import
+
+        edits = _row_edits(opened, fills, "value")
+        write_bytes(path, edited_workbook(read_bytes(source), dialect.sheet, edits))
+    else:
+        write_frame(filled_frame(opened, fills), path)
 
 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
@@ -91,21 +93,21 @@ def write_frame(frame: pd.DataFrame, path: Path) -> None:
     if ending == ".parquet":
         as_text = {name: "string" for name in frame if _lacks_parquet_type(frame[name])}
         frame.astype(as_text).rename(columns=str).to_parquet(content)
-        return _write_bytes(path, content.getvalue())
+        return write_bytes(path, content.getvalue())
     rows = [
         list(map(str, frame.columns)),
         *frame.astype(object).where(frame.notna(), "").to_numpy(),
     ]
     if ending == ".xlsx":
         workbook.write_workbook(content, rows)
-        return _write_bytes(path, content.getvalue())
+        return write_bytes(path, content.getvalue())
     texts = [
         [x if looks_numeric(x) else guarded(x, False) for x in map(cell_text, row)] for row in rows
     ]
     text = pd.DataFrame(texts).to_csv(
         sep=_SEPARATORS[ending], header=False, index=False, lineterminator="\n"
     )
-    _write_bytes(path, text.encode())
+    write_bytes(path, text.encode())
 
 
 def _lacks_parquet_type(column: pd.Series) -> bool:
@@ -114,10 +116,6 @@ def _lacks_parquet_type(column: pd.Series) -> bool:
     if kind == "integer" and column.dtype == object:
         return column.dropna().abs().max() >= 2**63
     return kind.startswith("mixed")
-
-
-def _write_bytes(path: Path, content: bytes) -> None:
-    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content)
 
 
 def _edits(opened: ParsedTable, fills: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -187,76 +185,14 @@ def _exact_integer(text: str, number: float) -> int | float:
     return digits if number > 0 else -digits
 
 
-def _added_rows(opened: ParsedTable, added: pd.DataFrame, value: str) -> list[list[Any]]:
-    """Return the rows that a long table gains, with their cells in the source's order."""
-    if not opened.long:
-        return []
-    layout = opened.long.layout
-    rows = np.full(
-        (len(added), max(len(layout.header or ()), max(layout.positions) + 1)), "", object
-    )
-    rows[:, layout.positions] = added[[*ROLES[:2], value]].to_numpy()
-    return rows.tolist()
-
-
-def _edited_text(opened: ParsedTable, source: Path, separator: str, fills: pd.DataFrame) -> bytes:
-    """Return the source's bytes, with each fill spliced in at its cell."""
-    encoding = opened.options.encoding or "utf-8"
-    # Python's other name for UTF-8, under which a byte-order mark is kept.
-    with open_text(source, "utf_8" if encoding.lower() in ("utf-8", "utf8") else encoding) as file:
-        lines = list(file)
-    text = "".join(lines)
-    starts = np.cumsum([0, *map(len, lines)])
-    quoted = "" if separator == "\t" else '(?: *"(?:[^"]|"")*")?'
-    cell = re.compile(f"\ufeff?({quoted}[^{separator}\r\n]*)")
-
-    def written(value: str) -> str:
-        needs_quotes = separator in value or re.search(
-            "[\r\n]" if separator == "\t" else '["\r\n]', value
-        )
-        return '"{}"'.format(value.replace('"', '""')) if needs_quotes else value
-
+def _row_edits(opened: ParsedTable, fills: pd.DataFrame, form: str) -> RowEdits:
+    """Return the fills as edits of the source's rows. `form` is "text" or "value"."""
     edits, added = _edits(opened, fills)
-    pieces = []
-    done = 0
-    by_row: dict[int, dict[int, str]] = {}
-    for number, position, value in edits[["number", "position", "text"]].itertuples(index=False):
-        by_row.setdefault(number, {})[position] = written(value)
-    for number, changes in sorted(by_row.items()):
-        at = starts[number - 1]
-        has_cell = True
-        for position in range(max(changes) + 1):
-            start, at = cell.match(text, at).span(1)  # type: ignore[union-attr]
-            if position in changes or not has_cell:  # a short row lacks its last separators
-                pieces += [
-                    text[done:start],
-                    "" if has_cell else separator,
-                    changes.get(position, ""),
-                ]
-                done = at
-            has_cell = text.startswith(separator, at)
-            at += has_cell
-    pieces.append(text[done:])
-    ending = "\r\n" if lines[0].endswith("\r\n") else "\n"
-    if len(added) and not text.endswith(("\r", "\n")):
-        pieces.append(ending)
-    pieces += [
-        separator.join(map(written, row)) + ending for row in _added_rows(opened, added, "text")
-    ]
-    return "".join(pieces).encode(encoding)
-
-
-def _edited_workbook(opened: ParsedTable, source: Path, fills: pd.DataFrame) -> bytes:
-    """Return the source's bytes, with each fill in its cell of the sheet that was read."""
-    from kbfactor.data.formats.sheet_editing import edited_workbook  # openpyxl is slow to import
-
-    def choose_sheet(book: Any) -> str:
-        return chosen_sheet(book, opened.options.sheet, 3 if opened.long else 2)[0]
-
-    edits, added = _edits(opened, fills)
-    by_row: dict[int, dict[int, Any]] = {}
-    for number, position, value in edits[["number", "position", "value"]].itertuples(index=False):
-        by_row.setdefault(number, {})[position + 1] = value
-    with open_bytes(source) as file:
-        content = file.read()
-    return edited_workbook(content, choose_sheet, by_row, _added_rows(opened, added, "value"))
+    long = opened.long
+    found = RowEdits(template=long.given["number"].iloc[0] if long else opened.grid.numbers[0])
+    for number, position, value in edits[["number", "position", form]].itertuples(index=False):
+        found.changed.setdefault(number, {})[position] = value
+    if long:
+        rows = added[[*ROLES[:2], form]].to_numpy()
+        found.added = [dict(zip(long.layout.positions, row, strict=True)) for row in rows]
+    return found

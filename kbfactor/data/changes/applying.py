@@ -1,15 +1,10 @@
 """Writing a copy of the user's own files with the changes made."""
 
-import bz2
-import gzip
 import logging
-import lzma
-import os
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -22,7 +17,6 @@ from kbfactor.data.changes.effects import (
     Fact,
     Statement,
     effects_of,
-    inexpressible,
 )
 from kbfactor.data.changes.graphml import GraphmlEditor
 from kbfactor.data.changes.json_files import json_editor
@@ -32,6 +26,7 @@ from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEdit
 from kbfactor.data.changes.rows import Job
 from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor, sif_editor
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.editing import inexpressible
 from kbfactor.data.formats.files import (
     ARCHIVE_ENDINGS,
     TEXT_ENDINGS,
@@ -40,8 +35,9 @@ from kbfactor.data.formats.files import (
     is_archive,
     is_pipe,
     name_parts,
-    open_bytes,
+    read_bytes,
     the_file,
+    write_bytes,
 )
 from kbfactor.data.formats.table import listed
 from kbfactor.data.locating import Parts, locate
@@ -87,11 +83,6 @@ EDITORS: dict[str, Callable[[Job], Editor] | None] = {
     ".sif": sif_editor,
     ".del": None,
 }
-_PACKERS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": partial(lzma.compress, preset=1),
-}
 _USE_EXPORT = "Write the changes alone with `kbfactor export --accepted`."
 
 
@@ -112,9 +103,6 @@ def require_applicable(source: Files, out: Path, overwrite: bool) -> None:
         if out.exists() and any(map(out.samefile, inputs)):
             raise InputError(f"{out} is an input of this command. Choose another name.")
         _require_same_format(files[0], out)
-    folder = out if out.is_dir() else next(filter(Path.exists, out.absolute().parents))
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise InputError(f"Cannot write {out}, since {folder} takes no new file. Choose another.")
 
 
 def apply_changes(
@@ -150,12 +138,10 @@ def apply_changes(
         for path, name in targets.items():
             if path not in contents and parts.beside:
                 shutil.copyfile(path, staging / name)
-                continue
-            if path not in contents:
-                with open_bytes(path, measure=False) as file:
-                    contents[path] = file.read()
-            pack = _PACKERS.get(Path(name).suffix.lower(), bytes)
-            (staging / name).write_bytes(pack(contents[path]))
+            else:
+                write_bytes(
+                    staging / name, contents[path] if path in contents else read_bytes(path)
+                )
     if counts["merged"] and any(map(listed, (options.nodes, options.names, options.attributes))):
         logger.warning("The tables of nodes are not edited, so they still list merged entities.")
     return counts

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from kbfactor.core.text import cell_text
-from kbfactor.data.changes.effects import inexpressible
-from kbfactor.data.changes.rows import Copy, RowEdits, TableEditor
-from kbfactor.data.formats.files import open_bytes
-from kbfactor.data.formats.table import chosen_sheet
+from kbfactor.data.changes.rows import TableEditor
+from kbfactor.data.formats.editing import Copy, RowEdits, inexpressible
+from kbfactor.data.formats.files import read_bytes
 
 
 class ParquetEditor(TableEditor):
@@ -19,8 +18,7 @@ class ParquetEditor(TableEditor):
         import pyarrow as pa
         from pyarrow import parquet
 
-        with open_bytes(self.job.path, measure=False) as file:
-            source = parquet.ParquetFile(BytesIO(file.read()))
+        source = parquet.ParquetFile(BytesIO(read_bytes(self.job.path)))
         table = source.read()
         # The reader does not count the columns in which pandas keeps its index.
         read = [n for n, name in enumerate(table.column_names) if "__index_level_" not in name]
@@ -89,21 +87,5 @@ class WorkbookEditor(TableEditor):
     def write(self, edits: RowEdits) -> bytes:
         from kbfactor.data.formats import sheet_editing  # openpyxl is slow to import
 
-        def values(cells: dict[int, Copy | str]) -> dict[int, Any]:
-            return {
-                column + 1: sheet_editing.SameAs(cell.row, cell.column + 1)
-                if isinstance(cell, Copy)
-                else cell
-                for column, cell in cells.items()
-            }
-
-        with open_bytes(self.job.path, measure=False) as file:
-            content = self.content or file.read()
-        added = [values(cells) for cells in edits.added]
-        return sheet_editing.edited_workbook(
-            content,
-            lambda book: chosen_sheet(book, self.job.parsed.sheet or self.job.options.sheet, 3)[0],
-            {number: values(cells) for number, cells in edits.changed.items()},
-            [[row.get(column + 1) for column in range(max(row))] for row in added],
-            edits.deleted,
-        )
+        content = self.content or read_bytes(self.job.path)
+        return sheet_editing.edited_workbook(content, self.job.parsed.dialect.sheet, edits)

@@ -4,8 +4,9 @@ import logging
 import re
 from collections.abc import Iterator
 
-from kbfactor.data.changes.effects import Changes, Fact, facts_around, inexpressible
+from kbfactor.data.changes.effects import Changes, Fact, facts_around
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.editing import inexpressible
 from kbfactor.data.reading.column_names import as_word, header_option
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.statements import DEFINITION, NAME, NAMESPACE, SYNONYM, Fact
 from kbfactor.data.index import HEAD, TAIL
@@ -173,9 +172,3 @@ def description_of(data: Dataset, label: str) -> dict[str, list[str]]:
             texts = text.split("|") if title == SYNONYM else [text]
             found.setdefault(title, []).extend(filter(None, map(str.strip, texts)))
     return found
-
-
-def inexpressible(what: object, cause: str) -> InputError:
-    """Return the error for a label or a fact that the format cannot hold."""
-    shown = list(what) if isinstance(what, tuple) else what
-    return InputError(f"Cannot write {repr(shown)[:300]}: {cause}")

@@ -17,11 +17,11 @@ from kbfactor.data.changes.effects import (
     as_facts,
     effects_of,
     facts_around,
-    inexpressible,
 )
 from kbfactor.data.changes.iris import Iris, require_named
 from kbfactor.data.changes.sparql import sparql_update
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.editing import inexpressible
 from kbfactor.data.reading.column_names import COLUMNS
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from kbfactor.core.text import tidy
-from kbfactor.data.changes.effects import inexpressible
-from kbfactor.data.changes.rows import Cells, Copy, Job, RowEdits, TableEditor
-from kbfactor.data.formats.files import open_bytes
+from kbfactor.data.changes.rows import Job, TableEditor
+from kbfactor.data.formats.editing import Cells, Copy, RowEdits, inexpressible
+from kbfactor.data.formats.files import read_bytes
 
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -37,8 +37,7 @@ class GraphmlEditor(TableEditor):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        with open_bytes(job.path, measure=False) as file:
-            content = file.read()
+        content = read_bytes(job.path)
         declared = re.match(rb"""[^>]*encoding=["']([\w.-]+)""", content)
         self._codec = declared[1].decode() if declared else "utf-8"
         if content.startswith((b"\xff\xfe", b"\xfe\xff")):

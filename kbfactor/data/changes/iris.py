@@ -7,9 +7,10 @@ from hashlib import sha256
 from itertools import product
 from urllib.parse import quote
 
-from kbfactor.data.changes.effects import Fact, inexpressible
+from kbfactor.data.changes.effects import Fact
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats import owl
+from kbfactor.data.formats.editing import inexpressible
 from kbfactor.data.formats.rdf import iri_text
 from kbfactor.data.schema import vocabulary
 

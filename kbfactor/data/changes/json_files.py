@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import cell_text, tidy
-from kbfactor.data.changes.rows import Job, RowEdits
-from kbfactor.data.changes.text_files import JsonLinesEditor, Lines, united
+from kbfactor.data.changes.rows import Job
+from kbfactor.data.changes.text_files import JsonLinesEditor, united
+from kbfactor.data.formats.editing import (
+    RowEdits,
+)
 from kbfactor.data.formats.records import read_records
 
 _GAP = re.compile(r"[\s,:]*")
@@ -21,7 +24,7 @@ def json_editor(job: Job) -> JsonLinesEditor:
         if records.unit == "line":
             return JsonLinesEditor(job)
         editor = JsonEditor(job)
-        if editor.holds([edge for _, edge in records.edges], records.nodes):
+        if editor.holds([edge for _, edge in records.edges], records.about.nodes):
             return editor
     raise InputError(
         f"`apply` cannot edit {job.parsed.name}, since it is no list of edges that name their "
@@ -34,7 +37,7 @@ class JsonEditor(JsonLinesEditor):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._file = Lines(job)
+        self._file = job.lines()
         self._document = text = "".join(self._file.lines)
         whole = slice(len(text) - len(text.lstrip()), len(text.rstrip()))
         lists = {"edges": whole}
@@ -53,7 +56,7 @@ class JsonEditor(JsonLinesEditor):
         self._positions = {_label(node): n for n, node in enumerate(self._node_records)}
         self.nodes |= self._positions.keys()
 
-    def holds(self, edges: list[Any], nodes: list[dict[str, Any]]) -> bool:
+    def holds(self, edges: list[Any], nodes: Sequence[dict[str, Any]]) -> bool:
         """Return whether the records that were read are the document's own, with their own ids."""
         has_ids = all(_label(node) in self._positions for node in nodes)
         return has_ids and edges == [*map(json.loads, self._lines)]

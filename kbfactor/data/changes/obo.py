@@ -11,11 +11,10 @@ from kbfactor.data.changes.effects import (
     Fact,
     Statement,
     description_of,
-    inexpressible,
 )
 from kbfactor.data.changes.rows import Job
-from kbfactor.data.changes.text_files import Lines, ending_of_line
 from kbfactor.data.formats import obo
+from kbfactor.data.formats.editing import ending_of_line, inexpressible
 from kbfactor.data.formats.obo import Clause
 from kbfactor.data.formats.statements import DEFINITION, INSTANCE_OF, IS_A, NAME, NAMESPACE, SYNONYM
 
@@ -40,7 +39,7 @@ class OboEditor:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._file = Lines(job)
+        self._file = job.lines()
         self._stanzas = list(obo.stanzas(self._file.lines, job.parsed.name, lambda _: None))[1:]
         self._clauses = defaultdict[str, list[Clause]](list)  # a term may have several stanzas
         for stanza in self._stanzas:

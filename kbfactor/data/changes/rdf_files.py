@@ -14,12 +14,11 @@ from kbfactor.data.changes.effects import (
     Fact,
     Statement,
     description_of,
-    inexpressible,
 )
 from kbfactor.data.changes.iris import ABSOLUTE, Iris
 from kbfactor.data.changes.rows import Job
-from kbfactor.data.changes.text_files import Lines, ending_of_line
 from kbfactor.data.formats import owl, rdf
+from kbfactor.data.formats.editing import ending_of_line, inexpressible
 from kbfactor.data.formats.files import ending_of
 from kbfactor.data.formats.statements import DEFINITION, NAME, NAMING
 
@@ -203,7 +202,7 @@ class LinesEditor(RdfEditor):
         from pyoxigraph import RdfFormat, parse
 
         super().__init__(job)
-        self._file = Lines(job)
+        self._file = job.lines()
         wanted = {"" if x == "<>" else x for x in job.changes.heads | job.changes.merging}
         wanted |= {label for label, whole in job.parsed.blanks.items() if whole in wanted}
         for number, line in enumerate(self._file.lines):
@@ -235,7 +234,7 @@ class TurtleEditor(RdfEditor):
         from pyoxigraph import RdfFormat, parse
 
         super().__init__(job)
-        self._file = Lines(job)
+        self._file = job.lines()
         self._source = "".join(self._file.lines)
         self.named.update(re.findall(r"_:\w+", self._source))
         self._spans = list(self._cut())

@@ -6,9 +6,8 @@ spelling, its quotes and its type.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
 
 from kbfactor.data.changes.effects import (
     AFFIRMED,
@@ -18,10 +17,10 @@ from kbfactor.data.changes.effects import (
     Changes,
     Fact,
     Statement,
-    inexpressible,
 )
 from kbfactor.data.changes.iris import Iris
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.formats.editing import Cells, Copy, Lines, RowEdits, inexpressible
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
 from kbfactor.data.reading.header import ABSENT
@@ -29,28 +28,6 @@ from kbfactor.data.reading.triples import ParsedFile
 from kbfactor.data.reading.verdicts import VERDICT
 
 _MARKS = ("negated", "truth", "withdrawn", VERDICT)  # the columns that say whether a row is a fact
-
-
-class Copy(NamedTuple):
-    """The cell of the source in this row, as its reader numbers them, and this column from 0."""
-
-    row: int
-    column: int
-
-
-Cells: TypeAlias = dict[int, Copy | str]  # by column
-
-
-@dataclass
-class RowEdits:
-    """What must happen to a table."""
-
-    template: int  # a row that new ones should look like
-    deleted: set[int] = field(default_factory=set)
-    changed: dict[int, Cells] = field(default_factory=dict)
-    added: list[Cells] = field(default_factory=list)
-    # The row of each node that goes, and that of the node whose empty cells it fills.
-    absorbed: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,6 +39,10 @@ class Job:
     options: ReadOptions
     data: Dataset
     changes: Changes
+
+    def lines(self) -> Lines:
+        """Return the lines of a text file."""
+        return Lines(self.path, self.options.encoding)
 
 
 class TableEditor:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
-from kbfactor.data.changes.effects import Changes, Fact, inexpressible
+from kbfactor.data.changes.effects import Changes, Fact
 from kbfactor.data.changes.iris import Iris, require_named
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats import owl
+from kbfactor.data.formats.editing import inexpressible
 
 
 def sparql_update(data: Dataset, changes: Changes, name: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.formats.files import DOCUMENT_ENDINGS, ending_of, not_text, open_text
+from kbfactor.data.formats.files import ending_of, not_text, open_text
 
 Row: TypeAlias = tuple[int, list[str]]  # its line or position, and its cells
 
@@ -32,9 +32,10 @@ class Quoted(str):
 
 @dataclass
 class Dialect:
-    """What `delimited_rows` found out about a file. It is filled in once a row has been read."""
+    """What a reader found out about a file. It is filled in once a row has been read."""
 
-    separator: str | None = None
+    separator: str | None = None  # of text
+    sheet: str = ""  # the title of the one that was read, in a workbook
     is_wrapped: bool = False  # each whole line is in quotes
     comments: list[Row] = field(default_factory=list)
     # The rows that had each cell with spaces around it, by its column and its text with them.
@@ -47,21 +48,21 @@ class Dialect:
                 self.padded[column, cell] += 1
 
 
-def delimited_rows(
-    path: Path, encoding: str | None, least_cells: int, graph: Dialect | None = None
-) -> Iterator[Row]:
-    """Yield each row's first line, and its cells without the spaces around them.
-
-    A `graph` may have comments above its rows, and more kinds of separator than a table of values.
-    """
+def value_rows(path: Path, encoding: str | None, found: Dialect, least_cells: int) -> Iterator[Row]:
+    """Yield each row's first line, and its cells without the spaces around them."""
     with open_text(path, encoding) as file:
-        above, opening = _opening(file) if graph else ([], list(islice(file, OPENING_LINES)))
-        if any("\0" in line for line in opening):  # UTF-16 without a byte-order mark, or no text
-            raise not_text(path, encoding)
+        opening = list(islice(file, OPENING_LINES))
+        _require_text(opening, path, encoding)
+        found.separator = _separator(opening, path, least_cells)
+        yield from _split(chain(opening, file), found.separator, path)
+
+
+def graph_rows(path: Path, encoding: str | None, graph: Dialect) -> Iterator[Row]:
+    """Yield rows as `value_rows` does. A graph may also have comments, and more separators."""
+    with open_text(path, encoding) as file:
+        above, opening = _opening(file)
+        _require_text(opening, path, encoding)
         lines: Iterator[str] = chain(opening, file)
-        if graph is None:
-            yield from _split(lines, _separator(opening, path, least_cells), path)
-            return
         if is_wrapped := _rows_are_quoted(opening):
             opening = [unquote(line.strip()) for line in opening]
             lines = (unquote(line.strip()) for line in lines)
@@ -80,18 +81,20 @@ def delimited_rows(
         yield from _split(chain(above, lines), separator, path, graph)
 
 
-def separator_of(path: Path, encoding: str | None, least_cells: int) -> str | None:
-    """Return the separator of a table of values, or None if its format has none."""
-    if ending_of(path) in (*DOCUMENT_ENDINGS, ".jsonl"):
-        return None
-    with open_text(path, encoding) as file:
-        return _separator(list(islice(file, OPENING_LINES)), path, least_cells)
+def _require_text(opening: list[str], path: Path, encoding: str | None) -> None:
+    if any("\0" in line for line in opening):  # UTF-16 without a byte-order mark, or no text
+        raise not_text(path, encoding)
 
 
 def unquote(cell: str, marked: type[str] = str) -> str:
     """Return the cell without the quotes around it, as the type `marked` if it had any."""
     match = _QUOTED_CELL.fullmatch(cell)
     return marked(match[1].replace('""', '"').strip()) if match else cell
+
+
+def quoted(text: str) -> str:
+    """Return the text as a cell in quotes."""
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _opening(file: IO[str]) -> tuple[list[str], list[str]]:

@@ -9,18 +9,16 @@ import csv
 import gzip
 import io
 import lzma
+import os
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any, cast
-from xml.etree import ElementTree
-
-import numpy as np
+from typing import IO, Any
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.formats.signatures import Signature, advice, signature_of
@@ -30,7 +28,6 @@ MAX_ROWS = 100_000_000
 MAX_ARCHIVE_ENTRIES = 10_000
 LONGEST_LINE = 2**24  # in bytes
 LONGEST_LABEL = 10_000
-MAX_DEPTH = 500  # of nested objects or elements
 
 TEXT_ENDINGS = (".txt", ".tsv", ".csv")
 # These formats are not read by lines, so the limit on a line does not apply to them.
@@ -64,12 +61,11 @@ _ALIKE = {
     "JSON-LD": (".json", ".jsonl", ".jsonld"),
     "a zip archive or a workbook": (".xlsx",),
 }
-_COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_PACKING = {".gz": {"compresslevel": 6, "mtime": 0}, ".xz": {"preset": 1}}  # for speed, and no date
 _ABOUT_THE_DATA = re.compile(
     r"[._~]|readme|licen[cs]e|copying|changelog|.*\.verdicts\.json$", re.IGNORECASE
 )
-
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz", ".tgz", ".tbz2", ".txz")
 
@@ -153,6 +149,16 @@ def the_file(path: Path) -> Path:
     return files[0]
 
 
+def file_of(source: object) -> Path | None:
+    """Return `the_file` that a user's argument names, or None if it is a Python object."""
+    return the_file(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else None
+
+
+def on_disk(path: Path) -> Path:
+    """Return the absolute path of the file, or of the archive that holds it."""
+    return (archive_around(path) or path).resolve()
+
+
 def require_within_limits(path: Path, size: int, row_count: int = 0) -> None:
     """Refuse a file of too many unpacked bytes or rows."""
     if size > MAX_BYTES or row_count > MAX_ROWS:
@@ -175,6 +181,34 @@ def open_bytes(path: Path, measure: bool = True) -> Iterator[IO[bytes]]:
             yield file
 
 
+def read_bytes(path: Path) -> bytes:
+    """Return all the unpacked bytes of a file whose limits an earlier reading has checked."""
+    with open_bytes(path, measure=False) as file:
+        return file.read()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file, and compress it if its name says so."""
+    if module := _COMPRESSED.get(suffix := path.suffix.lower()):
+        content = module.compress(content, **_PACKING.get(suffix, {}))
+    path.write_bytes(content)
+
+
+@contextmanager
+def open_binary(path: Path, format_name: str) -> Iterator[IO[bytes]]:
+    """Open a workbook or a Parquet file for a library, and word whatever error that raises."""
+    with open_bytes(path) as file:
+        try:
+            yield io.BytesIO(file.read())  # both formats seek, which is slow in gzip
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # zip, XML and Arrow each fail in their own ways
+            cause = str(error).partition("\n")[0][:200]
+            raise InputError(
+                f"{path} is no sound {format_name} file ({cause}). Export it again."
+            ) from None
+
+
 @contextmanager
 def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterator[IO[str]]:
     """Open the file as text, in UTF-8 unless an encoding is given."""
@@ -189,47 +223,6 @@ def open_text(path: Path, encoding: str | None, measure: bool = True) -> Iterato
             yield io.TextIOWrapper(file, codec, newline="")
     except UnicodeError:
         raise not_text(path, encoding) from None
-
-
-def xml_root(path: Path, root_tag: str, remedy: str) -> ElementTree.Element:
-    """Return the document's root, with its entities expanded.
-
-    ElementTree refuses an entity that points outside the file or that expands without bound.
-    """
-    with open_bytes(path) as file:
-        try:
-            root = ElementTree.parse(file).getroot()
-            if (found := root.tag.rpartition("}")[2]) != root_tag:
-                raise ValueError(f"it begins with <{found[:40]}>, not <{root_tag}>")
-        except (ElementTree.ParseError, ValueError, LookupError) as error:
-            raise InputError(f"Cannot read the XML in {path}: {error}. {remedy}") from None
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        level = [child for element in level for child in element]
-    if level:
-        raise too_deep(path)
-    return root
-
-
-def plain_xml(path: Path, root_tag: str, remedy: str) -> bytes:
-    """Return the document as `xml_root` reads it, which is safe to hand to any parser."""
-    return ElementTree.tostring(xml_root(path, root_tag, remedy), "utf-8")
-
-
-def require_shallow(path: Path, text: str, opening: str, closing: str) -> None:
-    """Refuse text whose brackets, outside double quotes, nest past the limit."""
-    bare = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
-    opens, closes = (np.isin(bare, list(marks.encode())) for marks in (opening, closing))
-    if np.where(opens[opens | closes], 1, -1).cumsum().max(initial=0) > MAX_DEPTH:
-        raise too_deep(path)
-
-
-def too_deep(path: Path) -> InputError:
-    """Return the error for a document that nests past the limit."""
-    return InputError(
-        f"{path} is nested past the limit of {MAX_DEPTH} levels. Export it flat, with a row or a "
-        "statement for each fact."
-    )
 
 
 def not_text(path: Path, encoding: str | None) -> InputError:
@@ -266,14 +259,19 @@ def _reading(path: Path) -> Iterator[None]:
 @contextmanager
 def _unpacked(path: Path) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
+        opener: Callable[[], Any] | None = partial(open, path, "rb")
         if archive := archive_around(path):
-            if path not in _members(archive):
-                raise FileNotFoundError("the archive holds no such file")
-            file = stack.enter_context(_open_member(archive, path))
-        else:
-            file = stack.enter_context(open(path, "rb"))
-        unpack = _COMPRESSED.get(path.suffix.lower())
-        yield stack.enter_context(unpack(file)) if unpack else file
+            _members(archive)  # which checks its limits
+            entries = stack.enter_context(closing(_entries(archive)))
+            opener = next((opener for member, _, opener in entries if member == path), None)
+        if opener is None:
+            raise FileNotFoundError("the archive holds no such file")
+        try:
+            file = stack.enter_context(opener())
+        except RuntimeError as error:  # it is encrypted, or packed by an unknown method
+            raise zipfile.BadZipFile(error) from None
+        module = _COMPRESSED.get(path.suffix.lower())
+        yield stack.enter_context(module.open(file)) if module else file
 
 
 def _members(archive: Path) -> list[Path]:
@@ -290,7 +288,7 @@ def _listed(archive: Path, _version: object) -> list[Path]:
     found = []
     total = 0
     with _reading(archive):
-        for count, (path, size) in enumerate(_entries(archive), 1):
+        for count, (path, size, _) in enumerate(_entries(archive), 1):
             require_within_limits(archive, total := total + size)
             if count > MAX_ARCHIVE_ENTRIES:
                 raise InputError(
@@ -339,38 +337,22 @@ def archive_around(path: Path) -> Path | None:
     return next(filter(is_archive, path.parents), None)
 
 
-def _entries(archive: Path) -> Iterator[tuple[Path | None, int]]:
-    """Yield each entry's path and unpacked size.
+def _entries(archive: Path) -> Generator[tuple[Path | None, int, Callable[[], Any]], None, None]:
+    """Yield each entry's path, its unpacked size, and the function that opens it.
 
     A folder or a link has no path, so is never opened.
     """
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for part in zipped.infolist():
-                is_link = part.external_attr >> 28 == 0o12
                 path = _member_path(archive, part.filename)
-                yield None if part.is_dir() or is_link else path, part.file_size
+                is_plain = not part.is_dir() and part.external_attr >> 28 != 0o12  # a link's mode
+                yield path if is_plain else None, part.file_size, partial(zipped.open, part)
     else:
         with tarfile.open(archive) as tarred:
             for member in tarred:
-                yield _member_path(archive, member.name) if member.isfile() else None, member.size
-
-
-@contextmanager
-def _open_member(archive: Path, path: Path) -> Iterator[IO[bytes]]:
-    if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            name = next(name for name in zipped.namelist() if _member_path(archive, name) == path)
-            try:
-                file = zipped.open(name)
-            except RuntimeError as error:  # it is encrypted, or packed by an unknown method
-                raise zipfile.BadZipFile(error) from None
-            with file:
-                yield file
-    else:
-        with tarfile.open(archive) as tarred:
-            member = next(m for m in tarred if m.isfile() and _member_path(archive, m.name) == path)
-            yield cast(IO[bytes], tarred.extractfile(member))
+                file = _member_path(archive, member.name) if member.isfile() else None
+                yield file, member.size, partial(tarred.extractfile, member)
 
 
 def _member_path(archive: Path, name: str) -> Path:

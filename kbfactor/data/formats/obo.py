@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import owl
+from kbfactor.data.formats.documents import reading_as
 from kbfactor.data.formats.files import open_text
-from kbfactor.data.formats.records import reading_as
 from kbfactor.data.formats.statements import (
     DEFINITION,
     INSTANCE_OF,

@@ -10,15 +10,8 @@ from typing import IO, Any
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.formats import owl
-from kbfactor.data.formats.files import (
-    MAX_DEPTH,
-    TEXT_ENDINGS,
-    ending_of,
-    is_pipe,
-    open_text,
-    plain_xml,
-    require_shallow,
-)
+from kbfactor.data.formats.documents import MAX_DEPTH, plain_xml, require_shallow
+from kbfactor.data.formats.files import TEXT_ENDINGS, ending_of, is_pipe, open_text
 from kbfactor.data.formats.statements import NAMING, Statements, best_names
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.terms import Terms, spellings_of

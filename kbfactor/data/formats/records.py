@@ -3,8 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,21 +11,28 @@ from typing import Any, NamedTuple
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import cell_text
 from kbfactor.data.formats import graph_tools
-from kbfactor.data.formats.files import ending_of, open_text, plain_xml, too_deep, xml_root
+from kbfactor.data.formats.documents import plain_xml, reading_as, too_deep, xml_root
+from kbfactor.data.formats.files import ending_of, open_text
 
 ENDINGS = (".json", ".jsonl", ".srx", ".graphml", ".gexf")
 _MAX_FIELDS = 500
 _UNDIRECTED = "kbfactor: undirected"  # marks a GraphML graph that was read as a directed one
 
 
+class About(NamedTuple):
+    """What a document says beside its edges."""
+
+    nodes: Sequence[dict[str, Any]] = ()  # each has an `id`
+    is_undirected: bool = False  # this holds of every edge
+    retired: frozenset[str] = frozenset()  # of the nodes
+    has_internal_ids: bool = False  # see `Terms`
+
+
 class Records(NamedTuple):
     unit: str  # what a message calls one record
     edges: list[tuple[int, Any]]  # numbered; each is a mapping or a list
-    nodes: list[dict[str, Any]]  # of a format that lists them apart; each has an `id`
-    is_undirected: bool = False
+    about: About = About()
     is_derived: bool = False  # an edge is no record of the file itself, so it cannot be edited
-    retired: frozenset[str] = frozenset()  # of the nodes
-    has_internal_ids: bool = False  # see `Terms`
 
 
 def read_records(path: Path, encoding: str | None) -> Records:
@@ -35,12 +41,12 @@ def read_records(path: Path, encoding: str | None) -> Records:
     if ending == ".graphml":
         return graph_records(_graphml(path), with_keys=False)
     if ending == ".gexf":
-        root = xml_root(path, "gexf", "Export it again.")
+        root = xml_root(path, "gexf")
         with reading_as(path, "GEXF"):
-            found = derived_records(graph_tools.gexf(root))
-        return found._replace(is_undirected=graph_tools.is_undirected_gexf(root))
+            is_undirected = graph_tools.is_undirected_gexf(root)
+            return derived_records(graph_tools.gexf(root), is_undirected=is_undirected)
     if ending == ".srx":
-        return _sparql_results(path, plain_xml(path, "sparql", "Export it again."), "XML")
+        return _sparql_results(path, plain_xml(path, "sparql"), "XML")
     with open_text(path, encoding) as file:
         if ending == ".jsonl":
             return _json_lines(path, file)
@@ -56,7 +62,7 @@ def read_records(path: Path, encoding: str | None) -> Records:
     if known := _of_known_tool(path, document):
         return known
     if isinstance(document, list):
-        return Records("record", list(enumerate(document, 1)), [])
+        return Records("record", list(enumerate(document, 1)))
     fields = document if isinstance(document, dict) else {}
     if "head" in fields and "results" in fields:
         return _sparql_results(path, text.encode(), "JSON")
@@ -69,27 +75,11 @@ def read_records(path: Path, encoding: str | None) -> Records:
     nodes = fields["nodes"] if isinstance(fields.get("nodes"), list) else []
     nodes = [node for node in nodes if isinstance(node, dict)]
     _identify_nodes(nodes, edges)
-    return Records("edge", list(enumerate(edges, 1)), nodes, fields.get("directed") is False)
+    return Records("edge", list(enumerate(edges, 1)), About(nodes, fields.get("directed") is False))
 
 
-@contextmanager
-def reading_as(path: Path, format_name: str) -> Iterator[None]:
-    """Refuse a document that turns out to lack the shape of its format."""
-    try:
-        yield
-    except RecursionError:
-        raise too_deep(path) from None
-    except InputError:
-        raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"Cannot read {path} as {format_name}: {cause}. Export it again."
-        ) from None
-
-
-def derived_records(graph: graph_tools.Graph) -> Records:
-    """Return the records of a tool's nodes and edges."""
+def derived_records(graph: graph_tools.Graph, **flags: bool) -> Records:
+    """Return the records of a tool's nodes and edges. The `flags` are those of `About`."""
     nodes = {}
     edges = []
     retired = set()
@@ -100,8 +90,8 @@ def derived_records(graph: graph_tools.Graph) -> Records:
         nodes[item.id] = {**item.fields, "id": item.id}
         if item.is_retired:
             retired.add(cell_text(item.id))
-    numbered = list(enumerate(edges, 1))
-    return Records("edge", numbered, [*nodes.values()], is_derived=True, retired=frozenset(retired))
+    about = About([*nodes.values()], retired=frozenset(retired), **flags)
+    return Records("edge", list(enumerate(edges, 1)), about, is_derived=True)
 
 
 def _edge_record(head: Any, tail: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,9 +107,7 @@ def _of_known_tool(path: Path, document: Any) -> Records | None:
     if tool is None:
         return None
     with reading_as(path, tool.name):
-        return derived_records(tool.graph(document))._replace(
-            has_internal_ids=tool.has_internal_ids
-        )
+        return derived_records(tool.graph(document), has_internal_ids=tool.has_internal_ids)
 
 
 def _identify_nodes(nodes: list[dict[str, Any]], edges: list[Any]) -> None:
@@ -155,7 +143,7 @@ def graph_records(graph: Any, with_keys: bool = True) -> Records:
     defaults = graph.graph.get("node_default", {})
     nodes = [{**defaults, **attributes, "id": node} for node, attributes in graph.nodes(data=True)]
     is_undirected = graph.graph.get(_UNDIRECTED, not graph.is_directed())
-    return Records("edge", list(enumerate(edges, 1)), nodes, is_undirected)
+    return Records("edge", list(enumerate(edges, 1)), About(nodes, is_undirected))
 
 
 def record_rows(name: str, records: Records) -> tuple[list[str] | None, Iterator[tuple[int, Any]]]:
@@ -199,7 +187,7 @@ def _json_lines(path: Path, lines: Iterable[str]) -> Records:
         except ValueError as error:
             cause = getattr(error, "msg", error)
             raise InputError(f"{path}, line {number} is not JSON: {cause}. Correct it.") from None
-    return _of_known_tool(path, [record for _, record in found]) or Records("line", found, [])
+    return _of_known_tool(path, [record for _, record in found]) or Records("line", found)
 
 
 def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:
@@ -214,13 +202,13 @@ def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:
         rows = [dict(zip(variables, row, strict=True)) for row in results]
     except SyntaxError as error:
         raise InputError(f"{path} holds no SPARQL table: {error.msg}. Export it again.") from None
-    return Records("result", list(enumerate(rows, 1)), [])
+    return Records("result", list(enumerate(rows, 1)))
 
 
 def _graphml(path: Path) -> Any:
     import networkx
 
-    content = plain_xml(path, "graphml", "Export it again.")
+    content = plain_xml(path, "graphml")
     marks = re.findall(b' directed="(true|false)"', content)
     edge_count = len(re.findall(rb"<(?:\w+:)?edge ", content))
     is_all_marked = b'edgedefault="undirected"' in content or len(marks) == edge_count

@@ -7,9 +7,9 @@ the new cells are spliced into the XML of their sheet.
 import logging
 import re
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any
 from xml.sax.saxutils import escape
 from zipfile import ZipFile
 
@@ -20,6 +20,7 @@ from openpyxl.utils import coordinate_to_tuple
 
 from kbfactor.core.errors import InputError
 from kbfactor.data.formats import workbook
+from kbfactor.data.formats.editing import Cells, Copy, RowEdits
 
 logger = logging.getLogger(__name__)
 
@@ -38,45 +39,31 @@ _ADDRESSING = re.compile(
 )
 
 
-class SameAs(NamedTuple):
-    """A new value that is that of another cell, with its type and its style."""
+def edited_workbook(content: bytes, title: str, edits: RowEdits) -> bytes:
+    """Return a copy of the workbook with the edits made in one sheet.
 
-    row: int
-    column: int
-
-
-def edited_workbook(
-    content: bytes,
-    choose_sheet: Callable[[Any], str],
-    edits: Mapping[int, Mapping[int, Any]],
-    added: Sequence[Sequence[Any]],
-    deleted: Collection[int] = (),
-) -> bytes:
-    """Return a copy of the workbook with some cells of one sheet set, and rows added at its end.
-
-    `choose_sheet` gives that sheet's title from openpyxl's workbook. `edits` has the new values by
-    row and then by column, both counted from 1. The rows below a `deleted` one move up, unless
-    anything in the workbook refers to cells by their addresses: then it is left empty.
+    The rows below a deleted one move up, unless anything in the workbook refers to cells by their
+    addresses: then it is left empty. A `Copy` has the type and the style of its cell.
     """
     reader = ExcelReader(BytesIO(content), read_only=True, data_only=True)
     with warnings.catch_warnings(action="ignore"):  # they are about what openpyxl would not save
         reader.read()
     sheets = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-    sheet = sheets[choose_sheet(reader.wb)]
+    sheet = sheets[title]
     archive = reader.archive
     book = reader.parser.workbook_part_name
     texts = {name: archive.read(name).decode(errors="replace") for name in (book, *sheets.values())}
     has_formulas = any(map(_FORMULA.search, texts.values()))
     is_addressed = has_formulas or any(_ADDRESSING.search(texts[name]) for name in (book, sheet))
-    xml = _edited_sheet(texts[sheet], edits, added, deleted, moves_up=not is_addressed)
+    xml = _edited_sheet(texts[sheet], edits, moves_up=not is_addressed)
     changed = {sheet: xml}
-    if added:
-        changed |= _with_longer_tables(archive, sheet, xml, len(added))
-    if deleted and is_addressed:
+    if edits.added:
+        changed |= _with_longer_tables(archive, sheet, xml, len(edits.added))
+    if edits.deleted and is_addressed:
         logger.warning("The workbook refers to cells by address, so removed rows are left empty.")
-    if deleted and has_formulas:
+    if edits.deleted and has_formulas:
         changed |= _without_calculation_chain(archive)
-    if (edits or added or deleted) and has_formulas:
+    if (edits.changed or edits.added or edits.deleted) and has_formulas:
         changed[book] = _with_recalculation(texts[book])
         logger.warning(
             "The workbook's formulas keep the results that they had before the cells were set, "
@@ -89,14 +76,7 @@ def edited_workbook(
     return copy.getvalue()
 
 
-def _edited_sheet(
-    xml: str,
-    edits: Mapping[int, Mapping[int, Any]],
-    added: Sequence[Sequence[Any]],
-    deleted: Collection[int],
-    *,
-    moves_up: bool,
-) -> str:
+def _edited_sheet(xml: str, edits: RowEdits, *, moves_up: bool) -> str:
     data = _SHEET_DATA.search(xml)
     assert data  # the table was read from it
     prefix = data[1]
@@ -105,11 +85,11 @@ def _edited_sheet(
     for row in _ROW.finditer(data[3]):
         number = int(_attribute(row[2], "r") or number + 1)
         old[number] = row
-    workbook.require_sheet_size(number + len(added), 1)
-    new = {n: dict(enumerate(values, 1)) for n, values in enumerate(added, number + 1)}
+    workbook.require_sheet_size(number + len(edits.added), 1)
+    new = edits.changed | dict(enumerate(edits.added, number + 1))
     rows = {n: row[0] for n, row in old.items()}
-    rows.update((n, _row(prefix, n, values, old)) for n, values in {**edits, **new}.items())
-    for number in deleted:
+    rows.update((n, _row(prefix, n, values, old)) for n, values in new.items())
+    for number in edits.deleted:
         if any("ref=" in formula[2] for formula in _WHOLE_FORMULA.finditer(rows[number])):
             raise InputError(
                 f"Row {number} of the sheet must go, but holds a formula that other cells share. "
@@ -119,12 +99,12 @@ def _edited_sheet(
     texts = []
     gone = 0
     for number in sorted(rows):
-        if moves_up and number in deleted:
+        if moves_up and number in edits.deleted:
             gone += 1
         else:
             texts.append(_moved(rows[number], number - gone) if gone else rows[number])
     before = xml[: data.start(3)]
-    if added or gone:  # the sheet's stated size is optional, and would hide the new rows
+    if edits.added or gone:  # the sheet's stated size is optional, and would hide the new rows
         before = re.sub(rf"<{prefix}dimension\b[^>]*/>", "", before)
     return before + "".join(texts) + xml[data.end(3) :]
 
@@ -135,7 +115,7 @@ def _moved(row: str, number: int) -> str:
 
 
 def _cells(row: re.Match[str] | None) -> dict[int, re.Match[str]]:
-    """Return a row's cells by their columns."""
+    """Return a row's cells by their columns, counted from 1."""
     cells = {}
     column = 0
     for cell in _CELL.finditer(row[0]) if row else ():
@@ -145,24 +125,23 @@ def _cells(row: re.Match[str] | None) -> dict[int, re.Match[str]]:
     return cells
 
 
-def _row(
-    prefix: str, number: int, values: Mapping[int, Any], rows: Mapping[int, re.Match[str]]
-) -> str:
+def _row(prefix: str, number: int, values: Cells, rows: Mapping[int, re.Match[str]]) -> str:
     """Return a row's XML: the cells that it has among the `rows`, with these values set."""
     old = _cells(rows.get(number))
     cells = {column: cell[0] for column, cell in old.items()}
-    for column, value in values.items():
+    for position, value in values.items():
+        column = position + 1
         if _FORMULA.search(cells.get(column, "")):
             raise InputError(
                 f"The cell in row {number}, column {column} of the sheet is a formula, and a new "
                 "value would replace it. Open and save the workbook, or write a .csv."
             )
         cell = Cell(None, number, column)
-        if not isinstance(value, SameAs):
+        if not isinstance(value, Copy):
             style = _attribute(old[column][2], "s") if column in old else None
             cells[column] = _cell(prefix, cell, value, style)
             continue
-        source = _cells(rows[value.row]).get(value.column)
+        source = _cells(rows[value.row]).get(value.column + 1)
         kind = _REFERENCE.sub("", source[2]) if source else ""
         result = _WHOLE_FORMULA.sub("", source[3] or "") if source else ""
         cells[column] = f'<{prefix}c r="{cell.coordinate}"{kind}>{result}</{prefix}c>'

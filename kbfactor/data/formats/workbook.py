@@ -1,17 +1,27 @@
-"""Writing xlsx workbooks so that each cell keeps its value."""
+"""Reading a workbook's cells as it shows them, and writing cells that keep their value."""
 
 import datetime
+import logging
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
+from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 
-from kbfactor.core.errors import InputError
+from kbfactor.core.errors import InputError, require_known
+from kbfactor.core.text import cell_text
+from kbfactor.data.formats.delimited import OPENING_LINES, Dialect, Row
+from kbfactor.data.formats.files import open_binary, require_within_limits
+
+logger = logging.getLogger(__name__)
 
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384
@@ -23,9 +33,65 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)
 _SPELLED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
-def unspelled(text: str) -> str:
-    """Turn xlsx's spellings of control characters, such as _x000D_, back into the characters."""
-    return _SPELLED.sub(lambda match: chr(int(match[1], 16)), text)
+@contextmanager
+def open_workbook(path: Path, with_formulas: bool = False) -> Iterator[Any]:
+    """Yield a workbook to read, whose formulas stand for their stored results unless asked for."""
+    import openpyxl
+
+    with open_binary(path, "xlsx") as file:
+        require_within_limits(path, sum(part.file_size for part in ZipFile(file).infolist()))
+        with warnings.catch_warnings(action="ignore"):  # they are about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=not with_formulas)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+        yield book
+
+
+def sheet_titles(path: Path) -> tuple[list[str], list[str]]:
+    """Return the titles of a workbook's visible sheets and of its hidden ones, if not empty."""
+    with open_workbook(path) as book:
+        filled = [sheet for sheet in book.worksheets if _width(sheet)] or book.worksheets[:1]
+        visible = [sheet.title for sheet in filled if sheet.sheet_state == "visible"]
+        return visible, [sheet.title for sheet in filled if sheet.title not in visible]
+
+
+def sheet_rows(path: Path, wanted: str | None, found: Dialect, least_cells: int) -> Iterator[Row]:
+    """Yield the rows of the `wanted` sheet, or of the first visible one that is wide enough."""
+    with open_workbook(path) as book:
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        if wanted is None:
+            widths = {title: _width(sheet) for title, sheet in sheets.items()}
+            wanted, *others = sorted(
+                [title for title, width in widths.items() if width] or list(sheets)[:1],
+                key=lambda x: (widths[x] < least_cells, sheets[x].sheet_state != "visible"),
+            )
+            if others:
+                logger.warning(
+                    "%s: read the sheet %r and not %s; --sheet picks another.", path, wanted, others
+                )
+        require_known("sheet", wanted, sheets)
+        found.sheet = wanted
+        for number, row in enumerate(sheets[wanted].iter_rows(), 1):
+            yield number, [_shown(cell) for cell in row]
+
+
+def _width(sheet: Any) -> int:
+    """Return the most filled cells in one of the first rows, which is few on a cover sheet."""
+    rows = islice(sheet.iter_rows(values_only=True), OPENING_LINES)
+    return max((sum(cell is not None for cell in row) for row in rows), default=0)
+
+
+def _shown(cell: Any) -> str:
+    """Return the text that a sheet's cell shows.
+
+    An error such as #N/A is no label, and a number keeps the zeros that its format adds.
+    """
+    if cell.data_type == "e":
+        return ""
+    text = _SPELLED.sub(lambda match: chr(int(match[1], 16)), cell_text(cell.value))
+    if cell.data_type == "n" and text and re.fullmatch("00+", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text
 
 
 def require_sheet_size(row_count: int, column_count: int) -> None:

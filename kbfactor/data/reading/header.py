@@ -107,7 +107,7 @@ def find_layout(
 
 def question_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
     """Return the layout as `find_layout` does, but a header may lack any one of the three."""
-    first = table.opening[0][1] if table.opening else []
+    first = table.first
     header = _triples_header(table) or (Layout([], first, 1) if len(first) == 2 else None)
     if columns is None and header:
         found = candidates(header.header or [])
@@ -136,7 +136,7 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header: Header |
     """
     if all(name.isdecimal() for name in wanted):
         positions = [int(name) - 1 for name in wanted]
-        width = width_of(table) or max(positions) + 1
+        width = table.width or max(positions) + 1
         if not all(0 <= position < width for position in positions):
             raise InputError(f"{option} counts from 1, and {table.name} has {width} columns.")
         return header.layout(positions) if header else Layout(positions)
@@ -162,23 +162,13 @@ def chosen_layout(table: Table, wanted: list[str], option: str, header: Header |
     )
 
 
-def width_of(table: Table) -> int:
-    """Return the most cells in a row of the table's opening."""
-    return max((len(cells) for _, cells in table.opening), default=0)
-
-
-def sample(table: Table, start: int, position: int) -> list[str]:
-    """Return a column's values in the table's opening, from the row `start` on."""
-    return [cells[position] if position < len(cells) else "" for _, cells in table.opening[start:]]
-
-
 def suggestion(table: Table, header: Layout) -> str:
     """Return a `--columns` that fits the table.
 
     It offers no weight, date or empty column as relation.
     """
-    names = [*(header.header or ()), *[""] * width_of(table)][: width_of(table)]
-    columns = [sample(table, header.start, position) for position in range(len(names))]
+    names = [*(header.header or ()), *[""] * table.width][: table.width]
+    columns = [table.sample(header.start, position) for position in range(len(names))]
     heads, relations, tails = candidates(names)
     if not tails and len(names) > 3:  # a lone `source` may say where the fact came from
         heads = [position for position in heads if as_word(names[position]) != "source"]
@@ -236,12 +226,12 @@ def _without_header(table: Table, allows_pairs: bool) -> Layout:
 
     Two columns are pairs. After three there may be dates, numbers, or a true-or-false label.
     """
-    width = width_of(table)
+    width = table.width
     if width == 2 and allows_pairs:
         return Layout([0, ABSENT, 1], width=2)
     if 2 * sum(len(cells) > 3 for _, cells in table.opening) <= len(table.opening):
         return Layout([0, 1, 2], width=3)
-    heads, relations, tails, *others = (sample(table, 0, position) for position in range(width))
+    heads, relations, tails, *others = (table.sample(0, position) for position in range(width))
     if values.are_truths(others[0]):
         fits = width == 4 and set(others[0]) != {"0"}
     else:
@@ -259,7 +249,7 @@ def _from_header(table: Table, header: Layout, allows_pairs: bool) -> Layout:
     found = candidates(cells)
     heads, relations, tails = found
     columns = {
-        p: sample(table, header.start, p) for p in range(len(cells)) if p not in heads + tails
+        p: table.sample(header.start, p) for p in range(len(cells)) if p not in heads + tails
     }
     if results := _sparql_layout(table, header, allows_pairs):
         return results
@@ -309,7 +299,7 @@ def term_columns(table: Table, layout: Layout) -> list[int] | None:
     cells = layout.header or []
     words = [as_word(cell) for cell in cells]
     found = [
-        p for p in range(len(cells)) if any(map(_TERM.fullmatch, sample(table, layout.start, p)))
+        p for p in range(len(cells)) if any(map(_TERM.fullmatch, table.sample(layout.start, p)))
     ]
     if cells and all(cell.startswith("?") for cell in cells):
         return found or None
@@ -335,7 +325,7 @@ def _sparql_layout(table: Table, header: Layout, allows_pairs: bool) -> Layout |
         named = [position for position in terms if position in linking]
         middle = named[0] if len(named) == 1 else terms[1]
         head, tail = (position for position in terms if position != middle)
-        if not any(map(_ENTITY.search, sample(table, header.start, middle))):
+        if not any(map(_ENTITY.search, table.sample(header.start, middle))):
             return header._replace(positions=[head, middle, tail])
     pair = columns_option(header, terms[:2]) if len(terms) > 1 else "--columns H,T"
     raise InputError(
@@ -348,8 +338,8 @@ def _sparql_layout(table: Table, header: Layout, allows_pairs: bool) -> Layout |
 def _triples_header(table: Table) -> Layout | None:
     """Return the header of a table of facts. It has `positions` only if it numbers the columns."""
     if table.has_header:
-        return Layout([], table.opening[0][1], 1) if table.opening else None
-    width = width_of(table)
+        return Layout([], table.first, 1) if table.opening else None
+    width = table.width
     least_cells = 2 if width <= 2 else 3
     first = find_header(table, lambda row: row.start and len(row.cells) >= least_cells)
     if first is None:

@@ -1,6 +1,5 @@
 """Reading rows of entity, attribute and value, from a table or from an RDF file's literals."""
 
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,7 +95,7 @@ def _rows(table: Table, layout: Layout) -> pd.DataFrame:
     rows = []
     most = max(len(layout.header or ()), max(layout.positions) + 1)
     unbounded = not layout.header and layout.positions != [0, 1, 2]
-    for number, cells in chain(table.opening[layout.start :], table.rest):
+    for number, cells in table.rows(layout.start):
         entity, attribute, value = (cells[n] if n < len(cells) else "" for n in layout.positions)
         if not (entity and attribute) or (len(cells) > most and not unbounded):
             raise InputError(

@@ -51,7 +51,7 @@ def with_whole_ids(table: Table) -> Table:
     """Return the table with the columns of each composite id joined into the first of them."""
     if not table.opening:
         return table
-    header = table.opening[0][1]
+    header = table.first
     words = [as_word(cell) for cell in header]
     groups = [
         [position for position, word in enumerate(words) if word == wanted]

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def numbered_layout(path: Path, table: Table) -> Numbered | None:
     """Return the tool that wrote this file of ids, judged by its name and its first line."""
-    first = table.opening[0][1] if table.opening else []
+    first = table.first
     if not all(map(str.isdecimal, first)):
         return None
     has_count = len(first) == 1

@@ -20,7 +20,7 @@ from kbfactor.data.reading.column_names import (
     may_name_relations,
     relation_columns,
 )
-from kbfactor.data.reading.header import ABSENT, Layout, sample, width_of
+from kbfactor.data.reading.header import ABSENT, Layout
 from kbfactor.data.reading.long_tables import ROLES
 from kbfactor.data.reading.tools import (
     EXPORTS,
@@ -93,7 +93,7 @@ def table_terms(table: Table, layout: Layout) -> Terms:
         properties = [t.partition(":")[0] for t in titles if not t.upper().endswith(":IGNORE")]
     return Terms(
         prefixes={match[1]: match[2] for match in comments if match},
-        has_internal_ids=is_apoc or table.has_internal_ids,
+        has_internal_ids=is_apoc or table.about.has_internal_ids,
         edge_properties=[name.removesuffix("[]") for name in properties if name],
     )
 
@@ -121,7 +121,7 @@ def node_names(rows: pd.DataFrame, table: Table) -> tuple[dict[str, str], dict[s
     """Return the names and kinds that the file gives, and the nodes that it lists apart."""
     found: dict[str, dict[str, str]] = {"name": {}, "kind": {}}
     nodes = set()
-    for record in table.nodes:
+    for record in table.about.nodes:
         fields = {as_word(field): tidy(cell_text(value)) for field, value in flattened(record)}
         nodes.add(label := fields.get("id", ""))
         for part, by_label in found.items():
@@ -147,7 +147,7 @@ def node_names(rows: pd.DataFrame, table: Table) -> tuple[dict[str, str], dict[s
 def node_properties(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Return what the file says of the nodes it lists, as rows of entity, attribute and value."""
     found = []
-    for record in table.nodes:
+    for record in table.about.nodes:
         fields = {field: cell_text(value) for field, value in flattened(record)}
         ids = [field for field in fields if as_word(field) == "id"]
         found += [
@@ -171,7 +171,7 @@ def without_missing_names(rows: pd.DataFrame) -> pd.DataFrame:
 
 def undirected_relations(rows: pd.DataFrame, table: Table) -> Declarations:
     """Return the declarations of the relations whose every edge is marked as undirected."""
-    if table.is_undirected:
+    if table.about.is_undirected:
         return Declarations.undirected(rows["relation"])
     if _DIRECTION not in rows:
         return Declarations()
@@ -183,7 +183,7 @@ def undirected_relations(rows: pd.DataFrame, table: Table) -> Declarations:
 def _direction(table: Table, layout: Layout) -> int | None:
     """Return Gephi's column `Type`, if it says whether each edge is directed."""
     position = layout.column("type")
-    if position is None or not values.are_directions(sample(table, layout.start, position)):
+    if position is None or not values.are_directions(table.sample(layout.start, position)):
         return None
     return position
 
@@ -192,7 +192,7 @@ def _withdrawal(table: Table, layout: Layout) -> int | None:
     """Return a column that marks rows as deprecated, revoked or deleted."""
     for name, (marks, others) in WITHDRAWAL_COLUMNS.items():
         if (position := layout.column(name)) is not None:
-            words = {cell.casefold() for cell in sample(table, layout.start, position)}
+            words = {cell.casefold() for cell in table.sample(layout.start, position)}
             if words <= {""} or words & {*marks, *others}:
                 return position
     return None
@@ -202,16 +202,16 @@ def _truth(table: Table, layout: Layout) -> int | None:
     """Return a column that may label rows true or false: so named, or the last after the triple."""
     position = layout.column(*TRUTH_COLUMNS)
     used = {*layout.positions} - {ABSENT}
-    width = layout.width or width_of(table)
+    width = layout.width or table.width
     if not layout.header and used == {*range(width - 1)}:
         position = width - 1
-    if position is None or not values.are_truths(sample(table, layout.start, position)):
+    if position is None or not values.are_truths(table.sample(layout.start, position)):
         return None
     return position
 
 
 def _time(table: Table, layout: Layout, wanted: str) -> int:
-    spare = [position for position in range(width_of(table)) if position not in layout.positions]
+    spare = [position for position in range(table.width) if position not in layout.positions]
     for position in spare:
         if wanted.casefold() in (layout.title(position).casefold(), str(position + 1)):
             return position

@@ -9,7 +9,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import chain
 from operator import getitem, itemgetter
 from pathlib import Path
 
@@ -84,7 +83,7 @@ def read_by_rows(
     pick = itemgetter(*positions.values())
     others = Labels()
     shared = [labels if role in COLUMNS else others for role in positions]
-    rows: Iterable[Row] = chain(table.opening[layout.start :], table.rest)
+    rows: Iterable[Row] = table.rows(layout.start)
     if is_kgtk(layout) and not isinstance(layout.title(positions["head"]), Quoted):
         rows = (_with_string_quoted(row, positions["head"], positions["tail"]) for row in rows)
     numbers = []
@@ -154,7 +153,7 @@ def _too_many_cells(table: Table, layout: Layout, row: Row, most: int) -> str:
     if layout.header or any(len(others) <= most for _, others in table.opening[-3:]):
         return f"{problem}; a label that holds the separator needs quotes"
     # No one row is at fault. The first is a fact if it has numbers, or labels that recur.
-    first = table.opening[0][1]
+    first = table.first
     below = {cell for _, cells in table.opening[1:] for cell in cells if cell}
     remedy = suggestion(table, Layout([]))
     if below.isdisjoint(first) and not any(values.are_measures([cell]) for cell in first):

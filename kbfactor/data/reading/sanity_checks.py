@@ -17,7 +17,6 @@ from kbfactor.data.reading.header import (
     Layout,
     columns_option,
     note_title,
-    sample,
     suggestion,
 )
 
@@ -35,7 +34,7 @@ class NodeTableError(InputError):
 
 def require_edges(table: Table) -> None:
     """Refuse a table whose header is that of a table of nodes."""
-    if table.opening and column_names.is_node_header(first := table.opening[0][1]):
+    if table.opening and column_names.is_node_header(first := table.first):
         raise NodeTableError(
             f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
             "with --names, beside a file of edges. If it does hold edges, pass --columns. "
@@ -48,7 +47,7 @@ def check_header(table: Table, layout: Layout) -> None:
     if not layout.header or column_names.settled(layout.header):
         return
     head, relation, tail = layout.positions
-    columns = [sample(table, layout.start, position) for position in range(len(layout.header))]
+    columns = [table.sample(layout.start, position) for position in range(len(layout.header))]
     if relation != ABSENT and 2 * columns[relation].count("") > len(columns[relation]) > 1:
         raise InputError(
             f"{table.name}: the column {layout.title(relation)!r} is empty in most rows. Fill it "
@@ -107,7 +106,7 @@ def check_first_row(
     if layout.header or len(triples) <= _MIN_ROWS or triples.index[0] != table.opening[0][0]:
         return
     where = table.place(triples.index[0])
-    cells = table.opening[0][1]
+    cells = table.first
     if cells in (["0", "1", "2"], ["0", "1"]) and table.dialect.separator == ",":
         logger.warning("%s is read as a fact. If pandas wrote it as a header, delete it.", where)
     is_pairs = layout.positions[1] == ABSENT

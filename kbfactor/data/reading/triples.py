@@ -32,7 +32,6 @@ from kbfactor.data.reading.header import (
     find_layout,
     question_layout,
     term_columns,
-    width_of,
 )
 from kbfactor.data.reading.neo4j_files import with_whole_ids
 from kbfactor.data.reading.other_columns import (
@@ -102,7 +101,6 @@ class ParsedFile:
     dialect: Dialect = field(default_factory=Dialect)
     literals: pd.DataFrame = field(default_factory=_no_triples)  # the rows whose tail is a value
     node_rows: dict[str, int] = field(default_factory=dict)  # the line that lists each node
-    sheet: str | None = None  # of a workbook that has several
     blanks: dict[str, str] = field(
         default_factory=dict
     )  # RDF's, by their labels in this file alone
@@ -172,7 +170,6 @@ class _Reader:
             self._take(statements, str(path))
         elif isinstance(source, FilePart):
             self._read_table(open_edges(source, options), path)
-            found.sheet = source.sheet
             found.id_tables += [source.header] if source.header else []
         else:
             self._read_table(open_edges(path or source, options), path)
@@ -288,7 +285,7 @@ class _Reader:
         found.others = {part: position for part, position in others.items() if part in rows}
         found.triples = rows[COLUMNS]
         found.declarations |= undirected_relations(rows, table)
-        found.declarations |= Declarations(retired=table.retired)
+        found.declarations |= Declarations(retired=table.about.retired)
         found.id_spaces = tuple(
             id_space(layout.title(position)) for position in layout.positions[::2]
         )
@@ -299,7 +296,7 @@ class _Reader:
             sanity_checks.check_first_row(found.triples, table, layout, options.columns is not None)
         if self._checks_guesses and options.columns is None:
             sanity_checks.check_columns(found.triples, table, layout)
-        if table.is_undirected and not found.is_pairs:
+        if table.about.is_undirected and not found.is_pairs:
             logger.warning(
                 "%s is undirected, so the direction of each fact is arbitrary. If its relations "
                 "have directions, export it as a directed graph.",
@@ -338,7 +335,7 @@ class _Reader:
         if is_data and options.columns is None:
             sanity_checks.check_header(table, layout)
         if layout.width == 3 and options.split_by_time is not None:
-            return layout._replace(width=max(3, width_of(table)))
+            return layout._replace(width=max(3, table.width))
         return layout._replace(width=3) if is_sif and layout.width else layout
 
     def _without_nodes(self, rows: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -347,7 +344,7 @@ class _Reader:
         names, found.kinds, nodes = node_names(rows, table)
         found.names |= names
         # A relation or a retired node that has no edge must not pass for a new entity.
-        unused = nodes & {*rows["relation"], *table.retired} if nodes else set()
+        unused = nodes & {*rows["relation"], *table.about.retired} if nodes else set()
         unused = unused and unused.difference(rows["head"], rows["tail"])
         nodes -= unused
         properties = node_properties(rows, table)

@@ -24,7 +24,8 @@ from kbfactor.data.formats.files import (
     open_bytes,
     the_file,
 )
-from kbfactor.data.formats.table import Table, TableSource, open_edges, open_workbook
+from kbfactor.data.formats.table import Table, TableSource, open_edges
+from kbfactor.data.formats.workbook import open_workbook
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
 from kbfactor.data.reading.header import Header, find_header, find_layout

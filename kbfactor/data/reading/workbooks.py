@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kbfactor.data.formats.table import Table, open_edges, sheet_titles
+from kbfactor.data.formats.table import Table, open_edges
+from kbfactor.data.formats.workbook import sheet_titles
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import column_names
-from kbfactor.data.reading.header import find_header, sample, width_of
+from kbfactor.data.reading.header import find_header
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +38,7 @@ def sorted_sheets(path: Path, options: ReadOptions) -> Sheets:
     labels = set[str]()
     others = {title: table for title, table in tables.items() if title not in facts}
     for title in facts if others else ():
-        for rows in (tables[title].opening, tables[title].rest):
-            labels.update(cell for _, cells in rows for cell in cells)
+        labels.update(cell for _, cells in tables[title].rows() for cell in cells)
     nodes = [title for title, table in others.items() if _lists_nodes(table, labels - {""})]
     if unread := [title for title in titles + hidden if title not in facts + nodes]:
         logger.warning(
@@ -70,27 +70,27 @@ def _is_node_header(cells: list[str]) -> bool:
 
 
 def _likeness_to_facts(table: Table) -> tuple[bool, bool, bool]:
-    is_nodes = bool(table.opening) and column_names.is_node_header(table.opening[0][1])
-    heads = sample(table, 0, 0)
-    return not is_nodes, width_of(table) >= 3, len(set(heads)) < len(heads)
+    is_nodes = column_names.is_node_header(table.first)
+    heads = table.sample(0, 0)
+    return not is_nodes, table.width >= 3, len(set(heads)) < len(heads)
 
 
 def _is_like(table: Table, first: Table) -> bool:
     """Return whether a sheet has the first's header, or shares its labels in every column."""
-    width = width_of(first)
-    if width_of(table) != width or width < 2:
+    width = first.width
+    if table.width != width or width < 2:
         return False
-    if table.opening[0][1] == first.opening[0][1]:
+    if table.first == first.first:
         return True
     known = {cell for _, cells in first.opening for cell in cells} - {""}
-    shared = [not known.isdisjoint(sample(table, 0, position)) for position in range(width)]
-    is_titled = column_names.is_node_header(table.opening[0][1])
+    shared = [not known.isdisjoint(table.sample(0, position)) for position in range(width)]
+    is_titled = column_names.is_node_header(table.first)
     return not is_titled and (all(shared) if width == 2 else sum(shared[:3]) >= 2 or shared[1])
 
 
 def _lists_nodes(table: Table, labels: set[str]) -> bool:
-    for position in range(width_of(table) if width_of(table) > 1 else 0):
-        cells = [cell for cell in sample(table, 1, position) if cell]
+    for position in range(table.width if table.width > 1 else 0):
+        cells = [cell for cell in table.sample(1, position) if cell]
         is_listing = len(set(cells)) >= 0.9 * len(cells)
         if cells and is_listing and 2 * len(labels.intersection(cells)) >= len(cells):
             return True

@@ -18,6 +18,7 @@ from pandas.api.types import is_list_like
 from kbfactor.core.choices import LEVELLED, TYPES
 from kbfactor.core.errors import InputError, require_known
 from kbfactor.core.text import cell_text, tidy
+from kbfactor.data.formats.files import file_of, is_pipe
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.long_tables import is_rdf
@@ -110,6 +111,8 @@ class ParsedTable(NamedTuple):
 
 def open_source(source: TableSource, asked: ColumnOptions) -> ParsedTable:
     """Read a file or a DataFrame into columns. A long table gives one for each attribute."""
+    if (path := file_of(source)) and is_pipe(path):
+        raise InputError(f"{path} is a pipe, and a table is read twice. Save it as a file.")
     options = asked.part(ReadOptions)
     pivoted = read_long(source, options, asked.header) if asked.long or is_rdf(source) else None
     if asked.columns is not None and not pivoted:
@@ -145,11 +148,13 @@ def read_columns(
         require_known("type", kind, TYPES)
     texts = [_Texts(grid, position, missing) for position in range(len(grid.names))]
     # Typed cells come with a point, whatever the text beside them has.
-    marks = Counter(cells.clear_mark for cells in texts if cells.clear_mark and grid.separator)
+    marks = Counter(
+        cells.clear_mark for cells in texts if cells.clear_mark and grid.dialect.separator
+    )
     usual = next(iter(marks)) if len(marks) == 1 else None
     columns = []
     for cells in texts:
-        mark = cells.mark(decimal if grid.separator else None, usual, decimal)
+        mark = cells.mark(decimal if grid.dialect.separator else None, usual, decimal)
         columns.append(cells.column(mark, types.get(cells.name)))
     return columns
 
@@ -182,7 +187,7 @@ class _Texts:
             return found
         (point, _), (comma, _) = self._parsed.values()
         twofold = [x for x, a, b in zip(self._texts, point, comma, strict=True) if abs(a) > abs(b)]
-        if twofold and self._is_numeric and self._grid.separator != ",":
+        if twofold and self._is_numeric and self._grid.dialect.separator != ",":
             if last_resort:
                 return last_resort
             raise InputError(

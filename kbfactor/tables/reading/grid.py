@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
-from kbfactor.data.formats.delimited import separator_of
-from kbfactor.data.formats.files import ending_of
+from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.table import Row, Table, TableSource, open_table
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.header import Layout
@@ -40,7 +38,7 @@ class Grid(NamedTuple):
     cells: np.ndarray  # text, a row for each row
     numbers: np.ndarray  # each row's line or position in its source
     locate: Callable[[int, int], str]  # describes the cell at a row and column, for a message
-    separator: str | None = None  # of a text file
+    dialect: Dialect
 
 
 def read_grid(source: TableSource, options: ReadOptions, header: bool | None) -> Grid:
@@ -55,7 +53,7 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     require_size(table.name, 0, len(names))
     # In a DataFrame or a Parquet file, every row is a record.
     is_typed = isinstance(source, pd.DataFrame) or table.has_header
-    every = chain(table.opening[start:], table.rest)
+    every = table.rows(start)
     numbers = []
     rows = []
     for number, cells in every if is_typed else _records(table, start, len(names)):
@@ -87,12 +85,7 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
         return table.place(numbers[row])
 
     return Grid(
-        name=table.name,
-        names=_distinct(names),
-        cells=cells_by_row,
-        numbers=np.array(numbers),
-        locate=locate,
-        separator=text_separator(source, options, 2),
+        table.name, _distinct(names), cells_by_row, np.array(numbers), locate, table.dialect
     )
 
 
@@ -157,17 +150,6 @@ def _rows_of_gaps(table: Table, filled: list[int], width: int, is_typed: bool) -
     return inner if width == 1 else []
 
 
-def text_separator(source: TableSource, options: ReadOptions, least_cells: int) -> str | None:
-    """Return a text file's separator, or None for any other source."""
-    if isinstance(source, pd.DataFrame):
-        return None
-    path = Path(source).expanduser()
-    if not path.is_file():
-        raise InputError(f"{path} is a pipe, and a table is read twice. Save it as a file.")
-    is_text = ending_of(path) not in (".xlsx", ".parquet")
-    return separator_of(path, options.encoding, least_cells) if is_text else None
-
-
 def require_size(name: str, row_count: int, column_count: int) -> None:
     if column_count > MAX_COLUMNS or row_count * column_count > MAX_CELLS:
         raise InputError(
@@ -181,7 +163,7 @@ def _header(table: Table, header: bool | None) -> tuple[list[str], int]:
     if not table.opening:
         raise InputError(f"{table.name} is empty. Give it a header and rows of values.")
     if table.has_header:
-        return table.opening[0][1], 1
+        return table.first, 1
     width = max(len(cells) for _, cells in table.opening)
     filled = [sum(map(bool, cells)) for _, cells in table.opening]
     # A title has one cell, or few beside the rows below it.
@@ -253,7 +235,6 @@ class Long(NamedTuple):
 def read_long(source: TableSource, options: ReadOptions, header: bool | None) -> Long:
     """Read rows of entity, attribute and value as a grid with a row for each entity."""
     name, given, layout, table = read_long_table(source, options, header)
-    separator = text_separator(source, options, 3) if table else None
     given["row"], entities = pd.factorize(given["entity"], sort=True)
     given["column"], attributes = pd.factorize(given["attribute"])
     require_size(name, len(entities), len(attributes))
@@ -278,12 +259,6 @@ def read_long(source: TableSource, options: ReadOptions, header: bool | None) ->
     cells = np.full((len(entities), len(attributes)), "", object)
     first = filled[~again]
     cells[first["row"], first["column"]] = first["value"]
-    grid = Grid(
-        name=name,
-        names=list(attributes),
-        cells=cells,
-        numbers=np.arange(len(cells)),
-        locate=locate,
-        separator=separator,
-    )
+    dialect = table.dialect if table else Dialect()
+    grid = Grid(name, list(attributes), cells, np.arange(len(cells)), locate, dialect)
     return Long(grid, entities, given.assign(modelled=~again), layout)
