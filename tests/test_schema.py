@@ -124,6 +124,21 @@ def test_a_hierarchy_is_told_from_a_chain_by_its_facts_alone(facts, expected):
     assert kinds(graph(facts)) & {"hierarchy r", "acyclic r"} == expected
 
 
+@pytest.mark.parametrize(
+    "edges",
+    [
+        networkx.barabasi_albert_graph(300, 2, seed=0),
+        networkx.random_geometric_graph(150, 0.15, seed=0),
+        networkx.caveman_graph(10, 8),
+    ],
+)
+def test_undirected_edges_with_sorted_ends_are_no_chain(edges):
+    row_of = np.random.default_rng(0).permutation(len(edges))
+    pairs = [sorted(edge, key=row_of.__getitem__) for edge in edges.edges]
+    data = graph([f"n{a} r n{b}" for a, b in pairs])
+    assert not data.schema.acyclic and not data.schema.transitive
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_paths_and_cycles_are_those_that_networkx_finds(seed):
     random = np.random.default_rng(seed)
@@ -160,7 +175,8 @@ def test_a_learned_hierarchy_implies_only_what_the_graph_leaves_unstated():
 
 def test_paths_of_three_steps_alone_make_no_hierarchy():
     facts = [f"p{a} r p{b}" for a in range(40) for b in range(a + 1, 40, 2)]
-    assert kinds(graph(facts)) & {"hierarchy r", "acyclic r"} == {"acyclic r"}
+    order = graph(facts).schema.order(0)
+    assert order.is_chain() and not order.seems_transitive()
     assert implied(facts, "p0 r p2") == [False]
 
 

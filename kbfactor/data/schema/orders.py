@@ -18,6 +18,9 @@ _MAX_BACKWARD = 0.02  # of a chain's facts, which close its cycles. One is alway
 _MAX_ROUNDS = 100  # each cuts one fact in every tangle of cycles
 _MAX_LEVELS = 20  # over which a term's descendants are weighed
 _MAX_PATHS = 100_000  # of two steps, to learn from
+# How far the shares of `_seems_sorted` may be off: in a large graph, and in a small one.
+_MIN_TOLERANCE = 0.03
+_MAX_TOLERANCE = 0.1
 
 # If a larger share of a hierarchy's facts are shortcuts, the graph states what follows from it.
 # What it does not state is then a gap or an exception.
@@ -193,9 +196,34 @@ class Order:
 
 
 def may_be_chain(pairs: np.ndarray) -> bool:
-    """Return whether (n, 2) pairs make enough paths for a lack of cycles to mean something."""
-    heads, tails = pairs[pairs[:, 0] != pairs[:, 1]].T
-    return bool(np.count_nonzero(np.bincount(heads[np.isin(heads, tails)])) >= _MIN_INNER)
+    """Return whether a lack of cycles among (n, 2) pairs would mean something.
+
+    It does not if they make few paths, or if they are undirected edges with sorted ends.
+    """
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    size = pairs.max(initial=0) + 1
+    leaving, arriving = (np.bincount(ends, minlength=size) for ends in pairs.T)
+    has_paths = np.count_nonzero(leaving * arriving) >= _MIN_INNER
+    return bool(has_paths and not _seems_sorted(leaving, arriving))
+
+
+def _seems_sorted(leaving: np.ndarray, arriving: np.ndarray) -> bool:
+    """Return whether these (entities,) counts of edges fit an order that ignores the graph.
+
+    A file may give each undirected edge once, with its ends in the order of their ids, their rows
+    or anything else. An entity then comes before a given neighbour half of the time. Of two
+    neighbours, it comes before both, between them or after both, each a third of the time.
+    """
+    degrees = leaving + arriving
+    is_linked = degrees > 0
+    first_share = np.mean(leaving[is_linked] / degrees[is_linked])
+    has_two = degrees > 1
+    ways = np.stack([leaving * (leaving - 1), 2 * leaving * arriving, arriving * (arriving - 1)])
+    thirds = np.mean(ways[:, has_two] / ways[:, has_two].sum(axis=0), axis=1)
+    by_chance = has_two.sum() ** -0.5  # about three standard errors
+    tolerance = min(_MIN_TOLERANCE + by_chance, _MAX_TOLERANCE)
+    # The first share gets the widest tolerance, since the oldest ids tend to have the most edges.
+    return abs(first_share - 1 / 2) <= _MAX_TOLERANCE and max(abs(thirds - 1 / 3)) <= tolerance
 
 
 def _numbered(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
