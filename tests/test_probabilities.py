@@ -13,7 +13,7 @@ from kbfactor.inference import fact_model
 from kbfactor.inference.fact_model import UNLIKELY
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.masking import masked
-from kbfactor.inference.pair_links import PairLinks, inverses_of_single_gaps
+from kbfactor.inference.pair_links import PairLinks
 
 TRIPLE = ["head", "relation", "tail"]
 COMPANY = pd.DataFrame(graphs.company(200, seed=7), columns=TRIPLE)
@@ -112,10 +112,11 @@ def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone()
 
 
 def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
-    parents = [(n, 0, n + 100) for n in range(20)]
-    children = [(n + 100, 1, n) for n in range(19)]
-    links = PairLinks(np.array(parents + children), 2, np.empty((0, 2), int))
-    found = links.evidence(np.array([(119, 1, 19), (19, 1, 119), (3, 1, 4)]))
+    parents = [f"p{n} parent c{n}" for n in range(20)]
+    children = [f"c{n} child p{n}" for n in range(19)]
+    data = kbfactor.load_dataset({"train": frame(*parents, *children)})
+    asked = frame("c19 child p19", "p19 child c19", "p3 child p4")
+    found = PairLinks(data.schema).evidence(data.encode(asked))
     np.testing.assert_allclose(found["support"], [np.log1p(19 / 2), 0, 0])
     np.testing.assert_allclose(found["clash"], [0.05, 3.93, 0], atol=0.01)
 
@@ -125,7 +126,7 @@ def test_a_fact_without_its_inverse_loses_support_only_where_gaps_come_singly(si
     parents = [f"p{i} parent c{i}" for i in range(40 - single_gaps)]
     children = [f"c{i} child p{i}" for i in range(single_gaps, 40)]
     data = kbfactor.load_dataset({"train": frame(*parents, *children, "p0 knows p1")})
-    links = PairLinks(data.known(), 3, inverses_of_single_gaps(data))
+    links = PairLinks(data.schema)
     asked = frame("c0 child p0", "c0 child p9", "p1 knows p9")
     support = links.evidence(data.encode(asked))["support"]
     assert np.sign(support).tolist() == [1, -1 if single_gaps else 0, 0]

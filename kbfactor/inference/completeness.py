@@ -19,7 +19,6 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.splits.splitting import inverse_groups
 from kbfactor.inference.fact_model import FactModel, Trial, features, fit
-from kbfactor.inference.pair_links import gaps_are_paired
 from kbfactor.inference.query_scores import POOL_NAMES, QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
@@ -59,7 +58,7 @@ def hide(data: Dataset, hidden: np.ndarray | None = None) -> Hiding:
     if hidden is None:
         share = np.clip(_WANTED_HIDDEN / len(known), *_HIDDEN_SHARES)
         is_hidden = np.random.default_rng(0).random(len(known)) < share
-        if is_paired := gaps_are_paired(data):
+        if is_paired := data.schema.gaps_are_paired:
             is_hidden = is_hidden[inverse_groups(known)]
     else:
         is_hidden = find_triples(known, hidden) >= 0
@@ -154,7 +153,7 @@ def _trial_pool(
     best = found.nlargest(4 * size, "expected").drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
     if hiding.is_paired:
         best = best[~_have_inverse(best, data, inverses)]
-        if not gaps_are_paired(stated.data):  # then hardly a gap is like a hidden pair
+        if not stated.data.schema.gaps_are_paired:  # then hardly a gap is like a hidden pair
             best = best[~np.isin(best[:, RELATION], inverses)]
     best = best[_could_be_stated(best, stated.data)][:size]
     if not len(best):

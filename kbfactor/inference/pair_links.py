@@ -7,49 +7,32 @@ Where those go missing one at a time, a fact whose inverse is not stated needs t
 
 import numpy as np
 
-from kbfactor.data.dataset import Dataset
-from kbfactor.data.index import RELATION, pack, pair_keys
+from kbfactor.data.index import RELATION, pair_keys
+from kbfactor.data.schema import Schema
+from kbfactor.data.schema.mirrors import are_inverses
 
 _UNSEEN = 0.02  # stands for a count of zero
-_PAIRED_GAPS = 0.005  # the share of facts without their inverse, at most
 # The support of a fact that needs two gaps. Under the usual weight, it leaves a fifth of the odds,
 # as at most a fifth of such a relation's facts lack their inverse. Whole pairs go missing too, so
 # a surer inverse costs no more.
 _WITHOUT_INVERSE = -0.75
 
 
-def gaps_are_paired(data: Dataset) -> bool:
-    """Return whether a fact goes missing together with its inverse, as the surest inverses show."""
-    inverses = data.schema.reverse_shares
-    if inverses.empty:
-        return False
-    counts = np.bincount(data.schema.triples[:, RELATION])[inverses["relation"]]
-    gaps = np.round(counts * (1 - inverses["share"].to_numpy()))
-    surest = np.argmax(counts / (gaps + 1))
-    return bool(gaps[surest] <= _PAIRED_GAPS * counts[surest])
-
-
-def inverses_of_single_gaps(data: Dataset) -> np.ndarray:
-    """Return (m, 2) rows of a relation and its inverse, or none if the gaps are paired."""
-    inverses = data.schema.reverse_shares[["relation", "inverse"]].to_numpy(int)
-    return inverses[:0] if gaps_are_paired(data) else inverses
-
-
 class PairLinks:
-    """The relations that link each head to each tail, among some (n, 3) distinct facts.
+    """The relations that link each head to each tail, among a schema's facts.
 
-    `inverses` are as `inverses_of_single_gaps` gives them.
+    A *link* is a directed relation: twice the relation's id, plus 1 from the tail to the head. A
+    relation's links are counted when it is first asked about.
     """
 
-    def __init__(self, facts: np.ndarray, relation_count: int, inverses: np.ndarray) -> None:
+    def __init__(self, schema: Schema) -> None:
+        facts = schema.triples
         keys = pair_keys(facts)
         order = np.argsort(keys)
-        self._facts = facts
-        self._inverses = inverses
+        self._schema = schema
         self._keys = keys[order]
         self._relations = facts[order, RELATION]
-        # A link is a directed relation: twice the relation's id, plus 1 from the tail to the head.
-        self._counts = np.bincount(self._relations, minlength=relation_count).repeat(2)
+        self._counts = np.bincount(self._relations, minlength=len(schema.data.relations)).repeat(2)
         self._shared: dict[int, np.ndarray] = {}
 
     def evidence(self, triples: np.ndarray) -> dict[str, np.ndarray]:
@@ -58,18 +41,19 @@ class PairLinks:
         They are at least 0, but for the support of a fact that lacks its relation's inverse.
         """
         rows, links = self._links(triples)
-        relations = triples[rows, RELATION]
         together = np.empty(len(rows))
-        for relation in np.unique(relations).tolist():
-            is_its = relations == relation
-            together[is_its] = self._together(relation)[links[is_its]]
+        lacks_inverse = np.zeros(len(triples), bool)
+        for relation in np.unique(triples[:, RELATION]).tolist():
+            is_its = triples[:, RELATION] == relation
+            shared = self._together(relation)
+            together[is_its[rows]] = shared[links[is_its[rows]]]
+            is_inverse = are_inverses(shared, self._counts[2 * relation])
+            is_inverse[::2] = False
+            if is_inverse.any() and not self._schema.gaps_are_paired:
+                lacks_inverse |= is_its & (np.bincount(rows, is_inverse[links], len(triples)) == 0)
         clash, support = np.zeros((2, len(triples)))
         np.maximum.at(clash, rows, np.log1p(1 / (together + _UNSEEN)))
         np.maximum.at(support, rows, np.log1p(together / (self._counts[links] - together + 1)))
-        mirrored, inverses = self._inverses.T
-        is_inverse = np.isin(pack(relations, links), pack(mirrored, 2 * inverses + 1))
-        lacks_inverse = np.isin(triples[:, RELATION], mirrored)
-        lacks_inverse[rows[is_inverse]] = False
         support[lacks_inverse] += _WITHOUT_INVERSE
         return {"clash": clash, "support": support}
 
@@ -86,6 +70,6 @@ class PairLinks:
     def _together(self, relation: int) -> np.ndarray:
         """Return how many of a relation's facts have each link beside them, as (links,)."""
         if relation not in self._shared:
-            links = self._links(self._facts[self._facts[:, RELATION] == relation])[1]
+            links = self._links(self._schema.facts_of(relation))[1]
             self._shared[relation] = np.bincount(links, minlength=len(self._counts))
         return self._shared[relation]

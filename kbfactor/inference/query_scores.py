@@ -20,7 +20,7 @@ from kbfactor.data.dataset import Dataset, Facts, find_triples
 from kbfactor.data.index import RELATION, SIDE_COLUMNS
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.missing import MissingAnswers
-from kbfactor.inference.pair_links import PairLinks, inverses_of_single_gaps
+from kbfactor.inference.pair_links import PairLinks
 from kbfactor.ranking.held_out import answers_to
 from kbfactor.ranking.ranks import Queries, ScoreBlock, reduced_blocks, require_finite
 from kbfactor.ranking.top import take_best
@@ -61,7 +61,7 @@ class QueryScores:
 
     @cached_property
     def pair_links(self) -> PairLinks:
-        return PairLinks(self._known, len(self.data.relations), inverses_of_single_gaps(self.data))
+        return PairLinks(self.data.schema)
 
     def top_answers(
         self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int

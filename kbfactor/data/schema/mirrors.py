@@ -56,8 +56,14 @@ def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) 
     """
     mirrors = mirrored_facts(triples) if mirrors is None else mirrors
     found = mirrors.groupby(["relation", "inverse"]).size().reset_index(name="n")
-    found["share"] = found["n"] / np.bincount(triples[:, RELATION])[found["relation"]]
-    return found[(found["share"] >= _MIN_SHARE) & (found["n"] >= _MIN_FACTS)].drop(columns="n")
+    counts = np.bincount(triples[:, RELATION])[found["relation"]]
+    found["share"] = found["n"] / counts
+    return found[are_inverses(found["n"].to_numpy(), counts)].drop(columns="n")
+
+
+def are_inverses(mirrored: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return whether so many `mirrored` facts, of a relation's `counts`, show an inverse."""
+    return (mirrored >= _MIN_FACTS) & (mirrored / np.maximum(counts, 1) >= _MIN_SHARE)
 
 
 def inverse_facts(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray:
