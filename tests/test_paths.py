@@ -55,9 +55,9 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
         examples.features[:, 0, 0] = examples.folds
         return examples
 
-    def score_candidates(_, lists):
-        own = np.arange(4)[:, None] == lists.directed_relations[lists.rows] % 4
-        return np.where(own, 1, -1) * lists.features[:, 0]
+    def score_candidates(_, lists, folds=range(4)):
+        is_its_fold = np.array(folds)[:, None] == lists.directed_relations[lists.rows] % 4
+        return np.where(is_its_fold, 1, -1) * lists.features[:, 0]
 
     monkeypatch.setattr(learning, "minimise", minimise)
     monkeypatch.setattr(learning, "gradients", gradients)
@@ -191,8 +191,8 @@ def test_a_run_without_paths_invents_no_reason(saved_run):
 
 @pytest.mark.slow
 def test_it_falls_back_when_paths_do_not_help(monkeypatch, caplog):
-    def backwards(network, lists):
-        return np.tile(-lists.features[:, 0], (4, 1))
+    def backwards(network, lists, folds=range(4)):
+        return np.tile(-lists.features[:, 0], (len(folds), 1))
 
     monkeypatch.setattr("kbfactor.reranker.reranker.score_candidates", backwards)
     monkeypatch.setattr("kbfactor.reranker.fitting.network.minimise", lambda *_, **__: None)

@@ -1,5 +1,5 @@
 from functools import cache
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import kbfactor
 from kbfactor.ranking import ranks
+from kbfactor.ranking.top import take_best
 
 
 def from_cube(cube):
@@ -155,3 +156,15 @@ def test_a_score_that_is_not_finite_is_an_error(data, cube, value, dtype, protoc
 def test_scores_of_the_wrong_shape_are_an_error(data):
     with pytest.raises(kbfactor.InputError, match="shape"):
         kbfactor.rank(data, lambda queries: np.zeros((len(queries), 3)))
+
+
+@pytest.mark.parametrize("size", [5, 64, 130, 3000])
+@pytest.mark.parametrize("distinct", [1, 4, 10**6])
+def test_the_best_few_are_the_start_of_a_stable_sort(size, distinct):
+    random = np.random.default_rng(size)
+    scores = random.integers(distinct, size=(3, size)).astype(np.float32)
+    scores[1].sort()
+    scores[2, random.random(size) < 0.9] = -np.inf
+    for row, count in product(scores, (1, 5, min(size, 100))):
+        take_best(row, best := np.empty(count, np.int32))
+        assert best.tolist() == np.argsort(-row, kind="stable")[:count].tolist()

@@ -10,9 +10,12 @@ from scipy.special import logsumexp
 
 import kbfactor
 from kbfactor.core.settings import Settings
+from kbfactor.inference.rankers import usual_ranker
+from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker import features
+from kbfactor.reranker.embeddings.interface import VectorTable, products_with
 from kbfactor.reranker.features import expected_counts
-from kbfactor.reranker.features.page_rank import page_rank
+from kbfactor.reranker.features.page_rank import _page_rank
 from kbfactor.reranker.fitting.network import (
     RELATION_PENALTY,
     carried_weights,
@@ -20,9 +23,9 @@ from kbfactor.reranker.fitting.network import (
     gradients,
 )
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, Scratch
 from kbfactor.reranker.reranker import FOLDS, Network, score_candidates
-from kbfactor.reranker.shortlists import Shortlists
+from kbfactor.reranker.shortlists import Shortlists, _idle_spaces
 from kbfactor.store.paths_file import pretrained_network
 
 
@@ -107,8 +110,8 @@ def test_nearness_is_personalised_pagerank_for_each_edge(index):
     np.add.at(links, (np.repeat(np.arange(len(links)), index.degrees), index.graph.targets), 1)
     degrees = np.maximum(index.degrees, 1)
     visits = np.linalg.inv(np.eye(len(links)) - 0.85 * links / degrees[:, None])[3]
-    found = page_rank(index.graph, index.degrees, 3)
-    np.testing.assert_allclose(found, 100 * visits / degrees, atol=0.03)
+    _page_rank(index.graph, index.degrees, 3, scratch := Scratch.of(index))
+    np.testing.assert_allclose(scratch.sums, 100 * visits / degrees, atol=0.03)
 
 
 def test_the_expected_count_is_a_ridge_regression_on_the_other_counts(index):
@@ -118,6 +121,27 @@ def test_the_expected_count_is_a_ridge_regression_on_the_other_counts(index):
     out = np.zeros((len(counts), 2), np.float32)
     expected_counts.FEATURES.describe(Query(index, 0, 2, None), np.arange(len(counts)), out)
     np.testing.assert_allclose(out.T, [expected, expected - counts[:, 3]], atol=1e-5)
+
+
+def test_a_list_does_not_depend_on_the_queries_before_it():
+    """Queries share scratch arrays, which each must leave as it found them."""
+    run = kbfactor.load(FAMILY_RUN)._state
+    reranker = usual_ranker(run, run.data.training_facts(), None).reranker
+    queries = Queries("tail", *run.data.ids["train"][::20, :2].T, run.data)
+    first, again = (reranker.shortlist(queries)[1] for _ in range(2))
+    np.testing.assert_array_equal(first.features, again.features)
+    for _, scratch in _idle_spaces(reranker.index):
+        assert not any(array.any() for array in scratch[:-1])
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 9])
+def test_some_products_are_those_of_the_whole_table(count):
+    random = np.random.default_rng(count)
+    table = VectorTable(*np.split(random.random((7, 5), np.float32), [6]))
+    vectors = random.random((3, 5), np.float32)
+    entities = np.append(8, random.integers(8, size=count - 1))
+    expected = vectors @ np.vstack(table)[entities.clip(max=6)].T
+    np.testing.assert_allclose(products_with(vectors, table, entities), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "format-3/complex+paths", FAMILY_RUN])

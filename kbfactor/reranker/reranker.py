@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,24 +40,26 @@ class Network(NamedTuple):
     hedged: bool = False  # whether its probabilities are averaged with those of the prior
 
 
-def score_candidates(network: Network, lists: Shortlists) -> np.ndarray:
-    """Return the scores (FOLDS, candidates) that each fold's network gives the lists."""
+def score_candidates(
+    network: Network, lists: Shortlists, folds: Sequence[int] = range(FOLDS)
+) -> np.ndarray:
+    """Return the scores (folds, candidates) that each of these folds' networks gives the lists."""
     weights = network.arrays
     columns = [lists.names.index(name) for name in network.features]
     relations, relation_of = np.unique(lists.directed_relations[lists.rows], return_inverse=True)
     effects = weights["step_vectors"][:, relations] @ weights["step_effects"] + weights["biases"]
     shifts, lasts, directs = map(np.ascontiguousarray, np.split(effects, [WIDTH, 2 * WIDTH], -1))
 
-    scores = np.tile(lists.feature(PRIOR), (FOLDS, 1))
+    scores = np.tile(lists.feature(PRIOR), (len(folds), 1))
     for start in range(0, len(lists.candidates), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         standard = (lists.features[rows].take(columns, 1) - weights["centres"]) * weights["scales"]
         relation_ids = relation_of[rows]
-        for fold in range(FOLDS):
+        for fold, of_fold in zip(folds, scores, strict=True):
             hidden = _layer(standard, weights["first"][fold], shifts[fold].take(relation_ids, 0))
             hidden += _layer(hidden, weights["second"][fold], weights["second_bias"][fold])
-            scores[fold, rows] += np.vecdot(hidden, lasts[fold].take(relation_ids, 0))
-            scores[fold, rows] += np.vecdot(standard, directs[fold].take(relation_ids, 0))
+            of_fold[rows] += np.vecdot(hidden, lasts[fold].take(relation_ids, 0))
+            of_fold[rows] += np.vecdot(standard, directs[fold].take(relation_ids, 0))
     return scores
 
 
@@ -121,33 +124,47 @@ class Reranker:
     def rerank(
         self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool
     ) -> np.ndarray:
-        """Return the final scores (queries, entities).
+        """Return the final scores (queries, entities), which are written over the `plain` ones.
 
-        Those of a list are the logs of shares that sum to 1. An answer that training already gives
-        scores 0, which is the highest. With `out_of_fold`, a query is scored by the one network
-        that was not fitted on it, and not by the mean of all.
+        A list has its `list_scores`. An answer that training already gives scores 0, which is the
+        highest.
         """
-        rows = lists.rows
-        values = lists.feature(PRIOR)
-        if self.network:
-            by_fold = score_candidates(self.network, lists)
-            held_out = self.folds(queries)[rows], np.arange(len(rows))
-            values = by_fold[held_out] if out_of_fold else by_fold.mean(axis=0)
-        scores = plain.copy()
+        values = self.list_scores(queries, lists, out_of_fold)
         for row, query in enumerate(zip(*self._asked(queries), strict=True)):
             listed = slice(*lists.starts[row : row + 2])
             known = self.index.answers(*query)
             candidates = lists.candidates[listed]
-            shares = log_shares(values[listed])
+            scores = plain[row]
+            scores[known] = scores[candidates] = -np.inf
+            if (best := scores.max()) > -np.inf:
+                scores += values[listed].min(initial=0) - _GAP - best
+            scores[known] = 0
+            scores[candidates] = values[listed]
+        return plain
+
+    def list_scores(self, queries: Queries, lists: Shortlists, out_of_fold: bool) -> np.ndarray:
+        """Return the final scores (candidates,). Those of a list are logs of shares that sum to 1.
+
+        With `out_of_fold`, a query is scored by the one network that was not fitted on it, and not
+        by the mean of all.
+        """
+        prior = lists.feature(PRIOR)
+        values = prior.copy()
+        if self.network and out_of_fold:
+            folds = self.folds(queries)
+            for fold in np.unique(folds):
+                held_out = lists.only(folds == fold)
+                values[folds[lists.rows] == fold] = score_candidates(
+                    self.network, held_out, [fold]
+                )[0]
+        elif self.network:
+            values = score_candidates(self.network, lists).mean(axis=0)
+        for start, stop in pairwise(lists.starts):
+            shares = log_shares(values[start:stop])
             if self.hedged:
-                prior = log_shares(lists.feature(PRIOR)[listed])
-                shares = log_shares(np.logaddexp(shares, prior))
-            row_scores = scores[row]
-            row_scores[known] = row_scores[candidates] = row_scores.min()
-            row_scores += shares.min(initial=0) - _GAP - row_scores.max()
-            row_scores[known] = 0
-            row_scores[candidates] = np.minimum(shares, _BEST_NEW)
-        return scores
+                shares = log_shares(np.logaddexp(shares, log_shares(prior[start:stop])))
+            values[start:stop] = shares
+        return np.minimum(values, _BEST_NEW)
 
     def folds(self, queries: Queries) -> np.ndarray:
         """Return each query's fold, which is a hash of its entity and directed relation."""

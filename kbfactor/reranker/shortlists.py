@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import THREADS, compiled_sum, in_parallel, shares
+from kbfactor.core.compiled import THREADS, compiled_sum, in_parallel, shares, unsigned
 from kbfactor.ranking.top import take_best
 from kbfactor.reranker.embeddings.interface import EmbeddingSignals
 from kbfactor.reranker.features import FEATURE_GROUPS, SOURCES
 from kbfactor.reranker.features.counts import PRIOR
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, Query
+from kbfactor.reranker.graph.walk import Walk
+from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, Query, Scratch, Votes, cached
 
 if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex
@@ -30,8 +31,11 @@ def blend(query: Query, sources: Sequence[CandidateSource], absent: np.ndarray) 
     It is -1 for a known answer and for an `absent` entity.
     """
     prior = np.zeros(query.index.entity_count, np.float32)
+    prior[query.answers] = -1
     for source in sources:
-        _add_shares(prior, source.votes(query), source.weight, query.answers)
+        votes = source.votes(query)
+        values, entities = votes if isinstance(votes, Votes) else (votes, None)
+        _add_shares(prior, values, entities, source.weight)
     prior[query.entity] += _OF_ITSELF
     prior[query.answers] = prior[absent] = -1
     return prior
@@ -55,16 +59,21 @@ def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray
 
 
 @compiled_sum
-def _add_shares(prior: np.ndarray, votes: np.ndarray, weight: float, answers: np.ndarray) -> None:
-    """Add the votes to the prior, scaled to sum to `weight` without those of the `answers`."""
-    for answer in answers:
-        votes[answer] = 0
+def _add_shares(
+    prior: np.ndarray, votes: np.ndarray, entities: np.ndarray | None, weight: float
+) -> None:
+    """Add the votes for these entities, or for all, to the priors that are not negative.
+
+    The votes that are added are scaled to sum to `weight`.
+    """
     total = np.float32(1e-3)
-    for entity in range(len(votes)):
-        total += votes[entity]
+    for index in range(len(votes)):
+        entity = index if entities is None else unsigned(entities[index])
+        total += votes[index] * np.float32(prior[entity] >= 0)
     scale = np.float32(weight / total)
-    for entity in range(len(votes)):
-        prior[entity] += scale * votes[entity]
+    for index in range(len(votes)):
+        entity = index if entities is None else unsigned(entities[index])
+        prior[entity] += scale * votes[index] * np.float32(prior[entity] >= 0)
 
 
 class Shortlists(NamedTuple):
@@ -81,6 +90,13 @@ class Shortlists(NamedTuple):
         """For each candidate, the list that it is in."""
         return np.repeat(np.arange(len(self.directed_relations)), np.diff(self.starts))
 
+    def only(self, is_kept: np.ndarray) -> "Shortlists":
+        """Return the lists that are flagged (lists,)."""
+        starts = np.append(0, np.cumsum(np.diff(self.starts)[is_kept]))
+        kept = is_kept[self.rows]
+        relations = self.directed_relations[is_kept]
+        return Shortlists(starts, self.candidates[kept], self.features[kept], relations, self.names)
+
     def feature(self, name: str) -> np.ndarray:
         """Return one feature's column (candidates,). It is a view, so it can be written to."""
         return self.features[:, self.names.index(name)]
@@ -89,6 +105,11 @@ class Shortlists(NamedTuple):
 def default_sources() -> dict[str, float]:
     """Return the weight of each candidate source in a new run, by name."""
     return {source.name: source.weight for source in SOURCES}
+
+
+@cached
+def _idle_spaces(index: PathIndex) -> list[tuple[Walk, Scratch]]:
+    return []
 
 
 class Shortlister:
@@ -155,11 +176,11 @@ class Shortlister:
         text = self.nodes.text_signals(entities, directed_relations) if self.nodes else None
 
         def fill(share: slice) -> None:
-            walk = self.index.new_walk()
+            walk, scratch = space = self._take_space()
             for row in range(share.start, share.stop):
                 if starts[row] == starts[row + 1]:
                     continue
-                query = Query(self.index, *asked[row], walk)
+                query = Query(self.index, *asked[row], walk, scratch)
                 listed = slice(*starts[row : row + 2])
                 sources = self._sources
                 groups = self._groups
@@ -172,10 +193,12 @@ class Shortlister:
                     if not self.index.degrees[query.entity]:  # it has no vector of its own
                         sources = [source for source in sources if source.needs != EMBEDDINGS]
                         groups = [pair for pair in groups if pair[0].needs != EMBEDDINGS]
-                query.prior = blend(query, sources, absent[row])
-                choose(query.prior, allowed, candidates[listed])
+                prior = blend(query, sources, absent[row])
+                choose(prior, allowed, candidates[listed])
+                query.priors = prior[candidates[listed]]
                 for group, columns in groups:
                     group.describe(query, candidates[listed], features[listed, columns])
+            _idle_spaces(self.index).append(space)  # after an error it is not clean, and is dropped
             done = features[starts[share.start] : starts[share.stop]]
             for group, columns in self._groups:
                 if group.as_logs:
@@ -183,6 +206,13 @@ class Shortlister:
 
         in_parallel(fill, shares(len(asked), min(len(asked), 8 * THREADS)))
         return Shortlists(starts, candidates, features, directed_relations, self.names)
+
+    def _take_space(self) -> tuple[Walk, Scratch]:
+        """Return arrays to work in that no other thread is using."""
+        try:
+            return _idle_spaces(self.index).pop()
+        except IndexError:
+            return self.index.new_walk(), Scratch.of(self.index)
 
     def _absent_from(self, entity: int, directed_relation: int) -> np.ndarray:
         if not self._barred:

@@ -6,7 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from kbfactor.core.compiled import compiled_sum
 from kbfactor.ranking.ranks import Queries, ScoreBlock
+
+# From some rows (n,) of a block of queries and some entities (m,) to their scores (n, m).
+SomeScores = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class VectorTable(NamedTuple):
@@ -20,6 +24,40 @@ class VectorTable(NamedTuple):
         found = self.rows.take(ids, axis=0, mode="clip")
         found[ids >= len(self.rows)] = self.oov
         return found
+
+
+@compiled_sum
+def products_with(vectors: np.ndarray, table: VectorTable, entities: np.ndarray) -> np.ndarray:
+    """Return the products (n, m) of some vectors (n, width) with those of some entities (m,)."""
+    rows = table.rows
+    last = len(rows) - 1
+    products = np.empty((len(vectors), len(entities)), np.float32)
+    # Four rows at once, so that memory fetches them side by side. That halves the time.
+    for start in range(0, len(entities), 4):
+        a = start
+        b = min(start + 1, len(entities) - 1)
+        c = min(start + 2, len(entities) - 1)
+        d = min(start + 3, len(entities) - 1)
+        for vector in range(len(vectors)):
+            sum_a = sum_b = sum_c = sum_d = np.float32(0)
+            for column in range(rows.shape[1]):
+                value = vectors[vector, column]
+                sum_a += value * rows[min(entities[a], last), column]
+                sum_b += value * rows[min(entities[b], last), column]
+                sum_c += value * rows[min(entities[c], last), column]
+                sum_d += value * rows[min(entities[d], last), column]
+            products[vector, a] = sum_a
+            products[vector, b] = sum_b
+            products[vector, c] = sum_c
+            products[vector, d] = sum_d
+    for index in range(len(entities)):
+        if entities[index] > last:
+            for vector in range(len(vectors)):
+                total = np.float32(0)
+                for column in range(rows.shape[1]):
+                    total += vectors[vector, column] * table.oov[0, column]
+                products[vector, index] = total
+    return products
 
 
 class Embeddings(Protocol):
@@ -39,21 +77,20 @@ class Embeddings(Protocol):
 
 
 class EmbeddingSignals(NamedTuple):
-    """What embeddings say of each entity: one row for a query, or a matrix for a block."""
+    """What embeddings say of the entities, for a block of queries or for the one in `rows`."""
 
-    scores: np.ndarray
-    converse: np.ndarray
-    cosines: np.ndarray  # with the query's own entity
-    # The rest are the same for every query.
-    directions: np.ndarray  # each entity's unit vector
-    lengths: np.ndarray  # of the vectors
+    scores: np.ndarray  # (queries, entities)
+    some_scores: SomeScores
+    some_converse: SomeScores
+    # The next three are the same for every block.
+    vectors: VectorTable
+    lengths: np.ndarray  # (entities,), of the vectors
     score_facts: Callable[[np.ndarray], np.ndarray]  # from rows of head, relation and tail
+    rows: np.ndarray = np.empty(0, np.intp)
 
     def row(self, query: int) -> "EmbeddingSignals":
         """Return the signals of one query of the block."""
-        return self._replace(
-            scores=self.scores[query], converse=self.converse[query], cosines=self.cosines[query]
-        )
+        return self._replace(scores=self.scores[query], rows=np.array([query]))
 
 
 class EmbeddingScorer:
@@ -68,21 +105,33 @@ class EmbeddingScorer:
 
     def scores(self, queries: Queries) -> np.ndarray:
         """Return the scores (queries, entities)."""
-        return np.asarray(self._score(queries))
+        return np.require(self._score(queries), requirements="W")
 
     def signals(self, queries: Queries) -> EmbeddingSignals:
-        (directions, lengths) = self._vectors
-        converse = np.asarray(self._converse(queries))
-        cosines = directions.take(queries.entity_ids, axis=0, mode="clip") @ directions.T
         return EmbeddingSignals(
-            self.scores(queries), converse, cosines, directions, lengths, self._score_facts
+            self.scores(queries),
+            some_scores(self._score, queries),
+            some_scores(self._converse, queries),
+            *self._vectors,
+            self._score_facts,
         )
 
     @cached_property
-    def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The entities' unit vectors (entities, width), and their lengths (entities,)."""
-        parts = [table.lookup(np.arange(self._entity_count)) for table in self._tables]
-        vectors = parts[0] if len(parts) == 1 else np.hstack(parts)  # which would copy one part too
-        lengths = np.sqrt(np.vecdot(vectors, vectors))
-        vectors /= lengths[:, None] + 1e-12
-        return vectors, lengths
+    def _vectors(self) -> tuple[VectorTable, np.ndarray]:
+        """The entities' vectors, with the parts side by side, and their lengths (entities,)."""
+        table = self._tables[0]
+        if len(self._tables) > 1:
+            table = VectorTable(*map(np.hstack, zip(*self._tables, strict=True)))
+        lengths = np.sqrt(np.concatenate([np.vecdot(part, part) for part in table]))
+        return table, lengths.take(np.arange(self._entity_count), mode="clip")
+
+
+def some_scores(score: ScoreBlock, queries: Queries) -> SomeScores:
+    """Return a way to get some of the queries' scores.
+
+    The NumPy forms compute only those that are asked for, and Keras computes all at once.
+    """
+    if among := getattr(score, "among", None):
+        return among(queries)
+    scores = np.asarray(score(queries))
+    return lambda rows, entities: scores[rows[:, None], entities]

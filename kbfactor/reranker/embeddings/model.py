@@ -11,7 +11,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.reranker.embeddings import pairs, tensor
-from kbfactor.reranker.embeddings.interface import VectorTable
+from kbfactor.reranker.embeddings.interface import SomeScores, VectorTable
 from kbfactor.reranker.embeddings.pairs import PairCounts
 
 # A scorer's weights, by the attribute of its Keras layer that holds them.
@@ -38,10 +38,10 @@ class ArrayModel:
         self._parts = [FORMS[name](members, layer["seed"]) for (name, layer), members in layers]
 
     def block_scorer(self, entity_count: int) -> ScoreBlock:
-        return summed([part.block_scorer for part in self._parts], entity_count)
+        return _Sum([part.block_scorer for part in self._parts], entity_count)
 
     def converse_scorer(self, entity_count: int) -> ScoreBlock:
-        return summed([part.converse_scorer for part in self._parts], entity_count)
+        return _Sum([part.converse_scorer for part in self._parts], entity_count)
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
         return reduce(add, (part.score_with_random_pairs(triples) for part in self._parts))
@@ -77,15 +77,30 @@ def scorer_configs(config: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {layer["registered_name"].partition(">")[2]: layer["config"] for layer in layers}
 
 
+class _Sum:
+    """The sum of some scorers. Each is prepared for a side when that is first asked."""
+
+    def __init__(self, parts: Sequence[Callable[[str, int], Any]], count: int) -> None:
+        self._parts = parts
+        self._count = count
+        self._prepared: dict[str, list[Any]] = {}
+
+    def __call__(self, queries: Queries) -> np.ndarray:
+        parts = self._for_side(queries.side)
+        return reduce(add, (part(queries.entity_ids, queries.relation_ids) for part in parts))
+
+    def among(self, queries: Queries) -> SomeScores:
+        """Return a way to compute only some of the scores. The parts must be tensor forms."""
+        scorers = self._for_side(queries.side)
+        parts = [scorer.among(queries.entity_ids, queries.relation_ids) for scorer in scorers]
+        return lambda rows, entities: reduce(add, (part(rows, entities) for part in parts))
+
+    def _for_side(self, side: str) -> list[Any]:
+        if side not in self._prepared:
+            self._prepared[side] = [prepare(side, self._count) for prepare in self._parts]
+        return self._prepared[side]
+
+
 def summed(parts: Sequence[Callable[[str, int], tensor.BlockScorer]], count: int) -> ScoreBlock:
-    """Return the sum of some scorers. Each is prepared for a side when that is first asked."""
-    prepared: dict[str, list[tensor.BlockScorer]] = {}
-
-    def score(queries: Queries) -> np.ndarray:
-        if (side := queries.side) not in prepared:
-            prepared[side] = [prepare(side, count) for prepare in parts]
-        return reduce(
-            add, (part(queries.entity_ids, queries.relation_ids) for part in prepared[side])
-        )
-
-    return score
+    """Return the sum of some scorers that can only score all candidates at once."""
+    return _Sum(parts, count).__call__

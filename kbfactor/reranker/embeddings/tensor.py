@@ -1,14 +1,14 @@
 """E, TransE, DistMult and ComplEx. Each scores a candidate by its product with a query vector."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kbfactor.core.compiled import compiled, in_parallel, shares
 from kbfactor.data.index import HEAD, RELATION, TAIL
-from kbfactor.reranker.embeddings.interface import VectorTable
+from kbfactor.reranker.embeddings.interface import SomeScores, VectorTable, products_with
 
 # From a block's entity ids and relation ids to its scores, with a column for each candidate.
 BlockScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -22,7 +22,7 @@ class TensorForm:
     """
 
     def __init__(self, members: Mapping[str, Any], seed: int) -> None:
-        self._entities: VectorTable = members["entities"]
+        self.entities: VectorTable = members["entities"]
         self._relations: VectorTable = members["relations"]
         self._reciprocals: VectorTable | None = members.get("reciprocals")
 
@@ -38,37 +38,55 @@ class TensorForm:
         """Return the scores of these products, which it may overwrite."""
         return products
 
-    def block_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+    def block_scorer(self, side: str, candidate_count: int) -> "ProductScorer":
         if self._reciprocals and side == "head":
-            return partial(self._score_block, "tail", self._reciprocals, candidate_count)
-        return partial(self._score_block, side, self._relations, candidate_count)
+            return ProductScorer(self, "tail", self._reciprocals, candidate_count)
+        return ProductScorer(self, side, self._relations, candidate_count)
 
-    def converse_scorer(self, side: str, candidate_count: int) -> BlockScorer:
+    def converse_scorer(self, side: str, candidate_count: int) -> "ProductScorer":
         if not self._reciprocals:
             return self.block_scorer(side, candidate_count)
         relations = self._reciprocals if side == "tail" else self._relations
-        return partial(self._score_block, "head", relations, candidate_count)
+        return ProductScorer(self, "head", relations, candidate_count)
 
     def score_with_random_pairs(self, triples: np.ndarray) -> np.ndarray:
         """Return the triples' plain scores, since a tensor model has no vector for a pair."""
-        heads, tails = (self._entities.lookup(triples[:, end]) for end in (HEAD, TAIL))
+        heads, tails = (self.entities.lookup(triples[:, end]) for end in (HEAD, TAIL))
         queries = self.query("tail", heads, self._relations.lookup(triples[:, RELATION]))
         return self.link(np.vecdot(queries, self.candidates(tails))[:, None])[:, 0]
 
-    def _score_block(
-        self, side: str, table: VectorTable, count: int, entities: np.ndarray, relations: np.ndarray
-    ) -> np.ndarray:
-        queries = self.query(side, self._entities.lookup(entities), table.lookup(relations))
-        trained = self._candidates.rows[:count]
-        oov = self._candidates.oov
-        products = np.empty((len(queries), count), np.float32)
-        np.matmul(queries, trained.T, out=products[:, : len(trained)])
-        products[:, len(trained) :] = np.vecdot(queries, oov)[:, None]
-        return self.link(products)
-
     @cached_property
-    def _candidates(self) -> VectorTable:
-        return VectorTable(*map(self.candidates, self._entities))
+    def candidate_table(self) -> VectorTable:
+        return VectorTable(*map(self.candidates, self.entities))
+
+
+class ProductScorer(NamedTuple):
+    """A `BlockScorer` that can also score only some of the candidates."""
+
+    form: TensorForm
+    side: str
+    relations: VectorTable
+    candidate_count: int
+
+    def __call__(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        queries = self._queries(entities, relations)
+        table = self.form.candidate_table
+        trained = table.rows[: self.candidate_count]
+        products = np.empty((len(queries), self.candidate_count), np.float32)
+        np.matmul(queries, trained.T, out=products[:, : len(trained)])
+        products[:, len(trained) :] = np.vecdot(queries, table.oov)[:, None]
+        return self.form.link(products)
+
+    def among(self, entities: np.ndarray, relations: np.ndarray) -> SomeScores:
+        queries = self._queries(entities, relations)
+        table = self.form.candidate_table
+        return lambda rows, candidates: self.form.link(
+            products_with(queries[rows], table, candidates)
+        )
+
+    def _queries(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        given = self.form.entities.lookup(entities)
+        return self.form.query(self.side, given, self.relations.lookup(relations))
 
 
 class DistMult(TensorForm):
@@ -78,8 +96,9 @@ class DistMult(TensorForm):
 
 class ComplEx(TensorForm):
     def query(self, side: str, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
-        (a, b) = np.hsplit(entity, 2)
-        (real, imaginary) = np.hsplit(relation, 2)
+        half = entity.shape[1] // 2
+        a, b = entity[:, :half], entity[:, half:]
+        real, imaginary = relation[:, :half], relation[:, half:]
         imaginary = imaginary if side == "tail" else -imaginary
         return np.hstack([a * real - b * imaginary, a * imaginary + b * real])
 

@@ -6,11 +6,21 @@ at even gaps, which bounds the cost of a hub.
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.features.paths import keep_best_three
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
+from kbfactor.reranker.graph.adjacency import Graph, edges_of, span, stride
+from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import SMOOTHING
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.graph.walk import sampled_edges
+from kbfactor.reranker.interfaces import (
+    CandidateSource,
+    FeatureGroup,
+    Query,
+    Scratch,
+    Votes,
+    by_relation,
+    cached,
+)
 
 _FROM_GIVEN = (
     "first confidence from the given entity's facts",
@@ -35,24 +45,36 @@ _MAX_WORK = 2_000  # answers counted for one fact
 _SUM_OF_SQUARES = _FROM_GIVEN.index("sum of squared confidences from the given entity's facts")
 
 
+@by_relation
+def _asking_groups(index: PathIndex, directed_relation: int) -> np.ndarray:
+    """Return each entity's group of edges with this directed relation, or -1."""
+    groups = np.flatnonzero(index.graph.group_relations == directed_relation)
+    by_entity = np.full(index.entity_count, -1, np.int32)
+    by_entity[index.owners[groups]] = groups
+    return by_entity
+
+
 @cached
-def _from_given(query: Query) -> np.ndarray:
-    table = np.zeros((query.index.entity_count, len(_FROM_GIVEN)), np.float32)
-    rules_from_given(query.index.graph, query.entity, query.directed_relation, table)
-    return table
+def _from_given(query: Query) -> tuple[np.ndarray, np.ndarray]:
+    relation = query.directed_relation
+    asking_groups = _asking_groups(query.index, relation)
+    return _rules_from_given(
+        query.index.graph, query.entity, relation, asking_groups, query.scratch
+    )
 
 
-def _votes(query: Query) -> np.ndarray:
-    return _from_given(query)[:, _SUM_OF_SQUARES].copy()
+def _votes(query: Query) -> Votes:
+    entities, table = _from_given(query)
+    return Votes(table[:, _SUM_OF_SQUARES].copy(), entities)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    out[:, : len(_FROM_GIVEN)] = _from_given(query)[candidates]
-    rules_from_candidates(
+    _copy_rows(*_from_given(query), candidates, query.scratch.marks, out)
+    _rules_from_candidates(
         query.index.graph,
-        query.entity,
-        query.directed_relation,
+        query.answers,
         candidates,
+        query.scratch.group_sums,
         out[:, len(_FROM_GIVEN) :],
     )
 
@@ -62,64 +84,112 @@ FEATURES = FeatureGroup((*_FROM_GIVEN, *_FROM_CANDIDATE), _describe)
 
 
 @compiled
-def rules_from_given(graph: Graph, entity: int, directed_relation: int, out: np.ndarray) -> None:
-    """Write `_FROM_GIVEN` for all entities, from the answers of those who share a fact."""
-    counts = np.zeros(len(out), np.float32)
-    reached = np.zeros(len(out), np.int32)
+def _rules_from_given(
+    graph: Graph, entity: int, directed_relation: int, asking_groups: np.ndarray, scratch: Scratch
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the answers (n,) of those who share one of its facts, and their `_FROM_GIVEN`."""
+    rows, counts, _, _, reached = scratch  # `rows` are counted from 1
     first, stop = edges_of(graph, entity)
+    room = min(len(counts), 2 * _MAX_WORK * min(stop - first, _MAX_FACTS))
+    entities = np.empty(room, np.int32)
+    table = np.empty((room, len(_FROM_GIVEN)), np.float32)
+    size = 0
     for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
         group = graph.peers[edge]
         low = graph.group_edges[group]
         high = graph.group_edges[group + 1]
         asking = count = work = 0
         for member in range(low, high, stride(low, high, _MAX_PEERS)):
-            if graph.targets[member] == entity:
+            peer = unsigned(graph.targets[unsigned(member)])
+            if asking_groups[peer] < 0 or peer == entity:
                 continue
-            begin, end = answers_of(graph, graph.targets[member], directed_relation)
-            asking += end > begin
-            for answer in range(begin, end, stride(begin, end, _MAX_WORK)):
-                target = graph.targets[answer]
-                if counts[target] == 0:
-                    reached[count] = target
-                    count += 1
+            asking += 1
+            begin = graph.group_edges[unsigned(asking_groups[peer])]
+            end = graph.group_edges[unsigned(asking_groups[peer] + 1)]
+            gap = stride(begin, end, _MAX_WORK)
+            while begin < end:
+                target = unsigned(graph.targets[unsigned(begin)])
+                reached[unsigned(count)] = target
+                count += counts[target] == 0  # a branch would be mispredicted
                 counts[target] += 1
                 work += 1
+                begin += gap
             if work > _MAX_WORK:
                 break
+        is_by_answer = graph.group_relations[group] == directed_relation ^ 1
         for index in range(count):
-            target = reached[index]
-            confidence = counts[target] / (asking + SMOOTHING)
+            target = unsigned(reached[index])
+            if rows[target] == 0:
+                entities[size] = target
+                for column in range(len(_FROM_GIVEN)):
+                    table[size, column] = 0
+                size += 1
+                rows[target] = size
+            row = unsigned(rows[target] - 1)
+            confidence = counts[target] / np.float32(asking + SMOOTHING)
             counts[target] = 0
-            keep_best_three(out, target, 0, confidence)
-            out[target, 3] += confidence
-            out[target, 4] += confidence * confidence
-            if graph.group_relations[group] == directed_relation ^ 1:
-                out[target, 5] += confidence
+            keep_best_three(table, row, 0, confidence)
+            table[row, 3] += confidence
+            table[row, 4] += confidence * confidence
+            if is_by_answer:
+                table[row, 5] += confidence
+    for index in range(size):
+        rows[unsigned(entities[index])] = 0
+    return entities[:size], table[:size]
 
 
 @compiled
-def rules_from_candidates(
-    graph: Graph, entity: int, directed_relation: int, candidates: np.ndarray, out: np.ndarray
+def _copy_rows(
+    entities: np.ndarray,
+    table: np.ndarray,
+    candidates: np.ndarray,
+    marks: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Write `_FROM_CANDIDATE`: how many who share a candidate's facts are known answers."""
-    begin, end = answers_of(graph, entity, directed_relation)
-    if begin == end:
-        return
-    answers_with = np.zeros(len(graph.group_relations), np.float32)
-    gap = stride(begin, end, _MAX_ANSWERS)
-    for answer in range(begin, end, gap):
-        first, stop = edges_of(graph, graph.targets[answer])
-        for edge in range(first, stop, stride(first, stop, 8 * _MAX_FACTS)):
-            answers_with[graph.peers[edge]] += gap
+    """Copy the table's rows for those entities that are candidates. `marks` is scratch space."""
     for row in range(len(candidates)):
-        first, stop = edges_of(graph, candidates[row])
-        edges = range(first, stop, stride(first, stop, 2 * _MAX_FACTS))
+        marks[candidates[row]] = row + 1
+    for index in range(len(entities)):
+        mark = marks[unsigned(entities[index])]
+        if mark > 0:
+            for column in range(table.shape[1]):
+                out[mark - 1, column] = table[index, column]
+    for candidate in candidates:
+        marks[candidate] = 0
+
+
+@compiled
+def _rules_from_candidates(
+    graph: Graph,
+    answers: np.ndarray,
+    candidates: np.ndarray,
+    answers_with: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write `_FROM_CANDIDATE`: how many who share a candidate's facts are known answers.
+
+    `answers_with` is scratch space, by group.
+    """
+    if len(answers) == 0:
+        return
+    gap = stride(0, len(answers), _MAX_ANSWERS)
+    for answer in answers[::gap]:
+        for edge in sampled_edges(graph, answer, 8 * _MAX_FACTS):
+            answers_with[unsigned(graph.peers[edge])] += gap
+    for row in range(len(candidates)):
+        edges = sampled_edges(graph, candidates[row], 2 * _MAX_FACTS)
+        total = shared = 0.0
         for edge in edges:
-            group = graph.peers[edge]
+            group = unsigned(graph.peers[edge])
             if answers_with[group]:
-                size = graph.group_edges[group + 1] - graph.group_edges[group]
+                size = len(span(graph.group_edges, group))
                 confidence = answers_with[group] / (size + gap + SMOOTHING)
                 keep_best_three(out, row, 0, confidence)
-                out[row, 3] += confidence
-                out[row, 4] += confidence / len(edges)
-                out[row, 5] += answers_with[group] / ((end - begin) * len(edges))
+                total += confidence
+                shared += answers_with[group]
+        out[row, 3] = total
+        out[row, 4] = total / max(1, len(edges))
+        out[row, 5] = shared / (len(answers) * max(1, len(edges)))
+    for answer in answers[::gap]:
+        for edge in sampled_edges(graph, answer, 8 * _MAX_FACTS):
+            answers_with[unsigned(graph.peers[edge])] = 0

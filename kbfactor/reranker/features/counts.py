@@ -1,16 +1,12 @@
 """Evidence from plain counts: how common an answer is, and how connected both ends are."""
 
-from collections.abc import Callable
-from functools import lru_cache
-
 import numpy as np
 
 from kbfactor.core.compiled import compiled
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, Votes, by_relation
 
-_CACHED_FLOATS = 8_000_000
 PRIOR = "prior"
 IN_REHEARSAL = "in a rehearsal"
 _NAMES = (
@@ -28,26 +24,25 @@ _NAMES = (
 )
 
 
-@cached
-def _frequency_cache(index: PathIndex) -> Callable[[int], np.ndarray]:
-    return lru_cache(max(1, _CACHED_FLOATS // index.entity_count))(index.frequencies)
-
-
-@cached
-def _frequencies(query: Query) -> np.ndarray:
-    """Return (entities,) counts of the facts in which each answers the query's relation."""
-    return _frequency_cache(query.index)(query.directed_relation).copy()
+@by_relation
+def _frequencies(index: PathIndex, directed_relation: int) -> Votes:
+    """Return the relation's answers, with the number of facts in which each is the answer."""
+    answers = index.sources(directed_relation ^ 1).astype(np.int32)
+    return Votes(index.frequencies(directed_relation)[answers], answers)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     index = query.index
     relation = query.directed_relation
-    frequencies = _frequencies(query)
-    _count(index.graph, query.entity, relation, candidates, query.prior, frequencies, out)
-    out[:, 8:10] = index.mean_answers[[relation, relation ^ 1]]
+    _count(index.graph, query.entity, relation, candidates, query.scratch.marks, out)
+    out[:, 0] = query.priors
+    out[:, 8] = index.mean_answers[relation]
+    out[:, 9] = index.mean_answers[relation ^ 1]
 
 
-SOURCE = CandidateSource("frequency", 0.02, _frequencies)
+SOURCE = CandidateSource(
+    "frequency", 0.02, lambda query: _frequencies(query.index, query.directed_relation)
+)
 FEATURES = FeatureGroup(_NAMES, _describe)
 
 
@@ -57,24 +52,24 @@ def _count(
     entity: int,
     directed_relation: int,
     candidates: np.ndarray,
-    prior: np.ndarray,
-    frequencies: np.ndarray,
+    is_linked: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the first eight features."""
+    """Write the second to the eighth feature. `is_linked` is scratch space."""
     first, stop = edges_of(graph, entity)
     begin, end = answers_of(graph, entity, directed_relation)
-    is_linked = np.zeros(len(prior), np.bool_)
     for edge in range(first, stop):
-        is_linked[graph.targets[edge]] = True
+        is_linked[graph.targets[edge]] = 1
     for row in range(len(candidates)):
         candidate = candidates[row]
         low, high = edges_of(graph, candidate)
-        out[row, 0] = prior[candidate]
+        first_asker, last_asker = answers_of(graph, candidate, directed_relation ^ 1)
         out[row, 1] = row + 1
-        out[row, 2] = frequencies[candidate] + 0.1
+        out[row, 2] = last_asker - first_asker + 0.1
         out[row, 3] = high - low
         out[row, 4] = stop - first + 0.1
         out[row, 5] = end - begin + 0.1
         out[row, 6] = candidate == entity
         out[row, 7] = is_linked[candidate]
+    for edge in range(first, stop):
+        is_linked[graph.targets[edge]] = 0

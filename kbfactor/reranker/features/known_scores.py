@@ -31,8 +31,8 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
             group_of
         )
     # A fact's score is that of its tail query, which is the converse of a head query.
-    scores = signals.converse if query.directed_relation % 2 else signals.scores
-    out[:, 0] = np.where(groups >= 0, scores[candidates] - means[groups], 0)
+    score = signals.some_converse if query.directed_relation % 2 else signals.some_scores
+    out[:, 0] = np.where(groups >= 0, score(signals.rows, candidates)[0] - means[groups], 0)
     out[:, 1] = signals.lengths[candidates]
     out[:, 2] = signals.lengths[query.entity]
     out[query.index.degrees[candidates] == 0] = 0

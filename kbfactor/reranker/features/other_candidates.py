@@ -5,9 +5,10 @@ This is a second pass over the list. Each other candidate counts as much as its 
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph, edges_of, stride
-from kbfactor.reranker.interfaces import FeatureGroup, Query
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.graph.adjacency import Graph, span
+from kbfactor.reranker.graph.walk import sampled_edges
+from kbfactor.reranker.interfaces import FeatureGroup, Query, Scratch
 
 _NAMES = (
     "prior of the linked rivals",
@@ -20,7 +21,9 @@ _MAX_EDGES = 128
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    _compare(query.index.graph, query.directed_relation, candidates, query.prior, out)
+    _compare(
+        query.index.graph, query.directed_relation, candidates, query.priors, query.scratch, out
+    )
 
 
 FEATURES = FeatureGroup(_NAMES, _describe)
@@ -28,28 +31,37 @@ FEATURES = FeatureGroup(_NAMES, _describe)
 
 @compiled
 def _compare(
-    graph: Graph, directed_relation: int, candidates: np.ndarray, prior: np.ndarray, out: np.ndarray
+    graph: Graph,
+    directed_relation: int,
+    candidates: np.ndarray,
+    priors: np.ndarray,
+    scratch: Scratch,
+    out: np.ndarray,
 ) -> None:
-    """Write the features. `prior` is (entities,)."""
-    listed = np.zeros(len(prior), np.float32)
-    holding = np.zeros(len(graph.group_relations), np.float32)  # the prior of each fact's holders
-    for candidate in candidates:
-        listed[candidate] = prior[candidate]
-        first, stop = edges_of(graph, candidate)
-        for edge in range(first, stop, stride(first, stop, _MAX_EDGES)):
-            holding[graph.peers[edge]] += prior[candidate]
+    """Write the features, given the candidates' priors."""
+    listed = scratch.sums
+    holding = scratch.group_sums  # the prior of each fact's holders
     for row in range(len(candidates)):
-        candidate = candidates[row]
-        first, stop = edges_of(graph, candidate)
-        edges = range(first, stop, stride(first, stop, _MAX_EDGES))
+        listed[candidates[row]] = priors[row]
+        for edge in sampled_edges(graph, candidates[row], _MAX_EDGES):
+            holding[unsigned(graph.peers[edge])] += priors[row]
+    for row in range(len(candidates)):
+        edges = sampled_edges(graph, candidates[row], _MAX_EDGES)
+        total = highest = np.float32(0)
         for edge in edges:
-            group = graph.peers[edge]
+            group = unsigned(graph.peers[edge])
             target = graph.targets[edge]
-            linked = listed[target] * (target != candidate)
-            out[row, 0] += linked
-            out[row, 1] += linked * (graph.group_relations[group] == directed_relation ^ 1)
-            out[row, 2] += linked * (graph.group_relations[group] == directed_relation)
-            others = max(0, holding[group] - prior[candidate])
-            holders = graph.group_edges[group + 1] - graph.group_edges[group]
-            out[row, 3] += others / len(edges)
-            out[row, 4] = max(out[row, 4], others / holders)
+            linked = listed[unsigned(target)]
+            if linked and target != candidates[row]:
+                out[row, 0] += linked
+                out[row, 1] += linked * (graph.group_relations[group] == directed_relation ^ 1)
+                out[row, 2] += linked * (graph.group_relations[group] == directed_relation)
+            others = max(np.float32(0), holding[group] - priors[row])
+            total += others
+            highest = max(highest, others / np.float32(len(span(graph.group_edges, group))))
+        out[row, 3] = total / max(1, len(edges))
+        out[row, 4] = highest
+    for candidate in candidates:
+        listed[candidate] = 0
+        for edge in sampled_edges(graph, candidate, _MAX_EDGES):
+            holding[unsigned(graph.peers[edge])] = 0

@@ -6,9 +6,10 @@ Rules need a metapath that has been seen often, so they say little about long pa
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
-from kbfactor.reranker.interfaces import FeatureGroup, Query
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.graph.adjacency import Graph, edges_of
+from kbfactor.reranker.graph.walk import sampled_askers, sampled_edges
+from kbfactor.reranker.interfaces import FeatureGroup, Query, Scratch
 
 _NAMES = (
     "nearness",
@@ -24,41 +25,48 @@ _MAX_EDGES = 128
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     graph = query.index.graph
-    nearness = page_rank(graph, query.index.degrees, query.entity)
-    _gather(graph, query.directed_relation, candidates, nearness, out)
+    scratch = query.scratch
+    reached = _page_rank(graph, query.index.degrees, query.entity, scratch)
+    _gather(graph, query.directed_relation, candidates, scratch.sums, out)
+    scratch.sums[reached] = 0
 
 
 FEATURES = FeatureGroup(_NAMES, _describe)
 
 
 @compiled
-def page_rank(graph: Graph, degrees: np.ndarray, start: int) -> np.ndarray:
-    """Return the nearness (entities,), by the push method of Andersen, Chung and Lang (2006)."""
+def _page_rank(graph: Graph, degrees: np.ndarray, start: int, scratch: Scratch) -> np.ndarray:
+    """Write the nearness in `scratch.sums`, and return the entities that have any.
+
+    This is the push method of Andersen, Chung and Lang (2006).
+    """
     # Both hold the mass at an entity divided by its number of edges.
-    nearness = np.zeros(len(degrees), np.float32)
-    waiting = np.zeros(len(degrees), np.float32)
+    _, nearness, waiting, _, reached = scratch
     waiting[start] = nearness[start] = _SCALE / max(1, degrees[start])
     least = np.float32(_SCALE * _MIN_MASS)
-    queue = np.empty(len(degrees) + 1, np.int32)
-    queue[0] = start  # the queue is a ring, in which no entity waits twice
+    queue = np.empty(len(degrees) + 1, np.uint32)
+    queue[0] = reached[0] = start  # the queue is a ring, in which no entity waits twice
     taken = 0
-    added = 1
+    added = count = 1
     while taken != added:
         entity = queue[taken]
         taken = (taken + 1) * (taken < len(degrees))
         mass = np.float32(1 - _STOP) * waiting[entity]
         waiting[entity] = 0
         first, stop = edges_of(graph, entity)
-        for edge in range(first, stop):
-            target = graph.targets[edge]
+        for edge in range(unsigned(first), unsigned(stop)):
+            target = unsigned(graph.targets[edge])
             before = waiting[target]
             gained = mass / np.float32(degrees[target])
-            waiting[target] += gained
+            reached[unsigned(count)] = queue[unsigned(added)] = target
+            count += nearness[target] == 0  # here and below, a branch would be mispredicted
+            waiting[target] = before + gained
             nearness[target] += gained
-            queue[added] = target
-            added += (before < least) & (waiting[target] >= least)  # a branch would be mispredicted
+            added += (before < least) & (before + gained >= least)
             added *= added <= len(degrees)
-    return nearness
+    for index in range(count):
+        waiting[unsigned(reached[index])] = 0
+    return reached[:count]
 
 
 @compiled
@@ -72,12 +80,16 @@ def _gather(
     """Write the features, from the nearness of every entity."""
     for row in range(len(candidates)):
         out[row, 0] = nearness[candidates[row]]
-        first, stop = answers_of(graph, candidates[row], directed_relation ^ 1)
-        gap = stride(first, stop, _MAX_EDGES)
-        for edge in range(first, stop, gap):
-            out[row, 1] += gap * nearness[graph.targets[edge]]
-            out[row, 2] = max(out[row, 2], nearness[graph.targets[edge]])
-        first, stop = edges_of(graph, candidates[row])
-        edges = range(first, stop, stride(first, stop, _MAX_EDGES))
+        askers = sampled_askers(graph, candidates[row], directed_relation, _MAX_EDGES)
+        total = highest = np.float32(0)
+        for edge in askers:
+            value = nearness[unsigned(graph.targets[edge])]
+            total += value
+            highest = max(highest, value)
+        out[row, 1] = askers.step * total
+        out[row, 2] = highest
+        edges = sampled_edges(graph, candidates[row], _MAX_EDGES)
+        total = np.float32(0)
         for edge in edges:
-            out[row, 3] += nearness[graph.targets[edge]] / len(edges)
+            total += nearness[unsigned(graph.targets[edge])]
+        out[row, 3] = total / max(1, len(edges))

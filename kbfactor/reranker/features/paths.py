@@ -13,7 +13,14 @@ from kbfactor.reranker.graph.adjacency import Graph, edges_of
 from kbfactor.reranker.graph.keys import find_keys
 from kbfactor.reranker.graph.rules import SMOOTHING, Rules, rule_key
 from kbfactor.reranker.graph.walk import Walk, paths_of, walk_from
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import (
+    CandidateSource,
+    FeatureGroup,
+    Query,
+    Scratch,
+    Votes,
+    cached,
+)
 
 _NAMES = (
     "first strength",
@@ -42,45 +49,35 @@ _NAMES = (
 _PRIOR_ENDS = 10  # a rule's own odds count for as much as this many of one query's ends
 
 
-class _Walked(NamedTuple):
-    metapath_count: int
-    rules: np.ndarray  # each metapath's rule for the query's relation, or -1
-    weights: np.ndarray  # each metapath's strength, and the number of entities that it reaches
-    votes: np.ndarray  # for every entity
+class _Weighed(NamedTuple):
+    """What is known of each metapath of a walk."""
+
+    rules: np.ndarray  # its rule for the query's relation, or -1
+    strengths: np.ndarray
+    end_counts: np.ndarray  # the number of entities that it reaches
 
 
 @cached
-def _walk(query: Query) -> _Walked:
+def _walk(query: Query) -> tuple[_Weighed, Votes]:
     """Walk from the query's entity, and return what its metapaths say."""
     index = query.index
-    walk = query.walk
-    count = walk_from(index.graph, query.entity, walk)
-    known = np.zeros(index.entity_count, bool)
-    known[query.answers] = True
-    votes = np.zeros(index.entity_count, np.float32)
-    found = _Walked(count, np.empty(count, np.int32), np.empty((count, 2)), votes)
-    _weigh_metapaths(index.rules, walk, query.directed_relation, known, *found)
-    return found
+    count = walk_from(index.graph, query.entity, query.walk)
+    weighed = _Weighed(np.full(count, -1, np.int32), np.empty(count), np.empty(count, np.int32))
+    votes = _weigh_metapaths(
+        index.rules, query.walk, query.directed_relation, query.answers, query.scratch, weighed
+    )
+    return weighed, Votes(*votes)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     index = query.index
-    rows = np.full(query.index.entity_count, -1, np.int32)
-    rows[candidates] = np.arange(len(candidates))
-    walked = _walk(query)
+    weighed = _walk(query)[0]
     _describe_paths(
-        index.graph,
-        index.rules,
-        query.walk,
-        walked.metapath_count,
-        walked.rules,
-        walked.weights,
-        rows,
-        out,
+        index.graph, index.rules, query.walk, weighed, candidates, query.scratch.marks, out
     )
 
 
-SOURCE = CandidateSource("path rules", 0.4, lambda query: _walk(query).votes)
+SOURCE = CandidateSource("path rules", 0.4, lambda query: _walk(query)[1])
 FEATURES = FeatureGroup(_NAMES, _describe)
 
 
@@ -89,37 +86,48 @@ def _weigh_metapaths(
     rules: Rules,
     walk: Walk,
     directed_relation: int,
-    known: np.ndarray,
-    metapath_count: int,
-    metapath_rules: np.ndarray,
-    metapath_weights: np.ndarray,
-    votes: np.ndarray,
-) -> None:
-    """Find and weigh each metapath's rule, and add its votes to the entities that it reaches."""
-    visits = np.zeros(len(known), np.int32)
-    keys = rule_key(walk.metapath_keys[1:metapath_count], directed_relation, rules.relation_bits)
+    answers: np.ndarray,
+    scratch: Scratch,
+    weighed: _Weighed,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `weighed`, and return the rules' votes with the entities that they are for."""
+    visits, votes, is_answer, _, reached = scratch
+    for answer in answers:
+        is_answer[answer] = 1
+    metapath_keys = walk.metapath_keys[1 : len(weighed.rules)]
+    keys = rule_key(metapath_keys, directed_relation, rules.relation_bits)
     rows, found = find_keys(rules.key_index, rules.keys, keys)
-    metapath_rules[:] = -1
+    distinct = np.empty(len(walk.ends), np.uint32)
+    count = 0
     for index, rule in enumerate(found):
         metapath = rows[index] + 1
-        paths = paths_of(walk, metapath)
-        metapath_rules[metapath] = rule
-        ends = answers = 0
-        for path in paths:
+        ends = 0
+        hits = np.float32(0)
+        for path in paths_of(walk, metapath):
             end = unsigned(walk.ends[path])
-            if visits[end] != metapath:
-                visits[end] = metapath
-                ends += 1
-                answers += known[end]
+            is_new = visits[end] != metapath  # a branch would be mispredicted
+            visits[end] = metapath
+            distinct[unsigned(ends)] = end
+            ends += is_new
+            hits += is_answer[end] * np.float32(is_new)
         share = rules.support[rule] / (rules.asking_pairs[rule] + SMOOTHING)
-        share = (answers + _PRIOR_ENDS * share) / (ends + _PRIOR_ENDS)
-        metapath_weights[metapath, 0] = share / (1 - share)
-        metapath_weights[metapath, 1] = ends
-        for path in paths:
-            end = unsigned(walk.ends[path])
-            if visits[end] == metapath:
-                visits[end] = 0
-                votes[end] += share * share
+        share = (hits + _PRIOR_ENDS * share) / (ends + _PRIOR_ENDS)
+        weighed.rules[metapath] = rule
+        weighed.strengths[metapath] = share / (1 - share)
+        weighed.end_counts[metapath] = ends
+        for position in range(ends):
+            end = distinct[position]
+            reached[unsigned(count)] = end
+            count += votes[end] == 0
+            votes[end] += share * share
+    for answer in answers:
+        is_answer[answer] = 0
+    values = np.empty(count, np.float32)
+    for index in range(count):
+        end = unsigned(reached[index])
+        values[index] = votes[end]
+        votes[end] = visits[end] = 0
+    return values, reached[:count].copy()
 
 
 @compiled
@@ -127,68 +135,79 @@ def _describe_paths(
     graph: Graph,
     rules: Rules,
     walk: Walk,
-    metapath_count: int,
-    metapath_rules: np.ndarray,
-    metapath_weights: np.ndarray,
-    rows: np.ndarray,
+    weighed: _Weighed,
+    candidates: np.ndarray,
+    marks: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the features. `rows` gives each entity's row of `out`, or -1."""
+    """Write the features. `marks` is scratch space."""
+    for row in range(len(candidates)):
+        marks[candidates[row]] = row + 1
     repeats = np.zeros(len(out), np.int32)
-    reached = np.zeros(len(out), np.int32)
+    reached = np.zeros(len(out) + 1, np.uint32)
+    listed = np.empty(len(walk.ends), np.uint32)  # a metapath's paths that end at a candidate
     # The probability that a random walk takes each path, and then any one edge.
-    probabilities = np.zeros(len(walk.ends), np.float32)
-    for metapath in range(metapath_count):
+    probabilities = np.empty(len(walk.ends), np.float32)
+    longest = walk.metapath_lengths[len(weighed.rules) - 1]
+    first, stop = edges_of(graph, walk.ends[0])
+    probabilities[0] = 1 / max(1, stop - first)
+    for metapath in range(1, len(weighed.rules)):
         length = walk.metapath_lengths[metapath]
-        count = 0
         paths = paths_of(walk, metapath)
+        if length < longest:
+            for path in paths:
+                first, stop = edges_of(graph, walk.ends[path])
+                probabilities[path] = probabilities[unsigned(walk.parents[path])] / (stop - first)
+        listed_count = 0
         for path in paths:
-            end = unsigned(walk.ends[path])
-            probability = probabilities[unsigned(walk.parents[path])] if path else 1.0
-            if length < walk.metapath_lengths[metapath_count - 1]:
-                first, stop = edges_of(graph, end)
-                probabilities[path] = probability / (stop - first)
-            row = rows[end]
-            if row < 0:
-                continue
+            listed[unsigned(listed_count)] = path
+            listed_count += marks[unsigned(walk.ends[path])] > 0  # a branch would be mispredicted
+        count = 0
+        for index in range(listed_count):
+            path = listed[index]
+            row = unsigned(marks[unsigned(walk.ends[path])] - 1)
             if length >= 2:
-                out[row, 16 + min(length, 4)] += probability
+                out[row, 16 + min(length, 4)] += probabilities[unsigned(walk.parents[path])]
                 out[row, 21] += 1
-            if repeats[row] == 0:
-                reached[count] = row
-                count += 1
+            reached[unsigned(count)] = row
+            count += repeats[row] == 0
             repeats[row] += 1
 
-        rule = metapath_rules[metapath] if metapath else -1
+        rule = weighed.rules[metapath]
+        if rule < 0 or count == 0:
+            for index in range(count):
+                repeats[reached[index]] = 0
+            continue
+        support = rules.support[rule]
+        strength = weighed.strengths[metapath]
+        ends = weighed.end_counts[metapath]
+        confidence = support / (rules.pairs[rule] + SMOOTHING)
+        odds = support / (rules.asking_pairs[rule] - support + SMOOTHING)
+        column = 13 + min(length, 4)
         for index in range(count):
             row = reached[index]
             times = repeats[row]
             repeats[row] = 0
-            if rule < 0:
-                continue
-            support = rules.support[rule]
-            strength = metapath_weights[metapath, 0]
-            confidence = support / (rules.pairs[rule] + SMOOTHING)
             if strength > out[row, 0]:
                 out[row, 11] = support
                 out[row, 12] = times
-                out[row, 13] = metapath_weights[metapath, 1]
+                out[row, 13] = ends
             keep_best_three(out, row, 0, strength)
             keep_best_three(out, row, 3, confidence)
             out[row, 6] += confidence
             out[row, 7] += strength
             out[row, 8] += strength * times
-            out[row, 9] += strength * times * metapath_weights[metapath, 1] / len(paths)
+            out[row, 9] += strength * times * ends / len(paths)
             out[row, 10] += 1
-            odds = support / (rules.asking_pairs[rule] - support + SMOOTHING)
-            column = 13 + min(length, 4)
             out[row, column] = max(out[row, column], odds)
+    for candidate in candidates:
+        marks[candidate] = 0
 
 
 @compiled_inline
 def keep_best_three(table: np.ndarray, row: int, first: int, value: float) -> None:
     """Keep the three highest values met so far, in order, from the column `first` on."""
-    if value > table[row, first + 2]:
-        table[row, first + 2] = min(value, table[row, first + 1])
-        table[row, first + 1] = min(max(value, table[row, first + 1]), table[row, first])
-        table[row, first] = max(value, table[row, first])
+    single = np.float32(value)
+    table[row, first + 2] = max(table[row, first + 2], min(single, table[row, first + 1]))
+    table[row, first + 1] = max(table[row, first + 1], min(single, table[row, first]))
+    table[row, first] = max(table[row, first], single)

@@ -4,8 +4,6 @@ An entity's *fit* under one of its relations is the share of the entities with t
 are also answers to the one that is asked for. It stands in for the entity's type.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +11,9 @@ import numpy as np
 from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.graph.adjacency import Graph, span
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, by_relation, cached
 
 _NAMES = ("mean fit to the range", "lowest fit to the range", "highest fit to the range")
-_CACHED_FLOATS = 40_000_000
 
 
 class _Fits(NamedTuple):
@@ -27,27 +24,26 @@ class _Fits(NamedTuple):
 
 
 @cached
-def _fit_cache(index: PathIndex) -> Callable[[int], _Fits]:
-    holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
+def _holder_counts(index: PathIndex) -> np.ndarray:
+    return np.bincount(index.graph.group_relations, minlength=index.directed_count)
 
-    @lru_cache(max(1, _CACHED_FLOATS // (index.entity_count + 2 * index.directed_count)))
-    def fits_of(directed_relation: int) -> _Fits:
-        both = np.zeros(index.directed_count)
-        _count_relations(index.graph, index.sources(directed_relation ^ 1), both)
-        logs = np.log((both + 0.1) / (holders + 1))
-        means = np.zeros(index.entity_count, np.float32)
-        _fill_means(index.graph, logs, means)
-        return _Fits(np.exp(logs), means)
 
-    return fits_of
+@by_relation
+def _fits(index: PathIndex, directed_relation: int) -> _Fits:
+    both = np.zeros(index.directed_count)
+    _count_relations(index.graph, index.sources(directed_relation ^ 1), both)
+    logs = np.log((both + 0.1) / (_holder_counts(index) + 1))
+    means = np.zeros(index.entity_count, np.float32)
+    _fill_means(index.graph, logs, means)
+    return _Fits(np.exp(logs), means)
 
 
 def _votes(query: Query) -> np.ndarray:
-    return _fit_cache(query.index)(query.directed_relation).means.copy()
+    return _fits(query.index, query.directed_relation).means
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
-    fits = _fit_cache(query.index)(query.directed_relation)
+    fits = _fits(query.index, query.directed_relation)
     _describe_fits(query.index.graph, fits, query.directed_relation, candidates, out)
 
 

@@ -6,9 +6,11 @@ candidate's end.
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled, compiled_sum
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
-from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, FeatureGroup, Query
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.embeddings.interface import VectorTable, products_with
+from kbfactor.reranker.graph.adjacency import Graph, stride
+from kbfactor.reranker.graph.walk import sampled_askers
+from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, FeatureGroup, Query, Scratch
 
 _NAMES = (
     "score",
@@ -27,6 +29,7 @@ _NAMES = (
 )
 _MAX_ANSWERS = 24
 _MAX_ASKERS = 256
+_TINY = np.float32(1e-12)  # added to a length before a division
 
 
 def _votes(query: Query) -> np.ndarray:
@@ -39,15 +42,17 @@ def _votes(query: Query) -> np.ndarray:
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     signals = query.signals
-    _describe_vectors(
+    entities = np.concatenate([candidates, query.answers])
+    scores = signals.some_scores(signals.rows, entities)[0]
+    _compare_scores(scores, signals.some_converse(signals.rows, entities)[0], out)
+    _compare_vectors(
         query.index.graph,
         query.entity,
         query.directed_relation,
-        candidates,
-        signals.scores,
-        signals.converse,
-        signals.cosines,
-        signals.directions,
+        entities,
+        signals.vectors,
+        signals.lengths,
+        query.scratch,
         out,
     )
     out[query.index.degrees[candidates] == 0] = 0  # an entity with no fact has no vector
@@ -58,68 +63,84 @@ FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=EMBEDDINGS)
 
 
 @compiled
-def _describe_vectors(
+def _compare_scores(scores: np.ndarray, converse: np.ndarray, out: np.ndarray) -> None:
+    """Write the first seven features, from the candidates' scores and then the known answers'."""
+    count = len(out)
+    best = best_converse = -np.inf
+    for row in range(count):
+        best = max(best, scores[row])
+        best_converse = max(best_converse, converse[row])
+    known_score = known_converse = 0.0
+    for answer in range(count, len(scores)):
+        known_score += scores[answer] / (len(scores) - count)
+        known_converse += converse[answer] / (len(scores) - count)
+    for row in range(count):
+        above = np.int32(0)
+        for other in range(count):
+            above = np.int32(above + (scores[other] > scores[row]))
+        out[row, 0] = scores[row]
+        out[row, 1] = scores[row] - best
+        out[row, 2] = np.log1p(above)
+        out[row, 4] = converse[row]
+        out[row, 5] = converse[row] - best_converse
+        if len(scores) > count:
+            out[row, 3] = scores[row] - known_score
+            out[row, 6] = converse[row] - known_converse
+
+
+@compiled
+def _compare_vectors(
     graph: Graph,
     entity: int,
     directed_relation: int,
-    candidates: np.ndarray,
-    scores: np.ndarray,
-    converse: np.ndarray,
-    cosines: np.ndarray,
-    directions: np.ndarray,
+    entities: np.ndarray,
+    vectors: VectorTable,
+    lengths: np.ndarray,
+    scratch: Scratch,
     out: np.ndarray,
 ) -> None:
-    """Write the features.
+    """Write the other features. `entities` are the candidates, and then the known answers."""
+    candidates = entities[: len(out)]
+    answers = entities[len(out) :: stride(len(out), len(entities), _MAX_ANSWERS)]
+    directions = np.empty((1 + len(answers), vectors.rows.shape[1]), np.float32)
+    for row in range(len(directions)):
+        known = answers[row - 1] if row else entity
+        vector = vectors.rows[known] if known < len(vectors.rows) else vectors.oov[0]
+        for column in range(len(vector)):
+            directions[row, column] = vector[column] / (lengths[known] + _TINY)
 
-    `scores`, `converse` and `cosines` are (entities,), and `directions` is (entities, width).
-    """
-    begin, end = answers_of(graph, entity, directed_relation)
-    known_score = known_converse = 0.0
-    for answer in range(begin, end):
-        known_score += scores[graph.targets[answer]] / (end - begin)
-        known_converse += converse[graph.targets[answer]] / (end - begin)
-    listed = np.zeros(len(candidates), np.float32)
-    best = best_converse = -np.inf
-    for row in range(len(candidates)):
-        listed[row] = scores[candidates[row]]
-        best = max(best, listed[row])
-        best_converse = max(best_converse, converse[candidates[row]])
+    # Candidates share many askers, so each of those is compared with the given entity only once.
+    is_reached, cosines, _, _, reached = scratch
+    count = 0
+    for candidate in candidates:
+        for edge in sampled_askers(graph, candidate, directed_relation, _MAX_ASKERS):
+            asker = unsigned(graph.targets[edge])
+            reached[unsigned(count)] = asker
+            count += is_reached[asker] == 0
+            is_reached[asker] = 1
+    of_askers = products_with(directions[:1], vectors, reached[:count])
+    for index in range(count):
+        asker = unsigned(reached[index])
+        cosines[asker] = of_askers[0, index] / (lengths[asker] + _TINY)
 
-    answers = range(begin, end, stride(begin, end, _MAX_ANSWERS))
+    of_candidates = products_with(directions, vectors, candidates)
     for row in range(len(candidates)):
         candidate = candidates[row]
-        above = 0
-        for other in range(len(listed)):
-            above += listed[other] > listed[row]
-        out[row, 0] = listed[row]
-        out[row, 1] = listed[row] - best
-        out[row, 2] = np.log1p(above)
-        out[row, 4] = converse[candidate]
-        out[row, 5] = converse[candidate] - best_converse
-        out[row, 7] = cosines[candidate]
-        if end > begin:
-            out[row, 3] = listed[row] - known_score
-            out[row, 6] = converse[candidate] - known_converse
-        for answer in answers:
-            cosine = _dot(directions, candidate, graph.targets[answer])
+        length = lengths[candidate] + _TINY
+        out[row, 7] = of_candidates[0, row] / length
+        for answer in range(1, len(directions)):
+            cosine = of_candidates[answer, row] / length
             out[row, 8] = max(out[row, 8], cosine)
             out[row, 9] += cosine / len(answers)
-
-        first, stop = answers_of(graph, candidate, directed_relation ^ 1)
-        gap = stride(first, stop, _MAX_ASKERS)
-        near = 1e-4
-        askers = range(first, stop, gap)
-        for asker in askers:
-            cosine = cosines[graph.targets[asker]]
-            out[row, 10] = max(out[row, 10], cosine)
-            out[row, 11] += cosine / len(askers)
-            near += gap * max(cosine, 0) ** 8
-        out[row, 12] = np.log(near)
-
-
-@compiled_sum
-def _dot(rows: np.ndarray, first: int, second: int) -> np.float32:
-    total = np.float32(0)
-    for column in range(rows.shape[1]):
-        total += rows[first, column] * rows[second, column]
-    return total
+        askers = sampled_askers(graph, candidate, directed_relation, _MAX_ASKERS)
+        highest = total = near = 0.0
+        for edge in askers:
+            cosine = cosines[unsigned(graph.targets[edge])]
+            highest = max(highest, cosine)
+            total += cosine
+            near += max(cosine, 0.0) ** 8
+        out[row, 10] = highest
+        out[row, 11] = total / max(1, len(askers))
+        out[row, 12] = np.log(1e-4 + askers.step * near)
+    for index in range(count):
+        cosines[unsigned(reached[index])] = is_reached[unsigned(reached[index])] = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbfactor.core.compiled import compiled, compiled_inline, unsigned
-from kbfactor.reranker.graph.adjacency import Graph, span
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, span, stride
 
 _SCRAMBLE = -7046029254386353131  # 2^64 over the golden ratio
 _WIDEST_SHARE = 4  # no metapath may take more than a quarter of the budget
@@ -86,6 +86,20 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
 def paths_of(walk: Walk, metapath: int) -> range:
     """Return the paths of one metapath."""
     return range(unsigned(walk.metapath_starts[metapath]), unsigned(walk.metapath_stops[metapath]))
+
+
+@compiled_inline
+def sampled_edges(graph: Graph, entity: int, most: int) -> range:
+    """Return at most `most` of an entity's edges, at even gaps."""
+    first, stop = edges_of(graph, entity)
+    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
+
+
+@compiled_inline
+def sampled_askers(graph: Graph, answer: int, directed_relation: int, most: int) -> range:
+    """Return at most `most` of the edges from an answer to the entities that it answers."""
+    first, stop = answers_of(graph, answer, directed_relation ^ 1)
+    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
 
 
 @compiled_inline

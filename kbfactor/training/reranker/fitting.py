@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from kbfactor.reranker.fitting.examples import NO_FOLD, Examples, examples_of, j
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Network, Reranker
-from kbfactor.reranker.shortlists import Shortlists
 from kbfactor.reranker.weights import (
     NEW_ENTITIES,
     PATHS,
@@ -35,7 +34,7 @@ from kbfactor.store.paths_file import pretrained_curves, pretrained_network
 from kbfactor.store.state import TrainingSummary
 from kbfactor.training.reranker.rehearsal import EvidenceModels, rehearse
 from kbfactor.training.reranker.tower import with_tower
-from kbfactor.training.reranker.validation import ValidationResult, judge
+from kbfactor.training.reranker.validation import ListedBlock, ValidationResult, judge, list_blocks
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +52,8 @@ _NETWORK_END = 0.92
 
 _NEW_ID = 2**30  # past every id that a network met
 
+Item = TypeVar("Item")
+
 
 @dataclass
 class _TrainingSet:
@@ -61,7 +62,7 @@ class _TrainingSet:
     reranker: Reranker
     max_queries: int  # queries from validation, and from each rehearsal
     examples: list[Examples] = field(default_factory=list)
-    shortlists: list[Shortlists] = field(default_factory=list)
+    validation: list[ListedBlock] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Trainer:
         query_count = sum(len(block.queries) for block in blocks)
         log_progress(self.progress, f"Walking paths for {query_count:,} queries.")
         for training_set in training_sets.values():
-            self._add_examples(training_set, training_set.reranker, blocks, is_rehearsal=False)
+            self._add_validation(training_set, blocks)
         rehearsals = self._rehearse(training_sets, nodes)
 
         log_progress(self.progress, "Fitting the re-ranker.")
@@ -99,9 +100,7 @@ class Trainer:
             key: self._fit_network(training_set) for key, training_set in training_sets.items()
         }
         reranker = replace(training_sets[name].reranker, network=networks[name])
-        validation = judge(
-            self.data, reranker, blocks, training_sets[name].shortlists, settings.calibrate
-        )
+        validation = judge(self.data, reranker, training_sets[name].validation, settings.calibrate)
         report = self._report(evidence, validation) | {"rehearsals": rehearsals}
         report |= self._decide_use(evidence, validation, report)
         curves = (
@@ -135,8 +134,8 @@ class Trainer:
             log_progress(self.progress, "Checking the earlier run's re-ranker.")
             reranker = paths.reranker(evidence.index, settings.shortlist, evidence.embeddings)
             blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _FEW_QUERIES)
-            lists = list(shortlists_of(reranker, blocks))
-            validation = judge(self.data, reranker, blocks, lists, settings.calibrate)
+            listed = list(list_blocks(self.data, reranker, blocks))
+            validation = judge(self.data, reranker, listed, settings.calibrate)
             summary = replace(summary, valid_mrr=validation.mrr(validation.after, settings.sides))
         if validation.calibration:
             curve = {network_name(evidence.embeddings): validation.calibration._asdict()}
@@ -156,28 +155,36 @@ class Trainer:
             progress=self.progress,
         )
 
-    def _add_examples(
-        self,
-        training_set: _TrainingSet,
-        reranker: Reranker,
-        blocks: list[Block],
-        is_rehearsal: bool,
-    ) -> None:
-        """Add the examples of as many blocks as time allows."""
+    def _add_validation(self, training_set: _TrainingSet, blocks: list[Block]) -> None:
+        """Add the lists and the examples of as many blocks of validation as time allows."""
         random = np.random.default_rng(self.settings.seed)
-        out_of_time = self.budget.until(_LISTS_END)
+        reranker = training_set.reranker
         blocks = first_blocks(blocks, training_set.max_queries)
-        made = zip(blocks, shortlists_of(reranker, blocks), strict=True)
-        for count, (block, lists) in enumerate(made, 1):
-            folds = reranker.folds(block.queries)
-            if is_rehearsal:
-                lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
-                folds[:] = NO_FOLD
-            else:
-                training_set.shortlists.append(lists)
+        for listed in self._in_time(list_blocks(self.data, reranker, blocks)):
+            folds = reranker.folds(listed.block.queries)
+            training_set.validation.append(listed)
+            training_set.examples.append(examples_of(listed.block, listed.lists, folds, random))
+
+    def _add_rehearsed(
+        self, training_set: _TrainingSet, reranker: Reranker, blocks: list[Block]
+    ) -> None:
+        """Add the examples of as many blocks of a rehearsal as time allows."""
+        random = np.random.default_rng(self.settings.seed)
+        blocks = first_blocks(blocks, training_set.max_queries)
+        for block, lists in self._in_time(
+            zip(blocks, shortlists_of(reranker, blocks), strict=True)
+        ):
+            lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
+            folds = np.full(len(block.queries), NO_FOLD)
             training_set.examples.append(examples_of(block, lists, folds, random))
+
+    def _in_time(self, blocks: Iterable[Item]) -> Iterator[Item]:
+        """Yield the blocks until the time for lists is up."""
+        out_of_time = self.budget.until(_LISTS_END)
+        for count, block in enumerate(blocks, 1):
+            yield block
             if count % 2 == 0 and out_of_time():  # both sides have had their turn
-                break
+                return
 
     def _rehearse(self, training_sets: dict[str, _TrainingSet], nodes: NodeIndex | None) -> int:
         """Add the examples of each rehearsal, and return the number that time allowed."""
@@ -199,9 +206,7 @@ class Trainer:
             evidence, blocks = rehearse(self.data, shorter, nodes, out_of_time)
             for name, training_set in training_sets.items():
                 seen = replace(evidence, nodes=None) if name == WITHOUT_NODES else evidence
-                self._add_examples(
-                    training_set, seen.reranker(settings.shortlist), blocks, is_rehearsal=True
-                )
+                self._add_rehearsed(training_set, seen.reranker(settings.shortlist), blocks)
             seconds = budget.spent - started
         return settings.rehearsals
 

@@ -1,19 +1,67 @@
 """What validation says of a re-ranker, each query by the network that was fitted without it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from kbfactor.core.choices import SIDES
 from kbfactor.core.workers import parallel_map
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import Groups, pack
 from kbfactor.ranking import calibration
 from kbfactor.ranking.calibration import Calibration, TopCandidates, calibrate
 from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks
+from kbfactor.ranking.metrics import query_metrics
 from kbfactor.reranker.reranker import Reranker, with_columns
 from kbfactor.reranker.shortlists import Shortlists
+
+_ABOVE_ALL = 1e30
+
+
+class ListedBlock(NamedTuple):
+    """A block's lists, with what else its scores of all entities said, so that they can go.
+
+    The arrays of ranks have the reciprocal rank of each held-out answer.
+    """
+
+    block: Block
+    lists: Shortlists
+    is_known: np.ndarray  # (candidates,): any split gives it, so it does not count against another
+    trained_counts: np.ndarray  # (queries,): the answers that training gives
+    plain_ranks: np.ndarray
+    off_list_ranks: np.ndarray  # the final ones, for those answers that missed their list
+
+    def final_ranks(self, scores: np.ndarray) -> np.ndarray:
+        """Return the reciprocal ranks, given the lists' final scores (candidates,)."""
+        block = self.block
+        candidates = self._by_list(self.lists.candidates, -1)
+        answers, positions = np.nonzero(candidates[block.rows] == block.answers[:, None])
+        rows = block.rows[answers]
+        true_scores = self._by_list(scores, -np.inf)[rows, positions, None]
+        others = self._by_list(np.where(self.is_known, -np.inf, scores), -np.inf)[rows]
+        above = np.sum(others > true_scores, axis=1)
+        tied = np.sum(others == true_scores, axis=1)
+        ranks = self.off_list_ranks.copy()
+        ranks[answers] = query_metrics(above, tied, "expected")["reciprocal_rank"]
+        return ranks
+
+    def top_candidates(self, scores: np.ndarray) -> TopCandidates:
+        """Return the leaders of each list, given the final scores (candidates,)."""
+        queries = self.block.queries
+        nobody = {queries.side: Groups(*np.empty((2, 0), int))}
+        positions, best, _ = TopCandidates.of(queries, self._by_list(scores, -_ABOVE_ALL), nobody)
+        candidates = self._by_list(self.lists.candidates, -1)
+        ids = np.take_along_axis(candidates, positions.clip(max=candidates.shape[1] - 1), axis=1)
+        return TopCandidates(ids, best, self.trained_counts)
+
+    def _by_list(self, values: np.ndarray, filler: float) -> np.ndarray:
+        """Return values (candidates,) as a table with a row for each list."""
+        sizes = np.diff(self.lists.starts)
+        table = np.full((len(sizes), sizes.max() + 1), filler, values.dtype)
+        table[np.arange(table.shape[1]) < sizes[:, None]] = values
+        return table
 
 
 @dataclass
@@ -36,42 +84,53 @@ class ValidationResult:
         return bool(gains.mean() > errors * (gains.std() + 1e-9) / np.sqrt(len(gains)))
 
 
-def judge(
-    data: Dataset,
-    reranker: Reranker,
-    blocks: list[Block],
-    shortlists: Sequence[Shortlists],
-    calibrates: bool,
-) -> ValidationResult:
-    """Return the ranks before and after the re-ranker, and perhaps a calibration.
-
-    `shortlists` are those of the first `blocks`.
-    """
-    found = ValidationResult()
-    seen = list[tuple[Block, TopCandidates]]()
+def list_blocks(data: Dataset, reranker: Reranker, blocks: list[Block]) -> Iterator[ListedBlock]:
+    """Yield each block of validation with its lists, which are made in a task."""
     known = answers_by_side(data.known())
     trained = answers_by_side(data.ids["train"])
-    calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
-    top_count = len(first_blocks(blocks, calibration.MAX_QUERIES)) if calibrates else 0
     entity_count = len(data.entities)
 
-    def judge_block(task: tuple[int, tuple[Block, Shortlists]]) -> tuple[Any, ...]:
-        number, (block, lists) = task
-        plain = reranker.plain_scores(block.queries)
-        scores = reranker.rerank(block.queries, plain, lists, out_of_fold=True)
-        ranks = [
-            block.reciprocal_ranks(with_columns(scored, entity_count), known)
-            for scored in (plain, scores)
-        ]
-        is_wanted = number < top_count
-        return *ranks, is_wanted and TopCandidates.of(block.queries, scores[:, :-1], trained)
+    def listed(block: Block) -> ListedBlock:
+        queries = block.queries
+        scores, lists = reranker.shortlist(queries)
+        # To cut off the column for unseen entities would copy all others.
+        scores = with_columns(scores, max(entity_count, scores.shape[1]))
+        scores[:, entity_count:] = -_ABOVE_ALL
+        plain_ranks = block.reciprocal_ranks(scores, known)
+        scores[lists.rows, lists.candidates] = _ABOVE_ALL
+        rows, answers = trained[queries.side].entries(queries.keys)
+        scores[rows, answers] = 2 * _ABOVE_ALL
+        known_pairs = pack(*known[queries.side].entries(queries.keys))
+        return ListedBlock(
+            block,
+            lists,
+            is_known=np.isin(pack(lists.rows, lists.candidates), known_pairs),
+            trained_counts=np.bincount(rows, minlength=len(queries)),
+            plain_ranks=plain_ranks,
+            off_list_ranks=block.reciprocal_ranks(scores, known),
+        )
 
-    tasks = enumerate(zip(map(Block.without_labels, blocks), shortlists, strict=False))
-    for block, (before, after, top) in zip(blocks, parallel_map(judge_block, tasks), strict=False):
-        found.before.append(before)
-        found.after.append(after)
-        found.sides.append(block.queries.side)
-        if top:
-            seen.append((block, top))
+    return parallel_map(listed, map(Block.without_labels, blocks))
+
+
+def judge(
+    data: Dataset, reranker: Reranker, listed_blocks: Sequence[ListedBlock], calibrates: bool
+) -> ValidationResult:
+    """Return the ranks before and after the re-ranker, and perhaps a calibration."""
+    found = ValidationResult()
+    seen = list[tuple[Block, TopCandidates]]()
+    blocks = [listed.block for listed in listed_blocks]
+    calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
+    top_count = len(first_blocks(blocks, calibration.MAX_QUERIES)) if calibrates else 0
+    scored = parallel_map(
+        lambda listed: reranker.list_scores(listed.block.queries, listed.lists, out_of_fold=True),
+        listed_blocks,
+    )
+    for listed, scores in zip(listed_blocks, scored, strict=True):
+        found.before.append(listed.plain_ranks)
+        found.after.append(listed.final_ranks(scores))
+        found.sides.append(listed.block.queries.side)
+        if len(seen) < top_count:
+            seen.append((listed.block, listed.top_candidates(scores)))
     found.calibration = calibrate(seen) if seen else None
     return found
