@@ -38,6 +38,8 @@ class ListedBlock(NamedTuple):
         block = self.block
         candidates = self._by_list(self.lists.candidates, -1)
         answers, positions = np.nonzero(candidates[block.rows] == block.answers[:, None])
+        if not len(answers):
+            return self.off_list_ranks
         rows = block.rows[answers]
         true_scores = self._by_list(scores, -np.inf)[rows, positions, None]
         others = self._by_list(np.where(self.is_known, -np.inf, scores), -np.inf)[rows]
