@@ -39,7 +39,12 @@ SETS = {
     "openie-cesi base_test": "held out",
     "openie-cesi ambiguous_test": "held out",
 }
-CLEAN = ("geo", "codex-s", "codex-s with text", "umls", "wn18rr with text")
+_CURATED = {  # the files of facts and of nodes
+    "hetionet-sample": ("hetionet-sample/edges.sif.gz", "hetionet-sample/nodes.tsv.gz"),
+    "cell": ("releases/cell/old.tsv.gz", "releases/cell/old_nodes.tsv.gz"),
+    "evidence": ("releases/evidence/old.tsv.gz", "releases/evidence/old_nodes.tsv.gz"),
+}
+CLEAN = ("geo", "codex-s", "codex-s with text", "umls", "wn18rr with text", *_CURATED)
 PARTS = ("sets", "clean", "relations", "speed", "scale")
 _GOOD_ENOUGH = 0.95  # no verdicts are tried above this F1
 _BATCHES = 5
@@ -169,7 +174,11 @@ def hits_at_1(name: str) -> float:
 
 def clean(name: str, _work: Path) -> dict[str, int]:
     name, _, with_text = name.partition(" ")
-    data = kbfactor.load_dataset(name, nodes=text_table(name) if with_text else None)
+    if name in _CURATED:
+        facts, nodes = (data_folder() / file for file in _CURATED[name])
+        data = kbfactor.load_dataset(facts, nodes=nodes).with_described()
+    else:
+        data = kbfactor.load_dataset(name, nodes=text_table(name) if with_text else None)
     return {"entities": len(data.entities), "pairs": len(kbfactor.duplicates(data, all=True))}
 
 
@@ -262,8 +271,9 @@ def clean_section(figures: dict[str, Any]) -> list[str]:
     rows = [[name, f"{row['entities']:,}", f"{row['pairs']:,}"] for name, row in found.items()]
     return [
         "## Graphs with no known duplicates",
-        "Any pair is taken to be a false alarm. All were seen during the design. WordNet is the "
-        "hard case: it gives each sense of a word its own entity, under the same name.",
+        "Any pair is taken to be a false alarm, though Hetionet has some genes twice. All were "
+        "seen during the design. WordNet is the hard case: it gives each sense of a word its own "
+        "entity, under the same name.",
         table(["graph", "entities", "pairs at 0.5 or more"], rows),
     ]
 

@@ -138,6 +138,9 @@ def test_the_fit_is_the_optimum_under_its_prior():
         ("Lantern Works", "Lantern Wroks", "slip"),
         ("TRC", "Tidewater Rigging Company", "acronym"),
         ("O. Fenwick", "Orla Fenwick", "short form"),
+        ("birthDate", "Birth date", "same name"),
+        ("scaleMax", "scaleMin", "named"),
+        ("II Chronicles", "III Chronicles", "opposed names"),
         ("C", "C#", "other marks"),
         ("C#", "C++", "opposed names"),
         ("A+", "A-", "opposed names"),
@@ -172,6 +175,24 @@ def test_clean_sources_have_few_duplicates_or_none(geo, cli, tmp_path):
     result = cli("duplicates", tmp_path / "clean.csv", "--explain", "--json")
     assert json.loads(result.stdout) == []
     assert kbfactor.duplicates(frame("a r b", "b r c")).empty
+
+
+def test_a_vocabulary_that_builds_its_names_from_one_another_shows_only_its_one_double():
+    random = np.random.default_rng(0)
+    facts = []
+    nodes = []
+    for family in range(40):
+        symbol = f"{word(random, 2).upper()}{100 + family}"
+        process = f"{word(random, 4)} {word(random, 4)} secretion"
+        for ending, start in zip(["", "A", "L"], ["", "cellular ", "regulated "], strict=True):
+            ids = [f"node{len(nodes) + n}" for n in range(2)]
+            nodes += zip(ids, [symbol + ending, start + process], ["gene", "process"], strict=True)
+            facts.append(f"{ids[0]} takes_part_in {ids[1]}")
+    nodes.append(("double", nodes[1][1].title(), "process"))
+    facts.append("node0 takes_part_in double")
+    table = pd.DataFrame(nodes, columns=["id", "name", "kind"])
+    found = kbfactor.duplicates(frame(*facts), nodes=table, all=True)
+    assert pairs_of(found) == {("double", "node1")}
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])

@@ -69,11 +69,14 @@ START = {
     "rare words here": 2.0,
     "swapped word here": -2.0,
     "swapped in a series": -6.0,
+    "reworded": -10.0,
     "loose name": 2.5,
     "loose short form": 3.0,
     "loose rare words": 1.0,
 }
 _NEAREST = 8
+_SAMPLE = 2000  # names, from which a habit of the source is measured
+_ALIKE = 0.65  # the cosine of two names that resemble each other
 _ROUNDS = 4
 _STIFFNESS = 3.0
 _WEAK_LABEL = 0.3  # what a pair's own chance is worth as a label, where a verdict is worth 1
@@ -98,7 +101,9 @@ class Comparer:
         """Return the comparisons of (n, 2) pairs."""
         entities = self.entities
         found = entities.spellings.compare(pairs)
-        is_described = entities.is_described[pairs[:, 0]] & entities.is_described[pairs[:, 1]]
+        # In a graph, a value that many share is a kind, and would only let the name count twice.
+        has_values = entities.has_rare_value if self.facts else entities.is_described
+        is_described = has_values[pairs].all(axis=1)
         if entities.is_described.any():
             found |= compare_values(entities, pairs)
             found["described"] = is_described
@@ -110,22 +115,50 @@ class Comparer:
             found["name alone"] = found["name"]
         if self.facts:
             found |= self.facts.compare(pairs)
-            # What a likeness of names means depends on how the graph names things.
-            loose = np.float32(entities.spellings.looseness)
-            is_namesake = entities.spellings.are_identical(pairs) & found["has facts"]
-            found["rare words here"] *= ~found["opposed names"]
-            found["loose name"] = loose * found["heads"] * found["name"]
-            found["loose short form"] = loose * found["heads"] * found["short form"]
-            found["loose rare words"] = loose * found["rare words here"] * found["short form"]
-            found["same name here"] = found["same name"] & found["has facts"]
-            found["swapped word here"] = found["swapped word"] * found["has facts"]
-            found["swapped in a series"] = found["swapped word here"] * found.get("letters", 0)
-            found["same facts"] *= np.maximum(np.sqrt(found["rare words"]), found["acronym"])
-            found["slip with facts"] = found["slip"] * found["uncommon facts"]
-            found["mere namesakes"] = is_namesake * np.float32(self._share_of_mere_namesakes)
             found["same code"] &= is_described
-            found["many facts"] *= ~found["named"]
+            self._read_names_in_context(pairs, found)
         return found
+
+    def _read_names_in_context(self, pairs: np.ndarray, found: Comparisons) -> None:
+        """Add what a likeness of names means here, which depends on how the graph names things."""
+        spellings = self.entities.spellings
+        # A source that describes its entities has chosen their names with care.
+        loose = np.float32(spellings.looseness * (1 - self.entities.has_rare_value.mean()))
+        found["rare words here"] *= ~found["opposed names"]
+        found["loose name"] = loose * found["heads"] * found["name"]
+        found["loose short form"] = loose * found["heads"] * found["short form"]
+        found["loose rare words"] = loose * found["rare words here"] * found["short form"]
+        found["same name here"] = found["same name"] & found["has facts"]
+        found["swapped word here"] = found["swapped word"] * found["has facts"]
+        found["swapped in a series"] = found["swapped word here"] * found.get("letters", 0)
+        found["same facts"] *= np.maximum(np.sqrt(found["rare words"]), found["acronym"])
+        found["slip with facts"] = found["slip"] * found["uncommon facts"]
+        found["many facts"] *= ~found["named"]
+        is_namesake = spellings.are_identical(pairs) & found["has facts"]
+        found["mere namesakes"] = is_namesake * np.float32(self._share_of_mere_namesakes)
+
+        are_symbols = spellings.is_symbol[pairs].all(axis=1)
+        found["same code"] &= ~are_symbols
+        is_variant = found["same name"] | found["acronym"] | found["initial"]
+        is_variant |= (found["slip"] > 0) & ~are_symbols
+        is_reworded = found["named"] & ~is_variant
+        found["reworded"] = is_reworded * np.float32((1 - loose) * self._share_in_series)
+
+    @cached_property
+    def _share_in_series(self) -> float:
+        """From 0 to 1, how usual it is for a name to resemble several others, and to equal none.
+
+        A vocabulary builds its names from one another, so there a likeness says little. Copies
+        with errors resemble several others too, but many of those have the very same name.
+        """
+        spellings = self.entities.spellings
+        named = np.flatnonzero(spellings.keys > 0)
+        asked = named[:: len(named) // _SAMPLE + 1]
+        pairs = nearest(spellings.runs, asked, spellings.keys, 2)
+        is_alike = products(spellings.runs, pairs) > _ALIKE
+        in_series = np.count_nonzero(np.bincount(pairs[is_alike, 0]) == 2)
+        doubled = np.count_nonzero(np.bincount(spellings.keys)[spellings.keys[asked]] > 1)
+        return max(in_series - doubled, 0) / (len(asked) + 50)
 
     @cached_property
     def _share_of_mere_namesakes(self) -> float:

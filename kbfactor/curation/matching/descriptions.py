@@ -22,6 +22,7 @@ SAME_AS = ("http://www.w3.org/2002/07/owl#sameAs", "owl:sameAs")
 _NAME = -1  # in place of a field's number
 _MAX_FIELDS = 24  # that are compared one by one. All count as text.
 _MAX_NAME_WORDS = 20
+_MAX_SHARING = 50  # entities that have one value, if it is to count as rare
 _NEARBY_STEPS = 3
 _MAX_NEARBY = 8  # neighbours by one relation; more describe a class, and not its member
 _LEAST_NEARBY = 0.05  # the weight under which a word is carried no further
@@ -121,6 +122,13 @@ class Descriptions:
     def is_described(self) -> np.ndarray:
         """Whether each entity has a value beside its name."""
         return np.bincount(self._entity_of, self._field_of != _NAME, self.count) > 0
+
+    @cached_property
+    def has_rare_value(self) -> np.ndarray:
+        """Whether each entity has a value, beside its name, that few others have."""
+        codes = pd.factorize(self._values)[0]
+        is_rare = (np.bincount(codes)[codes] <= _MAX_SHARING) & (self._field_of != _NAME)
+        return np.bincount(self._entity_of, is_rare, self.count) > 0
 
     @cached_property
     def codes(self) -> sparse.csr_array:

@@ -26,7 +26,9 @@ from kbfactor.reranker.nodes.words import count_matrix
 _MAX_EDITS = 2
 _MAX_LETTERS = 200
 _MAX_REORDERED = 3  # words; in a longer name, another order may be another meaning
-_MARK = re.compile(r"\d+|[+#\-\u2212\u2640\u2642]+|(?<= )[ivx]{1,5}\b")  # Roman numerals too
+# A number, a sign or a Roman numeral. One letter that starts a name is more often an initial.
+_MARK = re.compile(r"\d+|[+#\-\u2212\u2640\u2642]+|\b[ivx]{2,5}\b|(?<= )[ivx]\b")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _CODE = re.compile(r"\d\d")
 _MAX_CODE_HOLDERS = 3  # of a code that tells one thing from all others
 _ARTICLES = frozenset(["the", "a", "an"])
@@ -46,7 +48,7 @@ class Spellings:
         self._oddness = np.minimum(self.runs.sign() @ np.maximum(holders(self.runs), 1.0) ** -2, 1)
         # The arrays below have a row for each distinct name.
         self._name_of, distinct = pd.factorize(names)
-        words = [_without_article(words_in(name[:_MAX_LETTERS])) for name in distinct]
+        words = [_words_of_name(name[:_MAX_LETTERS]) for name in distinct]
         counts, vocabulary = count_matrix(words)
         self._words = counts.sign()
         # A product of two rows is the length of their shared words, each with a space.
@@ -66,7 +68,7 @@ class Spellings:
         stems = {word: _stem(word, known) for word in known}
         self._affirmed = _numbered(" ".join(filter(None, map(stems.get, name))) for name in words)
         self._has_characters = np.array([any(map(is_character, name)) for name in words], bool)
-        self._initial_counts = np.array([[*map(len, name)].count(1) for name in words], int)
+        self._initial_counts = np.array([sum(map(_is_initial, name)) for name in words], int)
         self._is_capitals = np.array([name.isupper() for name in distinct], bool)
         self._namesakes = np.bincount(self.keys)
 
@@ -74,6 +76,11 @@ class Spellings:
     def keys(self) -> np.ndarray:
         """A number for each entity's name, whatever its case and punctuation. 0 is no name."""
         return self._joined[self._name_of]
+
+    @property
+    def is_symbol(self) -> np.ndarray:
+        """Whether each entity's name is one word in capitals, as a gene's or a part's is."""
+        return (self._is_capitals & (sizes(self._words) == 1))[self._name_of]
 
     @property
     def words(self) -> sparse.csr_array:
@@ -181,9 +188,15 @@ def _runs(names: np.ndarray) -> sparse.csr_array:
     return by_rarity(texts.tokens(names != "") @ texts.runs)
 
 
-def _without_article(words: list[str]) -> list[str]:
+def _words_of_name(name: str) -> list[str]:
+    """Return a name's words, without a leading article. `birthDate` has two."""
+    words = words_in(name if " " in name else _HUMP.sub(" ", name))
     has_article = len(words) > 1 and words[0] in _ARTICLES and len(words[1]) > 2
     return words[1:] if has_article else words
+
+
+def _is_initial(word: str) -> bool:
+    return len(word) == 1 and word.isalpha()
 
 
 def _longest_code(words: list[str]) -> str:
