@@ -163,4 +163,10 @@ def new_hdf5(path: Path) -> Iterator[Any]:
 
 def records(frame: Any) -> list[dict[str, Any]]:
     """Return a DataFrame's rows as plain Python, with None for a gap."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    from numpy import generic  # here, so that `--help` does not wait for it
+
+    cells = frame.to_numpy(object, copy=True)
+    cells[frame.isna().to_numpy(bool)] = None
+    names = frame.columns.tolist()
+    rows = ([x.item() if isinstance(x, generic) else x for x in row] for row in cells.tolist())
+    return [dict(zip(names, row, strict=True)) for row in rows]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,14 +38,15 @@ def predict(predictor: Predictor, request: PredictRequest) -> pd.DataFrame:
     wanted = AnswerFilter.of(predictor, request)
     asked = {name: getattr(request, name) for name in COLUMNS}
     rows = _noted_predictions(predictor, one_question(predictor.data, asked), wanted)
-    if rows["score"].isna().all() and rows["status"][0] != UNDESCRIBED:
+    if np.isnan(rows["score"].to_numpy()).all() and rows["status"][0] != UNDESCRIBED:
         if wanted.paths:
             cause = "No likely answer has such a path."
         else:
             cause = "Every candidate is a known answer. --include-known lists them."
         note(NoteKind.FEW_ROWS, cause)
         rows = rows[:0]
-    return rows.drop(columns="query")
+    del rows["query"]
+    return rows
 
 
 def predict_many(predictor: Predictor, request: PredictManyRequest) -> pd.DataFrame:
@@ -98,11 +100,13 @@ def predictions(
     has one row, whose `status` says why. The array has the `existing_answers` of the rows.
     """
     ids = predictor.data.encode(questions)
-    is_blank = (questions == "").to_numpy()
+    labels = questions.to_numpy(object)
+    is_blank = labels == ""
     is_question = is_blank.sum(axis=1) == 1
     is_unknown = (ids < 0) & ~is_blank
     is_undescribed = are_undescribed(predictor, ids)
     is_asked = is_blank & (is_question & ~is_unknown.any(axis=1) & ~is_undescribed)[:, None]
+    # The parts stay arrays, since each step of pandas costs a tenth of a whole answer.
     parts = list(_answered(predictor, ids, is_asked, wanted))
 
     answered = np.concatenate([np.empty(0, int), *(part["query"] for part in parts)])
@@ -113,14 +117,32 @@ def predictions(
             for flags in is_unknown[left]
         ]
         status = np.where(is_question[left], causes, NO_QUESTION)
-        status = np.where(is_undescribed[left], UNDESCRIBED, status)
-        rows = questions.iloc[left].mask(is_blank[left])
-        rows = rows.assign(query=left, status=status, existing=-1)
-        rows = rows.assign(**empty_columns(predictor, len(left), wanted.explain))
-        parts.append(rows.assign(known=None) if wanted.include_known else rows)
-    table = pd.concat(parts).sort_values("query", kind="stable", ignore_index=True)
-    table["query"] += 1
-    return in_order(table, predictor.data.names), table["existing"].to_numpy()
+        parts.append(
+            dict(zip(COLUMNS, np.where(is_blank, np.nan, labels)[left].T, strict=True))
+            | empty_columns(predictor, len(left), wanted.explain)
+            | {
+                "query": left,
+                "status": np.where(is_undescribed[left], UNDESCRIBED, status),
+                "existing": np.full(len(left), -1),
+            }
+            | ({"known": np.full(len(left), None)} if wanted.include_known else {})
+        )
+    return _joined(parts, predictor.data.names)
+
+
+def _joined(parts: list[Columns], names: Names) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the parts' rows in the order of their questions, and their column `existing`."""
+    order = np.argsort(np.concatenate([part["query"] for part in parts]), kind="stable")
+
+    def column(name: str) -> np.ndarray:
+        cells = [part.get(name, np.full(len(part["query"]), np.nan)) for part in parts]
+        return np.concatenate(cells)[order]
+
+    shown: dict[str, Any] = {x: column(x) for x in _ORDER if any(x in part for part in parts)}
+    shown["query"] += 1
+    for name in COLUMNS:  # pandas's own type for text would refuse some labels
+        shown[name] = pd.Index(shown[name], dtype=object)
+    return names.beside(pd.DataFrame(shown, copy=False)), column("existing")
 
 
 def score_columns(predictor: Predictor, triples: np.ndarray, detail: Detail) -> Columns:
@@ -141,8 +163,8 @@ def _noted_predictions(
     """Return the rows of `predictions`, with a note if the data already answers a question."""
     notes.note_off_target(predictor, questions["relation"])
     rows, existing = predictions(predictor, questions, wanted)
-    asks_relation = (questions["relation"] == "").to_numpy()
-    is_answered = (existing >= 0) & ~asks_relation[rows["query"] - 1]
+    asks_relation = questions["relation"].to_numpy() == ""
+    is_answered = (existing >= 0) & ~asks_relation[rows["query"].to_numpy() - 1]
     if is_answered.any():
         first = rows[is_answered].iloc[0]
         notes.note_existing_answer(
@@ -159,7 +181,7 @@ def _noted_predictions(
 
 def _answered(
     predictor: Predictor, ids: np.ndarray, is_asked: np.ndarray, wanted: AnswerFilter
-) -> Iterator[pd.DataFrame]:
+) -> Iterator[Columns]:
     """Yield the rows for (n, 3) questions. `is_asked` marks the cell that each one asks for."""
     for column, side in ((TAIL, "tail"), (HEAD, "head"), (RELATION, "tail")):
         if not len(positions := np.flatnonzero(is_asked[:, column])):
@@ -173,16 +195,23 @@ def _answered(
             score = partial(score_columns, predictor, detail=wanted.detail)
             found = undirected.best_answers(predictor, ids[positions], side, wanted, score)
         for answers in found:
-            yield _rows(predictor, answers, side, wanted).assign(query=positions[answers.questions])
+            yield _rows(predictor, answers, side, wanted) | {"query": positions[answers.questions]}
 
 
-def _rows(predictor: Predictor, answers: Answers, side: str, wanted: AnswerFilter) -> pd.DataFrame:
+def _rows(predictor: Predictor, answers: Answers, side: str, wanted: AnswerFilter) -> Columns:
+    data = predictor.data
     triples = answers.triples
-    rows = predictor.data.decode(triples).assign(**answers.columns)
-    if wanted.include_known:
-        rows = rows.assign(known=_known_from(predictor, triples))
     existing = existing_answers(predictor, triples, side)
-    return rows.assign(status=statuses(predictor, triples, existing), existing=existing)
+    rows = answers.columns | {
+        "head": data.entities.to_numpy()[triples[:, HEAD]],
+        "relation": data.relations.to_numpy()[triples[:, RELATION]],
+        "tail": data.entities.to_numpy()[triples[:, TAIL]],
+        "status": np.array(statuses(predictor, triples, existing), object),
+        "existing": existing,
+    }
+    if wanted.include_known:
+        rows["known"] = _known_from(predictor, triples)
+    return rows
 
 
 def _known_from(predictor: Predictor, triples: np.ndarray) -> np.ndarray:
