@@ -202,9 +202,8 @@ def test_the_comparisons_measure_what_they_say():
     ],
 )
 def test_a_mention_is_found_in_any_script(name, text, is_mentioned):
-    overlap, found = Overlap([name, "other"], ["", text]), np.zeros((2, 2), np.float32)
-    overlap.add(np.int32([1]), 0, found[0])
-    overlap.add(np.int32([0]), 1, found[1])
+    overlap = Overlap([name, "other"], ["", text])
+    found = np.vstack([overlap.sums([1], 0), overlap.sums([0], 1)])
     assert (found > 0).tolist() == [[is_mentioned, False], [False, is_mentioned]]
 
 

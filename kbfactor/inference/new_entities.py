@@ -139,8 +139,7 @@ class NewEntities:
         counts = _KIND_WEIGHT * rates_of_kinds[kinds[entity]]
         total = _KIND_WEIGHT
         if "text" in self._nodes.offers:
-            cosines = np.zeros(len(kinds), np.float32)
-            self._nodes.wording.similarities.add(np.array([entity], np.int32), ALL_WORDS, cosines)
+            cosines = self._nodes.wording.similarities.sums([entity], ALL_WORDS)[0]
             cosines *= (kinds == kinds[entity]) & (self.index.degrees > 0)
             for peer in top_k(cosines[None], _PEERS)[1]:
                 groups = slice(*graph.entity_groups[peer : peer + 2])
@@ -183,8 +182,7 @@ class NewEntities:
                 return min(holders)
         if not name:
             return None
-        cosines = np.zeros(self.index.entity_count, np.float32)
-        self._nodes.wording.similarities.add(np.array([entity], np.int32), NAMES, cosines)
+        cosines = self._nodes.wording.similarities.sums([entity], NAMES)[0]
         cosines *= self.index.degrees > 0
         for old in top_k(cosines[None], 3)[1].tolist():
             other = words_of(values.names[old])

@@ -17,7 +17,6 @@ from kbfactor.reranker.nodes.comparisons import ANSWERS, ENDS, OWN, Comparison
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.nodes.values import DATE, LEVEL, PLACE
 
-_MENTIONS = (0, 2), (1, 3)  # the measures of `nodes/overlap.py`: of others, and by others
 _MAX_COUNTED = 300  # entities whose mentions are counted
 _MIN_LOG_RATIO = 0.7
 _MAX_OF_WORDS = 2
@@ -67,9 +66,7 @@ class NodeReasons:
                     yield _item("mention", sentence, rule, support, pairs)
 
     def _mentioned(self, entity: int, way: int) -> np.ndarray:
-        found = np.zeros(self._index.entity_count, np.float32)
-        for measure in _MENTIONS[way]:
-            self._nodes.overlap.add(np.array([entity], np.int32), measure, found)
+        found = self._nodes.overlap.sums([entity], 0, 4)[way::2].sum(axis=0)
         found[entity] = 0
         return found > 0
 

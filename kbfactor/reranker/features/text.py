@@ -86,11 +86,9 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     column = len(_OF_WHOM) * len(_MEASURES)
     _gather(index.graph, query.directed_relation, candidates, _measures(query), out)
     for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
-        if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1].copy()):
-            for offset, measure in enumerate((_NAMES_OVERLAP, _TEXTS_OVERLAP)):
-                sums = np.zeros(index.entity_count, np.float32)
-                nodes.overlap.add(known, measure, sums)
-                out[:, column + offset] = sums[candidates] / len(known) ** 0.5
+        if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1]):
+            sums = nodes.overlap.sums(known, _NAMES_OVERLAP, 2)
+            out[:, column : column + 2] = sums.T[candidates] / len(known) ** 0.5
             if nodes.tower:
                 cosines = nodes.vectors[candidates] @ nodes.vectors[known].T
                 out[:, column + 2] = cosines.max(axis=1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, compiled_inline
 from kbfactor.ranking.top import take_best
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
 from kbfactor.reranker.graph.index import PathIndex
@@ -103,11 +103,7 @@ def _likeness(query: Query, entity: int) -> _Likeness:
     relation = query.directed_relation
     wording = query.nodes.wording
     table = wording.similarities.of(entity)
-    nearest = np.empty((len(table), min(_NEAREST, table.shape[1])), np.int32)
-    for similarities, row in zip(table, nearest, strict=True):
-        take_best(similarities, row)
-    votes = np.zeros(table.shape[1], np.float32)
-    _vote_by_nearest(query.index.graph, relation, table, nearest, votes)
+    nearest, votes = _vote_by_nearest(query.index.graph, relation, table)
     habits = habits_of(query.index, query.nodes, relation)
     alike = np.flatnonzero(table[NAMES] > _MIN_COSINE)
     votes[alike] += 2 * np.sign(wording.change_counts(habits, entity, alike))
@@ -166,7 +162,7 @@ SOURCE = CandidateSource("wording", 0.3, _votes, needs=TEXT)
 FEATURES = FeatureGroup(_FEATURE_NAMES, _describe, as_logs=False, needs=TEXT)
 
 
-@compiled
+@compiled_inline
 def _reach(graph: Graph, relation: int, entity: int, reached: np.ndarray, steps: np.ndarray) -> int:
     """List the entity, its answers, theirs and so on, with their steps. Returns their number."""
     reached[0] = entity
@@ -188,12 +184,14 @@ def _reach(graph: Graph, relation: int, entity: int, reached: np.ndarray, steps:
 
 
 @compiled
-def _vote_by_nearest(
-    graph: Graph, relation: int, table: np.ndarray, nearest: np.ndarray, votes: np.ndarray
-) -> None:
+def _vote_by_nearest(graph: Graph, relation: int, table: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the `nearest` and the `votes` of a `_Likeness`."""
+    nearest = np.empty((len(table), min(_NEAREST, table.shape[1])), np.int32)
+    votes = np.zeros(table.shape[1], np.float32)
     reached = np.empty(_MAX_REACHED, np.int32)
     steps = np.empty(_MAX_REACHED, np.int32)
     for kind in range(len(table)):
+        take_best(table[kind], nearest[kind])
         best = table[kind, nearest[kind, 0]]
         for other in nearest[kind]:
             vote = best * (table[kind, other] / (best + 1e-6)) ** 4
@@ -201,6 +199,7 @@ def _vote_by_nearest(
                 # A term like the given one is mostly its sibling, and one that it names its parent.
                 wrong_steps = abs(steps[position] - (kind < IN_NAME))
                 votes[reached[position]] += vote * 0.25**wrong_steps
+    return nearest, votes
 
 
 @compiled
@@ -238,11 +237,15 @@ def _gather(
             views[row, 1] = views[row, 0] - best
             views[row, 3] = np.sqrt(views[row, 3] / total)
             views[row, 4] = np.sqrt(views[row, 4] / total)
-            first, stop = answers_of(graph, candidates[row], relation ^ 1)
-            edges = range(first, stop, stride(first, stop, _MAX_MEMBERS))
-            for edge in edges:
-                views[row, 5] += similarities[graph.targets[edge]] / len(edges)
-            first, stop = answers_of(graph, candidates[row], relation)
-            for edge in range(first, stop, stride(first, stop, _MAX_MEMBERS)):
-                views[row, 6] = max(views[row, 6], similarities[graph.targets[edge]])
-            out[row, -1] = np.log1p(stop - first)
+    for row in range(len(candidates)):
+        first, stop = answers_of(graph, candidates[row], relation ^ 1)
+        edges = range(first, stop, stride(first, stop, _MAX_MEMBERS))
+        for edge in edges:
+            for kind in range(len(table)):
+                out[row, kind * len(_VIEWS) + 5] += table[kind, graph.targets[edge]] / len(edges)
+        first, stop = answers_of(graph, candidates[row], relation)
+        for edge in range(first, stop, stride(first, stop, _MAX_MEMBERS)):
+            for kind in range(len(table)):
+                column = kind * len(_VIEWS) + 6
+                out[row, column] = max(out[row, column], table[kind, graph.targets[edge]])
+        out[row, -1] = np.log1p(stop - first)

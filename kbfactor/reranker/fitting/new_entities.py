@@ -1,10 +1,11 @@
 """Fitting the network that answers for a *new* entity, which has node data and is in no fact.
 
 In each round, some of the graph's entities lose all their facts, and are asked about as new ones.
+The entities that really are new play no part, so a run that was fitted before they came places
+them just as a fit on the spot does.
 """
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from kbfactor.data.dataset import Dataset, Facts, distinct
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
 from kbfactor.ranking.held_out import Block, held_out_blocks
 from kbfactor.reranker.features import attributes, counts, other_candidates, text, wording
-from kbfactor.reranker.fitting.examples import examples_of, join
+from kbfactor.reranker.fitting.examples import NEGATIVES, Examples, examples_of, join
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.graph.adjacency import directed_relations_of
 from kbfactor.reranker.graph.index import PathIndex
@@ -36,6 +37,9 @@ _MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is n
 _DOWNWARD = 0.15  # the share of the questions for a child that are asked
 _MAX_LIFTS = 4
 _CURVE_QUERIES = 800
+_LIST_SIZE = (
+    1 + NEGATIVES
+)  # the rest of a list costs more than half of the time, and teaches little
 
 
 def unfitted_network(nodes: NodeIndex) -> Network:
@@ -59,20 +63,21 @@ def fit_weights(
     `refit` gives node data whose text tower has learned from these facts alone.
     """
     random = np.random.default_rng(settings.seed)
-    facts = replace(data.training_facts(), entity_count=len(nodes.is_described) - 1)
+    facts = data.training_facts()
+    nodes = nodes.of_first(facts.entity_count)
     whole = PathIndex(facts, settings)
     network = unfitted_network(nodes)
     parts = []
     checked = list[tuple[Block, Shortlists, np.ndarray]]()
     for is_hidden in _rounds(whole, nodes, max_queries, random):
         kept = replace(facts, triples=_without(facts.triples, is_hidden, whole, nodes.hierarchies))
-        seen = copy(refit(kept) if refit else nodes)
-        seen.is_described = nodes.is_described & (whole.degrees > 0)
-        reranker = new_entity_reranker(PathIndex(kept, settings), settings.shortlist, seen, network)
+        seen = refit(kept).of_first(facts.entity_count) if refit else nodes
+        size = min(settings.shortlist, _LIST_SIZE)
+        reranker = new_entity_reranker(PathIndex(kept, settings), size, seen, network)
         for block in _questions(data, is_hidden, whole, nodes, random):
             lists = reranker.shortlist(block.queries)[1]
             folds = reranker.folds(block.queries)
-            parts.append(examples_of(block, lists, folds, random))
+            parts.append(thinned(examples_of(block, lists, folds, random), random))
             if sum(len(block.queries) for block, *_ in checked) < _CURVE_QUERIES:
                 checked.append((block, lists, folds))
     arrays = fit_network(
@@ -83,6 +88,19 @@ def fit_weights(
         is_quick=True,
     )
     return arrays | {CURVE: fit_curve(network._replace(arrays=arrays), checked)}
+
+
+def thinned(examples: Examples, random: np.random.Generator) -> Examples:
+    """Return the examples with one of each two negatives, which counts twice.
+
+    That halves the time of a fit for which a user waits.
+    """
+    rows = np.arange(len(examples.folds))[:, None]
+    firsts = np.arange(1, NEGATIVES, 2)
+    columns = np.pad(firsts + random.integers(2, size=(len(rows), len(firsts))), [(0, 0), (1, 0)])
+    log_weights = examples.log_weights[rows, columns]
+    log_weights[:, 1:] += np.log(2)
+    return examples._replace(features=examples.features[rows, columns], log_weights=log_weights)
 
 
 def _rounds(

@@ -4,7 +4,6 @@ Each is fitted in seconds on the graph's own facts, and only once a question nee
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,10 +63,11 @@ def networks_for(
     data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network, progress: bool
 ) -> dict[str, Network]:
     """Return the network for new entities, and one for the others if node data can help them."""
+    facts = data.training_facts()
+    nodes = nodes.of_first(facts.entity_count)  # once, since both fits index its words
     fit = partial(new_entities.fit_weights, data, settings, nodes)
     arrays = Deferred(fit, "Learning to place new entities.", progress)
     networks = {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
-    facts = replace(data.training_facts(), entity_count=len(nodes.is_described) - 1)
     index = PathIndex(facts, settings)
     if bears_on_facts(nodes, index):
         shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
@@ -89,13 +89,13 @@ def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: 
         facts, hidden = hide_any(whole, _MAX_HIDDEN, random)
         facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
         hidden = np.vstack([hidden, lost])
-        facts = replace(facts, entity_count=len(nodes.is_described) - 1)
         index = PathIndex.cached(facts, settings, _MAX_STARTS)
         shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
         reranker = Reranker(shortlister)
         for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
             lists = reranker.shortlist(block.queries)[1]
-            parts.append(examples_of(block, lists, reranker.folds(block.queries), random))
+            examples = examples_of(block, lists, reranker.folds(block.queries), random)
+            parts.append(new_entities.thinned(examples, random))
     names = shortlister.names
     return fit_network(
         join(parts, len(names)),

@@ -120,6 +120,25 @@ class NodeIndex:
         other.tower = Tower(model.tower, self.vectors)
         return other
 
+    def of_first(self, count: int) -> Self:
+        """Return the index that the first `count` entities would have by themselves."""
+        if count == len(self.is_described) - 1:
+            return self
+        rows = [*range(count), -1]
+        names, texts, attributes = self.values
+        other = copy(self)
+        other.values = NodeValues(
+            [names[row] for row in rows],
+            [texts[row] for row in rows],
+            [attribute._replace(values=attribute.values[rows]) for attribute in attributes],
+        )
+        other._text_indexes = _TextIndexes(other.values)
+        other.is_described = self.is_described[rows]
+        if self.model.text:
+            other.vectors = self.vectors[rows]
+            other.tower = self.tower and Tower(self.model.tower, other.vectors)
+        return other
+
     def without_vectors(self) -> Self:
         """Return a copy that knows a text only by its words."""
         other = copy(self)

@@ -5,22 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.graph.adjacency import span
 from kbfactor.reranker.nodes.words import mentions, rarities, term_counts, weighted, words_of
 
-# Each compares an entity that is asked about with another one.
-MEASURES = (
-    "mention of it in the given text",
-    "mention of the given name in its text",
-    "mention of it in the given name",
-    "mention of the given name in its name",
-    "share of its name's terms in the given text",
-    "share of the given name's terms in its text",
-    "overlap of the names",
-    "overlap of the texts",
-)
 _MAX_NAME_WORDS = 12
 # A term is left out if it is in this share of the texts, and in this many.
 _COMMON = 0.03
@@ -37,42 +28,50 @@ class _Rows(NamedTuple):
     @classmethod
     def of(cls, matrix: sparse.sparray) -> "_Rows":
         rows = sparse.csr_array(matrix, dtype=np.float32)
-        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data)
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(unsigned), rows.data)
+
+    @classmethod
+    def stacked(cls, matrices: Sequence[sparse.sparray]) -> "_Rows":
+        """Return the matrices along a diagonal, with the columns of each row in order."""
+        return cls.of(sparse.block_diag(matrices, "csr"))
 
 
 class Products:
     """Measures between entities. Each is the product of two sparse matrices (entities, terms)."""
 
     def __init__(self, pairs: Sequence[tuple[sparse.sparray, sparse.sparray]]) -> None:
-        self._pairs = pairs
-        self._entity_count = pairs[0][0].shape[0]
-        self._products = [(_Rows.of(left), _Rows.of(right.T)) for left, right in pairs]
-
-    def add(self, entities: np.ndarray, measure: int, out: np.ndarray) -> None:
-        """Add to `out` each entity's measure with each of these `entities`."""
-        _add_products(*self._products[measure], entities, out)
-
-    def between(self, given: np.ndarray, others: np.ndarray, measure: int) -> np.ndarray:
-        """Return the measure (n,) of each given entity with the other one in its row."""
-        left, right = self._sorted_pairs[measure]
-        return _row_products(left, right, given.astype(np.int32), others.astype(np.int32))
-
-    @cached_property
-    def _sorted_pairs(self) -> list[list[_Rows]]:
-        return [[_Rows.of(x.tocsr().sorted_indices()) for x in pair] for pair in self._pairs]
+        lefts, self._rights = zip(*pairs, strict=True)
+        self._count = lefts[0].shape[0]
+        self._lefts = _Rows.stacked(lefts)
+        self._holders = _Rows.of(sparse.hstack(self._rights, "csr").T)
 
     def of(self, entity: int, spare_rows: int = 0) -> np.ndarray:
         """Return each measure (measures + spare rows, entities) of one entity with the others."""
-        table = np.zeros((len(self._products) + spare_rows, self._entity_count), np.float32)
-        given = np.array([entity], np.int32)
-        for measure in range(len(self._products)):
-            self.add(given, measure, table[measure])
+        table = np.zeros((len(self._rights) + spare_rows, self._count), np.float32)
+        _add_products(
+            self._lefts, self._holders, np.array([entity], int), 0, table[: len(self._rights)]
+        )
         table[:, entity] = 0
         return table
 
+    def sums(self, entities: ArrayLike, first: int, count: int = 1) -> np.ndarray:
+        """Return `count` measures (count, entities) from the `first`, added over some entities."""
+        table = np.zeros((count, self._count), np.float32)
+        _add_products(self._lefts, self._holders, np.array(entities, int), first, table)
+        return table
+
+    def between(self, given: np.ndarray, others: np.ndarray, measure: int) -> np.ndarray:
+        """Return the measure (n,) of each given entity with the other one in its row."""
+        rows = (measure * self._count + ids.astype(int) for ids in (given, others))
+        return _row_products(self._lefts, self._stacked_rights, *rows)
+
+    @cached_property
+    def _stacked_rights(self) -> _Rows:
+        return _Rows.stacked(self._rights)
+
 
 class Overlap(Products):
-    """The `MEASURES`, of which a query computes one row.
+    """The measures that `features/text.py` names, of which a query computes one row.
 
     `mentioned` counts the texts that mention each entity, and `namesakes` those with its name.
     """
@@ -113,13 +112,16 @@ class Overlap(Products):
 
 
 @compiled
-def _add_products(left: _Rows, right: _Rows, rows: np.ndarray, out: np.ndarray) -> None:
-    for row in rows:
-        for entry in range(left.starts[row], left.starts[row + 1]):
-            middle = left.columns[entry]
-            weight = left.values[entry]
-            for other in range(right.starts[middle], right.starts[middle + 1]):
-                out[right.columns[other]] += weight * right.values[other]
+def _add_products(
+    lefts: _Rows, holders: _Rows, entities: np.ndarray, first: int, table: np.ndarray
+) -> None:
+    for measure in range(len(table)):
+        out = table[measure]
+        for entity in entities:
+            for entry in span(lefts.starts, (first + measure) * len(out) + entity):
+                weight = lefts.values[entry]
+                for other in span(holders.starts, lefts.columns[entry]):
+                    out[holders.columns[other]] += weight * holders.values[other]
 
 
 @compiled
@@ -130,7 +132,7 @@ def _row_products(left: _Rows, right: _Rows, rows: np.ndarray, others: np.ndarra
         entry = left.starts[rows[pair]]
         other = right.starts[others[pair]]
         while entry < left.starts[rows[pair] + 1] and other < right.starts[others[pair] + 1]:
-            gap = left.columns[entry] - right.columns[other]
+            gap = np.int64(left.columns[entry]) - np.int64(right.columns[other])
             if gap == 0:
                 out[pair] += left.values[entry] * right.values[other]
             entry += gap <= 0

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kbfactor.core.compiled import compiled
+from kbfactor.core.compiled import compiled, compiled_inline
 from kbfactor.reranker.nodes.overlap import Products
 from kbfactor.reranker.nodes.words import count_matrix, rarities, term_counts, weighted, words_of
 
@@ -24,6 +24,7 @@ _HALF_WEIGHT = 8  # the position in a text at which a word counts half
 _MIN_STEM = 4
 _ENDING = 3
 _MAX_COUNTED = 80_000  # facts of a relation
+_MIXER = 0x2545F4914F6CDD1D
 _CAMEL_CASE = re.compile("(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 # What is counted among a relation's facts.
 _CHANGE, _DROPPED, _ADDED, _HAS, _KEPT, _LEADS_TO, _IN_TEXT, _BEFORE, _AFTER = range(9)
@@ -43,11 +44,9 @@ class Words(NamedTuple):
     endings: np.ndarray
 
 
-class Habits(NamedTuple):
-    """How often each thing that is counted occurs among a directed relation's facts."""
-
-    keys: np.ndarray  # sorted
-    counts: np.ndarray
+# How often each thing that is counted occurs among a directed relation's facts: a hash table
+# (slots, 2) of keys and counts. It is one array, which the loops pass around at no cost.
+Habits = np.ndarray
 
 
 class Wording:
@@ -121,8 +120,7 @@ class Wording:
         """Return the counts for a directed relation, given the two ends (facts,) of its facts."""
         step = -(-len(given) // _MAX_COUNTED) or 1
         pairs = (np.array(ends[::step], np.int64) for ends in (given, answers))
-        keys, counts = np.unique(_keys_of_facts(self.words, *pairs), return_counts=True)
-        return Habits(keys, counts.astype(np.float32))
+        return _hash_table(*np.unique(_keys_of_facts(self.words, *pairs), return_counts=True))
 
     def compare(self, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` (candidates, comparisons). A row stays 0 if either entity has no name."""
@@ -151,17 +149,17 @@ def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
     return [[[*map(forms.__getitem__, words)] for words in group] for group in groups]
 
 
-@compiled
+@compiled_inline
 def _name_of(words: Words, entity: int) -> np.ndarray:
     return words.names[words.name_starts[entity] : words.name_starts[entity + 1]]
 
 
-@compiled
+@compiled_inline
 def _text_of(words: Words, entity: int) -> np.ndarray:
     return words.texts[words.text_starts[entity] : words.text_starts[entity + 1]]
 
 
-@compiled
+@compiled_inline
 def _has(sentence: np.ndarray, word: int) -> bool:
     for other in sentence:  # noqa: SIM110, since numba compiles no generator
         if other == word:
@@ -169,7 +167,7 @@ def _has(sentence: np.ndarray, word: int) -> bool:
     return False
 
 
-@compiled
+@compiled_inline
 def _find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
     """Return where the phrase first starts in the sentence, or -1."""
     for start in range(len(sentence) - len(phrase) + 1 if len(phrase) else 0):
@@ -181,20 +179,39 @@ def _find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
     return -1
 
 
-@compiled
+@compiled_inline
 def _key(kind: int, first: int, second: int) -> int:
-    return first + 0x2545F4914F6CDD1D * (kind + 16 * second)
+    return first + _MIXER * (kind + 16 * second)
+
+
+@compiled_inline
+def _slot(habits: Habits, key: int) -> int:
+    """Return the slot that holds the key, or else the empty one that would."""
+    slot = (key * _MIXER >> 32) & (len(habits) - 1)
+    while habits[slot, 1] and habits[slot, 0] != key:
+        slot = (slot + 1) & (len(habits) - 1)
+    return slot
 
 
 @compiled
-def _count(habits: Habits, kind: int, first: int, second: int) -> float:
-    key = _key(kind, first, second)
-    position = np.searchsorted(habits.keys, key)
-    is_found = position < len(habits.keys) and habits.keys[position] == key
-    return habits.counts[position] if is_found else 0.0
+def _hash_table(keys: np.ndarray, counts: np.ndarray) -> Habits:
+    size = 1
+    while size <= 3 * len(keys):
+        size *= 2
+    habits = np.zeros((size, 2), np.int64)
+    for position in range(len(keys)):
+        slot = _slot(habits, keys[position])
+        habits[slot, 0] = keys[position]
+        habits[slot, 1] = counts[position]
+    return habits
 
 
-@compiled
+@compiled_inline
+def _count(habits: Habits, kind: int, first: int, second: int) -> int:
+    return habits[_slot(habits, _key(kind, first, second)), 1]
+
+
+@compiled_inline
 def _change_count(words: Words, habits: Habits, entity: int, candidate: int) -> float:
     """Return how many facts have two names that differ just as these two do."""
     return _count(habits, _CHANGE, words.name_hashes[entity] - words.name_hashes[candidate], 0)
@@ -252,6 +269,8 @@ def _compare(
     for position in range(len(name)):
         facts[position] = _count(habits, _HAS, name[position], 0)
         kept[position] = (_count(habits, _KEPT, name[position], 0) + 0.5) / (facts[position] + 1.5)
+    log_kept = np.log(kept)
+    log_dropped = np.log(1 - kept)
     spans = np.zeros((len(candidates), 2), np.int64)  # of each one's mention in the text
     for row in range(len(candidates)):
         other = _name_of(words, candidates[row])
@@ -277,12 +296,12 @@ def _compare(
         rarest = 1e3
         for position in range(len(name)):
             if _has(other, name[position]):
-                found[22] += np.log(kept[position])
+                found[22] += log_kept[position]
             else:
                 dropped += words.hashes[name[position]]
                 rarest = min(rarest, facts[position])
                 found[11] += words.rarities[name[position]]
-                found[21] += np.log(1 - kept[position])
+                found[21] += log_dropped[position]
         found[24] = 1
         for word in other:
             if not _has(name, word):
