@@ -1,5 +1,6 @@
 """Placing new entities, and node data as evidence with no training."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -135,11 +136,28 @@ def test_an_accepted_placement_is_written_as_a_new_term(placed, tmp_path):
     ]
 
 
-def test_a_saved_run_places_as_the_file_does(placed, tmp_path):
-    kbfactor.train(FOODS, preset="instant", all_facts=True, out=tmp_path / "run")
+@pytest.mark.slow
+def test_a_trained_run_places_later_terms_just_as_the_file_does(placed, cli, tmp_path):
+    kbfactor.train(FOODS, model="paths", all_facts=True, out=tmp_path / "run", progress=False)
+    nodes = shutil.copy(NEW_FOODS, tmp_path)
+    asked = "discover", tmp_path / "run", "--nodes", nodes
+    found = pd.DataFrame(json.loads(cli(*asked, "--new", "--json").stdout))
+    assert (
+        found[["head", "tail"]].to_numpy().tolist() == placed[["head", "tail"]].to_numpy().tolist()
+    )
+    np.testing.assert_allclose(found["score"], placed["score"], atol=1e-4)
+
     run = kbfactor.load(tmp_path / "run")
-    answer = run.predict(head="FOOD:31", relation="is_a", nodes=NEW_FOODS, top=1)
-    assert answer["tail"][0] == "FOOD:30"
+    assert len(run.discover(nodes=nodes, top=50).merge(placed[["head", "tail"]])) == len(placed)
+    assert "FOOD:30" not in {*run.discover(top=50)["head"]}
+    with pytest.raises(kbfactor.InputError, match="input"):
+        run.discover(nodes=nodes, out=nodes, overwrite=True)
+
+
+def test_a_run_that_never_learned_to_place_says_so():
+    run = kbfactor.load(Path(__file__).parent / "fixtures" / "format-5" / "nodes")
+    with pytest.raises(kbfactor.InputError, match="has not learned to place"):
+        run.discover(nodes=pd.DataFrame({"id": ["new"], "name": ["Newton"]}))
 
 
 def test_a_change_of_words_is_counted_and_carried_over():

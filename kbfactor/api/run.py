@@ -177,7 +177,8 @@ class Run:
             ```
         """
         with on_ray(request.ray):
-            return self._curator(self._ranking_predictor()).find(request)
+            predictor = self._ranking_predictor().with_new_data(request.part(NewData))
+            return self._curator(predictor).find(request)
 
     @takes(AuditRequest)
     def audit(self, request: AuditRequest) -> pd.DataFrame:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import Request, option
-from kbfactor.data.options import TableOptions
+from kbfactor.data.options import NodeOptions, TableOptions
 from kbfactor.inference.requests import (
     CandidateOptions,
     ExplainOption,
@@ -79,6 +80,7 @@ class FactOptions(Request):
 @dataclass(frozen=True, kw_only=True)
 class DiscoverRequest(
     RayOption,
+    NodeOptions,
     TableOptions,
     PathOptions,
     CandidateOptions,
@@ -137,7 +139,10 @@ class DiscoverRequest(
 
     @property
     def inputs(self) -> list[Any]:
-        return [*(self.exclude or ()), self.heads, self.tails]  # type: ignore[misc]
+        from kbfactor.data.formats.table import listed
+
+        tables = chain(*map(listed, (self.exclude, self.nodes, self.attributes)))
+        return [*tables, self.heads, self.tails]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,12 @@ def with_placements(
     """Return the rows of `find_others` and those of the new entities, or only the latter."""
     data = predictor.data
     new = predictor.new_entities
+    has_new = predictor.nodes and len(data.entities) > len(predictor.run.data.entities)
+    if has_new and not new and (request.new or _brings_nodes(request)):
+        raise InputError(
+            "This run has not learned to place new entities. Train it again, or give the file of "
+            "facts in its place."
+        )
     if request.new and not (new and len(new.ids) + len(new.blank)):
         raise InputError(
             "--new lists the facts of the entities that have node data and are in no fact, and "
@@ -78,6 +84,17 @@ def note_placements(predictor: Predictor, rows: pd.DataFrame, request: DiscoverR
             NoteKind.FEW_ROWS,
             f"The list places {shown:,} of the {len(new.ids):,} new entities. --new places all.",
         )
+    if request.out and _brings_nodes(request):
+        note(
+            NoteKind.OTHER,
+            "A run keeps no verdict on an entity that it lacks. Give this sheet to `review` or "
+            "`apply` with the file of facts, and the same node data.",
+        )
+
+
+def _brings_nodes(request: DiscoverRequest) -> bool:
+    """Return whether the request adds node data to a run. That of DATA is read with the facts."""
+    return request.nodes is not None or request.attributes is not None
 
 
 def _placements(

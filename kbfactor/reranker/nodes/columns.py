@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.rdf import last_part
 from kbfactor.reranker.nodes.values import (
     DATE,
@@ -76,7 +77,7 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
         cells=cells[:, None],
         numbers=np.arange(len(cells)),
         locate=lambda *_: "Node data",
-        separator=",",
+        dialect=Dialect(","),
     )
     (column,) = read_columns(grid, [*filter(is_gap, {*cells})], None, {})
     sentinels = []
