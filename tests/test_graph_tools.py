@@ -14,6 +14,7 @@ from test_formats import workbook
 import kbfactor
 from kbfactor import InputError
 from kbfactor.data.options import ReadOptions
+from kbfactor.data.record_tables import read_entities
 from kbfactor.data.sources import read_source
 
 NAMES = ["Oslo", "Lund, Sweden", "Riga"]
@@ -266,6 +267,24 @@ def test_none_is_no_name(tmp_path):
     nodes = pd.DataFrame({"id": ["a", "b"], "name": ["Ann", "N/A"]})
     assert read(edges, names=nodes).names.entities == {"a": "Ann"}
     assert read(edges, nodes=nodes).attributes["value"].tolist() == ["Ann"]
+    records = read_entities(nodes, ReadOptions())
+    assert (records.names.entities, len(records.attributes)) == ({"a": "Ann"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [
+        ("names", "id,name\nOslo,Christiania\n,Nobody\nRiga,a,b\n"),
+        ("nodes", "id,name\nOslo,Christiania\n,Nobody\nRiga,a,b\n"),
+        ("attributes", "entity,attribute,value\nOslo,name,Christiania\n,name,No\nRiga,name,a,b\n"),
+    ],
+)
+def test_every_table_of_nodes_names_its_bad_rows_or_skips_them(tmp_path, caplog, option, text):
+    table = {option: saved(tmp_path, "nodes.csv", text)}
+    with pytest.raises(InputError, match=r"line 3: .* needed.*--skip-bad-rows"):
+        read(list(FACTS), **table)
+    assert read(list(FACTS), **table, skip_bad_rows=True).names.entities == {"Oslo": "Christiania"}
+    assert "Skipped 2 bad rows" in caplog.text
 
 
 def test_what_predict_prints_is_read_back_with_its_line_breaks(tmp_path):

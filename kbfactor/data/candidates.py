@@ -17,7 +17,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import open_table
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import node_columns
-from kbfactor.data.reading.header import Header, find_header
+from kbfactor.data.reading.header import Layout, find_header
 
 logger = logging.getLogger(__name__)
 
@@ -108,11 +108,11 @@ def _listed(
     """Return the cells of the column that a header names as ids or names, or else the first's."""
     table = open_table(source, ReadOptions(encoding=encoding), 1)
 
-    def is_entity(row: Header) -> bool:
-        return data.names.label_of("entity", row.cells[0], data.entities) in data.entities
+    def is_entity(row: Layout) -> bool:
+        return data.names.label_of("entity", row.header[0], data.entities) in data.entities
 
-    def titled(row: Header) -> list[int]:
-        return node_columns(row.cells, "id") + node_columns(row.cells, "name")
+    def titled(row: Layout) -> list[int]:
+        return node_columns(row.header, "id") + node_columns(row.header, "name")
 
     column = 0
     start = int(table.has_header)
@@ -121,5 +121,4 @@ def _listed(
     if header and not is_entity(header):
         column = titled(header)[0]
         start = header.start
-    rows = table.rows(start)
-    return [cells[column] if column < len(cells) else "" for _, cells in rows]
+    return [cells[column] if column < len(cells) else "" for _, cells in table.rows(start)]

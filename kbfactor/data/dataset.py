@@ -19,7 +19,7 @@ from kbfactor.data.schema import Declarations, Schema
 from kbfactor.data.terms import Terms
 
 if TYPE_CHECKING:
-    from kbfactor.data.reading.triples import ParsedFile
+    from kbfactor.data.reading.parsed_files import ParsedFile
 
 logger = logging.getLogger(__name__)
 

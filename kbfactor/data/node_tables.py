@@ -19,31 +19,37 @@ from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import (
     LONGEST_LABEL,
-    archive_around,
     ending_of,
+    file_of,
     is_data_file,
     name_parts,
+    on_disk,
     require_named_format,
 )
 from kbfactor.data.formats.rdf import is_rdf, last_part
 from kbfactor.data.formats.table import Table, TableSource, listed, open_table
 from kbfactor.data.names import Names, names_for
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import as_word, header_option, id_space, node_columns
+from kbfactor.data.reading.column_names import (
+    NODE_COLUMNS,
+    NODE_DATA,
+    as_word,
+    header_option,
+    id_space,
+    node_columns,
+)
 from kbfactor.data.reading.header import (
     ABSENT,
-    Header,
     Layout,
     chosen_layout,
     find_header,
     listed_columns,
     note_title,
 )
-from kbfactor.data.reading.long_tables import ROLES, read_long_table
+from kbfactor.data.reading.long_tables import read_long_table
 from kbfactor.data.reading.neo4j_files import JOINER, with_header_files, with_whole_ids
-from kbfactor.data.reading.other_columns import without_missing_names
-from kbfactor.data.reading.rows import BadRows
-from kbfactor.data.reading.tools import NO_NAMES, NODE_COLUMNS
+from kbfactor.data.reading.node_data import NO_NAMES, values_of, without_missing_names
+from kbfactor.data.reading.rows import BadRows, picked_rows
 from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
@@ -76,12 +82,13 @@ def with_node_data(
                 rows["entity"] = _as_in_edges(rows["entity"].tolist(), data.entities)
             data = with_node_header(data, id_header, rows["entity"])
         else:
-            name, rows, *_ = read_long_table(source, options, None)
-        found.append(without_missing_names(rows[ROLES].astype(object)))
+            bad_row = BadRows(options.skip_bad_rows)
+            name, rows, *_ = read_long_table(source, options, None, bad_row)
+            bad_row.report()
+        found.append(rows[NODE_DATA].astype(object))
         listed_ids.append(("geo" if is_geo else name, pd.Index(rows["entity"].unique(), object)))
-        if not isinstance(source, pd.DataFrame):
-            path = Path(source).expanduser().resolve()
-            data = replace(data, other_sources=(*data.other_sources, archive_around(path) or path))
+        if path := file_of(source):
+            data = replace(data, other_sources=(*data.other_sources, on_disk(path)))
     if not found:
         return data
     # Beside other node data, a table may hold new entities alone.
@@ -99,7 +106,8 @@ def with_node_rows(data: Dataset, rows: pd.DataFrame) -> Dataset:
             f"The node data has {count:,} attributes, and the limit is {MAX_ATTRIBUTES:,}. Check "
             "that its columns are entity, attribute and value, in that order."
         )
-    names = Names(_values_of(rows, "name"), {}, _values_of(rows, "kind"))
+    rows = without_missing_names(rows)
+    names = Names(values_of(rows, "name"), {}, values_of(rows, "kind"))
     return replace(data.with_attributes(rows), names=data.names | names)
 
 
@@ -122,13 +130,7 @@ def without_columns(data: Dataset, columns: str | Sequence[str] | None) -> Datas
     known = data.attributes["attribute"].unique().tolist()
     skipped = []
     for name in columns.split(",") if isinstance(columns, str) else columns:
-        if not (
-            same := [
-                attribute
-                for attribute in known
-                if tidy(name.strip()) in (attribute, last_part(attribute))
-            ]
-        ):
+        if not (same := [x for x in known if tidy(name.strip()) in (x, last_part(x))]):
             raise unknown_name("column of the node data", name, known)
         skipped += same
     kept = data.attributes[~data.attributes["attribute"].isin(skipped)]
@@ -143,17 +145,16 @@ def kgx_node_files(files: Sequence[Path], options: ReadOptions) -> list[Path]:
     found = []
     for path in filter(is_data_file, files):
         if re.fullmatch("(.*[-_.])?nodes", name_parts(path)[0].lower()):
-            opening = open_table(path, ReadOptions(encoding=options.encoding), 2).opening
-            words = {cell.removesuffix("[]") for _, cells in opening[:1] for cell in cells}
-            if words >= {"id", "category"}:
+            header = open_table(path, ReadOptions(encoding=options.encoding), 2).first
+            if {cell.removesuffix("[]") for cell in header} >= {"id", "category"}:
                 found.append(path)
     return found
 
 
 def open_nodes(source: TableSource, options: ReadOptions) -> Table:
     """Open a table of nodes or of names, and refuse a file that is no table."""
-    if not isinstance(source, pd.DataFrame):
-        require_named_format(path := Path(source).expanduser())
+    if path := file_of(source):
+        require_named_format(path)
         if is_rdf(path) or ending_of(path) == ".obo":
             raise InputError(
                 f"{path} holds statements, and is no table of nodes. Give it as a further file of "
@@ -162,10 +163,10 @@ def open_nodes(source: TableSource, options: ReadOptions) -> Table:
     return with_whole_ids(open_table(source, options, 2))
 
 
-def header_of_nodes(table: Table) -> Header | None:
+def header_of_nodes(table: Table) -> Layout | None:
     """Return the header of a table of nodes. A title or a comment above it has one cell."""
     return find_header(
-        table, lambda row: len(row.cells) > 1 and row.cells[0][:2] != "# ", len(table.opening)
+        table, lambda row: len(row.header) > 1 and row.header[0][:2] != "# ", len(table.opening)
     )
 
 
@@ -173,40 +174,33 @@ def wide_rows(
     table: Table, entities: pd.Index, skip_bad_rows: bool, id_column: int | None = None
 ) -> tuple[pd.DataFrame, str]:
     """Return a table of nodes as rows of entity, attribute and value, and the header of its ids."""
-    rows = [*table.opening, *table.rest]
-    table = table._replace(opening=rows)
-    if (first := header_of_nodes(table)) is None:
+    table = table._replace(opening=[*table.rows()])
+    if (layout := header_of_nodes(table)) is None:
         raise InputError(f"{table.name} has no column beside the ids. Add names, text or numbers.")
-    note_title(table, first.start)
-    start = first.start
-    header = [tidy(cell) for cell in first.cells]
+    note_title(table, layout)
+    header = [tidy(cell) for cell in layout.header]
     if id_column is None:
-        id_column = _id_column(header, [cells for _, cells in rows[start:]], entities)
+        id_column = _id_column(table, layout, entities)
     is_titled = table.has_header or as_word(header[id_column]) in NODE_COLUMNS["id"]
     if not is_titled and header[id_column] in entities:  # the first row is no header
-        start -= 1
-        header = [""] * max(len(cells) for _, cells in rows[start:])
+        layout = Layout([], start=layout.start - 1)
+        header = [""] * table.width
     prefix = _id_prefix(id_space(header[id_column]), entities)
-    titles = [name or f"column {n}" for n, name in enumerate(header, 1)]
+    titles = {n: name or f"column {n + 1}" for n, name in enumerate(header) if n != id_column}
 
     bad_row = BadRows(skip_bad_rows)
+    positions = {"id": id_column} | {str(position): position for position in titles}
     found = []
-    for number, cells in rows[start:]:
-        if len(cells) > len(header) or not any(cells[id_column : id_column + 1]):
-            bad_row(
-                f"{table.place(number)}: a row needs an id and at most {len(header)} cells, but it "
-                f"holds {str(cells)[:120]}"
-            )
-        elif cells != header:  # as where files are joined end to end
-            label = prefix + tidy(cells[id_column])
-            filled = [n for n, value in enumerate(cells) if value and n != id_column]
-            found += [(label, titles[n], cells[n]) for n in filled] or [(label, "", "")]
+    for _, (cell, *values) in picked_rows(table, layout, positions, 1, bad_row):
+        label = prefix + tidy(cell)
+        pairs = zip(titles.values(), values, strict=True)
+        found += [(label, title, value) for title, value in pairs if value] or [(label, "", "")]
     bad_row.report()
     if not any(value for *_, value in found):
         raise InputError(
             f"{table.name} describes no entity. Give it a row for each, under a header."
         )
-    return pd.DataFrame(found, columns=ROLES, dtype=object), header[id_column]
+    return pd.DataFrame(found, columns=NODE_DATA, dtype=object), header[id_column]
 
 
 def _id_prefix(space: str, entities: pd.Index) -> str:
@@ -220,17 +214,14 @@ def _as_in_edges(labels: list[str], entities: pd.Index) -> list[str]:
     return labels if entities.isin(labels).any() else [x.replace(JOINER, "") for x in labels]
 
 
-def _id_column(header: list[str], body: list[list[str]], entities: pd.Index) -> int:
+def _id_column(table: Table, layout: Layout, entities: pd.Index) -> int:
     """Return the column that is titled as ids, or else the one that holds most entities."""
-    titled = node_columns(header, "id")
-    counts = [
-        entities.isin({tidy(cells[position]) for cells in body if position < len(cells)}).sum()
-        for position in range(len(header))
-    ]
+    titled = node_columns(layout.header, "id")
+    columns = (table.sample(layout.start, position) for position in range(len(layout.header)))
+    counts = [entities.isin({*map(tidy, column)}).sum() for column in columns]
     # Several titles may fit, and an id that matches nothing is only the table's own numbering.
-    is_neo4j = ":id" in map(as_word, header)
     for position in titled:
-        if counts[position] or is_neo4j:
+        if counts[position] or ":id" in layout.words:
             return position
     if any(counts):
         return counts.index(max(counts))
@@ -261,17 +252,6 @@ def _with_known_titles(rows: pd.DataFrame, known: pd.DataFrame | None) -> pd.Dat
     return rows.assign(attribute=[spelled.get(x, x) for x in rows["attribute"]]).astype(object)
 
 
-def _values_of(rows: pd.DataFrame, part: str) -> dict[str, str]:
-    """Return each entity's name or kind, from the attribute with the likeliest title."""
-    words = {name: as_word(last_part(name)) for name in rows["attribute"].unique()}
-    found: dict[str, str] = {}
-    for word in reversed(NODE_COLUMNS[part]):
-        titled = rows[rows["attribute"].isin([name for name in words if words[name] == word])][::-1]
-        pairs = zip(titled["entity"], titled["value"], strict=True)
-        found |= {label: tidy(text) for label, text in pairs if 0 < len(text) <= LONGEST_LABEL}
-    return found
-
-
 class NameTable(NamedTuple):
     """A file of `--names`, before it is matched with the data."""
 
@@ -300,33 +280,28 @@ def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
     id_header = layout.title(layout.positions[0])
     usual_kind = header_option(id_header, "label")
     rows: dict[str, list[str]] = {}
-    bad = []
     repeated = []
-    for number, cells in table.rows(layout.start):
-        label, name, kind = [
-            tidy(cells[position]) if 0 <= position < len(cells) else ""
-            for position in [*layout.positions, ABSENT][:3]
-        ]
+    bad_row = BadRows(options.skip_bad_rows)
+    parts = zip(NODE_COLUMNS, layout.positions, strict=False)
+    positions = {part: position for part, position in parts if position != ABSENT}
+    for number, cells in picked_rows(table, layout, positions, 1, bad_row):
+        given = dict(zip(positions, map(tidy, cells), strict=True))
+        label, name, kind = (given.get(part, "") for part in NODE_COLUMNS)
         row = ["" if name in NO_NAMES else name, usual_kind if kind in ("", *NO_NAMES) else kind]
-        width = len(layout.header or (cells if options.columns else layout.positions))
-        if not label or len(cells) > width or any(len(cell) > LONGEST_LABEL for cell in row):
-            bad.append(table.place(number))
-            if not options.skip_bad_rows:
-                raise InputError(
-                    f"{bad[0]}: a row needs an id, at most {width} cells, and a name within "
-                    f"{LONGEST_LABEL:,} characters, but it holds {str(cells)[:120]}. Correct it, "
-                    "or pass --skip-bad-rows."
-                )
+        if max(map(len, row)) > LONGEST_LABEL:
+            bad_row(
+                f"{table.place(number)}: a name is past the limit of {LONGEST_LABEL:,} characters"
+            )
         elif rows.setdefault(label, row) != row:
             repeated.append(table.place(number))
-    for skipped, what in ((bad, "bad rows"), (repeated, "rows that name an id a second time")):
-        if skipped:
-            logger.warning("Skipped %s %s. The first is %s.", f"{len(skipped):,}", what, skipped[0])
+    bad_row.report()
+    if repeated:
+        what = f"{len(repeated):,} rows that name an id a second time"
+        logger.warning("Skipped %s. The first is %s.", what, repeated[0])
     if not rows:
         raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
-    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().resolve()
-    path = path and (archive_around(path) or path)
-    return NameTable(table.name, path, rows, id_header, table.is_derived)
+    path = file_of(source)
+    return NameTable(table.name, path and on_disk(path), rows, id_header, table.is_derived)
 
 
 def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
@@ -357,13 +332,13 @@ def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
             header = find_header(table, lambda _: True)
         return chosen_layout(table, wanted, _NAMES_OPTION, header)
     if header:
-        positions = [next(iter(node_columns(header.cells, part)), ABSENT) for part in NODE_COLUMNS]
-        spare = [position for position in range(len(header.cells)) if position not in positions]
+        positions = [next(iter(node_columns(header.header, part)), ABSENT) for part in NODE_COLUMNS]
+        spare = [position for position in range(len(header.header)) if position not in positions]
         # Neo4j's nodes may have no name, or a single property that serves as one.
         if positions[1] == ABSENT and len(spare) == 1:
             positions[1] = spare[0]
-        if positions[1] != ABSENT or not spare or "~id" in map(str.casefold, header.cells):
-            return header.layout(positions)
+        if positions[1] != ABSENT or not spare or "~id" in map(str.casefold, header.header):
+            return header.at(positions)
     first = table.first
     words = [as_word(cell) for cell in first]
     if len(first) > 3 or ":id" in words or any(word in NODE_COLUMNS["id"] for word in words[1:]):
@@ -371,9 +346,9 @@ def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
             f"{table.name} begins {str(first)[:400]}, which leaves its columns unclear. Give "
             f"{_NAMES_OPTION} those of the id, the name and perhaps the kind, by name or number."
         )
-    return Layout([0, 1, 2], start=int(table.has_header))
+    return Layout([0, 1, 2], start=int(table.has_header), width=3)
 
 
-def _is_names_header(row: Header) -> bool:
-    is_known = ":id" in map(as_word, row.cells) or "~id" in map(str.casefold, row.cells)
-    return is_known or bool(node_columns(row.cells, "id") and node_columns(row.cells, "name"))
+def _is_names_header(row: Layout) -> bool:
+    is_known = ":id" in row.words or "~id" in map(str.casefold, row.header)
+    return is_known or bool(node_columns(row.header, "id") and node_columns(row.header, "name"))

@@ -14,18 +14,18 @@ from kbfactor.data.dataset import SPLITS, Dataset
 from kbfactor.data.formats import rdf
 from kbfactor.data.formats.files import (
     TEXT_ENDINGS,
-    archive_around,
     ending_of,
+    file_of,
     is_file,
     is_pipe,
+    on_disk,
     the_file,
 )
 from kbfactor.data.formats.table import TableSource, open_table
 from kbfactor.data.locating import Parts, is_path, locate
 from kbfactor.data.node_tables import header_of_nodes, open_nodes, wide_rows, with_node_rows
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import as_word, candidates
-from kbfactor.data.reading.tools import NODE_COLUMNS
+from kbfactor.data.reading.column_names import NODE_COLUMNS, as_word, candidates
 from kbfactor.data.sources import Source, read_source
 
 logger = logging.getLogger(__name__)
@@ -52,21 +52,18 @@ def _id_column(source: Any, options: ReadOptions) -> int | None:
         return 0
     if options.columns is not None or options.relation_name is not None or not _is_table(source):
         return None
-    table = open_table(_located(source), options, 2)
+    table = open_table(file_of(source) or source, options, 2)
     if (header := header_of_nodes(table)) is None:
         return None
-    titles = header.cells
+    titles = header.header
     heads, _, tails = candidates(titles)
-    columns = (
-        [0] if _is_id_title(titles[0]) else [n for n, x in enumerate(titles) if as_word(x) == "id"]
-    )
+    has_id = _is_id_title(titles[0]) or "id" in header.words
     # A list of edges, such as user_id,item_id, has only ids, or repeats its first ones.
-    if not columns or (heads and tails) or all(map(_is_id_title, titles)):
+    if not has_id or (heads and tails) or all(map(_is_id_title, titles)):
         return None
-    ids = [
-        cells[columns[0]] for _, cells in table.opening[header.start :] if len(cells) > columns[0]
-    ]
-    return columns[0] if 2 * len(set(ids)) > len(ids) or not ids else None
+    column = 0 if _is_id_title(titles[0]) else header.words.index("id")
+    ids = [cell for cell in table.sample(header.start, column) if cell]
+    return column if 2 * len(set(ids)) > len(ids) or not ids else None
 
 
 def _is_id_title(title: str) -> bool:
@@ -85,10 +82,6 @@ def _is_table(source: Any) -> bool:
     return is_one_file and ending_of(the_file(path)) in _ENDINGS
 
 
-def _located(source: TableSource) -> TableSource:
-    return source if isinstance(source, pd.DataFrame) else the_file(Path(source).expanduser())
-
-
 def _read_records(source: TableSource, options: ReadOptions, id_column: int) -> Dataset:
     path = Path(source).expanduser() if is_path(source) else None
     if not (isinstance(source, pd.DataFrame) or (path and is_file(path) and not rdf.is_rdf(path))):
@@ -98,7 +91,7 @@ def _read_records(source: TableSource, options: ReadOptions, id_column: int) -> 
             "--columns and --relation-name are for facts. Leave them out with --records, and use "
             "--skip-columns to ignore a column."
         )
-    table = open_nodes(_located(source), options)
+    table = open_nodes(file_of(source) or source, options)
     rows, id_title = wide_rows(table, pd.Index([], object), options.skip_bad_rows, id_column)
     ids = pd.Index(sorted(set(rows["entity"].tolist())), object)
     logger.warning(
@@ -117,6 +110,6 @@ def _read_records(source: TableSource, options: ReadOptions, id_column: int) -> 
         # These ids are names, which are evidence too.
         rows = pd.concat([rows, pd.DataFrame({"entity": ids, "attribute": id_title, "value": ids})])
     no_facts = dict.fromkeys(SPLITS, np.empty((0, 3), np.int32))
-    file = path and (archive_around(path) or path).resolve()
+    file = path and on_disk(path)
     name = path.name if path else "DataFrame"
     return with_node_rows(Dataset(name, ids, pd.Index([], object), no_facts, source=file), rows)

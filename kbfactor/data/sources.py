@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import compress
 from operator import or_
 from pathlib import Path
 from typing import TypeAlias
@@ -17,7 +16,7 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import takes
 from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
-from kbfactor.data.formats.files import archive_around, is_data_file, the_file
+from kbfactor.data.formats.files import is_data_file, on_disk, the_file
 from kbfactor.data.formats.table import EdgeSource, FilePart, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, as_tables, is_path, locate, stem_of
 from kbfactor.data.names import names_for
@@ -32,13 +31,13 @@ from kbfactor.data.node_tables import (
 )
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
+from kbfactor.data.reading.edge_tables import Purpose
 from kbfactor.data.reading.neo4j_files import header_stem, with_header_files
-from kbfactor.data.reading.numbering import separate_blank_nodes, separate_id_spaces
+from kbfactor.data.reading.parsed_files import ParsedFile, as_one_graph
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
-from kbfactor.data.reading.triples import ParsedFile, read_graph
+from kbfactor.data.reading.triples import read_part
 from kbfactor.data.schema import Declarations
 from kbfactor.data.splits.splitting import divide
-from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
 
@@ -131,9 +130,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
     """Read all the parts as one data set."""
     parts = _readings(source, options)
     readings = [reading for _, _, reading in parts]
-    spaces = separate_id_spaces(readings, [(table.id_space, table.rows) for table in tables])
-    separate_blank_nodes(readings, source.has_splits)
-    _apply_deletions(readings)
+    terms = as_one_graph(readings, [(x.id_space, x.rows) for x in tables], source.has_splits)
 
     by_time = options.split_by_time is not None
     frames: dict[str, list[pd.DataFrame]] = {}
@@ -145,7 +142,7 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         cause = "marks every row as false" if has_negatives else "states no fact"
         raise InputError(f"{source.name} {cause}, so there is nothing to train on.")
     joined = {split: pd.concat(rows) for split, rows in frames.items()}
-    paths = [(archive_around(path) or path).resolve() for path in source.paths]
+    paths = [on_disk(path) for path in source.paths]
     data = Dataset.from_frames(joined, source.name, paths[0] if paths else None)
     if not source.is_quiet:
         _say_how(source, parts, data)
@@ -158,13 +155,11 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         earliest = order[find_triples(data.ids["train"], data.encode(joined["train"])[order])]
         data = replace(data, times=times[earliest])
 
-    attributes = [reading.attributes for reading in readings if reading.attributes is not None]
     names = {label: name for reading in readings for label, name in reading.names.items()}
     kinds = {label: kind for reading in readings for label, kind in reading.kinds.items()}
-    data = data.with_attributes(pd.concat(attributes) if attributes else None)
+    data = data.with_attributes(pd.concat([reading.attributes for reading in readings]))
     # An ontology's term is an entity even before it has a fact.
-    is_ontology = any(reading.terms.is_ontology for reading in readings)
-    entities = (data.with_described() if is_ontology else data).entities
+    entities = (data.with_described() if terms.is_ontology else data).entities
     # What a curator accepted is to be learned, so a sheet is not split.
     is_whole = not source.has_splits and not all(reading.is_sheet for reading in readings)
     return replace(
@@ -174,33 +169,9 @@ def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Datas
         names=names_for(names, kinds, entities, data.relations),
         declarations=reduce(or_, (reading.declarations for reading in readings), Declarations()),
         other_sources=tuple(paths[1:]),
-        terms=_joined_terms(readings, Terms(id_spaces=spaces)),
+        terms=terms,
         parsed_files=tuple(readings),
     )
-
-
-def _apply_deletions(readings: list[ParsedFile]) -> None:
-    """Take the facts that a file deletes, as Neo4j's `:ACTION` does, out of the files before it."""
-    for position, reading in enumerate(readings):
-        for earlier in readings[:position] if len(reading.deleted) else ():
-            deleted = pd.MultiIndex.from_frame(reading.deleted)
-            is_kept = ~pd.MultiIndex.from_frame(earlier.triples).isin(deleted)
-            earlier.triples = earlier.triples[is_kept]
-            earlier.times = list(compress(earlier.times, is_kept))
-
-
-def _joined_terms(readings: list[ParsedFile], spaces: Terms) -> Terms:
-    """Return the terms of all the files, with what one left unsaid as usual and another did not."""
-    terms = reduce(or_, (reading.terms for reading in readings), spaces)
-    for reading in readings if len(readings) > 1 else ():
-        rows = reading.triples
-        if odd := terms.spellings.keys() - reading.terms.spellings.keys():
-            labels = set(rows.to_numpy().ravel().tolist())
-            plain = odd & {spaces.ids(label)[0] for label in labels}
-            terms = Terms(spellings={label: [label] for label in sorted(plain)}) | terms
-        if (largest := (reading.terms.graphs or [""])[0]) != (terms.graphs or [""])[0]:
-            terms |= Terms(head_graphs=dict.fromkeys(rows["head"], largest))
-    return terms
 
 
 def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource, ParsedFile]]:
@@ -211,16 +182,14 @@ def _readings(source: Parts, options: ReadOptions) -> list[tuple[str, EdgeSource
         is_ours = isinstance(part, Path) and source.paths and part.name == NEGATIVES
         part_options = ReadOptions() if is_ours else options
         relation = _relation_of_pairs(source, part)
+        purpose = Purpose(relation=relation, checks_guesses=split == "train", order=order)
         try:
-            reading = read_graph(part, part_options, relation, split == "train", order)
+            reading = read_part(part, part_options, purpose)
             found.append((split, part, reading))
             order = order or reading.order
         except NodeTableError:
-            if (
-                source.has_splits
-                or not source.beside
-                or (not found and part is source.parts[-1][1])
-            ):
+            is_last_hope = not found and part is source.parts[-1][1]
+            if source.has_splits or not source.beside or is_last_hope:
                 raise
     pairs = {reading.is_pairs: reading.name for *_, reading in found if len(reading.triples)}
     if source.has_splits and len(pairs) > 1 and options.relation_name is None:

@@ -12,10 +12,10 @@ from kbfactor.core.text import cell_text
 from kbfactor.data.formats import workbook
 from kbfactor.data.formats.editing import DelimitedText, RowEdits
 from kbfactor.data.formats.files import ending_of, read_bytes, write_bytes
+from kbfactor.data.reading.column_names import NODE_DATA
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.data.reading.verdicts import guarded
 from kbfactor.tables.reading.columns import ParsedTable
-from kbfactor.tables.reading.grid import ROLES
 from kbfactor.tables.reading.numbers import looks_numeric
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -54,7 +54,7 @@ def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
         ]
         ends = [
             added[role].map(lambda x, known=known: known.get(x, x))
-            for role, known in zip(ROLES, labels, strict=False)
+            for role, known in zip(NODE_DATA, labels, strict=False)
         ]
         is_text = pd.api.types.is_string_dtype(frame[names[2]].dropna())
         columns = [*ends, added["text" if is_text else "value"].infer_objects()]
@@ -171,7 +171,7 @@ def _parsed_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(cells, columns=opened.grid.names).infer_objects()
     given = opened.long.given
     values = np.where(given["modelled"], cells[given["row"], given["column"]], given["value"])
-    rows = [given[ROLES[:2]].assign(value=values), _edits(opened, fills)[1][ROLES]]
+    rows = [given[NODE_DATA[:2]].assign(value=values), _edits(opened, fills)[1][NODE_DATA]]
     return pd.concat(rows, ignore_index=True)
 
 
@@ -193,6 +193,6 @@ def _row_edits(opened: ParsedTable, fills: pd.DataFrame, form: str) -> RowEdits:
     for number, position, value in edits[["number", "position", form]].itertuples(index=False):
         found.changed.setdefault(number, {})[position] = value
     if long:
-        rows = added[[*ROLES[:2], form]].to_numpy()
+        rows = added[[*NODE_DATA[:2], form]].to_numpy()
         found.added = [dict(zip(long.layout.positions, row, strict=True)) for row in rows]
     return found

@@ -4,7 +4,6 @@ A new cell is copied from a row that already has it wherever there is one. So an
 spelling, its quotes and its type.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,9 +21,10 @@ from kbfactor.data.changes.iris import Iris
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.editing import Cells, Copy, Lines, RowEdits, inexpressible
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.column_names import COLUMNS, as_word
+from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.header import ABSENT
-from kbfactor.data.reading.triples import ParsedFile
+from kbfactor.data.reading.node_data import title_stem
+from kbfactor.data.reading.parsed_files import ParsedFile
 from kbfactor.data.reading.verdicts import VERDICT
 
 _MARKS = ("negated", "truth", "withdrawn", VERDICT)  # the columns that say whether a row is a fact
@@ -149,12 +149,11 @@ class TableEditor:
         if role == "relation":
             name = self.job.parsed.others.get("relation name")
             return found if name is None else found | {"name": name}
-        words = [as_word(title) for title in self.layout.header or ()]
-        stems = [self._stem(end) for end in ("head", "tail")]
-        stem = self._stem(role)
+        words = self.layout.words
+        stems = {end: title_stem(self.layout.title(self._columns[end])) for end in COLUMNS[::2]}
         for column, word in enumerate(words):
-            what = word.removeprefix(stem)
-            is_paired = all(each + what in words for each in stems)
+            what = word.removeprefix(stems[role])
+            is_paired = all(each + what in words for each in stems.values())
             if what and what != word and is_paired and column not in self.layout.positions:
                 found[what] = column
         for what in ("name", "kind"):
@@ -162,9 +161,6 @@ class TableEditor:
             if column not in found.values():
                 found[what] = column
         return found
-
-    def _stem(self, role: str) -> str:
-        return re.sub("(id|index)$", "", as_word(self.layout.title(self._columns[role])))
 
     def _structural(self) -> list[int]:
         """Return the columns that say what kind of row this is, such as APOC's `type`."""

@@ -75,6 +75,12 @@ class Table(NamedTuple):
         """Return all the rows from `start` on. Those past the opening can be read only once."""
         return chain(self.opening[start:], self.rest)
 
+    def rewritten(self, start: int, rewrite: Callable[[int, list[str]], list[Row]]) -> "Table":
+        """Return the table with each row from `start` on replaced by those that `rewrite` gives."""
+        below = [new for row in self.opening[start:] for new in rewrite(*row)]
+        rest = (new for row in self.rest for new in rewrite(*row))
+        return self._replace(opening=self.opening[:start] + below, rest=rest)
+
 
 def open_edges(source: EdgeSource, options: ReadOptions) -> Table:
     """Open a graph in any of its forms as a table, with a longer opening than `open_table`'s."""

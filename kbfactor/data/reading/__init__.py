@@ -1,6 +1,6 @@
 """From a table's rows to labelled triples.
 
-`triples.read_triples` is the way in. `header` decides what each column holds, helped by the
-layouts in `tools` and by `values`; `rows` fetches those columns. `workbooks` and `neo4j_files` say
-which tables some files hold.
+`triples` is the way in, and `edge_tables` takes a table through its steps: `edge_layout` decides
+which columns hold the triple, `rows` fetches them, `literals`, `node_data` and `marks` take out
+what is no fact, and `sanity_checks` refuses a wrong guess. `parsed_files` joins several files.
 """

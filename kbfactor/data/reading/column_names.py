@@ -1,19 +1,58 @@
-"""What a column's name says about what it holds."""
+"""What a column's name says about what it holds. To support a tool's table, add to `EXPORTS`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from kbfactor.data.reading import values
-from kbfactor.data.reading.tools import (
-    EXPORTS,
-    NODE_COLUMNS,
-    TEXT_SOURCE_COLUMNS,
-    TRUTH_COLUMNS,
-    Export,
-)
 
 COLUMNS = ["head", "relation", "tail"]
+NODE_DATA = ["entity", "attribute", "value"]
+
+
+class Export(NamedTuple):
+    """A table that is recognised by having these three columns, in any letter case."""
+
+    columns: tuple[str, str, str]  # of the head, the relation and the tail
+    # Where nodes have rows of their own among the edges: the possible columns of each part.
+    nodes: Mapping[str, tuple[str, ...]] = {}
+
+
+EXPORTS = {
+    "APOC's CSV": Export(
+        ("_start", "_type", "_end"),
+        {"id": ("_id",), "name": ("name", "title", "label"), "kind": ("_labels",)},
+    ),
+    "APOC's JSON": Export(
+        ("start.id", "label", "end.id"),
+        {"id": ("id",), "name": ("properties.name", "properties.title"), "kind": ("labels[]",)},
+    ),
+    "Gremlin's CSV": Export(("~from", "~label", "~to")),
+    "TinkerPop's GraphML": Export(("source", "labele", "target")),
+    "PrimeKG": Export(("x_index", "relation", "y_index")),  # x_id is unique only within a source
+    "SSSOM": Export(("subject_id", "predicate_id", "object_id")),
+}
+# GraphRAG's and LightRAG's. Beside `description` and one of these, columns only describe edges.
+_TEXT_SOURCE_COLUMNS = {"textunitids", "textunitids[]", "sourceid"}
+# Under these names, 0, -1 or false marks a false row, as in benchmarks for classifying triples.
+TRUTH_COLUMNS = ("label", "truth", "truthvalue", "istrue", "y")
+
+# In a table of nodes, the words for each part, the likeliest first. PrimeKG's edges use node_index.
+NODE_COLUMNS = {
+    "id": (
+        *(":id", "id", "identifier", "nodeindex", "nodeid", "entityid"),
+        *("curie", "iri", "uri", "entity", "node"),
+    ),
+    "name": (
+        *("name", "name:string", "name:string(single)", "nodename", "entityname"),
+        *("label", "title", "title:string"),
+    ),
+    "kind": (
+        *("kind", ":label", "category", "type", "nodetype", "entitytype", "class"),
+        *("labelv", "labels", "category[]", "labels[]"),
+    ),
+}
 
 # One of these, whole, settles a header whatever else it has: KGX's also has `relation`.
 _FAMILIES = (COLUMNS, ["subject", "predicate", "object"], [":start_id", ":type", ":end_id"])
@@ -58,11 +97,6 @@ def node_columns(cells: Sequence[str], part: str) -> list[int]:
     return [words.index(word) for word in NODE_COLUMNS[part] if word in words]
 
 
-def is_name_title(cell: str) -> bool:
-    """Return whether a column of node data has names or kinds, by its title."""
-    return as_word(cell) in NODE_COLUMNS["name"] + NODE_COLUMNS["kind"]
-
-
 def id_space(cell: str) -> str:
     """Return the numbering that Neo4j's header names for a column of ids, as in `:ID(Person)`."""
     match = _NEO4J.fullmatch(cell)
@@ -85,10 +119,7 @@ def settled(cells: Sequence[str]) -> list[list[int]]:
     """Return each role's columns, if the header is a known tool's or a whole family of names."""
     words = [as_word(cell) for cell in cells]
     if whole := [family for family in _FAMILIES if set(family) <= set(words)]:
-        roles = zip(*whole, strict=True)
-        return [
-            [position for position, word in enumerate(words) if word in names] for names in roles
-        ]
+        return [_among(words, names) for names in zip(*whole, strict=True)]
     export = export_of(cells)
     names = [cell.casefold() for cell in cells]
     return [[names.index(name)] for name in export.columns] if export else []
@@ -101,8 +132,7 @@ def candidates(cells: Sequence[str]) -> list[list[int]]:
 
     def by_role(words: list[str]) -> list[list[int]]:
         return [
-            [position for position, word in enumerate(words) if word in usual]
-            or [position for position, word in enumerate(words) if rarer.fullmatch(word)]
+            _among(words, usual) or [n for n, word in enumerate(words) if rarer.fullmatch(word)]
             for usual, rarer in zip(_USUAL, _RARER, strict=True)
         ]
 
@@ -114,11 +144,13 @@ def candidates(cells: Sequence[str]) -> list[list[int]]:
         lone = [words.index("source")] if "source" in words else []
         if has_pair(cells, others[0], others[2]) and not has_pair(cells, lone, found[2]):
             found = others
-    if [words[position] for position in found[1]] == [
-        "type"
-    ]:  # beside `label`, either may be meant
-        found[1] = [position for position, word in enumerate(words) if word == "label"] + found[1]
+    if [words[n] for n in found[1]] == ["type"]:  # beside `label`, either may be meant
+        found[1] = _among(words, {"label"}) + found[1]
     return found
+
+
+def _among(words: list[str], names: Collection[str]) -> list[int]:
+    return [position for position, word in enumerate(words) if word in names]
 
 
 def has_pair(cells: Sequence[str], heads: list[int], tails: list[int]) -> bool:
@@ -148,9 +180,7 @@ def may_name_heads(cell: str) -> bool:
 def relation_columns(cells: Sequence[str]) -> list[int]:
     """Return all the columns that are named like a relation, however unlikely the name."""
     words = enumerate(map(as_word, cells))
-    return [
-        position for position, word in words if _RARER[1].fullmatch(word) or word in LAST_RESORTS
-    ]
+    return [n for n, word in words if _RARER[1].fullmatch(word) or word in LAST_RESORTS]
 
 
 def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False) -> bool:
@@ -176,7 +206,7 @@ def may_name_relations(name: str, cells: Sequence[str], is_between: bool = False
 def describes_edges(cells: Sequence[str]) -> bool:
     """Return whether the header is that of edges which were drawn from text, as GraphRAG's are."""
     words = set(map(as_word, cells))
-    return "description" in words and not words.isdisjoint(TEXT_SOURCE_COLUMNS)
+    return "description" in words and not words.isdisjoint(_TEXT_SOURCE_COLUMNS)
 
 
 def is_measure(name: str, cells: Sequence[str]) -> bool:

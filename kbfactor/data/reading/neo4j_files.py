@@ -1,4 +1,4 @@
-"""Two habits of Neo4j's import files: a header in a file of its own, and ids of several columns."""
+"""The habits of Neo4j's files: a header apart, ids of several columns, and typed properties."""
 
 import os
 import re
@@ -10,7 +10,9 @@ from kbfactor.core.errors import InputError
 from kbfactor.data.formats.delimited import Row
 from kbfactor.data.formats.files import TEXT_ENDINGS, first_bytes, is_pipe, name_parts
 from kbfactor.data.formats.table import FilePart, Table
-from kbfactor.data.reading.column_names import as_word
+from kbfactor.data.reading.column_names import EXPORTS, as_word, export_of
+from kbfactor.data.reading.header import Layout
+from kbfactor.data.terms import Terms
 
 JOINER = "|"  # between the parts of an id
 _ID_COLUMN = re.compile(rb":(START_|END_)?ID\b", re.IGNORECASE)
@@ -49,8 +51,6 @@ def header_stem(path: Path) -> str:
 
 def with_whole_ids(table: Table) -> Table:
     """Return the table with the columns of each composite id joined into the first of them."""
-    if not table.opening:
-        return table
     header = table.first
     words = [as_word(cell) for cell in header]
     groups = [
@@ -65,8 +65,7 @@ def with_whole_ids(table: Table) -> Table:
     def without_spare(cells: list[str]) -> list[str]:
         return [cell for position, cell in enumerate(cells) if position not in spare]
 
-    def joined(row: Row) -> Row:
-        number, cells = row
+    def joined(number: int, cells: list[str]) -> list[Row]:
         cells = cells + [""] * (len(header) - len(cells))
         for group in groups:
             parts = [cells[position] for position in group]
@@ -76,13 +75,25 @@ def with_whole_ids(table: Table) -> Table:
                     "the parts. Give the nodes ids of one column."
                 )
             cells[group[0]] = JOINER.join(parts) if all(parts) else ""
-        return number, without_spare(cells)
+        return [(number, without_spare(cells))]
 
-    return table._replace(
-        opening=[(table.opening[0][0], without_spare(header)), *map(joined, table.opening[1:])],
-        rest=map(joined, table.rest),
-        is_derived=True,
-    )
+    table = table.rewritten(1, joined)
+    table.opening[0] = table.opening[0][0], without_spare(header)
+    return table._replace(is_derived=True)
+
+
+def neo4j_terms(layout: Layout) -> Terms:
+    """Return what the header of APOC's export or of an import file says about its store."""
+    is_apoc = export_of(layout.header) in (EXPORTS["APOC's CSV"], EXPORTS["APOC's JSON"])
+    titles = [title for n, title in enumerate(layout.header) if n not in layout.positions]
+    properties = []
+    if is_apoc:
+        titles = [t for t in titles if t.startswith("properties.") or "_start" in layout.header]
+        properties = [t.removeprefix("properties.") for t in titles if not t.startswith("_")]
+    elif ":start_id" in layout.words:
+        properties = [t.partition(":")[0] for t in titles if not t.upper().endswith(":IGNORE")]
+    names = [name.removesuffix("[]") for name in properties if name]
+    return Terms(has_internal_ids=is_apoc, edge_properties=names)
 
 
 def _start(source: Any) -> bytes | None:

@@ -1,12 +1,8 @@
-"""Ids that mean something only within a file: numbers, Neo4j's id spaces and blank nodes."""
+"""Files of numbers whose labels are in tables beside them, as OpenKE and LibKGE write them."""
 
-import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,12 +11,37 @@ from kbfactor.core.text import tidy
 from kbfactor.data.formats.files import LONGEST_LABEL, files_in, is_pipe, name_parts, open_text
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.reading.tools import NUMBERED, Numbered
 
-if TYPE_CHECKING:
-    from kbfactor.data.reading.triples import ParsedFile
 
-logger = logging.getLogger(__name__)
+class Numbered(NamedTuple):
+    """One tool's layout."""
+
+    file_name: str  # a regular expression for a file of triples
+    columns: str  # their order
+    entities: str
+    relations: str
+    row: str  # a regular expression for a line of those two tables
+    has_count: bool  # each file begins with the number of its rows
+
+
+NUMBERED = {
+    "OpenKE": Numbered(
+        r".*2id(_all)?\.txt",
+        "head,tail,relation",
+        "entity2id.txt",
+        "relation2id.txt",
+        r"(?P<label>.*\S)\s+(?P<id>\d+)",
+        has_count=True,
+    ),
+    "LibKGE": Numbered(
+        r".*\.del",
+        "head,relation,tail",
+        "entity_ids.del",
+        "relation_ids.del",
+        r"(?P<id>\d+)\s+(?P<label>.+)",
+        has_count=False,
+    ),
+}
 
 
 def numbered_layout(path: Path, table: Table) -> Numbered | None:
@@ -56,67 +77,6 @@ def with_labels(
                 )
             rows = rows.assign(**{role: labelled})
     return rows, used
-
-
-def separate_id_spaces(
-    readings: Sequence["ParsedFile"], nodes: Iterable[tuple[str, Collection[str]]] = ()
-) -> dict[str, list[str]]:
-    """Begin every label with its Neo4j id space, if two of the spaces share an id anywhere.
-
-    `nodes` are the space and the ids of each table of names. Returns `Terms.id_spaces`.
-    """
-    ends = [
-        (reading, end, space)
-        for reading in readings
-        for end, space in zip(("head", "tail"), reading.id_spaces, strict=True)
-        if space
-    ]
-    ids = defaultdict[str, set[str]](set)
-    for reading, end, space in ends:
-        ids[space].update(reading.triples[end], reading.negatives[end])
-    for space, labels in nodes:
-        ids[space].update(labels if space else ())
-    clashes = [(a, b) for a, b in combinations(ids, 2) if not ids[a].isdisjoint(ids[b])]
-    if not (clashes and ends):
-        return {space: sorted(labels) for space, labels in ids.items() if labels}
-    logger.warning(
-        "%s and %s are numbered apart, so labels begin with their id space, as in %s:1.",
-        *clashes[0],
-        clashes[0][0],
-    )
-    for reading, end, space in ends:
-        for rows in (reading.triples, reading.negatives, reading.deleted):
-            rows[end] = f"{space}:" + rows[end]
-    return {space: [] for space in ids if space}
-
-
-def separate_blank_nodes(readings: Sequence["ParsedFile"], are_splits: bool) -> None:
-    """End each blank node's label with its file's name, if another file of RDF has that label.
-
-    The splits of one graph share the blank nodes that they name, but not their anonymous ones.
-    """
-    files = [reading for reading in readings if reading.terms.is_rdf]
-    if len(files) < 2:
-        return
-    for reading in files:
-        labels = {*reading.triples["head"], *reading.triples["tail"]}
-        labels.update(() if reading.attributes is None else reading.attributes["entity"])
-        reading.blanks = {label: label for label in labels if label.startswith("_:")}
-    uses = Counter(label for reading in files for label in reading.blanks)
-    names = [Path(reading.name).name for reading in files]
-    for number, (reading, name) in enumerate(zip(files, names, strict=True), 1):
-        suffix = f"@{name}" if names.count(name) == 1 else f"@{number}/{name}"
-        shared = (x for x in reading.blanks if uses[x] > 1 and (x[2] == "[" or not are_splits))
-        if not (new := {label: label + suffix for label in shared}):
-            continue
-        reading.blanks |= new
-        reading.names = {new.get(label, label): text for label, text in reading.names.items()}
-        columns = [
-            (rows, end) for rows in (reading.triples, reading.negatives) for end in COLUMNS[::2]
-        ]
-        columns += [] if reading.attributes is None else [(reading.attributes, "entity")]
-        for rows, column in columns:
-            rows[column] = rows[column].map(new).fillna(rows[column]).astype(object)
 
 
 def _plain_name(path: Path) -> str:

@@ -1,16 +1,17 @@
-"""The two readers that fetch some columns of a table.
+"""Fetching some columns of a table, and reporting the rows that do not fit.
 
-`read_by_rows` takes any table, and reports the rows that do not fit. `read_in_bulk` is much faster
+Facts have two readers. `read_by_rows` takes any table. `read_in_bulk` is much faster
 on a long text file, but takes only one that raises no question.
 """
 
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import reduce
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
 from operator import getitem, itemgetter
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,15 @@ from kbfactor.data.formats.delimited import Quoted, Row, unquote
 from kbfactor.data.formats.files import LONGEST_LABEL, archive_around, open_bytes
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import values
-from kbfactor.data.reading.column_names import COLUMNS, as_word
-from kbfactor.data.reading.header import Layout, suggestion
+from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.data.reading.edge_layout import suggestion
+from kbfactor.data.reading.header import Layout
 from kbfactor.data.reading.literals import is_kgtk
 from kbfactor.data.terms import spellings_of
 
 logger = logging.getLogger(__name__)
+
+Where: TypeAlias = Callable[[int], str]  # says where a row is, for a message
 
 _EMPTY_IN_FRAME = " (pandas keeps labels such as NA when read with keep_default_na=False)"
 
@@ -48,6 +52,15 @@ class BadRows:
         self._first = self._first or problem
         self.count += 1
 
+    def drop(
+        self, rows: pd.DataFrame, cells: pd.Series, problems: Mapping[str, str], where: Where
+    ) -> pd.DataFrame:
+        """Report each row whose cell has one of the `problems`, and return the other rows."""
+        is_bad = cells.isin(problems)
+        for number, cell in cells[is_bad].items():
+            self(f"{where(number)}: {problems[cell]}")
+        return rows[~is_bad]
+
     def report(self) -> None:
         """Tell the user how many rows were skipped, if any."""
         if self.count:
@@ -63,6 +76,35 @@ class Labels(dict[str, str]):
         return label
 
 
+def picked_rows(
+    table: Table,
+    layout: Layout,
+    positions: Mapping[str, int],
+    required: int,
+    bad_row: Callable[[str], None],
+) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Yield the number of each row below the header, and its cells at the named `positions`.
+
+    A row is bad if it has too many cells, or lacks one of the first `required` positions.
+    """
+    least = max(positions.values()) + 1
+    most = layout.cell_count or sys.maxsize
+    indices = [*positions.values()]
+    pick = itemgetter(*indices) if indices[1:] else lambda cells: (cells[indices[0]],)
+    repeated = None if table.has_header else layout.header  # where files are joined end to end
+    for number, cells in table.rows(layout.start):
+        if cells == repeated:
+            continue
+        if len(cells) > most:
+            bad_row(_too_many_cells(table, layout, (number, cells), is_edges="head" in positions))
+            continue
+        picked = pick(cells if len(cells) >= least else cells + [""] * least)
+        if all(picked[:required]) or _is_node(dict(zip(positions, picked, strict=True))):
+            yield number, picked
+        else:
+            bad_row(_too_few_cells(table, (number, cells), [*positions][:required]))
+
+
 def read_by_rows(
     table: Table,
     layout: Layout,
@@ -76,45 +118,33 @@ def read_by_rows(
 
     Head, relation and tail come first in `positions`. Their spellings are noted in `labels`.
     """
-    header = layout.header
-    roles = [role for role in COLUMNS if role in positions]
-    least = max(positions.values()) + 1
-    most = len(header or ()) or layout.width or sys.maxsize
-    pick = itemgetter(*positions.values())
+    if is_kgtk(layout) and not isinstance(layout.title(positions["head"]), Quoted):
+        table = table.rewritten(layout.start, partial(_with_string_quoted, layout))
+    required = 0 if allows_blanks else len(positions.keys() & COLUMNS)
     others = Labels()
     shared = [labels if role in COLUMNS else others for role in positions]
-    rows: Iterable[Row] = table.rows(layout.start)
-    if is_kgtk(layout) and not isinstance(layout.title(positions["head"]), Quoted):
-        rows = (_with_string_quoted(row, positions["head"], positions["tail"]) for row in rows)
     numbers = []
     found = []
-    for number, cells in rows:
-        if cells == header and not table.has_header:  # files joined end to end
-            continue
-        if len(cells) > most:
-            bad_row(_too_many_cells(table, layout, (number, cells), most))
-            continue
-        picked = pick(cells if len(cells) >= least else cells + [""] * least)
-        if (
-            all(picked[: len(roles)])
-            or allows_blanks
-            or _is_node(dict(zip(positions, picked, strict=True)))
-        ):
-            numbers.append(number)
-            found.append(tuple(map(getitem, shared, picked)))
-            continue
-        needed = "a head, a relation and a tail" if len(roles) == 3 else "a head and a tail"
-        how = ", separated by tabs, commas, semicolons, pipes or spaces" if len(cells) == 1 else ""
-        bad_row(
-            f"{table.place(number)}: {needed} are needed{how}, but the row holds {str(cells)[:120]}"
-            + (_EMPTY_IN_FRAME if table.name == "The DataFrame" else "")
-        )
+    for number, cells in picked_rows(table, layout, positions, required, bad_row):
+        numbers.append(number)
+        found.append(tuple(map(getitem, shared, cells)))
     return pd.DataFrame(found, numbers, list(positions), dtype=object)
+
+
+def within_limit(rows: pd.DataFrame, where: Where, bad_row: BadRows) -> pd.DataFrame:
+    """Return the rows whose labels are short enough, and report the others."""
+    labels = rows[COLUMNS].to_numpy()
+    if max(map(len, labels.ravel("K").tolist()), default=0) <= LONGEST_LABEL:
+        return rows
+    longest = pd.Series([max(fact, key=len) for fact in labels], rows.index, object)
+    problem = f"the label %r... is past the limit of {LONGEST_LABEL:,} characters"
+    problems = {label: problem % label[:30] for label in longest if len(label) > LONGEST_LABEL}
+    return bad_row.drop(rows, longest, problems, where)
 
 
 def has_exact_ids(table: Table, layout: Layout) -> bool:
     """Return whether spaces around an id are part of it. In most text they are only padding."""
-    return table.has_header or ":start_id" in map(as_word, layout.header or ())
+    return table.has_header or ":start_id" in layout.words
 
 
 def source_spellings(
@@ -138,19 +168,34 @@ def _is_node(row: Mapping[str, str]) -> bool:
     return bool(row.get("node id")) and not (row["head"] or row["tail"])
 
 
-def _with_string_quoted(row: Row, head: int, tail: int) -> Row:
+def _with_string_quoted(layout: Layout, number: int, cells: list[str]) -> list[Row]:
     """Return the row with a KGTK string's quotes put back, unless other cells are quoted too."""
-    cells = row[1]
+    head, _, tail = layout.positions
     if len(cells) > max(head, tail) and isinstance(cells[tail], Quoted):
         cells[tail] = cells[tail] if isinstance(cells[head], Quoted) else f'"{cells[tail]}"'
-    return row
+    return [(number, cells)]
 
 
-def _too_many_cells(table: Table, layout: Layout, row: Row, most: int) -> str:
-    """Return what is wrong with a row of over `most` cells, or refuse a table of such rows."""
+def _too_few_cells(table: Table, row: Row, roles: list[str]) -> str:
+    number, cells = row
+    *others, last = (f"an {role}" if role[0] in "aei" else f"a {role}" for role in roles)
+    needed = f"{', '.join(others)} and {last} are needed" if others else f"{last} is needed"
+    if len(cells) == 1 and "head" in roles:
+        needed += ", separated by tabs, commas, semicolons, pipes or spaces"
+    advice = _EMPTY_IN_FRAME if table.name == "The DataFrame" else ""
+    return f"{table.place(number)}: {needed}, but the row holds {str(cells)[:120]}{advice}"
+
+
+def _too_many_cells(table: Table, layout: Layout, row: Row, is_edges: bool) -> str:
+    """Return what is wrong with a long row, or refuse a table of edges that has only such rows."""
+    most = layout.cell_count
     number, too_many = row
     problem = f"{table.place(number)}: {len(too_many)} cells where {most} were expected"
-    if layout.header or any(len(others) <= most for _, others in table.opening[-3:]):
+    if (
+        layout.header
+        or not is_edges
+        or any(len(others) <= most for _, others in table.opening[-3:])
+    ):
         return f"{problem}; a label that holds the separator needs quotes"
     # No one row is at fault. The first is a fact if it has numbers, or labels that recur.
     first = table.first
@@ -175,7 +220,7 @@ def read_in_bulk(
     if not on_disk.is_file() or on_disk.stat().st_size < MIN_BYTES:
         return None
     line, first = table.opening[layout.start]
-    width = len(layout.header or ()) or layout.width or len(first)
+    width = layout.cell_count or len(first)
     if max(positions.values()) >= width:
         return None
 

@@ -12,13 +12,8 @@ from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.signatures import signature_of
 from kbfactor.data.formats.table import Table
 from kbfactor.data.reading import column_names, values
-from kbfactor.data.reading.header import (
-    ABSENT,
-    Layout,
-    columns_option,
-    note_title,
-    suggestion,
-)
+from kbfactor.data.reading.edge_layout import suggestion
+from kbfactor.data.reading.header import ABSENT, Layout, columns_option, note_title
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +29,10 @@ class NodeTableError(InputError):
 
 def require_edges(table: Table) -> None:
     """Refuse a table whose header is that of a table of nodes."""
-    if table.opening and column_names.is_node_header(first := table.first):
+    if column_names.is_node_header(table.first):
         raise NodeTableError(
-            f"{table.name} begins {str(first)[:200]}, like a table of nodes. Give such a table "
-            "with --names, beside a file of edges. If it does hold edges, pass --columns. "
+            f"{table.name} begins {str(table.first)[:200]}, like a table of nodes. Give such a "
+            "table with --names, beside a file of edges. If it does hold edges, pass --columns. "
             "`duplicates` and `match` read it as it is, with --records."
         )
 
@@ -91,7 +86,7 @@ def check_titles(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
                 f"{table.place(number)} seems to be a fact, but a header stands below it. Move "
                 "the header to the top, or remove it."
             )
-    note_title(table, layout.start)
+    note_title(table, layout)
     if comments := table.dialect.comments:
         logger.warning("%s: skipped the comments down to this line.", table.place(comments[-1][0]))
 
@@ -140,7 +135,7 @@ def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
     first = layout.positions[0]
     if triples.empty or layout.positions != [first, first + 1, first + 2]:
         return
-    is_named = first + 1 in column_names.relation_columns(layout.header or ())
+    is_named = first + 1 in column_names.relation_columns(layout.header)
     if not is_named and (problem := _misfit(triples, first + 1)):
         raise InputError(
             f"{table.name}: {problem} If these are facts as they stand, give them the header "
@@ -153,7 +148,7 @@ def check_columns(triples: pd.DataFrame, table: Table, layout: Layout) -> None:
 def is_by_position(layout: Layout) -> bool:
     """Return whether the three columns were taken in their order, for want of telling names."""
     first = layout.positions[0]
-    is_named = any(column_names.candidates(layout.header or ()))
+    is_named = any(column_names.candidates(layout.header))
     return layout.positions == [first, first + 1, first + 2] and not is_named
 
 

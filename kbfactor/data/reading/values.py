@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.data.reading.tools import DIRECTIONS
 
 _WHOLE = re.compile(r"\d+")
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d+)(e[-+]?\d+)?%?", re.IGNORECASE)
@@ -22,6 +21,7 @@ _DATE = re.compile(
 _DICT = re.compile(r"\{.*|.*\}")  # or a piece of one that spaces have cut
 _TRUE = {"1", "+1", "1.0", "true", "yes"}
 _FALSE = {"0", "-1", "\u22121", "0.0", "-1.0", "false", "no"}
+_DIRECTIONS = {"", "directed", "undirected", "mutual", "mixed"}
 _TIME_NUMBER = re.compile(r"[-+]?\d{1,19}(\.\d+)?")
 
 
@@ -55,7 +55,7 @@ def count_rows(values: Sequence[str]) -> bool:
 
 def are_directions(values: Collection[str]) -> bool:
     """Return whether the cells say only whether an edge is directed, as Gephi's `Type` does."""
-    return any(values) and {value.casefold() for value in values} <= {"", *DIRECTIONS}
+    return any(values) and {value.casefold() for value in values} <= _DIRECTIONS
 
 
 def truth_of(value: str) -> bool | None:

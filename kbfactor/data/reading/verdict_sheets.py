@@ -6,7 +6,7 @@ No filled verdict cell is passed over: it is read, or its row is reported.
 import codecs
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -28,7 +28,8 @@ from kbfactor.data.formats.table import Table, TableSource, open_edges
 from kbfactor.data.formats.workbook import open_workbook
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
-from kbfactor.data.reading.header import Header, find_header, find_layout
+from kbfactor.data.reading.edge_layout import find_layout
+from kbfactor.data.reading.header import Layout, find_header
 from kbfactor.data.reading.rows import BadRows
 from kbfactor.data.reading.verdicts import (
     REPLACE,
@@ -139,9 +140,9 @@ class _Sheet:
         self._source = source
         self._table = table
         self._worksheet = worksheet
-        self._header = header
-        self._words = words = [as_word(cell) for cell in header.cells]
-        self._verdicts = verdict_columns(header.cells)
+        self._layout = header
+        self._words = words = header.words
+        self._verdicts = verdict_columns(header.header)
         self._forms = [[*map(words.index, form)] for form in (COLUMNS, PAIR) if {*form} <= {*words}]
         if options.columns is not None or not self._forms:
             self._forms = [find_layout(table, options.columns, allows_pairs=False).positions]
@@ -164,11 +165,11 @@ class _Sheet:
         refused = {row: x for (row, column), x in unreadable.items() if column in self._verdicts}
         for number, problem in refused.items():
             bad_row(f"{table.place(number)}: the verdict is {problem}")
-        above = table.opening[: max(self._header.start - 1, 0)]  # sorting may move the header down
+        above = table.opening[: max(self._layout.start - 1, 0)]  # sorting may move the header down
         rows = [row for row in above if any(map(as_verdict, self._verdict_cells(row[1])))]
         strays = []
-        for number, cells in chain(rows, table.opening[self._header.start :], table.rest):
-            if number in refused or cells == self._header.cells:
+        for number, cells in chain(rows, table.rows(self._layout.start)):
+            if number in refused or cells == self._layout.header:
                 continue
             try:
                 if verdict := row_verdict(self._verdict_cells(cells)):
@@ -218,18 +219,18 @@ class _Sheet:
             is_figure = bool(word) and text[:1].isdigit()
             if is_label or is_figure or not as_verdict(text):
                 continue
-            title = self._header.layout([]).title(column)
+            title = self._layout.title(column)
             if word in _FOR_THE_EYE:
                 raise ValueError(f"{text!r} stands in {title!r}, and not in the column {VERDICT}")
             return f"{text!r} in the column {title!r}"
         return None
 
 
-def _header(table: Table) -> Header | None:
-    return find_header(table, lambda row: _is_header(row.cells))
+def _header(table: Table) -> Layout | None:
+    return find_header(table, lambda row: _is_header(row.header))
 
 
-def _is_header(cells: list[str]) -> bool:
+def _is_header(cells: Sequence[str]) -> bool:
     """Return whether cells name a verdict beside a fact or a pair. A relation may be `verdict`."""
     return bool(verdict_columns(cells)) and (len(cells) > 3 or {*PAIR} < {*map(as_word, cells)})
 

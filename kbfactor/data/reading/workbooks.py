@@ -1,6 +1,7 @@
 """Which sheets of a workbook hold facts, and which describe nodes."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -53,17 +54,17 @@ def _has_edge_header(table: Table, options: ReadOptions) -> bool:
     given = options.columns.split(",") if isinstance(options.columns, str) else options.columns
     wanted = {str(name).strip().casefold() for name in given or ()}
 
-    def is_header(cells: list[str]) -> bool:
+    def is_header(cells: Sequence[str]) -> bool:
         if wanted and wanted <= {cell.casefold() for cell in cells}:
             return True
         heads, _, tails = column_names.candidates(cells)
         is_pair = column_names.has_pair(cells, heads, tails) and not _is_node_header(cells)
         return bool(column_names.settled(cells) or is_pair)
 
-    return find_header(table, lambda row: is_header(row.cells)) is not None
+    return find_header(table, lambda row: is_header(row.header)) is not None
 
 
-def _is_node_header(cells: list[str]) -> bool:
+def _is_node_header(cells: Sequence[str]) -> bool:
     """Return whether a header with a pair such as `start` and `end` is that of nodes even so."""
     has_relation = column_names.relation_columns(cells) or column_names.usual_roles(cells) > 1
     return bool(column_names.node_columns(cells, "name")) and not has_relation

@@ -15,8 +15,9 @@ from kbfactor.core.text import tidy
 from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.table import Row, Table, TableSource, open_table
 from kbfactor.data.options import ReadOptions
+from kbfactor.data.reading.column_names import NODE_DATA
 from kbfactor.data.reading.header import Layout
-from kbfactor.data.reading.long_tables import ROLES, read_long_table
+from kbfactor.data.reading.long_tables import read_long_table
 from kbfactor.tables.reading.numbers import is_gap, looks_numeric
 from kbfactor.tables.reading.totals import find_totals
 
@@ -215,7 +216,9 @@ class Long(NamedTuple):
 
     grid: Grid
     entities: pd.Index
-    given: pd.DataFrame  # the source's rows: `ROLES`, `number`, and each one's `row` and `column`
+    given: (
+        pd.DataFrame
+    )  # the source's rows: `NODE_DATA`, `number`, and each one's `row` and `column`
     layout: Layout
 
     def expected(self, present: np.ndarray) -> np.ndarray:
@@ -234,7 +237,7 @@ class Long(NamedTuple):
 
 def read_long(source: TableSource, options: ReadOptions, header: bool | None) -> Long:
     """Read rows of entity, attribute and value as a grid with a row for each entity."""
-    name, given, layout, table = read_long_table(source, options, header)
+    name, given, layout, table = read_long_table(source, options, header, _refuse)
     given["row"], entities = pd.factorize(given["entity"], sort=True)
     given["column"], attributes = pd.factorize(given["attribute"])
     require_size(name, len(entities), len(attributes))
@@ -246,7 +249,7 @@ def read_long(source: TableSource, options: ReadOptions, header: bool | None) ->
     filled = given.sort_values("value", key=lambda values: values == "", kind="stable")
     again = filled.duplicated(["row", "column"])
     if len(twice := filled[again & (filled["value"] != "")]):
-        entity, attribute, value = twice[ROLES].iloc[0]
+        entity, attribute, value = twice[NODE_DATA].iloc[0]
         logger.warning(
             "%s gives an attribute twice for one entity, in %s rows. Only the first value is "
             "modelled, and all are kept. The first such is %r as %r of %r.",
@@ -262,3 +265,7 @@ def read_long(source: TableSource, options: ReadOptions, header: bool | None) ->
     dialect = table.dialect if table else Dialect()
     grid = Grid(name, list(attributes), cells, np.arange(len(cells)), locate, dialect)
     return Long(grid, entities, given.assign(modelled=~again), layout)
+
+
+def _refuse(problem: str) -> None:
+    raise InputError(f"{problem}. Correct it.")
