@@ -1,4 +1,4 @@
-"""Keeps numba's cache of compiled code from going stale.
+"""numba's cache of compiled code, made quick to load and kept from going stale.
 
 numba recompiles a function only when the function's own file changes. But it also compiles in the
 constants and the compiled helpers that the file imports. So the cache is keyed on those too, and on
@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba import config
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 _SCALARS = (int, float, str, np.generic, np.dtype)
 _VARYING = {"THREADS"}  # it differs between processes, and no compiled code reads it
@@ -23,15 +23,8 @@ _VARYING = {"THREADS"}  # it differs between processes, and no compiled code rea
 
 def enable_cache(dispatcher: Any) -> None:
     """Cache a numba function on disk. With nowhere to write, it compiles in every process."""
-    usual = config.CACHE_LOCATOR_CLASSES
-    config.CACHE_LOCATOR_CLASSES = ",".join(
-        f"{__name__}.{locator.__name__}" for locator in (_Provided, _InTree, _UserWide)
-    )
-    try:
-        with suppress(RuntimeError):
-            dispatcher.enable_caching()
-    finally:
-        config.CACHE_LOCATOR_CLASSES = usual
+    with suppress(RuntimeError):
+        dispatcher._cache = _Cache(dispatcher.py_func)
 
 
 class _KeyedOnImports:
@@ -51,6 +44,23 @@ class _InTree(_KeyedOnImports, caching.InTreeCacheLocator): ...
 
 
 class _UserWide(_KeyedOnImports, caching.UserWideCacheLocator): ...
+
+
+class _Files(caching.CompileResultCacheImpl):
+    _locator_classes = (_Provided, _InTree, _UserWide)
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load compiled code as numba does, but without first importing its compiler.
+
+        That import is a fifth of a short command, and compiled code needs only the runtime.
+        """
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache
@@ -84,6 +94,7 @@ def _origin(value: Any) -> str:
     return value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
 
 
+@cache
 def _has_compiled_code(module: str) -> bool:
     """Return whether this is one of our modules, and uses numba."""
     if not (isinstance(module, str) and module.startswith("kbfactor.")):

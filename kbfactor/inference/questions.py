@@ -10,7 +10,6 @@ from kbfactor.core.errors import InputError
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
-from kbfactor.data.reading.triples import read_questions, read_triples
 from kbfactor.store.state import RunState
 
 logger = logging.getLogger(__name__)
@@ -54,6 +53,8 @@ def one_question(data: Dataset, asked: dict[str, str | None]) -> pd.DataFrame:
 
 def many_questions(data: Dataset, source: TableSource, options: ReadOptions) -> pd.DataFrame:
     """Return a row of labels for each question, with "" for the part that it asks for."""
+    from kbfactor.data.reading.triples import read_questions  # one question needs no reader
+
     rows = read_questions(source, options).reset_index(drop=True)
     unclear = rows[(rows == "").sum(axis=1) != 1]
     if len(unclear) and not options.skip_bad_rows:
@@ -70,6 +71,8 @@ def labelled_triples(
     data: Dataset, source: TableSource, options: ReadOptions, as_questions: bool
 ) -> pd.DataFrame:
     """Return the triples of a table as labels. Those of a DataFrame keep its index."""
+    from kbfactor.data.reading.triples import read_triples
+
     rows = read_triples(source, options, as_questions).triples
     index = source.index[rows.index] if isinstance(source, pd.DataFrame) else None
     rows = data.names.to_labels(rows, data.entities, data.relations)
