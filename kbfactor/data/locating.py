@@ -19,6 +19,7 @@ from kbfactor.data.formats.files import (
     TEXT_ENDINGS,
     archive_around,
     ending_of,
+    file_of,
     files_in,
     is_archive,
     is_data_file,
@@ -26,7 +27,6 @@ from kbfactor.data.formats.files import (
     is_pipe,
     name_parts,
     require_named_format,
-    the_file,
 )
 from kbfactor.data.formats.table import EdgeSource, FilePart, is_graph
 from kbfactor.data.options import ReadOptions
@@ -110,7 +110,7 @@ def as_tables(source: Parts, options: ReadOptions) -> Parts:
     given = with_header_files([part for _, part in source.parts], is_in_order=not source.beside)
     found = replace(source, parts=[], node_sheets=[])
     for (split, _), part in zip(source.parts, given, strict=True):
-        path = the_file(Path(part).expanduser()) if is_path(part) else None
+        path = file_of(part)
         if not path or is_pipe(path) or options.sheet is not None or ending_of(path) != ".xlsx":
             found.parts += [] if part is None else [(split, part)]
             continue

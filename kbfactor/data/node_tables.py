@@ -115,7 +115,7 @@ def with_node_header(data: Dataset, header: str, labels: Iterable[str]) -> Datas
     """Return the data with a note that this column lists these nodes, if its header is Neo4j's."""
     if as_word(header) != ":id":
         return data
-    return replace(data, terms=data.terms | Terms(node_headers={header: list(labels)}))
+    return replace(data, terms=data.terms | Terms(node_headers={header: [*dict.fromkeys(labels)]}))
 
 
 def without_columns(data: Dataset, columns: str | Sequence[str] | None) -> Dataset:

@@ -1,6 +1,7 @@
 """From whatever names some data (paths, a name, a Python object) to a `Dataset`."""
 
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -239,12 +240,8 @@ def _say_how(source: Parts, parts: list[tuple[str, EdgeSource, ParsedFile]], dat
                 *counts,
                 [label[:200] for label in rows.iloc[0]],
             )
-    used = {
-        Path(path)  # type: ignore[arg-type]
-        for _, part, reading in parts
-        for path in (part, *reading.id_tables)
-        if is_path(path)
-    }
+    used = {Path(part) for _, part, _ in parts if isinstance(part, str | os.PathLike)}
+    used.update(path for *_, reading in parts for path in reading.id_tables)
     unread = [path.name for path in source.beside if is_data_file(path) and path not in used]
     if unread:
         unlisted = len(unread) - _MAX_FILES_LISTED

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from kbfactor.data.reading.column_names import id_space
 
@@ -39,22 +39,10 @@ class Terms:
 
     def __or__(self, newer: Self) -> "Terms":
         """Return the terms of two parts of one graph."""
-        return Terms(
-            spellings=_united(self.spellings, newer.spellings),
-            is_rdf=self.is_rdf or newer.is_rdf,
-            prefixes={**self.prefixes, **newer.prefixes},
-            graphs=list(dict.fromkeys(self._graph_list(newer) + newer._graph_list(self))),
-            head_graphs={**newer.head_graphs, **self.head_graphs},
-            is_ontology=self.is_ontology or newer.is_ontology,
-            classes=sorted({*self.classes, *newer.classes}),
-            asserted_relations=sorted({*self.asserted_relations, *newer.asserted_relations}),
-            iris={**self.iris, **newer.iris},
-            languages=_united(self.languages, newer.languages),
-            id_spaces=_united(self.id_spaces, newer.id_spaces),
-            node_headers=_united(self.node_headers, newer.node_headers),
-            has_internal_ids=self.has_internal_ids or newer.has_internal_ids,
-            edge_properties=list(dict.fromkeys(self.edge_properties + newer.edge_properties)),
-        )
+        joined = {x.name: _joined(vars(self)[x.name], vars(newer)[x.name]) for x in fields(self)}
+        joined["graphs"] = _joined(self._graph_list(newer), newer._graph_list(self))
+        joined["head_graphs"] = {**newer.head_graphs, **self.head_graphs}
+        return Terms(**joined)
 
     def _graph_list(self, other: "Terms") -> list[str]:
         return self.graphs or ([""] if self.is_rdf and other.graphs else [])
@@ -111,8 +99,10 @@ def spellings_of(labels: Mapping[str, str]) -> dict[str, list[str]]:
     return {label: [label, *rest] if label in labels else rest for label, rest in found.items()}
 
 
-def _united(
-    first: Mapping[str, list[str]], second: Mapping[str, list[str]]
-) -> dict[str, list[str]]:
-    keys = {**first, **second}
-    return {key: list(dict.fromkeys(first.get(key, []) + second.get(key, []))) for key in keys}
+def _joined(older: Any, newer: Any) -> Any:
+    """Return two values as one: all of their entries, or else the newer if it is set."""
+    if isinstance(older, list):
+        return list(dict.fromkeys(older + newer))
+    if isinstance(older, Mapping):
+        return {**older, **newer, **{x: _joined(older[x], newer[x]) for x in newer if x in older}}
+    return newer or older

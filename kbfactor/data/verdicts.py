@@ -48,9 +48,7 @@ class Verdict(NamedTuple):
     keep: str | None = None  # for a duplicate, the entity that stays
     replaces: Key | None = None  # for a doubt's replacement, the doubted fact
     undoes: str = ""  # the time of the write that this entry takes back
-    unlinked: tuple[
-        str, ...
-    ] = ()  # those of its entities that had only node data when it was given
+    unlinked: tuple[str, ...] = ()  # its entities that had only node data when it was given
 
     @property
     def keys(self) -> tuple[Key, ...]:

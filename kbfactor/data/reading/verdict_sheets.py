@@ -8,7 +8,6 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +18,12 @@ from kbfactor.core.errors import InputError
 from kbfactor.data.formats.files import (
     TEXT_ENDINGS,
     ending_of,
+    file_of,
+    first_bytes,
     is_pipe,
     name_parts,
-    open_bytes,
-    the_file,
 )
-from kbfactor.data.formats.table import Table, TableSource, open_edges
+from kbfactor.data.formats.table import FilePart, Table, TableSource, open_edges
 from kbfactor.data.formats.workbook import open_workbook
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import COLUMNS, as_word
@@ -95,33 +94,26 @@ def has_verdicts(source: Any, options: ReadOptions) -> bool:
 
 def read_marked(source: TableSource, options: ReadOptions, bad_row: BadRows) -> list[VerdictRow]:
     """Return the rows that have a verdict, from every worksheet unless the options name one."""
-    if isinstance(source, pd.DataFrame) or ending_of(Path(source).expanduser()) != ".xlsx":
+    path = file_of(source)
+    if not path or ending_of(path) != ".xlsx":
         return [*_Sheet(source, _opened(source, options), options).rows(bad_row)]
-    worksheets = _worksheets(the_file(Path(source).expanduser()))
+    worksheets = _worksheets(path)
     titles = [title for title, worksheet in worksheets.items() if worksheet.has_verdicts]
     chosen = titles if titles and options.sheet is None else [options.sheet]
     rows: list[VerdictRow] = []
     for title in chosen:
-        table = open_edges(source, replace(options, sheet=title))
-        if len(chosen) > 1:
-            table = table._replace(place=partial(_in_worksheet, source, title))
-        rows += _Sheet(source, table, options, worksheets.get(title or "")).rows(bad_row)
+        part = FilePart(path, title) if len(chosen) > 1 else path
+        table = open_edges(part, replace(options, sheet=title))
+        rows += _Sheet(source, table, options, worksheets[table.dialect.sheet]).rows(bad_row)
     return rows
 
 
 def _opened(source: TableSource, options: ReadOptions) -> Table:
     """Open a sheet. One that is marked as UTF-8 is that, even if the graph has another encoding."""
-    if options.encoding and not isinstance(source, pd.DataFrame):
-        path = Path(source).expanduser()
-        if not is_pipe(path):
-            with open_bytes(the_file(path)) as file:
-                if file.read(3) == codecs.BOM_UTF8:
-                    options = replace(options, encoding=None)
+    path = file_of(source)
+    if path and options.encoding and first_bytes(path).startswith(codecs.BOM_UTF8):
+        options = replace(options, encoding=None)
     return open_edges(source, options)
-
-
-def _in_worksheet(source: TableSource, title: str | None, number: int) -> str:
-    return f"{source}, sheet {title!r}, row {number}"
 
 
 class _Sheet:
@@ -146,18 +138,13 @@ class _Sheet:
         self._forms = [[*map(words.index, form)] for form in (COLUMNS, PAIR) if {*form} <= {*words}]
         if options.columns is not None or not self._forms:
             self._forms = [find_layout(table, options.columns, allows_pairs=False).positions]
-        self._others = {
-            name: words.index(as_word(name))
-            for name in (KEEP, *REPLACEMENT)
-            if as_word(name) in words
-        }
+        names = [name for name in (KEEP, *REPLACEMENT) if as_word(name) in words]
+        self._others = {name: words.index(as_word(name)) for name in names}
         self._was_stated = True if "doubt" in words else False if "probability" in words else None
-        is_frame = isinstance(source, pd.DataFrame)
+        path = file_of(source)
         # A frame holds plain labels, unless it was read from a sheet, which has its reasons so.
-        self._is_guarded = not is_frame or ("evidence" in words and "reason" not in words)
-        self._is_typed = not isinstance(source, pd.DataFrame) and (
-            ending_of(Path(source).expanduser()) in (".parquet", ".jsonl", ".json")
-        )
+        self._is_guarded = bool(path) or ("evidence" in words and "reason" not in words)
+        self._is_typed = path is not None and ending_of(path) in (".parquet", ".jsonl", ".json")
 
     def rows(self, bad_row: BadRows) -> Iterator[VerdictRow]:
         table = self._table
