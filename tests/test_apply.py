@@ -249,6 +249,13 @@ def test_turtle_is_rewritten_only_where_it_changes(edited):
     assert graph(found) == graph(top + statement % "" + end + f"<#x> <{EX}p> <../up> .")
 
 
+def test_a_new_entity_in_rdf_is_named_by_a_true_property_and_repeats_no_literal(edited):
+    text = f"@prefix : <{EX}> .\n:a :p :b ; :size 1 .\n:c :size 2 .\n"
+    nodes = pd.DataFrame({"id": [EX + "c"], "label": ["Cy"]})
+    found = edited("a.ttl", text, changes(["c p a"], prefix=EX), nodes=nodes)
+    assert found == text + ':c <http://www.w3.org/2000/01/rdf-schema#label> "Cy" .\n:c :p :a .\n'
+
+
 def test_trig_keeps_graphs_and_names_an_anonymous_node(edited):
     text = f"@prefix : <{EX}> .\n:g {{ :a :p :b . :b :p :c, [] }}\n"
     wanted = changes([(EX + "a", EX + "p", "_:[1]")], [(EX + "b", EX + "p", EX + "c")])

@@ -15,6 +15,7 @@ from kbfactor.data.changes.effects import (
     AFFIRMED,
     Changes,
     Fact,
+    Outcomes,
     Statement,
     effects_of,
 )
@@ -23,7 +24,7 @@ from kbfactor.data.changes.json_files import json_editor
 from kbfactor.data.changes.obo import OboEditor
 from kbfactor.data.changes.owl import OwlEditor
 from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor, TurtleEditor
-from kbfactor.data.changes.rows import Job
+from kbfactor.data.changes.rows import USE_EXPORT, Job, uneditable
 from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor, sif_editor
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.editing import inexpressible
@@ -35,6 +36,7 @@ from kbfactor.data.formats.files import (
     is_archive,
     is_pipe,
     name_parts,
+    on_disk,
     read_bytes,
     the_file,
     write_bytes,
@@ -58,9 +60,7 @@ class Editor(Protocol):
 
     def takes(self, fact: Fact) -> bool: ...
 
-    def edited(
-        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
-    ) -> bytes: ...
+    def edited(self, outcomes: Outcomes, appended: Sequence[Fact]) -> bytes: ...
 
 
 # By the format's ending. None marks one that is read and not edited. Any other is delimited text.
@@ -83,7 +83,6 @@ EDITORS: dict[str, Callable[[Job], Editor] | None] = {
     ".sif": sif_editor,
     ".del": None,
 }
-_USE_EXPORT = "Write the changes alone with `kbfactor export --accepted`."
 
 
 def require_applicable(source: Files, out: Path, overwrite: bool) -> None:
@@ -94,8 +93,8 @@ def require_applicable(source: Files, out: Path, overwrite: bool) -> None:
         if is_pipe(path):
             raise InputError(f"{path} can be read only once. Save it as a file first.")
         if not EDITORS.get(ending_of(path), DelimitedEditor):
-            raise InputError(f"`apply` cannot edit the format of {path}. {_USE_EXPORT}")
-    inputs = [archive_around(path) or path for path in (*parts.paths, *files)]
+            raise uneditable(f"the format of {path}")
+    inputs = [on_disk(path) for path in (*parts.paths, *files)]
     if parts.beside:
         _require_folder(parts, out, overwrite)
     else:
@@ -119,8 +118,6 @@ def apply_changes(
     editors = []
     for parsed in data.parsed_files if changes else ():
         assert parsed.path  # the source is no Python object
-        if parsed.is_derived:
-            raise InputError(f"`apply` cannot edit the format of {parsed.name}. {_USE_EXPORT}")
         usual = DelimitedEditor if parsed.layout else LinesEditor
         job = Job(parsed.path, parsed, options, data, changes)
         editor = (EDITORS.get(ending_of(parsed.path)) or usual)(job)
@@ -150,37 +147,26 @@ def apply_changes(
 def _edited(editors: list[Editor], changes: Changes) -> tuple[dict[Path, bytes], dict[str, int]]:
     """Return the content of each file that changes, and the counts of what was done."""
     statements = [
-        statement._replace(key=(editor, statement.key))
-        for editor in editors
-        for statement in editor.statements()
+        statement._replace(editor=editor) for editor in editors for statement in editor.statements()
     ]
     effects = effects_of(changes, statements, [node for each in editors for node in each.nodes])
-    # For a statement that is listed twice, the later entry counts.
-    outcomes: dict[Statement, tuple[Statement, Fact | None]] = {
-        statement: (statement, fact) for statement, fact in effects.rewritten
-    }
-    outcomes.update((statement, (statement, None)) for statement in effects.deleted)
     homeless = list(effects.appended)
-    for statement, fact in effects.affirmed:
-        if statement.key[0].takes(fact):
-            outcomes[statement] = statement._replace(kind=AFFIRMED), fact
-        else:  # it is in a file of negatives alone
-            outcomes[statement] = statement, None
-            homeless.append(fact)
-    replaced = defaultdict[Editor, list[tuple[Statement, Fact | None]]](list)
-    for statement, outcome in outcomes.values():
-        editor, key = statement.key
-        _require_same_spaces(editor.job.data, statement.fact, outcome)
-        replaced[editor].append((statement._replace(key=key), outcome))
+    outcomes = defaultdict[Editor, Outcomes](dict)
+    for statement, fact in effects.outcomes.items():
+        if fact and statement.kind == AFFIRMED and not statement.editor.takes(fact):
+            homeless.append(fact)  # it is in a file of negatives alone
+            fact = None
+        _require_same_spaces(statement.editor.job.data, statement.fact, fact)
+        outcomes[statement.editor][statement] = fact
     appended = defaultdict[Editor, list[Fact]](list)
     for fact in homeless:
         appended[_home(editors, fact)].append(fact)
     contents: dict[Path, bytes] = {}
     for editor in editors:
-        if editor in replaced or editor in appended or editor.nodes & changes.merges.keys():
+        if editor in outcomes or editor in appended or editor.nodes & changes.merges.keys():
             if isinstance(editor, WorkbookEditor):
                 editor.content = contents.get(editor.job.path)
-            contents[editor.job.path] = editor.edited(replaced[editor], appended[editor])
+            contents[editor.job.path] = editor.edited(outcomes[editor], appended[editor])
     return contents, effects.counts
 
 
@@ -200,11 +186,9 @@ def _home(editors: list[Editor], fact: Fact) -> Editor:
     """
     able = [editor for editor in editors if editor.takes(fact)]
     if not able:
-        raise inexpressible(
-            fact,
-            f"{editors[0].job.data.name} has no columns for this relation or these id spaces. "
-            + _USE_EXPORT,
-        )
+        name = editors[0].job.data.name
+        cause = f"{name} has no columns for this relation or these id spaces. {USE_EXPORT}"
+        raise inexpressible(fact, cause)
     if len(able) == 1 or able[0].job.data.plan is None:  # it has its own splits
         return able[0]
     relations = (each.job.parsed.triples["relation"].to_numpy() for each in able)
@@ -215,7 +199,7 @@ def _located(source: Files) -> Parts:
     """Return the source's parts. Several files count as a folder, whose files are `beside`."""
     parts = locate(source, accept_terms=False)
     if not isinstance(parts, Parts):
-        raise InputError(f"`apply` cannot edit the format of {source}. {_USE_EXPORT}")
+        raise uneditable(f"the format of {source}")
     return replace(parts, beside=parts.paths) if len(parts.paths) > 1 else parts
 
 

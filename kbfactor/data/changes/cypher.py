@@ -22,11 +22,7 @@ def cypher_script(data: Dataset, changes: Changes, name: str) -> str:
     statements = [line for fact in changes.removed for line in script.removal(fact)]
     for dropped, kept in changes.merges.items():
         statements += script.merge(dropped, kept)
-    # A merge may have brought back a removed fact of the entity that stays.
-    kept_labels = set(changes.merges.values())
-    for fact in changes.removed:
-        if kept_labels.intersection(fact[::2]):
-            statements += script.removal(fact)
+    statements += [line for fact in changes.returning for line in script.removal(fact)]
     statements += map(script.addition, changes.added)
     if script.has_assumed:
         logger.warning(

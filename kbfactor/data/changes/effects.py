@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.statements import DEFINITION, NAME, NAMESPACE, SYNONYM, Fact
 from kbfactor.data.index import HEAD, TAIL
 from kbfactor.data.reading.column_names import COLUMNS, as_word
+from kbfactor.data.reading.parsed_files import no_rows
 
 # What a statement says of its triple.
 STATED = "stated"
@@ -27,10 +28,6 @@ _DESCRIBING = {
 }
 
 
-def _no_facts() -> pd.DataFrame:
-    return pd.DataFrame(columns=COLUMNS, dtype=object)
-
-
 def as_facts(rows: pd.DataFrame) -> list[Fact]:
     """Return a frame's distinct triples of labels, in order."""
     return list(dict.fromkeys(zip(*(rows[role].tolist() for role in COLUMNS), strict=True)))
@@ -44,8 +41,8 @@ class Changes:
     no new self-loop, and it does not bring back a fact that is among the removals.
     """
 
-    additions: pd.DataFrame = field(default_factory=_no_facts)  # head, relation, tail
-    removals: pd.DataFrame = field(default_factory=_no_facts)
+    additions: pd.DataFrame = field(default_factory=no_rows)  # head, relation, tail
+    removals: pd.DataFrame = field(default_factory=no_rows)
     merges: Mapping[str, str] = field(default_factory=dict)  # from each label that goes
 
     def __bool__(self) -> bool:
@@ -69,8 +66,18 @@ class Changes:
 
     @cached_property
     def heads(self) -> set[str]:
-        """Return the heads of the additions and of the removals."""
-        return {head for head, _, _ in (*self.added, *self.removed)}
+        """Return the heads of the facts that may change: added, removed or merging."""
+        return {head for head, _, _ in (*self.added, *self.removed)} | self.merging
+
+    @cached_property
+    def returning(self) -> list[Fact]:
+        """Return the removals that a store's merge may bring back, as facts of a kept entity."""
+        kept = set(self.merges.values())
+        return [fact for fact in self.removed if kept.intersection(fact[::2])]
+
+    def may_change(self, fact: Fact) -> bool:
+        """Return whether `effects_of` needs to see a statement of this triple."""
+        return fact[0] in self.heads or fact[2] in self.merging
 
     def after_merges(self, fact: Fact) -> Fact | None:
         """Return what the merges make of a fact, or None if they leave nothing of it."""
@@ -89,14 +96,17 @@ class Statement(NamedTuple):
     fact: Fact
     kind: str = STATED
     graph: str = ""  # in another named graph, the same triple is no repeat
+    editor: Any = None  # of its file, once those of all files are listed together
+
+
+# What each statement that changes is to state, or None if it goes.
+Outcomes: TypeAlias = dict[Statement, Fact | None]
 
 
 class Effects(NamedTuple):
     """What must happen to some statements."""
 
-    deleted: list[Statement]
-    rewritten: list[tuple[Statement, Fact]]
-    affirmed: list[tuple[Statement, Fact]]  # negated, and to state this fact instead
+    outcomes: Outcomes
     appended: list[Fact]
     counts: dict[str, int]  # of the facts `added` and `removed`, and of the entities `merged`
 
@@ -104,48 +114,38 @@ class Effects(NamedTuple):
 def effects_of(
     changes: Changes, statements: Sequence[Statement], nodes: Iterable[str] = ()
 ) -> Effects:
-    """Return what the changes do to the statements, and to the `nodes` that are listed apart.
-
-    It is enough to give the statements whose head is in `changes.heads`, and those that have
-    either end in `changes.merging`.
-    """
-    found = Effects([], [], [], [], {})
-    removed = set()
-    moving = []
+    """Return what the changes do to the statements, and to the `nodes` that are listed apart."""
+    outcomes: Outcomes = {}
     present = set()
+    removed = set()
     for statement in statements:
         if statement.kind == STATED and statement.fact in changes.removed:
-            found.deleted.append(statement)
+            outcomes[statement] = None
             removed.add(statement.fact)
         elif (fact := _moved(changes, statement)) == statement.fact:
             present.add((fact, statement.kind, statement.graph))
         else:
-            moving.append((statement, fact))
-    for statement, fact in moving:
-        if fact is None or (fact, statement.kind, statement.graph) in present:
-            found.deleted.append(statement)
-        else:
-            found.rewritten.append((statement, fact))
+            outcomes[statement] = fact
+    for statement, fact in outcomes.items():
+        if (fact, statement.kind, statement.graph) in present:
+            outcomes[statement] = None
+        elif fact:
             present.add((fact, statement.kind, statement.graph))
 
+    accepted = set(changes.added)
     stated = {fact for fact, kind, _ in present if kind == STATED}
     lacking = dict.fromkeys(fact for fact in changes.added if fact not in stated)
-    found.counts.update(added=len(lacking), removed=len(removed))
-    accepted = set(changes.added)
-    deleted = set(found.deleted)
-    for statement in statements:
-        if statement.kind != NEGATED or statement in deleted:
-            continue
-        fact = _moved(changes, statement)
-        if fact in lacking:
-            found.affirmed.append((statement, fact))
+    ends = {end for statement in statements for end in statement.fact[::2]}
+    merged = changes.merges.keys() & {*ends, *nodes}
+    counts = {"added": len(lacking), "removed": len(removed), "merged": len(merged)}
+    for statement in (each for each in statements if each.kind == NEGATED):
+        if (fact := outcomes.get(statement, statement.fact)) in lacking:
+            outcomes.pop(statement, None)
+            outcomes[statement._replace(kind=AFFIRMED)] = fact
             del lacking[fact]
         elif fact in accepted:
-            found.deleted.append(statement)
-    found.appended.extend(lacking)
-    ends = {end for statement in statements for end in statement.fact[::2]}
-    found.counts["merged"] = len(changes.merges.keys() & {*ends, *nodes})
-    return found
+            outcomes[statement] = None
+    return Effects(outcomes, list(lacking), counts)
 
 
 def _moved(changes: Changes, statement: Statement) -> Fact | None:

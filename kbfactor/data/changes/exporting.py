@@ -87,11 +87,10 @@ def _write_lists(data: Dataset, changes: Changes, out: Path, removals: Path) -> 
             f"{data.name} has several named graphs, which {ending} cannot tell apart. Write a .ru "
             "file, or use `kbfactor apply`."
         )
-    facts = facts_around(data, changes.heads | changes.merging)
+    facts = facts_around(data, changes.heads)
     effects = effects_of(changes, [Statement(fact, fact) for fact in facts])
-    added = [*effects.appended, *(fact for _, fact in effects.rewritten)]
-    gone = [*effects.deleted, *(statement for statement, _ in effects.rewritten)]
-    for path, listed in ((out, added), (removals, [statement.fact for statement in gone])):
+    added = [*effects.appended, *filter(None, effects.outcomes.values())]
+    for path, listed in ((out, added), (removals, [each.fact for each in effects.outcomes])):
         if listed or path == out:
             rows = data.names.beside(pd.DataFrame(listed, columns=COLUMNS, dtype=object))
             _LISTS[ending](data, rows, path, path == removals)

@@ -17,11 +17,8 @@ from kbfactor.data.schema import vocabulary
 logger = logging.getLogger(__name__)
 
 PREFIXES = {
-    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
-    "rdfs": "http://www.w3.org/2000/01/rdf-schema#",
-    "owl": "http://www.w3.org/2002/07/owl#",
+    **vocabulary.PREFIXES,
     "xsd": "http://www.w3.org/2001/XMLSchema#",
-    "skos": "http://www.w3.org/2004/02/skos/core#",
     "prov": "http://www.w3.org/ns/prov#",
     "dcat": "http://www.w3.org/ns/dcat#",
     "dc": "http://purl.org/dc/elements/1.1/",
@@ -34,8 +31,8 @@ PREFIXES = {
     "dbo": "http://dbpedia.org/ontology/",
     "dbp": "http://dbpedia.org/property/",
     "dbr": "http://dbpedia.org/resource/",
-    "obo": "http://purl.obolibrary.org/obo/",
-    "oboInOwl": "http://www.geneontology.org/formats/oboInOwl#",
+    "obo": owl.OBO,
+    "oboInOwl": owl.OBO_IN_OWL,
     "biolink": "https://w3id.org/biolink/vocab/",
 }
 # The OBO Foundry's ids, such as GO:0008150, whose IRIs follow from them by a fixed rule.

@@ -2,34 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from kbfactor.core.errors import InputError
 from kbfactor.core.text import cell_text, tidy
-from kbfactor.data.changes.rows import Job
+from kbfactor.data.changes.rows import Job, uneditable
 from kbfactor.data.changes.text_files import JsonLinesEditor, united
 from kbfactor.data.formats.editing import (
     RowEdits,
 )
-from kbfactor.data.formats.records import read_records
 
 _GAP = re.compile(r"[\s,:]*")
 
 
 def json_editor(job: Job) -> JsonLinesEditor:
     """Return the editor of a .json file, which may hold JSON Lines, as APOC's do."""
-    if job.parsed.layout:  # an ontology has none
-        records = read_records(job.path, job.options.encoding)
-        if records.unit == "line":
-            return JsonLinesEditor(job)
-        editor = JsonEditor(job)
-        if editor.holds([edge for _, edge in records.edges], records.about.nodes):
-            return editor
-    raise InputError(
-        f"`apply` cannot edit {job.parsed.name}, since it is no list of edges that name their "
-        "nodes by id. Write the changes alone with `kbfactor export --accepted`."
-    )
+    parsed = job.parsed
+    if parsed.is_derived or not parsed.layout:  # an ontology has no layout
+        raise uneditable(f"{parsed.name}, since it is no list of edges that name their nodes by id")
+    return JsonLinesEditor(job) if parsed.dialect.is_json_lines else JsonEditor(job)
 
 
 class JsonEditor(JsonLinesEditor):
@@ -55,11 +46,6 @@ class JsonEditor(JsonLinesEditor):
         self._node_records = [json.loads(text[span]) for span in self._node_spans]
         self._positions = {_label(node): n for n, node in enumerate(self._node_records)}
         self.nodes |= self._positions.keys()
-
-    def holds(self, edges: list[Any], nodes: Sequence[dict[str, Any]]) -> bool:
-        """Return whether the records that were read are the document's own, with their own ids."""
-        has_ids = all(_label(node) in self._positions for node in nodes)
-        return has_ids and edges == [*map(json.loads, self._lines)]
 
     def write(self, edits: RowEdits) -> bytes:
         added = self._edit_lines(edits)

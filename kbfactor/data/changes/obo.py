@@ -9,6 +9,7 @@ from kbfactor.data.changes.effects import (
     NEGATED,
     STATED,
     Fact,
+    Outcomes,
     Statement,
     description_of,
 )
@@ -50,16 +51,14 @@ class OboEditor:
 
     def statements(self) -> list[Statement]:
         """Return the lines of facts and negatives that the changes may concern."""
-        changes = self.job.changes
-        heads = changes.heads | changes.merging
         annotating = obo.annotations(x for x in self._stanzas if x.kind == obo.TYPEDEF)
         found = []
         for stanza in self._stanzas:
             head = stanza.word("id")
             for clause, relation, tail, holds in stanza.edges():
-                if (head in heads or tail in changes.merging) and relation not in annotating:
-                    kind = STATED if holds else NEGATED
-                    found.append(Statement(clause, (head, relation, tail), kind))
+                fact = head, relation, tail
+                if self.job.changes.may_change(fact) and relation not in annotating:
+                    found.append(Statement(clause, fact, STATED if holds else NEGATED))
         return found
 
     def takes(self, fact: Fact) -> bool:
@@ -68,13 +67,11 @@ class OboEditor:
         is_elsewhere = any(fact[0] in each.names for each in files if each.path != self.job.path)
         return fact[0] in self.nodes or not is_elsewhere
 
-    def edited(
-        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
-    ) -> bytes:
+    def edited(self, outcomes: Outcomes, appended: Sequence[Fact]) -> bytes:
         """Return the file with some lines deleted, rewritten or added."""
         lines = self._file.lines
         appended = list(appended)
-        for statement, fact in replaced:
+        for statement, fact in outcomes.items():
             if fact is None or statement.kind == AFFIRMED:
                 lines[statement.key.line - 1] = ""
                 appended += [fact] if fact else []

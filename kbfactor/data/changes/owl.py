@@ -9,14 +9,12 @@ from kbfactor.data.changes.effects import (
     NEGATED,
     STATED,
     Fact,
+    Outcomes,
     Statement,
-    description_of,
 )
 from kbfactor.data.changes.rdf_files import RdfEditor, Term
 from kbfactor.data.formats import owl
-from kbfactor.data.formats.statements import DEFINITION, NAME, NAMING, SYNONYM
-
-_LABEL = owl.RDFS + "label"
+from kbfactor.data.formats.statements import NAMING, SYNONYM
 
 
 class OwlEditor:
@@ -34,11 +32,11 @@ class OwlEditor:
         self._links = [statement for statement in self._all if statement.kind == STATED]
         values = [
             (head, relation, text.partition('"')[2].rpartition('"')[0])
-            for _, (head, relation, text), kind, _ in self._all
+            for _, (head, relation, text), kind, *_ in self._all
             if kind == LITERAL
         ]
         self._ontology = owl.Ontology([statement.fact for statement in self._links], values)
-        self._used = {relation for _, relation, _ in values}
+        syntax.literal_counts = Counter(relation for _, relation, _ in values)
         self._by_key = {statement.key: statement for statement in self._all}
         self._by_head = defaultdict[str, list[Statement]](list)
         for statement in self._all:
@@ -51,8 +49,7 @@ class OwlEditor:
     def statements(self) -> list[Statement]:
         """Return the axioms that the changes may concern, and all else that a merge must move."""
         changes = self.job.changes
-        heads = changes.heads | changes.merging
-        found = [x for x in self._axioms if x.fact[0] in heads or x.fact[2] in changes.merging]
+        found = [axiom for axiom in self._axioms if changes.may_change(axiom.fact)]
         keys = {statement.key for statement in found}
         # In a graph of their own, these are never taken for repeats of the axioms.
         return found + [
@@ -61,14 +58,12 @@ class OwlEditor:
             if changes.merging.intersection(statement.fact[::2]) and statement.key not in keys
         ]
 
-    def edited(
-        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
-    ) -> bytes:
+    def edited(self, axioms: Outcomes, appended: Sequence[Fact]) -> bytes:
         """Return the file with whole axioms deleted, rewritten or added."""
-        outcomes: dict[Statement, Fact | None] = {}
+        outcomes: Outcomes = {}
         appended = list(appended)
         gone = set()
-        for statement, fact in replaced:
+        for statement, fact in axioms.items():
             link = self._by_key[statement.key]
             if fact is None or statement.kind == AFFIRMED:
                 # A member of a conjunction gives way to the class of all things.
@@ -90,7 +85,7 @@ class OwlEditor:
             end for fact in appended if fact[1] != owl.TYPE for end in fact[::2]
         )
         declarations = [row for label in new_terms for row in self._declared(label, appended)]
-        return self._syntax.edited(list(outcomes.items()), [*declarations, *appended])
+        return self._syntax.edited(outcomes, [*declarations, *appended])
 
     def _merged(self, link: Statement) -> Fact:
         """Return a statement after the merges. A second name becomes a synonym."""
@@ -99,10 +94,10 @@ class OwlEditor:
         if head in merges and relation == owl.OBO_IN_OWL + "id":
             relation = Term(f"<{owl.OBO_IN_OWL}hasAlternativeId>")
         elif relation in NAMING[:2] and merges.get(head) in self.job.parsed.names:
-            relation = self._property(owl.SYNONYMS)
+            relation = self._syntax.property_for(SYNONYM)
         return merges.get(head, head), relation, merges.get(tail, tail)
 
-    def _delete(self, nodes: list[str], outcomes: dict[Statement, Fact | None]) -> None:
+    def _delete(self, nodes: list[str], outcomes: Outcomes) -> None:
         """Delete these nodes' statements, and those of each expression that nothing uses then."""
 
         def is_used(link: Statement) -> bool:
@@ -120,9 +115,7 @@ class OwlEditor:
                     loose.append(statement.fact[2])
 
     def _declared(self, label: str, appended: Sequence[Fact]) -> Iterator[Fact]:
-        """Yield the statements that introduce an entity which the file lacks."""
-        from pyoxigraph import Literal
-
+        """Yield the statement that declares an entity, if the file lacks it."""
         data = self.job.data
         iri = self._syntax.iris.terms(label)[0].strip("<>")
         if label in data.entities or iri in self._by_head:
@@ -131,12 +124,3 @@ class OwlEditor:
         is_class = any(x[1] == owl.SUBCLASS or self._syntax.iris.is_restriction(x) for x in facts)
         kind = "Class" if is_class else "NamedIndividual"
         yield label, Term(f"<{owl.TYPE}>"), Term(f"<{owl.OWL}{kind}>")
-        about = description_of(data, label)
-        properties = {NAME: (_LABEL,), DEFINITION: owl.DEFINING, SYNONYM: owl.SYNONYMS}
-        for title, iris in properties.items():
-            for text in about.get(title, ()):
-                yield label, self._property(iris), Term(Literal(text))
-
-    def _property(self, iris: Sequence[str]) -> Term:
-        """Return the first of these properties that the file uses, or else the last."""
-        return Term(f"<{next((iri for iri in iris if iri in self._used), iris[-1])}>")

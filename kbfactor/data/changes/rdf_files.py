@@ -6,12 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+import pandas as pd
+
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import tidy
 from kbfactor.data.changes.effects import (
     LITERAL,
     STATED,
     Fact,
+    Outcomes,
     Statement,
     description_of,
 )
@@ -20,7 +23,7 @@ from kbfactor.data.changes.rows import Job
 from kbfactor.data.formats import owl, rdf
 from kbfactor.data.formats.editing import ending_of_line, inexpressible
 from kbfactor.data.formats.files import ending_of
-from kbfactor.data.formats.statements import DEFINITION, NAME, NAMING
+from kbfactor.data.formats.statements import DEFINITION, NAME, NAMING, SYNONYM
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +43,12 @@ _STATEMENT = re.compile(
     rf"|(?:\s++|{_TOKEN}|{_COMMENT}|[^.{{}}])*+(?P<end>[.{{}}]|\Z))",
     re.DOTALL,
 )
+# The properties that may hold each part of a description, and the one for a file that uses none.
+_DESCRIBING = {
+    NAME: (NAMING, owl.RDFS + "label"),
+    DEFINITION: (owl.DEFINING, owl.RDFS + "comment"),
+    SYNONYM: (owl.SYNONYMS, owl.SKOS + "altLabel"),
+}
 _MAX_NESTED = 200  # anonymous nodes in one statement; a long list would nest too deep
 _MARKER = "urn:kbfactor:end-of-statement"
 
@@ -64,6 +73,7 @@ class RdfEditor:
         self.nodes: set[str] = set()
         self.blanks: dict[str, tuple[int, Any]] = {}  # of each label, its unit and its term
         self.named: set[str] = set()  # the blank nodes to which other statements may refer
+        self.literal_counts = Counter(job.parsed.attributes["attribute"].tolist())  # by property
 
     def write(self, units: dict[int, list[list[Any]]], appended: list[Addition]) -> bytes:
         """Return the file with these units' quads, and with new triples in their graphs.
@@ -96,11 +106,7 @@ class RdfEditor:
 
     def statements(self) -> list[Statement]:
         """Return the statements that the changes may concern."""
-        changes = self.job.changes
-        heads = changes.heads | changes.merging
-        return [
-            x for x in self.all_statements() if x.fact[0] in heads or x.fact[2] in changes.merging
-        ]
+        return [x for x in self.all_statements() if self.job.changes.may_change(x.fact)]
 
     def takes(self, fact: Fact) -> bool:
         """Return whether no blank node of the fact is another file's. Any relation has room."""
@@ -108,9 +114,7 @@ class RdfEditor:
         has_others = any(each.blanks for each in self.job.data.parsed_files)
         return not (blanks and has_others) or blanks <= set(self.job.parsed.blanks.values())
 
-    def edited(
-        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
-    ) -> bytes:
+    def edited(self, outcomes: Outcomes, appended: Sequence[Fact]) -> bytes:
         """Return the file with some statements deleted or replaced, and new facts at its end."""
         units: dict[int, list[Any]] = {}
 
@@ -137,7 +141,7 @@ class RdfEditor:
                 return self.iris.axiom(fact)
             return [[*map(term, fact)]]
 
-        for statement, fact in replaced:
+        for statement, fact in outcomes.items():
             unit, position = statement.key
             quads = quads_of(unit)
             if fact is None:
@@ -150,28 +154,36 @@ class RdfEditor:
         new = [(triples(fact), terms.graph_of(fact[0])) for fact in appended]
         return self.write({unit: [*filter(None, quads)] for unit, quads in units.items()}, new)
 
+    def property_for(self, title: str) -> Term:
+        """Return the property under which this file gives a name, a definition or a synonym."""
+        iris, usual = _DESCRIBING[title]
+        used = [iri for iri in iris if iri in self.literal_counts]
+        if title == NAME:  # a few entities may have a name under a better property
+            used.sort(key=lambda iri: -self.literal_counts[iri])
+        return Term(f"<{next(iter(used), usual)}>")
+
     def _descriptions(self, appended: Sequence[Fact]) -> Iterator[Fact]:
-        """Yield the literals that node data gives each new entity, unless some are appended."""
+        """Yield the literals that node data gives each new entity, unless a file names it."""
         from pyoxigraph import Literal
 
         data = self.job.data
-        described = {fact[0] for fact in appended if isinstance(fact[1], Term)}
         ends = (end for fact in appended if not isinstance(fact[1], Term) for end in fact[::2])
-        new = [x for x in dict.fromkeys(ends) if x not in data.entities and x not in described]
+        new = [label for label in dict.fromkeys(ends) if label not in data.entities]
         if data.attributes is None or not new:
             return
-        used = {*data.attributes["attribute"]}
+        in_files = pd.concat([each.attributes for each in data.parsed_files])
         for label in new:
             if any(label in each.names for each in data.parsed_files):
-                continue  # a file describes it already
-            rows = data.attributes[data.attributes["entity"] == label]
-            found = {x: iri for _, iri, x in rows.itertuples(index=False) if ABSOLUTE.match(iri)}
+                continue
+            stated = {*in_files["attribute"][in_files["entity"] == label]}
             about = description_of(data, label)
-            for title, iris in ((NAME, (*NAMING, NAMING[1])), (DEFINITION, owl.DEFINING)):
-                iri = next((iri for iri in iris if iri in used), iris[-1])
-                found = dict.fromkeys(about.get(title, ()), iri) | found
-            for text, iri in found.items():
-                yield label, Term(f"<{iri}>"), Term(Literal(text))
+            titles = [title for title in _DESCRIBING if title not in stated]
+            found = {text: self.property_for(x) for x in titles for text in about.get(x, ())}
+            for _, iri, text in data.attributes[data.attributes["entity"] == label].to_numpy():
+                if ABSOLUTE.match(iri) and iri not in stated:
+                    found[text] = Term(f"<{iri}>")
+            for text, term in found.items():
+                yield label, term, Term(Literal(text))
 
 
 def _text(term: Any) -> str:
@@ -203,7 +215,7 @@ class LinesEditor(RdfEditor):
 
         super().__init__(job)
         self._file = job.lines()
-        wanted = {"" if x == "<>" else x for x in job.changes.heads | job.changes.merging}
+        wanted = {"" if x == "<>" else x for x in job.changes.heads}
         wanted |= {label for label, whole in job.parsed.blanks.items() if whole in wanted}
         for number, line in enumerate(self._file.lines):
             is_far = wanted.isdisjoint(_NAMES.findall(tidy(line))) and "\\u" not in line.lower()
@@ -283,12 +295,10 @@ class TurtleEditor(RdfEditor):
         """
         changes = self.job.changes
         ends = {end for fact in (*changes.added, *changes.removed) for end in fact[::2]}
-        if self.job.parsed.terms.is_ontology or not all(
-            map(ABSOLUTE.match, ends | changes.merging)
-        ):
+        are_absolute = all(map(ABSOLUTE.match, ends | changes.merging))
+        if self.job.parsed.terms.is_ontology or not are_absolute:
             return set()
-        labels = changes.heads | changes.merging
-        return {iri for label in labels for iri in (label, *self.job.data.terms.ids(label))}
+        return {iri for label in changes.heads for iri in (label, *self.job.data.terms.ids(label))}
 
     def _cut(self) -> Iterator[tuple[int, int, bool]]:
         """Yield the span of each statement or directive, without the comments above it.

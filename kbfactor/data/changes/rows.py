@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kbfactor.core.errors import InputError
 from kbfactor.data.changes.effects import (
     AFFIRMED,
     LITERAL,
@@ -15,6 +16,7 @@ from kbfactor.data.changes.effects import (
     STATED,
     Changes,
     Fact,
+    Outcomes,
     Statement,
 )
 from kbfactor.data.changes.iris import Iris
@@ -27,7 +29,13 @@ from kbfactor.data.reading.node_data import title_stem
 from kbfactor.data.reading.parsed_files import ParsedFile
 from kbfactor.data.reading.verdicts import VERDICT
 
+USE_EXPORT = "Write the changes alone with `kbfactor export --accepted`."
 _MARKS = ("negated", "truth", "withdrawn", VERDICT)  # the columns that say whether a row is a fact
+
+
+def uneditable(what: str) -> InputError:
+    """Return the error for a file that `apply` cannot edit."""
+    return InputError(f"`apply` cannot edit {what}. {USE_EXPORT}")
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ class TableEditor:
     merges_node_rows = False  # whether `write` heeds `RowEdits.absorbed`
 
     def __init__(self, job: Job) -> None:
-        assert job.parsed.layout
+        if job.parsed.is_derived or not job.parsed.layout:
+            raise uneditable(f"the format of {job.parsed.name}")
         self.job = job
         self.layout = job.parsed.layout
         self._columns = dict(zip(COLUMNS, self.layout.positions, strict=True))
@@ -72,7 +81,7 @@ class TableEditor:
             (NEGATED, parsed.negatives),
             (LITERAL, parsed.literals),
         ):
-            is_near = rows["head"].isin(changes.heads | changes.merging)
+            is_near = rows["head"].isin(changes.heads)
             if changes.merges:
                 is_near |= rows["tail"].isin(changes.merging)
             near = rows.loc[is_near, COLUMNS].itertuples(name=None)
@@ -87,17 +96,15 @@ class TableEditor:
         spaces = tuple(map(self.job.data.terms.space_of, fact[::2]))
         return spaces == parsed.id_spaces or not self.job.data.terms.id_spaces
 
-    def edited(
-        self, replaced: Sequence[tuple[Statement, Fact | None]], appended: Sequence[Fact]
-    ) -> bytes:
+    def edited(self, outcomes: Outcomes, appended: Sequence[Fact]) -> bytes:
         """Return the file with some statements deleted or replaced, and new facts at its end."""
         parsed = self.job.parsed
         rows = parsed.triples if len(parsed.triples) else parsed.negatives
         edits = RowEdits(rows.index[0])
-        self._find_examples([*(fact for _, fact in replaced if fact), *appended])
+        self._find_examples([*(fact for fact in outcomes.values() if fact), *appended])
         marks = [parsed.others[name] for name in _MARKS if name in parsed.others]
         is_true: Cells = {column: Copy(edits.template, column) for column in marks}
-        for statement, fact in replaced:
+        for statement, fact in outcomes.items():
             if fact is None:
                 edits.deleted.add(statement.key)
                 continue

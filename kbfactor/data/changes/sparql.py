@@ -28,10 +28,7 @@ def sparql_update(data: Dataset, changes: Changes, name: str) -> str:
     for dropped, kept in changes.merges.items():
         for term in iris.terms(dropped):
             operations += _merge(term, iris.terms(kept), graphs)
-    # A merge may have brought back a removed fact of the entity that stays.
-    kept_labels = set(changes.merges.values())
-    returning = [fact for fact in changes.removed if kept_labels.intersection(fact[::2])]
-    operations += _deletions(iris, returning, graphs)
+    operations += _deletions(iris, changes.returning, graphs)
     if plain := [fact for fact in changes.added if not iris.is_restriction(fact)]:
         lines = (_in(data.terms.graph_of(fact[0]), iris.triple(fact)) for fact in plain)
         operations.append(f"INSERT DATA {_block(lines)}")

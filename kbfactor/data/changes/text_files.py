@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kbfactor.core.errors import InputError
-from kbfactor.data.changes.rows import Job, TableEditor
+from kbfactor.data.changes.rows import Job, TableEditor, uneditable
 from kbfactor.data.formats.editing import (
     Cells,
     Copy,
@@ -39,10 +38,8 @@ class DelimitedEditor(TableEditor):
 def sif_editor(job: Job) -> DelimitedEditor:
     """Return the editor of a SIF file, which is delimited text if no row has several tails."""
     if not (numbers := job.parsed.triples.index).is_unique:
-        raise InputError(
-            f"`apply` cannot edit {job.parsed.name}, since line {numbers[numbers.duplicated()][0]} "
-            "has several tails. Write the changes alone with `kbfactor export --accepted`."
-        )
+        line = numbers[numbers.duplicated()][0]
+        raise uneditable(f"{job.parsed.name}, since line {line} has several tails")
     return DelimitedEditor(job)
 
 

@@ -37,6 +37,7 @@ class Dialect:
     separator: str | None = None  # of text
     sheet: str = ""  # the title of the one that was read, in a workbook
     is_wrapped: bool = False  # each whole line is in quotes
+    is_json_lines: bool = False
     comments: list[Row] = field(default_factory=list)
     # The rows that had each cell with spaces around it, by its column and its text with them.
     padded: Counter[tuple[int, str]] = field(default_factory=Counter)

@@ -74,8 +74,9 @@ def read_records(path: Path, encoding: str | None) -> Records:
         )
     nodes = fields["nodes"] if isinstance(fields.get("nodes"), list) else []
     nodes = [node for node in nodes if isinstance(node, dict)]
-    _identify_nodes(nodes, edges)
-    return Records("edge", list(enumerate(edges, 1)), About(nodes, fields.get("directed") is False))
+    are_positions = _identify_nodes(nodes, edges)
+    about = About(nodes, is_undirected=fields.get("directed") is False)
+    return Records("edge", list(enumerate(edges, 1)), about, is_derived=are_positions)
 
 
 def derived_records(graph: graph_tools.Graph, **flags: bool) -> Records:
@@ -110,23 +111,23 @@ def _of_known_tool(path: Path, document: Any) -> Records | None:
         return derived_records(tool.graph(document), has_internal_ids=tool.has_internal_ids)
 
 
-def _identify_nodes(nodes: list[dict[str, Any]], edges: list[Any]) -> None:
-    """Give the nodes and the edges the same ids, where edges point by position or by name."""
+def _identify_nodes(nodes: list[dict[str, Any]], edges: list[Any]) -> bool:
+    """Give the nodes and the edges the same ids, and return whether edges pointed by position."""
     records = [edge for edge in edges if isinstance(edge, dict)]
     ends = {cell_text(edge.get(end)) for edge in records for end in ("source", "target")}
     ids = {cell_text(v) for node in nodes for key, v in node.items() if key.lower() == "id"}
     if not nodes or ids >= ends:
-        return
-    if ends <= set(map(str, range(len(nodes)))):
-        if ids and all(map(str.isdecimal, ids)):
-            return  # they are ids too, of which some have no entry among the nodes
+        return False
+    # Beside ids that are numbers, the ends are ids too, of which some have no entry.
+    if ends <= set(map(str, range(len(nodes)))) and not (ids and all(map(str.isdecimal, ids))):
         for position, node in enumerate(nodes):
             node.setdefault("id", position)
         for edge in records:
             edge.update({x: nodes[int(cell_text(edge[x]))]["id"] for x in ("source", "target")})
-    elif not ids:
-        for node in nodes:
-            node["id"] = node.get("key", node.get("name"))
+        return True
+    for node in () if ids else nodes:
+        node["id"] = node.get("key", node.get("name"))
+    return False
 
 
 def graph_records(graph: Any, with_keys: bool = True) -> Records:
@@ -202,7 +203,7 @@ def _sparql_results(path: Path, content: bytes, syntax: str) -> Records:
         rows = [dict(zip(variables, row, strict=True)) for row in results]
     except SyntaxError as error:
         raise InputError(f"{path} holds no SPARQL table: {error.msg}. Export it again.") from None
-    return Records("result", list(enumerate(rows, 1)))
+    return Records("result", list(enumerate(rows, 1)), is_derived=True)
 
 
 def _graphml(path: Path) -> Any:

@@ -184,7 +184,7 @@ def _titles(names: Iterable[object]) -> list[str]:
 
 def _records_table(name: str, found: records.Records) -> Table:
     fields, values = records.record_rows(name, found)
-    dialect = Dialect()
+    dialect = Dialect(is_json_lines=found.unit == "line")
 
     def texts(row: list[Any]) -> list[str]:
         if (cells := [*map(cell_text, row)]) != row:

@@ -20,7 +20,8 @@ from kbfactor.data.terms import Terms
 logger = logging.getLogger(__name__)
 
 
-def _no_rows(columns: list[str] = COLUMNS) -> pd.DataFrame:
+def no_rows(columns: list[str] = COLUMNS) -> pd.DataFrame:
+    """Return an empty frame of text, by default one of triples."""
     return pd.DataFrame(columns=columns, dtype=object)
 
 
@@ -30,12 +31,12 @@ class ParsedFile:
 
     name: str  # for a message
     how: str = ""  # it was read, for a note
-    triples: pd.DataFrame = field(default_factory=_no_rows)  # indexed by line, except RDF's
-    negatives: pd.DataFrame = field(default_factory=_no_rows)  # the rows marked false
-    deleted: pd.DataFrame = field(default_factory=_no_rows)  # from the files before it
+    triples: pd.DataFrame = field(default_factory=no_rows)  # indexed by line, except RDF's
+    negatives: pd.DataFrame = field(default_factory=no_rows)  # the rows marked false
+    deleted: pd.DataFrame = field(default_factory=no_rows)  # from the files before it
     times: list[str] = field(default_factory=list)  # of each triple, for --split-by-time
     set_aside: Counter[str] = field(default_factory=Counter)  # rows that gave no fact, by cause
-    attributes: pd.DataFrame = field(default_factory=lambda: _no_rows(NODE_DATA))
+    attributes: pd.DataFrame = field(default_factory=lambda: no_rows(NODE_DATA))
     names: dict[str, str] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
@@ -50,7 +51,7 @@ class ParsedFile:
     layout: Layout | None = None  # RDF has none
     others: dict[str, int] = field(default_factory=dict)  # its further columns, by what they hold
     dialect: Dialect = field(default_factory=Dialect)
-    literals: pd.DataFrame = field(default_factory=_no_rows)  # the rows whose tail is a value
+    literals: pd.DataFrame = field(default_factory=no_rows)  # the rows whose tail is a value
     node_rows: dict[str, int] = field(default_factory=dict)  # the line that lists each node
     blanks: dict[str, str] = field(default_factory=dict)  # RDF's, by their labels in this file
     is_derived: bool = False  # its facts are not its own rows, as in OpenKE's files of ids
