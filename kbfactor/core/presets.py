@@ -54,6 +54,7 @@ FROM_DATA = {
         "dim",
         "epochs",
         "batch_size",
+        "negatives",
         "check_every",
         "oov",
         "regularization",

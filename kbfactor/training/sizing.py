@@ -23,6 +23,14 @@ _MINED_PATHS = 1e9  # from all entities together
 _MAX_REHEARSALS = 6  # each costs memory too
 _ENOUGH_FOR_ONE_REHEARSAL = 150_000  # facts, of which one hides as many as it may
 _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
+_AMPLE = 4  # times the embeddings' fit, in a budget that has time to spare
+
+# For ComplEx under a re-ranker:
+_LONG_STEP = 0.3
+_BRIEF_DIM = 128
+_BRIEF_NEGATIVES = 256
+_BRIEF_SHARE = 0.7  # of the epochs
+_FEW_EPOCHS = 5  # fewer cannot spare any
 
 _SPARSE = 10  # training facts for each entity
 
@@ -35,43 +43,69 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
     # Embeddings that rank alone have the time to themselves.
     epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
     epochs = max(epochs, min(100, _MIN_STEPS / steps_per_epoch))
-    # One rehearsal gives too few examples for a target, or on a graph of middling size.
-    needs_more = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
-    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + needs_more
-    if settings.minutes:
-        # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
-        room = settings.minutes * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
-        epochs *= np.clip(room / 4, 1, 1.5) if settings.has_paths else np.clip(room, 1, 4)
-        rehearsals = _MAX_REHEARSALS
+    # How many times a budget would hold those epochs.
+    room = (settings.minutes or 0) * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
+    # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
+    epochs *= np.clip(room / _AMPLE, 1, 1.5) if settings.has_paths else np.clip(room, 1, 4)
 
-    # A query with many answers says more about its vectors, which then need less of a penalty.
-    # The second softmax adds to the loss that the penalty stands against.
-    keys = (np.sort(query_keys(facts.triples, side)) for side in SIDE_COLUMNS)
-    # `np.unique` hashes, which takes minutes on millions of such keys.
-    queries = sum(1 + np.count_nonzero(np.diff(side_keys)) for side_keys in keys)
-    relation_weight = min(1.0, facts.relation_count / 200)
-    regularization = 0.24 * (2 * count / queries) ** -1.7 * (1 + relation_weight)
-    regularization = np.clip(regularization, 0.005, _MAX_REGULARIZATION)
     # Rows that are seldom met need longer steps.
-    learning_rate = np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)
-    path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
-    for_paths = {"rehearsals": rehearsals, "path_budget": int(round(path_budget, -3))}
-    # Among many entities, the answer is more often far down the list.
-    for_paths["shortlist"] = int(np.clip(round(facts.entity_count / 200, -2), 100, 200))
+    learning_rate = round(float(np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)), 2)
+    is_middling = _SMALL <= count <= _LARGE
+    takes_long_steps = settings.has_paths and settings.scorers == ["complex"] and is_middling
     widest = settings.dim if count >= _SMALL else _SMALL_DIM
+    negatives = settings.negatives
+    if takes_long_steps:
+        # They learn sooner, and the mean of the epochs' weights evens out their noise.
+        learning_rate = _LONG_STEP
+        if room < _AMPLE:  # the re-ranker makes up for what a cheaper fit loses
+            epochs = max(min(epochs, _FEW_EPOCHS), _BRIEF_SHARE * epochs)
+            widest = _BRIEF_DIM
+            negatives = _BRIEF_NEGATIVES
     room_for_dims = widest if is_partitioned else _MAX_ENTITY_DIMS / facts.entity_count // 8 * 8
+    # A check scores every entity, which among many of them costs a good part of an epoch.
+    check_every = max(epochs / _CHECKS, min(epochs / 2, 10 * facts.entity_count / count))
+    relation_weight = min(1.0, facts.relation_count / 200)
     return {
         "dim": int(np.clip(room_for_dims, _MIN_DIM, widest)),
         "epochs": round(epochs),
         "batch_size": batch_size,
-        "check_every": max(1, round(epochs / _CHECKS)),
+        "negatives": negatives,
+        "check_every": max(1, round(check_every if takes_long_steps else epochs / _CHECKS)),
         "oov": "average" if 1 in facts.entity_occurrences else "random",
-        "regularization": float(f"{regularization:.2g}"),
+        "regularization": _regularization(facts, relation_weight),
         "light_epoch": count > _LARGE,
         "relation_weight": relation_weight,
-        "average_weights": not settings.has_paths,
-        "learning_rate": round(float(learning_rate), 2),
-        **(for_paths if settings.has_paths else {}),
+        "average_weights": takes_long_steps or not settings.has_paths,
+        "learning_rate": learning_rate,
+        **(_path_settings(facts, settings) if settings.has_paths else {}),
+    }
+
+
+def _regularization(facts: Facts, relation_weight: float) -> float:
+    """Return the weight of the penalty on a batch's vectors.
+
+    A query with many answers says more about its vectors, which then need less of a penalty.
+    The second softmax adds to the loss that the penalty stands against.
+    """
+    keys = (np.sort(query_keys(facts.triples, side)) for side in SIDE_COLUMNS)
+    # `np.unique` hashes, which takes minutes on millions of such keys.
+    queries = sum(1 + np.count_nonzero(np.diff(side_keys)) for side_keys in keys)
+    weight = 0.24 * (2 * len(facts.triples) / queries) ** -1.7 * (1 + relation_weight)
+    return float(f"{np.clip(weight, 0.005, _MAX_REGULARIZATION):.2g}")
+
+
+def _path_settings(facts: Facts, settings: Settings) -> dict[str, int]:
+    """Return the settings of the rules and the re-ranker."""
+    count = len(facts.triples)
+    # One rehearsal gives too few examples for a target, or on a graph of middling size.
+    needs_more = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + needs_more
+    path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
+    return {
+        "rehearsals": _MAX_REHEARSALS if settings.minutes else rehearsals,
+        "path_budget": int(round(path_budget, -3)),
+        # Among many entities, the answer is more often far down the list.
+        "shortlist": int(np.clip(round(facts.entity_count / 200, -2), 100, 200)),
     }
 
 
