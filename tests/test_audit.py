@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,8 @@ import pytest
 from conftest import FAMILY_RUN, as_set, frame, random_splits
 
 import kbfactor
-from kbfactor.core.budget import never
 from kbfactor.core.settings import Settings
 from kbfactor.curation.audit.signals import signals
-from kbfactor.data.dataset import Facts
 from kbfactor.reranker.graph.index import PathIndex
 
 TRIPLE = ["head", "relation", "tail"]
@@ -77,22 +76,32 @@ def test_a_no_in_its_sheet_removes_the_fact_and_its_mirror_at_the_next_update(sp
     assert as_set(run.data.train) - as_set(later.data.train) == {*WRONG[:3], WRONG[4]}
 
 
-def test_a_stated_fact_has_the_signals_that_it_would_have_outside_the_graph():
-    facts = kbfactor.load_dataset(random_splits(entities=25, sizes=(200, 1, 1))).training_facts()
-    settings, triples = Settings(path_length=2), facts.triples
-    whole = signals(PathIndex.mined(facts, settings, never), triples, np.ones(len(triples)))
-    pairs = Counter(map(frozenset, triples[:, ::2].tolist()))
-    lone = [
-        n
-        for n, own in enumerate(triples[:, ::2].tolist())
-        if pairs[frozenset(own)] == 1 < len({*own})
-    ]
-    names = ["walk of 2", "peers", "mean peers", "shared", "answers", "degree"]
-    columns = [f"{end} {name}" for end in ("head", "tail") for name in names]
-    for place in lone[:10]:
-        rest = Facts(np.delete(triples, place, axis=0), facts.entity_count, facts.relation_count)
-        alone = signals(PathIndex.mined(rest, settings, never), triples[[place]], np.zeros(1))
-        np.testing.assert_allclose(whole.loc[place, columns], alone.loc[0, columns], atol=1e-6)
+@pytest.mark.parametrize("is_added", [True, False])
+@pytest.mark.parametrize("end", [0, 2])
+def test_a_made_up_fact_has_the_signals_that_it_would_have_as_a_stated_error(end, is_added):
+    """Were it otherwise, the classifiers could tell made-up errors from real ones."""
+    facts = kbfactor.load_dataset(random_splits(entities=25, sizes=(150, 1, 1))).training_facts()
+    triples = facts.triples[facts.triples[:, 0] != facts.triples[:, 2]]
+    settings = Settings(path_length=2)
+    index = PathIndex(replace(facts, triples=triples), settings)
+    links = Counter(map(frozenset, triples[:, ::2].tolist()))
+    names = ["walk of 2", "peers", "mean peers", "shared", "possible peers", "answers", "degree"]
+    columns = [f"{side} {name}" for side in ("head", "tail") for name in names]
+    compared = 0
+    for row, original in enumerate(triples):
+        new = row % facts.entity_count
+        is_linked = any(new == old or links[frozenset({new, old})] for old in original[::2])
+        if is_linked or links[frozenset(original[::2])] > 1:
+            continue
+        made = original[None].copy()
+        made[0, end] = new
+        kept = triples if is_added else np.delete(triples, row, axis=0)
+        spoiled = PathIndex(replace(facts, triples=np.vstack([kept, made])), settings)
+        stated = signals(spoiled, made, np.ones(1), made)
+        found = signals(index, made, np.zeros(1), made if is_added else original[None])
+        np.testing.assert_allclose(found[columns], stated[columns], atol=1e-6)
+        compared += 1
+    assert compared > 10
 
 
 def test_the_commands_print_json_and_refuse_a_tiny_graph(cli, tmp_path):

@@ -60,11 +60,12 @@ def corrupted(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return `count` made-up triples, of which a few may be true, and two arrays about them.
 
-    Each comes with the column of an end that it kept, or -1, and with whether it is *plausible*,
-    which means that both ends have their roles in other facts of its relation.
+    Each comes with the fact whose place it takes, or else with itself, and with whether it is
+    *plausible*, which means that both ends have their roles in other facts of its relation.
     """
     triples = facts.triples
-    made = triples[random.integers(len(triples), size=count)]
+    originals = triples[random.integers(len(triples), size=count)]
+    made = originals.copy()
     ways = random.choice([*_SHARES], count, p=[*_SHARES.values()])
     ends = random.choice([HEAD, TAIL], count)
     by_relation = Groups(triples[:, RELATION], np.arange(len(triples)))
@@ -79,8 +80,9 @@ def corrupted(
         made[rows, end] = random.integers(facts.entity_count, size=len(rows))
     rows = np.flatnonzero(ways == "relation")
     made[rows, RELATION] = random.integers(facts.relation_count, size=len(rows))
-    kept_ends = np.where((ways == "relation") | (ways == "all"), -1, HEAD + TAIL - ends)
-    return made, kept_ends, (ways == "by fact") | (ways == "by role")
+    is_added = (ways == "relation") | (ways == "all") | (random.random(count) >= _REPLACING)
+    originals[is_added] = made[is_added]
+    return made, originals, (ways == "by fact") | (ways == "by role")
 
 
 class CrossFitted:
@@ -99,8 +101,9 @@ class CrossFitted:
             if len(set(is_made[rows])) < 2:
                 raise TooSmallError("An audit needs facts about more pairs of entities.")
             classifier = HistGradientBoostingClassifier(
-                max_iter=int(np.clip(np.sqrt((~is_made[rows]).sum()), 40, 80)),
-                learning_rate=0.2,
+                max_iter=int(np.clip(np.sqrt((~is_made[rows]).sum() / 2), 25, 50)),
+                learning_rate=0.3,
+                max_bins=63,
                 min_samples_leaf=50,
                 l2_regularization=5,
                 max_features=0.3,
@@ -140,11 +143,11 @@ class Auditor:
         count = facts.relation_count
         random = np.random.default_rng(settings.seed)
         wanted = np.clip(_MADE_FOR_EACH_FACT * len(triples), _MIN_EXAMPLES, _MAX_EXAMPLES)
-        made, kept_ends, is_plausible = corrupted(facts, int(wanted), random)
+        made, originals, is_plausible = corrupted(facts, int(wanted), random)
         stated = np.vstack([self.data.schema.with_mirrors(triples), triples[:, ::-1]])
         is_false = (find_triples(made, stated) < 0) & (made[:, HEAD] != made[:, TAIL])
         made = made[is_false]
-        kept_ends = kept_ends[is_false]
+        originals = originals[is_false]
         is_plausible = is_plausible[is_false]
         if min(len(triples), (~is_plausible).sum()) < _MIN_FACTS:
             raise TooSmallError(
@@ -158,13 +161,9 @@ class Auditor:
         mirror_counts = np.bincount(inverse_facts(triples)[:, 0], minlength=len(triples))
         stated_links = np.append(1 + mirror_counts, np.zeros(len(made), int))
         examples = np.vstack([triples, made])
-        found = _signals(self.index, examples, stated_links)
+        found = _signals(self.index, examples, stated_links, np.vstack([triples, originals]))
         self.signals = found[: len(triples)]
         self._usual = self.signals.groupby(triples[:, RELATION]).mean()
-        for end, column in (("head", HEAD), ("tail", TAIL)):
-            replacing = (kept_ends == column) & (random.random(len(made)) < _REPLACING)
-            rows = len(triples) + np.flatnonzero(replacing)
-            found.loc[rows, [f"{end} answers", f"{end} degree"]] -= 1
         features = self._features(examples, found)
         is_made = stated_links == 0
         stated_rows = random.permutation(len(triples))[:_MAX_EXAMPLES]
@@ -197,7 +196,7 @@ class Auditor:
 
     def doubts_of_new(self, index: PathIndex, triples: np.ndarray) -> np.ndarray:
         """Return the doubt of each of (n, 3) triples that the graph of `index` does not state."""
-        found = _signals(index, triples, np.zeros(len(triples), int))
+        found = _signals(index, triples, np.zeros(len(triples), int), triples)
         return expit(self._logits(triples, self._features(triples, found)))
 
     def _rates(self) -> np.ndarray:
@@ -262,12 +261,14 @@ def _node_signals(data: Dataset, index: PathIndex) -> NodeSignals | None:
     return NodeSignals(data, index, nodes) if nodes and bears_on_facts(nodes, index) else None
 
 
-def _signals(index: PathIndex, triples: np.ndarray, stated_links: np.ndarray) -> pd.DataFrame:
+def _signals(
+    index: PathIndex, triples: np.ndarray, stated_links: np.ndarray, originals: np.ndarray
+) -> pd.DataFrame:
     """Return the signals of (n, 3) triples.
 
     `stated_links` counts the stated facts that are the triple itself or its mirrors.
     """
-    found = signals(index, triples, np.minimum(stated_links, 2))
+    found = signals(index, triples, np.minimum(stated_links, 2), originals)
     loops = triples[:, HEAD] == triples[:, TAIL]  # which are an edge in each direction
     found["head links"] -= stated_links + loops * (stated_links > 0)
     return found.drop(columns="tail links")
