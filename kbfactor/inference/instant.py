@@ -18,6 +18,10 @@ from kbfactor.store.state import RunState, TrainingSummary
 logger = logging.getLogger(__name__)
 
 _MAX_STARTS = 20_000  # entities to mine from, which takes a few seconds
+# From more entities than this, each walk is shorter in proportion. That costs a large graph's
+# answers no accuracy, since its rules are met many times.
+_FULL_WALKS = 5000
+_MIN_PATHS = 1000  # of a shortened walk
 _RULES_END = 0.9  # of `--minutes`
 
 
@@ -40,10 +44,12 @@ def instant_run(
     if facts.entity_count > _MAX_STARTS:
         sample = f" from a sample of {_MAX_STARTS:,} of the {facts.entity_count:,} entities"
     log_progress(progress, f"Mining rules{sample}.")
+    paths = settings.path_budget * _FULL_WALKS // min(facts.entity_count, _MAX_STARTS)
+    mining = replace(settings, path_budget=min(settings.path_budget, max(paths, _MIN_PATHS)))
     if settings.minutes is None:
-        index = PathIndex.cached(facts, settings, _MAX_STARTS, progress)
+        index = PathIndex.cached(facts, mining, _MAX_STARTS, progress)
     else:
-        index = PathIndex.mined(facts, settings, budget.until(_RULES_END), _MAX_STARTS, progress)
+        index = PathIndex.mined(facts, mining, budget.until(_RULES_END), _MAX_STARTS, progress)
     networks = {PATHS: pretrained_network(index.directed_count)} if len(index.rules.keys) else {}
     weights = RerankerWeights(index.rules, networks)
     if settings.node_data:
