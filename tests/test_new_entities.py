@@ -166,7 +166,7 @@ def test_a_change_of_words_is_counted_and_carried_over():
     habits = wording.habits(np.array([0, 2, 6]), np.array([1, 3, 1]))
     assert wording.change_counts(habits, 4, np.array([5, 1, 0])).tolist() == [2, 0, 0]
     assert wording.change_counts(habits, 7, np.array([5])).tolist() == [2]
-    assert wording.changed_alike(1, 0, np.array([3, 6])).tolist() == [2, -1]
+    np.testing.assert_equal(wording.changed_alike(1, 0, np.array([6, 3])), ([1], [2]))
 
 
 @pytest.mark.slow

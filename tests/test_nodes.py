@@ -23,6 +23,7 @@ from kbfactor.reranker.nodes.model import BuiltinEncoder, NodeModel, TextVectors
 from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
 from kbfactor.reranker.nodes.overlap import Overlap
 from kbfactor.reranker.nodes.values import NUMBER, Attribute
+from kbfactor.reranker.weights import NEW_ENTITIES
 from kbfactor.training.nodes import prepare_nodes
 from kbfactor.training.reranker import tower
 
@@ -247,6 +248,9 @@ def test_node_data_finds_what_the_graph_cannot_and_the_test_file_has_no_say(tmp_
     assert plain.evaluate().mrr < 0.3 and not plain.summary["node_columns"]
     assert min(run.evaluate(relation=name).mrr for name in ("region", "twin")) > 0.8
     assert run.score(SPLITS["valid"]).equals(other.score(SPLITS["valid"]))
+    # The towns form no hierarchy, so only a new one is placed by its wording.
+    networks = run._state.paths.networks
+    assert [x for x, network in networks.items() if "wording" in network.sources] == [NEW_ENTITIES]
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kbfactor.ranking.held_out import Block
-from kbfactor.reranker.features.text import TOWER_SOURCE
+from kbfactor.reranker.features import SOURCES
 from kbfactor.reranker.features.wording import habits_of
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.reranker import Network, Reranker, log_shares, score_candidates
@@ -31,8 +31,7 @@ def new_entity_reranker(
     index: PathIndex, size: int, nodes: "NodeIndex", network: Network
 ) -> Reranker:
     """Return the re-ranker for the queries of new entities, with lists of `size`."""
-    if TOWER_SOURCE not in network.sources:
-        nodes = nodes.without_vectors()
+    nodes = nodes.offering({x.needs for x in SOURCES if x.needs and x.name in network.sources})
     barred = Direction(index, nodes).barred
     shortlister = Shortlister(
         index, size, False, network.sources, features=network.features, nodes=nodes, barred=barred

@@ -14,6 +14,7 @@ from kbfactor.data.formats.rdf import last_part
 from kbfactor.data.index import RELATION, SIDE_COLUMNS
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.masking import masked
+from kbfactor.reranker.features.wording import WORDING
 from kbfactor.reranker.nodes.index import NodeIndex, values_of
 from kbfactor.reranker.nodes.model import NodeModel, TextVectors
 from kbfactor.reranker.nodes.values import LEVEL, NUMBER, UNUSED, Attribute
@@ -107,8 +108,12 @@ def prepare_nodes(
         model = NodeModel(model.columns, TextVectors.fitted(passages, encoder, progress))
     elif encoder:
         logger.warning("--text-model has no text to read. Give some with --nodes or --attributes.")
-    is_used = any(column.use != UNUSED for column in model.columns)
-    return NodeIndex(model, masked(data, restating)) if is_used else None, restating
+    if all(column.use == UNUSED for column in model.columns):
+        return None, restating
+    nodes = NodeIndex(model, masked(data, restating))
+    if not nodes.hierarchies:  # then the many features of wording add more noise than evidence
+        nodes = nodes.offering(nodes.offers - {WORDING})
+    return nodes, restating
 
 
 def column_report(model: NodeModel | None) -> list[dict[str, Any]]:

@@ -1,14 +1,12 @@
 """Mentions, words and attributes as items of `evidence`."""
 
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
-from kbfactor.inference.reasons.wording import entity_names, outcome, relation_name
-from kbfactor.inference.reasons.words import WordReasons
+from kbfactor.inference.reasons.wording import entity_names, relation_name
+from kbfactor.inference.reasons.words import MENTION, WordReasons
 from kbfactor.reranker.features.attributes import comparisons_of
 from kbfactor.reranker.graph.evidence import lower_bound
 from kbfactor.reranker.graph.index import PathIndex
@@ -17,7 +15,6 @@ from kbfactor.reranker.nodes.comparisons import ANSWERS, ENDS, OWN, Comparison
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.nodes.values import DATE, LEVEL, PLACE
 
-_MAX_COUNTED = 300  # entities whose mentions are counted
 _MIN_LOG_RATIO = 0.7
 _MAX_OF_WORDS = 2
 
@@ -30,55 +27,19 @@ class NodeReasons:
         self._index = index
         self._nodes = nodes
         self._words = WordReasons(data, index, nodes)
-        self._record = cache(self._count_mentions)
 
     def of(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
         """Return the best mention, the best reasons in words, and the most telling attribute."""
-        mentions = _surest(self._mentions(entity, directed_relation, candidate))
-        words = _surest(self._of_words(entity, directed_relation, candidate))
-        # A new entity has no path, so its words have the room.
-        count = 1 if self._index.degrees[entity] else _MAX_OF_WORDS
-        return mentions[:1] + words[:count] + self._attribute(entity, directed_relation, candidate)
-
-    def _of_words(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
-        if "text" not in self._nodes.offers:
-            return
-        relation = relation_name(self._data, directed_relation // 2)
-        for kind, sentence, support, pairs in self._words.of(entity, directed_relation, candidate):
-            if support >= MIN_SUPPORT or not self._index.degrees[entity]:
-                yield _item("wording", sentence, f"{kind} => (H, {relation}, T)", support, pairs)
-
-    def _mentions(self, entity: int, directed_relation: int, candidate: int) -> Iterator[Item]:
-        if "text" not in self._nodes.offers or entity == candidate:
-            return
-        names = entity_names(self._data, [entity, candidate])
-        relation = relation_name(self._data, directed_relation // 2)
-        for way in range(2):
-            if self._mentioned(entity, way)[candidate]:
-                support, pairs = self._record(directed_relation, way)
-                order = -1 if way != directed_relation % 2 else 1
-                head, tail = ("the first", "the last")[::order]
-                mention = " mentions ".join(names[:: -1 if way else 1])
-                sentence = f"{mention}. In {support:,} of {pairs:,} such pairs, "
-                sentence += f"{outcome(head, relation, tail)}."
-                rule = f"{' mentions '.join('HT'[::order])} => (H, {relation}, T)"
-                if support >= MIN_SUPPORT:
-                    yield _item("mention", sentence, rule, support, pairs)
-
-    def _mentioned(self, entity: int, way: int) -> np.ndarray:
-        found = self._nodes.overlap.sums([entity], 0, 4)[way::2].sum(axis=0)
-        found[entity] = 0
-        return found > 0
-
-    def _count_mentions(self, directed_relation: int, way: int) -> tuple[int, int]:
-        """Count the mentions that are facts, and all, among the entities with the relation."""
-        askers = np.unique(self._index.edges(directed_relation)[0])
-        support = pairs = 0
-        for entity in askers[:: -(-len(askers) // _MAX_COUNTED) or 1]:
-            found = self._mentioned(entity, way)
-            support += found[self._index.answers(entity, directed_relation)].sum()
-            pairs += found.sum()
-        return int(support), int(pairs)
+        found = []
+        if "text" in self._nodes.offers and entity != candidate:
+            found = [_item(*x) for x in self._words.of(entity, directed_relation, candidate)]
+        found.sort(key=lambda item: -item["lower_bound"])
+        mentions = [x for x in found if x["kind"] == MENTION and x["support"] >= MIN_SUPPORT]
+        words = [x for x in found if x["kind"] != MENTION]
+        if self._index.degrees[entity]:  # a new entity has no path, so its words have more room
+            words = [x for x in words if x["support"] >= MIN_SUPPORT][:1]
+        attribute = self._attribute(entity, directed_relation, candidate)
+        return mentions[:1] + words[:_MAX_OF_WORDS] + attribute
 
     def _attribute(self, entity: int, directed_relation: int, candidate: int) -> list[Item]:
         index = self._index
@@ -103,15 +64,8 @@ class NodeReasons:
         support = int(comparison.true_counts[bin_index])
         pairs = max(support, round(support * negatives / np.exp(comparison.log_ratios[bin_index])))
         rule = f"{comparison.asked.name} => (H, {relation}, T)"
-        return [
-            _item(
-                "attribute",
-                comparison_sentence(comparison, measure, names, relation),
-                rule,
-                support,
-                pairs,
-            )
-        ]
+        sentence = comparison_sentence(comparison, measure, names, relation)
+        return [_item("attribute", sentence, rule, support, pairs)]
 
 
 def comparison_sentence(
@@ -142,10 +96,6 @@ def comparison_sentence(
     what = subject if use == PLACE else f"The {name} of {subject}"
     usual = f"up to {_round(high)} is usual"
     return f"{what} is {_round(measure)}{unit} from the nearest one {peers}; {usual}."
-
-
-def _surest(items: Iterator[Item]) -> list[Item]:
-    return sorted(items, key=lambda item: -item["lower_bound"])
 
 
 def _round(value: float) -> str:

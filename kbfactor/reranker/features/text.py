@@ -17,6 +17,7 @@ from kbfactor.reranker.interfaces import (
     Query,
     cached,
 )
+from kbfactor.reranker.sampling import evenly
 
 _OVERLAPS = (  # in the order of `nodes/overlap.py`
     "mention in the given text",
@@ -44,7 +45,6 @@ _NAMES = (
     "log of the mentions of the given entity",
     "log of the given entity's namesakes",
 )
-TOWER_SOURCE = "text tower"
 _MENTIONS_OF_OTHERS = (0, 2)
 _MENTIONS_OF_GIVEN = (1, 3)
 _NAMES_OVERLAP = 6
@@ -86,7 +86,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     column = len(_OF_WHOM) * len(_MEASURES)
     _gather(index.graph, query.directed_relation, candidates, _measures(query), out)
     for known in (query.answers, index.graph.targets[slice(*edges_of(index.graph, query.entity))]):
-        if len(known := known[:: -(-len(known) // _MAX_KNOWN) or 1]):
+        if len(known := evenly(known, _MAX_KNOWN)):
             sums = nodes.overlap.sums(known, _NAMES_OVERLAP, 2)
             out[:, column : column + 2] = sums.T[candidates] / len(known) ** 0.5
             if nodes.tower:
@@ -104,7 +104,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 
 SOURCES = [
     CandidateSource("mentions and shared words", 0.2, _mention_votes, needs=TEXT),
-    CandidateSource(TOWER_SOURCE, 0.2, _tower_votes, needs=TEXT_VECTORS),
+    CandidateSource("text tower", 0.2, _tower_votes, needs=TEXT_VECTORS),
 ]
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=TEXT)
 

@@ -4,6 +4,8 @@ The entities that are most like the given one also speak for their own answers, 
 of those in turn, as a term's siblings speak for its parent and its ancestors.
 """
 
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,12 +14,13 @@ from kbfactor.core.compiled import compiled, compiled_inline
 from kbfactor.ranking.top import take_best
 from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import TEXT, CandidateSource, FeatureGroup, Query, cached
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex
     from kbfactor.reranker.nodes.wording import Habits
 
+WORDING = "wording"  # what a `NodeIndex` must offer
 # These two are in the order of `nodes/wording.py`.
 SIMILARITIES = (
     "cosine of the names",
@@ -76,12 +79,13 @@ _FEATURE_NAMES = (
     *COMPARISONS,
     "log of the candidate's own answers",
 )
-_MIN_COSINE = 0.15  # of two names, for their change of words to be looked up
+MIN_COSINE = 0.15  # of two names, for their change of words to be looked up
 _NEAREST = 24  # entities that vote
 _SHARPNESS = 6  # a vote is this power of the similarity, as a share of the highest
 _MAX_REACHED = 24  # by one entity's vote
 _OF_A_STEP = 0.6
 _MAX_MEMBERS = 24
+_CACHED_CORES = 4096
 
 
 @cached
@@ -98,68 +102,85 @@ class _Likeness(NamedTuple):
     votes: np.ndarray  # (entities,)
 
 
-@cached
-def _likeness(query: Query, entity: int) -> _Likeness:
-    relation = query.directed_relation
-    wording = query.nodes.wording
-    table = wording.similarities.of(entity)
-    nearest, votes = _vote_by_nearest(query.index.graph, relation, table)
-    habits = habits_of(query.index, query.nodes, relation)
-    alike = np.flatnonzero(table[NAMES] > _MIN_COSINE)
-    votes[alike] += 2 * np.sign(wording.change_counts(habits, entity, alike))
+def narrowed(table: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Return those of some entities whose names are within the given one, the closest first.
+
+    `table` has the given entity's `SIMILARITIES`.
+    """
+    within = among[table[IN_NAME, among] > 0.999]
+    return within[np.argsort(-table[NAMES, within], kind="stable")]
+
+
+def _likeness(index: PathIndex, nodes: "NodeIndex", entity: int, relation: int) -> _Likeness:
+    table = nodes.wording.similarities.of(entity)
+    nearest, votes = _vote_by_nearest(index.graph, relation, table)
+    alike = (table[NAMES] > MIN_COSINE).nonzero()[0]
+    counts = nodes.wording.change_counts(habits_of(index, nodes, relation), entity, alike)
+    votes[alike[counts > 0]] += 2
     return _Likeness(table, nearest, votes)
 
 
+def _above(
+    index: PathIndex, nodes: "NodeIndex", core: int, relation: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the entities (n,) that are above the core, or likely are, and their `_ANALOGIES`."""
+    reached, steps = np.empty((2, _MAX_REACHED), np.int32)
+    if (count := _reach(index.graph, relation, core, reached, steps)) > 1:
+        features = np.zeros((count - 1, len(_ANALOGIES)), np.float32)
+        features[:, :2] = 1 / steps[1:count, None]
+        return reached[1:count], features
+    table, _, votes = _likeness(index, nodes, core, relation)
+    above = reached[: len(votes)]
+    take_best(votes, above)
+    shares = votes[above] / (votes[above[0]] + 1e-6)
+    return above, np.column_stack([shares, 0 * shares, *table[:, above]])
+
+
 @cached
-def _analogy(query: Query) -> tuple[np.ndarray, np.ndarray]:
-    """Return some entities (n,), and their `_ANALOGIES` (n, features).
+def _cached_above(index: PathIndex, nodes: "NodeIndex") -> Callable[..., tuple[np.ndarray, ...]]:
+    return lru_cache(_CACHED_CORES)(partial(_above, index, nodes))
+
+
+@cached
+def _evidence(query: Query) -> tuple[_Likeness, np.ndarray, np.ndarray]:
+    """Return the query's likeness, then some entities (n,) and their `_ANALOGIES` (n, features).
 
     The *core* is the entity whose name the given one narrows most closely. If "X" is under "Y", or
     likely is, then "rare X" may be under "rare Y".
     """
-    table, nearest, _ = _likeness(query, query.entity)
-    within = nearest[IN_NAME][table[IN_NAME, nearest[IN_NAME]] > 0.999]
+    likeness = _likeness(query.index, query.nodes, query.entity, query.directed_relation)
+    within = narrowed(likeness.table, likeness.nearest[IN_NAME])
     if not len(within):
-        return within, np.empty((0, len(_ANALOGIES)), np.float32)
-    core = int(within[table[NAMES, within].argmax()])
-    graph = query.index.graph
-    reached, steps = np.empty((2, _MAX_REACHED), np.int32)
-    if (count := _reach(graph, query.directed_relation, core, reached, steps)) > 1:
-        above = reached[1:count]
-        features = np.zeros((len(above), len(_ANALOGIES)), np.float32)
-        features[:, 0] = features[:, 1] = 1 / steps[1:count]
-    else:
-        table, _, votes = _likeness(query, core)
-        above = reached[: min(len(votes), _MAX_REACHED)]
-        take_best(votes, above)
-        shares = votes[above] / (votes[above[0]] + 1e-6)
-        features = np.column_stack([shares, 0 * shares, *table[:, above]])
-    changed = query.nodes.wording.changed_alike(core, query.entity, above)
-    return changed[changed >= 0], features[changed >= 0]
+        return likeness, within, np.empty((0, len(_ANALOGIES)), np.float32)
+    core = int(within[0])
+    above, features = _cached_above(query.index, query.nodes)(core, query.directed_relation)
+    rows, changed = query.nodes.wording.changed_alike(core, query.entity, above)
+    return likeness, changed, features[rows]
 
 
 def _votes(query: Query) -> np.ndarray:
-    votes = _likeness(query, query.entity).votes.copy()
-    entities, features = _analogy(query)
-    votes[entities] += 2 * features[:, 0]
+    likeness, entities, features = _evidence(query)
+    votes = likeness.votes.copy()
+    if len(entities):
+        votes[entities] += 2 * features[:, 0]
     return votes
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     relation = query.directed_relation
-    table, nearest, _ = _likeness(query, query.entity)
+    (table, nearest, _), entities, features = _evidence(query)
     _gather(query.index.graph, relation, table, nearest, candidates, out)
     first = len(SIMILARITIES) * len(_VIEWS)
-    entities, features = _analogy(query)
-    rows, columns = np.nonzero(candidates[:, None] == entities)
-    out[rows, first : first + len(_ANALOGIES)] = features[columns]
+    if len(entities):
+        rows, columns = np.nonzero(candidates[:, None] == entities)
+        out[rows, first : first + len(_ANALOGIES)] = features[columns]
     habits = habits_of(query.index, query.nodes, relation)
     compared = out[:, first + len(_ANALOGIES) :]
     query.nodes.wording.compare(habits, query.entity, candidates, compared)
 
 
-SOURCE = CandidateSource("wording", 0.3, _votes, needs=TEXT)
-FEATURES = FeatureGroup(_FEATURE_NAMES, _describe, as_logs=False, needs=TEXT)
+SOURCE = CandidateSource("wording", 0.3, _votes, needs=WORDING)
+FEATURES = FeatureGroup(_FEATURE_NAMES, _describe, as_logs=False, needs=WORDING)
 
 
 @compiled_inline

@@ -19,6 +19,7 @@ from kbfactor.reranker.fitting.examples import NEGATIVES, Examples, examples_of,
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.graph.adjacency import directed_relations_of
 from kbfactor.reranker.graph.index import PathIndex
+from kbfactor.reranker.interfaces import TEXT
 from kbfactor.reranker.new_entities import CURVE, fit_curve, new_entity_reranker, upward
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Network
@@ -31,12 +32,13 @@ _SOURCES = [  # with their weights
     (attributes.SOURCE, 0.2),
     *((source, 0.2) for source in text.SOURCES),
 ]
-USUAL_QUERIES = 3500
+USUAL_QUERIES = 2500
 _SHARE = 0.15  # of the entities, in one round
 _MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is never hidden
 _DOWNWARD = 0.15  # the share of the questions for a child that are asked
 _MAX_LIFTS = 4
 _CURVE_QUERIES = 800
+_THINNING = 3
 _LIST_SIZE = (
     1 + NEGATIVES
 )  # the rest of a list costs more than half of the time, and teaches little
@@ -46,6 +48,8 @@ def unfitted_network(nodes: NodeIndex) -> Network:
     """Return the network's features and sources for this node data, with no weights yet."""
     groups = [module.FEATURES for module in _GROUPS]
     offered = {None, *nodes.offers}
+    if TEXT in offered:  # even outside a hierarchy, since a new entity has little else
+        offered.add(wording.WORDING)
     names = [name for group in groups if group.needs in offered for name in group.names]
     sources = {source.name: weight for source, weight in _SOURCES if source.needs in offered}
     return Network(names, {}, sources)
@@ -91,15 +95,16 @@ def fit_weights(
 
 
 def thinned(examples: Examples, random: np.random.Generator) -> Examples:
-    """Return the examples with one of each two negatives, which counts twice.
+    """Return the examples with one of each few negatives, which counts for them all.
 
-    That halves the time of a fit for which a user waits.
+    A fit for which a user waits then takes well under half the time, and ranks as well.
     """
     rows = np.arange(len(examples.folds))[:, None]
-    firsts = np.arange(1, NEGATIVES, 2)
-    columns = np.pad(firsts + random.integers(2, size=(len(rows), len(firsts))), [(0, 0), (1, 0)])
+    firsts = np.arange(1, NEGATIVES, _THINNING)
+    columns = firsts + random.integers(_THINNING, size=(len(rows), len(firsts)))
+    columns = np.pad(columns, [(0, 0), (1, 0)])  # the answer
     log_weights = examples.log_weights[rows, columns]
-    log_weights[:, 1:] += np.log(2)
+    log_weights[:, 1:] += np.log(_THINNING)
     return examples._replace(features=examples.features[rows, columns], log_weights=log_weights)
 
 

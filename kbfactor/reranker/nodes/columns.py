@@ -21,6 +21,7 @@ from kbfactor.reranker.nodes.values import (
     points,
     years,
 )
+from kbfactor.reranker.sampling import evenly
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
 from kbfactor.tables.reading.numbers import is_gap, parse
@@ -69,8 +70,8 @@ def plan_columns(attributes: pd.DataFrame, names: Mapping[str, str]) -> list[Nod
 
 def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[NodeColumn, Column]:
     """Return one attribute's use, and a sample of its values as `tables` reads them."""
-    cells = rows["value"].to_numpy()[:: -(-len(rows) // _MAX_TYPED)]
-    entities = rows["entity"].to_numpy()[:: -(-len(rows) // _MAX_TYPED)]
+    cells = evenly(rows["value"].to_numpy(), _MAX_TYPED)
+    entities = evenly(rows["entity"].to_numpy(), _MAX_TYPED)
     grid = Grid(
         name=name,
         names=[name],
@@ -117,7 +118,7 @@ def _typed(name: str, rows: pd.DataFrame, names: Mapping[str, str]) -> tuple[Nod
 
 def _text_use(levels: list[str], count: int, reason: str) -> tuple[str, str]:
     """Return the kind and the use of a column of text that no statistical type describes."""
-    sample = levels[:: -(-len(levels) // 500)]
+    sample = evenly(levels, 500)
     if reason == "dates":
         is_read = np.isfinite(years(sample)).mean() > 0.5
         return ("dates", DATE) if is_read else ("dates that do not start with the year", UNUSED)

@@ -98,10 +98,10 @@ class NodeIndex:
             self.is_described |= ~np.isnan(attribute.values[:, 0])
         self.is_described[:-1] &= ~data.schema.is_retired
         self.offers = {"attributes"} if self.values.attributes else set()
-        if any(passages):
-            self.offers.add("text")
+        if any(passages) or model.text:
+            self.offers |= {"text", "wording"}
         if model.text:
-            self.offers |= {"text", "text vectors"}
+            self.offers.add("text vectors")
             self.vectors = model.text.of(passages)
         self.tower = Tower(model.tower, self.vectors) if model.tower else None
 
@@ -139,12 +139,16 @@ class NodeIndex:
             other.tower = self.tower and Tower(self.model.tower, other.vectors)
         return other
 
+    def offering(self, offers: set[str]) -> Self:
+        """Return a copy that gives a re-ranker only these kinds of evidence."""
+        other = copy(self)
+        other.offers = offers
+        other.tower = self.tower if "text vectors" in offers else None
+        return other
+
     def without_vectors(self) -> Self:
         """Return a copy that knows a text only by its words."""
-        other = copy(self)
-        other.offers = self.offers - {"text vectors"}
-        other.tower = None
-        return other
+        return self.offering(self.offers - {"text vectors"})
 
     def comparisons(self, index: PathIndex) -> Comparisons:
         return Comparisons(index, self.values.attributes)

@@ -5,10 +5,10 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from kbfactor.reranker.features.wording import ALL_WORDS
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.comparisons import OWN, Comparisons
 from kbfactor.reranker.nodes.index import NodeIndex
-from kbfactor.reranker.nodes.words import rarities, term_counts, weighted, words_of
 
 _MIN_FACTS = 200  # to fit on
 _SAMPLE = 1500  # edges
@@ -41,19 +41,13 @@ def _has_telling_text(nodes: NodeIndex, index: PathIndex) -> bool:
     given = index.owners[groups[order]]
     back = graph.peers[edges]
     peers = graph.targets[random.integers(graph.group_edges[back], graph.group_edges[back + 1])]
-    entities, rows = np.unique([given, graph.targets[edges], peers], return_inverse=True)
-    values = nodes.values
-    texts = [words_of(f"{values.names[entity]} {values.texts[entity]}") for entity in entities]
-    counts = term_counts(texts)[0]
-    units = weighted(counts, rarities(counts))
-    for related in rows[1:]:
+    between = nodes.wording.similarities.between
+    for related in (graph.targets[edges], peers):
         unrelated = np.roll(related, 1)
-        true, false = (
-            (units[rows[0]] * units[other]).sum(axis=1) for other in (related, unrelated)
-        )
-        is_usable = (related != rows[0]) & (unrelated != rows[0])
+        true, false = (between(given, others, ALL_WORDS) for others in (related, unrelated))
+        is_usable = (related != given) & (unrelated != given)
         # A much-linked entity counts once, or the pairs would not be independent.
-        is_usable &= ~pd.Index(rows[0]).duplicated()
+        is_usable &= ~pd.Index(given).duplicated()
         gains = (true - false)[is_usable]
         if len(gains) and gains.mean() * np.sqrt(len(gains)) > _STANDARD_ERRORS * gains.std():
             return True

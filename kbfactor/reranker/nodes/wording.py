@@ -17,6 +17,7 @@ from scipy import sparse
 from kbfactor.core.compiled import compiled, compiled_inline
 from kbfactor.reranker.nodes.overlap import Products
 from kbfactor.reranker.nodes.words import count_matrix, rarities, term_counts, weighted, words_of
+from kbfactor.reranker.sampling import evenly
 
 _MAX_NAME = 24  # words
 _OPENING = 32  # words of a text
@@ -26,7 +27,7 @@ _ENDING = 3
 _MAX_COUNTED = 80_000  # facts of a relation
 _MIXER = 0x2545F4914F6CDD1D
 _CAMEL_CASE = re.compile("(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
-# What is counted among a relation's facts.
+# What is counted among a relation's facts. The key of a change is the difference of two hashes.
 _CHANGE, _DROPPED, _ADDED, _HAS, _KEPT, _LEADS_TO, _IN_TEXT, _BEFORE, _AFTER = range(9)
 
 
@@ -78,14 +79,12 @@ class Wording:
             weights,
             pd.factorize(np.array([word[-_ENDING:] for word in vocabulary], object))[0],
         )
-
-        self._by_hash = np.argsort(self.words.name_hashes, kind="stable")
-        self._sorted_hashes = self.words.name_hashes[self._by_hash]
+        distinct, firsts = np.unique(self.words.name_hashes, return_index=True)
+        self._named = _hash_table(distinct, (firsts + 1) * (distinct != 0))
 
         terms = term_counts([*of_names, *of_texts])[0].sign()
-        pairs = count_matrix([[*map(" ".join, pairwise(words))] for words in of_names + openings])[
-            0
-        ]
+        phrases = [[*map(" ".join, pairwise(words))] for words in of_names + openings]
+        pairs = count_matrix(phrases)[0]
         terms = sparse.hstack([terms, pairs.sign()], "csr")
         name_units = weighted(terms[:count], rarities(terms[:count]))
         whole = terms[:count] + terms[count:]
@@ -100,16 +99,19 @@ class Wording:
             ]
         )
 
-    def changed_alike(self, before: int, after: int, entities: np.ndarray) -> np.ndarray:
-        """Return the entity, or -1, whose name each one's becomes by the change between two others.
+    def changed_alike(
+        self, before: int, after: int, entities: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Change some entities' names as that of `before` changes into that of `after`.
 
-        If "cell" becomes "cell of the skin", then "neuron" becomes "neuron of the skin".
+        If "cell" becomes "cell of the skin", then "neuron" becomes "neuron of the skin". Returns
+        the rows of the `entities` whose new name is another's, and those others.
         """
         hashes = self.words.name_hashes
-        wanted = hashes[entities] - hashes[before] + hashes[after]
-        positions = np.searchsorted(self._sorted_hashes[:-1], wanted)
-        is_found = (self._sorted_hashes[positions] == wanted) & (hashes[entities] != 0)
-        return np.where(is_found & (wanted != 0), self._by_hash[positions], -1)
+        old = hashes[entities]
+        found = _counts_of(self._named, old - hashes[before] + hashes[after])
+        rows = (found * (old != 0)).nonzero()[0]
+        return rows, found[rows] - 1
 
     def share_last_word(self, entity: int, other: int) -> bool:
         """Return whether two entities that have names have the same last word."""
@@ -118,8 +120,7 @@ class Wording:
 
     def habits(self, given: np.ndarray, answers: np.ndarray) -> Habits:
         """Return the counts for a directed relation, given the two ends (facts,) of its facts."""
-        step = -(-len(given) // _MAX_COUNTED) or 1
-        pairs = (np.array(ends[::step], np.int64) for ends in (given, answers))
+        pairs = (np.array(evenly(ends, _MAX_COUNTED), np.int64) for ends in (given, answers))
         return _hash_table(*np.unique(_keys_of_facts(self.words, *pairs), return_counts=True))
 
     def compare(self, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray) -> None:
@@ -128,7 +129,8 @@ class Wording:
 
     def change_counts(self, habits: Habits, entity: int, others: np.ndarray) -> np.ndarray:
         """Return how many facts have the change of words from the entity to each of (n,) others."""
-        return _change_counts(self.words, habits, entity, others)
+        hashes = self.words.name_hashes
+        return _counts_of(habits, hashes[entity] - hashes[others])
 
     def narrows(self, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
@@ -218,8 +220,11 @@ def _change_count(words: Words, habits: Habits, entity: int, candidate: int) -> 
 
 
 @compiled
-def _change_counts(words: Words, habits: Habits, entity: int, others: np.ndarray) -> np.ndarray:
-    return np.array([_change_count(words, habits, entity, other) for other in others])
+def _counts_of(table: Habits, keys: np.ndarray) -> np.ndarray:
+    counts = np.empty(len(keys), np.int64)
+    for position in range(len(keys)):
+        counts[position] = table[_slot(table, keys[position]), 1]
+    return counts
 
 
 @compiled
