@@ -66,6 +66,15 @@ def test_every_id_reads_back_from_a_sheet(data, tmp_path, ending):
     assert decided(data, rows) == decided(data, path)
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_a_sheet_that_is_given_as_data_has_the_graphs_own_ids(tmp_path, ending):
+    heads = [*CHANGED, *CHANGED.values(), *ODD, "'99", "'80s", "-5", "'-5"]
+    data = kbfactor.load_dataset({"train": frame(*(f"{head} in box" for head in heads))})
+    write_sheet(data.train.assign(verdict="yes"), path := tmp_path / f"sheet.{ending}", data)
+    assert kbfactor.load_dataset(path).train.equals(data.train)
+    assert decided(data, path) == dict.fromkeys(heads, True)
+
+
 @pytest.mark.parametrize("separator", ",;\t")
 def test_no_cell_runs_under_any_separator(data, tmp_path, separator):
     write_sheet(data.train[["relation", "head", "tail"]], path := tmp_path / "sheet.csv")

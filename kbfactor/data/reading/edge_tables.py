@@ -32,6 +32,7 @@ from kbfactor.data.reading.rows import (
     source_spellings,
     within_limit,
 )
+from kbfactor.data.reading.sheet_labels import unmarked
 from kbfactor.data.reading.sparql_results import plain_spellings, plain_terms, relation_variable
 from kbfactor.data.reading.verdicts import VERDICT, unguarded, verdict_columns
 from kbfactor.data.schema import Declarations
@@ -171,9 +172,8 @@ class EdgeTable:
             relation = relation_variable(table, layout) or self._purpose.relation
         relation = tidy(str(relation or "").strip())
         _require_one_relation(rows, table, layout, found.others)
-        rows = rows.assign(
-            **{x: pd.Series(relation, rows.index, object) for x in COLUMNS if x not in rows}
-        )
+        filler = pd.Series(relation, rows.index, object)
+        rows = rows.assign(**{role: filler for role in COLUMNS if role not in rows})
         if self._tool and found.path:
             encoding = self._options.encoding
             rows, found.id_tables = numbering.with_labels(
@@ -213,9 +213,8 @@ class EdgeTable:
         rows = marks.without_false(rows, found, where, self._bad_row)
         if VERDICT in rows:
             found.is_sheet = True
-            rows = rows.assign(
-                **{role: rows[role].map(unguarded).astype(object) for role in COLUMNS}
-            )
+            label_of = unmarked if found.dialect.separator else unguarded
+            rows = rows.assign(**{x: rows[x].map(label_of).astype(object) for x in COLUMNS})
             if not self._purpose.as_questions:
                 rows = marks.accepted(rows, found, where, self._bad_row)
         if "time" in rows:

@@ -18,6 +18,10 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _SAFE_NUMBER = re.compile(r"[1-9]\d{0,10}")
 _MONTH_FIRST = re.compile(r"([a-z]{3,9})[-/ ]?(\d{1,2})", re.IGNORECASE | re.ASCII)
 _TWO_NUMBERS = re.compile(r"(\d{1,2})[-/](\d{1,2})", re.ASCII)
+# Apostrophes before a label that a spreadsheet may change, or may have made of another. Those
+# before a sign belong to `guarded`.
+_CHANGEABLE = "|".join(form.pattern for form in (_NUMBER, _MONTH_FIRST, _TWO_NUMBERS))
+_MARKED = re.compile(rf"(?ai)'+(?![-+])({_CHANGEABLE}|\d\d?-[a-z]{{3}}|true|false)")
 _MAY_BE_SAVED = re.compile(r"-?\d|TRUE$|FALSE$")
 _MONTHS = "january february march april may june july august september october november december"
 _DIGITS = 15  # that a spreadsheet keeps of a number
@@ -56,8 +60,9 @@ class SheetLabels:
     def marked(self, label: str) -> str:
         """Return a label for a CSV sheet, with an apostrophe if it could be taken for another."""
         is_ambiguous = self._changed_to(label) or any(
-            form in self._labels for form in _saved_forms(label)
+            x in self._labels for x in _saved_forms(label)
         )
+        is_ambiguous = is_ambiguous or _MARKED.fullmatch(label)  # so that `unmarked` gives it back
         return f"'{label}" if is_ambiguous and f"'{label}" not in self._labels else label
 
     def _changed_to(self, text: str) -> list[str]:
@@ -70,6 +75,11 @@ class SheetLabels:
             for form in _saved_forms(label):
                 found[form].append(label)
         return found
+
+
+def unmarked(cell: str) -> str:
+    """Return the label in a cell of a CSV sheet, for a reader that has no graph to compare."""
+    return unguarded(cell[1:] if _MARKED.fullmatch(cell) else cell)
 
 
 def _saved_forms(label: str) -> set[str]:
