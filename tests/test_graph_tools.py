@@ -287,6 +287,17 @@ def test_every_table_of_nodes_names_its_bad_rows_or_skips_them(tmp_path, caplog,
     assert "Skipped 2 bad rows" in caplog.text
 
 
+def test_titles_of_groups_of_columns_are_no_header_of_nodes(tmp_path):
+    nodes = saved(tmp_path, "nodes.csv", "About,,Figures\nid,name,size\nOslo,Christiania,7\n")
+    data = read(list(FACTS), nodes=nodes)
+    assert data.attributes.to_numpy().tolist() == [
+        ["Oslo", "name", "Christiania"],
+        ["Oslo", "size", "7"],
+    ]
+    languages = saved(tmp_path, "codes.csv", ",speakers,family\nid,200,name\nOslo,1,x\n")
+    assert set(read(list(FACTS), nodes=languages).attributes["attribute"]) == {"speakers", "family"}
+
+
 def test_what_predict_prints_is_read_back_with_its_line_breaks(tmp_path):
     rows = pd.DataFrame(
         [["a\nb", "r", "c\td", 1, "ok"]], columns=["head", "relation", "tail", "score", "status"]

@@ -164,10 +164,18 @@ def open_nodes(source: TableSource, options: ReadOptions) -> Table:
 
 
 def header_of_nodes(table: Table) -> Layout | None:
-    """Return the header of a table of nodes. A title or a comment above it has one cell."""
-    return find_header(
-        table, lambda row: len(row.header) > 1 and row.header[0][:2] != "# ", len(table.opening)
-    )
+    """Return the header of a table of nodes, which may be below a title, a comment or a group row.
+
+    A title or a comment has one cell. A row that titles groups of columns has gaps after them.
+    """
+
+    def is_header(row: Layout) -> bool:
+        below = [x for _, cells in table.opening[row.start : row.start + 1] for x in cells]
+        has_gaps = row.header[0] and ("" in row.header or len(row.header) < len(below))
+        is_group_row = has_gaps and all(below) and {"id", ":id"} & {*map(as_word, below)}
+        return len(row.header) > 1 and row.header[0][:2] != "# " and not is_group_row
+
+    return find_header(table, is_header, len(table.opening))
 
 
 def wide_rows(
