@@ -1,7 +1,7 @@
 """Reading the tables that describe entities.
 
 `--nodes` has a row for each entity, and `--attributes` a row for each value. Both become rows of
-entity, attribute and value. `--names` gives only names and kinds.
+entity, attribute and value.
 """
 
 import logging
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +18,6 @@ from kbfactor.core.text import tidy
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.files import (
-    LONGEST_LABEL,
     ending_of,
     file_of,
     is_data_file,
@@ -28,34 +27,25 @@ from kbfactor.data.formats.files import (
 )
 from kbfactor.data.formats.rdf import is_rdf, last_part
 from kbfactor.data.formats.table import Table, TableSource, listed, open_table
-from kbfactor.data.names import Names, names_for
+from kbfactor.data.names import Names
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.column_names import (
     NODE_COLUMNS,
     NODE_DATA,
     as_word,
-    header_option,
     id_space,
     node_columns,
 )
-from kbfactor.data.reading.header import (
-    ABSENT,
-    Layout,
-    chosen_layout,
-    find_header,
-    listed_columns,
-    note_title,
-)
+from kbfactor.data.reading.header import Layout, find_header, note_title
 from kbfactor.data.reading.long_tables import read_long_table
 from kbfactor.data.reading.neo4j_files import JOINER, with_header_files, with_whole_ids
-from kbfactor.data.reading.node_data import NO_NAMES, values_of, without_missing_names
+from kbfactor.data.reading.node_data import values_of, without_missing_names
 from kbfactor.data.reading.rows import BadRows, picked_rows
 from kbfactor.data.terms import Terms
 
 logger = logging.getLogger(__name__)
 
 MAX_ATTRIBUTES = 2000
-_NAMES_OPTION = "--names-columns"
 
 
 def with_node_data(
@@ -79,7 +69,7 @@ def with_node_data(
             name = table.name
             rows, id_header = wide_rows(table, data.entities, options.skip_bad_rows)
             if table.is_derived:
-                rows["entity"] = _as_in_edges(rows["entity"].tolist(), data.entities)
+                rows["entity"] = as_in_edges(rows["entity"].tolist(), data.entities)
             data = with_node_header(data, id_header, rows["entity"])
         else:
             bad_row = BadRows(options.skip_bad_rows)
@@ -193,7 +183,7 @@ def wide_rows(
     if not is_titled and header[id_column] in entities:  # the first row is no header
         layout = Layout([], start=layout.start - 1)
         header = [""] * table.width
-    prefix = _id_prefix(id_space(header[id_column]), entities)
+    prefix = id_prefix(id_space(header[id_column]), entities)
     titles = {n: name or f"column {n + 1}" for n, name in enumerate(header) if n != id_column}
 
     bad_row = BadRows(skip_bad_rows)
@@ -211,13 +201,13 @@ def wide_rows(
     return pd.DataFrame(found, columns=NODE_DATA, dtype=object), header[id_column]
 
 
-def _id_prefix(space: str, entities: pd.Index) -> str:
+def id_prefix(space: str, entities: pd.Index) -> str:
     """Return what the data puts before an id of this Neo4j id space, or "" if nothing."""
     prefix = f"{space}:"
     return prefix if space and any(label.startswith(prefix) for label in entities) else ""
 
 
-def _as_in_edges(labels: list[str], entities: pd.Index) -> list[str]:
+def as_in_edges(labels: list[str], entities: pd.Index) -> list[str]:
     """Return composite ids as the edges spell them, which may be with their parts run together."""
     return labels if entities.isin(labels).any() else [x.replace(JOINER, "") for x in labels]
 
@@ -258,105 +248,3 @@ def _with_known_titles(rows: pd.DataFrame, known: pd.DataFrame | None) -> pd.Dat
     titles = [] if known is None else known["attribute"].unique().tolist()
     spelled = {last_part(title): title for title in titles} | {title: title for title in titles}
     return rows.assign(attribute=[spelled.get(x, x) for x in rows["attribute"]]).astype(object)
-
-
-class NameTable(NamedTuple):
-    """A file of `--names`, before it is matched with the data."""
-
-    name: str
-    path: Path | None
-    rows: dict[str, list[str]]  # for each id, its name and its kind
-    id_header: str
-    has_composite_ids: bool
-
-    @property
-    def id_space(self) -> str:
-        """Return Neo4j's id space, as in the header `:ID(Person)`."""
-        return id_space(self.id_header)
-
-    def labels(self, entities: pd.Index) -> list[str]:
-        """Return the table's ids as the data's labels."""
-        prefix = _id_prefix(self.id_space, entities)
-        labels = [prefix + label for label in self.rows]
-        return _as_in_edges(labels, entities) if self.has_composite_ids else labels
-
-
-def read_name_table(source: TableSource, options: ReadOptions) -> NameTable:
-    """Read a table of id, name and perhaps kind."""
-    table = open_nodes(source, options)
-    layout = _names_layout(table, options.columns)
-    id_header = layout.title(layout.positions[0])
-    usual_kind = header_option(id_header, "label")
-    rows: dict[str, list[str]] = {}
-    repeated = []
-    bad_row = BadRows(options.skip_bad_rows)
-    parts = zip(NODE_COLUMNS, layout.positions, strict=False)
-    positions = {part: position for part, position in parts if position != ABSENT}
-    for number, cells in picked_rows(table, layout, positions, 1, bad_row):
-        given = dict(zip(positions, map(tidy, cells), strict=True))
-        label, name, kind = (given.get(part, "") for part in NODE_COLUMNS)
-        row = ["" if name in NO_NAMES else name, usual_kind if kind in ("", *NO_NAMES) else kind]
-        if max(map(len, row)) > LONGEST_LABEL:
-            bad_row(
-                f"{table.place(number)}: a name is past the limit of {LONGEST_LABEL:,} characters"
-            )
-        elif rows.setdefault(label, row) != row:
-            repeated.append(table.place(number))
-    bad_row.report()
-    if repeated:
-        what = f"{len(repeated):,} rows that name an id a second time"
-        logger.warning("Skipped %s. The first is %s.", what, repeated[0])
-    if not rows:
-        raise InputError(f"{table.name} holds no names. Give it rows of id and name.")
-    path = file_of(source)
-    return NameTable(table.name, path and on_disk(path), rows, id_header, table.is_derived)
-
-
-def matched_names(tables: Sequence[NameTable], entities: pd.Index, relations: pd.Index) -> Names:
-    """Return the names and kinds of these labels. Where two tables name an id, the first counts."""
-    rows: dict[str, list[str]] = {}
-    for table in reversed(tables):
-        rows.update(zip(table.labels(entities), table.rows.values(), strict=True))
-    names = {label: name for label, (name, _) in rows.items() if name}
-    kinds = {label: kind for label, (_, kind) in rows.items() if kind}
-    found = names_for(names, kinds, entities, relations)
-    name = " with ".join(table.name for table in tables)
-    if not found:
-        raise InputError(
-            f"{name} names nothing in the data: its ids look like {next(iter(rows))!r}, and the "
-            f"data's like {entities[0]!r}. Pick its columns with {_NAMES_OPTION}."
-        )
-    if unnamed := len(entities) - len(found.entities):
-        logger.warning("%s has no name for %s of the entities.", name, f"{unnamed:,}")
-    return found
-
-
-def _names_layout(table: Table, columns: str | Sequence[Any] | None) -> Layout:
-    """Return where a table of names keeps the id, the name and the kind."""
-    header = find_header(table, _is_names_header)
-    if columns is not None:
-        wanted = listed_columns(columns, _NAMES_OPTION, "an id, a name and perhaps a kind", (2, 3))
-        if table.has_header:
-            header = find_header(table, lambda _: True)
-        return chosen_layout(table, wanted, _NAMES_OPTION, header)
-    if header:
-        positions = [next(iter(node_columns(header.header, part)), ABSENT) for part in NODE_COLUMNS]
-        spare = [position for position in range(len(header.header)) if position not in positions]
-        # Neo4j's nodes may have no name, or a single property that serves as one.
-        if positions[1] == ABSENT and len(spare) == 1:
-            positions[1] = spare[0]
-        if positions[1] != ABSENT or not spare or "~id" in map(str.casefold, header.header):
-            return header.at(positions)
-    first = table.first
-    words = [as_word(cell) for cell in first]
-    if len(first) > 3 or ":id" in words or any(word in NODE_COLUMNS["id"] for word in words[1:]):
-        raise InputError(
-            f"{table.name} begins {str(first)[:400]}, which leaves its columns unclear. Give "
-            f"{_NAMES_OPTION} those of the id, the name and perhaps the kind, by name or number."
-        )
-    return Layout([0, 1, 2], start=int(table.has_header), width=3)
-
-
-def _is_names_header(row: Layout) -> bool:
-    is_known = ":id" in row.words or "~id" in map(str.casefold, row.header)
-    return is_known or bool(node_columns(row.header, "id") and node_columns(row.header, "name"))

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -20,20 +20,13 @@ from kbfactor.data.dataset import Dataset, SplitPlan, find_triples
 from kbfactor.data.formats.files import is_data_file, on_disk, the_file
 from kbfactor.data.formats.table import EdgeSource, FilePart, TableSource, listed
 from kbfactor.data.locating import NEGATIVES, Parts, as_tables, is_path, locate, stem_of
+from kbfactor.data.name_tables import NamesSource, NameTable, read_name_tables, with_name_tables
 from kbfactor.data.names import names_for
-from kbfactor.data.node_tables import (
-    NameTable,
-    kgx_node_files,
-    matched_names,
-    read_name_table,
-    with_node_data,
-    with_node_header,
-    without_columns,
-)
+from kbfactor.data.node_tables import kgx_node_files, with_node_data, without_columns
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading import values
 from kbfactor.data.reading.edge_tables import Purpose
-from kbfactor.data.reading.neo4j_files import header_stem, with_header_files
+from kbfactor.data.reading.neo4j_files import header_stem
 from kbfactor.data.reading.parsed_files import ParsedFile, as_one_graph
 from kbfactor.data.reading.sanity_checks import NodeTableError, check_spellings
 from kbfactor.data.reading.triples import read_part
@@ -43,7 +36,6 @@ from kbfactor.data.splits.splitting import divide
 logger = logging.getLogger(__name__)
 
 Source: TypeAlias = Dataset | Mapping[str, EdgeSource] | EdgeSource
-NamesSource: TypeAlias = TableSource | Sequence[TableSource]
 
 _UNNAMED_RELATION = "linked_to"  # of pairs that come from no file
 _MAX_FILES_LISTED = 12
@@ -86,7 +78,7 @@ def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> 
         raise InputError("--relation-name is empty. Give the relation a name, such as cites.")
     if options.split_by_time is not None and options.split_seed is not None:
         raise InputError("--split-by-time draws nothing at random, so leave out --split-seed.")
-    tables = _name_tables(
+    tables = read_name_tables(
         options.names, replace(options, columns=options.names_columns, sheet=None)
     )
     nodes = options.nodes
@@ -109,7 +101,7 @@ def read_source(data: Source, options: ReadOptions, keep_rows: bool = False) -> 
             )
         found = replace(found, plan=replace(found.plan, seed=options.split_seed))
     found = with_node_data(found, nodes, options.attributes, options.for_other_tables)
-    found = _named(without_columns(found, options.skip_columns), tables)
+    found = with_name_tables(without_columns(found, options.skip_columns), tables)
     return with_schema(found, options.schema, options.for_other_tables)
 
 
@@ -124,7 +116,7 @@ def with_schema(data: Dataset, source: TableSource | None, options: ReadOptions)
 
 def with_names(data: Dataset, names: NamesSource, options: ReadOptions) -> Dataset:
     """Return the data with the names and kinds in these tables."""
-    return _named(data, _name_tables(names, options))
+    return with_name_tables(data, read_name_tables(names, options))
 
 
 def _read(source: Parts, options: ReadOptions, tables: list[NameTable]) -> Dataset:
@@ -272,18 +264,3 @@ def _with_negatives(data: Dataset, rows: pd.DataFrame) -> Dataset:
             both.iloc[0].tolist(),
         )
     return data.with_negatives(rows)
-
-
-def _name_tables(names: NamesSource | None, options: ReadOptions) -> list[NameTable]:
-    sources = with_header_files(listed(names), is_in_order=True)
-    return [read_name_table(source, options) for source in sources if source is not None]
-
-
-def _named(data: Dataset, tables: list[NameTable]) -> Dataset:
-    if not tables:
-        return data
-    names = matched_names(tables, data.entities, data.relations)
-    paths = tuple(table.path for table in tables if table.path)
-    for table in tables:
-        data = with_node_header(data, table.id_header, table.labels(data.entities))
-    return replace(data, names=data.names | names, other_sources=data.other_sources + paths)

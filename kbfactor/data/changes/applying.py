@@ -11,21 +11,15 @@ from typing import Protocol, TypeAlias
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files, require_free
 from kbfactor.data.changes.binary_files import ParquetEditor, WorkbookEditor
-from kbfactor.data.changes.effects import (
-    AFFIRMED,
-    Changes,
-    Fact,
-    Outcomes,
-    Statement,
-    effects_of,
-)
+from kbfactor.data.changes.effects import AFFIRMED, Changes, Fact, Outcomes, Statement, effects_of
 from kbfactor.data.changes.graphml import GraphmlEditor
 from kbfactor.data.changes.json_files import json_editor
 from kbfactor.data.changes.obo import OboEditor
 from kbfactor.data.changes.owl import OwlEditor
-from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor, TurtleEditor
+from kbfactor.data.changes.rdf_files import DocumentEditor, LinesEditor, RdfEditor
 from kbfactor.data.changes.rows import USE_EXPORT, Job, uneditable
 from kbfactor.data.changes.text_files import DelimitedEditor, JsonLinesEditor, sif_editor
+from kbfactor.data.changes.turtle import TurtleEditor
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.editing import inexpressible
 from kbfactor.data.formats.files import (

@@ -11,13 +11,7 @@ import pandas as pd
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files, require_free
 from kbfactor.data.changes.cypher import cypher_script
-from kbfactor.data.changes.effects import (
-    Changes,
-    Statement,
-    as_facts,
-    effects_of,
-    facts_around,
-)
+from kbfactor.data.changes.effects import Changes, Statement, as_facts, effects_of, facts_around
 from kbfactor.data.changes.iris import Iris, require_named
 from kbfactor.data.changes.sparql import sparql_update
 from kbfactor.data.dataset import Dataset

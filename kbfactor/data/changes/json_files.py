@@ -8,9 +8,7 @@ from typing import Any
 from kbfactor.core.text import cell_text, tidy
 from kbfactor.data.changes.rows import Job, uneditable
 from kbfactor.data.changes.text_files import JsonLinesEditor, united
-from kbfactor.data.formats.editing import (
-    RowEdits,
-)
+from kbfactor.data.formats.editing import RowEdits
 
 _GAP = re.compile(r"[\s,:]*")
 

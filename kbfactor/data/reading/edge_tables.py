@@ -26,12 +26,7 @@ from kbfactor.data.reading.edge_layout import find_layout, question_layout
 from kbfactor.data.reading.header import ABSENT, Layout
 from kbfactor.data.reading.neo4j_files import neo4j_terms, with_whole_ids
 from kbfactor.data.reading.parsed_files import ParsedFile
-from kbfactor.data.reading.rows import (
-    BadRows,
-    Labels,
-    source_spellings,
-    within_limit,
-)
+from kbfactor.data.reading.rows import BadRows, Labels, source_spellings, within_limit
 from kbfactor.data.reading.sheet_labels import unmarked
 from kbfactor.data.reading.sparql_results import plain_spellings, plain_terms, relation_variable
 from kbfactor.data.reading.verdicts import VERDICT, unguarded, verdict_columns
