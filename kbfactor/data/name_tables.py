@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -73,9 +74,10 @@ def _read(source: TableSource, options: ReadOptions) -> NameTable:
     bad_row = BadRows(options.skip_bad_rows)
     parts = zip(NODE_COLUMNS, layout.positions, strict=False)
     positions = {part: position for part, position in parts if position != ABSENT}
+    # A part that the table lacks is taken from an empty cell after the others.
+    in_order = itemgetter(*([*positions].index(x) if x in positions else -1 for x in NODE_COLUMNS))
     for number, cells in picked_rows(table, layout, positions, 1, bad_row):
-        given = dict(zip(positions, map(tidy, cells), strict=True))
-        label, name, kind = (given.get(part, "") for part in NODE_COLUMNS)
+        label, name, kind = map(tidy, in_order((*cells, "")))
         row = ["" if name in NO_NAMES else name, usual_kind if kind in ("", *NO_NAMES) else kind]
         if max(map(len, row)) > LONGEST_LABEL:
             bad_row(

@@ -59,10 +59,11 @@ class SheetLabels:
 
     def marked(self, label: str) -> str:
         """Return a label for a CSV sheet, with an apostrophe if it could be taken for another."""
-        is_ambiguous = self._changed_to(label) or any(
-            x in self._labels for x in _saved_forms(label)
+        is_ambiguous = (
+            self._changed_to(label)
+            or any(form in self._labels for form in _saved_forms(label))
+            or _MARKED.fullmatch(label)  # so that `unmarked` gives it back
         )
-        is_ambiguous = is_ambiguous or _MARKED.fullmatch(label)  # so that `unmarked` gives it back
         return f"'{label}" if is_ambiguous and f"'{label}" not in self._labels else label
 
     def _changed_to(self, text: str) -> list[str]:
