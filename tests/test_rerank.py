@@ -5,7 +5,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from conftest import FAMILY_RUN, FIXTURES, families, random_splits
+from conftest import FAMILY_RUN, FIXTURES, families, frame, random_splits
 from scipy.special import logsumexp
 
 import kbfactor
@@ -14,7 +14,7 @@ from kbfactor.inference.rankers import usual_ranker
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker import features
 from kbfactor.reranker.embeddings.interface import VectorTable, products_with
-from kbfactor.reranker.features import expected_counts
+from kbfactor.reranker.features import expected_counts, range_fit
 from kbfactor.reranker.features.page_rank import _page_rank
 from kbfactor.reranker.fitting.network import (
     RELATION_PENALTY,
@@ -27,6 +27,7 @@ from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, S
 from kbfactor.reranker.reranker import FOLDS, Network, score_candidates
 from kbfactor.reranker.shortlists import Shortlists, _idle_spaces
 from kbfactor.store.paths_file import pretrained_network
+from kbfactor.training.reranker import validation
 
 
 @pytest.fixture
@@ -142,6 +143,72 @@ def test_some_products_are_those_of_the_whole_table(count):
     entities = np.append(8, random.integers(8, size=count - 1))
     expected = vectors @ np.vstack(table)[entities.clip(max=6)].T
     np.testing.assert_allclose(products_with(vectors, table, entities), expected, rtol=1e-5)
+
+
+@pytest.fixture
+def small_ranges(monkeypatch):
+    """A graph of a few hundred entities counts as large."""
+    monkeypatch.setattr(range_fit, "MIN_LEFT_OUT", 50)
+    monkeypatch.setattr(range_fit, "_SPARE", 15)
+    monkeypatch.setattr(range_fit, "_OUTSIDE", 0.05)
+    monkeypatch.setattr(validation, "_MANY_BLOCKS", 2)
+
+
+def library():
+    """Return splits in which many articles mention a few genes, of which half cause a disease."""
+    facts = [f"gene{n % 40} mentioned_in article{n // 2}" for n in range(1200)]
+    facts += [f"gene{n} causes disease{n % 4}" for n in range(20)]
+    held_out = [f"gene{n} causes disease{n % 4}" for n in range(20, 40)]
+    return {"train": frame(*facts), "valid": frame(*held_out, "gene0 mentioned_in article7")}
+
+
+def test_a_range_holds_the_whole_kind_of_the_answers(small_ranges):
+    data = kbfactor.load_dataset(library())
+    index = PathIndex(data.training_facts(), Settings())
+    causes, mentions = (2 * data.relations.get_loc(name) for name in ("causes", "mentioned_in"))
+    causing = range_fit.range_of(index, causes + 1)
+    assert {f"gene{n}" for n in range(40)} <= {*data.entities[causing]}
+    assert len(causing) < 60
+    assert range_fit.range_of(index, mentions) is None  # articles are most of the graph
+
+
+@pytest.mark.slow
+def test_a_large_run_scores_its_ranges_exactly_and_all_others_below(
+    small_ranges, brief_network_fit, tmp_path
+):
+    options = {"dim": 8, "epochs": 2, "rehearsals": 0, "shortlist": 10, "progress": False}
+    kbfactor.train(library(), out=tmp_path, **options)
+    run = kbfactor.load(tmp_path)
+    assert run.evaluate(split="valid").mrr == pytest.approx(run.summary["valid_mrr"], abs=1e-3)
+    state = run._state
+    reranker = usual_ranker(state, state.data.training_facts(), None).reranker
+    triples = state.data.ids["valid"]
+    queries = Queries("tail", *triples[:, :2].T, state.data)
+    exact = state.embeddings.block_scorer(reranker.index.entity_count)(queries)
+    for found, whole, relation in zip(
+        reranker.plain_scores(queries), exact, triples[:, 1], strict=True
+    ):
+        if state.data.relations[relation] == "mentioned_in":
+            np.testing.assert_allclose(found, whole, atol=1e-5)
+        else:
+            inside = range_fit.range_of(reranker.index, 2 * relation)
+            np.testing.assert_allclose(found[inside], whole[inside], atol=1e-5)
+            assert np.delete(found, inside).max() < found[inside].min()
+    assert np.isfinite(reranker(queries)).all()
+
+
+def test_a_run_that_was_fitted_without_ranges_keeps_its_scores(request):
+    before = kbfactor.load(FAMILY_RUN).score(families()["test"])
+    request.getfixturevalue("small_ranges")
+    assert kbfactor.load(FAMILY_RUN).score(families()["test"]).equals(before)
+
+
+def test_blocks_by_relation_hold_each_fact_once_for_each_side(small_ranges):
+    data = kbfactor.load_dataset(families())
+    blocks = validation.validation_blocks(data, 0, 10**6)
+    asked = np.vstack([block.queries.triples(block.rows, block.answers) for block in blocks])
+    assert sorted(asked.tolist()) == sorted(2 * data.ids["valid"].tolist())
+    assert all((np.diff(block.queries.relation_ids) >= 0).all() for block in blocks)
 
 
 @pytest.mark.parametrize("folder", [FIXTURES / "format-3/complex+paths", FAMILY_RUN])

@@ -23,7 +23,6 @@ from kbfactor.data.index import (
     about,
     pack,
     pair_is_seen,
-    query_keys,
 )
 from kbfactor.ranking.counting import count_above_and_tied, warm_up
 from kbfactor.ranking.metrics import Evaluation, query_metrics
@@ -299,9 +298,12 @@ def _blocks(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Yield each block's positions in `triples`, their rows, and a triple for each row.
 
-    Triples that ask the same query share a row, unless `merge_repeats` is off.
+    Triples that ask the same query share a row, unless `merge_repeats` is off. Queries then come
+    by relation, so that those of a block share their likely answers.
     """
-    keys = query_keys(triples, side) if merge_repeats else np.arange(len(triples))
+    keys = np.arange(len(triples))
+    if merge_repeats:
+        keys = pack(triples[:, RELATION], triples[:, SIDE_COLUMNS[side][0]])
     _, first, query_of = np.unique(keys, return_index=True, return_inverse=True)
     by_query = Groups(query_of, np.arange(len(triples)))
     size = block_size(data)

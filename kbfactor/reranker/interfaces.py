@@ -81,6 +81,7 @@ class Query:
     """
 
     priors: np.ndarray  # those of the candidates, once these are chosen
+    range: np.ndarray | None = None  # the entities that the embeddings scored, if not all
     # Each of these is set only where the run has what it needs.
     signals: EmbeddingSignals
     nodes: "NodeIndex"

@@ -11,6 +11,7 @@ from kbfactor.ranking.top import take_best
 from kbfactor.reranker.embeddings.interface import EmbeddingSignals
 from kbfactor.reranker.features import FEATURE_GROUPS, SOURCES
 from kbfactor.reranker.features.counts import PRIOR
+from kbfactor.reranker.features.vectors import SOURCE_IN_RANGE
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.walk import Walk
 from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, Query, Scratch, Votes, cached
@@ -104,7 +105,7 @@ class Shortlists(NamedTuple):
 
 def default_sources() -> dict[str, float]:
     """Return the weight of each candidate source in a new run, by name."""
-    return {source.name: source.weight for source in SOURCES}
+    return {source.name: source.weight for source in SOURCES if source != SOURCE_IN_RANGE}
 
 
 @cached
@@ -186,6 +187,7 @@ class Shortlister:
                 groups = self._groups
                 if signals:
                     query.signals = signals.row(row)
+                    query.range = signals.range_of(query.directed_relation)
                 if text:
                     query.text = text.row(row)
                 if self.nodes:

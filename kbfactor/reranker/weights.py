@@ -1,11 +1,13 @@
 """What a run keeps for re-ranking."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kbfactor.reranker.embeddings.interface import Embeddings, EmbeddingScorer
+from kbfactor.reranker.embeddings.interface import Embeddings, EmbeddingScorer, open_range
+from kbfactor.reranker.features import range_fit, vectors
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import Rules
 from kbfactor.reranker.new_entities import new_entity_reranker
@@ -52,11 +54,16 @@ class RerankerWeights:
         """Return a re-ranker with lists of about `size`, and the named or the usual network."""
         network = self.networks.get(name or network_name(embeddings))
         sources = network.sources if network else self.sources
+        if not network and index.entity_count > range_fit.MIN_LEFT_OUT:
+            renamed = {vectors.SOURCE.name: vectors.SOURCE_IN_RANGE.name}
+            sources = {renamed.get(name, name): weight for name, weight in sources.items()}
         features = network.features if network else None
         shortlister = Shortlister(
             index, size, bool(embeddings), sources, features=features, nodes=nodes
         )
-        scorer = EmbeddingScorer(embeddings, index.entity_count) if embeddings else None
+        is_in_range = vectors.SOURCE_IN_RANGE.name in sources
+        range_of = partial(range_fit.range_of, index) if is_in_range else open_range
+        scorer = EmbeddingScorer(embeddings, index.entity_count, range_of) if embeddings else None
         hedged = bool(network and network.hedged)
         of_new = None
         if nodes and NEW_ENTITIES in self.networks:

@@ -6,11 +6,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled_sum
+from kbfactor.core.compiled import compiled_sum, in_parallel
 from kbfactor.ranking.ranks import Queries, ScoreBlock
+from kbfactor.reranker.graph.adjacency import directed_relations_of
 
-# From some rows (n,) of a block of queries and some entities (m,) to their scores (n, m).
-SomeScores = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_UNDER_THE_RANGE = 20  # this far under a score, millions of entities add nothing to a softmax
+_QUERIES_IN_TASK = 16
+
+# From some rows (n,) of a block of queries, and some entities (m,) or all, to their scores (n, m).
+SomeScores = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+# From a directed relation to the entities that are worth scoring as its answers, or None for all.
+Ranges = Callable[[int], np.ndarray | None]
 
 
 class VectorTable(NamedTuple):
@@ -82,7 +88,8 @@ class EmbeddingSignals(NamedTuple):
     scores: np.ndarray  # (queries, entities)
     some_scores: SomeScores
     some_converse: SomeScores
-    # The next three are the same for every block.
+    # The next four are the same for every block.
+    range_of: Ranges
     vectors: VectorTable
     lengths: np.ndarray  # (entities,), of the vectors
     score_facts: Callable[[np.ndarray], np.ndarray]  # from rows of head, relation and tail
@@ -93,28 +100,60 @@ class EmbeddingSignals(NamedTuple):
         return self._replace(scores=self.scores[query], rows=np.array([query]))
 
 
+def open_range(directed_relation: int) -> None:
+    """Return the `Ranges` of a run that scores every entity."""
+
+
 class EmbeddingScorer:
     """Computes the signals for the first `entity_count` entities."""
 
-    def __init__(self, embeddings: Embeddings, entity_count: int) -> None:
+    def __init__(self, embeddings: Embeddings, entity_count: int, range_of: Ranges) -> None:
         self._score = embeddings.block_scorer(entity_count)
         self._converse = embeddings.converse_scorer(entity_count)
         self._score_facts = embeddings.score_with_random_pairs  # a model with paths has no pairs
         self._tables = embeddings.vectors("entities")
         self._entity_count = entity_count
+        self._range_of = range_of
 
     def scores(self, queries: Queries) -> np.ndarray:
-        """Return the scores (queries, entities)."""
-        return np.require(self._score(queries), requirements="W")
+        """Return the scores (queries, entities). Those outside a range tie, far under the rest."""
+        return self._within_ranges(queries, some_scores(self._score, queries))
 
     def signals(self, queries: Queries) -> EmbeddingSignals:
+        score = some_scores(self._score, queries)
         return EmbeddingSignals(
-            self.scores(queries),
-            some_scores(self._score, queries),
+            self._within_ranges(queries, score),
+            score,
             some_scores(self._converse, queries),
+            self._range_of,
             *self._vectors,
             self._score_facts,
         )
+
+    def _within_ranges(self, queries: Queries, score: SomeScores) -> np.ndarray:
+        relations = directed_relations_of(queries.relation_ids, queries.side)
+        is_open = np.ones(len(queries), bool)
+        tasks = []
+        for relation in np.unique(relations).tolist():
+            if (entities := self._range_of(relation)) is not None:
+                rows = np.flatnonzero(relations == relation)
+                is_open[rows] = False
+                parts = np.array_split(rows, -(-len(rows) // _QUERIES_IN_TASK))
+                tasks += [(part, entities) for part in parts]
+        if not tasks:
+            return score(np.arange(len(queries)), None)
+        scores = np.empty((len(queries), self._entity_count), np.float32)
+        if is_open.any():
+            scores[is_open] = score(np.flatnonzero(is_open), None)
+
+        def fill(task: tuple[np.ndarray, np.ndarray]) -> None:
+            rows, entities = task
+            for row, values in zip(rows, score(rows, entities), strict=True):
+                scores[row] = values.min() - _UNDER_THE_RANGE
+                scores[row].put(entities, values)
+
+        in_parallel(fill, tasks)
+        return scores
 
     @cached_property
     def _vectors(self) -> tuple[VectorTable, np.ndarray]:
@@ -134,4 +173,8 @@ def some_scores(score: ScoreBlock, queries: Queries) -> SomeScores:
     if among := getattr(score, "among", None):
         return among(queries)
     scores = np.asarray(score(queries))
-    return lambda rows, entities: scores[rows[:, None], entities]
+
+    def taken(rows: np.ndarray, entities: np.ndarray | None) -> np.ndarray:
+        return scores[rows] if entities is None else scores[rows[:, None], entities]
+
+    return taken

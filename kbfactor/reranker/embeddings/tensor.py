@@ -69,24 +69,22 @@ class ProductScorer(NamedTuple):
     candidate_count: int
 
     def __call__(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        queries = self._queries(entities, relations)
+        return self.among(entities, relations)(np.arange(len(entities)), None)
+
+    def among(self, entities: np.ndarray, relations: np.ndarray) -> SomeScores:
+        given = self.form.entities.lookup(entities)
+        queries = self.form.query(self.side, given, self.relations.lookup(relations))
+        return lambda rows, candidates: self.form.link(self._products(queries[rows], candidates))
+
+    def _products(self, queries: np.ndarray, candidates: np.ndarray | None) -> np.ndarray:
         table = self.form.candidate_table
+        if candidates is not None:
+            return products_with(queries, table, candidates)
         trained = table.rows[: self.candidate_count]
         products = np.empty((len(queries), self.candidate_count), np.float32)
         np.matmul(queries, trained.T, out=products[:, : len(trained)])
         products[:, len(trained) :] = np.vecdot(queries, table.oov)[:, None]
-        return self.form.link(products)
-
-    def among(self, entities: np.ndarray, relations: np.ndarray) -> SomeScores:
-        queries = self._queries(entities, relations)
-        table = self.form.candidate_table
-        return lambda rows, candidates: self.form.link(
-            products_with(queries[rows], table, candidates)
-        )
-
-    def _queries(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        given = self.form.entities.lookup(entities)
-        return self.form.query(self.side, given, self.relations.lookup(relations))
+        return products
 
 
 class DistMult(TensorForm):

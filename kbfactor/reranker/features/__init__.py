@@ -38,6 +38,7 @@ SOURCES = [
     constants.SOURCE,
     counts.SOURCE,
     vectors.SOURCE,
+    vectors.SOURCE_IN_RANGE,
     range_fit.SOURCE,
     *text.SOURCES,
     attributes.SOURCE,

@@ -25,10 +25,11 @@ _NAMES = (
 
 
 @by_relation
-def _frequencies(index: PathIndex, directed_relation: int) -> Votes:
-    """Return the relation's answers, with the number of facts in which each is the answer."""
+def _frequencies(index: PathIndex, directed_relation: int) -> np.ndarray | Votes:
+    """Return the number of facts in which each entity answers the relation."""
+    counts = index.frequencies(directed_relation)
     answers = index.sources(directed_relation ^ 1).astype(np.int32)
-    return Votes(index.frequencies(directed_relation)[answers], answers)
+    return counts if 4 * len(answers) > len(counts) else Votes(counts[answers], answers)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:

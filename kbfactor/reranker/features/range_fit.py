@@ -2,6 +2,9 @@
 
 An entity's *fit* under one of its relations is the share of the entities with that relation that
 are also answers to the one that is asked for. It stands in for the entity's type.
+
+A relation's *range* is its answers, and the other entities that fit it best. In a graph of genes,
+diseases and articles, that of "causes" would be the diseases.
 """
 
 from typing import NamedTuple
@@ -11,9 +14,21 @@ import numpy as np
 from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.graph.adjacency import Graph, span
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, by_relation, cached
+from kbfactor.reranker.interfaces import (
+    CandidateSource,
+    FeatureGroup,
+    Query,
+    Votes,
+    by_relation,
+    cached,
+)
 
 _NAMES = ("mean fit to the range", "lowest fit to the range", "highest fit to the range")
+_OUTSIDE = 0.0005  # the share of all entities' fits that a range may leave out
+_SPARE = 4000  # entities past those, so that a range goes on well below a shortlist
+# Scoring only a range saves no time unless it leaves out this many entities, and this share.
+MIN_LEFT_OUT = 50_000
+_MIN_SHARE_LEFT_OUT = 2 / 3
 
 
 class _Fits(NamedTuple):
@@ -38,8 +53,26 @@ def _fits(index: PathIndex, directed_relation: int) -> _Fits:
     return _Fits(np.exp(logs), means)
 
 
-def _votes(query: Query) -> np.ndarray:
-    return _fits(query.index, query.directed_relation).means
+@by_relation
+def range_of(index: PathIndex, directed_relation: int) -> np.ndarray | None:
+    """Return the entities of the relation's range in order, or None if it is most of them."""
+    answers = index.sources(directed_relation ^ 1)
+    most = min(index.entity_count - MIN_LEFT_OUT, index.entity_count * (1 - _MIN_SHARE_LEFT_OUT))
+    if not 0 < len(answers) < most:
+        return None
+    means = _fits(index, directed_relation).means
+    order = np.argsort(means, kind="stable")
+    totals = np.cumsum(means[order], dtype=np.float64)
+    left_out = max(0, int(np.searchsorted(totals, _OUTSIDE * totals[-1])) - _SPARE)
+    is_inside = np.ones(index.entity_count, bool)
+    is_inside[order[:left_out]] = False
+    is_inside[answers] = True
+    return np.flatnonzero(is_inside).astype(np.int32) if is_inside.sum() < most else None
+
+
+def _votes(query: Query) -> np.ndarray | Votes:
+    means = _fits(query.index, query.directed_relation).means
+    return means if query.range is None else Votes(means.take(query.range), query.range)
 
 
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:

@@ -10,7 +10,14 @@ from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.embeddings.interface import VectorTable, products_with
 from kbfactor.reranker.graph.adjacency import Graph, stride
 from kbfactor.reranker.graph.walk import sampled_askers
-from kbfactor.reranker.interfaces import EMBEDDINGS, CandidateSource, FeatureGroup, Query, Scratch
+from kbfactor.reranker.interfaces import (
+    EMBEDDINGS,
+    CandidateSource,
+    FeatureGroup,
+    Query,
+    Scratch,
+    Votes,
+)
 
 _NAMES = (
     "score",
@@ -29,12 +36,21 @@ _NAMES = (
 )
 _MAX_ANSWERS = 24
 _MAX_ASKERS = 256
+_MAX_ASKERS_IN_RANGE = 32  # in so large a graph, the candidates share few, and none is in the cache
 _TINY = np.float32(1e-12)  # added to a length before a division
 
 
-def _votes(query: Query) -> np.ndarray:
-    logits = query.signals.scores.copy()
-    logits[query.answers] = -np.inf
+def _votes(query: Query) -> np.ndarray | Votes:
+    scores = query.signals.scores
+    if query.range is None:
+        return _softmax_terms(scores.copy(), query.answers)
+    known = np.searchsorted(query.range, query.answers)
+    return Votes(_softmax_terms(scores.take(query.range), known), query.range)
+
+
+def _softmax_terms(logits: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Return the exponentials (n,) of the logits less their highest, written over them."""
+    logits[left_out] = -np.inf
     logits -= logits.max()
     # Clipped, since denormal numbers are slow.
     return np.exp(np.maximum(logits, -40, out=logits), out=logits)
@@ -49,6 +65,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
         query.index.graph,
         query.entity,
         query.directed_relation,
+        _MAX_ASKERS if query.range is None else _MAX_ASKERS_IN_RANGE,
         entities,
         signals.vectors,
         signals.lengths,
@@ -59,6 +76,8 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 
 
 SOURCE = CandidateSource("embeddings", 0.4, _votes, needs=EMBEDDINGS)
+# A large graph has this one in its place, and then scores only each relation's range.
+SOURCE_IN_RANGE = SOURCE._replace(name="embeddings within the range")
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False, needs=EMBEDDINGS)
 
 
@@ -93,6 +112,7 @@ def _compare_vectors(
     graph: Graph,
     entity: int,
     directed_relation: int,
+    most_askers: int,
     entities: np.ndarray,
     vectors: VectorTable,
     lengths: np.ndarray,
@@ -113,7 +133,7 @@ def _compare_vectors(
     is_reached, cosines, _, _, reached = scratch
     count = 0
     for candidate in candidates:
-        for edge in sampled_askers(graph, candidate, directed_relation, _MAX_ASKERS):
+        for edge in sampled_askers(graph, candidate, directed_relation, most_askers):
             asker = unsigned(graph.targets[edge])
             reached[unsigned(count)] = asker
             count += is_reached[asker] == 0
@@ -132,7 +152,7 @@ def _compare_vectors(
             cosine = of_candidates[answer, row] / length
             out[row, 8] = max(out[row, 8], cosine)
             out[row, 9] += cosine / len(answers)
-        askers = sampled_askers(graph, candidate, directed_relation, _MAX_ASKERS)
+        askers = sampled_askers(graph, candidate, directed_relation, most_askers)
         highest = total = near = 0.0
         for edge in askers:
             cosine = cosines[unsigned(graph.targets[edge])]

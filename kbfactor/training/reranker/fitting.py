@@ -15,7 +15,7 @@ from kbfactor.core.text import log_progress
 from kbfactor.data.dataset import Dataset
 from kbfactor.models.adapter import for_scoring
 from kbfactor.models.model import Model
-from kbfactor.ranking.held_out import Block, first_blocks, held_out_blocks
+from kbfactor.ranking.held_out import Block, first_blocks
 from kbfactor.reranker.features.counts import IN_REHEARSAL
 from kbfactor.reranker.fitting import new_entities
 from kbfactor.reranker.fitting.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
@@ -34,7 +34,13 @@ from kbfactor.store.paths_file import pretrained_curves, pretrained_network
 from kbfactor.store.state import TrainingSummary
 from kbfactor.training.reranker.rehearsal import EvidenceModels, rehearse
 from kbfactor.training.reranker.tower import with_tower
-from kbfactor.training.reranker.validation import ListedBlock, ValidationResult, judge, list_blocks
+from kbfactor.training.reranker.validation import (
+    ListedBlock,
+    ValidationResult,
+    judge,
+    list_blocks,
+    validation_blocks,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +89,7 @@ class Trainer:
         """Return the re-ranker's weights, and the summary with its `paths` and calibrations."""
         settings = self.settings
         evidence = self._fit_evidence(model, nodes)
-        blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _MAX_QUERIES)
+        blocks = validation_blocks(self.data, settings.seed, _MAX_QUERIES)
         name = network_name(evidence.embeddings)
         training_sets = {name: _TrainingSet(evidence.reranker(settings.shortlist), 10**9)}
         if nodes:
@@ -133,7 +139,7 @@ class Trainer:
         if summary.uses_reranker:
             log_progress(self.progress, "Checking the earlier run's re-ranker.")
             reranker = paths.reranker(evidence.index, settings.shortlist, evidence.embeddings)
-            blocks = held_out_blocks(self.data, self.data.ids["valid"], settings.seed, _FEW_QUERIES)
+            blocks = validation_blocks(self.data, settings.seed, _FEW_QUERIES)
             listed = list(list_blocks(self.data, reranker, blocks))
             validation = judge(self.data, reranker, listed, settings.calibrate)
             summary = replace(summary, valid_mrr=validation.mrr(validation.after, settings.sides))

@@ -12,12 +12,14 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import Groups, pack
 from kbfactor.ranking import calibration
 from kbfactor.ranking.calibration import Calibration, TopCandidates, calibrate
-from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks
+from kbfactor.ranking.held_out import Block, answers_by_side, first_blocks, held_out_blocks
 from kbfactor.ranking.metrics import query_metrics
+from kbfactor.ranking.ranks import Queries, block_size
 from kbfactor.reranker.reranker import Reranker, with_columns
 from kbfactor.reranker.shortlists import Shortlists
 
 _ABOVE_ALL = 1e30
+_MANY_BLOCKS = 200
 
 
 class ListedBlock(NamedTuple):
@@ -84,6 +86,27 @@ class ValidationResult:
         """Return whether the re-ranker gains more than so many standard errors of the gain."""
         gains = np.concatenate(self.after) - np.concatenate(self.before)
         return bool(gains.mean() > errors * (gains.std() + 1e-9) / np.sqrt(len(gains)))
+
+
+def validation_blocks(data: Dataset, seed: int, most: int) -> list[Block]:
+    """Return blocks with about `most` queries of validation, of which any start is a fair sample.
+
+    A large graph has many small blocks. Each is then cut from queries of one relation, as far as
+    possible, since those read the same entities' vectors.
+    """
+    blocks = held_out_blocks(data, data.ids["valid"], seed, most)
+    if len(blocks) < _MANY_BLOCKS:
+        return blocks
+    regrouped = []
+    for side, answers in answers_by_side(data.ids["valid"]).items():
+        parts = [block.queries for block in blocks if block.queries.side == side]
+        entities = np.concatenate([part.entity_ids for part in parts])
+        relations = np.concatenate([part.relation_ids for part in parts])
+        order = np.argsort(relations, kind="stable")
+        for rows in np.array_split(order, -(-len(order) // block_size(data))):
+            queries = Queries(side, entities[rows], relations[rows], data)
+            regrouped.append(Block(queries, *answers.entries(queries.keys)))
+    return [regrouped[i] for i in np.random.default_rng(seed).permutation(len(regrouped))]
 
 
 def list_blocks(data: Dataset, reranker: Reranker, blocks: list[Block]) -> Iterator[ListedBlock]:
