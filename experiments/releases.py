@@ -192,11 +192,13 @@ def page(figures: dict[str, Any]) -> list[str]:
         "# New terms and doubts, judged by a later release",
         "The input is an old release of a vocabulary, and the names and definitions of the terms "
         "that a later one added. Settings were chosen on the old releases of `cell` and "
-        "`evidence` with their newest terms hidden, and on parts of WordNet and of the Human "
+        "`evidence` with their newest terms hidden, and on parts of WordNet, GO and the Human "
         "Phenotype Ontology. `schema-org` played no part in that.",
         "## Placing new terms",
         "The MRR is that of the first right parent among the old terms, for the new terms that "
-        "have one. The last two columns count all new terms, and let a new term be the answer.",
+        "have one. The last two columns count all new terms, and let a new term be the answer. "
+        "With the built-in text model, training on a graph this small fits the very network that "
+        "is otherwise fitted on the spot.",
         table(
             ["data", "run", "terms", "MRR", "first answer right", "each other's first"],
             placed,

@@ -105,6 +105,18 @@ def test_discover_lists_placements_among_its_leads_with_the_same_probability(pla
     np.testing.assert_allclose(scored["probability"], placed["probability"], atol=1e-5)
 
 
+def test_a_list_that_placements_could_fill_is_the_start_of_a_longer_one():
+    facts, nodes = vocabulary()
+    # Every old term is also "near" its parent, but for three, which are then sure leads.
+    old = facts[:-30]
+    graph = pd.concat([old, old[3:].assign(relation="near")])
+    run = kbfactor.train(graph, nodes=nodes, preset="instant", all_facts=True, progress=False)
+    long = run.discover(top=100, missing_share=0.2)
+    short = run.discover(top=50, missing_share=0.2)
+    assert len(run.discover(new=True)) > 50 and len(short.merge(old[:3].assign(relation="near")))
+    pd.testing.assert_frame_equal(short, long[:50], atol=1e-5)
+
+
 def test_a_row_with_no_words_gets_a_status_and_no_guess(placed):
     assert "FOOD:33" not in {*placed["head"], *placed["tail"]}
     (row,) = kbfactor.predict(FOODS, nodes=NEW_FOODS, head="FOOD:33", relation="is_a").itertuples()

@@ -71,7 +71,9 @@ class Curator:
         return with_placements(
             self.predictor,
             request,
-            lambda: find_leads(self.predictor, self.discoverer, self.duplicate_finder, request),
+            lambda least: find_leads(
+                self.predictor, self.discoverer, self.duplicate_finder, request, least
+            ),
         )
 
     def audit(self, request: AuditRequest) -> pd.DataFrame:

@@ -30,8 +30,12 @@ def find_leads(
     discoverer: Discoverer,
     duplicates: DuplicateFinder,
     request: DiscoverRequest,
+    least: float = 0,
 ) -> pd.DataFrame:
-    """Return the likeliest missing facts. The request's relation and entity are labels."""
+    """Return the likeliest missing facts, down to the `least` probability.
+
+    The request's relation and entity are labels.
+    """
     data = predictor.data
     note_off_target(predictor, [request.relation or ""])
     choice = path_choice(data, predictor.scorer.ranker, request.via, request.avoid)
@@ -50,6 +54,8 @@ def find_leads(
         relations=request.chosen_relations(data, discoverer.scope(request.relation).relations),
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
+    triples = triples[probabilities >= least]
+    probabilities = probabilities[probabilities >= least]
     detail = Detail(request.needs_reasons, choice, request.missing_share)
     # The figures are those of `score`, so that no control of the search changes them.
     columns = {"probability": probabilities} | score_columns(predictor, triples, detail)

@@ -27,9 +27,12 @@ _MAX_NAMED = 5
 
 
 def with_placements(
-    predictor: Predictor, request: DiscoverRequest, find_others: Callable[[], pd.DataFrame]
+    predictor: Predictor, request: DiscoverRequest, find_others: Callable[[float], pd.DataFrame]
 ) -> pd.DataFrame:
-    """Return the rows of `find_others` and those of the new entities, or only the latter."""
+    """Return the rows of `find_others` and those of the new entities, or only the latter.
+
+    `find_others` takes the least probability with which a row can still enter the list.
+    """
     data = predictor.data
     new = predictor.new_entities
     has_new = predictor.nodes and len(data.entities) > len(predictor.run.data.entities)
@@ -44,7 +47,7 @@ def with_placements(
             "there is none. Give their rows with --nodes."
         )
     if not new:
-        return find_others()
+        return find_others(0)
     entities = new.ids if request.new else new.ids[:_MAX_BESIDE]
     is_alone = request.new
     if request.entity is not None:
@@ -52,13 +55,14 @@ def with_placements(
         is_alone |= bool(new.is_new[entity])
         entities = new.ids[new.ids == entity] if new.is_new[entity] else entities
     if not (len(entities) or is_alone):
-        return find_others()
+        return find_others(0)
 
     top = request.top or (None if request.new else USUAL_TOP)
     rows = _rows(predictor, _placements(predictor, new, entities, request)[:top], request)
     if is_alone:
         return rows
-    others = find_others()
+    is_full = len(rows) == top and not (request.novel or request.max_per_entity)
+    others = find_others(rows["probability"].min() if is_full and "probability" in rows else 0)
     parts = [part for part in (rows, others) if len(part)] or [others]
     rows = pd.concat(parts, ignore_index=True)
     if "probability" in rows and not request.novel:

@@ -81,7 +81,7 @@ def fit_weights(
         for block in _questions(data, is_hidden, whole, nodes, random):
             lists = reranker.shortlist(block.queries)[1]
             folds = reranker.folds(block.queries)
-            parts.append(thinned(examples_of(block, lists, folds, random), random))
+            parts.append(_thinned(examples_of(block, lists, folds, random), random))
             if sum(len(block.queries) for block, *_ in checked) < _CURVE_QUERIES:
                 checked.append((block, lists, folds))
     arrays = fit_network(
@@ -94,10 +94,10 @@ def fit_weights(
     return arrays | {CURVE: fit_curve(network._replace(arrays=arrays), checked)}
 
 
-def thinned(examples: Examples, random: np.random.Generator) -> Examples:
+def _thinned(examples: Examples, random: np.random.Generator) -> Examples:
     """Return the examples with one of each few negatives, which counts for them all.
 
-    A fit for which a user waits then takes well under half the time, and ranks as well.
+    The fit then takes well under half the time, and ranks as well.
     """
     rows = np.arange(len(examples.folds))[:, None]
     firsts = np.arange(1, NEGATIVES, _THINNING)

@@ -94,8 +94,7 @@ def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: 
         reranker = Reranker(shortlister)
         for block in held_out_blocks(data, hidden, settings.seed, 2 * len(hidden)):
             lists = reranker.shortlist(block.queries)[1]
-            examples = examples_of(block, lists, reranker.folds(block.queries), random)
-            parts.append(new_entities.thinned(examples, random))
+            parts.append(examples_of(block, lists, reranker.folds(block.queries), random))
     names = shortlister.names
     return fit_network(
         join(parts, len(names)),
