@@ -19,6 +19,8 @@ from kbfactor.inference.instant import instant_run
 
 _SHARES = (0, 0.02, 0.2)
 _TOPS = (100, 300)
+_SPARE = 30  # leads, in place of those whose truth is not on record
+_LEAST_SHARE = 0.0005  # stands for 0 in --missing-share
 _SEED = 1  # `make pretrain` uses others
 _ONTOLOGIES = ("cell", "evidence")
 _PARTS = ("untrained", "contradictions", "ontologies", "trained")
@@ -34,10 +36,20 @@ def hidden_facts(name: str, share: float, is_trained: bool, work: Path) -> dict[
     """Return the estimated share, and each top's mean probability and share of hidden facts."""
     left, hidden = complete_graphs.with_hidden(name, share, _SEED)
     run = _run(left, is_trained, work)
-    leads = run.discover(top=_TOPS[-1])
-    is_true = find_triples(run.data.encode(leads), run.data.encode(hidden)) >= 0
-    tops = [[leads["probability"][:top].mean(), is_true[:top].mean()] for top in _TOPS]
-    return {"estimate": leads.attrs["missing_share"], "tops": tops}
+
+    def tops(leads: pd.DataFrame) -> list[list[float]]:
+        is_true = find_triples(run.data.encode(leads), run.data.encode(hidden)) >= 0
+        return [[leads["probability"][:top].mean(), is_true[:top].mean()] for top in _TOPS]
+
+    leads = run.discover(top=_TOPS[-1] + _SPARE)
+    is_open = complete_graphs.are_unrecorded(name, leads)
+    told = run.discover(top=_TOPS[-1] + _SPARE, missing_share=max(share, _LEAST_SHARE))
+    return {
+        "estimate": leads.attrs["missing_share"],
+        "tops": tops(leads),
+        "recorded": tops(leads[~is_open]) if is_open.any() else None,
+        "told": tops(told[~complete_graphs.are_unrecorded(name, told)]),
+    }
 
 
 def contradictions(is_trained: bool, work: Path) -> dict[str, Any]:
@@ -103,21 +115,38 @@ def main(report: Report, parts: str) -> None:
 
 
 def _of_hidden(figures: dict[str, Any]) -> list[str]:
+    def error(tops: list[list[float]]) -> str:
+        return f"{max(abs(stated - true) for stated, true in tops):.2f}"
+
     rows = []
     for name, found in figures.items():
-        if "tops" in found:
-            tops = [f"{stated:.2f} ({true:.2f})" for stated, true in found["tops"]]
-            error = max(abs(stated - true) for stated, true in found["tops"])
-            rows.append([*name.split(", "), f"{found['estimate']:.1%}", *tops, f"{error:.2f}"])
-    header = ["graph", "run", "hidden", "estimate", *(f"top {top}" for top in _TOPS), "off by"]
+        for key, remark in (("tops", ""), ("recorded", ", recorded pairs")):
+            if tops := found.get(key):
+                graph, *labels = name.split(", ")
+                cells = [f"{stated:.2f} ({true:.2f})" for stated, true in tops]
+                told = "" if key == "tops" and found["recorded"] else error(found["told"])
+                estimate = f"{found['estimate']:.1%}"
+                rows.append([graph + remark, *labels, estimate, *cells, error(tops), told])
+    columns = [f"top {top}" for top in _TOPS]
+    header = ["graph", "run", "hidden", "estimate", *columns, "off by", "if told the share"]
     return [
         "## Complete graphs",
         "A share of each graph is hidden, each fact with its inverse facts, and `discover` runs on "
         "the rest. `estimate` is the share that it finds the graph to lack. Each top gives the "
-        "leads' mean probability and, in parentheses, the share of them that are true. `company` "
-        "and `power-law` are generated, and no fact of the latter follows surely from others. The "
-        "package's starting weights were fitted on these five graphs, with other seeds.",
+        "leads' mean probability and, in parentheses, the share of them that are true. The last "
+        "column is how far off they are when `--missing-share` gives the true share. `company` "
+        "and `power-law` are generated. The package's starting weights were fitted on these five "
+        "graphs, with other seeds.",
         table(header, rows, labels=2),
+        "**Kinship is not quite complete.** Each of its 104 people calls each other by exactly one "
+        "term, but 26 of those 10,712 pairs have none on record. They look just like hidden pairs, "
+        "and a lead for one counts as false, whatever it is. The rows of recorded pairs leave such "
+        "leads out.",
+        "**What `power-law` lacks cannot be told from the graph.** Its facts are independent "
+        "draws, and its generator ends by keeping a random part of them. With a fifth hidden, it "
+        "is therefore also a complete graph of that kind, in which no lead is true. The same file "
+        "then has two right answers, and no probability is near both. The estimate stays near its "
+        "prior of 2%.",
     ]
 
 

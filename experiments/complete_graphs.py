@@ -39,6 +39,19 @@ def with_hidden(
     return data.decode(triples[~is_hidden]), data.decode(triples[is_hidden])
 
 
+def are_unrecorded(name: str, facts: pd.DataFrame) -> np.ndarray:
+    """Return whether the graph leaves the truth of each fact open, as (n,) flags.
+
+    In Kinship, each person calls each other by one term, and 26 pairs have none on record.
+    """
+    if name != "kinship":
+        return np.zeros(len(facts), bool)
+    asked, recorded = (
+        pd.MultiIndex.from_frame(x[["head", "tail"]]) for x in (facts, _facts(name, 0))
+    )
+    return ~asked.isin(recorded)
+
+
 def _facts(name: str, seed: int) -> pd.DataFrame:
     if name == "company":
         return pd.DataFrame(graphs.company(_PEOPLE, seed), columns=COLUMNS)

@@ -19,7 +19,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.fact_model import SHARPENING, expit, features
+from kbfactor.inference.fact_model import expit, features
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
@@ -60,6 +60,7 @@ _LEAST_SHARE = 0.001
 _OF_A_SIDE = [0.5, 0.5, 0.4, 0, 0.5, 0, 0]
 _PLAIN_WEIGHTS = np.array([*_OF_A_SIDE, *_OF_A_SIDE, 0, -0.5, 0.5, 0])
 _TRIAL_ODDS = 0.05
+_SHARPENING = 1.3  # one curve through many graphs is flatter than that of any one
 _PULL = np.append(np.full(len(_PLAIN_WEIGHTS) - 1, 10.0), 1)
 
 
@@ -126,7 +127,7 @@ def fact_weights() -> list[float]:
         hessian = (inputs.T * found * (1 - found)) @ inputs + np.diag(_PULL)
         gradient = (found - is_true) @ inputs + _PULL * (weights - _PLAIN_WEIGHTS)
         weights -= np.linalg.solve(hessian, gradient)
-    return _following_odds(SHARPENING * weights).tolist()
+    return _following_odds(_SHARPENING * weights).tolist()
 
 
 def _following_odds(weights: np.ndarray) -> np.ndarray:

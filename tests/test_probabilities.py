@@ -9,8 +9,8 @@ import pytest
 from conftest import FAMILY_RUN, as_set, frame, random_splits
 
 import kbfactor
-from kbfactor.inference import fact_model
-from kbfactor.inference.fact_model import UNLIKELY
+from kbfactor.inference import completeness
+from kbfactor.inference.fact_model import UNLIKELY, expit
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.masking import masked
 from kbfactor.inference.pair_links import PairLinks
@@ -101,14 +101,27 @@ def test_a_graph_too_small_gets_a_cautious_prior(caplog):
 
 
 def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone():
+    """Of the true facts, a fifth is missing and another tenth is hidden."""
     random = np.random.default_rng(0)
-    inputs = np.column_stack([random.normal(0, 2, (40_000, 4)), np.ones(40_000)])
-    start = np.array([1.0, 1, 0, 0, 0])
-    truth = fact_model.expit(inputs @ [1, 1, -1, 0.5, -1])
-    is_hidden = random.random(len(truth)) < 0.4 * truth
-    trial = fact_model.Trial(inputs, np.zeros(len(truth), int), is_hidden, np.full(len(truth), 0.4))
-    found = fact_model.fit(trial, start, 1)
-    assert np.abs(fact_model.expit(inputs @ found.weights + found.offsets) - truth).mean() < 0.03
+    inputs = np.column_stack([random.normal(0, 2, (100_000, 2)), np.ones(100_000)])
+    is_true = random.random(len(inputs)) < expit(inputs @ [1, -0.5, 1])
+    lots = random.random(len(inputs))
+    is_seen = ~is_true | (lots < 0.3)
+    is_hidden = (is_true & (lots < 0.1))[is_seen]
+    relations = np.zeros(len(is_hidden), int)
+    examples = completeness.Examples(inputs[is_seen], relations, is_hidden, 0.1 / 0.2)
+    found = completeness.fit(examples, completeness.Prior(np.zeros(3), np.eye(3), np.full(1, 0.01)))
+    np.testing.assert_allclose(found.weights, [1, -0.5, 1 + np.log(0.2)], atol=0.1)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_the_graph_shows_whether_a_gap_takes_its_inverse_along(together):
+    teams = COMPANY[COMPANY["relation"] == "member_of"]
+    inverse = teams.assign(head=teams["tail"], relation="has_member", tail=teams["head"])
+    facts = pd.concat([COMPANY, inverse])
+    lots = np.random.default_rng(0).random(len(facts))
+    run = untrained(facts[(lots[facts.index] if together else lots) > 0.15])
+    assert (run._predictor().probabilities.model.single_share < 0.5) == together
 
 
 def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
@@ -119,17 +132,7 @@ def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
     found = PairLinks(data.schema).evidence(data.encode(asked))
     np.testing.assert_allclose(found["support"], [np.log1p(19 / 2), 0, 0])
     np.testing.assert_allclose(found["clash"], [0.05, 3.93, 0], atol=0.01)
-
-
-@pytest.mark.parametrize("single_gaps", [0, 4])
-def test_a_fact_without_its_inverse_loses_support_only_where_gaps_come_singly(single_gaps):
-    parents = [f"p{i} parent c{i}" for i in range(40 - single_gaps)]
-    children = [f"c{i} child p{i}" for i in range(single_gaps, 40)]
-    data = kbfactor.load_dataset({"train": frame(*parents, *children, "p0 knows p1")})
-    links = PairLinks(data.schema)
-    asked = frame("c0 child p0", "c0 child p9", "p1 knows p9")
-    support = links.evidence(data.encode(asked))["support"]
-    assert np.sign(support).tolist() == [1, -1 if single_gaps else 0, 0]
+    assert found["inverse"].tolist() == [1, -1, -1]
 
 
 def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):

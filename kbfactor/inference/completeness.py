@@ -1,202 +1,173 @@
-"""How much a graph lacks, by relation, as the graph itself shows it.
+"""How much a graph lacks, by relation, and the `FactModel` that goes with it.
 
-There are two kinds of evidence. In a *trial*, some facts are hidden and some questions are asked.
-Among the answers that are surely true, the hidden facts and those that were missing already stand
-in the ratio of their shares. And a missing fact can leave a question with no answer, so a relation
-with few such questions lacks little. Each relation's estimate is drawn toward the whole graph's.
+There are two kinds of evidence. In a trial, the hidden facts show how many stated facts look as a
+given candidate does. Where candidates are surely true, their number over that one is the odds that
+a fact is missing. And a missing fact can leave a question with no answer, so a relation with few
+such questions lacks little. Each relation's estimate is drawn toward the whole graph's.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kbfactor.data.candidates import allowed_entities
-from kbfactor.data.dataset import Dataset, Facts, find_triples
-from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, Groups
-from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.splits.splitting import inverse_groups
-from kbfactor.inference.fact_model import FactModel, Trial, features, fit
-from kbfactor.inference.query_scores import POOL_NAMES, QueryScores
-from kbfactor.ranking.ranks import ScoreBlock
+from kbfactor.inference.fact_model import NEARLY_ALL, FactModel, expit, features, share_of_gaps
 
-_HIDDEN_SHARES = 0.05, 0.15  # the fewer facts a graph has, the more of them are hidden
-_WANTED_HIDDEN = 200
-_MAX_SUPPORT = 0.7  # that of a link which has the fact beside it half of the time
-_ANSWERS = 12  # taken from each question of a trial
-_CHOICE = 12  # a trial's questions are the best of about this many times as many
 _ENOUGH_HIDDEN = 10  # among a trial's answers
-
 # The odds of a missing fact that are weighed. Real gaps are not random, and curators fill the easy
 # ones first, so no graph is taken to lack less than the first.
-_ODDS = np.geomspace(0.001, 1, 25)
+_ODDS = np.geomspace(0.0005, 1, 26)
+_SINGLE_SHARES = np.array(
+    [0.05, 0.5, 0.9]
+)  # the values of `FactModel.single_share` that are weighed
 _USUAL_ODDS = 0.02  # of a graph, before any evidence
 _GRAPH_SPREAD = 1.0  # the standard deviation of its log
-_RELATION_SPREAD = 0.4  # that of a relation, around its graph's
+_RELATION_SPREAD = 0.3  # that of a relation, around its graph's
 _EXCEPTIONAL = 0.01  # the chance that a relation's odds have nothing to do with its graph's
 _MAX_TRIAL_GAIN = 2.0  # in log-likelihood, for such a relation
 _ALL_HAVE_ONE = 0.5  # the chance that every question which is counted does have an answer
 _MIN_QUESTIONS = 40  # with fewer, the tightest of many bounds is mostly luck
-_NEARLY_ALL = 0.15  # at most this many questions with no answer, for each that has one
 _FEW_GAPS = 3
 
+# How far a fit may stray from where it starts, as standard deviations. A curve that could bend
+# freely would fit any smaller odds as well, so the odds are weighed under a stiff one.
+_OF_SCALE = 0.05  # of all weights together, as a share of their size
+_OF_WEIGHT = 0.05
+_OF_LAST = 0.5  # of the clash, the support and the constant
+_OF_OFFSET = 0.5
+# Among sure facts, the probability has no room to say which are the surest. So their order is
+# fitted as if the odds were this much smaller. Then a curve is fitted to that order.
+_ORDER_ODDS = 0.05
+_OF_CURVE = np.array([0.5, 2.0])  # its slope and its constant
+_FIXED = 1e-4
+_STEPS = 8
+_NEARBY_STEPS = 2  # from the fit of the next smaller odds
+_STEP_SIZE = 0.8
 
-class Hiding(NamedTuple):
-    """A graph with some of its facts hidden."""
 
-    data: Dataset  # every fact that is left, in the training split
-    hidden: np.ndarray  # (n, 3)
-    odds: np.ndarray  # (relations,): the hidden facts for each that is left
-    is_paired: bool  # each fact was hidden with its inverse facts
+class Examples(NamedTuple):
+    """The candidates and the hidden facts of a trial, as a model sees them."""
+
+    features: np.ndarray  # (n, weights)
+    relations: np.ndarray  # (n,)
+    is_hidden: np.ndarray  # (n,)
+    hidden_odds: np.ndarray  # (n,): the facts that were hidden for each that is missing
 
 
-def hide(data: Dataset, hidden: np.ndarray | None = None) -> Hiding:
-    """Hide (n, 3) facts, or else a random few, in the way in which the graph's gaps come."""
-    known = data.schema.triples
-    if hidden is None:
-        share = np.clip(_WANTED_HIDDEN / len(known), *_HIDDEN_SHARES)
-        is_hidden = np.random.default_rng(0).random(len(known)) < share
-        if is_paired := data.schema.gaps_are_paired:
-            is_hidden = is_hidden[inverse_groups(known)]
-    else:
-        is_hidden = find_triples(known, hidden) >= 0
-        is_paired = True  # as a split holds facts out
-    # An entity that loses its only fact is in no answer, so such facts do not count.
-    degrees = np.bincount(known[:, [HEAD, TAIL]].ravel())
-    can_be_found = (degrees[known[:, [HEAD, TAIL]]] > 1).all(axis=1)
-    gone, left = (
-        np.bincount(known[:, RELATION], can_be_found & flags, len(data.relations))
-        for flags in (is_hidden, ~is_hidden)
-    )
-    usual = (gone.sum() + 0.1) / (left[gone > 0].sum() + 1)
-    ids = {"train": known[~is_hidden], "valid": known[:0], "test": known[:0]}
-    odds = (gone + 20 * usual) / (left + 20)
-    return Hiding(replace(data, ids=ids), known[is_hidden], odds, is_paired)
+class Prior(NamedTuple):
+    weights: np.ndarray
+    covariance: np.ndarray
+    offset_spreads: np.ndarray  # (relations,)
+
+
+class Fit(NamedTuple):
+    weights: np.ndarray
+    offsets: np.ndarray  # (relations,)
+    by_relation: np.ndarray  # (relations,): the log-likelihood, less the pull on the offset
+    total: float  # their sum, less the pull on the weights
 
 
 def estimate(
-    stated: QueryScores,
-    hiding: Hiding,
-    scorer_of: Callable[[Facts], ScoreBlock],
-    *,
-    start: np.ndarray,
-    questions: int,
-    relation: int | None = None,
+    trial: pd.DataFrame, unanswered: tuple[np.ndarray, np.ndarray], start: np.ndarray
 ) -> FactModel:
-    """Return the model of a graph, from a trial that asks up to twice this many `questions`.
+    """Return the model of a graph, from the pool of its trial.
 
-    `stated` is the whole graph, `scorer_of` gives the logits of a ranker that walks some facts, and
-    `start` are the weights for a graph of which nothing is known. Only a `relation` is asked, if
-    one is given.
+    `unanswered` is as `MissingAnswers` gives it, and `start` are the weights for a graph of which
+    nothing is known.
     """
-    data = stated.data
-    inverses = data.schema.reverse_shares[["relation", "inverse"]].to_numpy(int)
-    inverses = np.vstack([inverses, inverses[:, ::-1]])
-    if relation is not None:
-        hiding = hiding._replace(hidden=hiding.hidden[hiding.hidden[:, RELATION] == relation])
-    pool = _trial_pool(stated, hiding, scorer_of, inverses, questions)
-    return fitted(pool, hiding.odds, stated.missing_answers.unanswered(inverses), start)
+    count = len(unanswered[0])
+    by_questions = _by_questions(*unanswered)
+    first_odds = _first_odds(*unanswered)
+    if trial.empty or trial["hidden"].sum() < _ENOUGH_HIDDEN:  # so few would only mislead
+        odds = _of_relations(_of_graph(0, by_questions), by_questions)
+        return FactModel(start, np.zeros(count), odds, first_odds, is_rough=True)
+
+    pool = {name: trial[name].to_numpy() for name in trial}
+    relations = pool["relation"]
+
+    def examples(odds: np.ndarray | float, single_share: float) -> Examples:
+        odds = odds * share_of_gaps(pool, single_share)
+        return Examples(features(pool, odds), relations, pool["hidden"], pool["rate"] / odds)
+
+    def fits(prior: Prior, single_share: float) -> list[Fit]:
+        found = [fit(examples(_ODDS[0], single_share), prior)]
+        for odds in _ODDS[1:]:
+            found.append(fit(examples(odds, single_share), prior, found[-1]))
+        return found
+
+    stiff = _stiff_prior(start, count)
+    shares = _SINGLE_SHARES if pool["inverse"].any() else _SINGLE_SHARES[1:2]
+    by_trial = np.array([[found.total for found in fits(stiff, share)] for share in shares])
+    posterior = _of_graph(by_trial, by_questions)
+    single_share = float(posterior.sum(axis=1) @ shares)
+    of_graph = posterior.sum(axis=0)
+
+    likeliest = of_graph.argmax()
+    weights = fit(examples(_ODDS[likeliest], single_share), stiff).weights
+    fixed = stiff._replace(weights=weights, covariance=_FIXED**2 * np.eye(len(weights)))
+    by_relation = np.column_stack([found.by_relation for found in fits(fixed, single_share)])
+    # A rule with exceptions looks like one with gaps, so a trial alone sets no relation far apart.
+    by_relation = np.minimum(by_relation, by_relation[:, [likeliest]] + _MAX_TRIAL_GAIN)
+    odds = _of_relations(of_graph, by_relation + by_questions)
+
+    order = fit(examples(_ORDER_ODDS * odds[relations], single_share), stiff)
+    weights, offsets = _rescaled(order, examples(odds[relations], single_share))
+    return FactModel(weights, offsets, odds, first_odds, single_share)
 
 
-def fitted(
-    pool: pd.DataFrame,
-    hidden_odds: np.ndarray,
-    unanswered: tuple[np.ndarray, np.ndarray],
-    start: np.ndarray,
-) -> FactModel:
-    """Return the model that fits a trial's pool, whose column `hidden` flags the hidden facts.
+def fit(examples: Examples, prior: Prior, nearby: Fit | None = None) -> Fit:
+    """Fit the weights and offsets by Fisher scoring, perhaps from those of a `nearby` fit.
 
-    `hidden_odds` are those of the `Hiding`, and `unanswered` is as `MissingAnswers` gives it.
+    The odds that an example is a hidden fact are its probability times its `hidden_odds`.
     """
-    columns = {name: np.asarray(pool[name]) for name in pool}
-    if is_rough := bool(columns["hidden"].sum() < _ENOUGH_HIDDEN):  # so few would only mislead
-        columns = {name: values[:0] for name, values in columns.items()}
-    relations = columns["relation"]
-    count = len(hidden_odds)
+    inputs, relations, is_hidden, hidden_odds = examples
+    pull = np.linalg.inv(prior.covariance)
+    offset_pulls = prior.offset_spreads**-2
+    weights, offsets = nearby[:2] if nearby else (prior.weights, 0 * offset_pulls)
 
-    def trial(odds: np.ndarray | float) -> Trial:
-        hidden = hidden_odds[relations]
-        absent = hidden + odds * (1 + hidden)
-        return Trial(features(columns, absent), relations, columns["hidden"], hidden / absent)
+    def chances() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each example's odds to be hidden, and the slope and curvature of its loss."""
+        true = expit(inputs @ weights + offsets[relations])
+        odds = true * hidden_odds
+        hidden = odds / (1 + odds)
+        return odds, (hidden - is_hidden) * (1 - true), hidden / (1 + odds) * (1 - true) ** 2
 
-    fits = [fit(trial(odds), start, count) for odds in _ODDS]
-    by_trial = np.column_stack([found.by_relation for found in fits])
-    odds = _shrunk(by_trial, _by_questions(*unanswered), -np.array([found.pull for found in fits]))
-    odds = np.maximum(odds, _least_odds(*unanswered))
-    found = fit(trial(odds[relations]), start, count)
-    return FactModel(found.weights, found.offsets, odds, is_rough)
+    def by_relation(values: np.ndarray) -> np.ndarray:
+        return np.bincount(relations, values, len(offsets))
 
-
-def _trial_pool(
-    stated: QueryScores,
-    hiding: Hiding,
-    scorer_of: Callable[[Facts], ScoreBlock],
-    inverses: np.ndarray,
-    size: int,
-) -> pd.DataFrame:
-    """Return the likeliest answers to `size` questions, as a pool with the column `hidden`."""
-    data = hiding.data
-    left = data.ids["train"]
-    # A ranker can walk only the entities and relations that its graph counts.
-    facts = stated.facts
-    limits = facts.entity_count, facts.relation_count, facts.entity_count
-    graph = replace(facts, triples=left[(left < limits).all(axis=1)])
-    scores = QueryScores(data, graph)
-    asked = _questions(scores, np.unique(hiding.hidden[:, RELATION]), size)
-    if not len(asked):
-        return _empty_pool()
-    score = scorer_of(graph)
-    found = pd.concat(scores.top_answers(score, asked, allowed_entities(data), _ANSWERS))
-    found = found.assign(expected=found["share"] * found["expected_missing"] ** 0.5)
-    best = found.nlargest(4 * size, "expected").drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
-    if hiding.is_paired:
-        best = best[~_have_inverse(best, data, inverses)]
-        if not stated.data.schema.gaps_are_paired:  # then hardly a gap is like a hidden pair
-            best = best[~np.isin(best[:, RELATION], inverses)]
-    best = best[_could_be_stated(best, stated.data)][:size]
-    if not len(best):
-        return _empty_pool()
-    pool = scores.pool(score, best, found).assign(hidden=find_triples(best, hiding.hidden) >= 0)
-    # Whether a true gap leaves its inverse fact behind is unknown, so such answers prove nothing.
-    is_telling = pool["support"] < _MAX_SUPPORT
-    return pool[is_telling & (pool["head_demand"] > 0) & (pool["tail_demand"] > 0)]
+    for _ in range(_NEARBY_STEPS if nearby else _STEPS):
+        _, slopes, curvatures = chances()
+        hessian = (inputs.T * curvatures) @ inputs + pull
+        step = np.linalg.solve(hessian, slopes @ inputs + pull @ (weights - prior.weights))
+        # A full step can overshoot where the probabilities are near 0 or 1.
+        weights = weights - _STEP_SIZE * step / max(1, np.std(inputs @ step))
+        _, slopes, curvatures = chances()
+        step = (by_relation(slopes) + offset_pulls * offsets) / (
+            by_relation(curvatures) + offset_pulls
+        )
+        offsets = offsets - _STEP_SIZE * step.clip(-1, 1)
+    odds = chances()[0]
+    likelihoods = by_relation(is_hidden * np.log(odds + 1e-9) - np.log1p(odds))
+    likelihoods -= offset_pulls * offsets**2 / 2
+    moved = weights - prior.weights
+    return Fit(weights, offsets, likelihoods, likelihoods.sum() - moved @ pull @ moved / 2)
 
 
-def _empty_pool() -> pd.DataFrame:
-    names = [f"{side}_{name}" for side in SIDE_COLUMNS for name in POOL_NAMES.values()]
-    return pd.DataFrame(columns=["relation", "clash", "support", "hidden", *names], dtype=int)
+def _stiff_prior(start: np.ndarray, relation_count: int) -> Prior:
+    spreads = np.r_[np.full(len(start) - 3, _OF_WEIGHT), np.full(3, _OF_LAST)]
+    covariance = _OF_SCALE**2 * np.outer(start, start) + np.diag(spreads**2)
+    return Prior(start, covariance, np.full(relation_count, _OF_OFFSET))
 
 
-def _questions(scores: QueryScores, relations: np.ndarray, most: int) -> np.ndarray:
-    """Return the queries of some relations that most likely lack an answer, as (n, 2) rows.
-
-    A large graph gives those of a random sample of its entities, or all would be about its hubs.
-    """
-    facts = scores.facts
-    relations = relations[relations < facts.relation_count]
-    if not len(relations):
-        return np.empty((0, 2), np.int32)
-    fact_count = np.isin(facts.triples[:, RELATION], relations).sum()
-    is_drawn = np.random.default_rng(0).random(facts.entity_count) * fact_count < 2 * _CHOICE * most
-    directed = np.sort(np.append(2 * relations, 2 * relations + 1))
-    return scores.missing_answers.highest(directed, np.stack([is_drawn, is_drawn]), most)
-
-
-def _have_inverse(triples: np.ndarray, data: Dataset, inverses: np.ndarray) -> np.ndarray:
-    """Return whether the data has a fact that a split would keep with each of (n, 3) triples."""
-    every = np.arange(len(data.relations))
-    by_relation = Groups(np.append(every, inverses[:, 0]), np.append(every, inverses[:, 1]))
-    rows, relations = by_relation.entries(triples[:, RELATION])
-    reverses = np.column_stack([triples[rows, TAIL], relations, triples[rows, HEAD]])
-    return np.bincount(rows, data.contains(reverses), len(triples)) > 0
-
-
-def _could_be_stated(triples: np.ndarray, data: Dataset) -> np.ndarray:
-    """Return whether each of (n, 3) candidates is of a kind that the graph states if it is true."""
-    is_open = (triples[:, HEAD] != triples[:, TAIL]) & (find_triples(triples, data.negatives) < 0)
-    return is_open & ~data.schema.close_cycles(triples) & ~data.schema.implied(triples)
+def _rescaled(order: Fit, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights and offsets that fit the examples best, and keep their `order`."""
+    logits = examples.features @ order.weights + order.offsets[examples.relations]
+    inputs = np.column_stack([logits, np.ones(len(logits))])
+    prior = Prior(np.array([1.0, 0]), np.diag(_OF_CURVE**2), np.full(len(order.offsets), _FIXED))
+    slope, constant = fit(examples._replace(features=inputs), prior).weights
+    weights = slope * order.weights
+    weights[-1] += constant
+    return weights, slope * order.offsets
 
 
 def _by_questions(lacking: np.ndarray, once: np.ndarray) -> np.ndarray:
@@ -214,36 +185,36 @@ def _by_questions(lacking: np.ndarray, once: np.ndarray) -> np.ndarray:
     return likelihoods * (once >= _MIN_QUESTIONS)[:, None]
 
 
-def _shrunk(by_trial: np.ndarray, by_questions: np.ndarray, of_graph: np.ndarray) -> np.ndarray:
-    """Return each relation's odds, the median of their posterior.
+def _near() -> np.ndarray:
+    """Return the chance of a relation's odds (columns), given its graph's (rows)."""
+    near = np.exp(-((np.log(_ODDS[:, None] / _ODDS) / _RELATION_SPREAD) ** 2) / 2)
+    return (1 - _EXCEPTIONAL) * near / near.sum(axis=1, keepdims=True) + _EXCEPTIONAL / len(_ODDS)
 
-    The log-likelihoods are two of each relation (relations, odds), and one of the graph (odds,).
-    """
+
+def _of_graph(by_trial: np.ndarray | float, by_questions: np.ndarray) -> np.ndarray:
+    """Return the posterior of the graph's odds, from a trial's log-likelihoods (..., odds)."""
+    prior = -((np.log(_ODDS / _USUAL_ODDS) / _GRAPH_SPREAD) ** 2) / 2
+    logs = prior + by_trial + np.log(_normalised(by_questions, 1) @ _near().T).sum(axis=0)
+    return _normalised(logs, None)
+
+
+def _of_relations(of_graph: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:
+    """Return each relation's median odds, given their log-likelihoods (relations, odds)."""
+    cumulative = np.cumsum(_normalised(np.log(of_graph @ _near()) + likelihoods, 1), axis=1)
     logs = np.log(_ODDS)
-    # Row: the graph's odds. Column: a relation's.
-    near = np.exp(-(((logs[:, None] - logs) / _RELATION_SPREAD) ** 2) / 2)
-    near *= (1 - _EXCEPTIONAL) / near.sum(axis=1, keepdims=True)
-    both = by_trial + by_questions
-    best = both.max(axis=1, keepdims=True)
-    usual = np.exp(both - best) + 1e-300
-    # A rule with exceptions looks like one with gaps, so a trial alone sets no relation apart.
-    doubted = np.minimum(by_trial, by_trial[:, :1] + _MAX_TRIAL_GAIN) + by_questions
-    apart = np.exp(doubted - best) * _EXCEPTIONAL / len(logs)
-    evidence = usual @ near.T + apart.sum(axis=1, keepdims=True)
-    prior = -(((logs - np.log(_USUAL_ODDS)) / _GRAPH_SPREAD) ** 2) / 2
-    posterior = prior + of_graph + np.log(evidence).sum(axis=0)
-    posterior = np.exp(posterior - np.logaddexp.reduce(posterior))
-    weights = posterior / evidence
-    chances = weights @ near * usual + weights.sum(axis=1, keepdims=True) * apart
-    cumulative = np.cumsum(chances, axis=1)
     edges = np.append(logs[0], logs + (logs[1] - logs[0]) / 2)
     return np.exp([np.interp(0.5, np.append(0, row), edges) for row in cumulative])
 
 
-def _least_odds(lacking: np.ndarray, once: np.ndarray) -> np.ndarray:
+def _normalised(logs: np.ndarray, axis: int | None) -> np.ndarray:
+    weights = np.exp(logs - logs.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def _first_odds(lacking: np.ndarray, once: np.ndarray) -> np.ndarray:
     """Return the (relations,) odds at which a few questions with no answer do lack one.
 
     That holds where nearly all others have exactly one, however complete the rest of the graph is.
     """
-    is_required = (lacking > 0) & (lacking + 1 < _NEARLY_ALL * once)
+    is_required = (lacking > 0) & (lacking + 1 < NEARLY_ALL * once)
     return is_required * np.minimum(lacking + 1, _FEW_GAPS) / np.maximum(once, 1)

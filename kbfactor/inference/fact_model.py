@@ -17,24 +17,14 @@ from kbfactor.inference.missing import REFERENCE_ODDS
 Pool: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
 
 UNLIKELY = 0.02  # under this probability, one query's word is enough
-# The weights that come with the package are a fit over many graphs, times this factor: one curve
-# through all is flatter than that of any one. A trial on a validation split starts without it,
-# since its many answers would take too steep a curve for a sign of many gaps.
-SHARPENING = 1.3
+NEARLY_ALL = 0.15  # at most this many queries with no answer, for each that has one
 OTHER_SIDE = {"head": "tail", "tail": "head"}
 _SURE = 1e-3  # a share this near to 1 says no more than 1 does
 _FLOOR = 1e-9
 _OUTSIDE_DOMAIN = 1e-4  # stands for an expected count of 0
 _FULL_SUPPORT = 1.5  # more says no more, since a rule that sure may as well have exceptions
 _MAX_GUESS = 0.9  # of a share that was not asked for
-# How far a fit may stray from the weights that it starts from, as standard deviations.
-_OF_SCALE = 0.03  # of all weights together, as a share of their size
-_OF_WEIGHT = 0.03
-_OF_LINKS = 0.5
-_OF_CONSTANT = 0.3
-_OF_OFFSET = 0.9
-_STEPS = 8
-_STEP_SIZE = 0.8
+_BY_RELATION = "offsets", "odds", "first_odds"
 
 
 def expit(logits: np.ndarray) -> np.ndarray:
@@ -48,12 +38,21 @@ class FactModel(NamedTuple):
     weights: np.ndarray
     offsets: np.ndarray  # (relations,)
     odds: np.ndarray  # (relations,): its missing facts for each stated one
+    first_odds: np.ndarray  # (relations,): the least, for a query that ought to have an answer
+    single_share: float = (
+        0.5  # of the missing facts that have an inverse, those that leave it stated
+    )
     is_rough: bool = False  # too few facts were hidden to fit it
 
     def logits(self, pool: Pool) -> np.ndarray:
         """Return the (n,) log-odds of a pool's facts, from both of their queries."""
         relations = np.asarray(pool["relation"])
-        odds = np.maximum(self.odds[relations], np.asarray(pool.get("least_odds", 0)))
+        odds = self.odds[relations] * share_of_gaps(pool, self.single_share)
+        for side in SIDE_COLUMNS:
+            is_usual = np.asarray(pool[f"{side}_demand"]) > REFERENCE_ODDS / NEARLY_ALL
+            is_due = is_usual & (np.asarray(pool[f"{side}_known"]) == 0)
+            odds = np.maximum(odds, is_due * self.first_odds[relations])
+        odds = np.maximum(odds, np.asarray(pool.get("least_odds", 0)))
         return features(pool, odds) @ self.weights + self.offsets[relations]
 
     def one_sided_logits(self, pool: Pool, side: str) -> np.ndarray:
@@ -71,23 +70,32 @@ class FactModel(NamedTuple):
         """Return the model for a graph whose relations all lack this share, if one is given."""
         if share is None:
             return self
-        return self._replace(odds=np.full(len(self.odds), share / (1 - share)))
+        odds = np.full(len(self.odds), share / (1 - share))
+        return self._replace(odds=odds, first_odds=0 * odds)
 
     def to_stored(self, relations: pd.Index) -> dict[str, Any]:
         """Return the model as JSON, with labels in place of the relations' ids."""
-        by_label = {
-            name: dict(zip(relations, getattr(self, name).tolist(), strict=False))
-            for name in ("offsets", "odds")
+        stored = {name: np.asarray(value).tolist() for name, value in self._asdict().items()}
+        return stored | {
+            name: dict(zip(relations, stored[name], strict=False)) for name in _BY_RELATION
         }
-        return {"weights": self.weights.tolist(), "is_rough": self.is_rough, **by_label}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], relations: pd.Index) -> Self:
         """Return the model that `to_stored` gave. A relation that it lacks is like the others."""
-        usual = np.median([*stored["odds"].values()])
-        offsets = np.array([stored["offsets"].get(label, 0) for label in relations])
-        odds = np.array([stored["odds"].get(label, usual) for label in relations])
-        return cls(np.array(stored["weights"]), offsets, odds, stored["is_rough"])
+        fields = stored | {"weights": np.array(stored["weights"])}
+        for name in _BY_RELATION:
+            usual = np.median([*stored[name].values()]) if name == "odds" else 0
+            fields[name] = np.array([stored.get(name, {}).get(label, usual) for label in relations])
+        return cls(**fields)
+
+
+def share_of_gaps(pool: Pool, single_share: float) -> np.ndarray:
+    """Return the (n,) shares of their relations' gaps that are like a pool's facts.
+
+    Under a relation with an inverse, a gap leaves the inverse fact stated or takes it along.
+    """
+    return np.array([1, single_share, 1 - single_share])[np.asarray(pool.get("inverse", 0), int)]
 
 
 def combined(one_sided: Callable[[str], np.ndarray], two_sided: np.ndarray) -> np.ndarray:
@@ -132,56 +140,3 @@ def _of_side(pool: Pool, side: str, odds: np.ndarray | float) -> np.ndarray:
         np.log1p(known),
     )
     return np.column_stack(columns)
-
-
-class Trial(NamedTuple):
-    """Candidates of a graph from which some facts were hidden, as the model sees them."""
-
-    features: np.ndarray  # (n, 18)
-    relations: np.ndarray  # (n,)
-    is_hidden: np.ndarray  # (n,)
-    hidden_shares: np.ndarray  # (n,): the chance that a true candidate is one of the hidden facts
-
-
-class Fit(NamedTuple):
-    weights: np.ndarray
-    offsets: np.ndarray  # (relations,)
-    by_relation: np.ndarray  # (relations,): the log-likelihood, less the pull on the offset
-    pull: float  # on the weights, as a cost in log-likelihood
-
-
-def fit(trial: Trial, start: np.ndarray, relation_count: int) -> Fit:
-    """Fit the weights and offsets by Fisher scoring, with a pull to the weights `start`.
-
-    A candidate is hidden with the chance that it is true, times its `hidden_shares`.
-    """
-    inputs, relations, is_hidden, hidden_shares = trial
-    deviations = np.r_[np.full(len(start) - 3, _OF_WEIGHT), _OF_LINKS, _OF_LINKS, _OF_CONSTANT]
-    pull = np.linalg.inv(_OF_SCALE**2 * np.outer(start, start) + np.diag(deviations**2))
-    weights = start.copy()
-    offsets = np.zeros(relation_count)
-
-    def chances() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each candidate's chance to be hidden, and the slope and curvature of its loss."""
-        true = expit(inputs @ weights + offsets[relations])
-        hidden = (hidden_shares * true).clip(_FLOOR, 1 - _FLOOR)
-        ratio = (1 - true) / (1 - hidden)
-        return hidden, (hidden - is_hidden) * ratio, hidden * (1 - true) * ratio
-
-    def by_relation(values: np.ndarray) -> np.ndarray:
-        return np.bincount(relations, values, relation_count)
-
-    for _ in range(_STEPS):
-        _, slopes, curvatures = chances()
-        hessian = (inputs.T * curvatures) @ inputs + pull
-        step = np.linalg.solve(hessian, slopes @ inputs + pull @ (weights - start))
-        # A full step can overshoot where the probabilities are near 0 or 1.
-        weights -= _STEP_SIZE * step / max(1, np.std(inputs @ step) if len(inputs) else 0)
-        _, slopes, curvatures = chances()
-        gradient = by_relation(slopes) + offsets / _OF_OFFSET**2
-        offsets -= _STEP_SIZE * (gradient / (by_relation(curvatures) + _OF_OFFSET**-2)).clip(-1, 1)
-    hidden = chances()[0]
-    likelihoods = by_relation(np.log(np.where(is_hidden, hidden, 1 - hidden)))
-    likelihoods = likelihoods - (offsets / _OF_OFFSET) ** 2 / 2
-    moved = weights - start
-    return Fit(weights, offsets, likelihoods, moved @ pull @ moved / 2)

@@ -5,7 +5,9 @@ with n. So the queries that have n answers lack, between them, about (n + 1) N(n
 of a fact being missing. A birthplace has no N(2), and whoever has one gets no second.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -31,22 +33,32 @@ class MissingAnswers:
 
     def __init__(self, facts: Facts) -> None:
         counts = _answer_counts(facts)
-        self._known = counts
         self._per_answer = _rates_by_octave(counts)
         takes = counts.sign()
-        self._profiles = sparse.diags_array(1 / np.maximum(takes.sum(axis=1), 1)) @ takes
         # Row a and column b: among the entities that have a, the rate of a first answer to b.
         takers = takes.sum(axis=0)
         both = (takes.T @ takes).tocoo()
         once = (takes.T @ (counts == 1)).tocsr()[both.row, both.col]
-        floors = np.log(_UNSEEN / (takers + 1))
+        self._least_rates = floors = np.log(_UNSEEN / (takers + 1))
         lacking = takers[both.row] - both.data
         rates = np.log((once + _UNSEEN) / (lacking + 1))
         self._of_unlinked = REFERENCE_ODDS * takers / (facts.entity_count - takers + 1)
         self._pairs = both.row, both.col, lacking, once
-        self._floors = self._profiles @ floors
         self._gains = sparse.csr_array((rates - floors[both.row], both.coords), both.shape)
         self._gains_by_relation = self._gains.T.tocsr()
+        self._set_known(counts)
+
+    def of_part(self, facts: Facts) -> Self:
+        """Return the estimates for a graph that has only these facts, at the whole one's rates."""
+        part = copy(self)
+        part._set_known(_answer_counts(facts))
+        return part
+
+    def _set_known(self, counts: sparse.csr_array) -> None:
+        takes = counts.sign()
+        self._known = counts
+        self._profiles = sparse.diags_array(1 / np.maximum(takes.sum(axis=1), 1)) @ takes
+        self._floors = self._profiles @ self._least_rates
 
     def known_counts(self, entities: np.ndarray, directed: np.ndarray) -> np.ndarray:
         """Return the number of known answers to each of (n,) queries."""
@@ -70,17 +82,16 @@ class MissingAnswers:
         starts = self._known.indptr
         return np.where(starts[entities] == starts[entities + 1], self._of_unlinked[directed], 0)
 
-    def unanswered(self, is_same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def unanswered(self, inverses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return two (relations,) counts of queries: those with no answer, and those with one.
 
         Their ratio bounds the odds of a fact being missing. They are counted among the entities
-        that have some other directed relation, the one that gives the tightest bound. `is_same`
-        holds (m, 2) pairs of relations that go missing together, and so prove nothing.
+        that have some other directed relation, the one that gives the tightest bound. The (m, 2)
+        pairs of `inverses` may go missing together, and so prove nothing of each other.
         """
         having, asked, lacking, once = self._pairs
-        is_given_away = np.isin(pack(having // 2, asked // 2), pack(*is_same.T)) & (
-            having % 2 != asked % 2
-        )
+        same = np.append(pack(*inverses.T), pack(*inverses.T[::-1]))
+        is_given_away = np.isin(pack(having // 2, asked // 2), same) & (having % 2 != asked % 2)
         # With a margin, or the least of many ratios would mostly be luck.
         bounds = (lacking + 2 * np.sqrt(lacking) + 3) / (once + _UNSEEN)
         order = np.argsort(-bounds, kind="stable")
@@ -90,16 +101,24 @@ class MissingAnswers:
         return counts[0], counts[1]
 
     def highest(
-        self, directed: np.ndarray, may_ask: np.ndarray, most: int, unanswered: bool = False
+        self,
+        directed: np.ndarray,
+        may_ask: np.ndarray,
+        most: int,
+        unanswered: bool = False,
+        weight: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> np.ndarray:
         """Return the `most` queries that lack the most, as rows of entity and directed relation.
 
         `may_ask` has a row of flags for each direction, with a column for each entity. With
-        `unanswered`, only queries that have no known answer count.
+        `unanswered`, only queries that have no known answer count. Each count is multiplied by
+        any `weight` of the query's entity and directed relation.
         """
         best = np.empty((0, 2), np.int32)
         values = np.empty(0)
         for entities, expected in self._blocks(directed, may_ask.max(axis=0), unanswered):
+            if weight:
+                expected *= weight(entities[:, None], directed)
             floor = values.min() if len(values) >= most else 0
             rows, columns = np.nonzero((expected > floor) & may_ask[:, entities][directed % 2].T)
             best = np.vstack([best, np.column_stack([entities[rows], directed[columns]])])

@@ -2,7 +2,6 @@
 
 Some relations exclude each other, as `mother` and `sister` do: if no stated pair has both, then
 hardly a missing fact gives a pair both. Others go together, as `parent` and the reverse of `child`.
-Where those go missing one at a time, a fact whose inverse is not stated needs two gaps to be true.
 """
 
 import numpy as np
@@ -12,10 +11,6 @@ from kbfactor.data.schema import Schema
 from kbfactor.data.schema.mirrors import are_inverses
 
 _UNSEEN = 0.02  # stands for a count of zero
-# The support of a fact that needs two gaps. Under the usual weight, it leaves a fifth of the odds,
-# as at most a fifth of such a relation's facts lack their inverse. Whole pairs go missing too, so
-# a surer inverse costs no more.
-_WITHOUT_INVERSE = -0.75
 
 
 class PairLinks:
@@ -36,26 +31,26 @@ class PairLinks:
         self._shared: dict[int, np.ndarray] = {}
 
     def evidence(self, triples: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the `clash` and the `support` of (n, 3) triples. Both are logs.
+        """Return the (n,) `clash`, `support` and `inverse` of (n, 3) triples.
 
-        They are at least 0, but for the support of a fact that lacks its relation's inverse.
+        The first two are logs, and at least 0. Under a relation that has an inverse, the third is 1
+        if the inverse fact is stated and -1 if it is not. Elsewhere it is 0.
         """
         rows, links = self._links(triples)
         together = np.empty(len(rows))
-        lacks_inverse = np.zeros(len(triples), bool)
+        clash, support, inverse = np.zeros((3, len(triples)))
         for relation in np.unique(triples[:, RELATION]).tolist():
             is_its = triples[:, RELATION] == relation
             shared = self._together(relation)
             together[is_its[rows]] = shared[links[is_its[rows]]]
             is_inverse = are_inverses(shared, self._counts[2 * relation])
             is_inverse[::2] = False
-            if is_inverse.any() and not self._schema.gaps_are_paired:
-                lacks_inverse |= is_its & (np.bincount(rows, is_inverse[links], len(triples)) == 0)
-        clash, support = np.zeros((2, len(triples)))
+            if is_inverse.any():
+                inverse[is_its] = -1
+                inverse[rows[is_its[rows] & is_inverse[links]]] = 1
         np.maximum.at(clash, rows, np.log1p(1 / (together + _UNSEEN)))
         np.maximum.at(support, rows, np.log1p(together / (self._counts[links] - together + 1)))
-        support[lacks_inverse] += _WITHOUT_INVERSE
-        return {"clash": clash, "support": support}
+        return {"clash": clash, "support": support, "inverse": inverse}
 
     def _links(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each link between the ends of (n, 3) triples, after its triple's position."""

@@ -14,7 +14,6 @@ from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import SINGLE_SHARE
 from kbfactor.inference.fact_model import (
     OTHER_SIDE,
-    SHARPENING,
     UNLIKELY,
     FactModel,
     Pool,
@@ -22,9 +21,9 @@ from kbfactor.inference.fact_model import (
     expit,
 )
 from kbfactor.inference.query_scores import POOL_NAMES, Estimates, QueryScores
-from kbfactor.inference.rankers import unseen_entity_ranker, usual_ranker
+from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
 from kbfactor.ranking.calibration import MIN_FACTS
-from kbfactor.ranking.ranks import ScoreBlock, scored_blocks
+from kbfactor.ranking.ranks import scored_blocks
 from kbfactor.store.paths_file import CURVES_FILE, pretrained_curves
 from kbfactor.store.state import RunState
 
@@ -33,7 +32,8 @@ if TYPE_CHECKING:
 
 # The questions of a trial: where a user waits for it, and in training, which stores the result.
 QUICK_TRIAL = 400
-FULL_TRIAL = 3000
+FULL_TRIAL = 2500
+_SMALL_GRAPH = 30_000  # facts; its questions are quick, and its first leads are not all sure
 _BY_LEARNED_RULE = 0.9  # of a fact that is implied only if a learned hierarchy or inheritance holds
 _ODDS_IF_NEW = 1.0  # an entity that a request brings is taken to lack half of its facts
 
@@ -59,38 +59,37 @@ class Probabilities:
             return FactModel.from_stored(stored, predictor.data.relations)
         model = self._cached_fit()
         if stored:  # an earlier release fitted all but the odds
-            odds = model.to_stored(predictor.data.relations)["odds"]
-            return FactModel.from_stored(stored | {"odds": odds}, predictor.data.relations)
+            estimated = model.to_stored(predictor.data.relations)
+            return FactModel.from_stored(
+                estimated | stored | {"odds": estimated["odds"]}, predictor.data.relations
+            )
         return model
 
     def fit(self, questions: int) -> FactModel:
         """Return a model that is fitted to a trial of this many questions."""
-        from kbfactor.inference import completeness  # a run that stores its model needs none
+        from kbfactor.inference.completeness import estimate  # a stored model needs neither
+        from kbfactor.inference.trial import run_trial
 
         predictor = self._predictor
         run = predictor.run
         valid = run.data.only(run.settings.target).ids["valid"]
         has_valid = len(valid) >= MIN_FACTS
-        allowed = allowed_entities(predictor.data)
 
-        def scorer_of(graph: Facts) -> ScoreBlock:
+        def ranker_of(graph: Facts) -> Ranker:
             # Embeddings remember their training facts, so without validation the graph ranks alone.
-            if has_valid:
-                ranker = usual_ranker(run, graph, predictor.nodes)
-            else:
-                ranker = unseen_entity_ranker(run, graph, predictor.nodes)
-            return ranker.logit_scorers(len(predictor.data.entities), allowed, has_valid)[1]
+            if run.settings.preset != "instant" and not has_valid:
+                return unseen_entity_ranker(run, graph, predictor.nodes)
+            if graph is predictor.graph:
+                return predictor.scorer.ranker
+            return usual_ranker(run, graph, predictor.nodes)
 
-        hidden = run.data.ids["valid"] if has_valid else None if run.paths else valid[:0]
-        start = np.array(pretrained_curves()["fact_weights"])
-        return completeness.estimate(
-            self.query_scores,
-            completeness.hide(predictor.data, hidden),
-            scorer_of,
-            start=start / SHARPENING if has_valid else start,
-            questions=questions,
-            relation=_target_id(run),
+        held_out = run.data.ids["valid"] if has_valid else None if run.paths else valid[:0]
+        trial = run_trial(
+            self.query_scores, held_out, ranker_of, questions=questions, relation=_target_id(run)
         )
+        inverses = predictor.data.schema.reverse_shares[["relation", "inverse"]].to_numpy(int)
+        unanswered = self.query_scores.missing_answers.unanswered(inverses)
+        return estimate(trial, unanswered, np.array(pretrained_curves()["fact_weights"]))
 
     def missing_share(
         self, relations: np.ndarray, given: float | None, leads: Pool | None = None
@@ -174,9 +173,12 @@ class Probabilities:
         parts = [about.encode(), CURVES_FILE.read_bytes()]
         key = cache_key([*parts, block.scores, *data.ids.values(), data.negatives])
         if stored := load_arrays(key):
-            weights, offsets, odds, is_rough = stored
-            return FactModel(weights, offsets, odds, bool(is_rough))
-        model = self.fit(QUICK_TRIAL)
+            weights, offsets, odds, first_odds, single_share, is_rough = stored
+            return FactModel(
+                weights, offsets, odds, first_odds, float(single_share), bool(is_rough)
+            )
+        is_small = len(data.schema.triples) < _SMALL_GRAPH
+        model = self.fit(2 * QUICK_TRIAL if is_small else QUICK_TRIAL)
         store_arrays(key, [np.asarray(part) for part in model])
         return model
 

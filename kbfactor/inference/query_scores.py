@@ -7,6 +7,7 @@ both their queries, and with the `PairLinks.evidence` of each.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from kbfactor.ranking.ranks import Queries, ScoreBlock, reduced_blocks, require_
 from kbfactor.ranking.top import take_best
 from kbfactor.reranker.graph.adjacency import directed_relations_of
 
+TOP_ANSWERS = 48  # that a search takes from a query
+_DOUBT = 0.05  # added to a quick share, since paths may be sure where the embeddings are not
 _NEGLIGIBLE = 16.0  # a score this far under the best adds nothing to a softmax
 _BEST_FEW = 8
 _NOBODY = np.float32(-1e30)
@@ -62,6 +65,25 @@ class QueryScores:
     @cached_property
     def pair_links(self) -> PairLinks:
         return PairLinks(self.data.schema)
+
+    def without(self, hidden: np.ndarray) -> "QueryScores":
+        """Return the same for a graph that lacks these (n, 3) facts."""
+        left, walked = (x[find_triples(x, hidden) < 0] for x in (self._known, self.facts.triples))
+        data = replace(self.data, ids={"train": left, "valid": left[:0], "test": left[:0]})
+        scores = QueryScores(data, replace(self.facts, triples=walked))
+        facts = Facts(left, len(data.entities), len(data.relations))
+        scores.missing_answers = self.missing_answers.of_part(facts)
+        return scores
+
+    def promise(
+        self, quick: ScoreBlock, asked: np.ndarray, allowed: Allowed
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return (n, 2) queries in a new order, and a guess at each one's best expected count."""
+        best = pd.concat(self.top_answers(quick, asked, allowed, 1))
+        entities = np.where(best["backward"], best["tail"], best["head"])
+        asked = np.column_stack([entities, 2 * best["relation"] + best["backward"]])
+        promise = best["expected_missing"] * (best["share"] + _DOUBT)
+        return asked.astype(np.int32), promise.to_numpy()
 
     def top_answers(
         self, score: ScoreBlock, asked: np.ndarray, allowed: Allowed, count: int

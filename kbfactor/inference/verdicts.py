@@ -55,7 +55,9 @@ class VerdictIndex:
             leads = self.leads.assign(relation=self._triples[:, 1])
             # Earlier releases stored fewer estimates.
             guesses = {f"{x}_rest": (1 - leads[f"{x}_share"]) / 3 for x in ("head", "tail")}
-            leads = leads.combine_first(leads[[]].assign(**guesses, clash=0.0, support=0.0))
+            leads = leads.combine_first(
+                leads[[]].assign(**guesses, clash=0.0, support=0.0, inverse=0.0)
+            )
             found = Correction(self._triples, model.logits(leads), leads["is_true"].to_numpy(bool))
             self._corrections = {key: found}
         return found

@@ -15,9 +15,8 @@ import pandas as pd
 from kbfactor.core.text import log_progress
 from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.candidates import Allowed
-from kbfactor.data.index import pack
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.query_scores import QueryScores
+from kbfactor.inference.query_scores import TOP_ANSWERS, QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
 SERVED = 1000  # the length of list that a search budget of 1 is for
@@ -29,8 +28,6 @@ _MAX_PLAIN = 120_000
 _MIN_RANKED = 2000
 _MAX_RANKED = 12_000
 _POOL = 8000
-_TOP_ANSWERS = 48  # of a query
-_DOUBT = 0.05  # added to a plain share, since paths may be sure where the embeddings are not
 _CAP_ROOM = 4  # the pool takes this many times `per_entity`, as its order is not the final one
 
 
@@ -88,7 +85,7 @@ class Search:
     def _answer_count(self) -> int:
         """The number of answers to take from a query. Few queries must each give more."""
         fewest = min(mask.sum() for mask in self.scope.allowed.values())
-        return round(max(_TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.search_budget))
+        return round(max(TOP_ANSWERS, SERVED / fewest) * max(1, self.scope.search_budget))
 
     def _queries(self) -> np.ndarray:
         """Return the queries to rank in full, as rows of entity and directed relation."""
@@ -116,16 +113,8 @@ class Search:
         log_progress(
             self.progress, f"Sifting the {len(asked):,} queries that most likely lack an answer."
         )
-        estimates = pd.concat(
-            self.query_scores.top_answers(self.scorers.plain, asked, scope.allowed, 1)
-        )
-        entities = np.where(estimates["backward"], estimates["tail"], estimates["head"])
-        keys = pack(entities, (2 * estimates["relation"] + estimates["backward"]).to_numpy())
-        promise = (
-            (estimates["expected_missing"] * (estimates["share"] + _DOUBT)).groupby(keys).max()
-        )
-        keys = promise.nlargest(ranked).index.to_numpy()
-        return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
+        asked, promise = self.query_scores.promise(self.scorers.plain, asked, scope.allowed)
+        return asked[np.argsort(-promise, kind="stable")[:ranked]]
 
     def _best(self, estimates: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:
         """Return the `most` estimates with the highest expected count, on facts worth listing."""

@@ -26,7 +26,6 @@ END_KINDS = {HEAD: Kind.HEAD_KIND, TAIL: Kind.TAIL_KIND}
 ENDS = [HEAD, TAIL]
 
 _MIN_REMEMBERED = 20_000  # facts; fewer are learned from in no time
-_PAIRED_GAPS = 0.005  # the share of facts without their inverse, at most
 
 Pairs = set[tuple[int, int]]
 
@@ -202,17 +201,6 @@ class Schema:
     def reverse_shares(self) -> pd.DataFrame:
         """The `inverse_relations`: those whose facts mostly have a reverse, and that share."""
         return inverse_relations(self.triples)
-
-    @cached_property
-    def gaps_are_paired(self) -> bool:
-        """Whether a fact goes missing together with its inverse, as the surest inverses show."""
-        inverses = self.reverse_shares
-        if inverses.empty:
-            return False
-        counts = np.bincount(self.triples[:, RELATION])[inverses["relation"]]
-        gaps = np.round(counts * (1 - inverses["share"].to_numpy()))
-        surest = np.argmax(counts / (gaps + 1))
-        return bool(gaps[surest] <= _PAIRED_GAPS * counts[surest])
 
     @cached_property
     def implications(self) -> Pairs:
