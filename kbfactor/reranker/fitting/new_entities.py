@@ -32,16 +32,16 @@ _SOURCES = [  # with their weights
     (attributes.SOURCE, 0.2),
     *((source, 0.2) for source in text.SOURCES),
 ]
-USUAL_QUERIES = 2500
+USUAL_QUERIES = 3500
 _SHARE = 0.15  # of the entities, in one round
 _MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is never hidden
 _DOWNWARD = 0.15  # the share of the questions for a child that are asked
 _MAX_LIFTS = 4
 _CURVE_QUERIES = 800
+# The economies of a fit without a tower, for which a user may be waiting.
+_QUICK_QUERIES = 2000
+_QUICK_LIST = 1 + NEGATIVES
 _THINNING = 3
-_LIST_SIZE = (
-    1 + NEGATIVES
-)  # the rest of a list costs more than half of the time, and teaches little
 
 
 def unfitted_network(nodes: NodeIndex) -> Network:
@@ -71,17 +71,21 @@ def fit_weights(
     nodes = nodes.of_first(facts.entity_count)
     whole = PathIndex(facts, settings)
     network = unfitted_network(nodes)
+    size = settings.shortlist
+    if not refit:
+        size = min(size, _QUICK_LIST)
+        max_queries = min(max_queries, _QUICK_QUERIES)
     parts = []
     checked = list[tuple[Block, Shortlists, np.ndarray]]()
     for is_hidden in _rounds(whole, nodes, max_queries, random):
         kept = replace(facts, triples=_without(facts.triples, is_hidden, whole, nodes.hierarchies))
         seen = refit(kept).of_first(facts.entity_count) if refit else nodes
-        size = min(settings.shortlist, _LIST_SIZE)
         reranker = new_entity_reranker(PathIndex(kept, settings), size, seen, network)
         for block in _questions(data, is_hidden, whole, nodes, random):
             lists = reranker.shortlist(block.queries)[1]
             folds = reranker.folds(block.queries)
-            parts.append(_thinned(examples_of(block, lists, folds, random), random))
+            examples = examples_of(block, lists, folds, random)
+            parts.append(examples if refit else _thinned(examples, random))
             if sum(len(block.queries) for block, *_ in checked) < _CURVE_QUERIES:
                 checked.append((block, lists, folds))
     arrays = fit_network(
@@ -95,10 +99,7 @@ def fit_weights(
 
 
 def _thinned(examples: Examples, random: np.random.Generator) -> Examples:
-    """Return the examples with one of each few negatives, which counts for them all.
-
-    The fit then takes well under half the time, and ranks as well.
-    """
+    """Return the examples with one of each few negatives, which counts for them all."""
     rows = np.arange(len(examples.folds))[:, None]
     firsts = np.arange(1, NEGATIVES, _THINNING)
     columns = firsts + random.integers(_THINNING, size=(len(rows), len(firsts)))
