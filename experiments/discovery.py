@@ -1,5 +1,6 @@
 """`make discovery`: hide a tenth of a KB's facts, and see how many `discover` finds."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from costs import measured
 from pages import table
-from records import Report, listed, reported
+from records import Report, chosen_parts, digest, listed, reported
 
 import kbfactor
 from kbfactor.curation.discovery.consistency import LeadRules
@@ -55,46 +56,68 @@ def by_frequency(data: kbfactor.Dataset) -> np.ndarray:
     return pd.concat(best).nlargest(most + len(facts), "weight")[COLUMNS].to_numpy(np.int32)
 
 
-def measure(name: str, work: Path) -> dict[str, Any]:
+def _trained(name: str, folder: Path) -> tuple[kbfactor.Run, Callable[[np.ndarray], list[float]]]:
+    """Return the run without the hidden facts, and a function that judges a list of (n, 3) triples.
+
+    It gives the share of hidden facts at each top, less what `discover` leaves out.
+    """
     parts = kbfactor.split(name, valid=0, test=0.1)
-    run = kbfactor.train(parts.train, preset="fast", out=work / "run", resume=True)
-    data = run.data
-    rules = LeadRules(data)
-    hidden, sheet = data.encode(parts.test), work / "leads.csv"
+    run = kbfactor.train(parts.train, preset="fast", out=folder, resume=True)
+    rules = LeadRules(run.data)
+    hidden = run.data.encode(parts.test)
 
     def shares(triples: np.ndarray) -> list[float]:
-        """Return the share of hidden facts at each top, less what `discover` leaves out."""
-        triples = triples[~data.contains(triples) & rules.are_open(triples)]
+        triples = triples[rules.are_open(triples)]
         hits = find_triples(triples[rules.first_distinct(triples, _TOPS[-1], None)], hidden) >= 0
         return [float(hits[:top].mean()) for top in _TOPS]
 
-    cost = measured("discover", work / "run", "--top", _TOPS[-1], "--out", sheet, "--overwrite")
+    return run, shares
+
+
+def of_discover(name: str, folder: Path, work: Path) -> dict[str, Any]:
+    run, shares = _trained(name, folder)
+    data = run.data
+    sheet = work / "leads.csv"
+    cost = measured("discover", folder, "--top", _TOPS[-1], "--out", sheet, "--overwrite")
     found = pd.read_csv(sheet, dtype=dict.fromkeys(COLUMNS, str), keep_default_na=False)
     listed_ids = data.encode(run.score(sheet))
-    counting = kbfactor.train(data, preset="fast", model="mfreq-relation")
     result: dict[str, Any] = cost | {
         "discover": shares(listed_ids),
         "its mean probability": [found["probability"][:top].mean() for top in _TOPS],
-        "raw score of the embeddings": shares(by_raw_score(run)),
-        "frequency: mfreq-relation's score": shares(by_raw_score(counting)),
-        "frequency: of the head times the tail": shares(by_frequency(data)),
-        "discover on a run of mfreq-relation": shares(
-            data.encode(counting.discover(top=_TOPS[-1]))
-        ),
     }
     if 2 * len(data.entities) * len(data.relations) <= _MAX_EXHAUSTIVE:
         every = data.encode(run.discover(top=_TOPS[-1], exhaustive=True))
-        result["recall"] = float(rules.are_among(every, listed_ids).mean())
+        result["recall"] = float(LeadRules(data).are_among(every, listed_ids).mean())
     return result
+
+
+def of_baselines(name: str, folder: Path, work: Path) -> dict[str, Any]:
+    run, shares = _trained(name, folder)
+    counting = kbfactor.train(run.data, preset="fast", model="mfreq-relation")
+    leads = counting.discover(top=_TOPS[-1])
+    return {
+        "raw score of the embeddings": shares(by_raw_score(run)),
+        "frequency: mfreq-relation's score": shares(by_raw_score(counting)),
+        "frequency: of the head times the tail": shares(by_frequency(run.data)),
+        "discover on a run of mfreq-relation": shares(run.data.encode(leads)),
+    }
+
+
+_PARTS = {"discover": of_discover, "baselines": of_baselines}
 
 
 @click.command(help=__doc__)
 @click.option("--datasets", default="", help="Names.  [default: fb15k-237,codex-s]")
+@click.option("--parts", default=",".join(_PARTS), show_default=True)
 @reported("discovery")
-def main(report: Report, datasets: str) -> None:
+def main(report: Report, datasets: str, parts: str) -> None:
     for name in listed(datasets) or ("fb15k-237", "codex-s"):
-        report.measure(name, partial(measure, name), [Path(name)])
-    results = report.figures()
+        folder = report.work / f"run-{digest(name, Path(name))}"
+        for part in chosen_parts(parts, [*_PARTS]):
+            report.measure(f"{name}, {part}", partial(_PARTS[part], name, folder), [Path(name)])
+    results: dict[str, dict[str, Any]] = {}
+    for key, figures in report.figures().items():
+        results.setdefault(key.rpartition(", ")[0], {}).update(figures)
     orders = [key for key, value in next(iter(results.values())).items() if isinstance(value, list)]
     header = ["order", *(f"{name}, top {top:,}" for name in results for top in _TOPS)]
     rows = [
@@ -102,6 +125,8 @@ def main(report: Report, datasets: str) -> None:
     ]
     costs = []
     for name, result in results.items():
+        if "seconds" not in result:
+            continue
         recall = f"{result['recall']:.1%}" if "recall" in result else "not run"
         costs.append([name, f"{result['seconds']:.0f}", f"{result['peak_gb']:.1f}", recall])
     report.write_page(
