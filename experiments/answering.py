@@ -9,7 +9,6 @@ from time import perf_counter
 
 import click
 import numpy as np
-import pandas as pd
 from costs import cost_of, measured
 from entries import default_run, run_options
 from pages import table
@@ -20,7 +19,6 @@ import kbfactor
 _QUESTIONS = 1000
 _PAIRS = 500
 _REPEATS = 3
-_SMALL = 10_000  # facts
 
 
 def measure(folder: Path | None, data: str) -> str:
@@ -43,17 +41,7 @@ def measure(folder: Path | None, data: str) -> str:
             f"kbfactor predict --queries, {len(questions):,} questions": [
                 measured("predict", folder, "--queries", file) for _ in range(_REPEATS)
             ],
-            "kbfactor predict DATA, one question with no training": [
-                measured("predict", data, *one[2:]) for _ in range(_REPEATS)
-            ],
         }
-        small = _dense_part(run.data.train)
-        small.to_csv(file, index=False)
-        for command in ("discover", "audit"):
-            given = command, file, "--out", Path(scratch, "sheet.xlsx"), "--overwrite"
-            costs[f"kbfactor {command} FILE --out, on {len(small):,} of its facts"] = [
-                measured(*given) for _ in range(_REPEATS)
-            ]
     rows = [
         [
             name,
@@ -68,13 +56,6 @@ def measure(folder: Path | None, data: str) -> str:
 
     title = f"## {run.settings['model']} on {run.data.name}"
     return "\n\n".join([title, table(["", "seconds", "peak MB"], rows), _relations(run)])
-
-
-def _dense_part(facts: pd.DataFrame) -> pd.DataFrame:
-    """Return the facts among some random entities, since a sample of facts has few paths."""
-    ends, labels = pd.factorize(facts[["head", "tail"]].to_numpy().ravel())
-    turns = np.random.default_rng(0).permutation(len(labels))[ends].reshape(-1, 2)
-    return facts.iloc[np.argsort(turns.max(axis=1), kind="stable")[:_SMALL]]
 
 
 def _relations(run: kbfactor.Run) -> str:

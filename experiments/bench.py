@@ -1,247 +1,179 @@
-"""`make bench`: the speeds of training and ranking beside baselines, of `apply`, and of reading.
-
-Each job has a process of its own, so that its peak memory is its own. The jobs take turns for
-several rounds, so that a busy spell on the machine falls on all of them.
-"""
+"""`make bench`: the time and memory of each command, on a small and a larger real graph."""
 
 import json
-import multiprocessing
 import os
+import re
+import secrets
+import subprocess
+import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
+from urllib.parse import urlencode
 
 import click
 import numpy as np
 import pandas as pd
-from costs import measured, peak_gb
+from costs import measured
 from pages import table
-from reading import reading_costs, reading_section
-from records import Report, chosen_parts, reported
+from records import Report, listed, reported
 
 import kbfactor
-from kbfactor.cli import quiet_tensorflow
-from kbfactor.core.presets import resolve_settings
 
-PAPER = resolve_settings(preset="paper")
-Speeds = dict[str, float]
-_COLUMNS = {
-    "data": ("data", "{}"),
-    "job": ("job", "{}"),
-    "triples_per_second": ("triples a second", "{:,}"),
-    "times_plain": ("times plain", "{:.1f}"),
-    "queries_per_second": ("queries a second", "{:,}"),
-    "share_of_product": ("share of the product", "{:.0%}"),
-    "peak_gb": ("peak GB", "{:.1f}"),
+_FACTS = 100  # that are scored, and that a sheet judges
+_QUESTIONS = 20
+_COSTS = {"seconds": "seconds", "cpu_seconds": "processor seconds", "peak_gb": "peak GB"}
+# The columns of a fact that each kind of request gives.
+_REQUESTS = {
+    "predict a tail": ["head", "relation"],
+    "predict a relation": ["head", "tail"],
+    "score a fact": ["head", "relation", "tail"],
 }
 
-
-def plain_step(xla: bool) -> Speeds:
-    """Time DistMult on FB15K-237 as one would first write it: gather negatives, then einsum."""
-    # At its best: with neither of these, this step is under half as fast.
-    os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPU_ALLOCATOR_USE_BFC="true")
-    import tensorflow as tf
-
-    facts = kbfactor.load_dataset("fb15k-237").training_facts()
-    tables = entities, relations = [
-        tf.Variable(tf.random.normal((count, PAPER.dim), stddev=PAPER.init_std))
-        for count in (facts.entity_count, facts.relation_count)
-    ]
-    accumulators = [tf.Variable(tf.zeros_like(table)) for table in tables]
-
-    @tf.function(jit_compile=xla)
-    def step(triples: Any, false_tails: Any, false_heads: Any) -> Any:
-        with tf.GradientTape() as tape:
-            head, tail = tf.gather(entities, triples[:, 0]), tf.gather(entities, triples[:, 2])
-            relation = tf.gather(relations, triples[:, 1])
-            loss = -2 * tf.reduce_mean(tf.reduce_sum(head * relation * tail, axis=1))
-            for query, false in ((head * relation, false_tails), (relation * tail, false_heads)):
-                scores = tf.einsum("bd,bkd->bk", query, tf.gather(entities, false))
-                loss += tf.reduce_mean(tf.reduce_logsumexp(scores, axis=1))
-        gradients = map(tf.convert_to_tensor, tape.gradient(loss, tables))
-        for weights, accumulator, gradient in zip(tables, accumulators, gradients, strict=True):
-            root = tf.sqrt(accumulator.assign_add(gradient**2)) + PAPER.epsilon
-            weights.assign_sub(PAPER.learning_rate * gradient / root)
-        entities.assign(tf.math.l2_normalize(entities, axis=1))
-        return loss
-
-    random = np.random.default_rng(0)
-    shape = (2, PAPER.batch_size, PAPER.negatives)
-    triples = random.permutation(facts.triples)[: PAPER.batch_size]
-    batch = [
-        tf.constant(x)
-        for x in (triples, *random.integers(facts.entity_count, size=shape, dtype=np.int32))
-    ]
-    return {"training": PAPER.batch_size / seconds_of(lambda: float(step(*batch)), repeats=3)}
+Figures = dict[str, Any]
 
 
-def train_and_rank(name: str, model: str, epochs: int = 5, kernel: str = "tuned") -> Speeds:
+def measure(name: str) -> Figures:
+    """Return the size of a named graph, the cost of each command, and the time of each request."""
     data = kbfactor.load_dataset(name)
-    settings: Any = {"preset": "paper", "model": model, "epochs": epochs, "kernel": kernel}
-    run = kbfactor.train(data, progress=False, **settings)
-    ranking = np.median([run.evaluate(sides="both").queries_per_second for _ in range(3)])
-    return {"training": run.summary["triples_per_second"], "ranking": ranking}
+    facts = data.decode(data.known()).drop_duplicates()
+    asked = data.test.sample(min(_FACTS, len(data.test)), random_state=0)
+    # A stated fact would be scored by a mere look-up, so each takes another's tail.
+    asked["tail"] = np.roll(asked["tail"], 1)
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        facts.to_csv(folder / "facts.csv", index=False)
+        asked.to_csv(folder / "asked.csv", index=False)
+        verdicts = np.resize(["yes", "no"], len(asked))
+        asked.assign(verdict=verdicts).to_csv(folder / "sheet.csv", index=False)
+        commands = _commands(name, folder, asked.iloc[0])
+        run = kbfactor.load(folder / "run")
+        in_python = _milliseconds(
+            asked, lambda x: run.score(pd.DataFrame([x])) if len(x) == 3 else run.predict(**x)
+        )
+        commands["serve RUN, to its first answer"], by_http = _served(folder / "run", asked)
+    return {
+        "size": [len(facts), len(data.entities), len(data.relations)],
+        "commands": commands,
+        "requests": {"Python": in_python, "HTTP": by_http},
+    }
 
 
-def matrix_product(name: str) -> Speeds:
-    """Time ranking's product alone, at its best: NumPy, a large block, and no allocation."""
-    entity_count, block = len(kbfactor.load_dataset(name).entities), 1000
-    random = np.random.default_rng(0)
-    queries = random.standard_normal((block, PAPER.dim), np.float32)
-    columns = random.standard_normal((PAPER.dim, entity_count), np.float32)
-    scores = queries @ columns
-    return {"ranking": block / seconds_of(lambda: np.matmul(queries, columns, out=scores), 50)}
+def _commands(name: str, folder: Path, fact: pd.Series) -> Figures:
+    """Return the cost of each whole command. They leave a trained run in the folder."""
+    file = folder / "facts.csv"
+    run = folder / "run"
+    question = f"--head={fact['head']}", f"--relation={fact['relation']}"
+    commands: dict[str, list[object]] = {
+        "stats FILE": [file],
+        "schema FILE": [file],
+        "predict FILE": [file, *question],
+        "predict FILE, again": [file, *question],
+        "score FILE": [file, folder / "asked.csv"],
+        "discover FILE": [file],
+        "audit FILE": [file],
+        "duplicates FILE": [file],
+        "review FILE": [file, folder / "sheet.csv"],
+        "apply FILE": [file, "--out", folder / "corrected.csv"],
+        "train": [name, "--out", run],
+        "evaluate RUN": [run],
+        "predict RUN": [run, *question],
+        "report RUN": [run, "--out", folder / "report.html"],
+    }
+    costs = {}
+    for number, (title, arguments) in enumerate(commands.items()):
+        if not title.endswith("again"):
+            os.environ["KBFACTOR_CACHE"] = str(folder / f"cache{number}")
+        costs[title] = measured(title.split()[0], *arguments)
+        click.echo(f"{name}: {title}: {costs[title]['seconds']:.1f} seconds", err=True)
+    return costs
 
 
-def seconds_of(work: Callable[[], object], repeats: int) -> float:
-    work()  # compiles
+def _served(run: Path, asked: pd.DataFrame) -> tuple[Figures, Figures]:
+    """Return the cost of a server's first answer, and the `_milliseconds` of its later ones."""
+    token = secrets.token_hex()
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    command = [sys.executable, "-m", "kbfactor", "serve", str(run), "--port=0"]
+    environment = os.environ | {"KBFACTOR_TOKEN": token}
+
+    def ask(given: dict[str, str]) -> None:
+        if len(given) == 3:
+            connection.request("POST", "/api/score", json.dumps({"triples": [given]}), headers)
+        else:
+            connection.request("GET", f"/api/predict?{urlencode(given)}", headers=headers)
+        reply = connection.getresponse()
+        body = reply.read()
+        if reply.status != 200:
+            raise click.ClickException(f"{given} got {reply.status}: {body[:200]!r}")
+
     started = perf_counter()
-    for _ in range(repeats):
-        work()
-    return (perf_counter() - started) / repeats
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            assert server.stdout
+            port = int(re.findall(r":(\d+)/", server.stdout.readline())[0])
+            connection = HTTPConnection("127.0.0.1", port)
+            ask(asked.iloc[0][["head", "relation"]].to_dict())
+            return {"seconds": perf_counter() - started}, _milliseconds(asked, ask)
+        finally:
+            server.kill()
 
 
-PLAIN = "plain TensorFlow"
-PRODUCT = "matrix product alone"
-JOBS: dict[tuple[str, str], Callable[[], Speeds]] = {
-    ("fb15k-237", PLAIN): partial(plain_step, xla=False),
-    ("fb15k-237", f"{PLAIN} under XLA"): partial(plain_step, xla=True),
-    ("fb15k-237", "distmult, portable path"): partial(
-        train_and_rank, "fb15k-237", "distmult", 1, "portable"
-    ),
-    ("fb15k-237", PRODUCT): partial(matrix_product, "fb15k-237"),
-    **{
-        ("fb15k-237", model): partial(train_and_rank, "fb15k-237", model)
-        for model in ("distmult", "transe", "e", "f", "complex")
-    },
-    ("wn18", PRODUCT): partial(matrix_product, "wn18"),
-    ("wn18", "distmult"): partial(train_and_rank, "wn18", "distmult"),
-}
+def _milliseconds(asked: pd.DataFrame, ask: Callable[[dict[str, str]], object]) -> Figures:
+    """Return the median time of each kind of request."""
+
+    def timed(given: dict[str, str]) -> float:
+        started = perf_counter()
+        ask(given)
+        return 1000 * (perf_counter() - started)
+
+    return {
+        title: median(map(timed, asked[columns][:_QUESTIONS].to_dict("records")))
+        for title, columns in _REQUESTS.items()
+    }
 
 
-def measure(job: tuple[str, str]) -> Speeds:
-    quiet_tensorflow()
-    speeds = JOBS[job]()
-    return {**speeds, "peak_gb": peak_gb()}
+def measure_all(names: list[str]) -> dict[str, Figures]:
+    """Return the figures of each graph, after an untimed round on the first that compiles."""
+    measure(names[0])
+    return {name: measure(name) for name in names}
 
 
-def medians(rounds: int) -> list[dict[str, Any]]:
-    """Return a row for each job, with its median speeds and their ratios to the baselines."""
-    for name in {name for name, _ in JOBS}:
-        kbfactor.load_dataset(name)  # so that no job waits for a download
-    rows = []
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        for number in range(1, rounds + 1):
-            for job in JOBS:
-                speeds = pool.submit(measure, job).result()
-                figures = ", ".join(f"{name} {value:,.1f}" for name, value in speeds.items())
-                click.echo(f"round {number}/{rounds}: {', '.join(job)}: {figures}", err=True)
-                rows.append({"data": job[0], "job": job[1], **speeds})
-
-    found = pd.DataFrame(rows).groupby(["data", "job"], sort=False).median()
-    product = found["ranking"].xs(PRODUCT, level="job")
-    found = pd.DataFrame(
-        {
-            "triples_per_second": found["training"].round().astype("Int64"),
-            "times_plain": (found["training"] / found["training"]["fb15k-237", PLAIN]).round(1),
-            "queries_per_second": found["ranking"].round().astype("Int64"),
-            "share_of_product": found["ranking"].div(product, level="data").round(2),
-            "peak_gb": found["peak_gb"].round(2),
-        }
-    )
-    # F ranks by look-ups, and ComplEx by a product twice as wide.
-    found.loc[(slice(None), ["f", "complex"]), "share_of_product"] = np.nan
-    return json.loads(found.reset_index().to_json(orient="records"))
-
-
-def editing(rounds: int, fact_count: int = 1_000_000) -> dict[str, dict[str, float]]:
-    """Return the median costs of `stats` and of `apply` on a file of random facts."""
-    random = np.random.default_rng(0)
-    facts = pd.DataFrame(
-        {
-            "head": random.integers(fact_count // 10, size=fact_count),
-            "relation": random.integers(50, size=fact_count),
-            "tail": random.integers(fact_count // 10, size=fact_count),
-        }
-    ).apply(lambda column: ("r" if column.name == "relation" else "e") + column.astype(str))
-    stated = facts[:500].assign(verdict="no")
-    new = facts[500:1000].assign(tail=facts["tail"][1000:1500].to_numpy(), verdict="yes")
-    ends = facts[1500:1510].rename(columns={"head": "first", "tail": "second"})
-    sheet = pd.concat([stated, new, ends[["first", "second"]].assign(verdict="yes")])
-    with TemporaryDirectory() as folder:
-        data, reviewed, out = (Path(folder, f"{name}.csv") for name in ("facts", "sheet", "out"))
-        facts.to_csv(data, index=False)
-        sheet.to_csv(reviewed, index=False)
-        commands: dict[str, list[Any]] = {
-            "stats": [data],
-            "apply": [data, reviewed, "--out", out, "--overwrite"],
-        }
-        costs = [
-            {"command": command, **measured(command, *arguments)}
-            for _ in range(rounds)
-            for command, arguments in commands.items()
-        ]
-    return pd.DataFrame(costs).groupby("command", sort=False).median().to_dict("index")
-
-
-def steps_section(report: Report, rows: list[dict[str, Any]]) -> list[str]:
-    lines = [
-        ["" if row[key] is None else form.format(row[key]) for key, (_, form) in _COLUMNS.items()]
-        for row in rows
+def section(name: str, figures: Figures) -> list[str]:
+    """Return the part of the page that is about one graph."""
+    costs = [
+        [title, *(f"{cost[key]:.1f}" if key in cost else "" for key in _COSTS)]
+        for title, cost in figures["commands"].items()
     ]
-    report.write_csv("bench", pd.DataFrame(rows, dtype=object))
+    ways = figures["requests"]
+    requests = [[title, *(f"{way[title]:.0f}" for way in ways.values())] for title in _REQUESTS]
     return [
-        "A figure is the median of the rounds. Training is timed over five epochs at the paper's "
-        "settings, without compilation, and the portable path over one. The plain step gathers the "
-        "negatives' vectors and calls `einsum`. Queries are those of the whole filtered evaluation "
-        "of the test split, on both sides, where a repeated query is scored once. The product is "
-        "NumPy's matrix product alone. Memory is that of the whole process.",
-        table([title for title, _ in _COLUMNS.values()], lines, labels=2),
+        f"## {name}",
+        "It has {:,} facts, {:,} entities and {:,} relations.".format(*figures["size"]),
+        table(["command", *_COSTS.values()], costs),
+        table(["request", *(f"milliseconds in {way}" for way in ways)], requests),
     ]
 
 
-def editing_section(costs: dict[str, dict[str, float]]) -> list[str]:
-    lines = [
-        [
-            command,
-            f"{cost['seconds']:.1f}",
-            f"{cost['seconds'] / costs['stats']['seconds']:.2f}",
-            f"{cost['peak_gb']:.1f}",
-        ]
-        for command, cost in costs.items()
-    ]
-    return [
-        "## Editing a million facts",
-        "Each is the whole command, on a CSV file of random facts. `apply` reads a sheet that adds "
-        "500 facts, removes 500 and merges 10 pairs.",
-        table(["command", "seconds", "times stats", "peak GB"], lines, labels=1),
-    ]
-
-
-@click.command(help=f"{__doc__}\nIt needs about 12 GB, for the plain step.")
-@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
-@click.option("--parts", default="steps,apply,reading", show_default=True)
+@click.command(help=__doc__)
+@click.option("--data", default="geo,wn18rr", show_default=True, help="Names, the smallest first.")
 @reported("bench")
-def main(report: Report, rounds: int, parts: str) -> None:
-    chosen = chosen_parts(parts, ["steps", "apply", "reading"])
-    if "steps" in chosen:
-        report.measure_afresh("all jobs", partial(medians, rounds))
-    if "apply" in chosen:
-        report.measure_afresh("apply", partial(editing, rounds))
-    if "reading" in chosen:
-        report.measure_afresh("reading", reading_costs)
-    figures = report.figures()
+def main(report: Report, data: str) -> None:
+    # It is one measurement, so that the whole page comes from one run on one machine.
+    report.measure_afresh("commands", partial(measure_all, listed(data)))
+    graphs = report.figures()["commands"]
     report.write_page(
-        "# The speed of the paper's step",
-        *(steps_section(report, figures["all jobs"]) if "all jobs" in figures else ()),
-        *(editing_section(figures["apply"]) if "apply" in figures else ()),
-        *(reading_section(figures["reading"]) if "reading" in figures else ()),
+        "# The speed of each command",
+        "A command is run once with its default options, and is timed from the start of Python. "
+        "Its loops are already compiled, but no rules are cached unless it says *again*. FILE is "
+        "a CSV file of all the graph's facts, and RUN is what `train` makes of the graph's splits. "
+        f"`score` scores {_FACTS} new facts, and `review` and `apply` follow verdicts on those. A "
+        f"request goes to RUN once it is open, and its time is the median of {_QUESTIONS}.",
+        *(part for name, figures in graphs.items() for part in section(name, figures)),
     )
 
 
