@@ -85,6 +85,15 @@ def test_a_graph_without_rules_is_answered_by_frequency(caplog):
     assert "no rule" in caplog.text
 
 
+def test_a_large_graph_is_mined_by_shorter_walks_that_keep_the_short_rules(facts, monkeypatch):
+    whole = kbfactor.train(facts, preset="instant", all_facts=True)
+    monkeypatch.setattr("kbfactor.inference.instant._FULL_WALKS", 0)
+    monkeypatch.setattr("kbfactor.inference.instant._MIN_PATHS", 60)
+    short = kbfactor.train(facts, preset="instant", all_facts=True)
+    assert 0 < short.summary["paths"]["rules"] < whole.summary["paths"]["rules"]
+    assert short.predict(head="child0", relation="grandparent")["tail"][0] == "granny0"
+
+
 def test_an_option_of_training_is_refused(file):
     with pytest.raises(kbfactor.InputError, match="--epochs 3 does not go with --preset instant"):
         kbfactor.train(file, preset="instant", epochs=3)
