@@ -123,7 +123,7 @@ def _served(run: Path, asked: pd.DataFrame) -> tuple[Figures, Figures]:
             server.kill()
 
 
-def _milliseconds(asked: pd.DataFrame, ask: Callable[[dict[str, str]], object]) -> Figures:
+def _milliseconds(asked: pd.DataFrame, ask: Callable[[dict[str, Any]], object]) -> Figures:
     """Return the median time of each kind of request."""
 
     def timed(given: dict[str, str]) -> float:

@@ -1,4 +1,4 @@
-"""The part of `make bench-throughput` that reads the same random graph, at two sizes, in several formats."""
+"""The part of `make bench-throughput` that reads one graph, at two sizes, in several formats."""
 
 import json
 import multiprocessing
