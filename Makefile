@@ -6,6 +6,7 @@ INSTALLED := .venv/.installed
 .PHONY: reproduce-table2 reproduce-joint reproduce-walk
 .PHONY: pretrain calibration inductive audit matching verdicts releases
 .PHONY: reproduce-nlfm bench-answers bench-serve bench-tables bench-peers bench-scale bench-gpu bench-ray
+.PHONY: bench-throughput
 
 demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
@@ -59,7 +60,7 @@ bench-ray: $(INSTALLED)
 bench-gpu:
 	@PYTHONPATH=. $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) experiments/gpu.py $(OPTIONS)
 
-bench-scale bench-serve: bench-%: $(INSTALLED)
+bench-scale bench-serve bench-throughput: bench-%: $(INSTALLED)
 	@$(BIN)/python experiments/$*.py $(OPTIONS)
 
 bench-tables: $(INSTALLED)

@@ -196,7 +196,8 @@ def test_a_part_is_kept_for_its_inputs_and_published_beside_the_others(committed
 
 SCRIPTS_OF_PAGES = """
     answering audit bench calibration claims discovery inductive joint leaderboard matching nlfm
-    own_graph partitions releases scale serve side_by_side table2 tables time_split verdicts walk
+    own_graph partitions releases scale serve side_by_side table2 tables throughput time_split
+    verdicts walk
 """
 
 

@@ -158,7 +158,7 @@ class Comparer:
         is_alike = products(spellings.runs, pairs) > _ALIKE
         in_series = np.count_nonzero(np.bincount(pairs[is_alike, 0]) == 2)
         doubled = np.count_nonzero(np.bincount(spellings.keys)[spellings.keys[asked]] > 1)
-        return max(in_series - doubled, 0) / (len(asked) + 50)
+        return max(int(in_series - doubled), 0) / (len(asked) + 50)
 
     @cached_property
     def _share_of_mere_namesakes(self) -> float:
