@@ -179,14 +179,15 @@ def test_a_longer_budget_never_plans_less():
 def test_the_cheaper_fit_is_only_for_complex_under_a_reranker_with_no_time_to_spare():
     triples = np.random.default_rng(0).integers(200, size=(100_000, 3))
 
-    def plan(count=100_000, **given):
-        found = settings_for(Facts(triples[:count], 200, 200), resolve_settings(**given))
+    def plan(count=100_000, entities=200, **given):
+        found = settings_for(Facts(triples[:count], entities, 200), resolve_settings(**given))
         return [found[name] for name in ("dim", "negatives", "epochs", "average_weights")]
 
     assert plan() == plan(minutes=1) == [128, 256, 17, True]
     assert plan(minutes=600) == [200, 500, 36, True]
     assert plan(model="complex") == [200, 500, 24, True]
     assert plan(model="transe+paths") == [200, 500, 24, False]
+    assert plan(entities=90_000) == [200, 500, 24, False]
     assert plan(count=9000) == [100, 500, 44, False]
 
 

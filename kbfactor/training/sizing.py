@@ -26,6 +26,7 @@ _TOO_MANY_TO_REHEARSE = 1_000_000  # facts, unless a budget allows it
 _AMPLE = 4  # times the embeddings' fit, in a budget that has time to spare
 
 # For ComplEx under a re-ranker:
+_MANY_ENTITIES = 50_000  # among more, the settings below cost accuracy
 _LONG_STEP = 0.3
 _BRIEF_DIM = 128
 _BRIEF_NEGATIVES = 256
@@ -50,7 +51,7 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
 
     # Rows that are seldom met need longer steps.
     learning_rate = round(float(np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)), 2)
-    is_middling = _SMALL <= count <= _LARGE
+    is_middling = _SMALL <= count <= _LARGE and facts.entity_count <= _MANY_ENTITIES
     takes_long_steps = settings.has_paths and settings.scorers == ["complex"] and is_middling
     widest = settings.dim if count >= _SMALL else _SMALL_DIM
     negatives = settings.negatives
@@ -62,15 +63,17 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
             widest = _BRIEF_DIM
             negatives = _BRIEF_NEGATIVES
     room_for_dims = widest if is_partitioned else _MAX_ENTITY_DIMS / facts.entity_count // 8 * 8
-    # A check scores every entity, which among many of them costs a good part of an epoch.
-    check_every = max(epochs / _CHECKS, min(epochs / 2, 10 * facts.entity_count / count))
+    check_every = epochs / _CHECKS
+    if settings.has_paths and count >= _SMALL:
+        # A check scores every entity, which among many of them costs a good part of an epoch.
+        check_every = max(check_every, min(epochs, 10 * facts.entity_count / count))
     relation_weight = min(1.0, facts.relation_count / 200)
     return {
         "dim": int(np.clip(room_for_dims, _MIN_DIM, widest)),
         "epochs": round(epochs),
         "batch_size": batch_size,
         "negatives": negatives,
-        "check_every": max(1, round(check_every if takes_long_steps else epochs / _CHECKS)),
+        "check_every": max(1, round(check_every)),
         "oov": "average" if 1 in facts.entity_occurrences else "random",
         "regularization": _regularization(facts, relation_weight),
         "light_epoch": count > _LARGE,
