@@ -33,13 +33,13 @@ _SOURCES = [  # with their weights
     *((source, 0.2) for source in text.SOURCES),
 ]
 USUAL_QUERIES = 3500
-_SHARE = 0.15  # of the entities, in one round
+_SHARE = 0.33  # of the entities, in one round. New terms come in batches, and lack their siblings.
 _MIN_LIMIT = 10  # an entity with more facts than this, and than most have, is never hidden
 _DOWNWARD = 0.15  # the share of the questions for a child that are asked
 _MAX_LIFTS = 4
 _CURVE_QUERIES = 800
 # The economies of a fit without a tower, for which a user may be waiting.
-_QUICK_QUERIES = 2000
+_QUICK_QUERIES = 2000  # or one for each entity
 _QUICK_LIST = 1 + NEGATIVES
 _THINNING = 3
 
@@ -74,7 +74,7 @@ def fit_weights(
     size = settings.shortlist
     if not refit:
         size = min(size, _QUICK_LIST)
-        max_queries = min(max_queries, _QUICK_QUERIES)
+        max_queries = min(max_queries, max(_QUICK_QUERIES, facts.entity_count))
     parts = []
     checked = list[tuple[Block, Shortlists, np.ndarray]]()
     for is_hidden in _rounds(whole, nodes, max_queries, random):
