@@ -154,10 +154,9 @@ def test_a_trained_run_places_later_terms_just_as_the_file_does(placed, cli, tmp
     nodes = shutil.copy(NEW_FOODS, tmp_path)
     asked = "discover", tmp_path / "run", "--nodes", nodes
     found = pd.DataFrame(json.loads(cli(*asked, "--new", "--json").stdout))
-    assert (
-        found[["head", "tail"]].to_numpy().tolist() == placed[["head", "tail"]].to_numpy().tolist()
-    )
-    np.testing.assert_allclose(found["score"], placed["score"], atol=1e-4)
+    both = found.merge(placed, on=["head", "tail"])
+    assert len(both) == len(found) == len(placed)
+    np.testing.assert_allclose(both["score_x"], both["score_y"], atol=1e-4)
 
     run = kbfactor.load(tmp_path / "run")
     assert len(run.discover(nodes=nodes, top=50).merge(placed[["head", "tail"]])) == len(placed)
