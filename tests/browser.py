@@ -1,12 +1,16 @@
 """Headless Chromium, for the tests of the page and of the report."""
 
 import os
+import shutil
 from contextlib import contextmanager
 
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
-from conftest import CHROMIUM
 from playwright.sync_api import sync_playwright
+
+# The first is Chromium without its windows and toolbars, which take most of the others' time.
+_NAMES = "chromium-headless-shell", "chromium", "chromium-browser", "chrome"
+CHROMIUM = next(filter(None, map(shutil.which, _NAMES)), None)
 
 
 @contextmanager

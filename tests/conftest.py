@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import wrapt
 from click.testing import CliRunner
 from hypothesis import settings
 
@@ -19,18 +19,27 @@ from kbfactor.cli import main, quiet_tensorflow
 quiet_tensorflow()
 # The tests' models are tiny, so optimising their compiled steps takes longer than running them.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-# No test sees the user's cache of rules. Those that are about it name their own.
+# No test sees the user's cache of rules. Those that want a cache name their own.
 os.environ["KBFACTOR_CACHE"] = "off"
 # Each full search for garbage walks all of TensorFlow's objects.
-gc.set_threshold(100_000)
+gc.set_threshold(100_000, 10, 100)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@wrapt.when_imported("tensorflow")
+def keep_kernels(tensorflow):
+    """Setting TensorFlow's seed drops its kernels, and each new model would build them again.
+
+    Keras draws with seeds of its own, so the same settings must give the same run without it.
+    """
+    tensorflow.random.set_seed = lambda seed: None
+
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # The default model on `families()`, for the tests that only ask questions.
 FAMILY_RUN = FIXTURES / "format-5/complex+paths"
 TOWN_RUN = FIXTURES / "format-5/nodes"  # on `towns()`, with a verdict
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 
 
 def frame(*facts):
@@ -134,17 +143,46 @@ def pytest_collection_finish():
     gc.freeze()  # what the imports made will never be garbage
 
 
+def _shorten_trial(patch):
+    patch.setattr("kbfactor.training.pipeline.FULL_TRIAL", 300)
+
+
+@pytest.fixture
+def short_trial(monkeypatch):
+    """Training fits its probabilities to few questions, for tests that need no accurate ones."""
+    _shorten_trial(monkeypatch)
+
+
+@pytest.fixture
+def small_search(monkeypatch):
+    """A search weighs 2,000 candidates, enough for 1,000 leads, and an audit draws folds once."""
+    monkeypatch.setattr("kbfactor.curation.audit.auditor._MAX_DRAWS", 1)
+    monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 2000)
+
+
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    """A graph's rules and probabilities are fitted once, as they are for a user.
+
+    It is not for tests that change how they are fitted, or that compare two fits.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KBFACTOR_CACHE", str(tmp_path_factory.getbasetemp() / "warm_cache"))
+        yield
+
+
 @contextmanager
 def light_network_fit():
-    """The re-ranker takes all its steps, but on small batches."""
+    """The re-ranker takes all its steps, but on small batches, and the trial is short."""
     with pytest.MonkeyPatch.context() as patch:
+        _shorten_trial(patch)
         patch.setattr("kbfactor.reranker.fitting.network._BATCH", 16)
         patch.setattr("kbfactor.reranker.fitting.network._MIN_PASSES", 0)
         yield
 
 
 @pytest.fixture
-def brief_network_fit(monkeypatch):
+def brief_network_fit(monkeypatch, short_trial):
     """The re-ranker takes a few steps, for tests that do not need it to be accurate."""
     monkeypatch.setattr("kbfactor.reranker.fitting.network._STEPS_PER_ROOT", 0.2)
     monkeypatch.setattr("kbfactor.reranker.fitting.network._MIN_PASSES", 0)

@@ -51,7 +51,7 @@ def test_the_plugins_train(data):
 
 
 @pytest.mark.slow
-def test_the_readme_and_the_manual_do_what_they_show(tmp_path, monkeypatch, capsys):
+def test_the_readme_and_the_manual_do_what_they_show(tmp_path, monkeypatch, capsys, warm_cache):
     """One test, so that the default model trains once."""
     monkeypatch.chdir(tmp_path)
     session = doc_examples.Session()

@@ -19,10 +19,12 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.slow
-def test_only_training_imports_keras(tmp_path):
+def test_only_training_imports_keras(tmp_path, warm_cache):
     script = """
 import io, pathlib, sys, numpy, kbfactor
 from kbfactor.cli import main
+from kbfactor.curation.discovery import search
+search._POOL = 200
 fixtures = pathlib.Path(sys.argv[1])
 pathlib.Path("asked.csv").write_text("child1,parent,?\\nchild1,?,town1\\n")
 pathlib.Path("new.csv").write_text("Ada,parent,mother1\\n")
@@ -56,17 +58,14 @@ def test_every_public_name_exists():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("imports", ["kbfactor, keras", "keras, kbfactor"])
-def test_keras_opens_a_runs_model(saved_run, imports):
-    """The test of the wheel imports TensorFlow between the two."""
-    script = f"""
-import sys, numpy, {imports}
+def test_keras_opens_a_runs_model(saved_run):
+    """Keras comes first here. The tests of the wheel and of JAX import in the other orders."""
+    script = """
+import sys, numpy, keras, kbfactor
 print(float(keras.saving.load_model(sys.argv[1])(numpy.array([[0, 1, 2]]))[0]))
 """
     expected = kbfactor.load(saved_run).model(np.array([[0, 1, 2]]))[0]
-    command = "-c", script, saved_run / "model.keras"
-    # A forked process has already imported Keras, so it serves only where that comes first.
-    shown = forked.Python(*command).ended()[0] if imports.startswith("keras") else python(*command)
+    shown, _ = forked.Python("-c", script, saved_run / "model.keras").ended()
     assert float(shown) == pytest.approx(float(expected))
 
 
@@ -131,7 +130,8 @@ for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")
 
 
 @pytest.mark.slow
-def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys, brief_network_fit):
+@pytest.mark.usefixtures("brief_network_fit", "small_search")
+def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
     def train(data, real=kbfactor.train, **options):
         small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}
         return real(data, **options | ({} if "model" in options else small))

@@ -30,7 +30,7 @@ def own_token(monkeypatch):
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_results_of_one_machine_even_if_a_node_dies(
-    monkeypatch, brief_network_fit, tmp_path
+    monkeypatch, brief_network_fit, small_search, tmp_path
 ):
     # Small tasks, so that each stage has several.
     monkeypatch.setattr("kbfactor.ranking.ranks._MAX_QUERIES", 100)

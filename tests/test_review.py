@@ -16,13 +16,8 @@ from kbfactor.inference.reasons.explaining import describe
 from kbfactor.inference.reasons.wording import chain_of, clause
 from kbfactor.reranker.graph.evidence import Evidence, lower_bound
 
+pytestmark = pytest.mark.usefixtures("small_search", "short_trial", "warm_cache")
 TRIPLE = ["head", "relation", "tail"]
-
-
-@pytest.fixture(autouse=True)
-def small_search(monkeypatch):
-    """No list here is longer than 1,000 leads, so a quarter of the usual pool serves."""
-    monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 2000)
 
 
 @pytest.fixture

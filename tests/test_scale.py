@@ -127,10 +127,13 @@ def test_the_gpu_path_ranks_among_any_count_of_entities(monkeypatch):
 
 
 GPU_PATH = """
-import json, sys, kbfactor
+import json, sys, numpy, kbfactor, keras
+score = float(keras.saving.load_model(sys.argv[3])(numpy.array([[0, 1, 2]]))[0])
 from kbfactor.ranking import ranks
 from kbfactor.reranker.fitting import network
+from kbfactor.training import pipeline
 network._BATCH = 8
+pipeline.FULL_TRIAL = 100
 runs = {
     name: kbfactor.train(sys.argv[2], **options, out=name, progress=False)
     for name, options in json.loads(sys.argv[1]).items()
@@ -141,7 +144,7 @@ ranks.count_above_and_tied = None  # without a re-ranker, the CPU's count must n
 found["paper"] = runs["paper"].evaluate(sides="both")
 data = runs["default"].data
 found["fast"] = kbfactor.rank(data, runs["default"].model.block_scorer(len(data.entities)))
-print(json.dumps({name: result.ranks["rank"].tolist() for name, result in found.items()}))
+print(json.dumps([score, {name: result.ranks["rank"].tolist() for name, result in found.items()}]))
 """
 QUICK = {"dim": 6, "negatives": 20, "epochs": 2, "check_every": 0, "initial_accumulator": 1e-6}
 JOBS = {
@@ -152,12 +155,16 @@ JOBS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, backend):
-    command = "-c", GPU_PATH, json.dumps(JOBS), write_splits(tmp_path / "data", **families())
+def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, saved_run, backend):
+    """The new process also shows that Keras opens a run's model if kbfactor is imported first."""
+    source = write_splits(tmp_path / "data", **families())
+    command = "-c", GPU_PATH, json.dumps(JOBS), source, saved_run / "model.keras"
     if backend == "jax":
         shown = python(*command, cwd=tmp_path, KERAS_BACKEND="jax", KBFACTOR_GPU_PATH=1)
     else:
         shown, _ = forked.Python(*command, cwd=tmp_path, KBFACTOR_GPU_PATH=1).ended()
+    score, ranks_by_name = json.loads(shown)
+    assert score == pytest.approx(float(kbfactor.load(saved_run).model(np.array([[0, 1, 2]]))[0]))
     paper, default = (kbfactor.load(tmp_path / name) for name in JOBS)
     # The default model's embeddings are those of complex alone.
     for run, options in ((paper, JOBS["paper"]), (default, {"model": "complex", **QUICK})):
@@ -167,6 +174,6 @@ def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, backend):
     embeddings = default._state.embeddings.block_scorer(len(default.data.entities))
     results = {"paper": paper.evaluate(sides="both"), "default": default.evaluate()}
     results["fast"] = kbfactor.rank(default.data, embeddings)
-    for name, ranks in json.loads(shown).items():
+    for name, ranks in ranks_by_name.items():
         assert np.mean(results[name].ranks["rank"] == ranks) > 0.99  # rounding may swap two scores
     assert results["default"].mrr > results["fast"].mrr + 0.3

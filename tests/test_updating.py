@@ -11,6 +11,7 @@ import kbfactor
 from kbfactor import InputError
 from kbfactor.ranking.ranks import Queries
 
+pytestmark = pytest.mark.usefixtures("short_trial")
 SMALL = {"dim": 8, "epochs": 10, "rehearsals": 0, "progress": False}
 # Labels that sort first, so that every earlier id changes.
 NEW = frame("ann parent bea", "bea parent cat", "ann lives_in town1", "cat adores town1")
@@ -24,7 +25,8 @@ def earlier():
 
 @pytest.fixture(scope="module")
 def later(earlier, tmp_path_factory):
-    kbfactor.train(NEW, from_run=earlier, out=(out := tmp_path_factory.mktemp("later")))
+    with light_network_fit():
+        kbfactor.train(NEW, from_run=earlier, out=(out := tmp_path_factory.mktemp("later")))
     return kbfactor.load(out)
 
 

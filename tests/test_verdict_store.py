@@ -19,6 +19,7 @@ from kbfactor.api.requests import VerdictsRequest
 from kbfactor.curation.review import ConflictError, Reviewer
 from kbfactor.data.options import ReadOptions
 
+pytestmark = pytest.mark.usefixtures("warm_cache")
 TRIPLE = ["head", "relation", "tail"]
 BORDERS = [
     f"{a} borders {b}" for pair in ("AB", "BC", "CD", "DE", "AC") for a, b in permutations(pair)
