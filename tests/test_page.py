@@ -14,7 +14,7 @@ from serving import Hosted
 from kbfactor.api.opening import opened
 from kbfactor.api.requests import ServeRequest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_search", "warm_cache")]
 MARKUP = "<img src=x onerror='window.broken=1'>&#?/%"
 MOTHER = f"mother3 {MARKUP}"
 CITIZEN = "is citizen of and/or resident in"

@@ -30,7 +30,7 @@ from kbfactor.server.requests import MAX_BODY, MAX_ROWS, OneQuestion
 from kbfactor.server.routes import router
 from kbfactor.server.service import Service
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_search", "warm_cache")]
 TRIPLE = ["head", "relation", "tail"]
 ASKED = {"head": "child3", "relation": "grandparent"}
 
