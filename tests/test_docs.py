@@ -269,4 +269,5 @@ def test_trains_help_lists_each_option_once_by_topic(cli, monkeypatch):
     assert parts[0] == "Common options"
     assert {"--out", "--target", "--minutes"} <= set(listed[0]) and len(listed[0]) <= 12
     assert "--in-no-topic" in listed[-1]
-    assert "[fast: 500; paper: 200; ijcai: from the data]" in " ".join(" ".join(parts).split())
+    text = " ".join(" ".join(parts).split())
+    assert "each list. [fast: from the data; paper: 200; ijcai: from the data]" in text

@@ -137,6 +137,7 @@ def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
         return real(data, **options | ({} if "model" in options else small))
 
     monkeypatch.setattr(kbfactor, "train", train)
+    monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 400)  # it shows eight leads
     monkeypatch.chdir(tmp_path)
     demo.main()
     shown = capsys.readouterr().out
