@@ -8,10 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled_sum
-from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
+from kbfactor.core.compiled import compiled_inline, compiled_sum
+from kbfactor.kernels.arithmetic import LANES, add_product, add_scaled, dot, prefetch
 
 DISTMULT, COMPLEX, TRANSE, E, F = range(5)
+_AHEAD = 4  # triples, by which a row is prefetched
+
+
+@compiled_inline
+def _fetch(table: np.ndarray, index: int) -> None:
+    """Start to bring `table[index]` into the cache. Harmless out of bounds."""
+    for column in range(0, table.shape[1], LANES):
+        prefetch(table, index, column)
 
 
 @compiled_sum
@@ -30,6 +38,8 @@ def write_queries(
     # E's relation holds a vector for the head, then one for the tail.
     for_given, for_asked = (0, width) if asks_tail else (width, 0)
     for n in range(len(queries)):
+        _fetch(entities, entity_ids[min(n + _AHEAD, len(queries) - 1)])
+        _fetch(queries, n + _AHEAD)
         relation = relations[relation_ids[n]]
         query = queries[n, :width]
         for i in range(width):
@@ -69,6 +79,10 @@ def pull_back(
     one = np.float32(1)
     for_given, for_asked = (0, width) if asks_tail else (width, 0)
     for n in range(len(queries)):
+        _fetch(entities, entity_ids[min(n + _AHEAD, len(queries) - 1)])
+        _fetch(of_queries, n + _AHEAD)
+        _fetch(of_entities, n + _AHEAD)
+        _fetch(of_relations, n + _AHEAD)
         of_query = of_queries[n, :width]
         of_relation = of_relations[n]
         for i in range(len(of_relation)):

@@ -8,13 +8,13 @@ Every array of vectors here comes from `padded_zeros`. In a list, the answer com
 negatives follow in sorted order.
 """
 
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kbfactor.core.compiled import THREADS, compiled, in_parallel
+from kbfactor.core.compiled import THREADS, compiled, compiled_inline, in_parallel
 from kbfactor.kernels.arithmetic import (
     LANES,
     add_scaled_row,
@@ -31,6 +31,7 @@ MAX_BLOCK = 2**15  # queries; an entry numbers them in 16 bits
 _MAX_TILE = 2**16  # rows, for the same reason
 _MANY_TILES = 64  # with more, a query would meet too few rows in each
 _COLUMNS = 16  # of every list, in one pass over the queries
+_COUNTERS = 8  # for each tile
 # how early a row is prefetched
 _QUERIES_AHEAD = 4
 _ENTRIES_AHEAD = 8
@@ -89,7 +90,7 @@ class Entries:
         self._tile = tile_rows(table)
         block_count = -(-len(queries) // block)
         tile_count = -(-len(table) // self._tile)
-        self._entries = empty((block_count, block * list_size), _ENTRY)
+        self._entries = empty((block_count, block * list_size + _ENTRIES_AHEAD), _ENTRY)
         self._spans = np.zeros((block_count, 2, tile_count), np.intp)  # starts, and stops
         self._width = width_tag(table.shape[1])
 
@@ -208,6 +209,23 @@ def _multiply(
 
 
 @compiled
+def _tile_starts(answers: np.ndarray, negatives: np.ndarray, shift: int, count: int) -> np.ndarray:
+    """Return where the entries of each of `count` tiles start, and then a spare zero."""
+    # Neighbours share a tile, so they take turns at its counters, and none waits for another.
+    counters = np.zeros((count, _COUNTERS), np.uint32)
+    for i in range(np.uintp(len(negatives))):
+        counters[np.uintp(negatives[i] >> shift), i % np.uintp(_COUNTERS)] += np.uint32(1)
+    for row in answers:
+        counters[np.uintp(row >> shift), 0] += np.uint32(1)
+    starts = np.zeros(count + 1, np.intp)
+    for tile in range(1, count):
+        starts[tile] = starts[tile - 1]
+        for counted in counters[tile - 1]:
+            starts[tile] += counted
+    return starts
+
+
+@compiled
 def _sort_by_tile(
     answers: np.ndarray,
     negatives: np.ndarray,
@@ -223,23 +241,11 @@ def _sort_by_tile(
     back a count that was just stored stalls the processor. So within a tile the count is carried
     in `position`, and the read goes to a spare zero.
     """
-    spare = np.uintp(spans.shape[1])
-    counts = np.zeros(spans.shape[1] + 1, np.intp)
-    last = spare
-    position = 0
-    for row in negatives.ravel():
-        tile = np.uintp(row >> shift)
-        stays = -np.intp(tile == last)
-        position = counts[tile ^ ((tile ^ spare) & np.uintp(stays))] + (position & stays) + 1
-        counts[tile] = position
-        last = tile
-    for row in answers:
-        counts[np.uintp(row >> shift)] += 1
-    total = 0
+    counts = _tile_starts(answers, negatives.ravel(), shift, spans.shape[1])
     for index in range(spans.shape[1]):
-        spans[0, index] = total
-        total = total + counts[index]
-        counts[index] = spans[0, index]
+        spans[0, index] = counts[index]
+    spare = np.uintp(spans.shape[1])
+    position = 0
     last = spare
     as_table = entries.reshape(1, -1)
     for query in range(len(answers)):
@@ -261,14 +267,15 @@ def _sort_by_tile(
         spans[1, index] = counts[index]
 
 
-@partial(compiled, forceinline=True)
-def _ahead(entries: np.ndarray, position: np.uintp, stop: np.uintp) -> Any:
-    return entries[min(position + np.uintp(_ENTRIES_AHEAD), stop - np.uintp(1))]
+@compiled_inline
+def _ahead(entries: np.ndarray, position: np.uintp) -> Any:
+    """Return the entry to prefetch for. Past a tile's last it may hold anything, harmlessly."""
+    return entries[position + np.uintp(_ENTRIES_AHEAD)]
 
 
-@partial(compiled, forceinline=True)
-def _query_ahead(entries: np.ndarray, position: np.uintp, stop: np.uintp) -> int:
-    return max(_ahead(entries, position, stop).query, entries[position].query + _QUERIES_AHEAD)
+@compiled_inline
+def _query_ahead(entries: np.ndarray, position: np.uintp) -> int:
+    return max(_ahead(entries, position).query, entries[position].query + _QUERIES_AHEAD)
 
 
 @compiled
@@ -287,10 +294,10 @@ def _sum_rows(
         while position < stop:
             # The sum stays in registers for a whole run of one query's entries.
             query = entries[position].query
-            prefetch_row(out, _query_ahead(entries, position, stop), width)
+            prefetch_row(out, _query_ahead(entries, position), width)
             total = load_row(out, query, width)
             while position < stop and entries[position].query == query:
-                prefetch_row(table, first + _ahead(entries, position, stop).row, width)
+                prefetch_row(table, first + _ahead(entries, position).row, width)
                 row = load_row(table, first + entries[position].row, width)
                 total = add_scaled_row(total, entries[position].weight, row)
                 position += np.uintp(1)
@@ -315,10 +322,10 @@ def _add_queries(
         stop = np.uintp(spans[block, 1, tile])
         while position < stop:
             current = entries[position].query
-            prefetch_row(queries, first + _query_ahead(entries, position, stop), width)
+            prefetch_row(queries, first + _query_ahead(entries, position), width)
             query = load_row(queries, first + current, width)
             while position < stop and entries[position].query == current:
-                prefetch_row(out, _ahead(entries, position, stop).row, width)
+                prefetch_row(out, _ahead(entries, position).row, width)
                 row = entries[position].row
                 weight = entries[position].weight
                 store_row(out, row, add_scaled_row(load_row(out, row, width), weight, query))
