@@ -24,7 +24,7 @@ def test_only_training_imports_keras(tmp_path, warm_cache):
 import io, pathlib, sys, numpy, kbfactor
 from kbfactor.cli import main
 from kbfactor.curation.discovery import search
-search._POOL = 200
+search._POOL = search._MAX_RANKED = 200
 fixtures = pathlib.Path(sys.argv[1])
 pathlib.Path("asked.csv").write_text("child1,parent,?\\nchild1,?,town1\\n")
 pathlib.Path("new.csv").write_text("Ada,parent,mother1\\n")
@@ -138,6 +138,7 @@ def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr(kbfactor, "train", train)
     monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 400)  # it shows eight leads
+    monkeypatch.setattr("kbfactor.curation.discovery.search._MAX_RANKED", 600)
     monkeypatch.chdir(tmp_path)
     demo.main()
     shown = capsys.readouterr().out

@@ -230,9 +230,10 @@ def test_every_request_needs_the_token_which_is_new_unless_it_is_given(run):
         assert server.get("health", {"Cookie": cookie.partition(";")[0]}).status == 200
 
 
-def test_the_command_takes_a_token_refuses_raw_requests_and_ends_on_ctrl_c(folder):
+def test_the_command_takes_a_token_refuses_raw_requests_and_ends_on_ctrl_c(tmp_path):
     token = {"Authorization": "Bearer secret"}
-    with Server(folder, "--token", "secret") as server:
+    families(12)["valid"].to_csv(tmp_path / "family.csv", index=False)
+    with Server("family.csv", "--token", "secret", cwd=tmp_path) as server:
         assert server.get("health").status == 401
         assert server.send("GET", "/page/main.js", None, token).status == 200
         assert server.send("GET", "/page/../app.py", None, token).status == 404
@@ -328,11 +329,11 @@ def test_a_search_shows_its_stage_and_holds_up_no_question(folder):
         assert anyio.run(both) == (2, {"discover": "Searching."})
 
 
-def test_schemathesis_finds_no_server_error(tmp_path):
+def test_schemathesis_finds_no_server_error(tmp_path, caplog, capfd):
     """Its favourite text is 0, so that is an entity and a relation here."""
     facts = random_splits(entities=20, sizes=(200, 0, 0))["train"]
     facts.map(lambda label: label[1:]).to_csv(tmp_path / "digits.csv", index=False)
-    with Server("digits.csv", cwd=tmp_path) as server:
+    with Hosted(opened(tmp_path / "digits.csv", ServeRequest, {})[0]) as server:
         options = "--checks=not_a_server_error", "-n10", "--seed=0", "--request-timeout=120"
         options += (f"--header=Authorization: Bearer {server.token}",)
         command = sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}openapi.json"
@@ -340,6 +341,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         assert done.returncode == 0 and f"Tested: {len(router.routes)}" in done.stdout, (
             done.stdout + done.stderr
         )
+    assert "Traceback" not in caplog.text + capfd.readouterr().err
 
 
 def test_two_reviewers_are_told_of_a_conflict_and_download_the_corrected_file(tmp_path):
