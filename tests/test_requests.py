@@ -67,3 +67,8 @@ def test_the_keywords_the_options_and_the_parameters_agree(openapi, command):
         assert options[name] == keywords[name].default, name
     for name in route.keys() & options.keys():
         assert (route[name].get("default") or None) == (options[name] or None), name
+
+
+def test_a_missing_share_is_refused_before_it_rounds_to_nothing(cli):
+    refused = cli("discover", "geo", "--missing-share", "5e-324")
+    assert refused.exit_code == 2 and "at least 1e-06" in refused.stderr

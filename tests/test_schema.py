@@ -256,9 +256,19 @@ def flawed():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_rdf", [False, True])
-def test_pyshacl_finds_the_same_exceptions(is_rdf, ontology, tmp_path):
+def test_pyshacl_finds_the_same_exceptions(is_rdf, ontology, tmp_path, monkeypatch):
+    from functools import cache
+
     import pyshacl
     import rdflib
+    from rdflib.plugins.sparql import prepareQuery
+
+    # pySHACL would parse a shape's query again for each node.
+    parsed = cache(prepareQuery)
+    ask = rdflib.Graph.query
+    monkeypatch.setattr(
+        rdflib.Graph, "query", lambda graph, text, *rest: ask(graph, parsed(text), *rest)
+    )
 
     if is_rdf:
         rows = kbfactor.schema(ontology, out=tmp_path / "shapes.ttl")

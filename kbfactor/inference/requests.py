@@ -42,7 +42,7 @@ class MissingShareOption(Request):
         "The share of its true facts that the graph is taken to lack, until verdicts say "
         "otherwise. By default the graph itself gives an estimate for each relation.",
         kind=float,
-        above=0,
+        least=1e-6,  # a smaller one would round some expected counts to 0
         below=1,
         http=True,
     )
