@@ -19,6 +19,8 @@ _NAMES = (
 )
 _STOP = 0.15  # the chance that the walk ends at each step
 _MIN_MASS = 3e-5  # for each edge, or it is not passed on; this bounds the work
+# Each push loses `_STOP` of a mass of at least `_MIN_MASS`. Twice the bound allows for rounding.
+_MAX_PUSHES = round(2 / (_STOP * _MIN_MASS))
 _SCALE = 100  # lifts the values clear of the floor that is added before a log
 _MAX_EDGES = 128
 
@@ -44,13 +46,13 @@ def _page_rank(graph: Graph, degrees: np.ndarray, start: int, scratch: Scratch) 
     _, nearness, waiting, _, reached = scratch
     waiting[start] = nearness[start] = _SCALE / max(1, degrees[start])
     least = np.float32(_SCALE * _MIN_MASS)
-    queue = np.empty(len(degrees) + 1, np.uint32)
-    queue[0] = reached[0] = start  # the queue is a ring, in which no entity waits twice
+    queue = np.empty(_MAX_PUSHES, np.uint32)
+    queue[0] = reached[0] = start
     taken = 0
     added = count = 1
     while taken != added:
         entity = queue[taken]
-        taken = (taken + 1) * (taken < len(degrees))
+        taken += 1
         mass = np.float32(1 - _STOP) * waiting[entity]
         waiting[entity] = 0
         first, stop = edges_of(graph, entity)
@@ -63,7 +65,6 @@ def _page_rank(graph: Graph, degrees: np.ndarray, start: int, scratch: Scratch) 
             waiting[target] = before + gained
             nearness[target] += gained
             added += (before < least) & (before + gained >= least)
-            added *= added <= len(degrees)
     for index in range(count):
         waiting[unsigned(reached[index])] = 0
     return reached[:count]

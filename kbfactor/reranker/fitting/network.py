@@ -126,11 +126,12 @@ def fit_network(
     pretrained: Network | None = None,
     *,
     is_quick: bool = False,
+    is_long: bool = False,
 ) -> dict[str, np.ndarray]:
     """Fit each fold's network on the other folds. Returns their arrays.
 
     `names` are those of the examples' features. A quick fit takes a few small steps, and keeps all
-    that the pretrained network knows.
+    that the pretrained network knows. A long one takes twice the passes over many examples.
     """
     count = len(examples.folds)
     sample: np.ndarray = np.zeros(len(names))
@@ -141,7 +142,8 @@ def fit_network(
     spreads = sample.std(axis=0)
     centres = sample.mean(axis=0).astype(np.float32)
     scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
-    steps = round(max(_STEPS_PER_ROOT * count**0.5, _MIN_PASSES * count / _BATCH))
+    passes = 2 * _MIN_PASSES if is_long else _MIN_PASSES
+    steps = round(max(_STEPS_PER_ROOT * count**0.5, passes * count / _BATCH))
     # On few examples the full rate overfits, and magnifies the processor's rounding.
     rate = _LEARNING_RATE * min(1, count / _EXAMPLES_FOR_FULL_RATE) ** 0.5
     batch = _BATCH

@@ -229,6 +229,8 @@ class Trainer:
             seed=self.settings.seed,
             out_of_time=self.budget.until(_NETWORK_END),
             pretrained=pretrained,
+            # A large graph has no rehearsal, so its examples are few and dear beside the fit.
+            is_long=not self.settings.rehearsals,
         )
         return Network(shortlister.names, arrays, shortlister.sources)
 
