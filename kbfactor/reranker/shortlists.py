@@ -98,6 +98,10 @@ class Shortlists(NamedTuple):
         relations = self.directed_relations[is_kept]
         return Shortlists(starts, self.candidates[kept], self.features[kept], relations, self.names)
 
+    def with_precision(self, dtype: type[np.floating]) -> "Shortlists":
+        """Return the same lists, with features of this type."""
+        return self._replace(features=self.features.astype(dtype, copy=False))
+
     def feature(self, name: str) -> np.ndarray:
         """Return one feature's column (candidates,). It is a view, so it can be written to."""
         return self.features[:, self.names.index(name)]

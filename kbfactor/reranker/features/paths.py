@@ -165,7 +165,7 @@ def _describe_paths(
         count = 0
         for index in range(listed_count):
             path = listed[index]
-            row = unsigned(marks[unsigned(walk.ends[path])] - 1)
+            row = marks[unsigned(walk.ends[path])] - 1
             if length >= 2:
                 out[row, 16 + min(length, 4)] += probabilities[unsigned(walk.parents[path])]
                 out[row, 21] += 1

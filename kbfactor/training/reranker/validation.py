@@ -114,6 +114,8 @@ def list_blocks(data: Dataset, reranker: Reranker, blocks: list[Block]) -> Itera
     known = answers_by_side(data.known())
     trained = answers_by_side(data.ids["train"])
     entity_count = len(data.entities)
+    # Many lists take gigabytes, which the system does not get back before the run is saved.
+    precision = np.float16 if len(blocks) >= _MANY_BLOCKS else np.float32
 
     def listed(block: Block) -> ListedBlock:
         queries = block.queries
@@ -128,7 +130,7 @@ def list_blocks(data: Dataset, reranker: Reranker, blocks: list[Block]) -> Itera
         known_pairs = pack(*known[queries.side].entries(queries.keys))
         return ListedBlock(
             block,
-            lists,
+            lists.with_precision(precision),
             is_known=np.isin(pack(lists.rows, lists.candidates), known_pairs),
             trained_counts=np.bincount(rows, minlength=len(queries)),
             plain_ranks=plain_ranks,
@@ -147,11 +149,12 @@ def judge(
     blocks = [listed.block for listed in listed_blocks]
     calibrates &= len(data.ids["valid"]) >= calibration.MIN_FACTS
     top_count = len(first_blocks(blocks, calibration.MAX_QUERIES)) if calibrates else 0
-    scored = parallel_map(
-        lambda listed: reranker.list_scores(listed.block.queries, listed.lists, out_of_fold=True),
-        listed_blocks,
-    )
-    for listed, scores in zip(listed_blocks, scored, strict=True):
+
+    def score(listed: ListedBlock) -> np.ndarray:
+        lists = listed.lists.with_precision(np.float32)
+        return reranker.list_scores(listed.block.queries, lists, out_of_fold=True)
+
+    for listed, scores in zip(listed_blocks, parallel_map(score, listed_blocks), strict=True):
         found.before.append(listed.plain_ranks)
         found.after.append(listed.final_ranks(scores))
         found.sides.append(listed.block.queries.side)
