@@ -146,7 +146,7 @@ def _of_hidden(figures: dict[str, Any]) -> list[str]:
         "draws, and its generator ends by keeping a random part of them. With a fifth hidden, it "
         "is therefore also a complete graph of that kind, in which no lead is true. The same file "
         "then has two right answers, and no probability is near both. The estimate stays near its "
-        "prior of 2%.",
+        "prior of 2%, and a note calls the probabilities rough.",
     ]
 
 

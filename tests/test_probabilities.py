@@ -100,6 +100,13 @@ def test_a_graph_too_small_gets_a_cautious_prior(caplog):
     assert "rough" in caplog.text and "looks complete" not in caplog.text
 
 
+def test_a_graph_with_no_sure_fact_keeps_the_prior_and_says_that_it_is_rough(caplog):
+    drawn = graphs.generate(graphs.Shape(facts=2000, entities=400, relations=4), seed=3)
+    leads = untrained(pd.DataFrame(drawn.astype(str), columns=TRIPLE)).discover(top=100)
+    assert 0.01 < leads.attrs["missing_share"] < 0.04 and leads["probability"].mean() < 0.1
+    assert "rough" in caplog.text
+
+
 def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone():
     """Of the true facts, a fifth is missing and another tenth is hidden."""
     random = np.random.default_rng(0)

@@ -14,6 +14,8 @@ import pandas as pd
 from kbfactor.inference.fact_model import NEARLY_ALL, FactModel, expit, features, share_of_gaps
 
 _ENOUGH_HIDDEN = 10  # among a trial's answers
+_SUREST = 0.99  # the quantile of their probabilities that shows whether any are sure
+_MIN_TRUST = 0.25  # with a lower one, the model is rough
 # The odds of a missing fact that are weighed. Real gaps are not random, and curators fill the easy
 # ones first, so no graph is taken to lack less than the first.
 _ODDS = np.geomspace(0.0005, 1, 26)
@@ -79,7 +81,7 @@ def estimate(
     by_questions = _by_questions(*unanswered)
     first_odds = _first_odds(*unanswered)
     if trial.empty or trial["hidden"].sum() < _ENOUGH_HIDDEN:  # so few would only mislead
-        odds = _of_relations(_of_graph(0, by_questions), by_questions)
+        odds = _of_relations(_of_graph(np.zeros((1, len(_ODDS))), by_questions, 1)[0], by_questions)
         return FactModel(start, np.zeros(count), odds, first_odds, is_rough=True)
 
     pool = {name: trial[name].to_numpy() for name in trial}
@@ -97,8 +99,10 @@ def estimate(
 
     stiff = _stiff_prior(start, count)
     shares = _SINGLE_SHARES if pool["inverse"].any() else _SINGLE_SHARES[1:2]
-    by_trial = np.array([[found.total for found in fits(stiff, share)] for share in shares])
-    posterior = _of_graph(by_trial, by_questions)
+    # Only sure facts show the odds. Among others, the ranker's noise would pass for gaps.
+    trust = expit(np.quantile(features(pool, _USUAL_ODDS) @ start, _SUREST))
+    by_trial = np.array([[found.total for found in fits(stiff, x)] for x in shares])
+    posterior = _of_graph(by_trial, by_questions, trust)
     single_share = float(posterior.sum(axis=1) @ shares)
     of_graph = posterior.sum(axis=0)
 
@@ -108,11 +112,11 @@ def estimate(
     by_relation = np.column_stack([found.by_relation for found in fits(fixed, single_share)])
     # A rule with exceptions looks like one with gaps, so a trial alone sets no relation far apart.
     by_relation = np.minimum(by_relation, by_relation[:, [likeliest]] + _MAX_TRIAL_GAIN)
-    odds = _of_relations(of_graph, by_relation + by_questions)
+    odds = _of_relations(of_graph, _doubted(by_relation + by_questions, trust))
 
     order = fit(examples(_ORDER_ODDS * odds[relations], single_share), stiff)
     weights, offsets = _rescaled(order, examples(odds[relations], single_share))
-    return FactModel(weights, offsets, odds, first_odds, single_share)
+    return FactModel(weights, offsets, odds, first_odds, single_share, bool(trust < _MIN_TRUST))
 
 
 def fit(examples: Examples, prior: Prior, nearby: Fit | None = None) -> Fit:
@@ -191,11 +195,17 @@ def _near() -> np.ndarray:
     return (1 - _EXCEPTIONAL) * near / near.sum(axis=1, keepdims=True) + _EXCEPTIONAL / len(_ODDS)
 
 
-def _of_graph(by_trial: np.ndarray | float, by_questions: np.ndarray) -> np.ndarray:
-    """Return the posterior of the graph's odds, from a trial's log-likelihoods (..., odds)."""
+def _of_graph(by_trial: np.ndarray, by_questions: np.ndarray, trust: float) -> np.ndarray:
+    """Return the graph's posterior, from a trial's log-likelihoods (single shares, odds)."""
     prior = -((np.log(_ODDS / _USUAL_ODDS) / _GRAPH_SPREAD) ** 2) / 2
-    logs = prior + by_trial + np.log(_normalised(by_questions, 1) @ _near().T).sum(axis=0)
-    return _normalised(logs, None)
+    evidence = by_trial + np.log(_normalised(by_questions, 1) @ _near().T).sum(axis=0)
+    return _normalised(prior + _doubted(evidence, trust), None)
+
+
+def _doubted(likelihoods: np.ndarray, trust: float) -> np.ndarray:
+    """Return log-likelihoods (n, odds) that keep only this share of any gain on the usual odds."""
+    usual = likelihoods[:, [np.searchsorted(_ODDS, _USUAL_ODDS)]]
+    return np.minimum(likelihoods, usual + trust * (likelihoods - usual))
 
 
 def _of_relations(of_graph: np.ndarray, likelihoods: np.ndarray) -> np.ndarray:

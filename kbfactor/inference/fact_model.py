@@ -42,7 +42,7 @@ class FactModel(NamedTuple):
     single_share: float = (
         0.5  # of the missing facts that have an inverse, those that leave it stated
     )
-    is_rough: bool = False  # too few facts were hidden to fit it
+    is_rough: bool = False  # the trial found too few hidden facts, or no sure ones
 
     def logits(self, pool: Pool) -> np.ndarray:
         """Return the (n,) log-odds of a pool's facts, from both of their queries."""
