@@ -24,7 +24,8 @@ _ROUND_SHARE = 0.025  # of the facts, hidden at once
 _MAX_ROUNDS = 6
 _INDEXED_FACTS = 100_000  # each round indexes the graph again, so a large one gets a single round
 _MIN_SHARE = 0.05  # hidden in all
-_SIFTED = 10  # embeddings choose the questions from this many times as many
+_SIFTED = 15  # embeddings choose the questions from this many times as many
+_MAX_QUICK_SCORES = 1_500_000_000  # that they work out to do so
 _DRAWN_FACTS = 24  # for each question; a larger graph asks about a sample of its entities
 _PRIOR_FACTS = 20  # of a relation, hidden at the usual rate
 
@@ -145,7 +146,8 @@ class _Search:
         random = np.random.default_rng(1)
         self._stated = stated
         self._directed = np.sort(np.append(2 * relations, 2 * relations + 1))
-        self._drawn_count = questions * _SIFTED if sifts else questions
+        sifted = min(questions * _SIFTED, _MAX_QUICK_SCORES // len(data.entities))
+        self._drawn_count = max(questions, sifted) if sifts else questions
         fact_count = np.isin(stated.facts.triples[:, RELATION], relations).sum()
         lots = random.random(len(data.entities)) * fact_count
         self._is_drawn = lots < _DRAWN_FACTS * self._drawn_count

@@ -46,6 +46,8 @@ from kbfactor.training.warm_start import Earlier
 logger = logging.getLogger(__name__)
 
 _LAST_STAGE_END = 0.9  # of `--minutes`; the rest is for a check, calibration and saving
+_MAX_TRIAL = 6000  # questions
+_TRIAL_SCORES = 100_000_000  # questions times entities, past which a trial does not grow
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,10 @@ class Pipeline:
     def _fact_model(self, run: RunState) -> dict[str, Any]:
         """Return what the run stores for its probabilities, so that no question waits for it."""
         log_progress(self.progress, "Estimating how much the graph lacks.")
-        questions = QUICK_TRIAL if self.budget.ran_out else FULL_TRIAL
+        # The first leads of a large graph are a small part of it, so they take more questions.
+        affordable = min(_MAX_TRIAL, _TRIAL_SCORES // len(run.data.entities))
+        wanted = min(len(run.data.ids["valid"]) // 3, affordable)
+        questions = QUICK_TRIAL if self.budget.ran_out else max(FULL_TRIAL, wanted)
         return Predictor(run).probabilities.fit(questions).to_stored(run.data.relations)
 
     def _fit(
