@@ -4,6 +4,7 @@ Each is fitted in seconds on the graph's own facts, and only once a question nee
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,13 +65,13 @@ def networks_for(
 ) -> dict[str, Network]:
     """Return the network for new entities, and one for the others if node data can help them."""
     facts = data.training_facts()
-    nodes = nodes.of_first(facts.entity_count)  # once, since both fits index its words
-    fit = partial(new_entities.fit_weights, data, settings, nodes)
+    old = nodes.of_first(facts.entity_count)
+    fit = partial(new_entities.fit_weights, data, settings, old)
     arrays = Deferred(fit, "Learning to place new entities.", progress)
     networks = {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
     index = PathIndex(facts, settings)
-    if bears_on_facts(nodes, index):
-        shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
+    if bears_on_facts(old, index):
+        shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=old)
         fit = partial(_fine_tune, data, settings, nodes, pretrained)
         arrays = Deferred(fit, "Learning what the node data says of the facts.", progress)
         networks[PATHS] = Network(shortlister.names, arrays, shortlister.sources)
@@ -80,7 +81,8 @@ def networks_for(
 def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: Network) -> Arrays:
     """Return the pretrained network with node data's features too, fitted on some hidden facts.
 
-    A small graph has few facts to hide at once, so it takes several rounds.
+    A small graph has few facts to hide at once, so it takes several rounds. The new entities stay
+    among the candidates, as they are in a real question.
     """
     random = np.random.default_rng(settings.seed)
     whole = data.training_facts()
@@ -89,6 +91,7 @@ def _fine_tune(data: Dataset, settings: Settings, nodes: NodeIndex, pretrained: 
         facts, hidden = hide_any(whole, _MAX_HIDDEN, random)
         facts, lost = hide_entities(facts, nodes.is_described, _LONE_SHARE * len(hidden), random)
         hidden = np.vstack([hidden, lost])
+        facts = replace(facts, entity_count=len(nodes.is_described) - 1)
         index = PathIndex.cached(facts, settings, _MAX_STARTS)
         shortlister = Shortlister(index, settings.shortlist, False, default_sources(), nodes=nodes)
         reranker = Reranker(shortlister)
