@@ -317,7 +317,8 @@ def _compare(
                 for position in range(len(name)):
                     together = _count(habits, _LEADS_TO, name[position], word)
                     chance = max(chance, together / (facts[position] + 1))
-                found[23] += np.log(chance + 0.003)
+                # A word that the other name repeats is counted again, so the ratio can pass 1.
+                found[23] += np.log(min(chance + 0.003, 1))
                 found[24] = min(found[24], chance)
         found[2] = added == 0
         found[4] = dropped == 0
