@@ -145,6 +145,14 @@ class Probabilities:
             found[is_new] = self.of_new_entities(triples[is_new])
         return np.where(np.isnan(judged), found, judged)
 
+    def are_unlikely(self, triples: np.ndarray, side: str, shares: Estimates) -> np.ndarray:
+        """Return whether one side's `QueryScores.shares` hold each triple under `UNLIKELY`.
+
+        Nothing that the other side says can then raise it. Verdicts play no part.
+        """
+        pool = self._counts(triples) | _named(side, shares)
+        return expit(self.model.one_sided_logits(pool, side)) < UNLIKELY
+
     def of_new_entities(self, triples: np.ndarray) -> np.ndarray:
         """Return the (n,) probabilities of triples that each have an entity with no fact."""
         assert self._predictor.new_entities

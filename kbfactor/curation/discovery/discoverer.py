@@ -13,6 +13,7 @@ from kbfactor.data.candidates import allowed_entities, narrows
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
+from kbfactor.inference.fact_model import UNLIKELY
 from kbfactor.inference.predictor import Predictor
 
 _OF_ANSWERED = 0.001  # under --novel, the weight of a lead whose questions both have an answer
@@ -28,6 +29,7 @@ class LeadCriteria(NamedTuple):
     missing_share: float | None = None
     novel: bool = False
     qualifies: Callable[[np.ndarray], np.ndarray] | None = None
+    least: float = 0  # probability
 
 
 class Leads(NamedTuple):
@@ -47,7 +49,7 @@ class Discoverer:
         self._rules = LeadRules(self._data)
         self._premises = np.empty((0, 3), np.int32)
         self._least_budget = MIN_SEARCH_BUDGET if predictor.run.settings.preset == "instant" else 1
-        self._standard: dict[str | None, pd.DataFrame] = {}
+        self._standard: dict[tuple[str | None, bool], pd.DataFrame] = {}
 
     def scope(self, relation: str | None) -> SearchSpace:
         """Return the search of one relation, or of all, without any control."""
@@ -71,7 +73,8 @@ class Discoverer:
         scope = self.scope(relation)._replace(**controls)
         passed_over = len(scope.excluded) + len(self._predictor.reviewed.leads)
         scope = scope._replace(search_budget=max(self._least_budget, (top + passed_over) / SERVED))
-        pools = [self._standard_pool(relation, progress)]
+        is_usual = criteria.missing_share is None and not self._predictor.reviewed.verdicts
+        pools = [self._standard_pool(relation, progress, is_usual and criteria.least >= UNLIKELY)]
 
         def chosen() -> Leads:
             return self._choose(pools, scope, criteria, top)
@@ -148,6 +151,7 @@ class Discoverer:
                     break
             order = passed
         order = consistent(order)
+        order = order[probabilities[order] >= criteria.least]
         return Leads(triples[order], probabilities[order], share)
 
     def _follow_rejections(self) -> None:
@@ -158,14 +162,19 @@ class Discoverer:
             self._rules = LeadRules(self._data, reviewed.schema)
             self._standard = {}
 
-    def _standard_pool(self, relation: str | None, progress: bool) -> pd.DataFrame:
+    def _standard_pool(
+        self, relation: str | None, progress: bool, only_likely: bool
+    ) -> pd.DataFrame:
         """Return the pool of a search without any control, which is made only once."""
-        if relation not in self._standard:
+        key = relation, only_likely
+        if key not in self._standard:
             scope = self.scope(relation)._replace(search_budget=self._least_budget)
-            self._standard[relation] = self.pool(scope, progress)
-        return self._standard[relation]
+            self._standard[key] = self.pool(scope, progress, only_likely)
+        return self._standard[key]
 
-    def pool(self, scope: SearchSpace, progress: bool) -> pd.DataFrame:
+    def pool(self, scope: SearchSpace, progress: bool, only_likely: bool = False) -> pd.DataFrame:
         """Return the likeliest facts in scope, with the estimates of both their queries."""
         scorers = Scorers(*self._predictor.logit_scorers(scope.allowed))
-        return Search(self._query_scores, self._rules, scorers, scope, progress).pool()
+        are_unlikely = self._probabilities.are_unlikely if only_likely else None
+        search = Search(self._query_scores, self._rules, scorers, scope, progress, are_unlikely)
+        return search.pool()

@@ -45,7 +45,7 @@ def find_leads(
         request.relation,
         request.top or USUAL_TOP,
         request.progress,
-        LeadCriteria(request.missing_share, request.novel, qualifies),
+        LeadCriteria(request.missing_share, request.novel, qualifies, least),
         allowed=allowed_entities(data, request.heads, request.tails, request.encoding),
         excluded=sheets.reviewed(listed(request.exclude), data, request.reading),
         per_entity=request.max_per_entity,
@@ -54,8 +54,6 @@ def find_leads(
         relations=request.chosen_relations(data, discoverer.scope(request.relation).relations),
         entity=None if request.entity is None else data.entities.get_loc(request.entity),
     )
-    triples = triples[probabilities >= least]
-    probabilities = probabilities[probabilities >= least]
     detail = Detail(request.needs_reasons, choice, request.missing_share)
     # The figures are those of `score`, so that no control of the search changes them.
     columns = {"probability": probabilities} | score_columns(predictor, triples, detail)

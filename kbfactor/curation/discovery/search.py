@@ -5,7 +5,7 @@
 3. Rank their candidates in full, and then ask about the best facts from the other end too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ import pandas as pd
 from kbfactor.core.text import log_progress
 from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.candidates import Allowed
+from kbfactor.data.index import SIDE_COLUMNS
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.query_scores import TOP_ANSWERS, QueryScores
+from kbfactor.inference.query_scores import TOP_ANSWERS, Estimates, QueryScores
 from kbfactor.ranking.ranks import ScoreBlock
 
 SERVED = 1000  # the length of list that a search budget of 1 is for
@@ -61,6 +62,8 @@ class Search:
     scorers: Scorers
     scope: SearchSpace
     progress: bool
+    # If it is given, the facts that it rules out from one end are not asked from the other.
+    are_unlikely: Callable[[np.ndarray, str, Estimates], np.ndarray] | None = None
 
     def pool(self) -> pd.DataFrame:
         """Return a row for each fact, with both queries' estimates."""
@@ -71,6 +74,8 @@ class Search:
             self.scorers.full, asked, self.scope.allowed, self._answer_count
         )
         found = self._best(estimates, 4 * size)
+        if self.are_unlikely and len(found):
+            found = found[~self._unlikely(found)]
         if found.empty:
             return found
         triples = found.drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
@@ -126,6 +131,16 @@ class Search:
         if not kept:
             return pd.DataFrame()
         return self._worthwhile(pd.concat(kept)).nlargest(most, "expected")
+
+    def _unlikely(self, estimates: pd.DataFrame) -> np.ndarray:
+        assert self.are_unlikely
+        flags = np.zeros(len(estimates), bool)
+        for side in SIDE_COLUMNS:
+            is_of_side = estimates["backward"].to_numpy() == (side == "head")
+            if len(rows := estimates[is_of_side]):
+                shares = {name: rows[name].to_numpy() for name in ("share", "rest")}
+                flags[is_of_side] = self.are_unlikely(rows[COLUMNS].to_numpy(), side, shares)
+        return flags
 
     def _worthwhile(self, estimates: pd.DataFrame) -> pd.DataFrame:
         triples = estimates[COLUMNS].to_numpy()
