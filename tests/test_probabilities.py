@@ -131,6 +131,16 @@ def test_the_graph_shows_whether_a_gap_takes_its_inverse_along(together):
     assert (run._predictor().probabilities.model.single_share < 0.5) == together
 
 
+def test_a_sure_fact_that_is_not_on_a_hubs_shortlist_stays_likely(lacking):
+    model = lacking[0]._predictor().probabilities.model
+    sides = {"tail": (0.8, 0.99, 1e-3, 0), "head": (350, 1e-7, 0.9, 3000)}
+    pool = {"relation": np.zeros(1, int), "clash": np.zeros(1), "support": np.zeros(1)}
+    for side, values in sides.items():
+        for name, value in zip(("demand", "share", "rest", "known"), values, strict=True):
+            pool[f"{side}_{name}"] = np.full(1, value)
+    assert all(expit(model.one_sided_logits(pool, side)) > UNLIKELY for side in sides)
+
+
 def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
     parents = [f"p{n} parent c{n}" for n in range(20)]
     children = [f"c{n} child p{n}" for n in range(19)]

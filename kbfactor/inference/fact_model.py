@@ -24,6 +24,7 @@ _FLOOR = 1e-9
 _OUTSIDE_DOMAIN = 1e-4  # stands for an expected count of 0
 _FULL_SUPPORT = 1.5  # more says no more, since a rule that sure may as well have exceptions
 _MAX_GUESS = 0.9  # of a share that was not asked for
+_HUB = 400  # known answers
 _BY_RELATION = "offsets", "odds", "first_odds"
 
 
@@ -59,12 +60,14 @@ class FactModel(NamedTuple):
         """Return the (n,) log-odds of a pool's facts, without the other side's share.
 
         Both queries estimate one number, the expected count times the share. That gives a guess.
+        A hub's shortlist has no room for all its answers, so it never finds a fact unlikely.
         """
         other = OTHER_SIDE[side]
         expected = pool[f"{side}_demand"] * pool[f"{side}_share"]
         guess = np.minimum(expected / (pool[f"{other}_demand"] + _FLOOR), _MAX_GUESS)
         guessed = {f"{other}_share": guess, f"{other}_rest": pool[f"{side}_rest"]}
-        return self.logits({name: pool[name] for name in pool} | guessed)
+        logits = self.logits({name: pool[name] for name in pool} | guessed)
+        return np.where(np.asarray(pool[f"{side}_known"]) > _HUB, np.maximum(logits, 0), logits)
 
     def with_missing_share(self, share: float | None) -> Self:
         """Return the model for a graph whose relations all lack this share, if one is given."""
