@@ -100,7 +100,7 @@ def estimate(
     stiff = _stiff_prior(start, count)
     shares = _SINGLE_SHARES if pool["inverse"].any() else _SINGLE_SHARES[1:2]
     # Only sure facts show the odds. Among others, the ranker's noise would pass for gaps.
-    trust = expit(np.quantile(features(pool, _USUAL_ODDS) @ start, _SUREST))
+    trust = float(np.quantile(expit(features(pool, _USUAL_ODDS) @ start), _SUREST))
     by_trial = np.array([[found.total for found in fits(stiff, x)] for x in shares])
     posterior = _of_graph(by_trial, by_questions, trust)
     single_share = float(posterior.sum(axis=1) @ shares)
@@ -116,7 +116,7 @@ def estimate(
 
     order = fit(examples(_ORDER_ODDS * odds[relations], single_share), stiff)
     weights, offsets = _rescaled(order, examples(odds[relations], single_share))
-    return FactModel(weights, offsets, odds, first_odds, single_share, bool(trust < _MIN_TRUST))
+    return FactModel(weights, offsets, odds, first_odds, single_share, trust < _MIN_TRUST)
 
 
 def fit(examples: Examples, prior: Prior, nearby: Fit | None = None) -> Fit:

@@ -86,7 +86,7 @@ class FactModel(NamedTuple):
     @classmethod
     def from_stored(cls, stored: dict[str, Any], relations: pd.Index) -> Self:
         """Return the model that `to_stored` gave. A relation that it lacks is like the others."""
-        fields = stored | {"weights": np.array(stored["weights"])}
+        fields: dict[str, Any] = stored | {"weights": np.array(stored["weights"])}
         for name in _BY_RELATION:
             usual = np.median([*stored[name].values()]) if name == "odds" else 0
             fields[name] = np.array([stored.get(name, {}).get(label, usual) for label in relations])

@@ -178,8 +178,9 @@ class _Search:
         if not len(asked):
             return pd.DataFrame()
         missing = scores.missing_answers
-        expected = missing.expected(*asked.T, missing.known_counts(*asked.T))
-        asked = asked[self._drawn.keeps(expected * self._priority(*asked.T))]
+        entities, directed = asked.T
+        expected = missing.expected(entities, directed, missing.known_counts(entities, directed))
+        asked = asked[self._drawn.keeps(expected * self._priority(entities, directed))]
         if len(asked) and ranker.has_vectors:
             asked, promise = scores.promise(quick, asked, allowed)
             asked = asked[self._promising.keeps(promise)]
