@@ -30,6 +30,9 @@ _MAX_TRIAL_GAIN = 2.0  # in log-likelihood, for such a relation
 _ALL_HAVE_ONE = 0.5  # the chance that every question which is counted does have an answer
 _MIN_QUESTIONS = 40  # with fewer, the tightest of many bounds is mostly luck
 _FEW_GAPS = 3
+# A trial on so few facts cannot show that a graph lacks less than is usual. With four times as
+# many, it can show the least odds.
+_FEW_FACTS = 1000
 
 # How far a fit may stray from where it starts, as standard deviations. A curve that could bend
 # freely would fit any smaller odds as well, so the odds are weighed under a stiff one.
@@ -70,7 +73,10 @@ class Fit(NamedTuple):
 
 
 def estimate(
-    trial: pd.DataFrame, unanswered: tuple[np.ndarray, np.ndarray], start: np.ndarray
+    trial: pd.DataFrame,
+    unanswered: tuple[np.ndarray, np.ndarray],
+    start: np.ndarray,
+    fact_count: int,
 ) -> FactModel:
     """Return the model of a graph, from the pool of its trial.
 
@@ -113,6 +119,7 @@ def estimate(
     # A rule with exceptions looks like one with gaps, so a trial alone sets no relation far apart.
     by_relation = np.minimum(by_relation, by_relation[:, [likeliest]] + _MAX_TRIAL_GAIN)
     odds = _of_relations(of_graph, _doubted(by_relation + by_questions, trust))
+    odds = np.maximum(odds, _USUAL_ODDS * min(1, _FEW_FACTS / fact_count) ** 3)
 
     order = fit(examples(_ORDER_ODDS * odds[relations], single_share), stiff)
     weights, offsets = _rescaled(order, examples(odds[relations], single_share))

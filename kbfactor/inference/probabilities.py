@@ -89,7 +89,8 @@ class Probabilities:
         )
         inverses = predictor.data.schema.reverse_shares[["relation", "inverse"]].to_numpy(int)
         unanswered = self.query_scores.missing_answers.unanswered(inverses)
-        return estimate(trial, unanswered, np.array(pretrained_curves()["fact_weights"]))
+        start = np.array(pretrained_curves()["fact_weights"])
+        return estimate(trial, unanswered, start, len(predictor.data.schema.triples))
 
     def missing_share(
         self, relations: np.ndarray, given: float | None, leads: Pool | None = None
