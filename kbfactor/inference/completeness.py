@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.inference.fact_model import NEARLY_ALL, FactModel, expit, features, share_of_gaps
+from kbfactor.inference.missing import REFERENCE_ODDS
 
 _ENOUGH_HIDDEN = 10  # among a trial's answers
 _SUREST = 0.99  # the quantile of their probabilities that shows whether any are sure
@@ -44,6 +45,7 @@ _OF_OFFSET = 0.5
 # fitted as if the odds were this much smaller. Then a curve is fitted to that order.
 _ORDER_ODDS = 0.05
 _OF_CURVE = np.array([0.5, 2.0])  # its slope and its constant
+_WITH_ODDS = [0, 7, 14]  # the features that hold the log of the odds
 _FIXED = 1e-4
 _STEPS = 8
 _NEARBY_STEPS = 2  # from the fit of the next smaller odds
@@ -123,6 +125,10 @@ def estimate(
 
     order = fit(examples(_ORDER_ODDS * odds[relations], single_share), stiff)
     weights, offsets = _rescaled(order, examples(odds[relations], single_share))
+    # At any other odds of a gap, a fact's odds must follow in proportion, as Bayes has it.
+    excess = weights[_WITH_ODDS].sum() - 1
+    weights[_WITH_ODDS[-1]] -= excess
+    offsets += excess * np.log(odds / REFERENCE_ODDS)
     return FactModel(weights, offsets, odds, first_odds, single_share, trust < _MIN_TRUST)
 
 
