@@ -186,8 +186,9 @@ class Probabilities:
             return FactModel(
                 weights, offsets, odds, first_odds, float(single_share), bool(is_rough)
             )
-        is_small = len(data.schema.triples) < _SMALL_GRAPH
-        model = self.fit(2 * QUICK_TRIAL if is_small else QUICK_TRIAL)
+        # Node data makes each question cost three times as much.
+        is_quick = len(data.schema.triples) < _SMALL_GRAPH and not run.node_model
+        model = self.fit(2 * QUICK_TRIAL if is_quick else QUICK_TRIAL)
         store_arrays(key, [np.asarray(part) for part in model])
         return model
 

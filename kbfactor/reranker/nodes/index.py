@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,14 @@ class _TextIndexes:
         return Wording(self._values.names, self._values.texts)
 
 
+# An instant run's fits and its predictor each make a `NodeIndex` of the same texts.
+_in_use = WeakValueDictionary[tuple[str, ...], _TextIndexes]()
+
+
+def _text_indexes_of(values: NodeValues) -> _TextIndexes:
+    return _in_use.setdefault((*values.names, *values.texts), _TextIndexes(values))
+
+
 class NodeIndex:
     """Every array has a row for each of the data's entities, and a last one for any other.
 
@@ -90,7 +99,7 @@ class NodeIndex:
     def __init__(self, model: NodeModel, data: Dataset) -> None:
         self.model = model
         self.values = values_of(model, data)
-        self._text_indexes = _TextIndexes(self.values)
+        self._text_indexes = _text_indexes_of(self.values)
         self.hierarchies = _hierarchies(data)
         passages = self.values.passages
         self.is_described = np.array([bool(passage) for passage in passages])
@@ -132,7 +141,7 @@ class NodeIndex:
             [texts[row] for row in rows],
             [attribute._replace(values=attribute.values[rows]) for attribute in attributes],
         )
-        other._text_indexes = _TextIndexes(other.values)
+        other._text_indexes = _text_indexes_of(other.values)
         other.is_described = self.is_described[rows]
         if self.model.text:
             other.vectors = self.vectors[rows]
