@@ -62,6 +62,8 @@ class MissingAnswers:
 
     def known_counts(self, entities: np.ndarray, directed: np.ndarray) -> np.ndarray:
         """Return the number of known answers to each of (n,) queries."""
+        if not len(entities):  # SciPy would return a sparse array
+            return np.zeros(0, np.int64)
         return self._known[entities, directed].astype(np.int64)
 
     def expected(
