@@ -162,9 +162,11 @@ def test_all_facts_never_takes_another_targets_curve(caplog):
     changed = kbfactor.train(from_run=first, target="lives_in", **options)
     direct = kbfactor.train(facts, model="mfreq-relation", target="lives_in", **options)
     assert changed.discover(top=5).equals(direct.discover(top=5))
-    assert "rough" not in caplog.text
+    assert "fitted for" not in caplog.text
+    models = [run._state.summary.discovery for run in (first, changed, direct)]
+    assert models[0] != models[1] == models[2]
     changed.discover(relation="parent", top=5)
-    assert "they are rough" in caplog.text
+    assert "fitted for lives_in, so here they are rough" in caplog.text
 
 
 def test_a_target_may_be_a_number():

@@ -105,8 +105,10 @@ def basis_of_probabilities(
             f"{subject.capitalize()} seems to lack about {lack}, and the probabilities rest on "
             "that. --missing-share sets another share, and `review` refines it."
         )
-    if predictor.probabilities.model.is_rough or target not in (None, relation):
-        text += " Too few facts back these probabilities: they are rough."
+    if target not in (None, relation):
+        text += f" These probabilities were fitted for {target}, so here they are rough."
+    elif predictor.probabilities.model.is_rough:
+        text += " Too few sure answers back these probabilities: they are rough."
     return text
 
 

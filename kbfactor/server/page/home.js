@@ -62,7 +62,7 @@ function relationTable(screen) {
       put(cells.get(relation), bar, el("span", { class: "share" }, percent(1 - missing)));
     }
     return soft("Complete is the share of a relation's true facts that the graph seems to state, as estimated from its own patterns.",
-      estimates[0]?.rough && " Few facts back these estimates, so they are rough.");
+      estimates[0]?.rough && " Few sure answers back these estimates, so they are rough.");
   });
   const heading = el("tr", {}, el("th", {}, "Relation"), el("th", { class: "number" }, "Facts"), el("th", { class: "number" }, "Complete"));
   return [el("table", {}, el("thead", {}, heading), body), more, remark];
