@@ -1,6 +1,7 @@
 """The leaderboard's entries: each is one timed `kbfactor train`, with its run's figures."""
 
 from csv import QUOTE_NONE
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -99,8 +100,11 @@ def _measure(folder: Path, data: kbfactor.Dataset) -> dict[str, Any]:
     if run.summary["node_columns"]:
         found |= _without_facts(run, test.ranks)
     if "share" in run.predict(**queries[0]):
-        found["calibration_error"] = _calibration_error(run, queries)
-        found["hard_negatives"] = _hard_negative_accuracy(run, data.source)
+        # Answers walk the held-out facts, which are the truth here.
+        summary = replace(run._state.summary, walks_held_out=False)
+        blind = kbfactor.Run(run._state._replace(summary=summary))
+        found["calibration_error"] = _calibration_error(blind, queries)
+        found["hard_negatives"] = _hard_negative_accuracy(blind, data.source)
     return found
 
 
