@@ -78,7 +78,10 @@ def test_it_measures_a_real_run_once(tmp_path, monkeypatch, cli, brief_network_f
     result = run.evaluate()
     assert row["mrr"] == pytest.approx(result.mrr, abs=1e-4)
     assert row["mrr_error"] == pytest.approx((result.mrr_interval[1] - result.mrr) / 1.96, abs=1e-4)
-    assert row["hard_negatives"] == pytest.approx(accuracy_by_brute_force(run, false), abs=1e-4)
+    # The true and the false facts must be judged by one graph, which has no held-out fact.
+    monkeypatch.setattr("kbfactor.inference.predictor.Predictor._walk_held_out", lambda _: None)
+    accuracy = accuracy_by_brute_force(kbfactor.load(folder), false)
+    assert row["hard_negatives"] == pytest.approx(accuracy, abs=1e-4)
 
     monkeypatch.delattr(entries, "measured")
     shown = CliRunner().invoke(leaderboard.main, arguments).stdout
