@@ -9,7 +9,6 @@ import pandas as pd
 
 from kbfactor.api.opening import opened
 from kbfactor.api.run import Run
-from kbfactor.core.workers import on_ray
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, FindRequest
 from kbfactor.data.formats.table import TableSource
 from kbfactor.inference.requests import PredictRequest, ScoreRequest
@@ -77,9 +76,8 @@ def discover(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.discover("facts.csv", out="review.xlsx")
         ```
     """
-    with on_ray(options.pop("ray", None)):  # mining runs there too
-        run, options = _opened_to_search(data, DiscoverRequest, options)
-        return run.discover(**options)
+    run, options = _opened_to_search(data, DiscoverRequest, options)
+    return run.discover(**options)
 
 
 def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
@@ -97,9 +95,8 @@ def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.audit("facts.csv", out="doubts.xlsx")
         ```
     """
-    with on_ray(options.pop("ray", None)):
-        run, options = _opened_to_search(data, AuditRequest, options)
-        return run.audit(**options)
+    run, options = _opened_to_search(data, AuditRequest, options)
+    return run.audit(**options)
 
 
 def _opened_to_search(
