@@ -41,3 +41,17 @@ def test_the_cache_follows_constants_and_compiled_helpers_and_nothing_else(tmp_p
     assert after_editing("middle", "old", "new") == "10 1\n"
     assert after_editing("far", "5", "50") == "100 0\n"
     assert after_editing("helper", "2 *", "3 *") == "150 0\n"
+
+
+def test_one_blas_thread_also_limits_a_blas_that_was_loaded_since_its_first_use():
+    script = """
+from threadpoolctl import threadpool_info, threadpool_limits
+from kbfactor.core.compiled import one_blas_thread
+with one_blas_thread():
+    import scipy.linalg
+threadpool_limits(2)
+with one_blas_thread():
+    print({library["num_threads"] for library in threadpool_info()})
+print({library["num_threads"] for library in threadpool_info()})
+"""
+    assert python("-c", script).split() == ["{1}", "{2}"]

@@ -9,7 +9,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from contextlib import AbstractContextManager
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -96,3 +97,19 @@ def in_parallel(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork."""
     return ThreadPoolExecutor(max(1, THREADS - 1), "kbfactor")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Return a context in which BLAS uses one thread: more only slow down small products."""
+    return _loaded_libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _loaded_libraries(modules: int) -> Any:
+    """Scan for native libraries. That is slow, so it is repeated only after a new import.
+
+    An import may load another BLAS, as `scipy.linalg` does.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
