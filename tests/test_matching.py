@@ -195,6 +195,29 @@ def test_a_vocabulary_that_builds_its_names_from_one_another_shows_only_its_one_
     assert pairs_of(found) == {("double", "node1")}
 
 
+def test_a_dictionary_shows_its_copied_entry_and_not_the_related_senses_of_a_word():
+    random = np.random.default_rng(0)
+    facts = []
+    nodes = []
+    for n in range(100):
+        name = word(random, 4)
+        for sense in "ab":
+            nodes.append((f"{sense}{n}", name, " ".join(word(random) for _ in range(5))))
+            topic = n if sense == "a" or n < 25 else n + 100
+            facts += [f"{sense}{n} see_also {tag}{topic}" for tag in "xy"]
+    nodes.append(("copy", *nodes[100][1:]))
+    facts.append("copy see_also x50")
+    table = pd.DataFrame(nodes, columns=["id", "name", "definition"])
+    assert pairs_of(kbfactor.duplicates(frame(*facts), nodes=table, all=True)) == {("a50", "copy")}
+
+
+def test_a_shared_fact_and_its_mirror_count_once():
+    links = [("Hungary", "Austria"), ("Hungarry", "Austria"), *combinations("ABCD", 2)]
+    facts = frame(*(f"{a} borders {b}" for link in links for a, b in (link, link[::-1])))
+    (reason,) = kbfactor.duplicates(facts, top=1, explain=True)["reason"]
+    assert "They share the fact that Hungarry borders Austria." in reason
+
+
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
 def test_verdicts_on_records_settle_a_cluster_and_name_a_conflict(customers, caplog, ending):
     sheet = customers.with_name(f"sheet.{ending}")

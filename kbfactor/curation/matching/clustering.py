@@ -66,6 +66,7 @@ START = {
     "slip with facts": 4.0,
     "same name here": 1.5,
     "mere namesakes": -14.0,
+    "other values here": -20.0,
     "rare words here": 2.0,
     "swapped word here": -2.0,
     "swapped in a series": -6.0,
@@ -135,7 +136,13 @@ class Comparer:
         found["slip with facts"] = found["slip"] * found["uncommon facts"]
         found["many facts"] *= ~found["named"]
         is_namesake = spellings.are_identical(pairs) & found["has facts"]
-        found["mere namesakes"] = is_namesake * np.float32(self._share_of_mere_namesakes)
+        found["mere namesakes"] = is_namesake * self._share_of_mere_namesakes
+        if "described" in found:
+            # Where a name does not tell entities apart, their values are there to do so.
+            unlikeness = np.maximum(1 - np.expm1(found["rare fields"]), 0)
+            found["other values here"] = (
+                found["described"] * unlikeness * self._share_of_mere_namesakes
+            )
 
         are_symbols = spellings.is_symbol[pairs].all(axis=1)
         found["same code"] &= ~are_symbols
@@ -161,14 +168,14 @@ class Comparer:
         return max(int(in_series - doubled), 0) / (len(asked) + 50)
 
     @cached_property
-    def _share_of_mere_namesakes(self) -> float:
+    def _share_of_mere_namesakes(self) -> np.float32:
         """From 0 to 1, how usual namesakes with no fact in common are, as in a dictionary."""
         assert self.facts
         order = np.argsort(self.entities.spellings.keys, kind="stable")
         pairs = np.column_stack([order[:-1], order[1:]])
         pairs = pairs[self.entities.spellings.are_identical(pairs)]
         count = (products(self.facts.facts, pairs) == 0).sum()
-        return float(count / (len(pairs) + 0.1 * len(order) + 10)) ** 2
+        return np.float32((count / (len(pairs) + 0.1 * len(order) + 10)) ** 2)
 
 
 class Duplicates:

@@ -9,6 +9,7 @@ from kbfactor.curation.matching.descriptions import Descriptions
 from kbfactor.curation.matching.model import Comparisons, pair_keys
 from kbfactor.curation.matching.search import products
 from kbfactor.curation.matching.texts import by_rarity, holders, rare_items, scaled, unit_rows
+from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import Groups, pack
 
 _LEAST_CHANCE = 0.1  # of a match that is carried along an edge
@@ -16,25 +17,30 @@ _LEAST_SHARE = 0.05  # of a role's facts that another role must have, to be alig
 
 
 class SharedFacts:
-    """The facts of one source. Neighbours with one name count as one, since they may be doubled."""
+    """The facts of one source, as *items*: each is a role with the neighbour in it.
+
+    Neighbours with one name count as one, since they may be doubled. So do a fact and its mirror.
+    """
 
     def __init__(self, entities: Descriptions) -> None:
         self._entities = entities
+        (source,) = entities.sources
         keys = entities.spellings.keys
-        self._merged = np.where(keys > 0, keys + entities.count, np.arange(entities.count))
+        by_name = np.where(keys > 0, keys + entities.count, np.arange(entities.count))
+        roles = _mirrored_roles(source)
         self._items, distinct = pd.factorize(
-            pack(entities.roles, self._merged[entities.neighbours])
+            pack(roles[entities.roles], by_name[entities.neighbours])
         )
         self._held = entities.matrix(entities.ends, self._items, width=len(distinct)).sign()
         self.facts = by_rarity(self._held)
-        counts = entities.answer_counts
-        singles = np.bincount(counts.indices, counts.data == 1, counts.shape[1])
+        role_of_item = distinct >> 32
+        held = self._held.tocoo()
+        counts = entities.matrix(held.row, role_of_item[held.col], width=len(roles))
+        singles = np.bincount(counts.indices, counts.data == 1, len(roles))
         takes_one = (singles / (holders(counts) + 1)) ** 4
         self._questions = scaled(counts, takes_one)
-        self._answers = scaled(self._held, takes_one[distinct >> 32])
-        self._kinds = pd.factorize(pd.Series(entities.labels).map(entities.sources[0].names.kinds))[
-            0
-        ]
+        self._answers = scaled(self._held, takes_one[role_of_item])
+        self._kinds = pd.factorize(pd.Series(entities.labels).map(source.names.kinds))[0]
         self._head_counts = np.bincount(entities.ends, entities.roles % 2 == 0, entities.count)
 
     def compare(self, pairs: np.ndarray) -> Comparisons:
@@ -76,8 +82,9 @@ class SharedFacts:
         """Return the (n, 3) facts of the first entity that the second has too, the rarest first."""
         entities = self._entities
         edges = entities.edges_of(first)
-        edges = edges[np.isin(self._items[edges], self._items[entities.edges_of(second)])]
-        return entities.facts_of(edges)
+        items = pd.Index(self._items[edges])
+        is_shared = items.isin(self._items[entities.edges_of(second)]) & ~items.duplicated()
+        return entities.facts_of(edges[is_shared])
 
 
 class Translation:
@@ -134,6 +141,15 @@ class Translation:
         partners = self._partners[entities.neighbours[edges]].tocoo()
         is_shared = np.isin(partners.col, entities.neighbours[entities.edges_of(second)])
         return entities.facts_of(edges[np.unique(partners.row[is_shared & (partners.data > 0.5)])])
+
+
+def _mirrored_roles(source: Dataset) -> np.ndarray:
+    """Return a number for each role, which is the same for roles that mirror each other."""
+    roles = np.arange(2 * len(source.relations))
+    for relation, mirror in source.schema.mirror_pairs:
+        roles[2 * relation] = min(roles[2 * relation], 2 * mirror + 1)
+        roles[2 * relation + 1] = min(roles[2 * relation + 1], 2 * mirror)
+    return roles
 
 
 def _aligned_roles(entities: Descriptions, partners: sparse.csr_array) -> sparse.csr_array:
