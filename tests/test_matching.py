@@ -453,6 +453,25 @@ def test_a_reviewed_sheet_of_matches_is_followed(tables, tmp_path):
     assert pairs_of(kbfactor.match(*tables, known=sheet)) == true
 
 
+def test_an_id_that_a_spreadsheet_changed_is_never_matched_with_another_entity(tmp_path):
+    left = people(30)
+    right = misspelt(left, "q").replace({"q1": "007", "q2": "7"})
+    kbfactor.match(left, right, out=(sheet := tmp_path / "sheet.csv"))
+    rows = pd.read_csv(sheet).assign(verdict="yes").set_index("first")
+    assert rows["second"][["p1", "p2"]].tolist() == ["'007", "'7"]
+    rows.to_csv(sheet)
+    assert pairs_of(kbfactor.match(left, right, known=sheet)) >= {("p1", "007"), ("p2", "7")}
+    rows.loc[["p1"]].assign(second="7").to_csv(sheet)
+    with pytest.raises(kbfactor.InputError, match="made of '007'"):
+        kbfactor.match(left, right, known=sheet)
+
+
+def test_sure_matches_leave_no_question_and_say_so(caplog):
+    known = pd.DataFrame([("p0", "q0")], columns=PAIR)
+    assert kbfactor.match(people(1), misspelt(people(1), "q"), known=known, uncertain=True).empty
+    assert "No pair is in doubt" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("known", "message"),
     [

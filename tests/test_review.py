@@ -9,6 +9,7 @@ import pytest
 from conftest import FAMILY_RUN, as_set, contents, families, frame
 from scipy.special import expit
 from scipy.stats import binomtest
+from serving import Client
 
 import kbfactor
 from kbfactor.inference.correction import Correction
@@ -132,16 +133,28 @@ def test_verdicts_survive_an_update(tmp_path, through_review):
     later = kbfactor.train(None if through_review else sheet, from_run=run, progress=False)
     # The user's own file still has the wrong fact, and lacks the accepted one.
     kbfactor.train(families(), from_run=later, out=tmp_path, progress=False)
-    for own in (later, kbfactor.load(tmp_path)):
-        assert as_set(own.data.train) == as_set(run.data.train) - as_set(stated) | as_set(leads[1:])
-        assert as_set(own.data.test) == as_set(run.data.test)
-        assert not facts_of(own.discover(top=300)) & facts_of(sheet)
+    for updated in (later, kbfactor.load(tmp_path)):
+        assert as_set(updated.data.train) == as_set(run.data.train) - as_set(stated) | as_set(
+            leads[1:]
+        )
+        assert as_set(updated.data.test) == as_set(run.data.test)
+        assert not facts_of(updated.discover(top=300)) & facts_of(sheet)
 
 
 def test_a_sheet_that_only_rejects_updates_a_run():
     run = kbfactor.train(families(), preset="instant", progress=False)
     later = kbfactor.train(run.data.train[:2].assign(verdict="no"), from_run=run, progress=False)
     assert as_set(later.data.train) == as_set(run.data.train[2:])
+
+
+def test_the_servers_scores_follow_the_missing_share():
+    run = kbfactor.load(FAMILY_RUN)
+    fact = frame("child1 lives_in town2")
+    client = Client(run)
+    for share in (0.01, 0.9):
+        asked = {"triples": fact.to_dict("records"), "missing_share": share}
+        (row,) = client.post("score", asked).json
+        assert row["probability"] == run.score(fact, missing_share=share)["probability"].item()
 
 
 def test_the_correction_recovers_each_relations_true_rate():
@@ -172,9 +185,9 @@ def test_rejections_lower_the_rest_and_most_those_alike(geo, caplog):
 def test_a_question_with_one_answer_has_one_lead_and_the_missing_share_sets_the_odds(geo):
     high, usual = (
         pd.concat(
-            geo.discover(relation=r, top=300, missing_share=own) for r in ("currency", "language")
+            geo.discover(relation=r, top=300, missing_share=share) for r in ("currency", "language")
         )
-        for own in (0.8, 0.1)
+        for share in (0.8, 0.1)
     )
     single = high.query("relation == 'currency'").groupby("head")["probability"]
     assert single.size().max() == 1
@@ -188,7 +201,7 @@ def test_a_question_with_one_answer_has_one_lead_and_the_missing_share_sets_the_
     asked = [(head, "currency", "?") for head in geo.data.train["head"].unique()[:40]]
     assert geo.predict_many(asked, top=999).groupby("query")["probability"].sum().max() < 1 + 1e-6
     both = usual.merge(high, on=TRIPLE).query("relation == 'language'")
-    odds = [both[f"probability_{own}"] / (1 - both[f"probability_{own}"]) for own in "xy"]
+    odds = [both[f"probability_{end}"] / (1 - both[f"probability_{end}"]) for end in "xy"]
     # The odds of a gap grow 36-fold, and the fitted model follows them about in proportion.
     assert (odds[1] / odds[0]).median() == pytest.approx(36, rel=0.25)
     with pytest.raises(kbfactor.InputError, match="missing_share must be below 1"):
@@ -221,7 +234,7 @@ def test_via_and_avoid_choose_the_paths_and_the_leads(geo, tmp_path):
 @pytest.mark.slow
 def test_novel_favours_entities_with_no_answer(geo):
     borders = {*geo.data.train.query("relation == 'borders'")["head"]}
-    lists = (geo.discover(relation="borders", top=10, novel=own) for own in (False, True))
+    lists = (geo.discover(relation="borders", top=10, novel=x) for x in (False, True))
     usual, novel = ((~rows[["head", "tail"]].isin(borders)).any(axis=1).sum() for rows in lists)
     assert usual < novel == 10
 
@@ -241,7 +254,7 @@ def test_reasons_come_surest_first_and_of_different_kinds(geo):
         assert len(kinds) < 3 or len({*kinds}) > 1
         paths = [str([item["kind"], *map(sorted, item["facts"])]) for item in evidence]
         assert len({*paths}) == len(paths)  # borders is stated both ways
-        assert all(RECORDS[own["kind"]].format(**own) in own["sentence"] for own in evidence)
+        assert all(RECORDS[x["kind"]].format(**x) in x["sentence"] for x in evidence)
 
 
 @pytest.mark.parametrize(("support", "pairs"), [(2, 2), (31, 240), (0, 7)])

@@ -16,6 +16,7 @@ import kbfactor
 from kbfactor import InputError
 from kbfactor.api.opening import opened_store
 from kbfactor.api.requests import VerdictsRequest
+from kbfactor.api.run import open_run
 from kbfactor.curation.review import ConflictError, Reviewer
 from kbfactor.data.options import ReadOptions
 
@@ -213,6 +214,19 @@ def test_a_mirror_that_the_user_denies_later_is_left_alone():
         kbfactor.apply("facts.csv", schema="schema.csv", out="schema.csv", overwrite=True)
 
 
+def test_a_runs_verdicts_are_done_once_the_applied_copy_replaces_the_file():
+    run = kbfactor.train("facts.csv", out="run", **INSTANT)
+    run.review(sheet("A owns Car yes", "C owns Car no", "B owns Van yes"))
+    applied("run", sheet("B owns Old yes"))
+    assert states() == ["pending"] * 3
+    run.review(sheet("B owns Van unsure"))
+    write(applied("run"))
+    assert read("facts.csv") == {*FACTS, "A owns Car"} - {"C owns Car"}
+    assert states() == ["done"] * 2
+    write(edited := read("facts.csv") - {"A owns Car"})
+    assert applied("run") == edited
+
+
 def test_an_applied_removal_does_not_return_when_the_file_is_added(caplog):
     run = kbfactor.train("facts.csv", **INSTANT)
     give("C owns Car no")
@@ -366,6 +380,19 @@ def test_contradictions_are_named_before_anything_is_written(rows, named, tmp_pa
     with pytest.raises(InputError, match=named):
         applied(sheet(*rows))
     assert contents(tmp_path) == before
+
+
+def test_a_search_never_writes_over_the_sheet_that_it_excludes(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    sheet("A owns Car yes").to_csv("s.csv", index=False)
+    with pytest.raises(InputError, match="is an input"):
+        kbfactor.discover("facts.csv", exclude="~/s.csv", out="~/s.csv", overwrite=True)
+
+
+def test_names_are_refused_for_an_open_run_and_not_passed_over():
+    names = pd.DataFrame({"id": ["t2"], "name": ["Twin"]})
+    with pytest.raises(InputError, match="--names is for data"):
+        kbfactor.verdicts(open_run(TOWN_RUN), names=names)
 
 
 def test_apply_writes_over_no_input():

@@ -27,7 +27,7 @@ def read_back(path):
         return as_set(pd.read_parquet(path)[TRIPLE])
     if path.suffix in (".ttl", ".nt"):
         terms = (quad.triple for quad in parse(path=path))
-        return {tuple(unquote(x.value.removeprefix("urn:kbfactor:")) for x in own) for own in terms}
+        return {tuple(unquote(x.value.removeprefix("urn:kbfactor:")) for x in t) for t in terms}
     with path.open(encoding="utf-8", newline="") as file:
         return {(row[":START_ID"], row[":TYPE"], row[":END_ID"]) for row in csv.DictReader(file)}
 

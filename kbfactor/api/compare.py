@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from kbfactor.api.opening import as_run
 from kbfactor.api.requests import CompareRequest
-from kbfactor.api.run import Run, open_run
+from kbfactor.api.run import Run
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import request_for
 from kbfactor.inference.evaluation import require_held_out
@@ -42,7 +43,7 @@ def compare(
     split = request.split
     relation = request.relation
     sample = request.sample
-    runs = [run if isinstance(run, Run) else open_run(run) for run in (first, second)]
+    runs = [as_run(first), as_run(second)]
     for run in runs:
         require_held_out(run._state)
     if relation is not None:  # one run may have its name, and the other only its label

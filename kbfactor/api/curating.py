@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.opening import is_run_path, opened, opened_store, split_options
+from kbfactor.api.opening import is_run, opened, opened_store, split_options
 from kbfactor.api.requests import ApplyRequest, ExportRequest, ReviewRequest, VerdictsRequest
 from kbfactor.api.run import Run, export_accepted, review_sheets
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import request_for
 from kbfactor.curation.history import verdict_rows, verdict_table
-from kbfactor.curation.review import Reviewer
+from kbfactor.curation.review import Reviewer, stored_in
 from kbfactor.curation.sheets import require_sheet
 from kbfactor.curation.write_back import note_set_aside, pending_changes
-from kbfactor.data.changes import apply_changes, require_applicable
+from kbfactor.data.changes import STORE_ENDINGS, apply_changes, require_applicable
 from kbfactor.data.changes.applying import Files
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, listed
@@ -28,7 +28,7 @@ from kbfactor.data.options import ReadOptions
 from kbfactor.data.record_tables import is_record_table
 from kbfactor.data.sources import read_source
 from kbfactor.data.verdicts import Verdicts
-from kbfactor.store.verdicts import open_store
+from kbfactor.store.verdicts import VerdictStore, open_store
 
 if TYPE_CHECKING:
     from kbfactor.data.sources import Source
@@ -112,7 +112,7 @@ def export(data: Run | Source, **options: Any) -> list[Path]:
         kbfactor.export("facts.csv", accepted="changes.cypher")
         ```
     """
-    if isinstance(data, Run) or is_run_path(data):
+    if is_run(data):
         run, options = opened(data, ExportRequest, options)
         return run.export(**options)
     request = request_for("export", ExportRequest, **split_options(ExportRequest, options).rest)
@@ -121,7 +121,7 @@ def export(data: Run | Source, **options: Any) -> list[Path]:
             f"{data if is_path(data) else 'This'} is not a run, so it has no embeddings. Train "
             "one, or give --accepted FILE for the verdicts' changes."
         )
-    require_sheet(Path(request.accepted).expanduser(), request.overwrite, [], is_for_store=True)
+    require_sheet(request.accepted, request.overwrite, [], STORE_ENDINGS)
     return export_accepted(opened_store(data, ExportRequest, options)[0], request)
 
 
@@ -134,8 +134,9 @@ def apply(
 
     Args:
         data: A file of facts, a list of such files, or a folder. It is never changed.
-        *sheets: Reviewed sheets, or runs, whose verdicts count beside the stored ones. They are
-            not stored: `review` does that.
+        *sheets: Reviewed sheets, or runs, whose verdicts count beside the stored ones. A run's are
+            then stored with the data too, and are done once the copy takes its place. A sheet's
+            are not, so it can still be changed.
         **options: `out`, `overwrite`, `verdicts`, and those of `load_dataset` that say how to read
             a file.
 
@@ -148,7 +149,7 @@ def apply(
         ```
     """
     parts: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
-    if not (parts and all(map(is_path, parts))) or any(map(is_run_path, parts)):
+    if not (parts and all(map(is_path, parts))) or any(map(is_run, parts)):
         raise InputError(
             "apply edits a copy of your own file or folder, so give that first. A run may follow "
             "it, as in `kbfactor apply facts.csv RUN --out FILE`."
@@ -168,14 +169,30 @@ def apply(
     store = open_store(data, read_to_apply(source, reading, out, request.overwrite), given.verdicts)
     store.settle()
     draft = store.draft()
-    if sources:
-        Reviewer(draft, is_strict=True).review(sources, reading.for_other_tables)
+    reviewer = Reviewer(draft, is_strict=True)
+    runs = [sheet for sheet in sources if stored_in(sheet)]
+    reviewer.review(runs, reading.for_other_tables)
+    with_runs = draft.current()
+    reviewer.review([x for x in sources if not stored_in(x)], reading.for_other_tables)
     if not draft.current():
         logger.warning(
             "%s has no verdicts, so the copy is unchanged. Name a sheet or a run after it.",
             ", ".join(map(str, parts)),
         )
-    return write_applied(source, reading, draft.current(), out, overwrite=request.overwrite)
+    counts = write_applied(source, reading, draft.current(), out, overwrite=request.overwrite)
+    if runs and with_runs.history != store.current().history:
+        _keep_verdicts(store, with_runs)
+    return counts
+
+
+def _keep_verdicts(store: VerdictStore, applied: Verdicts) -> None:
+    """Add the applied verdicts to the data's store, which will see when the data shows them."""
+    try:
+        store.update(lambda verdicts: verdicts.with_entries(applied.history))
+    except (InputError, OSError) as error:
+        logger.warning("The copy is saved, but its verdicts are not kept with the data. %s", error)
+    else:
+        logger.warning("The run's verdicts are now also kept in %s.", store.file)
 
 
 def read_to_apply(source: Files, options: ReadOptions, out: Path, overwrite: bool) -> Dataset:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.opening import opened
+from kbfactor.api.opening import opened, require_out
 from kbfactor.api.run import Run
-from kbfactor.curation.requests import AuditRequest, DiscoverRequest, FindRequest
+from kbfactor.curation.requests import AuditRequest, DiscoverRequest
 from kbfactor.data.formats.table import TableSource
 from kbfactor.inference.requests import PredictRequest, ScoreRequest
 
@@ -76,7 +75,8 @@ def discover(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.discover("facts.csv", out="review.xlsx")
         ```
     """
-    run, options = _opened_to_search(data, DiscoverRequest, options)
+    require_out(data, DiscoverRequest, options)
+    run, options = opened(data, DiscoverRequest, options)
     return run.discover(**options)
 
 
@@ -95,17 +95,6 @@ def audit(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.audit("facts.csv", out="doubts.xlsx")
         ```
     """
-    run, options = _opened_to_search(data, AuditRequest, options)
+    require_out(data, AuditRequest, options)
+    run, options = opened(data, AuditRequest, options)
     return run.audit(**options)
-
-
-def _opened_to_search(
-    data: Run | Source, request: type[FindRequest], options: dict[str, Any]
-) -> tuple[Run, dict[str, Any]]:
-    """Open the data as `opened` does, but first refuse a sheet that could not be written."""
-    from kbfactor.curation.sheets import require_sheet
-
-    if options.get("out") is not None:
-        out = Path(options["out"]).expanduser()
-        require_sheet(out, bool(options.get("overwrite")), [data], request.writes_stores)
-    return opened(data, request, options)

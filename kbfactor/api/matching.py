@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.opening import is_run_path, opened, opened_store
-from kbfactor.api.run import Run, open_run
+from kbfactor.api.opening import as_run, is_run, opened, opened_store, require_out
+from kbfactor.api.run import Run
 from kbfactor.core.options import request_for
-from kbfactor.curation.curator import with_sheet
 from kbfactor.curation.matching import mappings
 from kbfactor.curation.matching.finder import DuplicateFinder, find_matches
 from kbfactor.curation.matching.model import Known
 from kbfactor.curation.requests import DuplicatesRequest, MatchRequest
-from kbfactor.curation.sheets import require_sheet
+from kbfactor.curation.sheets import require_sheet, with_sheet
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.record_tables import read_entities
@@ -42,11 +41,10 @@ def duplicates(data: Run | Source, **options: Any) -> pd.DataFrame:
         kbfactor.duplicates("customers.csv", all=True)
         ```
     """
-    if isinstance(data, Run) or is_run_path(data):
+    require_out(data, DuplicatesRequest, options)
+    if is_run(data):
         run, options = opened(data, DuplicatesRequest, options)
         return run.duplicates(**options)
-    if options.get("out") is not None:  # before the data is read
-        require_sheet(Path(options["out"]).expanduser(), bool(options.get("overwrite")), [data])
     store, options = opened_store(data, DuplicatesRequest, options)
     verdicts = store.current()
     assert verdicts.data
@@ -75,26 +73,24 @@ def match(left: Run | Source, right: Run | Source, **options: Any) -> pd.DataFra
         ```
     """
     request = request_for("match", MatchRequest, **options)
-    out = None if request.out is None else Path(request.out).expanduser()
-    mappings.require_file(out, request.overwrite, [left, right, request.known])
+    require_sheet(request.out, request.overwrite, [left, right, request.known], mappings.ENDINGS)
     reading = request.part(ReadOptions)
     sources = [
         _source(left, replace(reading, nodes=request.left_nodes)),
         _source(right, replace(reading, nodes=request.right_nodes)),
     ]
-    mappings.require_file(out, request.overwrite, [*sources[0].inputs, *sources[1].inputs])
+    inputs = [*sources[0].inputs, *sources[1].inputs]
+    require_sheet(request.out, request.overwrite, inputs, mappings.ENDINGS)
     known = Known()
     if request.known is not None:
         known = mappings.read_known(request.known, sources, reading.for_other_tables)
     if not request.many:
         mappings.require_one_to_one(known, sources)
     rows = find_matches(sources, known, request)
-    if out and len(rows):
-        mappings.save(rows, sources, out, request.overwrite)
+    if request.out and len(rows):
+        mappings.save(rows, sources, Path(request.out).expanduser(), request.overwrite)
     return rows
 
 
 def _source(data: Run | Source, options: ReadOptions) -> Dataset:
-    if isinstance(data, Run) or is_run_path(data):
-        data = (data if isinstance(data, Run) else open_run(data)).data  # type: ignore[arg-type]
-    return read_entities(data, options)
+    return read_entities(as_run(data).data if is_run(data) else data, options)

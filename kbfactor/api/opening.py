@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kbfactor.api.run import Run, open_run
 from kbfactor.core.errors import InputError
 from kbfactor.core.options import option_names
+from kbfactor.curation.requests import FindRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 from kbfactor.inference.predictor import Predictor
 from kbfactor.store.folder import may_be_run
@@ -86,26 +87,27 @@ def opened(
     of_request = option_names(request)
     progress = bool(rest.get("progress") if "progress" in of_request else rest.pop("progress", 0))
 
-    if isinstance(data, Run) or is_run_path(data):
-        names = reading.pop("names", None)
-        reading["verdicts"] = verdicts
-        schema = None if isinstance(data, Run) else reading.pop("schema", None)
-        for name in reading.keys() - {*of_request}:
-            if not _is_unset(reading.pop(name)):
-                flag = name.replace("_", "-")
-                raise InputError(f"--{flag} is for data, and {data} is a run. Leave it out.")
-        return data if isinstance(data, Run) else open_run(data, names, schema), rest | reading  # type: ignore[arg-type]
+    if not is_run(data):
+        shared = reading.keys() & _OF_EVERY_FILE & {*of_request}
+        rest |= {name: reading[name] for name in shared}
+        return InstantRun(data, ReadOptions(**reading), verdicts, progress), rest
 
-    run = InstantRun(data, ReadOptions(**reading), verdicts, progress)
-    shared = reading.keys() & _OF_EVERY_FILE & {*of_request}
-    return run, rest | {name: reading[name] for name in shared}
+    of_folder = () if isinstance(data, Run) else ("names", "schema")
+    loading = {name: reading.pop(name, None) for name in of_folder}
+    for name, value in {**reading, "verdicts": verdicts}.items():
+        if name in of_request:
+            rest[name] = value
+        elif value is not None and value is not False:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} is for data, and {data} is a run. Leave it out.")
+    return as_run(data, **loading), rest
 
 
 def opened_store(
     data: Run | Source, request: type, options: dict[str, Any]
 ) -> tuple[VerdictStore, dict[str, Any]]:
     """Return the verdicts of a run or of data, and the request's options. No rule is mined."""
-    if isinstance(data, Run) or is_run_path(data):
+    if is_run(data):
         run, rest = opened(data, request, options)
         return run._store, rest
     from kbfactor.data.record_tables import read_entities
@@ -114,10 +116,21 @@ def opened_store(
     return open_store(data, read_entities(data, ReadOptions(**reading)), verdicts), rest
 
 
-def is_run_path(data: Any) -> bool:
-    """Return whether an argument names the folder of a run, rather than data."""
-    return isinstance(data, str | os.PathLike) and may_be_run(Path(data).expanduser())
+def require_out(data: Run | Source, request: type[FindRequest], options: dict[str, Any]) -> None:
+    """Refuse a search's file that could not be written, before any data is read."""
+    from kbfactor.curation.sheets import other_endings, require_sheet
+
+    overwrite = bool(options.get("overwrite"))
+    require_sheet(options.get("out"), overwrite, [data], other_endings(request))
 
 
-def _is_unset(value: Any) -> bool:
-    return value is None or value is False
+def is_run(data: Any) -> bool:
+    """Return whether an argument is a run or the folder of one, rather than data."""
+    if isinstance(data, str | os.PathLike):
+        return may_be_run(Path(data).expanduser())
+    return isinstance(data, Run)
+
+
+def as_run(run: Any, **loading: Any) -> Run:
+    """Return a run as it is, or the one in a folder. `loading` has the options of `load`."""
+    return run if isinstance(run, Run) else open_run(run, **loading)

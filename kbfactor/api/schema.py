@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kbfactor.api.opening import is_run_path, opened
+from kbfactor.api.opening import is_run, opened
 from kbfactor.api.run import Run
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
@@ -46,7 +46,7 @@ def schema(data: Run | Source, **options: Any) -> pd.DataFrame:
     out = None if request.out is None else Path(request.out).expanduser()
     if out and out.suffix.lower() not in (".ttl", ".csv"):
         raise InputError(f"The file's name must end in .ttl or .csv, not {out.name}.")
-    if isinstance(data, Run) or is_run_path(data):
+    if is_run(data):
         graph = opened(data, SchemaOptions, options)[0].data
     else:
         graph = read_source(data, request.part(ReadOptions))

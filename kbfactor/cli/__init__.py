@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from kbfactor import __version__
-from kbfactor.cli import curating, data, match, questions, results, schema, serve, table, train
+from kbfactor.cli import curating, data, questions, results, table, train
 from kbfactor.core.device import DEVICE_VARIABLE, DEVICES
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import printable
@@ -80,18 +80,18 @@ def main() -> None:
 
 for command in (
     data.stats,
-    schema.schema,
+    data.schema,
     data.split,
     train.train,
     results.evaluate,
     questions.predict,
     questions.score,
     *map(curating.search_command, FIND_REQUESTS),
-    match.match,
+    curating.match,
     curating.review,
     curating.verdicts,
     curating.apply,
-    serve.serve,
+    curating.serve,
     results.report,
     results.compare,
     results.export,

@@ -1,13 +1,19 @@
-"""The curator's commands: the three searches, `review`, `verdicts` and `apply`."""
+"""The curator's commands: the searches, `review`, `verdicts`, `apply` and `serve`."""
 
 from typing import Any
 
 import click
 
 import kbfactor
-from kbfactor.api.requests import ApplyRequest, ReviewRequest, StoreOption, VerdictsRequest
+from kbfactor.api.requests import (
+    ApplyRequest,
+    ReviewRequest,
+    ServeRequest,
+    StoreOption,
+    VerdictsRequest,
+)
 from kbfactor.cli import options
-from kbfactor.curation.requests import FindRequest
+from kbfactor.curation.requests import FindRequest, MatchRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 
 
@@ -38,19 +44,17 @@ def review(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) ->
     verdict replaces an earlier one, and unsure withdraws it. With DATA, --columns and --sheet are
     about DATA.
     """
-    from kbfactor.api.opening import is_run_path
+    from kbfactor.api.opening import is_run
     from kbfactor.cli import output
 
     counts = kbfactor.review(data, *sheets, **choices)
-    if as_json:
-        output.print_json(counts)
-    else:
-        output.print_line(
-            "{accepted:,} accepted, {rejected:,} rejected, {unsure:,} unsure; {changed:,} new or "
-            "changed. The {holder} now holds {stored:,} verdicts.".format(
-                holder="run" if is_run_path(data) else "graph", **counts
-            )
-        )
+    holder = "run" if is_run(data) else "graph"
+    line = (
+        "{accepted:,} accepted, {rejected:,} rejected, {unsure:,} unsure; {changed:,} new or "
+        "changed.".format(**counts)
+    )
+    stored = output.counted(counts["stored"], "verdict")
+    output.print_result(f"{line} The {holder} now holds {stored}.", counts, as_json)
 
 
 @click.command()
@@ -77,15 +81,34 @@ def apply(
     """Write a copy of DATA, in its own format, with the verdicts' changes made.
 
     It follows the verdicts that are stored beside DATA, and those of each SHEET, which may also be
-    a run. DATA itself is never changed.
+    a run. A run's verdicts are then stored beside DATA too. DATA itself is never changed.
     """
     from kbfactor.cli import output
 
     counts = kbfactor.apply([data, *more] if more else data, *sheets, **choices)
-    if as_json:
-        output.print_json({"out": choices["out"], **counts})
-    else:
-        output.print_line(
-            "Saved {out}: {added:,} facts added, {removed:,} removed, {merged:,} entities "
-            "merged.".format(out=choices["out"], **counts)
-        )
+    out = choices["out"]
+    added = output.counted(counts["added"], "fact")
+    merged = output.counted(counts["merged"], "entity", "entities")
+    line = f"Saved {out}: {added} added, {counts['removed']:,} removed, {merged} merged."
+    output.print_result(line, {"out": out, **counts}, as_json)
+
+
+@click.command(help=MatchRequest.__doc__)
+@click.argument("left")
+@click.argument("right")
+@options.options_of(MatchRequest)
+@options.quiet
+@options.as_json
+def match(left: str, right: str, quiet: bool, as_json: bool, **choices: Any) -> None:
+    from kbfactor.cli import output
+
+    rows = kbfactor.match(left, right, progress=not quiet, **choices)
+    output.print_or_saved(rows, MatchRequest.noun, choices["out"], as_json)
+
+
+@click.command()
+@options.run_or_data(ServeRequest)
+@options.quiet
+def serve(data: str, quiet: bool, **choices: Any) -> None:
+    """Start an HTTP service, with a page to explore the graph and to review facts."""
+    kbfactor.serve(data, progress=not quiet, **choices)

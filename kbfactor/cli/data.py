@@ -1,4 +1,4 @@
-"""The commands that look at data before any training: `stats` and `split`."""
+"""The commands that look at data before any training: `stats`, `split` and `schema`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import click
 
 import kbfactor
 from kbfactor.cli import options
-from kbfactor.data.options import ReadOptions, SplitRequest
+from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions, SchemaRequest, SplitRequest
 
 
 @click.command()
@@ -40,8 +40,27 @@ def split(file: str | list[str], out: str, as_json: bool, **choices: Any) -> Non
     from kbfactor.cli import output
 
     counts = {name: len(ids) for name, ids in kbfactor.split(file, out=out, **choices).ids.items()}
+    sizes = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    output.print_result(f"Saved in {out}: {sizes}", {"out": out, "triples": counts}, as_json)
+
+
+@click.command()
+@click.argument("data", metavar="RUN|DATA")
+@options.options_of(SchemaRequest, without=SPLITTING_OPTIONS)
+@options.plugins
+@options.as_json
+def schema(data: str, as_json: bool, **choices: Any) -> None:
+    """Say what holds in a graph, and which facts break it.
+
+    That is what its file declares, and what its facts show. To correct it, write it with --out
+    schema.csv, edit that table, and give it to any command as --schema.
+    """
+    from kbfactor.cli import output
+
+    rules = kbfactor.schema(data, **choices)
     if as_json:
-        output.print_json({"out": out, "triples": counts})
-    else:
-        sizes = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        output.print_line(f"Saved in {out}: {sizes}")
+        output.print_facts(rules, as_json)
+        return
+    output.print_schema(rules)
+    if choices["out"]:
+        output.print_line(f"Saved in {choices['out']}")

@@ -19,6 +19,7 @@ Decorator = Callable[[Any], Any]
 
 
 def together(*options: Decorator) -> Decorator:
+    """Return one decorator that adds these options, in this order."""
     return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
 
 
@@ -44,6 +45,7 @@ def run_or_data(*requests: Any) -> Decorator:
 
 
 def option_for(field: Field[Any], **overrides: Any) -> Decorator:
+    """Add the option for one field of a request class. `overrides` go to `click.option`."""
     about = field.metadata
     kind = value_type(field)
     flag = "--" + about.get("flag", field.name).replace("_", "-")
@@ -87,16 +89,14 @@ def import_plugins(_context: click.Context, _parameter: click.Parameter, given: 
                 "file, or a module in this folder or on PYTHONPATH."
             ) from None
         local_file = folder / f"{name}.py"
-        if local_file.exists() and not local_file.samefile(
-            getattr(module, "__file__", None) or "."
-        ):
+        imported_file = getattr(module, "__file__", None) or "."
+        if local_file.exists() and not local_file.samefile(imported_file):
             raise InputError(f"Another module is already named {name}. Rename {local_file}.")
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 quiet = click.option("--quiet", is_flag=True, help="Show no progress.")
-names = option_for(field_of(ReadOptions, "names"))
-schema = option_for(field_of(ReadOptions, "schema"))
+loading = together(*(option_for(field_of(ReadOptions, name)) for name in ("names", "schema")))
 plugins = click.option(
     "--plugin",
     "plugins",

@@ -16,6 +16,7 @@ from kbfactor.ranking.metrics import Evaluation
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 _MAX_INVERSES_SHOWN = 10
 _MAX_KINDS_SHOWN = 15
+_MAX_EXCEPTIONS_SHOWN = 3  # of a rule
 
 
 def print_json(document: Any) -> None:
@@ -24,6 +25,19 @@ def print_json(document: Any) -> None:
 
 def print_line(line: str) -> None:
     click.echo(printable(line))
+
+
+def print_result(line: str, document: Any, as_json: bool) -> None:
+    """Print a command's result as a line for people, or as JSON."""
+    if as_json:
+        print_json(document)
+    else:
+        print_line(line)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Return a count with its noun, as in "1 fact" and "1,200 facts"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def print_table(rows: Iterable[Sequence[str]], align: str) -> None:
@@ -44,6 +58,7 @@ def _table_lines(rows: Iterable[Sequence[str]], align: str) -> Iterator[str]:
 
 
 def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
+    """Print rows as JSON, as a table on a terminal, or as TSV into a pipe."""
     if as_json:
         print_json(records(facts))
     elif sys.stdout.isatty():
@@ -51,7 +66,7 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
     else:
         flat = facts.drop(columns="evidence", errors="ignore")  # `reason` says it in words
         if "reason" in flat:  # a row stays on one line
-            flat["reason"] = [x and x.replace("\n", " | ") for x in flat["reason"].fillna("")]
+            flat["reason"] = [x.replace("\n", " | ") for x in flat["reason"].fillna("")]
         # A pipe often ends on a terminal. Quotes keep tabs and line breaks, but not escapes.
         for column in flat.select_dtypes(exclude=["number", "bool"]):
             texts = (cell for cell in set(flat[column].tolist()) if isinstance(cell, str))
@@ -92,10 +107,11 @@ def print_reasons(fact: dict[str, Any]) -> None:
 
 
 def print_or_saved(rows: pd.DataFrame, noun: str, out: str | None, as_json: bool) -> None:
+    """Print the rows of a search or, if they went to a file, how many they are."""
     if as_json or (len(rows) and not out):
         print_facts(rows, as_json)
     elif len(rows):
-        print_line(f"Saved {len(rows):,} {noun} in {out}")
+        print_line(f"Saved {counted(len(rows), noun)} in {out}")
 
 
 def print_evaluation(result: Evaluation, by_relation: bool = False) -> None:
@@ -175,6 +191,20 @@ def print_stats(stats: dict[str, Any]) -> None:
         print_table([("relation", "mirrored by", "share"), *lines], "llr")
         if len(inverses) > len(shown):
             click.echo(f"and {len(inverses) - len(shown):,} more; --json lists all")
+
+
+def print_schema(rules: pd.DataFrame) -> None:
+    for rule in rules.itertuples():
+        counts = f"support {rule.support:,}, {counted(rule.exceptions, 'exception')}"
+        print_line(f"{rule.sentence} ({rule.source}; {counts})")
+        for fact in rule.exception_facts[:_MAX_EXCEPTIONS_SHOWN]:
+            print_line(f"    {', '.join(fact)}")
+        if (unshown := rule.exceptions - _MAX_EXCEPTIONS_SHOWN) > 0:
+            print_line(f"    and {unshown:,} more, which --json lists")
+    if rules.empty:
+        print_line("The file declares no rule, and its facts show none.")
+    if retired := rules.attrs["retired"]:
+        print_line(f"Retired terms, which are never proposed: {retired:,}")
 
 
 def print_training(summary: dict[str, Any], out: str) -> None:

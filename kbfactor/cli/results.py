@@ -13,25 +13,17 @@ from kbfactor.inference.requests import EvaluateRequest
 @click.command()
 @click.argument("run")
 @options.options_of(EvaluateRequest)
-@options.names
-@options.schema
+@options.loading
 @click.option("--by-relation", is_flag=True, help="Add a row for each relation.")
 @options.plugins
 @options.as_json
-def evaluate(
-    *,
-    run: str,
-    by_relation: bool,
-    names: str | None,
-    schema: str | None,
-    as_json: bool,
-    **choices: Any,
-) -> None:
+def evaluate(run: str, by_relation: bool, as_json: bool, **choices: Any) -> None:
     """Rank RUN's held-out facts among all entities."""
     from kbfactor.api.run import open_run
     from kbfactor.cli import output
 
-    result = open_run(run, names, schema).evaluate(**choices)
+    opened = open_run(run, choices.pop("names"), choices.pop("schema"))
+    result = opened.evaluate(**choices)
     if as_json:
         output.print_json(result.to_dict())
     else:
@@ -41,30 +33,18 @@ def evaluate(
 @click.command()
 @click.argument("run")
 @options.options_of(ReportRequest)
-@options.names
-@options.schema
+@options.loading
 @options.plugins
 @options.quiet
 @options.as_json
-def report(
-    *,
-    run: str,
-    out: str,
-    names: str | None,
-    schema: str | None,
-    quiet: bool,
-    as_json: bool,
-    **choices: Any,
-) -> None:
+def report(run: str, out: str, quiet: bool, as_json: bool, **choices: Any) -> None:
     """Write one self-contained page that says how far to trust RUN."""
     from kbfactor.api.run import open_run
     from kbfactor.cli import output
 
-    open_run(run, names, schema).report(out, progress=not quiet, **choices)
-    if as_json:
-        output.print_json({"out": out})
-    else:
-        output.print_line(f"Saved in {out}")
+    opened = open_run(run, choices.pop("names"), choices.pop("schema"))
+    opened.report(out, progress=not quiet, **choices)
+    output.print_result(f"Saved in {out}", {"out": out}, as_json)
 
 
 @click.command()
@@ -98,8 +78,5 @@ def export(data: str, as_json: bool, **choices: Any) -> None:
     paths = kbfactor.export(data, **choices)
     out = choices["out"] or str(paths[0].parent)
     files = [path.name for path in paths]
-    if as_json:
-        output.print_json({"out": out, "files": files})
-    else:
-        where = "" if out == "." else f" in {out}:"
-        output.print_line(f"Saved{where} {', '.join(files)}")
+    where = "" if out == "." else f" in {out}:"
+    output.print_result(f"Saved{where} {', '.join(files)}", {"out": out, "files": files}, as_json)

@@ -75,4 +75,6 @@ def impute(file: str, quiet: bool, as_json: bool, **choices: Any) -> None:
         tables = {"columns": records(done.types), "cells": records(done.cells)}
         output.print_json({"out": choices["out"], "filled": len(done.cells), **tables})
     else:
-        output.print_line(f"Filled {len(done.cells):,} cells. Saved in {choices['out']}")
+        output.print_line(
+            f"Filled {output.counted(len(done.cells), 'cell')}. Saved in {choices['out']}"
+        )

@@ -1,19 +1,16 @@
-"""The three searches for rows to review, and what they have in common."""
+"""The three searches for rows to review, over one run."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.core.text import log_progress
-from kbfactor.curation import sheets
 from kbfactor.curation.history import mirror_text
 from kbfactor.curation.requests import AuditRequest, DiscoverRequest, DuplicatesRequest, FindRequest
-from kbfactor.data.dataset import Dataset
+from kbfactor.curation.sheets import with_sheet
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.reading.verdict_sheets import REPLACEMENT
 from kbfactor.data.verdicts import Key, Verdicts, as_frame, as_keys
@@ -24,18 +21,6 @@ if TYPE_CHECKING:
     from kbfactor.curation.audit.auditor import Auditor
     from kbfactor.curation.discovery.discoverer import Discoverer
     from kbfactor.curation.matching.finder import DuplicateFinder
-
-
-def with_sheet(
-    data: Dataset, request: FindRequest, search: Callable[[Any], pd.DataFrame]
-) -> pd.DataFrame:
-    """Run a search and write its sheet. A sheet that cannot be written is refused first."""
-    out = None if request.out is None else Path(request.out).expanduser()
-    inputs = [*data.inputs, *request.inputs]
-    sheets.require_sheet(out, request.overwrite, inputs, request.writes_stores)
-    rows = search(request)
-    sheets.save_or_note(data, rows, request)
-    return rows
 
 
 class Curator:
@@ -52,6 +37,7 @@ class Curator:
         return with_sheet(self.predictor.data, request, getattr(self, request.command))
 
     def discover(self, request: DiscoverRequest) -> pd.DataFrame:
+        """Return the likeliest missing facts, and log what their probabilities rest on."""
         from kbfactor.curation.discovery.finder import note_leads
         from kbfactor.curation.discovery.placements import note_placements
 
@@ -77,6 +63,7 @@ class Curator:
         )
 
     def audit(self, request: AuditRequest) -> pd.DataFrame:
+        """Return the most doubtful facts or, in a tiny graph, those that break its schema."""
         from kbfactor.curation.audit.auditor import TooSmallError
         from kbfactor.curation.audit.finder import find_doubts, find_violations
 
@@ -96,6 +83,7 @@ class Curator:
         return self._with_consequences(rows)
 
     def duplicates(self, request: DuplicatesRequest) -> pd.DataFrame:
+        """Return the pairs that are likely one, and that no verdict has settled."""
         return self.duplicate_finder.rows(request, self.predictor.run.verdicts)
 
     def estimates(self, facts: list[Key]) -> dict[Key, dict[str, float]]:
@@ -135,28 +123,24 @@ class Curator:
 
         A doubt's replacement has a `new_mirror`. Either column is left out if no row fills it.
         """
-        position = len(rows.columns.difference(["evidence", "reason"]))
-        facts = rows[COLUMNS]
+        facts = {"mirror": rows[COLUMNS]}
         if REPLACEMENT[0] in rows:
             ends = rows[REPLACEMENT].set_axis(["head", "tail"], axis=1).dropna(how="all")
-            self._show_mirrors(
-                rows, position, "new_mirror", ends.combine_first(facts.loc[ends.index])
-            )
-        self._show_mirrors(rows, position, "mirror", facts)
+            facts["new_mirror"] = ends.combine_first(rows.loc[ends.index, COLUMNS])[COLUMNS]
+        for name, some in facts.items():
+            if texts := self._mirror_texts(some):
+                before_reasons = len(rows.columns.difference(["evidence", "reason"]))
+                rows.insert(before_reasons, name, [*map(texts.get, rows.index)])
         return rows
 
-    def _show_mirrors(
-        self, rows: pd.DataFrame, position: int, name: str, facts: pd.DataFrame
-    ) -> None:
-        """Insert a column with the mirrors of some rows' facts, if there are any."""
+    def _mirror_texts(self, facts: pd.DataFrame) -> dict[Any, str | None]:
+        """Return the mirrors of those facts that have any, in words, by the index of their row."""
         data = self.predictor.data
         verdicts = Verdicts(data=data)
-        keys = as_keys(facts[COLUMNS])
-        if mirrors := verdicts.mirrors_of([x for x in keys if x[1] not in verdicts.undirected]):
-            texts = [mirror_text(mirrors.get(key, ()), data.names) for key in keys]
-            rows.insert(
-                position, name, [*map(dict(zip(facts.index, texts, strict=True)).get, rows.index)]
-            )
+        keys = as_keys(facts)
+        mirrors = verdicts.mirrors_of([key for key in keys if key[1] not in verdicts.undirected])
+        rows = zip(facts.index, keys, strict=True)
+        return {row: mirror_text(mirrors[key], data.names) for row, key in rows if key in mirrors}
 
     def _with_labels(self, request: Any) -> Any:
         """Return the request with labels in place of the names of its relation and its entity."""

@@ -86,7 +86,9 @@ def sheet_decisions(
     return [decision for n, row in enumerate(rows) if n not in unknown for decision in row]
 
 
-def require_own(stored: Verdicts, ours: Verdicts, path: Path, skips_unknown: bool) -> Verdicts:
+def imported_verdicts(
+    stored: Verdicts, ours: Verdicts, path: Path, skips_unknown: bool
+) -> Verdicts:
     """Return the verdicts of another store's file as ours, unless it is about another graph."""
     stored = replace(stored, learned=ours.learned)
     if is_about(stored) or all(map(ours.on, stored.given)):

@@ -1,5 +1,6 @@
-"""The stored verdicts, and the changes that they ask for, as rows for a person."""
+"""The stored verdicts, their counts and the changes that they ask for, as rows for a person."""
 
+from collections import Counter
 from typing import Any
 
 import pandas as pd
@@ -7,7 +8,19 @@ import pandas as pd
 from kbfactor.data.changes import Changes
 from kbfactor.data.names import Names
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.data.verdicts import PAIR, WORDS, Key, Verdict, Verdicts, as_keys, columns_of
+from kbfactor.data.verdicts import (
+    DOUBT,
+    DUPLICATE,
+    LEAD,
+    PAIR,
+    PENDING,
+    WORDS,
+    Key,
+    Verdict,
+    Verdicts,
+    as_keys,
+    columns_of,
+)
 
 _DETAILS = ["verdict", "list", "state", "mirror", "keep", "by", "time", "number"]
 
@@ -70,6 +83,53 @@ def change_rows(changes: Changes, names: Names) -> list[dict[str, Any]]:
         "merge": list(changes.merges.items()),
     }
     return [{"change": word, **labelled(key, names)} for word in keys for key in keys[word]]
+
+
+def tally(verdicts: Verdicts, by: str | None) -> dict[str, Any]:
+    """Return the counts of yes and no by list and of pending changes, and `by`'s overruled rows."""
+    given = [verdict for verdict in verdicts.given.values() if not verdict.replaces]
+    counts = Counter((verdict.kind, verdict.is_true) for verdict in given)
+    merges = [x for x in given if x.is_pair and verdicts.states[x.key] == PENDING]
+    return {
+        "lists": {
+            kind: {"yes": counts[kind, True], "no": counts[kind, False]}
+            for kind in (LEAD, DOUBT, DUPLICATE)
+        },
+        "pending": len(verdicts.pending(True)) + len(verdicts.pending(False)) + len(merges),
+        "overruled": _overruled(verdicts, by) if by else [],
+    }
+
+
+def _overruled(verdicts: Verdicts, by: str) -> list[dict[str, Any]]:
+    """Return each entry with which someone else has changed or withdrawn this person's verdict."""
+    assert verdicts.data
+    undone = {entry.undoes for entry in verdicts.history}
+    theirs: dict[Key, Verdict] = {}  # this person's latest entry on each fact or pair
+    found: dict[Key, Verdict] = {}
+    for entry in sorted(verdicts.history, key=lambda entry: entry.time):
+        if entry.undoes or entry.time in undone:
+            continue
+        for key in entry.keys:
+            if entry.by == by:
+                theirs[key] = entry
+            if not (earlier := theirs.get(key)):
+                continue
+            if earlier.is_true is None or meaning_of(earlier) == meaning_of(entry):
+                found.pop(earlier.key, None)
+            else:
+                found[earlier.key] = entry
+    return [
+        labelled(key, verdicts.data.names)
+        | {"verdict": WORDS[entry.is_true], "keep": entry.keep, "by": entry.by}
+        | {"number": verdicts.number_of(entry)}
+        for key, entry in found.items()
+        if theirs[key].key == key
+    ]
+
+
+def meaning_of(verdict: Verdict | None) -> tuple[bool | None, str | None] | None:
+    """Return what a verdict says, apart from who gave it and when."""
+    return verdict and (verdict.is_true, verdict.keep)
 
 
 def labelled(key: Key, names: Names) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class FindRequest(ProgressOption, ExplainOption):
     """What every search for rows to review takes. A subclass's docstring is its command's help."""
 
     command: ClassVar[str]  # the name of its command, its route and its method of `Run`
-    noun: ClassVar[str] = "facts"
+    noun: ClassVar[str] = "fact"  # what a row is
     if_empty: ClassVar[str] = "Nothing is left to list."
     writes_stores: ClassVar[bool] = False  # `out` may be in a format that a database loads
 
@@ -48,7 +48,7 @@ class FindRequest(ProgressOption, ExplainOption):
 
     @property
     def needs_reasons(self) -> bool:
-        """A sheet always has the reasons."""
+        """Whether the rows must have their reasons, as those of a sheet always do."""
         return self.explain or bool(self.out)
 
     @property
@@ -59,6 +59,8 @@ class FindRequest(ProgressOption, ExplainOption):
 
 @dataclass(frozen=True, kw_only=True)
 class FactOptions(Request):
+    """The options that narrow a list of facts."""
+
     relation: str | None = option(None, "List only this relation's facts.", label=True, http=True)
     entity: str | None = option(
         None, "List only facts that have this entity at either end.", label=True, http=True
@@ -159,7 +161,7 @@ class AuditRequest(RayOption, FactOptions, FindRequest):
 class PairRequest(FindRequest):
     """What both searches for pairs of entities take."""
 
-    noun = "pairs"
+    noun = "pair"
 
     uncertain: bool = option(
         False, "List first the pairs on which a verdict would teach most.", http=True

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from kbfactor.core.errors import InputError
-from kbfactor.curation.decisions import Decision, require_own, sheet_decisions
+from kbfactor.curation.decisions import Decision, imported_verdicts, sheet_decisions
+from kbfactor.curation.history import meaning_of
 from kbfactor.data.changes.effects import facts_around
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
@@ -78,13 +79,13 @@ class Reviewer:
         decisions: list[Decision] = []
         histories = []
         for sheet in sheets:
-            if not (path := _stored_in(sheet)):
+            if not (path := stored_in(sheet)):
                 decisions += sheet_decisions(verdicts, sheet, options)
             elif not path.exists():
                 logger.warning("%s has no verdict yet.", sheet)
             else:
                 stored, graph = read_verdicts(path, verdicts.data)
-                stored = require_own(stored, verdicts, path, options.skip_bad_rows)
+                stored = imported_verdicts(stored, verdicts, path, options.skip_bad_rows)
                 if graph is None:  # it has no times, so its verdicts count as given now
                     decisions += [
                         Decision(entry.key, entry.is_true, str(path), imported=entry)
@@ -115,15 +116,12 @@ class Reviewer:
             changed.update(
                 (after.on(key) or before.on(key) or Verdict(key, None)).key
                 for key in said
-                if _meaning(before.on(key)) != _meaning(after.on(key))
+                if meaning_of(before.on(key)) != meaning_of(after.on(key))
             )
             return after
 
         stored = self._store.update(change)
-        for conflict in conflicts[:MAX_NAMED]:
-            logger.warning("Conflicting verdicts on %s. The later one counts.", conflict)
-        if len(conflicts) > MAX_NAMED:
-            logger.warning("%s more verdicts conflict.", f"{len(conflicts) - MAX_NAMED:,}")
+        warn_of_each([f"Conflicting verdicts on {x}. The later one counts." for x in conflicts])
         _warn_of_violations(stored, [key for key, is_true in said.items() if is_true])
         meanings = [*said.values()]
         return {
@@ -171,7 +169,7 @@ class Reviewer:
         stated = verdicts.stated(facts)
         latest = self._latest(decisions, mirrors, conflicts)
         time = _next_time(verdicts)
-        losing_replacement = {orphan.replaces for orphan in _orphans(verdicts, latest, [])}
+        losing_replacement = {x.replaces for x in _lost_replacements(verdicts, latest, [])}
         entries = []
         for decision in latest:
             key = decision.key
@@ -180,17 +178,17 @@ class Reviewer:
             if before and decision.seen is not None:
                 keeps_other = decision.keep not in (None, before.keep)
                 if keeps_other or losing_replacement.intersection(before.keys):
-                    _unseen(verdicts, before, decision)
+                    _unseen_conflict(verdicts, before, decision)
             if _is_repeat(verdicts, decision, key in stated):
                 continue
             if before and before.is_true != decision.is_true:
-                conflicts += _unseen(verdicts, before, decision)
+                conflicts += _unseen_conflict(verdicts, before, decision)
             entry = decision.imported or _entry(decision, key in stated, mirrors.get(key, ()))
             if before and before.key == key and entry.kind == LEAD and not entry.estimates:
                 entry = entry._replace(estimates=before.estimates)
             entries.append(entry._replace(time=time, by=self._by, unlinked=verdicts.unlinked(key)))
-        orphans = _orphans(verdicts, latest, entries)
-        entries += [Verdict(orphan.key, None, orphan.kind, time, self._by) for orphan in orphans]
+        lost = _lost_replacements(verdicts, latest, entries)
+        entries += [Verdict(x.key, None, x.kind, time, self._by) for x in lost]
 
         leads = [x.key for x in entries if x.kind == LEAD and x.is_true is not None]
         estimates = self._estimator(leads) if self._estimator and leads else {}
@@ -238,6 +236,14 @@ def contradictory(contradictions: Sequence[str]) -> InputError:
     )
 
 
+def warn_of_each(warnings: Sequence[str]) -> None:
+    """Log the first few warnings of one kind, and count the rest."""
+    for warning in warnings[:MAX_NAMED]:
+        logger.warning("%s", warning)
+    if len(warnings) > MAX_NAMED:
+        logger.warning("The same holds for %s more.", f"{len(warnings) - MAX_NAMED:,}")
+
+
 def _warn_of_violations(verdicts: Verdicts, accepted: Sequence[Key]) -> None:
     """Name those of the new acceptances that break the schema, given all the verdicts."""
     if not accepted:
@@ -261,13 +267,13 @@ def _warn_of_violations(verdicts: Verdicts, accepted: Sequence[Key]) -> None:
     keys = [*causes.values()]
     new = {*accepted}
     named = {keys[row]: sentence for row, sentence in found.items() if keys[row] in new}
-    for key, sentence in [*named.items()][:MAX_NAMED]:
-        logger.warning("The yes on %s counts, but breaks the schema. %s", list(key), sentence)
-    if len(named) > MAX_NAMED:
-        logger.warning("%s more verdicts break the schema.", f"{len(named) - MAX_NAMED:,}")
+    warn_of_each(
+        [f"The yes on {list(key)} counts, but breaks the schema. {x}" for key, x in named.items()]
+    )
 
 
 def _entry(decision: Decision, is_stated: bool, mirrors: tuple[Key, ...]) -> Verdict:
+    """Return a decision as an entry of the history, which yet lacks its time and its writer."""
     key = decision.key
     if len(key) == 2:
         keep = decision.keep if decision.is_true else None
@@ -297,7 +303,7 @@ def _is_repeat(verdicts: Verdicts, decision: Decision, is_stated: bool) -> bool:
     return not (verdicts.states[before.key] == SET_ASIDE and decision.was_stated is is_stated)
 
 
-def _unseen(verdicts: Verdicts, before: Verdict, decision: Decision) -> list[str]:
+def _unseen_conflict(verdicts: Verdicts, before: Verdict, decision: Decision) -> list[str]:
     """Return the conflict of a decision that replaces a verdict, unless its writer saw that one.
 
     A writer who has said what they saw is refused instead.
@@ -312,7 +318,7 @@ def _unseen(verdicts: Verdicts, before: Verdict, decision: Decision) -> list[str
     return [f"{list(before.key)}: {_described(before)}, and {_said(decision)} in {decision.where}"]
 
 
-def _orphans(
+def _lost_replacements(
     verdicts: Verdicts, decisions: Sequence[Decision], entries: Sequence[Verdict]
 ) -> list[Verdict]:
     """Return the accepted replacements of those doubts that have now got another verdict."""
@@ -326,6 +332,7 @@ def _orphans(
 
 
 def _import_conflicts(verdicts: Verdicts, imported: Verdicts, path: Path) -> list[str]:
+    """Describe each imported verdict that says the opposite of a stored one."""
     return [
         f"{list(key)}: {_described(ours)}, and {_described(theirs)}, which is in {path}"
         for key, theirs in imported.given.items()
@@ -333,21 +340,19 @@ def _import_conflicts(verdicts: Verdicts, imported: Verdicts, path: Path) -> lis
     ]
 
 
-def _stored_in(sheet: TableSource) -> Path | None:
+def stored_in(sheet: TableSource) -> Path | None:
     """Return the file of verdicts that a sheet is, or that it holds if it is a run."""
     if not isinstance(sheet, str | Path):
         return None
     path = Path(sheet).expanduser()
-    return path / VERDICTS_FILE if is_run(path) else path if is_verdict_file(path) else None
+    if is_run(path):
+        return path / VERDICTS_FILE
+    return path if is_verdict_file(path) else None
 
 
 def _differ(first: Decision, second: Decision) -> bool:
     keeps = {first.keep, second.keep} - {None}
     return first.is_true != second.is_true or bool(first.is_true and len(keeps) > 1)
-
-
-def _meaning(verdict: Verdict | None) -> tuple[bool | None, str | None] | None:
-    return verdict and (verdict.is_true, verdict.keep)
 
 
 def _said(decision: Decision) -> str:

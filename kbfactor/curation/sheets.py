@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from kbfactor.data.changes import STORE_ENDINGS, store_ending, write_facts
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource
 from kbfactor.data.formats.workbook import write_workbook
-from kbfactor.data.index import HEAD, TAIL
+from kbfactor.data.locating import is_path
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.sheet_labels import SheetLabels
 from kbfactor.data.reading.triples import read_triples
@@ -36,20 +36,28 @@ _WIDTH = 26
 
 
 def require_sheet(
-    out: Path | None, overwrite: bool, inputs: Iterable[Any], is_for_store: bool = False
+    out: str | os.PathLike[str] | None,
+    overwrite: bool,
+    inputs: Iterable[Any],
+    other_endings: Iterable[str] = (),
 ) -> None:
     """Refuse a file that could not be written, before the work that fills it.
 
-    Those of the `inputs` that are paths are never replaced. New facts may also go to a store, in
-    one of its formats.
+    Those of the `inputs` that are paths are never replaced. `other_endings` are those of the
+    formats, beside a sheet's, that the caller can write.
     """
     if out is None:
         return
-    endings = [*_ENDINGS, *(STORE_ENDINGS if is_for_store else ())]
-    if ending_of(out) not in endings:
-        raise InputError(f"The file's name must end in {', '.join(endings)}, not {out.name}.")
-    paths = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
-    require_free(out, overwrite, paths)
+    path = Path(out).expanduser()
+    endings = [*_ENDINGS, *other_endings]
+    if ending_of(path) not in endings:
+        raise InputError(f"The file's name must end in {', '.join(endings)}, not {path.name}.")
+    require_free(path, overwrite, [Path(x).expanduser() for x in inputs if is_path(x)])
+
+
+def other_endings(request: FindRequest | type[FindRequest]) -> tuple[str, ...]:
+    """Return the endings, beside a sheet's, that a search can write."""
+    return STORE_ENDINGS if request.writes_stores else ()
 
 
 def ending_of(path: Path) -> str:
@@ -57,21 +65,22 @@ def ending_of(path: Path) -> str:
     return store_ending(path) or path.suffix.lower()
 
 
-def save(data: Dataset, rows: pd.DataFrame, out: Path, overwrite: bool) -> None:
-    """Write the rows of a search as a sheet to review, or in the format of a store."""
-    with new_file(out, overwrite) as staged:
-        if store_ending(out):
-            write_facts(data, rows.drop(columns="mirror", errors="ignore"), staged)
-        else:
-            write_sheet(rows, staged, data)
-
-
-def save_or_note(data: Dataset, rows: pd.DataFrame, request: FindRequest) -> None:
-    """Save the rows of a search if the request names a file, or else note that there are none."""
+def with_sheet(
+    data: Dataset, request: FindRequest, search: Callable[[Any], pd.DataFrame]
+) -> pd.DataFrame:
+    """Return the rows of a search, and write them to the request's file if it names one."""
+    inputs = [*data.inputs, *request.inputs]
+    require_sheet(request.out, request.overwrite, inputs, other_endings(request))
+    rows = search(request)
     if rows.empty:
         note_empty(request, "No lead is likely." if rows.attrs.get("left_out") else None)
     elif request.out:
-        save(data, rows, Path(request.out).expanduser(), request.overwrite)
+        with new_file(Path(request.out).expanduser(), request.overwrite) as staged:
+            if store_ending(staged):
+                write_facts(data, rows.drop(columns="mirror", errors="ignore"), staged)
+            else:
+                write_sheet(rows, staged, data)
+    return rows
 
 
 def note_empty(request: FindRequest, cause: str | None = None) -> None:
@@ -80,11 +89,12 @@ def note_empty(request: FindRequest, cause: str | None = None) -> None:
     note(NoteKind.FEW_ROWS, (cause or request.if_empty) + unwritten)
 
 
-def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) -> None:
+def write_sheet(found: pd.DataFrame, path: Path, *sources: Dataset) -> None:
     """Write a sheet, whose ids read back exactly. Names and evidence are for the eye.
 
-    A workbook has a line for each reason, and a text file keeps each row on one line. Given the
-    `data`, a text file marks the ids that a spreadsheet could turn into other ids.
+    A workbook has a line for each reason, and a text file keeps each row on one line. A text
+    file also marks the ids that a spreadsheet could turn into other ids of their source. If there
+    are two `sources`, the column `second` is of the second.
     """
     ending = path.suffix.lower()
     is_workbook = ending == ".xlsx"
@@ -95,9 +105,11 @@ def write_sheet(found: pd.DataFrame, path: Path, data: Dataset | None = None) ->
         gap = "\n" if is_workbook else " | "
         rows["evidence"] = [gap.join(map(printable, text.split("\n"))) for text in found["reason"]]
     markers = {}
-    if data and not is_workbook:
-        markers = dict.fromkeys(_ENTITY_COLUMNS, SheetLabels("entity", data.entities, data.names))
-        markers["relation"] = SheetLabels("relation", data.relations, data.names)
+    if sources and not is_workbook:
+        entities = [SheetLabels("entity", data.entities, data.names) for data in sources]
+        markers = dict.fromkeys(_ENTITY_COLUMNS, entities[0])
+        markers["second"] = entities[-1]
+        markers["relation"] = SheetLabels("relation", sources[0].relations, sources[0].names)
     for name in rows.select_dtypes(exclude="number"):
         cells = []
         for text in rows[name].fillna(""):
@@ -122,12 +134,6 @@ def _write_text(rows: pd.DataFrame, path: Path, separator: str) -> None:
             raise InputError("A label holds a tab or a line break, which TSV cannot. Write .csv.")
     # Excel takes a file for UTF-8 only by its byte-order mark, and saves it as it was opened.
     rows.to_csv(path, sep=separator, index=False, lineterminator="\r\n", encoding="utf-8-sig")
-
-
-def fact_counts(data: Dataset) -> pd.Series:
-    """Return each entity's number of facts, by label."""
-    ends = data.known()[:, [HEAD, TAIL]].ravel()
-    return pd.Series(np.bincount(ends, minlength=len(data.entities)), data.entities)
 
 
 def reviewed(sources: Iterable[TableSource], data: Dataset, options: ReadOptions) -> np.ndarray:

@@ -4,13 +4,17 @@ import logging
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files
 from kbfactor.curation import sheets
-from kbfactor.curation.review import MAX_NAMED, contradictory
-from kbfactor.data.changes import Changes, export_changes, store_ending
+from kbfactor.curation.review import MAX_NAMED, contradictory, warn_of_each
+from kbfactor.data.changes import STORE_ENDINGS, Changes, export_changes, store_ending
 from kbfactor.data.changes.effects import facts_around
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import HEAD, TAIL
 from kbfactor.data.reading.verdict_sheets import KEEP
 from kbfactor.data.reading.verdicts import VERDICT
 from kbfactor.data.splits.updating import source_of
@@ -49,11 +53,9 @@ def pending_changes(verdicts: Verdicts) -> Changes:
 
 def note_contradictions(verdicts: Verdicts) -> None:
     """Tell the user of the verdicts that `pending_changes` would refuse."""
-    for contradiction in _merges(verdicts)[1][:MAX_NAMED]:
-        logger.warning(
-            "Conflicting verdicts: %s. Change one of them before `apply` or `export`.",
-            contradiction,
-        )
+    _, contradictions = _merges(verdicts)
+    remedy = "Change one of them before `apply` or `export`."
+    warn_of_each([f"Conflicting verdicts: {x}. {remedy}" for x in contradictions])
 
 
 def note_set_aside(verdicts: Verdicts) -> None:
@@ -77,7 +79,7 @@ def note_set_aside(verdicts: Verdicts) -> None:
 def export_verdicts(verdicts: Verdicts, out: Path, overwrite: bool) -> list[Path]:
     """Write the pending changes, and return the files. It is an error if there are none."""
     assert verdicts.data
-    sheets.require_sheet(out, overwrite, verdicts.data.inputs, is_for_store=True)
+    sheets.require_sheet(out, overwrite, verdicts.data.inputs, STORE_ENDINGS)
     note_set_aside(verdicts)
     if not (changes := pending_changes(verdicts)):
         raise InputError(
@@ -95,8 +97,8 @@ def write_changes(source: Dataset, changes: Changes, out: Path, overwrite: bool)
     merges = as_frame(changes.merges.items(), PAIR)
     tables = {
         out: names.beside(changes.additions).assign(**{VERDICT: "yes"}),
-        sibling(out, "removals"): names.beside(changes.removals).assign(**{VERDICT: "no"}),
-        sibling(out, "merges"): merges.assign(**{KEEP: merges["second"], VERDICT: "yes"}),
+        _sibling(out, "removals"): names.beside(changes.removals).assign(**{VERDICT: "no"}),
+        _sibling(out, "merges"): merges.assign(**{KEEP: merges["second"], VERDICT: "yes"}),
     }
     for path in tables:
         sheets.require_sheet(path, overwrite, source.inputs)
@@ -107,7 +109,7 @@ def write_changes(source: Dataset, changes: Changes, out: Path, overwrite: bool)
     return written
 
 
-def sibling(out: Path, word: str) -> Path:
+def _sibling(out: Path, word: str) -> Path:
     """Return the name of a further file of an export, such as accepted.removals.ttl."""
     ending = sheets.ending_of(out)
     return out.with_name(f"{out.name[: -len(ending)]}.{word}{ending}")
@@ -122,7 +124,7 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
     }
     if not accepted:
         return {}, []
-    counts = sheets.fact_counts(source_of(verdicts))
+    counts = _fact_counts(source_of(verdicts))
     kept = {keep for keep in accepted.values() if keep}
     dropped = {label for pair, keep in accepted.items() for label in pair if keep and label != keep}
     merges: dict[str, str] = {}
@@ -139,6 +141,12 @@ def _merges(verdicts: Verdicts) -> tuple[dict[str, str], list[str]]:
                 f"{first!r} and {second!r} are said to differ, but other verdicts join them"
             )
     return merges, contradictions + _collisions(verdicts, merges)
+
+
+def _fact_counts(data: Dataset) -> pd.Series:
+    """Return each entity's number of facts, by label."""
+    ends = data.known()[:, [HEAD, TAIL]].ravel()
+    return pd.Series(np.bincount(ends, minlength=len(data.entities)), data.entities)
 
 
 def _reversed_repeats(

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hmac import compare_digest
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Self
 
@@ -43,7 +43,8 @@ class Access:
     def of(cls, host: str, token: str | None, names: str | Iterable[str]) -> Self:
         """Return the access to a server at this host. Without a token, it makes one."""
         names = [names] if isinstance(names, str) else list(names)
-        is_local = host == "localhost" or bool(_is_loopback(host))
+        address = _ip_address(host)
+        is_local = host == "localhost" or (address is not None and address.is_loopback)
         if token and not re.fullmatch(r"[\w.~-]+", token, re.ASCII):
             raise InputError(
                 "A token goes into an address, so it may hold only letters, digits and . _ ~ -"
@@ -56,16 +57,18 @@ class Access:
 
         Another site can point a name of its own at this machine, but cannot pose as an IP address.
         """
-        return name in self.names or _is_loopback(name) in (True, self.is_local)
+        if name in self.names:
+            return True
+        address = _ip_address(name)
+        return address is not None and (address.is_loopback or not self.is_local)
 
     def admits(self, token: str) -> bool:
         return compare_digest(token.encode(errors="replace"), self.token.encode())
 
 
-def _is_loopback(text: str) -> bool | None:
-    """Return whether an IP address is a loopback one, or None for any other text."""
+def _ip_address(text: str) -> IPv4Address | IPv6Address | None:
     try:
-        return ip_address(text).is_loopback
+        return ip_address(text)
     except ValueError:
         return None
 

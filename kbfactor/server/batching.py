@@ -35,7 +35,7 @@ class Waiting:
 
 
 class Batcher:
-    """Any thread may `add` a question. Only one at a time may ask for an `answer`."""
+    """A queue of questions. Any thread may `add` one, but only one at a time may `answer`."""
 
     def __init__(self, served: ServedRun) -> None:
         self._served = served

@@ -36,7 +36,7 @@ _Labels = Annotated[list[Label], _LIMITED]
 
 
 class Strict(BaseModel):
-    """A misspelt argument is an error. An id may be given as a number."""
+    """A request in which a misspelt argument is an error. An id may be given as a number."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -48,7 +48,7 @@ class Fact(Strict):
 
 
 class Question(Strict):
-    """Two of the three. The third is predicted."""
+    """A question: two of `head`, `relation` and `tail`. The third is predicted."""
 
     head: Label | None = None
     relation: Label | None = None
@@ -89,7 +89,7 @@ OneQuestion = exposed(PredictRequest)
 
 
 class NewData(Strict):
-    """It joins the graph for this request only."""
+    """Facts and node data that join the graph for this request only."""
 
     facts: Annotated[list[Fact], _LIMITED] = []
     nodes: Annotated[list[dict[Label, Value | None]], _LIMITED] = Field(
@@ -103,7 +103,7 @@ class NewData(Strict):
 
 
 class Questions(OneQuestion, NewData):  # type: ignore[valid-type, misc]
-    """Give either `queries`, or two of `head`, `relation` and `tail`."""
+    """One question or many: either two of `head`, `relation` and `tail`, or `queries`."""
 
     queries: Annotated[list[Question], _LIMITED] = []
 
@@ -120,7 +120,7 @@ class Triples(exposed(ScoreRequest), NewData):  # type: ignore[misc]
 
 
 class Judged(Strict):
-    """Other keys are ignored, so a row of `discover`, `audit` or `duplicates` can be sent back."""
+    """A verdict on a row. Other keys are ignored, so a search's row can be sent back whole."""
 
     model_config = ConfigDict(extra="ignore")
     verdict: Literal["yes", "no", "replace", "unsure"] = Field(

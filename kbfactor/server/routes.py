@@ -13,13 +13,13 @@ from pydantic import BaseModel, Field
 from kbfactor import __version__
 from kbfactor.api.requests import VerdictsRequest
 from kbfactor.core.errors import InputError
+from kbfactor.curation.history import tally
 from kbfactor.curation.requests import FIND_REQUESTS, FindRequest
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.server import requests
 from kbfactor.server.replies import reply
 from kbfactor.server.requests import Label, Start, Top, Words, Writer
 from kbfactor.server.service import Service
-from kbfactor.server.tally import tally
 
 router = APIRouter(prefix="/api")
 _ENDS = {"heads", "tails"}
@@ -42,16 +42,22 @@ def _choices(service: Service, asked: BaseModel, leaving: Collection[str] = ()) 
 async def health(service: Served) -> Response:
     """What is served. `working` gives the stage of each search that is running."""
     data = service.data
-    state = service.served.state
-    about = {"status": "ok", "version": __version__, "data": data.name}
-    about |= {"model": state.settings.model, "preset": state.settings.preset}
-    counts = {"entities": len(data.entities), "relations": len(data.relations)}
-    counts |= {
-        "facts": service.catalogue.fact_count,
-        "verdicts": len(service.store.current().given),
-    }
-    about["verdicts_file"] = str(service.store.file)
-    return reply({**about, **counts, "working": service.stages()})
+    settings = service.served.state.settings
+    return reply(
+        {
+            "status": "ok",
+            "version": __version__,
+            "data": data.name,
+            "model": settings.model,
+            "preset": settings.preset,
+            "verdicts_file": str(service.store.file),
+            "entities": len(data.entities),
+            "relations": len(data.relations),
+            "facts": service.catalogue.fact_count,
+            "verdicts": len(service.store.current().given),
+            "working": service.stages(),
+        }
+    )
 
 
 @router.get("/overview")
@@ -167,7 +173,8 @@ async def score(service: Served, asked: requests.Triples) -> Response:
 
     def work() -> pd.DataFrame:
         rows = pd.DataFrame(map(dict, asked.triples))
-        return service.run.score(rows, explain=asked.explain, **asked.tables())
+        choices = _choices(service, asked, {"triples", *requests.NewData.model_fields})
+        return service.run.score(rows, **choices, **asked.tables())
 
     return await service.do("batch", work)
 

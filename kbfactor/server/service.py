@@ -121,8 +121,13 @@ class Service:
                 word = path.name.split(".")[1]
                 files[word if word in files else None].append(path)
             if not files[part]:
+                if part == "merges" and not changes.merges:
+                    raise InputError("No merge is pending, so there is no file of merges.")
                 if ending in ("ru", "cypher") or part == "merges":
-                    raise InputError(f"There is no file of {part} in the format {ending}.")
+                    raise InputError(
+                        f"There is no file of {part} in the format {ending}: they are among its "
+                        "other changes. For a list of them, choose csv."
+                    )
                 empty = out.with_name(f"empty.{ending}")
                 files[part] = write_changes(self.data, Changes(), empty, overwrite=False)
             name = f"{part or 'accepted'}.{ending}"
@@ -140,6 +145,8 @@ class Service:
             return _attachment(path.name, path.read_bytes())
 
     def _decisions(self, verdicts: Verdicts, row: dict[str, Any]) -> list[Decision]:
+        """Return what one row of a request decides, with labels in place of any names."""
+
         def label(column: str) -> str:
             if column == "relation":
                 return self.data.names.known_label(column, row[column].strip(), verdicts.relations)

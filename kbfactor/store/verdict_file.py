@@ -67,21 +67,20 @@ def read_verdicts(path: Path, data: Dataset) -> VerdictFile:
         ) from None
 
 
-def is_verdict_file(source: Any) -> bool:
-    """Return whether a source is a file that kbfactor keeps verdicts in, and no sheet or graph."""
-    if not isinstance(source, Path) or source.suffix != ".json" or not source.is_file():
+def is_verdict_file(path: Path) -> bool:
+    """Return whether a path is a file that kbfactor keeps verdicts in, and no sheet or graph."""
+    if path.suffix != ".json" or not path.is_file():
         return False
-    with source.open("rb") as file:
+    with path.open("rb") as file:
         start = file.read(2**18)  # enough for a first record with the longest labels
     is_list = start.lstrip().startswith(b"[") and b'"estimates"' in start and b'"verdict"' in start
     return is_list or FORMAT_NAME.encode() in start[:100]
 
 
 def _record(entry: Verdict) -> dict[str, Any]:
-    key, is_true, *_ = entry
     details = {name: getattr(entry, name) for name in Verdict._field_defaults}
-    labels = dict(zip(columns_of(key), key, strict=True))
-    return labels | {"verdict": WORDS[is_true]} | {k: v for k, v in details.items() if v}
+    labels = dict(zip(columns_of(entry.key), entry.key, strict=True))
+    return labels | {"verdict": WORDS[entry.is_true]} | {k: v for k, v in details.items() if v}
 
 
 def _entry(record: dict[str, Any]) -> Verdict:

@@ -38,7 +38,7 @@ def reliability(scorer: AnswerScorer, test: np.ndarray) -> pd.DataFrame:
 def lead_reliability(predictor: Predictor) -> pd.DataFrame:
     """Return the bins of `discover`'s probabilities, in a search that lacks the test facts."""
     run = predictor.run
-    target = predictor.run.settings.target
+    target = run.settings.target
     data = run.data
     held = run.data.only(target)
     hidden = replace(data, ids={**data.ids, "test": data.ids["test"][:0]})

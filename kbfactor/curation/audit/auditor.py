@@ -42,9 +42,8 @@ _EVEN_SHARE = 0.002
 _LEAST_SHARE = 0.001
 _RECALL = 0.8
 _REPLACING = 0.25  # of errors, which take a true fact's place and are not added beside it
-# Two shares of a relation's facts.
-_MIRRORED = 0.5
-_MIN_UNMIRRORED = 0.05
+_MIRRORED = 0.5  # the share of a relation's facts with a mirror, from which one is expected
+_MIN_UNMIRRORED = 0.05  # the share of its true facts that are taken to lack one, at least
 _MIRRORED_ERRORS = 0.2  # the share of wrong facts that are taken to be stated both ways
 _COMPARED = ("confidence", "walk of 2", "walk of 3", "peers", "mean peers")  # with the relation's
 # Within its block scikit-learn has one thread. On a busy machine, more would spin as they wait.
@@ -222,6 +221,7 @@ class Auditor:
     def _logits(
         self, triples: np.ndarray, features: np.ndarray, rates: np.ndarray | float = 1
     ) -> np.ndarray:
+        """Return the log-odds that each of (n, 3) triples is wrong, given its features."""
         part = self._arbitrary_part
         log_ratios = np.logaddexp(
             self._plausible.log_ratios(triples, features) + np.log((1 - part) * rates),

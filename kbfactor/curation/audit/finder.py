@@ -1,6 +1,6 @@
 """The most doubtful facts, with what speaks against each and a likely replacement."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,10 +25,11 @@ from kbfactor.store.paths_file import pretrained_network
 MAX_REPLACED = 1000  # facts at the top of the list
 _MIN_SHARE = 0.25  # of its query's probability, for a replacement
 _MAX_DOUBT = 0.03  # of a replacement
-_FEW_FACTS = 4
-_USUALLY_ONE = 0.8
-_POOR_FIT = 0.03
-_WEAK = 0.2
+_FEW_FACTS = 4  # of an entity
+# The limits past which a signal is given as a reason.
+_USUALLY_ONE = 0.8  # the share of a relation's questions that have one answer
+_POOR_FIT = 0.03  # the share of similar entities that have the relation
+_WEAK = 0.2  # the best path's confidence, as a share of the usual one
 
 
 def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -> pd.DataFrame:
@@ -36,28 +37,21 @@ def find_doubts(predictor: Predictor, auditor: Auditor, request: AuditRequest) -
     data = auditor.data
     triples = auditor.facts.triples
     reviewed = VerdictIndex(data, predictor.run.verdicts)
-    is_open = _are_asked(data, triples, reviewed, request)
-    order = np.argsort(-auditor.doubts, kind="stable")
-    order = order[is_open[order]][: request.top]
-
-    rows = data.decode(triples[order]).assign(doubt=auditor.doubts[order])
+    order = _most_doubtful(auditor.doubts, _are_asked(data, triples, reviewed, request), request)
     better = np.full((len(order), 3), -1)
     if len(first := triples[order[:MAX_REPLACED]]):
         network = pretrained_network(auditor.index.directed_count)
         for batch in _batches(first, auditor.facts):
             doubted = first[batch]
             better[batch] = _replacements(predictor, auditor, network, doubted, reviewed.rejected)
-    for name, column in (("new_head", HEAD), ("new_tail", TAIL)):
-        is_changed = (better[:, column] >= 0) & (better[:, column] != triples[order, column])
-        rows[name] = np.where(is_changed, data.entities[better[:, column]], None)
-    rows["violation"] = auditor.violations.names[order]
+    rows = _rows(data, auditor.violations, order, better)
     if request.needs_reasons:
         usual = auditor.signals["head confidence"].groupby(triples[:, RELATION]).median()
         rows["reason"] = [
-            "\n".join(_against(auditor, position, usual[triples[position, RELATION]], replacement))
+            _reason(auditor, position, usual[triples[position, RELATION]], replacement)
             for position, replacement in zip(order, better, strict=True)
         ]
-    return _with_names(data.names.beside(rows), data.names.entities)
+    return rows
 
 
 def find_violations(predictor: Predictor, request: AuditRequest) -> pd.DataFrame | None:
@@ -68,17 +62,30 @@ def find_violations(predictor: Predictor, request: AuditRequest) -> pd.DataFrame
     if not (is_named := pd.notna(violations.names)).any():
         return None
     is_named &= _are_asked(data, triples, VerdictIndex(data, predictor.run.verdicts), request)
-    order = np.argsort(-violations.doubts, kind="stable")
-    order = order[is_named[order]][: request.top]
-    rows = data.decode(triples[order]).assign(
-        doubt=violations.doubts[order],
-        new_head=None,
-        new_tail=None,
-        violation=violations.names[order],
-    )
+    order = _most_doubtful(violations.doubts, is_named, request)
+    rows = _rows(data, violations, order, np.full((len(order), 3), -1))
     if request.needs_reasons:
         rows["reason"] = [*map(violations.sentence, order.tolist())]
-    return _with_names(data.names.beside(rows), data.names.entities)
+    return rows
+
+
+def _most_doubtful(doubts: np.ndarray, is_listed: np.ndarray, request: AuditRequest) -> np.ndarray:
+    order = np.argsort(-doubts, kind="stable")
+    return order[is_listed[order]][: request.top]
+
+
+def _rows(
+    data: Dataset, violations: Violations, order: np.ndarray, better: np.ndarray
+) -> pd.DataFrame:
+    """Return the facts at (n,) positions as rows. `better` (n, 3) has replacements, or -1s."""
+    triples = violations.triples[order]
+    rows = data.names.beside(data.decode(triples)).assign(doubt=violations.doubts[order])
+    for name, column in (("new_head", HEAD), ("new_tail", TAIL)):
+        is_changed = (better[:, column] >= 0) & (better[:, column] != triples[:, column])
+        rows[name] = np.where(is_changed, data.entities[better[:, column]], None)
+        if data.names.entities:
+            rows[f"{name}_name"] = [*map(data.names.entities.get, rows[name])]
+    return rows.assign(violation=violations.names[order])
 
 
 def _are_asked(
@@ -93,14 +100,6 @@ def _are_asked(
     if request.entity is not None:
         is_open &= (triples[:, [HEAD, TAIL]] == data.entity_ids([request.entity])).any(axis=1)
     return is_open
-
-
-def _with_names(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
-    for column in ("new_head", "new_tail") if names else ():
-        rows.insert(
-            rows.columns.get_loc(column) + 1, f"{column}_name", [*map(names.get, rows[column])]
-        )
-    return rows
 
 
 def _batches(doubted: np.ndarray, facts: Facts) -> Iterator[np.ndarray]:
@@ -137,7 +136,7 @@ def _replacements(
     index = PathIndex(replace(auditor.facts, triples=kept), settings, auditor.index.rules)
     reranker = RerankerWeights(index.rules, {PATHS: network}).reranker(index, 100, None)
     best = np.full((len(doubted), 3), -1)
-    weights = np.zeros(len(doubted))
+    best_merits = np.zeros(len(doubted))
     for side, (_, asked) in SIDE_COLUMNS.items():
         new = doubted.copy()
         shares = np.zeros(len(doubted))
@@ -155,35 +154,55 @@ def _replacements(
             pack(new[:, TAIL], new[:, HEAD]), pack(kept[:, HEAD], kept[:, TAIL])
         )
         doubts = auditor.doubts_of_new(index, new)
-        merits = (
-            shares / (doubts + 1e-3) * (is_new & (shares >= _MIN_SHARE) & (doubts <= _MAX_DOUBT))
-        )
-        is_better = merits > weights
+        is_likely = is_new & (shares >= _MIN_SHARE) & (doubts <= _MAX_DOUBT)
+        merits = np.where(is_likely, shares / (doubts + 1e-3), 0)
+        is_better = merits > best_merits
         best[is_better] = new[is_better]
-        weights = np.maximum(weights, merits)
+        best_merits = np.maximum(best_merits, merits)
     return best
 
 
-def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) -> Iterator[str]:
-    """Yield the sentences that speak against a fact.
+def _reason(auditor: Auditor, position: int, usual: float, better: np.ndarray) -> str:
+    """Return the sentences that speak against a fact, one to a line.
 
     `usual` is the median confidence of the best rule, among the relation's facts.
     """
     data = auditor.data
     fact = auditor.facts.triples[position]
     found = auditor.signals.iloc[position]
+    lines = []
+    if violation := auditor.violations.sentence(position):
+        lines.append(violation)
+    if auditor.node_signals:
+        lines += auditor.node_signals.against(fact)
+    lines += _against_ends(auditor, position)
+    if auditor.lacks_mirror[position]:
+        share = auditor.mirror_shares[fact[RELATION]]
+        lines.append(f"It is stated one way only, whereas {share:.0%} of such facts have a mirror.")
+    confidence = max(found["head confidence"], found["tail confidence"])
+    if not confidence:
+        lines.append(f"No path that goes with {relation_name(data, fact[RELATION])} joins the two.")
+    elif confidence < _WEAK * usual:
+        lines.append(
+            f"The best path between the two is right for {confidence:.1%} of pairs, where "
+            f"{usual:.0%} is usual."
+        )
+    elif not lines:
+        lines.append("The entities that share its ends' other facts seldom have this one.")
+    if better[HEAD] >= 0:
+        lines.append(f"Perhaps {fact_clause(data, better.tolist())}.")
+    return "\n".join(lines)
+
+
+def _against_ends(auditor: Auditor, position: int) -> Iterator[str]:
+    """Yield a sentence for each end of a fact that has another answer, or is of the wrong kind."""
+    data = auditor.data
+    fact = auditor.facts.triples[position]
+    found = auditor.signals.iloc[position]
     relation = relation_name(data, fact[RELATION])
-    violation = auditor.violations.sentence(position)
-    has_reason = bool(violation)
-    if violation:
-        yield violation
-    for sentence in auditor.node_signals.against(fact) if auditor.node_signals else ():
-        has_reason = True
-        yield sentence
-    is_of_kind = auditor.violations.names[position] == WRONG_KIND
+    is_kind_named = auditor.violations.names[position] == WRONG_KIND
     for side, (given, asked) in SIDE_COLUMNS.items():
         end = "head" if given == HEAD else "tail"
-        name = entity_name(data, fact[given])
         share = auditor.single_shares[side][fact[RELATION]]
         if found[f"{end} answers"] and share >= _USUALLY_ONE:
             answers = auditor.index.answers(fact[given], 2 * fact[RELATION] + (side == "head"))
@@ -193,27 +212,8 @@ def _against(auditor: Auditor, position: int, usual: float, better: np.ndarray) 
                 f"The data also says that {fact_clause(data, other)}, and {share:.0%} of the "
                 f"{end}s of {relation} have only one {side}."
             )
-        elif not found[f"{end} answers"] and found[f"{end} fit"] < _POOR_FIT and not is_of_kind:
+        elif not found[f"{end} answers"] and found[f"{end} fit"] < _POOR_FIT and not is_kind_named:
             yield (
-                f"{name} seems to be of the wrong kind: entities like it are seldom the {end} of "
-                f"{relation}."
+                f"{entity_name(data, fact[given])} seems to be of the wrong kind: entities like it "
+                f"are seldom the {end} of {relation}."
             )
-        else:
-            continue
-        has_reason = True
-    if auditor.lacks_mirror[position]:
-        share = auditor.mirror_shares[fact[RELATION]]
-        has_reason = True
-        yield f"It is stated one way only, whereas {share:.0%} of such facts have a mirror."
-    confidence = max(found["head confidence"], found["tail confidence"])
-    if not confidence:
-        yield f"No path that goes with {relation} joins the two."
-    elif confidence < _WEAK * usual:
-        yield (
-            f"The best path between the two is right for {confidence:.1%} of pairs, where "
-            f"{usual:.0%} is usual."
-        )
-    elif not has_reason:
-        yield "The entities that share its ends' other facts seldom have this one."
-    if better[HEAD] >= 0:
-        yield f"Perhaps {fact_clause(data, better.tolist())}."

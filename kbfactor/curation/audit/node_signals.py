@@ -32,7 +32,7 @@ _MAX_LOG_RATIO = -0.7  # of an attribute that is a reason
 
 
 class NodeSignals:
-    """`data` has the ids of the `index`, and triples are (n, 3) arrays of those."""
+    """Measures facts by their ends' node data. Triples are (n, 3) ids of `data` and `index`."""
 
     def __init__(self, data: Dataset, index: PathIndex, nodes: NodeIndex) -> None:
         self._data = data

@@ -27,10 +27,11 @@ class Violations:
 
     def __init__(self, schema: Schema, doubts: np.ndarray) -> None:
         self._schema = schema
+        self.triples = schema.triples
         self._rules: dict[int, Rule] = {}
         self.names = np.full(len(doubts), None, object)
         self.doubts = doubts.copy()
-        stated = TripleSet(schema.triples)
+        stated = TripleSet(self.triples)
         found = rules.constraints(schema, range(len(schema.data.relations)))
         # A later rule's name replaces an earlier one's, and a cycle says the most.
         for rule in sorted(found, key=lambda rule: rule.kind in rules.WITHOUT_CYCLES):
@@ -56,14 +57,14 @@ class Violations:
         """Return how a fact breaks the schema, if it does."""
         if not (rule := self._rules.get(position)):
             return None
-        text = describe(self._schema, rule, self._schema.triples[position])
+        text = describe(self._schema, rule, self.triples[position])
         return f"{text} This is its weakest fact." if self.names[position] == CYCLE else text
 
     def _second_answers(
         self, rule: Rule, positions: np.ndarray, doubts: np.ndarray, is_declared: bool
     ) -> np.ndarray:
         """Return the answers that are not the likeliest. Under a declaration, only one is true."""
-        askers = self._schema.triples[positions, SIDE_COLUMNS[rules.SIDE_OF[rule.kind]][0]]
+        askers = self.triples[positions, SIDE_COLUMNS[rules.SIDE_OF[rule.kind]][0]]
         if is_declared:
             odds = np.exp(-logit(doubts[positions].clip(1e-9, 1 - 1e-9)))
             wrong = 1 - odds / np.bincount(askers, odds)[askers]
@@ -75,6 +76,7 @@ class Violations:
         return positions[~is_lowest | is_tied]
 
     def _weakest(self, rule: Rule) -> np.ndarray:
+        """Return the (n, 3) facts whose removal would end the cycles of the rule's relation."""
         order = self._schema.order(rule.relation)
         heads, tails = order.pairs[order.weakest].T
         return np.column_stack([heads, np.full(len(heads), rule.relation), tails])

@@ -44,9 +44,10 @@ class Field(NamedTuple):
 
 
 class Descriptions:
-    """The entities of the second source are numbered after those of the first.
+    """The names, values and facts of the entities of one or two sources.
 
-    Each matrix has a row for each entity.
+    Those of the second source are numbered after those of the first. Each matrix has a row for
+    each entity.
     """
 
     def __init__(self, sources: Sequence[Dataset]) -> None:

@@ -10,13 +10,8 @@ from scipy.special import expit
 from kbfactor.core.errors import InputError
 from kbfactor.core.text import log_progress
 from kbfactor.curation import sheets
-from kbfactor.curation.matching.clustering import (
-    Clusters,
-    Comparer,
-    Duplicates,
-    components,
-    with_rate,
-)
+from kbfactor.curation.matching.clustering import Clusters, Duplicates, components, with_rate
+from kbfactor.curation.matching.comparisons import Comparer
 from kbfactor.curation.matching.descriptions import Descriptions
 from kbfactor.curation.matching.linking import Links
 from kbfactor.curation.matching.model import Known, are_among, pair_keys, weigh
@@ -162,7 +157,7 @@ def find_matches(sources: list[Dataset], known: Known, request: MatchRequest) ->
         texts = np.array(reasons(entities, links.facts, pairs, links.compare(pairs)), object)
         rows["reason"] = np.where(are_among(pairs, known.accepted), _KNOWN, texts)
     if rows.empty:
-        sheets.note_empty(request)
+        sheets.note_empty(request, "No pair is in doubt." if request.uncertain else None)
     return rows
 
 

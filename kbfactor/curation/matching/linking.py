@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from kbfactor.curation.matching.comparisons import both_have, compare_values
+from kbfactor.curation.matching.comparisons import compare_values
 from kbfactor.curation.matching.descriptions import Descriptions
 from kbfactor.curation.matching.model import (
     CONSTANT,
@@ -17,6 +17,7 @@ from kbfactor.curation.matching.model import (
 )
 from kbfactor.curation.matching.neighbours import Translation
 from kbfactor.curation.matching.search import nearest, products
+from kbfactor.curation.matching.texts import both_have
 
 # Where learning starts. Every other comparison starts at 0.
 _START = {

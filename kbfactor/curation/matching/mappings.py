@@ -3,33 +3,31 @@
 import json
 import logging
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.core.files import new_file, require_free
-from kbfactor.core.text import tidy
+from kbfactor.core.files import new_file
 from kbfactor.curation import sheets
 from kbfactor.curation.matching.descriptions import SAME_AS
 from kbfactor.curation.matching.model import Known
 from kbfactor.data.changes.iris import Iris
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.formats.table import TableSource, open_table
-from kbfactor.data.locating import is_path
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.rows import BadRows
-from kbfactor.data.reading.verdict_sheets import is_sheet, read_marked
-from kbfactor.data.reading.verdicts import MEANINGS, unguarded
+from kbfactor.data.reading.sheet_labels import SheetLabels
+from kbfactor.data.reading.verdict_sheets import Cell, VerdictRow, is_sheet, read_marked
+from kbfactor.data.reading.verdicts import MEANINGS
 from kbfactor.data.verdicts import PAIR
 
 logger = logging.getLogger(__name__)
 
 _SSSOM = ".sssom.tsv"
 _RDF = (".nt", ".ttl")
-_ENDINGS = (".csv", ".tsv", ".xlsx", *_RDF, _SSSOM)
+ENDINGS = (*_RDF, _SSSOM)  # beside those of a sheet
 _SIDES = ("left", "right")
 
 
@@ -37,45 +35,50 @@ def read_known(source: TableSource, sources: list[Dataset], options: ReadOptions
     """Read a reviewed sheet of `match`, or a table whose first two columns are sure pairs."""
     bad_row = BadRows(options.skip_bad_rows)
     if is_sheet(source, options):
-        marked = read_marked(source, options, bad_row)
-        rows = [
-            (row.where, [unguarded(cell.text) for cell in row.labels], MEANINGS[row.verdict])
-            for row in marked
-        ]
+        rows = read_marked(source, options, bad_row)
     else:
-        table = open_table(source, options, 2)
-        lines = [*table.opening, *table.rest]
-        header = lines[0][1] if lines else []
-        columns = [*map(header.index, PAIR)] if {*PAIR} <= {*header} else [0, 1]
-        rows = [
-            (table.place(number), [(cells + [""] * len(header))[n] for n in columns], True)
-            for number, cells in lines
-        ]
-        first_row = zip(rows[0][1], sources, strict=True) if rows else ()
-        if table.has_header or not any(label in data.entities for label, data in first_row):
-            rows = rows[1:]
-    ids = [
-        data.entity_ids([tidy(labels[side]) for _, labels, _ in rows])
-        for side, data in enumerate(sources)
-    ]
-    pairs = np.column_stack(ids).astype(np.int64)
-    is_found = (pairs >= 0).all(axis=1)
-    for row in np.flatnonzero(~is_found):
-        where, labels, _ = rows[row]
-        side = int(pairs[row, 0] >= 0)
-        bad_row(f"{where}: the {_SIDES[side]} source has no entity {labels[side][:80]!r}")
+        rows = _sure_pairs(source, sources, options)
+    finders = [SheetLabels("entity", data.entities, data.names) for data in sources]
+
+    def entity_of(row: VerdictRow, side: int) -> int:
+        label = finders[side].label_of(*row.labels[side], row.is_guarded)
+        if label not in sources[side].entities:
+            raise ValueError(f"the {_SIDES[side]} source has no entity {label[:80]!r}")
+        return sources[side].entities.get_loc(label)
+
+    latest = {}
+    for row in rows:
+        try:
+            pair = entity_of(row, 0), entity_of(row, 1) + len(sources[0].entities)
+            latest[pair] = MEANINGS[row.verdict]
+        except ValueError as problem:
+            bad_row(f"{row.where}: {str(problem).removesuffix('.')}")
     bad_row.report()
-    pairs[:, 1] += len(sources[0].entities)
-    latest = {(*pairs[row],): rows[row][2] for row in np.flatnonzero(is_found)}
     if not latest:
         logger.warning("The table of --known has no pair, or no verdict yet.")
-    accepted, rejected = (
-        np.array([pair for pair, said in latest.items() if said is meaning], np.int64).reshape(
-            -1, 2
-        )
-        for meaning in (True, False)
+    pairs = np.array([*latest], np.int64).reshape(-1, 2)
+    meanings = np.array([*latest.values()], object)
+    return Known(pairs[np.equal(meanings, True)], pairs[np.equal(meanings, False)])
+
+
+def _sure_pairs(
+    source: TableSource, sources: list[Dataset], options: ReadOptions
+) -> list[VerdictRow]:
+    """Return a table's rows as accepted pairs. A first row with no known entity is its header."""
+    table = open_table(source, options, 2)
+    lines = [*table.opening, *table.rest]
+    header = lines[0][1] if lines else []
+    columns = [*map(header.index, PAIR)] if {*PAIR} <= {*header} else [0, 1]
+    rows = []
+    for number, cells in lines:
+        labels = [Cell(cells[n] if n < len(cells) else "", is_text=True) for n in columns]
+        rows.append(VerdictRow(labels, "yes", table.place(number), {}, None, is_guarded=False))
+    first = zip(rows[0].labels, sources, strict=True) if rows else ()
+    is_pair = any(
+        cell.text in data.entities or cell.text in data.names.entities.values()
+        for cell, data in first
     )
-    return Known(accepted, rejected)
+    return rows if is_pair and not table.has_header else rows[1:]
 
 
 def require_one_to_one(known: Known, sources: list[Dataset]) -> None:
@@ -87,14 +90,6 @@ def require_one_to_one(known: Known, sources: list[Dataset]) -> None:
             f"--known gives {labels[ids[counts > 1][0]]!r} more than one partner. Keep one of "
             "them, or pass --many."
         )
-
-
-def require_file(out: Path | None, overwrite: bool, inputs: list[Any]) -> None:
-    """Refuse a file that `save` could not write, or one that is among the `inputs`."""
-    if out is not None:
-        if not out.name.lower().endswith(_ENDINGS):
-            raise InputError(f"The file's name must end in {', '.join(_ENDINGS)}, not {out.name}.")
-        require_free(out, overwrite, [Path(path).expanduser() for path in inputs if is_path(path)])
 
 
 def save(rows: pd.DataFrame, sources: list[Dataset], out: Path, overwrite: bool) -> None:
@@ -109,7 +104,7 @@ def save(rows: pd.DataFrame, sources: list[Dataset], out: Path, overwrite: bool)
             )
             staged.write_text("".join(lines), encoding="utf-8")
         else:
-            sheets.write_sheet(rows, staged)
+            sheets.write_sheet(rows, staged, *sources)
 
 
 def _iris(rows: pd.DataFrame, sources: list[Dataset]) -> list[list[str]]:

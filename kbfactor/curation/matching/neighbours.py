@@ -4,11 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kbfactor.curation.matching.comparisons import both_have
 from kbfactor.curation.matching.descriptions import Descriptions
 from kbfactor.curation.matching.model import Comparisons, pair_keys
 from kbfactor.curation.matching.search import products
-from kbfactor.curation.matching.texts import by_rarity, holders, rare_items, scaled, unit_rows
+from kbfactor.curation.matching.texts import (
+    both_have,
+    by_rarity,
+    holders,
+    rare_items,
+    scaled,
+    unit_rows,
+)
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import Groups, pack
 

@@ -25,7 +25,9 @@ _WORD_START = re.compile("(?<=[a-z])(?=[A-Z])|_")
 
 
 class DoubledRelations:
-    """The evidence is that of the paper's model F: a matrix of relations by pairs of entities.
+    """Compares a graph's relations by their names, and by the pairs of entities that they share.
+
+    The latter is the evidence of the paper's model F: a matrix of relations by pairs.
 
     Attributes:
         pairs: The (n, 2) relations that were compared.

@@ -24,10 +24,12 @@ def words_in(text: str) -> list[str]:
 
 
 class Texts:
-    """Values of entities, split once into *tokens*, which are the pieces between spaces."""
+    """Values of entities, split once into *tokens*, which are the pieces between spaces.
+
+    `entities` has the entity of each of the `values`.
+    """
 
     def __init__(self, entities: np.ndarray, values: np.ndarray, entity_count: int) -> None:
-        """`entities` has the entity of each value."""
         self._entities = entities
         self._entity_count = entity_count
         self._codes, distinct = pd.factorize(values)
@@ -99,6 +101,12 @@ def holders(rows: sparse.csr_array) -> np.ndarray:
 def sizes(rows: sparse.csr_array) -> np.ndarray:
     """Return the number of items in each row."""
     return np.diff(rows.indptr)
+
+
+def both_have(rows: sparse.csr_array, pairs: np.ndarray) -> np.ndarray:
+    """Return whether neither row of each of (n, 2) pairs is empty."""
+    is_filled = sizes(rows) > 0
+    return is_filled[pairs[:, 0]] & is_filled[pairs[:, 1]]
 
 
 def _runs(words: list[str]) -> list[str]:
