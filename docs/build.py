@@ -19,9 +19,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from fastapi.openapi.utils import get_openapi
 
 import kbfactor
 from kbfactor import cli
+from kbfactor.server.routes import router
 
 ROOT = Path(__file__).resolve().parent.parent
 _RELATIVE_LINK = re.compile(r"\]\(([^():#\s]+)[)#]")
@@ -54,7 +56,7 @@ def linked_files(root: Path) -> set[Path]:
 
 
 def reference() -> str:
-    """Return the Markdown that describes every command and every public name.
+    """Return the Markdown that describes every command, route and public name.
 
     It is read from the live objects, since many signatures are made from request classes.
     """
@@ -66,13 +68,36 @@ def reference() -> str:
         for name in kbfactor.__all__
         for section in _sections(f"kbfactor.{name}", getattr(kbfactor, name), level=3)
     )
-    return "\n\n".join(["## Commands", *commands, "## Python", *names]) + "\n"
+    return "\n\n".join(["## Commands", *commands, *_http(), "## Python", *names]) + "\n"
 
 
 def _commands(context: click.Context) -> Iterator[str]:
     yield f"### `{context.command_path}`\n\n```text\n{context.get_help()}\n```"
     for name, command in getattr(context.command, "commands", {}).items():
         yield from _commands(click.Context(command, parent=context, info_name=name))
+
+
+def _http() -> Iterator[str]:
+    """Yield a section for each route of `serve`, and then for each object in a request's body."""
+    described = get_openapi(title="kbfactor", version=kbfactor.__version__, routes=router.routes)
+    yield "## Routes"
+    for path, methods in described["paths"].items():
+        for method, route in methods.items():
+            yield f"### `{method.upper()} {path}`\n\n{route['description']}"
+            yield _arguments({each["name"]: each for each in route.get("parameters", [])})
+            if bodies := re.findall(r"schemas/(\w+)", json.dumps(route.get("requestBody"))):
+                yield f"Its body holds {' or '.join(f'`{body}`' for body in bodies)}."
+    yield "## Objects in a request's body"
+    for name, body in described["components"]["schemas"].items():
+        if not name.endswith("ValidationError"):
+            yield f"### `{name}`\n\n{body.get('description', '')}"
+            yield _arguments(body["properties"])
+
+
+def _arguments(described: dict[str, Any]) -> str:
+    return "\n".join(
+        f"- `{name}` {about.get('description', '')}" for name, about in described.items()
+    )
 
 
 def _sections(name: str, value: Any, level: int) -> Iterator[str]:

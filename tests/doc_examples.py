@@ -25,7 +25,7 @@ from kbfactor import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 # In this order and in one folder, since the later pages use the runs of the earlier ones.
-_NAMES = ("tutorial", "data", "asking", "curating", "training", "evaluation", "runs")
+_NAMES = ("tutorial", "data", "asking", "curating", "training", "runs")
 PAGES = [ROOT / f"docs/{name}.md" for name in _NAMES]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -34,6 +34,7 @@ _PROMPT = re.compile(r"^((?:\$|>>>) .*(?:\n\.\.\. .*)*)\n", re.M)
 _DECIMAL = re.compile(r"[-+]?[\d,]*\d\.\d+(?:e[-+]\d+)?")
 # A speed, an epoch at which validation happened to peak, and a DataFrame's row number.
 _INCIDENTAL = re.compile(r"[\d,]+(?= triples a second| epochs)|(?<=epoch )\d+|^\d+(?=  )")
+_HOW_READ = re.compile(r"^\S+: (?:read the columns|of [\d,]+ facts, held out) .*\n", re.M)
 
 
 class _Terminal(io.TextIOWrapper):
@@ -61,6 +62,18 @@ class Session:
         if line not in self.saved:
             self.saved[line] = self._run(line)
         return self.saved[line]
+
+    def follow(self, page):
+        """Yield what each input of a page prints, as the page shows it.
+
+        A page shows a note on how a file was read or split only the first time.
+        """
+        notes = set()
+        for line, _ in examples(page):
+            printed = self.enter(line)
+            repeated = notes.intersection(_HOW_READ.findall(printed))
+            notes.update(_HOW_READ.findall(printed))
+            yield "".join(row for row in printed.splitlines(keepends=True) if row not in repeated)
 
     def _run(self, line):
         prompt, command = line.replace("\n... ", "\n").split(" ", 1)
@@ -150,12 +163,17 @@ def _rows(output):
 
 def refresh_pages():
     session = Session()
-
-    def rerun(block):
-        return "".join(f"{line}\n{session.enter(line)}" for line in _PROMPT.findall(block[0]))
-
     for page in PAGES:
-        page.write_text(_BLOCK.sub(rerun, page.read_text("utf-8")), "utf-8")
+        write_outputs(page, session.follow(page))
+
+
+def write_outputs(page, outputs):
+    """Put the next of these outputs under each input of a page."""
+
+    def fill(block):
+        return "".join(f"{line}\n{next(outputs)}" for line in _PROMPT.findall(block[0]))
+
+    page.write_text(_BLOCK.sub(fill, page.read_text("utf-8")), "utf-8")
 
 
 def refresh_notebooks():

@@ -17,6 +17,7 @@ from kbfactor.cli import main
 from kbfactor.cli.train import train
 from kbfactor.models.losses import LOSSES
 from kbfactor.models.scorers.base import SCORERS
+from kbfactor.server.routes import router
 
 ROOT = doc_examples.ROOT
 README = (ROOT / "README.md").read_text("utf-8")
@@ -67,8 +68,9 @@ def test_the_readme_and_the_manual_do_what_they_show(tmp_path, monkeypatch, caps
 
     stale = []
     for page in doc_examples.PAGES:
-        for line, shown in doc_examples.examples(page):
-            if not doc_examples.agree(shown, printed := session.enter(line)):
+        outputs = session.follow(page)
+        for (line, shown), printed in zip(doc_examples.examples(page), outputs, strict=True):
+            if not doc_examples.agree(shown, printed):
                 stale.append(f"{page.name}: {line}\nshows\n{shown}but prints\n{printed}")
     assert not stale, "\n".join([*stale, "If that is right, run `python tests/doc_examples.py`."])
     before, after = (as_set(kbfactor.load(f"runs/{x}").data.train) for x in ("mine", "reviewed"))
@@ -238,13 +240,17 @@ def every_command(group=main, path="kbfactor"):
         yield from every_command(command, f"{path} {name}")
 
 
-def test_the_reference_has_every_option_and_public_name():
+def test_the_reference_has_every_option_route_and_public_name():
     _, *parts = re.split(r"^#{3,4} `(.+)`$", BUILD["reference"](), flags=re.M)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     for path, command in every_command():
         assert flags_of(command) <= set(re.findall(r"--[\w-]+", sections[path])), path
     assert "--gltm-sweeps" in sections["kbfactor table types"]
     assert all(sections[f"kbfactor.{name}"].strip() for name in kbfactor.__all__)
+    for route in router.routes:
+        assert sections[f"{min(route.methods)} {route.path}"].strip()
+    assert "`include_known` Also list" in sections["GET /api/predict"]
+    assert "`JudgedFact`" in sections["POST /api/verdicts"] and "409" in sections["JudgedFact"]
     # This keyword and its help come from a request class, at run time.
     assert "max_per_entity: The most" in sections["Run.discover"]
 
