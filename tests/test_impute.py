@@ -30,9 +30,9 @@ def test_gaps_get_the_gaussian_conditional(gap_count):
     sigma, x = np.cov(random.normal(size=(6, 20))), random.normal(size=(1, 6))
     gaps = random.permutation(6) < gap_count
     slopes = sigma[gaps][:, ~gaps] @ np.linalg.inv(sigma[~gaps][:, ~gaps])
-    expected, doubt = x[0].copy(), np.zeros((6, 6))
+    expected = x[0].copy()
     expected[gaps] = slopes @ x[0, ~gaps]
-    _condition(x, gaps[None], sigma, np.linalg.inv(sigma), doubt)
+    doubt = _condition(x, gaps[None], sigma, np.linalg.inv(sigma))
     np.testing.assert_allclose(x[0], expected, atol=1e-10)
     wanted = np.zeros((6, 6))
     wanted[np.ix_(gaps, gaps)] = sigma[gaps][:, gaps] - slopes @ sigma[~gaps][:, gaps]

@@ -54,6 +54,22 @@ def test_predict_on_a_file_uses_all_its_facts_and_writes_nothing(cli, file, fact
     assert (known["known"] == "train").all()
 
 
+def test_a_question_for_a_relation_lists_only_facts_with_a_wanted_path(facts):
+    run = kbfactor.train(facts, preset="instant")
+    asked = {"head": "child0", "tail": "granny0", "explain": True}
+    assert len(run.predict(**asked)) == 3
+    assert run.predict(**asked, avoid=["parent", "lives_in"]).empty
+    rows = run.predict(**asked, via="parent", top=1)
+    assert rows["relation"].tolist() == ["grandparent"] and "parent" in rows["reason"][0]
+
+
+def test_evaluate_reads_its_candidates_in_the_given_encoding(tmp_path):
+    splits = {"train": frame("a r Zoë", "a r b", "c r d"), "test": frame("c r Zoë", "c r b")}
+    (tails := tmp_path / "tails.txt").write_text("Zoë\nd\n", encoding="cp1252")
+    result = kbfactor.train(splits, preset="instant").evaluate(tails=tails, encoding="cp1252")
+    assert set(result.ranks["tail"]) == {"Zoë"}
+
+
 def test_an_instant_run_is_saved_whole_and_opens_in_keras(file, tmp_path):
     import keras
 
@@ -112,7 +128,7 @@ def test_the_fit_to_the_range_is_the_plain_formula(data):
         held[head].add(2 * relation)
         held[tail].add(2 * relation + 1)
     index = PathIndex(facts, Settings())
-    fits = np.zeros((index.entity_count, 3), np.float32)
+    fits = np.zeros((index.entity_count, 4), np.float32)[:, 1:]  # strided, as in a real query
     query = Query(index, 0, 0, index.new_walk())
     range_fit.FEATURES.describe(query, np.arange(len(fits), dtype=np.int32), fits)
     assert not fits[-1].any()  # it stands for an entity that has no fact

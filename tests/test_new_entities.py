@@ -175,17 +175,18 @@ def test_a_run_that_never_learned_to_place_says_so():
 def test_a_change_of_words_is_counted_and_carried_over():
     names = ["red fox", "fox", "red deer", "deer", "red kite", "kite", "grey fox", "RedKite"]
     wording = Wording(names, [""] * len(names))
-    habits = wording.habits(np.array([0, 2, 6]), np.array([1, 3, 1]))
-    assert wording.change_counts(habits, 4, np.array([5, 1, 0])).tolist() == [2, 0, 0]
-    assert wording.change_counts(habits, 7, np.array([5])).tolist() == [2]
+    counts = wording.count_words(np.array([0, 2, 6]), np.array([1, 3, 1]))
+    assert wording.change_counts(counts, 4, np.array([5, 1, 0])).tolist() == [2, 0, 0]
+    assert wording.change_counts(counts, 7, np.array([5])).tolist() == [2]
     np.testing.assert_equal(wording.changed_alike(1, 0, np.array([6, 3])), ([1], [2]))
 
 
 def test_a_name_that_repeats_a_word_gives_finite_features():
     wording = Wording(["lipase", "rare lipase", "use of one of two of three of four"], [""] * 3)
-    found = np.zeros((1, len(COMPARISONS)), np.float32)
-    habits = wording.habits(np.array([0, 1]), np.array([2, 2]))
-    wording.compare(habits, 0, np.array([2], np.int32), found)
+    # Some columns of a wider table, as in a real query, so that the loop is not compiled again.
+    found = np.zeros((2, 1 + len(COMPARISONS)), np.float32)[:, 1:]
+    counts = wording.count_words(np.array([0, 1]), np.array([2, 2]))
+    wording.compare(counts, 0, np.array([2, 1], np.int32), found)
     # "of" is certain, and each of the other five words has the chance 2 in 3.
     expected = -np.log1p(-5 * np.log(2 / 3 + 0.003))
     assert found[0, COMPARISONS.index("log of the chance of the added words")] == pytest.approx(

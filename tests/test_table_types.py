@@ -51,11 +51,38 @@ def test_the_order_of_text_levels_is_learned():
         ["Never", "sometimes", "often", "ALWAYS"],
         ["<18", "18-30", "31-100", "100+"],
         ["S", "M", "XL"],
+        ["<-10", "-10 to 0", "0 to 10", ">10"],
+        ["(-5.5, -1]", "(-1, 3]", "(3, 20]"],
+        ["(0,5]", "(5,20]", "(20,50]"],
+        ["under-18", "18 -999", "1,000-2,000", "over-2,000"],
+        ["2", "4", "5more"],
+        ["0", "<5", "5-10"],
     ],
 )
 def test_words_can_state_an_order(levels):
     assert [sorted(levels)[n] for n in stated_order(sorted(levels))] == levels
     assert stated_order([*levels, "blue"]) is None
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Hannover 96", "Mainz 05", "Schalke 04"],
+        ["Thunder 7", "Storm 2", "Wind 3"],
+        ["<100k", "100k-500k", "500k-1m", ">1m"],
+        ["<100k", "100k-900k", ">1m"],
+        ["<6 months", "1-2 years", "3-5 years"],
+        ["6-11 months", "1-9 years", "10+ years"],
+    ],
+)
+def test_names_and_mixed_units_state_no_order(levels):
+    assert stated_order(levels) is None
+
+
+def test_a_given_type_that_has_too_many_levels_names_its_column():
+    table = pd.DataFrame({"code": [f"k{n}" for n in range(201)]})
+    with pytest.raises(kbfactor.InputError, match="'code' cannot be ordinal: its 201 levels"):
+        types_of(table, types={"code": "ordinal"})
 
 
 @pytest.mark.slow

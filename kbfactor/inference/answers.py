@@ -199,6 +199,7 @@ def _answered(
 
 
 def _rows(predictor: Predictor, answers: Answers, side: str, wanted: AnswerFilter) -> Columns:
+    """Return the answers' columns, with their labels and their status."""
     data = predictor.data
     triples = answers.triples
     existing = existing_answers(predictor, triples, side)

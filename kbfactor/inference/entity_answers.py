@@ -8,17 +8,17 @@ import numpy as np
 
 from kbfactor.data.candidates import Allowed, allowed_entities, narrows
 from kbfactor.data.index import SIDE_COLUMNS, Groups
-from kbfactor.inference.answer_scorer import Columns
+from kbfactor.inference.answer_scorer import AnswerScorer, Columns
 from kbfactor.inference.columns import Detail, adjusted_shares, candidate_columns
 from kbfactor.inference.predictor import Predictor, ScoredBlock
 from kbfactor.inference.reasons.explaining import path_choice
 from kbfactor.inference.requests import AnswerOptions
 from kbfactor.ranking.held_out import answers_to
-from kbfactor.ranking.ranks import require_finite
+from kbfactor.ranking.ranks import Queries, require_finite
 from kbfactor.ranking.top import top_k
 from kbfactor.reranker.graph.evidence import PathChoice
 
-_SPARE_CANDIDATES = 200  # beyond `top`, since verdicts or --via may bring them into the list
+SPARE_CANDIDATES = 200  # beyond `top`, since verdicts or --via may bring them into the list
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,16 @@ class AnswerFilter:
         reviewed = predictor.reviewed
         known = [] if self.include_known else [data.known(), reviewed.accepted]
         return data.schema.both_ways(np.vstack([data.negatives, reviewed.rejected, *known]))
+
+    def have_paths(
+        self, scorer: AnswerScorer, queries: Queries, rows: np.ndarray, candidates: np.ndarray
+    ) -> list[bool]:
+        """Return whether each candidate has a wanted path, for the query that `rows` gives."""
+        return [*map(bool, scorer.ranker.evidence(queries, rows, candidates, self.paths))]
+
+    def are_listed(self, questions: np.ndarray) -> np.ndarray:
+        """Flag the `top` first answers of each question, given their sorted (n,) questions."""
+        return np.arange(len(questions)) - np.searchsorted(questions, questions) < self.top
 
     @property
     def detail(self) -> Detail:
@@ -111,10 +121,10 @@ def _best_candidates(
     is_reordered = len(predictor.reviewed.leads) and scorer.ranker.calibration
     count = wanted.top
     if is_reordered or wanted.paths:
-        count += _SPARE_CANDIDATES
+        count += SPARE_CANDIDATES
     rows, candidates = top_k(open_scores, count)
     if wanted.paths:
-        has_path = [*map(bool, scorer.ranker.evidence(queries, rows, candidates, wanted.paths))]
+        has_path = wanted.have_paths(scorer, queries, rows, candidates)
         rows = rows[has_path]
         candidates = candidates[has_path]
     if is_reordered:
@@ -123,5 +133,5 @@ def _best_candidates(
         order = np.lexsort((-adjusted, rows))
         rows = rows[order]
         candidates = candidates[order]
-    is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < wanted.top
+    is_kept = wanted.are_listed(rows)
     return rows[is_kept], candidates[is_kept]

@@ -42,7 +42,7 @@ def evaluate(
             "The old protocol is for the model f or a sum with it, and this run's is "
             f"{run.settings.model}. Use the protocol kbi."
         )
-    allowed = allowed_entities(data, request.heads, request.tails)
+    allowed = allowed_entities(data, request.heads, request.tails, request.encoding)
     candidates = _new_graph_entities(predictor, data.ids["test"])
     return rank(
         data,

@@ -70,6 +70,7 @@ def export(run: RunState, folder: Path, overwrite: bool) -> None:
 def _columns(
     labels: Iterable[str], names: Mapping[str, str], kinds: Mapping[str, str]
 ) -> dict[str, list[str]]:
+    """Return the labels, with their names and their kinds if the data has any."""
     columns = {"label": list(labels)}
     for column, known in (("name", names), ("kind", kinds)):
         if known:

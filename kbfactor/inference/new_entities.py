@@ -14,7 +14,7 @@ from kbfactor.inference.reasons.wording import entity_name
 from kbfactor.ranking.ranks import Queries, scored_blocks
 from kbfactor.ranking.top import top_k
 from kbfactor.reranker.features.wording import ALL_WORDS, NAMES
-from kbfactor.reranker.new_entities import CURVE, chances, upward
+from kbfactor.reranker.new_entities import CURVE, answer_probabilities, upward
 from kbfactor.reranker.nodes.values import LEVEL, NAME, TEXT
 from kbfactor.reranker.nodes.words import words_of
 from kbfactor.reranker.reranker import Reranker, with_columns
@@ -54,11 +54,11 @@ class NewEntities:
 
     def are_in(self, triples: np.ndarray) -> np.ndarray:
         """Return whether each triple has a new entity at either end, as (n,) flags."""
-        return _at_ends(self.is_new, triples).sum(axis=1) > 0
+        return _at_ends(self.is_new, triples).max(axis=1)
 
     def are_blank(self, triples: np.ndarray) -> np.ndarray:
         """Return whether each triple has a new entity of which too little is known."""
-        return _at_ends(self.is_blank, triples).sum(axis=1) > 0
+        return _at_ends(self.is_blank, triples).max(axis=1)
 
     def probabilities(self, triples: np.ndarray) -> np.ndarray:
         """Return the (n,) probabilities of triples that each have a new entity.
@@ -78,8 +78,8 @@ class NewEntities:
                 final = scores[rows, facts[:, asked]]
                 # The answers to a question that takes one share one chance.
                 takes_one = self._data.schema.takes_one(side, facts[:, RELATION])
-                rooms = np.where(takes_one, np.exp(final), 1)
-                found[chosen[positions]] = rates * np.minimum(self._chances(final), rooms)
+                ceilings = np.where(takes_one, np.exp(final), 1)
+                found[chosen[positions]] = rates * np.minimum(self._by_curve(final), ceilings)
         return found
 
     def best_answers(
@@ -87,14 +87,15 @@ class NewEntities:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each entity's `count` best `allowed` answers, with their probabilities."""
         side = "head" if directed_relation % 2 else "tail"
-        questions = np.column_stack([entities, 0 * entities + directed_relation // 2, entities])
+        relations = np.full_like(entities, directed_relation // 2)
+        questions = np.column_stack([entities, relations, entities])
         triples = [questions[:0]]
         probabilities = [np.empty(0)]
         for _, _, queries, scores in self._scored(questions, side):
             rows, answers = top_k(np.where(allowed & ~self.is_blank, scores, -np.inf), count)
-            rates = self.rates(queries.entity_ids[rows], 0 * rows + directed_relation)
+            rates = self.rates(queries.entity_ids[rows], np.full_like(rows, directed_relation))
             triples.append(queries.triples(rows, answers))
-            probabilities.append(rates * self._chances(scores[rows, answers]))
+            probabilities.append(rates * self._by_curve(scores[rows, answers]))
         return np.vstack(triples), np.concatenate(probabilities)
 
     def rates(self, entities: np.ndarray, directed_relations: np.ndarray) -> np.ndarray:
@@ -123,14 +124,16 @@ class NewEntities:
     def _scored(
         self, triples: np.ndarray, side: str
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Queries, np.ndarray]]:
+        """Yield the `scored_blocks` of the triples, under the network for new entities."""
         count = len(self._data.entities)
         return scored_blocks(
             self._data, lambda queries: with_columns(self._reranker(queries), count), triples, side
         )
 
-    def _chances(self, scores: np.ndarray) -> np.ndarray:
+    def _by_curve(self, scores: np.ndarray) -> np.ndarray:
+        """Return the probabilities (n,) of answers with these scores, if their queries have any."""
         assert self._reranker.network
-        return chances(self._reranker.network.arrays[CURVE], scores)
+        return answer_probabilities(self._reranker.network.arrays[CURVE], scores)
 
     def _relation_rates(self, entity: int) -> np.ndarray:
         """Return how often entities like this one have each directed relation, and a last 0."""
@@ -156,8 +159,7 @@ class NewEntities:
         index = self.index
         kinds = np.zeros(index.entity_count, np.int64)
         is_old = index.degrees > 0
-        everyone = np.bincount(index.graph.group_relations, minlength=index.directed_count)
-        rates = everyone[None] / is_old.sum()
+        rates = index.source_counts[None] / is_old.sum()
         for attribute in self._nodes.values.attributes:
             values = attribute.values[:, 0]
             is_broad = attribute.use == LEVEL and len(attribute.levels) <= _MAX_LEVELS

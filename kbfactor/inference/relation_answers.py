@@ -18,7 +18,7 @@ from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.answer_scorer import AnswerScorer, Columns
-from kbfactor.inference.entity_answers import AnswerFilter, Answers
+from kbfactor.inference.entity_answers import SPARE_CANDIDATES, AnswerFilter, Answers
 from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
 from kbfactor.ranking.ranks import Queries
@@ -37,6 +37,7 @@ def best_relations(
     """Yield the best answers to (n, 3) questions, whose relation's column is ignored."""
     count = predictor.trained.relation_count
     hidden = wanted.hidden(predictor)
+    searched = wanted.top + SPARE_CANDIDATES if wanted.paths else wanted.top
     step = max(1, _TRIPLES_AT_ONCE // count)
     # Where held-out facts are listed, they must not be scored by a graph that holds them.
     ranking = predictor.blind if wanted.include_known else predictor
@@ -47,13 +48,16 @@ def best_relations(
             triples[:, RELATION] = np.tile(np.arange(count), len(positions))
             scores = _log_shares(ranking, scorer, triples, wanted)
             open_scores = np.where(find_triples(triples, hidden) < 0, scores, -np.inf)
-            rows, relations = top_k(open_scores.reshape(-1, count), wanted.top)
+            rows, relations = top_k(open_scores.reshape(-1, count), searched)
             chosen = rows * count + relations
+            if wanted.paths:
+                chosen = chosen[wanted.have_paths(scorer, *_as_candidates(scorer, triples[chosen]))]
+                chosen = chosen[wanted.are_listed(chosen // count)]
             columns = _columns(scorer, triples[chosen], scores[chosen], wanted)
             if "share" in columns:
                 probabilities = predictor.probabilities.of_triples
                 columns["probability"] = probabilities(triples[chosen], wanted.missing_share)
-            yield Answers(positions[rows], triples[chosen], columns)
+            yield Answers(positions[chosen // count], triples[chosen], columns)
 
 
 def _log_shares(
@@ -97,7 +101,13 @@ def _columns(
     if scorer.ranker.calibration:
         columns["share"] = np.exp(scores, dtype=np.float64)
     if wanted.explain:
-        queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], scorer.data)
-        rows = np.arange(len(triples))
-        columns |= scorer.explainer.columns(queries, rows, triples[:, TAIL], wanted.paths)
+        columns |= scorer.explainer.columns(*_as_candidates(scorer, triples), wanted.paths)
     return columns
+
+
+def _as_candidates(
+    scorer: AnswerScorer, triples: np.ndarray
+) -> tuple[Queries, np.ndarray, np.ndarray]:
+    """Return the tail queries of (n, 3) triples, with each triple's row there and its tail."""
+    queries = Queries("tail", triples[:, HEAD], triples[:, RELATION], scorer.data)
+    return queries, np.arange(len(triples)), triples[:, TAIL]

@@ -15,8 +15,6 @@ METRIC_OF_COLUMN = {
     **{f"hits@{n}": f"hits@{n}" for n in _HITS_AT},
     "rank": "mean_rank",
 }
-
-
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 
@@ -70,12 +68,8 @@ class Evaluation:
     @property
     def mrr_interval(self) -> tuple[float, float]:
         """A 95% interval, by the normal approximation. A fact's two queries count as one draw."""
-        by_fact = (
-            self.ranks["reciprocal_rank"]
-            .to_numpy()
-            .reshape(len(SIDES[self.sides]), -1)
-            .mean(axis=0)
-        )
+        by_side = self.ranks["reciprocal_rank"].to_numpy().reshape(len(SIDES[self.sides]), -1)
+        by_fact = by_side.mean(axis=0)
         margin = 1.96 * by_fact.std() / np.sqrt(len(by_fact) - 1) if len(by_fact) > 1 else 1
         return float(max(0, self.mrr - margin)), float(min(1, self.mrr + margin))
 
@@ -143,9 +137,8 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame, seed: int) -> p
     """
     query = ["head", "relation", "tail", "side"]
     first, second = (ranks.sort_values(query, ignore_index=True) for ranks in (first, second))
-    ends = np.sort(
-        pd.factorize(pd.concat([first["head"], first["tail"]]))[0].reshape(2, -1), axis=0
-    )
+    entity_ids = pd.factorize(pd.concat([first["head"], first["tail"]]))[0]
+    ends = np.sort(entity_ids.reshape(2, -1), axis=0)
     metrics = list(METRIC_OF_COLUMN)
     groups = (second[metrics] - first[metrics]).groupby([*ends])
     sums = groups.sum().to_numpy()

@@ -202,13 +202,11 @@ def rank_triples(
     counter = None if protocol == "old" else getattr(score, "count_above_and_tied", None)
     frames = []
     for side in SIDES[sides]:
-        answers = triples[:, SIDE_COLUMNS[side][1]]
-        known = Groups.answers(
-            about(visible.known(), side, triples[:, SIDE_COLUMNS[side][0]]), side
-        )
+        given, asked = SIDE_COLUMNS[side]
+        known = Groups.answers(about(visible.known(), side, triples[:, given]), side)
         partners = Groups.partners(data.ids["train"], side) if protocol == "old" else None
         rank_counter = _RankCounter(
-            len(visible.entities), known, answers, partners, replaced_scores, counter
+            len(visible.entities), known, triples[:, asked], partners, replaced_scores, counter
         )
         counts = np.empty((len(triples), 3), np.int64)
         for positions, block_counts in reduced_blocks(
@@ -243,6 +241,7 @@ class _RankCounter(NamedTuple):
     def in_block(
         self, positions: np.ndarray, rows: np.ndarray, queries: Queries, scores: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions of a block's triples, and their (n, 3) counts."""
         answers = self.answers[positions]
         if self.partners:
             trained_pairs = self.partners.entries(queries.entity_ids)

@@ -1,6 +1,7 @@
 """The best few of many scores, without a sort."""
 
 import numpy as np
+from numba.extending import register_jitable
 
 from kbfactor.core.compiled import compiled, unsigned
 
@@ -54,7 +55,7 @@ def take_best(values: np.ndarray, best: np.ndarray) -> None:
                 lowest = kept[-1]
 
 
-@compiled
+@register_jitable
 def _lower_bound(values: np.ndarray, count: int) -> float:
     """Return a value that at least `count` of the values reach, and as a rule few others do.
 

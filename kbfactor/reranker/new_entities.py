@@ -11,7 +11,7 @@ import numpy as np
 
 from kbfactor.ranking.held_out import Block
 from kbfactor.reranker.features import SOURCES
-from kbfactor.reranker.features.wording import habits_of
+from kbfactor.reranker.features.wording import word_counts_of
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.reranker import Network, Reranker, log_shares, score_candidates
 from kbfactor.reranker.shortlists import Shortlister, Shortlists
@@ -39,12 +39,13 @@ def new_entity_reranker(
     return Reranker(shortlister, network=network)
 
 
-def chances(curve: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return the chances (n,) of answers with these final scores, if their queries have any."""
+def answer_probabilities(curve: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the probabilities (n,) of answers with these scores, if their queries have any."""
     return np.exp(-np.logaddexp(0, -_curve_inputs(scores) @ curve))
 
 
 def _curve_inputs(scores: np.ndarray) -> np.ndarray:
+    """Return each answer's log share, the log of what is left to others, and a 1, as (n, 3)."""
     scores = scores.astype(np.float64)
     return np.column_stack([scores, np.log(_SURE - np.expm1(scores)), np.ones(len(scores))])
 
@@ -64,11 +65,12 @@ def fit_curve(
         scores += [log_shares(part) for part in np.split(values, lists.starts[1:-1])]
         is_true.append(block.holds(rows, lists.candidates))
     scored = np.concatenate(scores)
+    truths = np.concatenate(is_true)
     inputs = _curve_inputs(scored)
     curve = _PLAIN_CURVE.copy()
     for _ in range(20):  # Newton's method, with steps that cannot overshoot far
-        fitted = chances(curve, scored)
-        gradient = inputs.T @ (fitted - np.concatenate(is_true)) + _PULL * (curve - _PLAIN_CURVE)
+        fitted = answer_probabilities(curve, scored)
+        gradient = inputs.T @ (fitted - truths) + _PULL * (curve - _PLAIN_CURVE)
         curvature = inputs.T * (fitted * (1 - fitted)) @ inputs + _PULL * np.eye(len(curve))
         curve -= np.linalg.solve(curvature, gradient).clip(-0.5, 0.5)
     curve[-1] -= _HARDER
@@ -118,11 +120,12 @@ class Direction:
         pairs = [np.full_like(self._new, entity), self._new]
         if is_below:
             pairs.reverse()
-        habits = habits_of(self._index, self._nodes, up)
-        found = self._new[self._nodes.wording.narrows(habits, *pairs)]
+        counts = word_counts_of(self._index, self._nodes, up)
+        found = self._new[self._nodes.wording.narrows(counts, *pairs)]
         return found[found != entity].tolist()
 
     def _reaches(self, start: int, goal: int, up: int) -> bool:
+        """Return whether the words lead from one new entity up to another, in any steps."""
         seen = {start}
         waiting = [start]
         while waiting and goal not in seen:

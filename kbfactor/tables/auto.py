@@ -54,9 +54,8 @@ def continuous_scores(values: np.ndarray) -> dict[str, float]:
     bounded = fit(*(Interval.around(values, room / len(values)) for room in (0.5, 2, 10)))
     if low >= 0:
         lifted = -values[values > 0].min() / 2 if low == 0 else 0
-        scores["positive"] = (
-            fit(*(Positive(lifted, c / high) for c in 4.0 ** np.arange(-2, 5))) + 1.5
-        )
+        maps = [Positive(lifted, scale / high) for scale in 4.0 ** np.arange(-2, 5)]
+        scores["positive"] = fit(*maps) + 1.5
     # A skewed column fits the logistic map's one end, so both ends must be crowded.
     ends = min(np.mean(values < low + spread / 10), np.mean(values > high - spread / 10))
     gain = bounded - max(scores.values()) if ends > 0.05 else min(0, bounded - max(scores.values()))
@@ -169,9 +168,8 @@ class TypeScorer:
         span = np.ptp(levels) + 1
         is_scale = size <= _LONGEST_SCALE and span <= 2 * _LONGEST_SCALE
         if levels[0] < 0:
-            scores = (
-                {"ordinal": 0.0} if is_scale else continuous_scores(self._columns[position].seen)
-            )
+            values = self._columns[position].seen
+            scores = {"ordinal": 0.0} if is_scale else continuous_scores(values)
             scores = {kind: score - max(scores.values()) for kind, score in scores.items()}
         elif is_scale:
             # Several columns over one range are a questionnaire's, or a grader's.
@@ -190,6 +188,7 @@ class TypeScorer:
 
 
 def _order_evidence(means: LevelMeans, order: np.ndarray, counts: np.ndarray) -> float:
+    """Return the log Bayes factor of this order, from the other columns and the histogram."""
     return _capped(means.log_factor(order)) + min(smoothness_log_factor(counts), _MAX_LOG_ODDS / 2)
 
 

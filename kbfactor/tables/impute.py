@@ -198,8 +198,9 @@ def _glfm_draws(
     with working("features", sweeps, progress) as tick:
         for left in reversed(range(sweeps)):
             model.sweep()
-            for position in rows if left <= sweeps // 2 and left % every == 0 else ():
-                draws[position].append(model.predictive_draws(position, rows[position]))
+            if left <= sweeps // 2 and left % every == 0:
+                for position, wanted in rows.items():
+                    draws[position].append(model.predictive_draws(position, wanted))
             tick()
     return draws
 
@@ -241,20 +242,13 @@ def _fills(
     parts: list[tuple[Any, ...]] = []
     for position, guessed in guesses.items():
         column = opened.modelled[position]
-        texts = [column.text_of(value, types[position]) for value in guessed.values.tolist()]
-        values = texts if column.levels is not None else guessed.values.tolist()
-        if column.levels is None and column.is_whole:
-            values = [
-                int(value) if abs(value) < 2**63 else value for value in guessed.values.tolist()
-            ]
-        parts += zip(
-            rows[position],
-            [in_grid[position]] * len(texts),
-            texts,
-            values,
-            *guessed[1:],
-            strict=True,
-        )
+        is_whole = column.levels is None and column.is_whole
+        for row, guess, *doubt in zip(rows[position], *np.array(guessed).tolist(), strict=True):
+            text = column.text_of(guess, types[position])
+            value = guess if column.levels is None else text
+            if is_whole and abs(guess) < 2**63:
+                value = int(guess)
+            parts.append((row, in_grid[position], text, value, *doubt))
     names = ["row", "column", "text", "value", "low", "high", "probability"]
     kinds = dict(zip(names, (int, int, object, object, float, float, float), strict=True))
     return pd.DataFrame(parts, columns=names, dtype=object).astype(kinds).sort_values(names[:2])
@@ -272,11 +266,10 @@ def _row_labels(opened: ParsedTable) -> pd.Series:
 def _cell_table(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
     """Return the fills as `Imputation.cells` lists them."""
     labels = _row_labels(opened)
+    names = np.array(opened.grid.names, object)
     where = {
         labels.name: labels.to_numpy()[fills["row"]],
-        "attribute" if opened.long else "column": np.array(opened.grid.names, object)[
-            fills["column"]
-        ],
+        "attribute" if opened.long else "column": names[fills["column"]],
     }
     rest = fills[["value", "low", "high", "probability"]].reset_index(drop=True)
     return pd.DataFrame(where).join(rest.round({"probability": 4}))

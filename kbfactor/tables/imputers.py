@@ -11,12 +11,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata, skew
+from scipy.stats import skew
 
 from kbfactor.core.choices import LEVELLED
 from kbfactor.core.compiled import THREADS
 from kbfactor.tables.linear import Linear
+from kbfactor.tables.ordering import normal_scores
 from kbfactor.tables.reading.columns import Column
 from kbfactor.tables.reading.numbers import Style, standard_deviation
 
@@ -36,17 +36,13 @@ _ROWS_FOR_INTERVAL = 100  # an interval comes from the errors of at least this m
 
 
 def is_very_skewed(column: Column) -> bool:
-    """Whether a few values dwarf the rest.
+    """Return whether a few values dwarf the rest.
 
     Each value counts once, so that a column is not skewed merely by being mostly zero.
     """
     values = np.unique(column.seen)
     usual_distance = np.median(np.abs(values - np.median(values)))
     return bool(standard_deviation(values) > _MAX_SPREAD_RATIO * usual_distance)
-
-
-def normal_scores(values: np.ndarray) -> np.ndarray:
-    return ndtri(rankdata(values) / (len(values) + 1))
 
 
 def ranked(column: Column) -> Column:
@@ -84,9 +80,8 @@ class Guesses(NamedTuple):
         blank = np.full(len(probabilities), np.nan)
         scaled = _near_one(levels)
         misses = np.square(scaled[:, None] - scaled) / _near_one(column.seen).var()
-        best = (probabilities - _FAR_MISS * (kind == "ordinal") * probabilities @ misses).argmax(
-            axis=1
-        )
+        penalty = _FAR_MISS if kind == "ordinal" else 0
+        best = (probabilities - penalty * probabilities @ misses).argmax(axis=1)
         return cls(levels[best], blank, blank, probabilities[np.arange(len(best)), best])
 
     @classmethod
@@ -150,7 +145,7 @@ class Regressions:
         means = line
         if count >= _MIN_FOR_TREES:
             parts = [line]
-            for base in (line, 0 * line):
+            for base in (line, np.zeros_like(line)):
                 trees = self._forest(ExtraTreesRegressor, x[:count], y - base[:count])
                 parts.append(base + np.append(trees.oob_prediction_, trees.predict(x[count:])))
             means = _best_mix(np.array(parts), lambda mixed: np.square(mixed[:count] - y).sum())
@@ -182,6 +177,7 @@ class Regressions:
         return probabilities[count:] @ (levels[:, None] == every)
 
     def _forest(self, kind: Any, x: np.ndarray, y: np.ndarray) -> Any:
+        """Return a fitted forest of this class, with its out-of-bag guesses."""
         trees = kind(
             _TREES,
             max_features=min(x.shape[1], max(4, round(2 * x.shape[1] ** 0.5))),

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
+from kbfactor.core.compiled import one_blas_thread
 from kbfactor.core.files import new_file, require_free
 from kbfactor.core.options import takes
 from kbfactor.core.progress import progress_bar
@@ -33,15 +33,14 @@ _MEANINGS = {
 
 @contextmanager
 def working(title: str, steps: int, shown: bool) -> Iterator[Callable[[], object]]:
-    """Show a progress bar, and yield the function that advances it by one step.
-
-    Meanwhile BLAS uses one thread, because more threads only slow down such small matrix products.
-    """
-    with progress_bar(title, steps, shown) as advance, threadpool_limits(1, "blas"):
+    """Show a progress bar, and yield the function that advances it. BLAS uses one thread."""
+    with progress_bar(title, steps, shown) as advance, one_blas_thread():
         yield lambda: advance(1)
 
 
 class Inference(NamedTuple):
+    """The weights of each modelled column's types, and how the sampling went."""
+
     weights: list[Weights]
     trace: list[dict[str, Any]]  # for each loop of the nesting, or each sweep of `auto`'s GLFM
     changes: list[int] | None = None  # of each column's winner, from one loop to the next
@@ -85,7 +84,7 @@ def infer_types(table: TableSource, request: TypesRequest) -> pd.DataFrame:
         from kbfactor.tables import plots
 
         plots.require_format(picture)
-        inputs = [] if isinstance(table, pd.DataFrame) else [Path(table)]
+        inputs = [] if isinstance(table, pd.DataFrame) else [Path(table).expanduser()]
         require_free(picture, request.overwrite, inputs)
     opened = open_source(table, request)
     found = infer(opened.modelled, request.method, request, random)
@@ -109,21 +108,18 @@ def infer(
     if not columns:
         return Inference([], [])
     scorer = TypeScorer(columns, random)
-    fixed = [column.fixed_type for column in columns]
-    weights = [
-        {kind: 1.0} if kind else scorer.weights(position) if method == "auto" else {}
-        for position, kind in enumerate(fixed)
-    ]
+    if method == "auto":
+        weights = [
+            {column.fixed_type: 1.0} if column.fixed_type else scorer.weights(position)
+            for position, column in enumerate(columns)
+        ]
     for position, column in enumerate(columns):
         if column.levels is not None:
             column.reorder(scorer.order(position))
     if method == "auto":
         return Inference(weights, [])
 
-    candidates = [
-        list(known) or _candidates(column, method)
-        for column, known in zip(columns, weights, strict=True)
-    ]
+    candidates = [_candidates(column, method) for column in columns]
     cells = Cells.of(values_of(columns), nlfm.HIDDEN_SHARE, random)
     if method == "gltm":
         with working(method, request.gltm_sweeps, request.progress) as tick:
@@ -190,6 +186,8 @@ def bias_model(
 
 def _candidates(column: Column, method: str) -> list[str]:
     """Return the types among which GLTM chooses for a column."""
+    if column.fixed_type:
+        return [column.fixed_type]
     levels = np.unique(column.seen)
     if len(levels) == 2:
         return ["binary"]

@@ -56,6 +56,7 @@ class Linear:
         return self._filled(span, rows, min(_RIDGES, key=error))
 
     def _filled(self, span: slice, rows: np.ndarray, ridge: float) -> np.ndarray:
+        """Return these rows, each filled under the covariance of the folds that it is not in."""
         x = self._x[rows]
         gaps = self._gaps[rows]
         folds = np.where(gaps[:, span.start], _FOLDS, self._folds[rows])
@@ -66,7 +67,7 @@ class Linear:
                 covariance = self._covariances[fold] + ridge * np.eye(x.shape[1])
                 self._inverses[ridge, fold] = covariance, np.linalg.inv(covariance)
             part = x[folds == fold]
-            _condition(part, gaps[folds == fold], *self._inverses[ridge, fold], np.empty((0, 0)))
+            _fill(part, gaps[folds == fold], *self._inverses[ridge, fold], np.empty((2, 0, 0)))
             x[folds == fold] = part
 
         in_parallel(fill, range(_FOLDS + 1))
@@ -88,60 +89,65 @@ class Linear:
 
         def add(fold: int) -> None:
             part = self._x[self._folds == fold]
-            _condition(part, self._gaps[self._folds == fold], covariance, precision, moments[fold])
-            moments[fold] += part.T @ part
+            doubt = _condition(part, self._gaps[self._folds == fold], covariance, precision)
+            moments[fold] = doubt + part.T @ part
 
         in_parallel(add, range(_FOLDS))
         return moments
 
 
-@compiled
 def _condition(
+    x: np.ndarray, gaps: np.ndarray, covariance: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """Fill the gaps of `x` in place, and return the sum of their conditional covariances."""
+    of_gaps, of_values = inverses = np.zeros((2, *covariance.shape))
+    sparse_rows = _fill(x, gaps, covariance, precision, inverses)
+    return of_gaps + (sparse_rows * covariance - covariance @ of_values @ covariance)
+
+
+@compiled
+def _fill(
     x: np.ndarray,
     gaps: np.ndarray,
     covariance: np.ndarray,
     precision: np.ndarray,
-    gap_covariance: np.ndarray,
-) -> None:
-    """Fill each row's gaps with their conditional means, in place.
+    inverses: np.ndarray,
+) -> int:
+    """Fill each row's gaps with their conditional means, and return the number of sparse rows.
 
-    Unless `gap_covariance` is empty, the gaps' conditional covariances are added to it. Each row
-    inverts a matrix the size of its gaps or of its values, whichever is smaller.
+    A row inverts the precision of its gaps. A sparse one, which is mostly gaps, inverts the
+    covariance of its values. The two `inverses` get the sum of each kind, unless they are empty.
     """
     sparse_rows = 0
-    explained = np.zeros_like(gap_covariance)
+    columns = np.empty(x.shape[1], np.int64)
     for row in range(len(x)):
-        absent = np.flatnonzero(gaps[row])
-        present = np.flatnonzero(~gaps[row])
-        for column in absent:
-            x[row, column] = 0
-        if len(absent) > len(present):
-            sparse_rows += 1
-            if len(present):
-                inverse = _inverse_of_part(covariance, present)
-                x[row] = (inverse @ x[row][present]) @ covariance[present]
-                _add_to_part(explained, present, inverse)
-        elif len(absent):
-            inverse = _inverse_of_part(precision, absent)
-            means = -(inverse @ (precision[absent] @ x[row]))
-            for gap in range(len(absent)):
-                x[row, absent[gap]] = means[gap]
-            _add_to_part(gap_covariance, absent, inverse)
-    if len(gap_covariance):
-        gap_covariance += sparse_rows * covariance - covariance @ explained @ covariance
-
-
-@compiled
-def _inverse_of_part(matrix: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    part = np.empty((len(indices), len(indices)))
-    for row in range(len(indices)):
-        for column in range(len(indices)):
-            part[row, column] = matrix[indices[row], indices[column]]
-    return np.linalg.inv(part)
-
-
-@compiled
-def _add_to_part(matrix: np.ndarray, indices: np.ndarray, part: np.ndarray) -> None:
-    for row in range(len(indices) if len(matrix) else 0):
-        for column in range(len(indices)):
-            matrix[indices[row], indices[column]] += part[row, column]
+        gap_count = 0
+        for column in range(x.shape[1]):
+            if gaps[row, column]:
+                x[row, column] = 0
+                gap_count += 1
+        is_sparse = 2 * gap_count > x.shape[1]
+        sparse_rows += is_sparse
+        size = 0
+        for column in range(x.shape[1]):
+            columns[size] = column
+            size += gaps[row, column] != is_sparse
+        if size == 0:
+            continue
+        chosen = columns[:size]
+        matrix_rows = (covariance if is_sparse else precision)[chosen]
+        part = np.empty((size, size))
+        for first in range(size):
+            for second in range(size):
+                part[first, second] = matrix_rows[first, chosen[second]]
+        inverse = np.linalg.inv(part)
+        if is_sparse:
+            for column, mean in enumerate((inverse @ x[row][chosen]) @ matrix_rows):
+                x[row, column] = mean
+        else:
+            for gap, shift in enumerate(inverse @ (matrix_rows @ x[row])):
+                x[row, chosen[gap]] = -shift
+        for first in range(size if inverses.size else 0):
+            for second in range(size):
+                inverses[int(is_sparse), chosen[first], chosen[second]] += inverse[first, second]
+    return sparse_rows

@@ -50,9 +50,12 @@ _STEPS = [
     {word: step for step, words in enumerate(scale.split(", ")) for word in words.split("/")}
     for scale in _SCALES
 ]
-_BELOW = re.compile(r"<|≤|under|less|below|up to")
-_ABOVE = re.compile(r">|≥|\+|over|more|above")
+_BELOW = re.compile(r"<|≤|(?<![a-z])(under|less(than)?|below|up to)(?![a-z])")
+_ABOVE = re.compile(r">|≥|\+|(?<![a-z])(over|more(than)?|above)(?![a-z])")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
+# A dash after a word or a number joins the two, as in "under-18" or "18 -30", and is no sign.
+_BOUND = re.compile(rf"(?:(?<![\w%°€])(?<![\d%] )-)?{_NUMBER.pattern}")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 _COMPONENTS = 10
 _COMMON_LEVELS = 12  # of a column of text, that get an indicator
@@ -62,22 +65,38 @@ _BENDS = (0.01, 0.1, 0.25)
 _EDGES = np.append(0, np.geomspace(1e-3, 1, 32))  # of that share's grid
 
 
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Return for each of (n,) values the point of a standard normal that has the same rank."""
+    return ndtri(stats.rankdata(values) / (len(values) + 1))
+
+
 def stated_order(levels: Sequence[str]) -> np.ndarray | None:
     """Return the levels' positions from lowest to highest, or None if their words give no order."""
     words = [" ".join(re.split(r"[\s_-]+", level.casefold())) for level in levels]
     for steps in _STEPS:
         if len({steps[word] for word in words if word in steps}) == len(words):
             return np.argsort([steps[word] for word in words])
-    texts = [level.casefold().replace(",", "") for level in levels]
+    return _order_of_ranges([level.casefold().replace("\u2212", "-") for level in levels])
+
+
+def _order_of_ranges(texts: list[str]) -> np.ndarray | None:
+    """Return the order of levels such as "<18", "18-30" and "31+", or None if they are no ranges.
+
+    Units are not read. Numbers that then fail to rise, as those of "500k-1m" do, give no order.
+    """
     if not all(_NUMBER.search(text) or _ABOVE.fullmatch(text) for text in texts):
         return None
     sides = [bool(_ABOVE.search(text)) - bool(_BELOW.search(text)) for text in texts]
-    numbers = [[*map(float, _NUMBER.findall(text))] or [np.inf] for text in texts]
+    numbers = [[*map(float, _BOUND.findall(_THOUSANDS.sub("", x)))] or [np.inf] for x in texts]
     keys = [(bounds[0], side) for bounds, side in zip(numbers, sides, strict=True)]
     spans = sum(len(bounds) == 2 and bounds[0] < bounds[1] for bounds in numbers)
     if len(set(keys)) < len(keys) or not (any(sides) or spans == len(texts)):
         return None
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    rising = [bound for level in order for bound in numbers[level]]
+    # A range that is open below must come before those with two bounds, and one open above after.
+    openings = [0 if numbers[n][1:] else sides[n] for n in order if sides[n] or numbers[n][1:]]
+    return np.array(order) if rising == sorted(rising) and openings == sorted(openings) else None
 
 
 def coded_order(levels: Sequence[str]) -> np.ndarray | None:
@@ -91,7 +110,7 @@ def coded_order(levels: Sequence[str]) -> np.ndarray | None:
 
 
 def has_catch_all(levels: Sequence[str]) -> bool:
-    """Whether a level is like "other", which a list of kinds needs and a scale does not."""
+    """Return whether a level is like "other", which a list of kinds needs and a scale does not."""
     return any(re.match(r"(others?|misc\w*)(\b|_)", level.casefold()) for level in levels)
 
 
@@ -202,7 +221,7 @@ def _encoded(column: Column, rows: np.ndarray) -> np.ndarray:
     if not present.any():
         return np.zeros((len(rows), 0))
     if column.levels is None:
-        raw = ndtri(stats.rankdata(values[present]) / (present.sum() + 1))[:, None]
+        raw = normal_scores(values[present])[:, None]
     else:
         codes = values[present].astype(int)
         raw = codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:_COMMON_LEVELS]

@@ -47,21 +47,16 @@ def filled_frame(opened: ParsedTable, fills: pd.DataFrame) -> pd.DataFrame:
         frame.isetitem(
             position, _with_values(frame.iloc[:, position], changes["number"] - offset, changes)
         )
-    if opened.long and len(added):
-        names = frame.columns[opened.long.layout.positions]
-        labels = [
-            dict(zip(map(cell_text, frame[name]), frame[name], strict=True)) for name in names[:2]
-        ]
-        ends = [
-            added[role].map(lambda x, known=known: known.get(x, x))
-            for role, known in zip(NODE_DATA, labels, strict=False)
-        ]
-        is_text = pd.api.types.is_string_dtype(frame[names[2]].dropna())
-        columns = [*ends, added["text" if is_text else "value"].infer_objects()]
-        frame = pd.concat(
-            [frame, pd.DataFrame(dict(zip(names, columns, strict=True)))], ignore_index=True
-        )
-    return frame
+    if not (opened.long and len(added)):
+        return frame
+    *ends, values = frame.columns[opened.long.layout.positions]
+    new = {}
+    for name, role in zip(ends, NODE_DATA, strict=False):
+        labels = dict(zip(map(cell_text, frame[name]), frame[name], strict=True))
+        new[name] = [labels.get(text, text) for text in added[role]]
+    is_text = pd.api.types.is_string_dtype(frame[values].dropna())
+    new[values] = added["text" if is_text else "value"].infer_objects()
+    return pd.concat([frame, pd.DataFrame(new)], ignore_index=True)
 
 
 def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
@@ -71,9 +66,8 @@ def write_filled(opened: ParsedTable, fills: pd.DataFrame, path: Path) -> None:
     source = Path(opened.source).expanduser()
     ending = ending_of(path)
     dialect = opened.grid.dialect
-    fits_separator = ending == ending_of(source) or (ending == ".csv") != (
-        dialect.separator == "\t"
-    )
+    has_tabs = dialect.separator == "\t"
+    fits_separator = ending == ending_of(source) or has_tabs == (ending != ".csv")
     if dialect.separator and ending in _SEPARATORS and fits_separator:
         text = DelimitedText(source, opened.options.encoding, dialect)
         write_bytes(path, text.edited(_row_edits(opened, fills, "text")))

@@ -18,7 +18,7 @@ from kbfactor.inference.reasons.wording import (
 )
 from kbfactor.ranking.ranks import Queries
 from kbfactor.reranker.graph.adjacency import directed_relations_of
-from kbfactor.reranker.graph.evidence import Evidence, PathChoice
+from kbfactor.reranker.graph.evidence import Evidence, PathChoice, evidence_item
 
 _VARIABLES = "ABCDEFGIJKL"  # between H and T
 
@@ -26,12 +26,13 @@ Labels: TypeAlias = str | Iterable[str] | None
 
 
 def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
-    """Return an item of `evidence`. Its `sentence`, `rule` and `named_facts` use names."""
+    """Return a rule's item of `evidence`. Its `sentence`, `rule` and `named_facts` use names."""
     names = [entity_name(data, entity) for entity in item.entities]
     ids = [directed // 2 for directed in item.directed_relations]
     *relation_names, asked = (relation_name(data, relation_id) for relation_id in (*ids, relation))
 
     def facts(entities: list[str], relations: list[str] = relation_names) -> list[list[str]]:
+        """Return the facts along the path, with these words for its entities and relations."""
         links = zip(entities, relations, entities[1:], item.directed_relations, strict=False)
         return [fact[:: -1 if directed % 2 else 1] for *fact, directed in links]
 
@@ -62,19 +63,17 @@ def describe(item: Evidence, relation: int, data: Dataset) -> dict[str, Any]:
             f"{outcome(others[0], asked, others[-1])}, as with {example}."
         )
     body = " and ".join(map(_as_text, premises))
-    labelled = facts(data.entities[item.entities].tolist(), data.relations[ids].tolist())
-    named = facts(names)
-    return {
-        "sentence": f"{chain_of(premise_facts)}.{record if item.support else ''}",
-        "rule": f"{body} => {_as_text([ends[0], asked, ends[1]])}",
-        "kind": "path" if item.constant is None else "constant",
-        "confidence": item.confidence,
-        "lower_bound": item.lower_bound,
-        "support": item.support,
-        "pairs": item.pairs,
-        "facts": labelled,
-        **({"named_facts": named} if data.names or named != labelled else {}),
-    }
+    found = evidence_item(
+        kind="path" if item.constant is None else "constant",
+        sentence=f"{chain_of(premise_facts)}.{record if support else ''}",
+        rule=f"{body} => {_as_text([ends[0], asked, ends[1]])}",
+        support=support,
+        pairs=pairs,
+    )
+    found["facts"] = facts(data.entities[item.entities].tolist(), data.relations[ids].tolist())
+    if data.names or facts(names) != found["facts"]:
+        found["named_facts"] = facts(names)
+    return found
 
 
 def _as_text(fact: list[str]) -> str:
@@ -100,7 +99,7 @@ class Explainer:
     ) -> dict[str, np.ndarray]:
         """Return `evidence` and `reason` for (n,) candidates, whose queries `rows` gives."""
         found = self._ranker.evidence(queries, rows, candidates, choice)
-        evidence: list[list[dict[str, Any]]] = [
+        evidence = [
             [describe(item, relation, self._data) for item in items]
             for items, relation in zip(found, queries.relation_ids[rows], strict=True)
         ]

@@ -121,5 +121,6 @@ def relation_name(data: Dataset, relation: int) -> str:
 
 
 def fact_clause(data: Dataset, fact: Sequence[int]) -> str:
+    """Return a fact, given as three ids, as a clause with names."""
     head, tail = entity_names(data, [fact[0], fact[2]])
     return clause(head, relation_name(data, fact[1]), tail)

@@ -120,6 +120,7 @@ class EmbeddingScorer:
         return self._within_ranges(queries, some_scores(self._score, queries))
 
     def signals(self, queries: Queries) -> EmbeddingSignals:
+        """Return what the embeddings say for a block of queries."""
         score = some_scores(self._score, queries)
         return EmbeddingSignals(
             self._within_ranges(queries, score),
@@ -131,6 +132,7 @@ class EmbeddingScorer:
         )
 
     def _within_ranges(self, queries: Queries, score: SomeScores) -> np.ndarray:
+        """Return the `scores`, computing only those within each query's range."""
         relations = directed_relations_of(queries.relation_ids, queries.side)
         is_open = np.ones(len(queries), bool)
         tasks = []

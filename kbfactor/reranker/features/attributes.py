@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex
 
 _ROLES = ("of the candidate", "between the ends", "with the known answers", "with those answered")
-_KINDS = {"number": 0, "date": 0, "level": 1, "place": 2}
+_PART_OF_USE = {"number": 0, "date": 0, "level": 1, "place": 2}
 _PARTS = ("odds of numbers", "odds of levels", "odds of places", "log of the distance", "gaps")
 _NAMES = tuple(f"{part} {role}" for role in _ROLES for part in _PARTS)
 _VOTING_MEMBERS = 8  # known answers that every entity is compared with
@@ -29,6 +29,7 @@ def comparisons_of(index: PathIndex, nodes: "NodeIndex", relation: int) -> list[
 
 
 def _votes(query: Query) -> np.ndarray:
+    """Return each entity's odds (entities,) under the most telling comparison in each role."""
     index = query.index
     relation = query.directed_relation
     best = {
@@ -41,10 +42,9 @@ def _votes(query: Query) -> np.ndarray:
         measures = comparison.measure(
             index.graph, relation, query.entity, everyone, _VOTING_MEMBERS
         )
-        known = np.flatnonzero(measures == measures)  # most are gaps, which need no search
-        logs[known] += (
-            comparison.log_ratios[comparison.bins(measures[known])] - comparison.log_ratios[-1]
-        )
+        known = np.flatnonzero(~np.isnan(measures))  # most are gaps, which need no search
+        log_ratios = comparison.log_ratios
+        logs[known] += log_ratios[comparison.bins(measures[known])] - log_ratios[-1]
     return np.exp(logs - logs.max()) if best else logs
 
 
@@ -54,9 +54,8 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
         measures = comparison.measure(query.index.graph, relation, query.entity, candidates)
         first = comparison.role * len(_PARTS)
         is_gap = np.isnan(measures)
-        out[:, first + _KINDS[comparison.asked.use]] += comparison.log_ratios[
-            comparison.bins(measures)
-        ]
+        log_ratios = comparison.log_ratios[comparison.bins(measures)]
+        out[:, first + _PART_OF_USE[comparison.asked.use]] += log_ratios
         if comparison.asked.use == "place":
             out[:, first + 3] = np.where(is_gap, 0, np.log((measures + 10) / 1000))
         out[:, first + 4] += is_gap

@@ -8,10 +8,9 @@ import numpy as np
 
 from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.features.paths import keep_best_three
-from kbfactor.reranker.graph.adjacency import Graph, edges_of, span, stride
+from kbfactor.reranker.graph.adjacency import Graph, edges_of, sampled_edges, span, stride
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import SMOOTHING
-from kbfactor.reranker.graph.walk import sampled_edges
 from kbfactor.reranker.interfaces import (
     CandidateSource,
     FeatureGroup,

@@ -5,9 +5,10 @@ its other counts. One inverse of their Gram matrix holds the regressions for all
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
 from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph
+from kbfactor.reranker.graph.adjacency import Graph, span
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import FeatureGroup, Query, cached
 
@@ -22,8 +23,7 @@ def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
 
     The weights are (columns + 1, columns + 1), and each row ends in a bias.
     """
-    holders = np.bincount(index.graph.group_relations, minlength=index.directed_count)
-    commonest = np.argsort(-holders, kind="stable")[:_MAX_RELATIONS]
+    commonest = np.argsort(-index.source_counts, kind="stable")[:_MAX_RELATIONS]
     columns = np.full(index.directed_count, -1)
     columns[commonest] = np.arange(len(commonest))
     gram = _RIDGE * np.eye(len(commonest) + 1)
@@ -42,7 +42,7 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
 FEATURES = FeatureGroup(_NAMES, _describe, as_logs=False)
 
 
-@compiled
+@register_jitable
 def _log_count(graph: Graph, group: int) -> float:
     return np.log1p(graph.group_edges[group + 1] - graph.group_edges[group])
 
@@ -55,13 +55,15 @@ def _add_products(graph: Graph, columns: np.ndarray, gram: np.ndarray) -> None:
     logs = np.ones(len(gram))
     for entity in range(len(graph.entity_groups) - 1):
         count = 1
-        for group in range(graph.entity_groups[entity], graph.entity_groups[entity + 1]):
+        for group in span(graph.entity_groups, entity):
             column = columns[graph.group_relations[group]]
             if column >= 0:
                 present[count] = column
                 logs[count] = _log_count(graph, group)
                 count += 1
-        for i in range(count * (count > 1)):
+        if count == 1:  # an entity with no fact must not weigh on the bias
+            continue
+        for i in range(count):
             row = gram[present[i]]
             for k in range(count):
                 row[present[k]] += logs[i] * logs[k]
@@ -78,10 +80,9 @@ def _predict(
 ) -> None:
     """Write the features, for the directed relation whose column is `asked`."""
     for row in range(len(candidates)):
-        candidate = candidates[row]
         expected = weights[-1]
         true = 0.0
-        for group in range(graph.entity_groups[candidate], graph.entity_groups[candidate + 1]):
+        for group in span(graph.entity_groups, candidates[row]):
             column = columns[graph.group_relations[group]]
             if column == asked:
                 true = _log_count(graph, group)

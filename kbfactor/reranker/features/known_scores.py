@@ -27,9 +27,8 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     groups, facts = _unscored(query.index.graph, query.directed_relation, candidates, means)
     if len(facts):
         new, group_of = np.unique(facts[:, 3], return_inverse=True)
-        means[new] = np.bincount(group_of, signals.score_facts(facts[:, :3])) / np.bincount(
-            group_of
-        )
+        totals = np.bincount(group_of, signals.score_facts(facts[:, :3]))
+        means[new] = totals / np.bincount(group_of)
     # A fact's score is that of its tail query, which is the converse of a head query.
     score = signals.some_converse if query.directed_relation % 2 else signals.some_scores
     out[:, 0] = np.where(groups >= 0, score(signals.rows, candidates)[0] - means[groups], 0)

@@ -6,8 +6,7 @@ This is a second pass over the list. Each other candidate counts as much as its 
 import numpy as np
 
 from kbfactor.core.compiled import compiled, unsigned
-from kbfactor.reranker.graph.adjacency import Graph, span
-from kbfactor.reranker.graph.walk import sampled_edges
+from kbfactor.reranker.graph.adjacency import Graph, sampled_edges, span
 from kbfactor.reranker.interfaces import FeatureGroup, Query, Scratch
 
 _NAMES = (

@@ -7,8 +7,7 @@ Rules need a metapath that has been seen often, so they say little about long pa
 import numpy as np
 
 from kbfactor.core.compiled import compiled, unsigned
-from kbfactor.reranker.graph.adjacency import Graph, edges_of
-from kbfactor.reranker.graph.walk import sampled_askers, sampled_edges
+from kbfactor.reranker.graph.adjacency import Graph, edges_of, sampled_answers, sampled_edges
 from kbfactor.reranker.interfaces import FeatureGroup, Query, Scratch
 
 _NAMES = (
@@ -81,7 +80,7 @@ def _gather(
     """Write the features, from the nearness of every entity."""
     for row in range(len(candidates)):
         out[row, 0] = nearness[candidates[row]]
-        askers = sampled_askers(graph, candidates[row], directed_relation, _MAX_EDGES)
+        askers = sampled_answers(graph, candidates[row], directed_relation ^ 1, _MAX_EDGES)
         total = highest = np.float32(0)
         for edge in askers:
             value = nearness[unsigned(graph.targets[edge])]

@@ -7,8 +7,9 @@ adjusted for each query, by how well the rule finds that query's known answers.
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from kbfactor.core.compiled import compiled, compiled_inline, unsigned
+from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.graph.adjacency import Graph, edges_of
 from kbfactor.reranker.graph.keys import find_keys
 from kbfactor.reranker.graph.rules import SMOOTHING, Rules, rule_key
@@ -46,6 +47,8 @@ _NAMES = (
     "random walk beyond",
     "paths",
 )
+_FIRST_ODDS = _NAMES.index("odds at length 1")
+_FIRST_WALK = _NAMES.index("random walk of length 2")
 _PRIOR_ENDS = 10  # a rule's own odds count for as much as this many of one query's ends
 
 
@@ -94,8 +97,9 @@ def _weigh_metapaths(
     visits, votes, is_answer, _, reached = scratch
     for answer in answers:
         is_answer[answer] = 1
-    metapath_keys = walk.metapath_keys[1 : len(weighed.rules)]
-    keys = rule_key(metapath_keys, directed_relation, rules.relation_bits)
+    keys = np.empty(len(weighed.rules) - 1, np.int64)
+    for row in range(len(keys)):
+        keys[row] = rule_key(walk.metapath_keys[row + 1], directed_relation, rules.relation_bits)
     rows, found = find_keys(rules.key_index, rules.keys, keys)
     distinct = np.empty(len(walk.ends), np.uint32)
     count = 0
@@ -140,7 +144,7 @@ def _describe_paths(
     marks: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the features. `marks` is scratch space."""
+    """Write the features, whose columns are numbered as in `_NAMES`. `marks` is scratch space."""
     for row in range(len(candidates)):
         marks[candidates[row]] = row + 1
     repeats = np.zeros(len(out), np.int32)
@@ -153,6 +157,8 @@ def _describe_paths(
     probabilities[0] = 1 / max(1, stop - first)
     for metapath in range(1, len(weighed.rules)):
         length = walk.metapath_lengths[metapath]
+        odds_column = _FIRST_ODDS + min(length, 4) - 1
+        walk_column = _FIRST_WALK + min(length, 4) - 2
         paths = paths_of(walk, metapath)
         if length < longest:
             for path in paths:
@@ -167,7 +173,7 @@ def _describe_paths(
             path = listed[index]
             row = marks[unsigned(walk.ends[path])] - 1
             if length >= 2:
-                out[row, 16 + min(length, 4)] += probabilities[unsigned(walk.parents[path])]
+                out[row, walk_column] += probabilities[unsigned(walk.parents[path])]
                 out[row, 21] += 1
             reached[unsigned(count)] = row
             count += repeats[row] == 0
@@ -183,7 +189,6 @@ def _describe_paths(
         ends = weighed.end_counts[metapath]
         confidence = support / (rules.pairs[rule] + SMOOTHING)
         odds = support / (rules.asking_pairs[rule] - support + SMOOTHING)
-        column = 13 + min(length, 4)
         for index in range(count):
             row = reached[index]
             times = repeats[row]
@@ -199,12 +204,12 @@ def _describe_paths(
             out[row, 8] += strength * times
             out[row, 9] += strength * times * ends / len(paths)
             out[row, 10] += 1
-            out[row, column] = max(out[row, column], odds)
+            out[row, odds_column] = max(out[row, odds_column], odds)
     for candidate in candidates:
         marks[candidate] = 0
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def keep_best_three(table: np.ndarray, row: int, first: int, value: float) -> None:
     """Keep the three highest values met so far, in order, from the column `first` on."""
     single = np.float32(value)

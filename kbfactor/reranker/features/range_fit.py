@@ -14,14 +14,7 @@ import numpy as np
 from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.graph.adjacency import Graph, span
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.interfaces import (
-    CandidateSource,
-    FeatureGroup,
-    Query,
-    Votes,
-    by_relation,
-    cached,
-)
+from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, Votes, by_relation
 
 _NAMES = ("mean fit to the range", "lowest fit to the range", "highest fit to the range")
 _OUTSIDE = 0.0005  # the share of all entities' fits that a range may leave out
@@ -38,16 +31,11 @@ class _Fits(NamedTuple):
     means: np.ndarray  # each entity's geometric mean of its fits
 
 
-@cached
-def _holder_counts(index: PathIndex) -> np.ndarray:
-    return np.bincount(index.graph.group_relations, minlength=index.directed_count)
-
-
 @by_relation
 def _fits(index: PathIndex, directed_relation: int) -> _Fits:
-    both = np.zeros(index.directed_count)
+    both = np.zeros(index.directed_count)  # the answers that have each directed relation
     _count_relations(index.graph, index.sources(directed_relation ^ 1), both)
-    logs = np.log((both + 0.1) / (_holder_counts(index) + 1))
+    logs = np.log((both + 0.1) / (index.source_counts + 1))
     means = np.zeros(index.entity_count, np.float32)
     _fill_means(index.graph, logs, means)
     return _Fits(np.exp(logs), means)

@@ -8,7 +8,14 @@ Only training makes text vectors. Without them, their features stay at 0.
 import numpy as np
 
 from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
+from kbfactor.reranker.graph.adjacency import (
+    Graph,
+    answers_of,
+    edges_of,
+    evenly,
+    sampled_answers,
+    sampled_edges,
+)
 from kbfactor.reranker.interfaces import (
     TEXT,
     TEXT_VECTORS,
@@ -17,7 +24,6 @@ from kbfactor.reranker.interfaces import (
     Query,
     cached,
 )
-from kbfactor.reranker.sampling import evenly
 
 _OVERLAPS = (  # in the order of `nodes/overlap.py`
     "mention in the given text",
@@ -45,10 +51,7 @@ _NAMES = (
     "log of the mentions of the given entity",
     "log of the given entity's namesakes",
 )
-_MENTIONS_OF_OTHERS = (0, 2)
-_MENTIONS_OF_GIVEN = (1, 3)
-_NAMES_OVERLAP = 6
-_TEXTS_OVERLAP = 7
+_NAMES_OVERLAP, _TEXTS_OVERLAP, _COSINE, _TOWER = range(6, 10)  # among the `_MEASURES`
 _MAX_EDGES = 48
 _MAX_KNOWN = 12
 
@@ -59,8 +62,8 @@ def _measures(query: Query) -> np.ndarray:
     table = query.nodes.overlap.of(query.entity, len(_MEASURES) - len(_OVERLAPS))
     if query.nodes.tower:
         scores = query.text.scores
-        table[-2] = query.text.cosines
-        table[-1] = 1 + (scores - scores.max()) / 10
+        table[_COSINE] = query.text.cosines
+        table[_TOWER] = 1 + (scores - scores.max()) / 10
         table[:, query.entity] = 0
     return table
 
@@ -76,7 +79,7 @@ def _mention_votes(query: Query) -> np.ndarray:
 
 
 def _tower_votes(query: Query) -> np.ndarray:
-    logits = 10 * _measures(query)[-1]
+    logits = 10 * _measures(query)[_TOWER]
     return np.exp(np.maximum(logits, -30, out=logits), out=logits)
 
 
@@ -122,11 +125,9 @@ def _vote_by_words(
     of_given = 1 / np.sqrt(1 + mentioned[entity])
     for other in range(len(votes)):
         vote = table[_NAMES_OVERLAP, other] ** 3 / 4 + 2 * table[_TEXTS_OVERLAP, other] ** 3
-        vote += max(0, table[-2, other]) ** 8
-        vote += (
-            table[_MENTIONS_OF_GIVEN[0], other] + table[_MENTIONS_OF_GIVEN[1], other]
-        ) * of_given
-        named = table[_MENTIONS_OF_OTHERS[0], other] + table[_MENTIONS_OF_OTHERS[1], other]
+        vote += max(0, table[_COSINE, other]) ** 8
+        vote += (table[1, other] + table[3, other]) * of_given  # it mentions the given entity
+        named = table[0, other] + table[2, other]  # the given entity mentions it
         if named:
             vote += 2 * named / (1 + mentioned[other]) ** 0.25
         votes[other] += vote
@@ -146,10 +147,9 @@ def _gather(
         candidate = candidates[row]
         for measure in range(count):
             out[row, measure] = table[measure, candidate]
-        spans = answers_of(graph, candidate, directed_relation ^ 1), edges_of(graph, candidate)
-        for group in range(2):
-            (first, stop) = spans[group]
-            highest = out[row, (1 + group) * count :]
-            for edge in range(first, stop, stride(first, stop, _MAX_EDGES)):
+        answered = sampled_answers(graph, candidate, directed_relation ^ 1, _MAX_EDGES)
+        for whom, edges in enumerate((answered, sampled_edges(graph, candidate, _MAX_EDGES)), 1):
+            highest = out[row, whom * count :]
+            for edge in edges:
                 for measure in range(count):
                     highest[measure] = max(highest[measure], table[measure, graph.targets[edge]])

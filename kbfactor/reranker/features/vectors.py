@@ -1,15 +1,14 @@
 """Evidence from the embeddings: their scores, and how alike the entities' vectors are.
 
 The *converse score* of a candidate is the score of the same fact when it is asked from the
-candidate's end.
+candidate's end. A candidate's *askers* are the entities that it already answers.
 """
 
 import numpy as np
 
 from kbfactor.core.compiled import compiled, unsigned
 from kbfactor.reranker.embeddings.interface import VectorTable, products_with
-from kbfactor.reranker.graph.adjacency import Graph, stride
-from kbfactor.reranker.graph.walk import sampled_askers
+from kbfactor.reranker.graph.adjacency import Graph, sampled_answers, stride
 from kbfactor.reranker.interfaces import (
     EMBEDDINGS,
     CandidateSource,
@@ -133,7 +132,7 @@ def _compare_vectors(
     is_reached, cosines, _, _, reached = scratch
     count = 0
     for candidate in candidates:
-        for edge in sampled_askers(graph, candidate, directed_relation, most_askers):
+        for edge in sampled_answers(graph, candidate, directed_relation ^ 1, most_askers):
             asker = unsigned(graph.targets[edge])
             reached[unsigned(count)] = asker
             count += is_reached[asker] == 0
@@ -152,7 +151,7 @@ def _compare_vectors(
             cosine = of_candidates[answer, row] / length
             out[row, 8] = max(out[row, 8], cosine)
             out[row, 9] += cosine / len(answers)
-        askers = sampled_askers(graph, candidate, directed_relation, most_askers)
+        askers = sampled_answers(graph, candidate, directed_relation ^ 1, most_askers)
         highest = total = near = 0.0
         for edge in askers:
             cosine = cosines[unsigned(graph.targets[edge])]

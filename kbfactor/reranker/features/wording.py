@@ -12,13 +12,13 @@ import numpy as np
 
 from kbfactor.core.compiled import compiled, compiled_inline
 from kbfactor.ranking.top import take_best
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, sampled_answers
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import CandidateSource, FeatureGroup, Query, cached
 
 if TYPE_CHECKING:
     from kbfactor.reranker.nodes.index import NodeIndex
-    from kbfactor.reranker.nodes.wording import Habits
+    from kbfactor.reranker.nodes.wording import WordCounts
 
 WORDING = "wording"  # what a `NodeIndex` must offer
 # These two are in the order of `nodes/wording.py`.
@@ -89,9 +89,9 @@ _CACHED_CORES = 4096
 
 
 @cached
-def habits_of(index: PathIndex, nodes: "NodeIndex", directed_relation: int) -> "Habits":
+def word_counts_of(index: PathIndex, nodes: "NodeIndex", directed_relation: int) -> "WordCounts":
     """Return how words change from an entity to its answer, under a directed relation."""
-    return nodes.wording.habits(*index.edges(directed_relation))
+    return nodes.wording.count_words(*index.edges(directed_relation))
 
 
 class _Likeness(NamedTuple):
@@ -112,10 +112,11 @@ def narrowed(table: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _likeness(index: PathIndex, nodes: "NodeIndex", entity: int, relation: int) -> _Likeness:
+    """Return what an entity's words say of the others, as answers under a directed relation."""
     table = nodes.wording.similarities.of(entity)
     nearest, votes = _vote_by_nearest(index.graph, relation, table)
     alike = (table[NAMES] > MIN_COSINE).nonzero()[0]
-    counts = nodes.wording.change_counts(habits_of(index, nodes, relation), entity, alike)
+    counts = nodes.wording.change_counts(word_counts_of(index, nodes, relation), entity, alike)
     votes[alike[counts > 0]] += 2
     return _Likeness(table, nearest, votes)
 
@@ -125,7 +126,7 @@ def _above(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the entities (n,) that are above the core, or likely are, and their `_ANALOGIES`."""
     reached, steps = np.empty((2, _MAX_REACHED), np.int32)
-    if (count := _reach(index.graph, relation, core, reached, steps)) > 1:
+    if (count := _reach(index.graph, relation, np.int32(core), reached, steps)) > 1:
         features = np.zeros((count - 1, len(_ANALOGIES)), np.float32)
         features[:, :2] = 1 / steps[1:count, None]
         return reached[1:count], features
@@ -133,7 +134,7 @@ def _above(
     above = reached[: len(votes)]
     take_best(votes, above)
     shares = votes[above] / (votes[above[0]] + 1e-6)
-    return above, np.column_stack([shares, 0 * shares, *table[:, above]])
+    return above, np.column_stack([shares, np.zeros_like(shares), *table[:, above]])
 
 
 @cached
@@ -174,9 +175,9 @@ def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     if len(entities):
         rows, columns = np.nonzero(candidates[:, None] == entities)
         out[rows, first : first + len(_ANALOGIES)] = features[columns]
-    habits = habits_of(query.index, query.nodes, relation)
+    word_counts = word_counts_of(query.index, query.nodes, relation)
     compared = out[:, first + len(_ANALOGIES) :]
-    query.nodes.wording.compare(habits, query.entity, candidates, compared)
+    query.nodes.wording.compare(word_counts, query.entity, candidates, compared)
 
 
 SOURCE = CandidateSource("wording", 0.3, _votes, needs=WORDING)
@@ -191,8 +192,7 @@ def _reach(graph: Graph, relation: int, entity: int, reached: np.ndarray, steps:
     count = 1
     done = 0
     while done < count:
-        first, stop = answers_of(graph, reached[done], relation)
-        for edge in range(first, stop, stride(first, stop, _MAX_REACHED // 2)):
+        for edge in sampled_answers(graph, reached[done], relation, _MAX_REACHED // 2):
             is_new = count < len(reached)
             for earlier in range(count):
                 is_new &= reached[earlier] != graph.targets[edge]
@@ -259,14 +259,13 @@ def _gather(
             views[row, 3] = np.sqrt(views[row, 3] / total)
             views[row, 4] = np.sqrt(views[row, 4] / total)
     for row in range(len(candidates)):
-        first, stop = answers_of(graph, candidates[row], relation ^ 1)
-        edges = range(first, stop, stride(first, stop, _MAX_MEMBERS))
+        edges = sampled_answers(graph, candidates[row], relation ^ 1, _MAX_MEMBERS)
         for edge in edges:
             for kind in range(len(table)):
                 out[row, kind * len(_VIEWS) + 5] += table[kind, graph.targets[edge]] / len(edges)
-        first, stop = answers_of(graph, candidates[row], relation)
-        for edge in range(first, stop, stride(first, stop, _MAX_MEMBERS)):
+        for edge in sampled_answers(graph, candidates[row], relation, _MAX_MEMBERS):
             for kind in range(len(table)):
                 column = kind * len(_VIEWS) + 6
                 out[row, column] = max(out[row, column], table[kind, graph.targets[edge]])
+        first, stop = answers_of(graph, candidates[row], relation)
         out[row, -1] = np.log1p(stop - first)

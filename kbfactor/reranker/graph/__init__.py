@@ -7,5 +7,8 @@ Two terms are used throughout:
   then the same as asking for a tail along the backward relation.
 - A *metapath* is the sequence of directed relations along a path, such as "borders, continent".
 
+A loop that Python calls is `compiled`. Its helpers use numba's `register_jitable`, which is
+quicker to compile. Called from Python, those are ordinary functions.
+
 The rest of the package starts from `index.PathIndex`, and calls `evidence` for reasons.
 """

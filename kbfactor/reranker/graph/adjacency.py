@@ -1,12 +1,15 @@
 """The facts as adjacency arrays, in which every fact is an edge in each direction."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numba.extending import register_jitable
 
-from kbfactor.core.compiled import compiled_inline, unsigned
+from kbfactor.core.compiled import unsigned
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import HEAD, RELATION, TAIL, pack
+
+Items = TypeVar("Items", np.ndarray, list[str])
 
 
 class Graph(NamedTuple):
@@ -46,7 +49,7 @@ def directed_relations_of(relations: np.ndarray, side: str) -> np.ndarray:
     return (2 * relations + (side == "head")).astype(np.int32)
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
     """Return where the entity's edges start and stop."""
     first = unsigned(graph.entity_groups[unsigned(entity)])
@@ -54,7 +57,7 @@ def edges_of(graph: Graph, entity: int) -> tuple[int, int]:
     return graph.group_edges[first], graph.group_edges[stop]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, int]:
     """Return where the entity's edges with this directed relation start and stop."""
     low = graph.entity_groups[entity]
@@ -70,13 +73,32 @@ def answers_of(graph: Graph, entity: int, directed_relation: int) -> tuple[int, 
     return graph.group_edges[low], graph.group_edges[low + found]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def stride(start: int, stop: int, most: int) -> int:
     """Return the gap that visits at most `most` of a range, evenly. It bounds a hub's cost."""
     return max(1, (stop - start + most - 1) // most)
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def span(starts: np.ndarray, index: int) -> range:
     """Return the range from one of the `starts` to the next, such as an entity's groups."""
     return range(unsigned(starts[unsigned(index)]), unsigned(starts[unsigned(index + 1)]))
+
+
+@register_jitable(forceinline=True)
+def sampled_edges(graph: Graph, entity: int, most: int) -> range:
+    """Return at most `most` of an entity's edges, at even gaps."""
+    first, stop = edges_of(graph, entity)
+    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
+
+
+@register_jitable(forceinline=True)
+def sampled_answers(graph: Graph, entity: int, directed_relation: int, most: int) -> range:
+    """Return at most `most` of an entity's edges with this directed relation, at even gaps."""
+    first, stop = answers_of(graph, entity, directed_relation)
+    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
+
+
+def evenly(items: Items, most: int) -> Items:
+    """Return at most `most` of the items, at even gaps from the first."""
+    return items[:: stride(0, len(items), most)]

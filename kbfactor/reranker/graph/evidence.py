@@ -1,12 +1,14 @@
 """The strongest rules behind a fact, each with a path of training facts that it rests on."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, stride
+from kbfactor.reranker.graph.adjacency import Graph, answers_of, sampled_edges, span
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.graph.rules import MIN_SUPPORT, SMOOTHING, Rules, find_rule
 from kbfactor.reranker.graph.walk import Walk, walk_from
@@ -20,6 +22,7 @@ _DOUBT = 1.645  # standard errors, for a bound that holds 19 times in 20
 # chosen that has the same relations.
 _OF_A_STEP = 0.7
 _OF_A_REPEAT = 0.1
+_BARRED, _OPEN, _PASSED_VIA = range(3)  # what `--avoid` and `--via` make of a path
 
 
 class PathChoice(NamedTuple):
@@ -46,10 +49,6 @@ class Evidence(NamedTuple):
     constant: int | None = None  # its index in `entities`
 
     @property
-    def confidence(self) -> float:
-        return self.support / (self.pairs + SMOOTHING)
-
-    @property
     def lower_bound(self) -> float:
         return lower_bound(self.support, self.pairs)
 
@@ -74,39 +73,53 @@ def find_evidence(
     The best path rule is always among it. With `--via`, a path is shown even if it has a weak rule,
     or none.
     """
-    graph = index.graph
-    rules = index.rules
     walk = index.new_walk()
-    metapath_count = walk_from(graph, entity, walk)
+    metapath_count = walk_from(index.graph, entity, walk)
     starts = walk.metapath_starts[:metapath_count]
+    no_relation = np.zeros(index.directed_count, bool)
+    choice = choice or PathChoice(
+        False, np.zeros(index.entity_count, bool), no_relation, no_relation
+    )
     found = []
-    flags = (np.zeros(size, bool) for size in (index.entity_count, *[index.directed_count] * 2))
-    choice = choice or PathChoice(False, *flags)
     for candidate in candidates:
         items = []
-        best = _best_paths(rules, walk, metapath_count, directed_relation, candidate, choice)
-        for support, pairs, path in best:
-            paths = [path]
+        best = np.zeros((_CONSIDERED, 3), np.int64)
+        _best_paths(index.rules, walk, metapath_count, directed_relation, candidate, choice, best)
+        for support, pairs, path in best[best[:, 2] > 0].tolist():
+            paths = [path]  # and those that it extends, back to the start
             while paths[0]:
                 paths.insert(0, walk.parents[paths[0]])
             relations = walk.last_relations[np.searchsorted(starts, paths[1:], "right") - 1]
             items.append(Evidence(support, pairs, walk.ends[paths].tolist(), relations.tolist()))
+        from_given = _with_constant(index, entity, directed_relation, candidate)
         from_candidate = _with_constant(index, candidate, directed_relation ^ 1, entity)
-        others = _with_constant(index, entity, directed_relation, candidate)
-        others = [item for item in others if _suits(item, choice)]
+        others = [item for item in from_given if _suits(item, choice)]
         others += [item.reversed() for item in from_candidate if _suits(item, choice)]
-        found.append(
-            [item.reversed() if directed_relation % 2 else item for item in _varied(items, others)]
-        )
+        shown = _varied(items, others)
+        found.append([item.reversed() for item in shown] if directed_relation % 2 else shown)
     return found
 
 
-@compiled
+@register_jitable
 def lower_bound(support: int, pairs: int) -> float:
     """Return the low end of Wilson's interval for a rule's confidence. 2 of 2 gives only 0.42."""
     square = _DOUBT**2
-    spread = _DOUBT * np.sqrt(support * (pairs - support) / max(1, pairs) + square / 4)
+    spread = _DOUBT * math.sqrt(support * (pairs - support) / max(1, pairs) + square / 4)
     return max(0.0, (support + square / 2 - spread) / (pairs + square))
+
+
+def evidence_item(kind: str, sentence: str, rule: str, support: int, pairs: int) -> dict[str, Any]:
+    """Return an item of the column `evidence`, for a rule that holds in `support` of `pairs`."""
+    return {
+        "sentence": sentence,
+        "rule": rule,
+        "kind": kind,
+        "confidence": support / (pairs + SMOOTHING),
+        "lower_bound": lower_bound(support, pairs),
+        "support": support,
+        "pairs": pairs,
+        "facts": [],
+    }
 
 
 def _varied(paths: list[Evidence], others: list[Evidence]) -> list[Evidence]:
@@ -147,11 +160,9 @@ def _with_constant(
     support, peers, premise, constant, example = _best_constant(
         index.graph, entity, directed_relation, answer
     )
-    confidence = support / (peers + SMOOTHING)
-    guess = len(index.answers(answer, directed_relation ^ 1)) / index.source_count(
-        directed_relation
-    )
-    if confidence <= max(guess, _MIN_CONFIDENCE):
+    answered = len(index.answers(answer, directed_relation ^ 1))
+    base_rate = answered / index.source_counts[directed_relation]
+    if support / (peers + SMOOTHING) <= max(base_rate, _MIN_CONFIDENCE):
         return []
     entities = [entity, constant, example, answer]
     relations = [premise, premise ^ 1, directed_relation]
@@ -166,12 +177,14 @@ def _best_paths(
     directed_relation: int,
     end: int,
     choice: PathChoice,
-) -> list[tuple[int, int, int]]:
-    """Return the support, the pairs and one path of each of the surest rules that reach `end`."""
-    bounds = np.full(_CONSIDERED, -1.0)
-    found = [(0, 0, 0)] * _CONSIDERED
-    # For each path: 0 if it takes an avoided relation, 2 if it has passed a `via`, and else 1.
-    states = np.ones(len(walk.ends), np.int8)
+    best: np.ndarray,
+) -> None:
+    """Fill `best` with the support, the pairs and a path of the surest rules to `end`."""
+    bounds = np.full(len(best), -1.0)
+    weakest = 0
+    states = np.empty(len(walk.ends), np.int32)  # of each path
+    states[0] = _OPEN
+    wanted = _PASSED_VIA if choice.has_via else _OPEN
     for metapath in range(1, metapath_count):
         relation = walk.last_relations[metapath]
         is_met = False
@@ -180,24 +193,23 @@ def _best_paths(
             is_via = choice.via_relations[relation // 2] or (
                 parent and choice.via_entities[walk.ends[parent]]
             )
-            is_barred = choice.avoided[relation // 2] or states[parent] == 0
-            states[path] = 0 if is_barred else 2 if is_via else states[parent]
+            is_barred = choice.avoided[relation // 2] or states[parent] == _BARRED
+            states[path] = _BARRED if is_barred else _PASSED_VIA if is_via else states[parent]
             is_itself = parent == 0 and relation == directed_relation
-            if walk.ends[path] != end or states[path] <= choice.has_via or is_met or is_itself:
+            if walk.ends[path] != end or states[path] < wanted or is_met or is_itself:
                 continue
             is_met = True
             rule = find_rule(rules, walk.metapath_keys[metapath], directed_relation)
             support, pairs = (rules.support[rule], rules.pairs[rule]) if rule >= 0 else (0, 0)
-            bound = lower_bound(support, pairs) * _OF_A_STEP ** max(
-                0, walk.metapath_lengths[metapath] - 2
-            )
-            weakest = bounds.argmin()
-            if bound > bounds[weakest] and (
-                choice.has_via or support / (pairs + SMOOTHING) > _MIN_CONFIDENCE
-            ):
+            long_steps = max(0, walk.metapath_lengths[metapath] - 2)
+            bound = lower_bound(support, pairs) * _OF_A_STEP**long_steps
+            is_shown = choice.has_via or support / (pairs + SMOOTHING) > _MIN_CONFIDENCE
+            if is_shown and bound > bounds[weakest]:
                 bounds[weakest] = bound
-                found[weakest] = (support, pairs, path)
-    return [entry for entry in found if entry[2]]
+                best[weakest, 0] = support
+                best[weakest, 1] = pairs
+                best[weakest, 2] = path
+                weakest = int(bounds.argmin())
 
 
 @compiled
@@ -214,20 +226,18 @@ def _best_constant(
     for edge in range(first, stop):
         has_answer[graph.targets[edge]] = graph.targets[edge] != entity
     best = (0, 0, 0, 0, 0)
-    first, stop = edges_of(graph, entity)
-    for edge in range(first, stop, stride(first, stop, _MAX_FACTS)):
+    for edge in sampled_edges(graph, entity, _MAX_FACTS):
         group = graph.peers[edge]
         constant = int(graph.targets[edge])
         support = 0
         example = -1
-        low = graph.group_edges[group]
-        high = graph.group_edges[group + 1]
-        for member in range(low, high):
+        members = span(graph.group_edges, group)
+        for member in members:
             peer = int(graph.targets[member])
             support += has_answer[peer]
             if has_answer[peer] and peer != constant and peer != answer:
                 example = peer
-        peers = int(high - low - 1)
+        peers = len(members) - 1
         is_path = example >= 0 and constant != answer and constant != entity and entity != answer
         better = support * (best[1] + SMOOTHING) > best[0] * (peers + SMOOTHING)
         if is_path and support >= MIN_SUPPORT and better:

@@ -38,12 +38,13 @@ class PathIndex:
             allocate_walk, settings.path_budget, settings.path_length, self.directed_count
         )
 
-        groups = np.bincount(graph.group_relations, minlength=self.directed_count)
+        # For each directed relation, the entities that have any answer, and their mean number.
+        self.source_counts = np.bincount(graph.group_relations, minlength=self.directed_count)
         edges = np.bincount(graph.group_relations, np.diff(graph.group_edges), self.directed_count)
-        self.mean_answers = edges / np.maximum(groups, 1)  # for each directed relation
+        self.mean_answers = edges / np.maximum(self.source_counts, 1)
         self.degrees = np.diff(graph.group_edges[graph.entity_groups])
         self._groups_by_relation = np.argsort(graph.group_relations, kind="stable")
-        self._relation_starts = np.append(0, np.cumsum(groups))
+        self._relation_starts = np.append(0, np.cumsum(self.source_counts))
         # For each group of edges, the entity that they leave.
         self.owners = np.repeat(np.arange(self.entity_count), np.diff(graph.entity_groups))
         self.cache: dict[Hashable, Any] = {}  # what the features have worked out for this graph
@@ -98,10 +99,6 @@ class PathIndex:
         """Return the entities that have at least one answer for this directed relation."""
         return self.owners[self._groups_of(directed_relation)]
 
-    def source_count(self, directed_relation: int) -> int:
-        """Return how many entities have at least one answer for this directed relation."""
-        return len(self._groups_of(directed_relation))
-
     def frequencies(self, directed_relation: int) -> np.ndarray:
         """Return (entities,) counts of the facts in which each answers this directed relation."""
         groups = self._groups_of(directed_relation ^ 1)
@@ -119,6 +116,7 @@ class PathIndex:
         return np.repeat(self.owners[groups], sizes), self.graph.targets[edges]
 
     def _groups_of(self, directed_relation: int) -> np.ndarray:
+        """Return the groups of edges with this directed relation. An unknown one has none."""
         span = self._relation_starts.take([directed_relation, directed_relation + 1], mode="clip")
         return self._groups_by_relation[slice(*span)]
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from kbfactor.core.compiled import compiled, compiled_inline, unsigned
+from kbfactor.core.compiled import compiled, unsigned
 
 _BUCKET_BITS_PER_WORD = 3  # eight buckets share a word of the filter
 
@@ -40,25 +41,25 @@ def _add_keys(index: KeyIndex, keys: np.ndarray) -> None:
         index.bucket_starts[bucket] += index.bucket_starts[bucket - 1]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _word(index: KeyIndex, key: int) -> np.uint32:
     """Return the position of the key's word in the filter."""
     return unsigned(key >> (index.bucket_shift + _BUCKET_BITS_PER_WORD))
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _flags(key: int) -> int:
     """Return the two bits that the key sets in its word."""
     return 1 << ((key + (key >> 20)) & 63) | 1 << ((key + (key >> 6) + (key >> 26)) & 63)
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _may_hold(index: KeyIndex, key: int) -> bool:
     """Return False for most keys that are not in the index, and for none that is."""
     return index.bloom_filter[_word(index, key)] & _flags(key) == _flags(key)
 
 
-@compiled_inline
+@compiled
 def find_key(index: KeyIndex, keys: np.ndarray, key: int) -> int:
     """Return the key's position in the `keys` that were indexed, or -1."""
     if not _may_hold(index, key):

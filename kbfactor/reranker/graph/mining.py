@@ -101,6 +101,7 @@ def mine_rules(
 
 
 def _cut(entities: np.ndarray, size: int) -> list[np.ndarray]:
+    """Return the entities in parts of at most `size`."""
     return [entities[start : start + size] for start in range(0, len(entities), size)]
 
 

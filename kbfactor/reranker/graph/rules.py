@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from kbfactor.core.compiled import compiled_inline
 from kbfactor.reranker.graph.keys import KeyIndex, find_key, index_keys
 
 MIN_SUPPORT = 2
@@ -38,17 +38,18 @@ def index_rules(
 
 
 def no_rules(directed_count: int) -> Rules:
+    """Return an empty table."""
     empty = np.empty(0, np.int64)
     return index_rules(empty, empty, empty, empty, directed_count)
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def rule_key(metapath_key: int, directed_relation: int, relation_bits: int) -> int:
     """Return the key of the rule that this metapath implies this directed relation."""
     return (metapath_key & (2**63 - 1)) >> relation_bits << relation_bits | directed_relation
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def find_rule(rules: Rules, metapath_key: int, directed_relation: int) -> int:
     """Return the rule's index, or -1."""
     key = rule_key(metapath_key, directed_relation, rules.relation_bits)

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from kbfactor.core.compiled import compiled, compiled_inline, unsigned
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, edges_of, span, stride
+from kbfactor.core.compiled import compiled, unsigned
+from kbfactor.reranker.graph.adjacency import Graph, span
 
 _SCRAMBLE = -7046029254386353131  # 2^64 over the golden ratio
 _WIDEST_SHARE = 4  # no metapath may take more than a quarter of the budget
@@ -54,9 +55,9 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
     walk.ends[0] = start
     walk.parents[0] = -1
     walk.metapath_stops[0] = 1
-    first = np.int64(0)
-    count = np.int64(1)  # for a bare 1, numba would compile `_extend` a second time
-    used = np.int64(1)
+    first = 0
+    count = 1
+    used = 1
     for length in range(1, walk.longest + 1):
         last = count
         # The first two lengths leave room for a third.
@@ -79,30 +80,16 @@ def walk_from(graph: Graph, start: int, walk: Walk) -> int:
         first = last
         if count == last or (length >= 3 and not complete):
             break
-    return int(count)
+    return count
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def paths_of(walk: Walk, metapath: int) -> range:
     """Return the paths of one metapath."""
     return range(unsigned(walk.metapath_starts[metapath]), unsigned(walk.metapath_stops[metapath]))
 
 
-@compiled_inline
-def sampled_edges(graph: Graph, entity: int, most: int) -> range:
-    """Return at most `most` of an entity's edges, at even gaps."""
-    first, stop = edges_of(graph, entity)
-    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
-
-
-@compiled_inline
-def sampled_askers(graph: Graph, answer: int, directed_relation: int, most: int) -> range:
-    """Return at most `most` of the edges from an answer to the entities that it answers."""
-    first, stop = answers_of(graph, answer, directed_relation ^ 1)
-    return range(unsigned(first), unsigned(stop), unsigned(stride(first, stop, most)))
-
-
-@compiled_inline
+@register_jitable(forceinline=True)
 def _extend(
     graph: Graph, walk: Walk, metapath: int, count: int, used: int, limit: int
 ) -> tuple[int, int, int]:
@@ -143,7 +130,7 @@ def _extend(
     return count, used, looked
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _extend_path(graph: Graph, walk: Walk, path: int) -> None:
     """Add each longer path to its metapath, if `relation_metapaths` gives it one."""
     # A path's last four entities stay in registers, and a longer one's others are looked up.

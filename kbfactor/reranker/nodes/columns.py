@@ -9,6 +9,7 @@ import pandas as pd
 
 from kbfactor.data.formats.delimited import Dialect
 from kbfactor.data.formats.rdf import last_part
+from kbfactor.reranker.graph.adjacency import evenly
 from kbfactor.reranker.nodes.values import (
     DATE,
     LEVEL,
@@ -21,11 +22,9 @@ from kbfactor.reranker.nodes.values import (
     points,
     years,
 )
-from kbfactor.reranker.sampling import evenly
 from kbfactor.tables.reading.columns import Column, read_columns
 from kbfactor.tables.reading.grid import Grid
-from kbfactor.tables.reading.numbers import is_gap, parse
-from kbfactor.tables.reading.sentinels import find_sentinels, is_surely_a_gap
+from kbfactor.tables.reading.numbers import find_sentinels, is_gap, is_surely_a_gap, parse
 
 MAX_COMPARED = 64  # attributes that are no text; the best filled are kept
 _MAX_TYPED = 20_000  # values of one attribute

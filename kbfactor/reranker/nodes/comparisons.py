@@ -10,15 +10,16 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from kbfactor.core.compiled import compiled
-from kbfactor.reranker.graph.adjacency import Graph, answers_of, stride
+from kbfactor.reranker.graph.adjacency import Graph, sampled_answers
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.nodes.values import LEVEL, PLACE, Attribute
 
 # What is measured: the candidate's own value; how it differs from the given entity's; how far it is
 # from the nearest known answer; how far the given entity is from the nearest that it answers.
-OWN, ENDS, ANSWERS, ASKERS = ROLES = range(4)
+VALUE, ENDS, ANSWERS, ASKERS = range(4)
 _MAX_FACTS = 1000
 _MIN_FACTS = 10
 _MAX_MEMBERS = 32
@@ -33,7 +34,7 @@ class Comparison(NamedTuple):
     role: int
     given: Attribute  # it differs from `asked` only between the `ENDS`
     asked: Attribute
-    borders: np.ndarray = np.empty(0)
+    borders: np.ndarray = np.empty(0)  # the upper end of each bin but the last
     # For each bin, and last for a gap: the facts in it, and the random pairs.
     true_counts: np.ndarray = np.empty(0)
     random_counts: np.ndarray = np.empty(0)
@@ -62,13 +63,13 @@ class Comparison(NamedTuple):
 
         Up to `most` known answers, or entities answered, are looked at, but not the `hidden` one.
         """
-        if self.role == OWN:
+        if self.role == VALUE:
             return self.asked.values[candidates, 0]
         is_level = self.asked.use == LEVEL
         pairs = (np.array(ids, np.int32) for ids in np.broadcast_arrays(given, candidates, hidden))
         return _measure(
             graph,
-            directed_relation,
+            int(directed_relation),
             *pairs,
             self.role,
             is_level,
@@ -80,6 +81,23 @@ class Comparison(NamedTuple):
     def bins(self, measures: np.ndarray) -> np.ndarray:
         """Return the bin of each measure. A gap is in the last one."""
         return np.searchsorted(self.borders, measures) + np.isnan(measures)
+
+    def counted(self, true: np.ndarray, false: np.ndarray) -> "Comparison":
+        """Return the comparison with bins for the measures of some facts and some random pairs."""
+        seen = np.concatenate([true, false])
+        seen = seen[~np.isnan(seen)]
+        if self.asked.use == LEVEL and self.role == VALUE:
+            borders = np.arange(_MAX_LEVELS, dtype=np.float32)
+        else:
+            count = int(np.clip(len(seen) // 20, 2, _BINS))
+            borders = np.union1d(
+                np.quantile(seen, np.arange(1, count) / count, method="lower"), [0]
+            )
+        binned = self._replace(borders=borders, usual=tuple(np.nanquantile(true, [0.1, 0.9])))
+        return binned._replace(
+            true_counts=np.bincount(binned.bins(true), minlength=len(borders) + 2),
+            random_counts=np.bincount(binned.bins(false), minlength=len(borders) + 2),
+        )
 
 
 class Comparisons:
@@ -96,44 +114,33 @@ class Comparisons:
         self.of = cache(self._fitted)
 
     def _fitted(self, directed_relation: int) -> list[Comparison]:
-        index = self._index
+        """Return the comparisons that tell a sample of the relation's facts from random pairs."""
+        graph = self._index.graph
         random = np.random.default_rng(directed_relation)
-        given, answers = index.edges(directed_relation)
+        given, answers = self._index.edges(directed_relation)
         sample = random.permutation(len(given))[:_MAX_FACTS]
-        given, answers = given[sample], answers[sample]
+        given = given[sample]
+        answers = answers[sample]
         # Other answers of the same relation are the negatives, so that its range counts only once.
         others = random.permutation(len(given))
-        anyone = random.choice(index.graph.targets, len(given))
+        anyone = random.choice(graph.targets, len(given))
         found = []
         for comparison in self._possible(given, answers):
-            negatives = anyone if comparison.role == OWN else answers[others]
+            negatives = anyone if comparison.role == VALUE else answers[others]
             # A true fact is measured without itself, so its negative must lack one fact too.
             hidden = given[others] if comparison.role == ASKERS else answers
-            measures = [
-                comparison.measure(index.graph, directed_relation, given, answers),
-                comparison.measure(index.graph, directed_relation, given, negatives, hidden=hidden),
-            ]
-            if np.isfinite(measures[0]).sum() >= _MIN_FACTS:
-                comparison = comparison._replace(
-                    borders=_borders(comparison, np.concatenate(measures))
+            true = comparison.measure(graph, directed_relation, given, answers)
+            if np.isfinite(true).sum() >= _MIN_FACTS:
+                false = comparison.measure(
+                    graph, directed_relation, given, negatives, hidden=hidden
                 )
-                counts = [
-                    np.bincount(comparison.bins(x), minlength=len(comparison.borders) + 2)
-                    for x in measures
-                ]
-                usual = tuple(np.nanquantile(measures[0], [0.1, 0.9]))
-                found.append(
-                    comparison._replace(true_counts=counts[0], random_counts=counts[1], usual=usual)
-                )
-        found = sorted(
-            (comparison for comparison in found if comparison.gain > _MIN_GAIN),
-            key=lambda comparison: -comparison.gain,
-        )
-        return [
-            comparison
-            for n, comparison in enumerate(found)
-            if _count(found[:n], comparison.role) < _KEPT
-        ]
+                found.append(comparison.counted(true, false))
+        kept = list[Comparison]()
+        for comparison in sorted(found, key=lambda each: -each.gain):
+            in_role = sum(other.role == comparison.role for other in kept)
+            if comparison.gain > _MIN_GAIN and in_role < _KEPT:
+                kept.append(comparison)
+        return kept
 
     def _possible(self, given: np.ndarray, answers: np.ndarray) -> Iterator[Comparison]:
         """Yield the comparisons for which enough of these facts have values."""
@@ -147,31 +154,18 @@ class Comparisons:
         for index in of_answers:
             yield Comparison(ANSWERS, attributes[index], attributes[index])
             if attributes[index].use != PLACE:
-                yield Comparison(OWN, attributes[index], attributes[index])
+                yield Comparison(VALUE, attributes[index], attributes[index])
         for first, second in product(of_given, of_answers):
             if first == second or self._are_comparable(first, second):
                 yield Comparison(ENDS, attributes[first], attributes[second])
 
     def _are_comparable(self, first: int, second: int) -> bool:
-        """Whether two attributes seem to be on one scale, as a birth and a release date are."""
+        """Return whether two attributes seem to share a scale, as a birth and a release date do."""
         uses = {self._attributes[first].use, self._attributes[second].use}
         (low, high), (other_low, other_high) = self._spans[first], self._spans[second]
         shared = min(high, other_high) - max(low, other_low)
         is_near = shared > 0.1 * (max(high, other_high) - min(low, other_low))
         return len(uses) == 1 and LEVEL not in uses and (PLACE in uses or bool(is_near))
-
-
-def _count(comparisons: list[Comparison], role: int) -> int:
-    return sum(comparison.role == role for comparison in comparisons)
-
-
-def _borders(comparison: Comparison, measures: np.ndarray) -> np.ndarray:
-    """Return the upper end of each bin but the last."""
-    seen = measures[~np.isnan(measures)]
-    if comparison.asked.use == LEVEL and comparison.role == OWN:
-        return np.arange(_MAX_LEVELS, dtype=np.float32)
-    count = int(np.clip(len(seen) // 20, 2, _BINS))
-    return np.union1d(np.quantile(seen, np.arange(1, count) / count, method="lower"), [0])
 
 
 @compiled
@@ -189,10 +183,11 @@ def _measure(
 ) -> np.ndarray:
     """Return each pair's measure. For a level, that is the share of the others that differ."""
     out = np.full(len(given), np.nan, np.float32)
+    relation = directed_relation ^ 1 if role == ASKERS else directed_relation
     for pair in range(len(given)):
-        entity, owner, relation = candidates[pair], given[pair], directed_relation
-        if role == ASKERS:
-            entity, owner, relation = given[pair], candidates[pair], directed_relation ^ 1
+        # The `entity` is compared with the `owner`, or with the owner's other answers.
+        entity = given[pair] if role == ASKERS else candidates[pair]
+        owner = candidates[pair] if role == ASKERS else given[pair]
         if np.isnan(of_asked[entity, 0]):
             continue
         if role == ENDS:
@@ -201,11 +196,10 @@ def _measure(
                 gap = _distance(of_asked, entity, of_given, owner)
             out[pair] = min(gap, 1) if is_level and not np.isnan(gap) else gap
             continue
-        first, stop = answers_of(graph, owner, relation)
         nearest = np.inf
         differing = 0
         count = 0
-        for edge in range(first, stop, stride(first, stop, most)):
+        for edge in sampled_answers(graph, owner, relation, most):
             other = graph.targets[edge]
             if other != entity and other != hidden[pair] and not np.isnan(of_asked[other, 0]):
                 gap = _distance(of_asked, entity, of_asked, other)
@@ -217,8 +211,9 @@ def _measure(
     return out
 
 
-@compiled
+@register_jitable
 def _distance(first: np.ndarray, row: int, second: np.ndarray, other_row: int) -> float:
+    """Return the Euclidean distance between a row of one matrix and a row of another."""
     total = 0.0
     for axis in range(first.shape[1]):
         total += (first[row, axis] - second[other_row, axis]) ** 2

@@ -35,7 +35,10 @@ class TextSignals(NamedTuple):
 
 
 class Tower:
-    """Each directed relation scales and shifts the hidden layer, and adds a direct path."""
+    """A network from an entity's text vector to a vector like those of its answers.
+
+    Each directed relation scales and shifts the hidden layer, and adds a direct path.
+    """
 
     def __init__(self, weights: Mapping[str, np.ndarray], vectors: np.ndarray) -> None:
         self._weights = weights
@@ -68,7 +71,7 @@ def effects_of(weights: Mapping[str, np.ndarray], relations: np.ndarray | int) -
 
 
 class _TextIndexes:
-    """Each is built when first needed, and then serves every copy of a `NodeIndex`."""
+    """The indexes of some texts. Each is built when first needed, and serves every copy."""
 
     def __init__(self, values: NodeValues) -> None:
         self._values = values
@@ -91,8 +94,9 @@ def _text_indexes_of(values: NodeValues) -> _TextIndexes:
 
 
 class NodeIndex:
-    """Every array has a row for each of the data's entities, and a last one for any other.
+    """The entities' values, with the indexes and the tower that compare them.
 
+    Every array has a row for each of the data's entities, and a last one for any other.
     `offers` names the kinds of evidence that it has, as `reranker/interfaces.py` does.
     """
 
@@ -172,8 +176,9 @@ def _hierarchies(data: Dataset) -> set[int]:
     found = set(schema.acyclic)
     for relation in {*range(len(data.relations))} - found:
         heads, _, tails = schema.facts_of(relation).T
-        if len(heads) < _FEW_FACTS and np.isin(heads, tails).any():
-            found |= set() if schema.order(relation).on_cycle.any() else {relation}
+        is_short_chain = len(heads) < _FEW_FACTS and np.isin(heads, tails).any()
+        if is_short_chain and not schema.order(relation).on_cycle.any():
+            found.add(relation)
     return found
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.reranker.nodes.pooling import Recipe
 from kbfactor.reranker.nodes.values import NodeColumn
 from kbfactor.reranker.nodes.words import rarities, term_counts, weighted, words_of
 
@@ -95,9 +94,10 @@ class TextVectors:
         return vectors
 
     def _encoder(self) -> "BuiltinEncoder | OnnxEncoder":
+        """Return the encoder that the run trained with."""
         if isinstance(self.encoder, BuiltinEncoder):
             return self.encoder
-        from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder
+        from kbfactor.reranker.nodes.onnx_encoder import OnnxEncoder, Recipe
 
         recipe = Recipe(**self.encoder.get("recipe", {}))
         found = OnnxEncoder(self.encoder["name"], self.encoder["revision"] or None, recipe)
@@ -111,6 +111,8 @@ class TextVectors:
 
 @dataclass(frozen=True)
 class NodeModel:
+    """How each column is used, and the text vectors and the tower's weights if there are any."""
+
     columns: Sequence[NodeColumn]
     text: TextVectors | None = None
     tower: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -1,15 +1,19 @@
-"""A pretrained sentence encoder in ONNX format. Only weights and JSON files are read."""
+"""A pretrained sentence encoder in ONNX format. Only weights and JSON files are read.
+
+An ONNX file gives a vector for each token. The prefix that a text needs, and how its tokens are
+pooled, are stated in the JSON files that the library Sentence Transformers saves beside a model.
+"""
 
 import json
 import logging
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from hashlib import blake2b, file_digest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pooch
@@ -17,7 +21,6 @@ import pooch
 from kbfactor.core.compiled import in_parallel
 from kbfactor.core.errors import InputError
 from kbfactor.core.progress import progress_bar
-from kbfactor.reranker.nodes.pooling import POOLED_OUTPUT, Recipe, stated_poolings, stated_prefix
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +35,45 @@ _MODEL_FILES = (
 _TOKENIZER_FILE = "tokenizer.json"
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
 _SAVED_EVERY = 128  # texts
+# From the tokens' vectors (tokens, width) to the text's (width,).
+_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(axis=0),
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(axis=0) / np.sqrt(len(tokens)),
+    "weightedmean": lambda tokens: np.average(tokens, 0, np.arange(len(tokens)) + 1),
+    "lasttoken": lambda tokens: tokens[-1],
+}
+# A configuration names its poolings under `pooling_mode`, or has one of these flags for each.
+_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+_POOLED_OUTPUT = "sentence_embedding"  # of an ONNX file that includes all of the model's modules
+# Only the model card of e5 states its prefix. This is the one for vectors that serve as features.
+_E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
+_E5_PREFIX = "query: "
+
+
+class Recipe(NamedTuple):
+    """What is done to a text around the ONNX file. A run stores it.
+
+    With no `poolings`, the file's `_POOLED_OUTPUT` is the text's vector.
+    """
+
+    poolings: Sequence[str] = ("mean",)
+    prefix: str = ""
+    pools_prefix: bool = True
+
+    def pooled(self, tokens: np.ndarray, prefix_length: int) -> np.ndarray:
+        """Return a text's vector: each pooling of its tokens' (tokens, width), side by side."""
+        kept = tokens if self.pools_prefix else tokens[prefix_length:]
+        parts = [_POOLINGS[name](tokens if name == "cls" else kept) for name in self.poolings]
+        return np.concatenate(parts)
 
 
 class OnnxEncoder:
@@ -133,13 +175,13 @@ class OnnxEncoder:
         if self.revision and _REPOSITORY.fullmatch(origin) and not read("modules.json"):
             # A repository of ONNX exports often leaves these files with the model it came from.
             read = partial(_read_json, origin, "main")
-        prefix = stated_prefix(read, [Path(self.name).name, origin])
+        prefix = _stated_prefix(read, [Path(self.name).name, origin])
         outputs = self._session.get_outputs()
-        if any(output.name == POOLED_OUTPUT for output in outputs):
+        if any(output.name == _POOLED_OUTPUT for output in outputs):
             return Recipe([], prefix)
         if len(outputs[0].shape) == 2:  # it pools by itself
             return Recipe(prefix=prefix)
-        if (stated := stated_poolings(read)) is None:
+        if (stated := _stated_poolings(read)) is None:
             logger.warning(
                 "The text model %s has no 1_Pooling/config.json, so a text's vector is the mean "
                 "of its tokens' vectors.",
@@ -162,10 +204,11 @@ class OnnxEncoder:
             "position_ids": np.arange(ids.size, dtype=np.int64)[None],
         }
         inputs = {wanted.name: given[wanted.name] for wanted in self._session.get_inputs()}
-        output = self._session.run(None if self.recipe.poolings else [POOLED_OUTPUT], inputs)[0][0]
+        output = self._session.run(None if self.recipe.poolings else [_POOLED_OUTPUT], inputs)[0][0]
         return output if output.ndim == 1 else self.recipe.pooled(output, self._prefix_length)
 
     def _cache(self) -> sqlite3.Connection:
+        """Open the user's cache of this model's vectors, under this recipe."""
         folder = pooch.os_cache("kbfactor") / "text"
         folder.mkdir(parents=True, exist_ok=True)
         recipe = blake2b(json.dumps(self.recipe).encode(), digest_size=8).hexdigest()
@@ -185,3 +228,32 @@ def _read_json(model: str, revision: str | None, name: str) -> Any:
         return json.loads(Path(path).read_bytes())
     except (FileNotFoundError, errors.EntryNotFoundError, errors.RepositoryNotFoundError):
         return None
+
+
+def _stated_poolings(read: Callable[[str], Any]) -> Recipe | None:
+    """Return the pooling that a model's files state, or None if they state none.
+
+    `read` gives the content of one of its JSON files, or None if there is no such file.
+    """
+    folder = "1_Pooling"
+    for module in read("modules.json") or ():
+        kind = module["type"].rpartition(".")[2]
+        if kind == "Pooling":
+            folder = module["path"]
+        elif kind not in ("Transformer", "Normalize"):  # vectors are normalised later anyway
+            raise ValueError(f"its ONNX file lacks its {kind} module")
+    if (config := read(f"{folder}/config.json")) is None:
+        return None
+    named = config.get("pooling_mode") or [name for x, name in _FLAGS.items() if config.get(x)]
+    poolings = [named] if isinstance(named, str) else named
+    if not poolings or not {*poolings} <= {*_POOLINGS}:
+        raise ValueError(f"its pooling {named!r} is none of {', '.join(_POOLINGS)}")
+    return Recipe(poolings, pools_prefix=config.get("include_prompt", True))
+
+
+def _stated_prefix(read: Callable[[str], Any], names: Sequence[str]) -> str:
+    """Return the model's default prompt, or e5's if one of the model's `names` is an e5's."""
+    config = read("config_sentence_transformers.json") or {}
+    if default := config.get("default_prompt_name"):
+        return config["prompts"][default]
+    return _E5_PREFIX if any(map(_E5.search, names)) else ""

@@ -115,6 +115,7 @@ class Overlap(Products):
 def _add_products(
     lefts: _Rows, holders: _Rows, entities: np.ndarray, first: int, table: np.ndarray
 ) -> None:
+    """Add the entities' measures with all others to `table`, whose first row is measure `first`."""
     for measure in range(len(table)):
         out = table[measure]
         for entity in entities:

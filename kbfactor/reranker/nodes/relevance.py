@@ -7,7 +7,7 @@ import pandas as pd
 
 from kbfactor.reranker.features.wording import ALL_WORDS
 from kbfactor.reranker.graph.index import PathIndex
-from kbfactor.reranker.nodes.comparisons import OWN, Comparisons
+from kbfactor.reranker.nodes.comparisons import VALUE, Comparisons
 from kbfactor.reranker.nodes.index import NodeIndex
 
 _MIN_FACTS = 200  # to fit on
@@ -62,12 +62,11 @@ def _has_telling_attribute(nodes: NodeIndex, index: PathIndex) -> bool:
     attributes = nodes.values.attributes
     order = np.random.default_rng(0).permutation(index.entity_count)
     shuffled = [attribute._replace(values=attribute.values[order]) for attribute in attributes]
-    sizes = np.bincount(index.graph.group_relations)
-    relations = np.argsort(-sizes, kind="stable")[:_MAX_RELATIONS].tolist()
+    relations = np.argsort(-index.source_counts, kind="stable")[:_MAX_RELATIONS].tolist()
 
     def nats(comparisons: Comparisons) -> float:
         found = chain.from_iterable(map(comparisons.of, relations))
-        return sum(each.gain * each.true_counts.sum() for each in found if each.role != OWN)
+        return sum(each.gain * each.true_counts.sum() for each in found if each.role != VALUE)
 
     by_chance = nats(Comparisons(index, shuffled))
     return nats(Comparisons(index, attributes)) > _TIMES_CHANCE * by_chance + _MIN_NATS

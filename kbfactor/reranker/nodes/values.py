@@ -40,7 +40,7 @@ class NodeColumn(NamedTuple):
 
 
 class Attribute(NamedTuple):
-    """`values` has a row for each entity, which is NaN for a gap.
+    """One attribute of all entities. `values` has a row for each, which is NaN for a gap.
 
     A number is itself, a date is a year with a fraction, and a level is its position in `levels`,
     commonest first. A place is a point in space, in km from the Earth's centre.
@@ -53,7 +53,7 @@ class Attribute(NamedTuple):
 
 
 class NodeValues(NamedTuple):
-    """An entity with no name or no text has an empty one."""
+    """The node data of all entities. One with no name or no text has an empty one."""
 
     names: list[str]
     texts: list[str]
@@ -123,6 +123,7 @@ def _numbers(texts: Sequence[str], column: NodeColumn) -> np.ndarray:
 
 
 def _attribute(column: NodeColumn, parts: list[pd.DataFrame], count: int) -> Attribute:
+    """Return a column's values for `count` entities. `parts` has the rows of each of its titles."""
     arrays = []
     levels = []
     for rows in parts:

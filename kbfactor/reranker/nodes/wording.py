@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numba.extending import register_jitable
 from scipy import sparse
 
-from kbfactor.core.compiled import compiled, compiled_inline
+from kbfactor.core.compiled import compiled
+from kbfactor.reranker.graph.adjacency import evenly
 from kbfactor.reranker.nodes.overlap import Products
 from kbfactor.reranker.nodes.words import count_matrix, rarities, term_counts, weighted, words_of
-from kbfactor.reranker.sampling import evenly
 
 _MAX_NAME = 24  # words
 _OPENING = 32  # words of a text
@@ -34,10 +35,9 @@ _CHANGE, _DROPPED, _ADDED, _HAS, _KEPT, _LEADS_TO, _IN_TEXT, _BEFORE, _AFTER = r
 class Words(NamedTuple):
     """The entities' names, and the openings of their texts, as word ids end to end."""
 
+    ids: np.ndarray
     name_starts: np.ndarray
-    names: np.ndarray
     text_starts: np.ndarray
-    texts: np.ndarray
     name_hashes: np.ndarray  # each is the sum of its words' hashes, so two can be subtracted
     # For each word:
     hashes: np.ndarray
@@ -47,7 +47,7 @@ class Words(NamedTuple):
 
 # How often each thing that is counted occurs among a directed relation's facts: a hash table
 # (slots, 2) of keys and counts. It is one array, which the loops pass around at no cost.
-Habits = np.ndarray
+WordCounts = np.ndarray
 
 
 class Wording:
@@ -70,10 +70,9 @@ class Wording:
         weights = rarities(in_names)
         hashes = pd.util.hash_array(vocabulary, categorize=False).view(np.int64)
         self.words = Words(
+            ids,
             starts[: count + 1],
-            ids,
             starts[count:],
-            ids,
             in_names.astype(np.int64) @ hashes,
             hashes,
             weights,
@@ -115,30 +114,32 @@ class Wording:
 
     def share_last_word(self, entity: int, other: int) -> bool:
         """Return whether two entities that have names have the same last word."""
-        last, other_last = self.words.names[self.words.name_starts[[entity + 1, other + 1]] - 1]
+        last, other_last = self.words.ids[self.words.name_starts[[entity + 1, other + 1]] - 1]
         return bool(last == other_last)
 
-    def habits(self, given: np.ndarray, answers: np.ndarray) -> Habits:
+    def count_words(self, given: np.ndarray, answers: np.ndarray) -> WordCounts:
         """Return the counts for a directed relation, given the two ends (facts,) of its facts."""
         pairs = (np.array(evenly(ends, _MAX_COUNTED), np.int64) for ends in (given, answers))
         return _hash_table(*np.unique(_keys_of_facts(self.words, *pairs), return_counts=True))
 
-    def compare(self, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray) -> None:
+    def compare(
+        self, counts: WordCounts, entity: int, candidates: np.ndarray, out: np.ndarray
+    ) -> None:
         """Fill `out` (candidates, comparisons). A row stays 0 if either entity has no name."""
-        _compare(self.words, habits, entity, candidates, out)
+        _compare(self.words, counts, entity, candidates, out)
 
-    def change_counts(self, habits: Habits, entity: int, others: np.ndarray) -> np.ndarray:
+    def change_counts(self, counts: WordCounts, entity: int, others: np.ndarray) -> np.ndarray:
         """Return how many facts have the change of words from the entity to each of (n,) others."""
         hashes = self.words.name_hashes
-        return _counts_of(habits, hashes[entity] - hashes[others])
+        return _counts_of(counts, hashes[entity] - hashes[others])
 
-    def narrows(self, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    def narrows(self, counts: WordCounts, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Return whether the words of each of (n,) `lower` entities put it under that of `upper`.
 
         Its name has all the other's words and more, or its text names the other, or the names
-        differ as a child's and its parent's do. `habits` are those from child to parent.
+        differ as a child's and its parent's do. `counts` are those from child to parent.
         """
-        return _narrows(self.words, habits, lower, upper)
+        return _narrows(self.words, counts, lower, upper)
 
 
 def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
@@ -151,17 +152,17 @@ def _in_shortest_forms(*groups: list[list[str]]) -> list[list[list[str]]]:
     return [[[*map(forms.__getitem__, words)] for words in group] for group in groups]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _name_of(words: Words, entity: int) -> np.ndarray:
-    return words.names[words.name_starts[entity] : words.name_starts[entity + 1]]
+    return words.ids[words.name_starts[entity] : words.name_starts[entity + 1]]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _text_of(words: Words, entity: int) -> np.ndarray:
-    return words.texts[words.text_starts[entity] : words.text_starts[entity + 1]]
+    return words.ids[words.text_starts[entity] : words.text_starts[entity + 1]]
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _has(sentence: np.ndarray, word: int) -> bool:
     for other in sentence:  # noqa: SIM110, since numba compiles no generator
         if other == word:
@@ -169,7 +170,7 @@ def _has(sentence: np.ndarray, word: int) -> bool:
     return False
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
     """Return where the phrase first starts in the sentence, or -1."""
     for start in range(len(sentence) - len(phrase) + 1 if len(phrase) else 0):
@@ -181,46 +182,49 @@ def _find_phrase(phrase: np.ndarray, sentence: np.ndarray) -> int:
     return -1
 
 
-@compiled_inline
+@register_jitable(forceinline=True)
 def _key(kind: int, first: int, second: int) -> int:
     return first + _MIXER * (kind + 16 * second)
 
 
-@compiled_inline
-def _slot(habits: Habits, key: int) -> int:
+@register_jitable(forceinline=True)
+def _slot(counts: WordCounts, key: int) -> int:
     """Return the slot that holds the key, or else the empty one that would."""
-    slot = (key * _MIXER >> 32) & (len(habits) - 1)
-    while habits[slot, 1] and habits[slot, 0] != key:
-        slot = (slot + 1) & (len(habits) - 1)
+    slot = (key * _MIXER >> 32) & (len(counts) - 1)
+    while counts[slot, 1] and counts[slot, 0] != key:
+        slot = (slot + 1) & (len(counts) - 1)
     return slot
 
 
 @compiled
-def _hash_table(keys: np.ndarray, counts: np.ndarray) -> Habits:
+def _hash_table(keys: np.ndarray, values: np.ndarray) -> WordCounts:
+    """Return a table (slots, 2) of these distinct keys and their values. An absent key has 0."""
     size = 1
     while size <= 3 * len(keys):
         size *= 2
-    habits = np.zeros((size, 2), np.int64)
+    table = np.zeros((size, 2), np.int64)
     for position in range(len(keys)):
-        slot = _slot(habits, keys[position])
-        habits[slot, 0] = keys[position]
-        habits[slot, 1] = counts[position]
-    return habits
+        slot = _slot(table, keys[position])
+        table[slot, 0] = keys[position]
+        table[slot, 1] = values[position]
+    return table
 
 
-@compiled_inline
-def _count(habits: Habits, kind: int, first: int, second: int) -> int:
-    return habits[_slot(habits, _key(kind, first, second)), 1]
+@register_jitable(forceinline=True)
+def _count(counts: WordCounts, kind: int, first: int, second: int) -> int:
+    """Return how many facts have this kind of thing, with these words or hashes."""
+    return counts[_slot(counts, _key(kind, first, second)), 1]
 
 
-@compiled_inline
-def _change_count(words: Words, habits: Habits, entity: int, candidate: int) -> float:
+@register_jitable(forceinline=True)
+def _change_count(words: Words, counts: WordCounts, entity: int, candidate: int) -> float:
     """Return how many facts have two names that differ just as these two do."""
-    return _count(habits, _CHANGE, words.name_hashes[entity] - words.name_hashes[candidate], 0)
+    return _count(counts, _CHANGE, words.name_hashes[entity] - words.name_hashes[candidate], 0)
 
 
 @compiled
-def _counts_of(table: Habits, keys: np.ndarray) -> np.ndarray:
+def _counts_of(table: WordCounts, keys: np.ndarray) -> np.ndarray:
+    """Return the value (n,) of each key in a hash table."""
     counts = np.empty(len(keys), np.int64)
     for position in range(len(keys)):
         counts[position] = table[_slot(table, keys[position]), 1]
@@ -265,22 +269,28 @@ def _keys_of_facts(words: Words, given: np.ndarray, answers: np.ndarray) -> np.n
 
 @compiled
 def _compare(
-    words: Words, habits: Habits, entity: int, candidates: np.ndarray, out: np.ndarray
+    words: Words, counts: WordCounts, entity: int, candidates: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write the features, whose columns are numbered as in `COMPARISONS`."""
     name = _name_of(words, entity)
     text = _text_of(words, entity)
-    facts = np.zeros(len(name))
-    kept = np.zeros(len(name))
+    # For each word of the name: its facts, and the log chances that an answer keeps or drops it.
+    facts = np.empty(len(name))
+    log_kept = np.empty(len(name))
+    log_dropped = np.empty(len(name))
     for position in range(len(name)):
-        facts[position] = _count(habits, _HAS, name[position], 0)
-        kept[position] = (_count(habits, _KEPT, name[position], 0) + 0.5) / (facts[position] + 1.5)
-    log_kept = np.log(kept)
-    log_dropped = np.log(1 - kept)
+        facts[position] = _count(counts, _HAS, name[position], 0)
+        kept = (_count(counts, _KEPT, name[position], 0) + 0.5) / (facts[position] + 1.5)
+        log_kept[position] = np.log(kept)
+        log_dropped[position] = np.log(1 - kept)
     spans = np.zeros((len(candidates), 2), np.int64)  # of each one's mention in the text
     for row in range(len(candidates)):
-        other = _name_of(words, candidates[row])
+        candidate = np.int64(candidates[row])
+        other = _name_of(words, candidate)
         if not len(name) or not len(other):
             continue
+
+        # How the two names line up.
         found = out[row]
         found[0] = np.log(len(name))
         found[1] = np.log(len(other))
@@ -297,6 +307,7 @@ def _compare(
         found[8] = start > 0
         found[9] = words.endings[name[-1]] == words.endings[other[-1]]
 
+        # The words that the candidate's name drops and adds, and how usual that change is.
         dropped = added = 0
         rarest = 1e3
         for position in range(len(name)):
@@ -315,60 +326,67 @@ def _compare(
                 found[12] += words.rarities[word] * (not _has(text, word))
                 chance = 0.0
                 for position in range(len(name)):
-                    together = _count(habits, _LEADS_TO, name[position], word)
+                    together = _count(counts, _LEADS_TO, name[position], word)
                     chance = max(chance, together / (facts[position] + 1))
                 # A word that the other name repeats is counted again, so the ratio can pass 1.
                 found[23] += np.log(min(chance + 0.003, 1))
                 found[24] = min(found[24], chance)
         found[2] = added == 0
         found[4] = dropped == 0
-        found[17] = _change_count(words, habits, entity, candidates[row])
-        found[18] = _count(habits, _DROPPED, dropped, 0)
-        found[19] = _count(habits, _ADDED, added, 0)
+        found[17] = _change_count(words, counts, entity, candidate)
+        found[18] = _count(counts, _DROPPED, dropped, 0)
+        found[19] = _count(counts, _ADDED, added, 0)
         found[20] = rarest
         for column in (10, 11, 12, 17, 18, 19, 20):
             found[column] = np.log1p(found[column])
         for column in (21, 22, 23):  # a long name must not give a feature far out of range
             found[column] = -np.log1p(-found[column])
 
+        # Where each one's text mentions the other.
         start = _find_phrase(other, text)
         end = start + len(other)
         if start >= 0:
-            spans[row] = start, end
+            spans[row, 0] = start
+            spans[row, 1] = end
             found[13] = 1 / (1 + start / _HALF_WEIGHT)
         if start > 0:
-            before = text[start - 1]
-            found[15] = _count(habits, _BEFORE, before, 0) / (
-                _count(habits, _IN_TEXT, before, 0) + 2
-            )
+            found[15] = _share_beside_answers(counts, _BEFORE, text[start - 1])
         if start >= 0 and end < len(text):
-            after = text[end]
-            found[16] = _count(habits, _AFTER, after, 0) / (_count(habits, _IN_TEXT, after, 0) + 2)
-        start = _find_phrase(name, _text_of(words, candidates[row]))
+            found[16] = _share_beside_answers(counts, _AFTER, text[end])
+        start = _find_phrase(name, _text_of(words, candidate))
         if start >= 0:
             found[14] = 1 / (1 + start / _HALF_WEIGHT)
-    _compare_with_rivals(spans, out)
+    _compare_mentions(spans, out)
 
 
-@compiled
-def _compare_with_rivals(spans: np.ndarray, out: np.ndarray) -> None:
+@register_jitable
+def _share_beside_answers(counts: WordCounts, side: int, word: int) -> float:
+    """Return how often a word of a text stands `_BEFORE` or `_AFTER` the mention of an answer."""
+    return _count(counts, side, word, 0) / (_count(counts, _IN_TEXT, word, 0) + 2)
+
+
+@register_jitable
+def _compare_mentions(spans: np.ndarray, out: np.ndarray) -> None:
     """Write the last three comparisons, given where each candidate's mention starts and stops."""
     for row in range(len(spans)):
-        start, stop = spans[row]
+        start = spans[row, 0]
+        stop = spans[row, 1]
         out[row, 25] = out[row, 2]
         out[row, 27] = stop > 0
-        for rival in range(len(spans) if stop or out[row, 2] else 0):
-            if out[rival, 2] and out[rival, 1] > out[row, 1]:
+        for other in range(len(spans) if stop or out[row, 2] else 0):
+            if out[other, 2] and out[other, 1] > out[row, 1]:
                 out[row, 25] = 0
-            low, high = spans[rival]
+            low = spans[other, 0]
+            high = spans[other, 1]
             if stop and low <= start and high >= stop and high - low > stop - start:
                 out[row, 26] = 1
             if high and (low < start or out[row, 26]):
                 out[row, 27] = 0
 
 
-@compiled
+@register_jitable
 def _is_within(name: np.ndarray, other: np.ndarray) -> bool:
+    """Return whether a name has words, and the other has all of them."""
     count = 0
     while count < len(name) and _has(other, name[count]):
         count += 1
@@ -376,7 +394,7 @@ def _is_within(name: np.ndarray, other: np.ndarray) -> bool:
 
 
 @compiled
-def _narrows(words: Words, habits: Habits, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+def _narrows(words: Words, counts: WordCounts, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     found = np.zeros(len(lower), np.bool_)
     for pair in range(len(lower)):
         name = _name_of(words, lower[pair])
@@ -386,6 +404,6 @@ def _narrows(words: Words, habits: Habits, lower: np.ndarray, upper: np.ndarray)
         if _is_within(other, name) or _find_phrase(other, _text_of(words, lower[pair])) >= 0:
             found[pair] = True
         elif len(name) and (name[0] == other[0] or name[-1] == other[-1]):
-            upward = _change_count(words, habits, lower[pair], upper[pair])
-            found[pair] = upward > _change_count(words, habits, upper[pair], lower[pair])
+            upward = _change_count(words, counts, lower[pair], upper[pair])
+            found[pair] = upward > _change_count(words, counts, upper[pair], lower[pair])
     return found

@@ -116,6 +116,7 @@ def mentions(texts: Sequence[list[str]], names: Mapping[tuple[str, ...], int]) -
 
 
 def _terms_of(word: str) -> list[str]:
+    """Return the word, with its first and its last letters if it is long enough."""
     terms = [word]
     if len(word) >= _STEM:
         terms.append(f"{word[:_STEM]}-")
@@ -125,4 +126,5 @@ def _terms_of(word: str) -> list[str]:
 
 
 def _is_sign(word: str) -> bool:
+    """Return whether a word may be one character of a script without spaces."""
     return len(word) == 1 and not word.isascii()

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from kbfactor.core.compiled import compiled
 from kbfactor.tables.requests import MAX_FEATURES
@@ -34,13 +35,16 @@ def resample_features(
     weights[:count] = q[:count, :count] @ (features.T @ pseudo)
     pseudo = np.ascontiguousarray(pseudo)
     rate = alpha / rows
-    _sweep(z, q, weights, count, pseudo, rate, float(weight_variance), int(bias), random)
+    _sweep(
+        z, z.sum(axis=0), q, weights, count, pseudo, rate, float(weight_variance), int(bias), random
+    )
     return z[:, z.any(axis=0)]
 
 
 @compiled
 def _sweep(
     z: np.ndarray,
+    holders: np.ndarray,
     q: np.ndarray,
     weights: np.ndarray,
     count: int,
@@ -50,20 +54,20 @@ def _sweep(
     fixed: int,
     random: np.random.Generator,
 ) -> None:
-    """Update the features `z` in place, one row at a time.
+    """Update the features `z` in place, one row at a time. `holders` counts each one's rows.
 
     `q` and `weights` are the posterior covariance and mean of the weights. Only the first `count`
     features are in use. A deleted feature leaves a slot of zeros among them, which a new feature
     may take.
     """
-    holders = z.sum(axis=0)
     qz = np.empty(len(q))
     misfit = np.empty(pseudo.shape[1])
     for row in range(len(z)):
         flags = z[row]
         cells = pseudo[row]
         _move_row(flags, cells, q, weights, count, qz, misfit, -1.0)
-        holders -= flags
+        for feature in range(count):
+            holders[feature] -= flags[feature]
         spread = _predict(flags, cells, q, weights, count, qz, misfit)
         error = _squared(misfit, misfit, 0.0)
 
@@ -95,10 +99,11 @@ def _sweep(
                 new -= 1
                 count = max(count, feature + 1)
         _move_row(flags, cells, q, weights, count, qz, misfit, 1.0)
-        holders += flags
+        for feature in range(count):
+            holders[feature] += flags[feature]
 
 
-@compiled
+@register_jitable
 def _predict(
     flags: np.ndarray,
     cells: np.ndarray,
@@ -124,7 +129,7 @@ def _predict(
     return spread
 
 
-@compiled
+@register_jitable
 def _move_row(
     flags: np.ndarray,
     cells: np.ndarray,
@@ -145,7 +150,7 @@ def _move_row(
             weights[feature, column] += pull * misfit[column]
 
 
-@compiled
+@register_jitable
 def _new_count(
     spread: float,
     error: float,
@@ -158,9 +163,8 @@ def _new_count(
     best = 0
     best_value = -np.inf
     for new in range(_MAX_NEW + 1 + int(4 * rate)):
-        value = (
-            new * math.log(rate) - math.lgamma(new + 1) - math.log(random.standard_exponential())
-        )
+        log_prior = new * math.log(rate) - math.lgamma(new + 1)
+        value = log_prior - math.log(random.standard_exponential())
         value += _fit(spread + new * weight_variance, error, width)
         if value > best_value:
             best = new
@@ -168,22 +172,24 @@ def _new_count(
     return best
 
 
-@compiled
+@register_jitable
 def _fit(spread: float, error: float, width: int) -> float:
     """Return a row's log likelihood, up to a constant, with the weights integrated out."""
     return -(width * math.log1p(spread) + error / (1 + spread)) / 2
 
 
-@compiled
+@register_jitable
 def _squared(first: np.ndarray, second: np.ndarray, factor: float) -> float:
+    """Return the squared length of `first + factor * second`."""
     total = 0.0
     for index in range(len(first)):
         total += (first[index] + factor * second[index]) ** 2
     return total
 
 
-@compiled
+@register_jitable
 def _shuffled(start: int, stop: int, random: np.random.Generator) -> np.ndarray:
+    """Return a range in a random order."""
     order = np.arange(start, stop)
     for index in range(1, len(order)):
         other = int(random.random() * (index + 1))

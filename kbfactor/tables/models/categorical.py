@@ -4,6 +4,7 @@ Each level has a normal pseudo-observation of variance 1, and the level with the
 """
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy.special import log_ndtr
 
 from kbfactor.core.compiled import compiled
@@ -21,23 +22,24 @@ _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 def log_probabilities(means: np.ndarray, winners: np.ndarray) -> np.ndarray:
     """Return for each row of `means` (rows, levels) the log probability that its winner wins."""
     found = np.empty(len(means))
-    logs = np.empty(_POINTS)
+    sums = np.empty(_POINTS)
     for row in range(len(means)):
-        _, step = _integrand(means[row], winners[row], logs)
-        top = logs.max()
-        found[row] = top + np.log(step * np.exp(logs - top).sum())
+        _, step, log_scale = _integrate(means[row], winners[row], sums)
+        found[row] = log_scale + np.log(step * sums[-1])
     return found
 
 
 @compiled
 def fresh_draws(means: np.ndarray, winners: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw each row's pseudo-observations given its winner, without needing earlier ones."""
-    pseudo = np.empty_like(means)
-    logs = np.empty(_POINTS)
+    pseudo = np.empty(means.shape)
+    sums = np.empty(_POINTS)
     for row in range(len(means)):
-        start, step = _integrand(means[row], winners[row], logs)
-        sums = np.cumsum(np.exp(logs - logs.max()))
-        point = np.searchsorted(sums, random.random() * sums[-1])
+        start, step, _ = _integrate(means[row], winners[row], sums)
+        drawn = random.random() * sums[-1]
+        point = 0
+        while sums[point] < drawn:
+            point += 1
         winning = start + step * (point + random.random())
         _draw_losers(means[row], winners[row], winning, pseudo[row], random)
     return pseudo
@@ -51,18 +53,19 @@ def gibbs_draws(
     for row in range(len(means)):
         winner = winners[row]
         pseudo[row, winner] = -np.inf
-        winning = means[row, winner] + _above(pseudo[row].max() - means[row, winner], random)
+        winning = means[row, winner] + _above(max(pseudo[row]) - means[row, winner], random)
         _draw_losers(means[row], winner, winning, pseudo[row], random)
     return pseudo
 
 
-@compiled
-def _integrand(means: np.ndarray, winner: int, logs: np.ndarray) -> tuple[float, float]:
-    """Fill `logs` with the log density of winning with each value of a grid.
+@register_jitable
+def _integrate(means: np.ndarray, winner: int, sums: np.ndarray) -> tuple[float, float, float]:
+    """Fill `sums` with the running total of the density of winning with each value of a grid.
 
-    Returns the grid's start and step.
+    Returns the grid's start and step, and the log of the factor by which the sums were divided.
     """
-    highest = means.max()
+    logs = sums  # the densities' logs come first, in the same array
+    highest = max(means)
     start = (means[winner] + highest) / 2 - 5
     step = (highest + 6 - start) / _POINTS
     for point in range(_POINTS):
@@ -79,21 +82,26 @@ def _integrand(means: np.ndarray, winner: int, logs: np.ndarray) -> tuple[float,
                 logs[point] += below + (index - entry) * (_LOG_PHI[entry + np.uint32(1)] - below)
             else:
                 logs[point] += -(gap**2) / 2 - np.log(-gap) - _LOG_ROOT_TAU - 1 / gap**2
-    return start, step
+    log_scale = max(logs)
+    total = 0.0
+    for point in range(_POINTS):
+        total += np.exp(logs[point] - log_scale)
+        sums[point] = total
+    return start, step, log_scale
 
 
-@compiled
+@register_jitable
 def _draw_losers(
     means: np.ndarray, winner: int, winning: float, pseudo: np.ndarray, random: np.random.Generator
 ) -> None:
+    """Fill one row of pseudo-observations, all below the winner's."""
     for level in range(len(means)):
-        value = (
-            winning if level == winner else means[level] - _above(means[level] - winning, random)
-        )
-        pseudo[level] = value
+        if level != winner:
+            pseudo[level] = means[level] - _above(means[level] - winning, random)
+    pseudo[winner] = winning
 
 
-@compiled
+@register_jitable
 def _above(bound: float, random: np.random.Generator) -> float:
     """Draw a standard normal that exceeds the bound. The tail uses Robert's rejection sampler."""
     while bound < 0.3:

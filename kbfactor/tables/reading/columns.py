@@ -23,8 +23,7 @@ from kbfactor.data.formats.table import TableSource
 from kbfactor.data.options import ReadOptions
 from kbfactor.data.reading.long_tables import is_rdf
 from kbfactor.tables.reading.grid import Grid, Long, read_grid, read_long
-from kbfactor.tables.reading.numbers import Style, is_gap, parse
-from kbfactor.tables.reading.sentinels import find_sentinels, is_surely_a_gap
+from kbfactor.tables.reading.numbers import Style, find_sentinels, is_gap, is_surely_a_gap, parse
 from kbfactor.tables.requests import ColumnOptions
 
 logger = logging.getLogger(__name__)
@@ -83,7 +82,7 @@ class Column:
             self.doubtful[sentinel] = rows
         if self.is_whole and self.style.notation == "f":  # only the sentinel had a fraction
             self.style = self.style._replace(places=0)
-        self.reason = reason(self.seen, None, self.fixed_type)
+        self.reason = _skip_reason(self.seen, None, self.fixed_type)
         return rows
 
     def reorder(self, order: np.ndarray) -> None:
@@ -216,7 +215,7 @@ class _Texts:
         pairs = zip(values.tolist()[::-1], self._texts[::-1], strict=True)
         column.spellings = {value: text for value, text in pairs if not np.isnan(value)}
         column.fixed_type = kind
-        column.reason = reason(column.seen, column.levels, kind)
+        column.reason = _skip_reason(column.seen, column.levels, kind)
         if column.levels is not None and not column.reason:
             self._note(self._gaps & ~self._absent, "is kept as a level; --missing makes it a gap")
             spellings = Counter(level.casefold().rstrip(".") for level in column.levels)
@@ -230,6 +229,7 @@ class _Texts:
         return int(self._counts[~np.isnan(self._parsed[mark][0]) & ~self._gaps].sum())
 
     def _reads_as_numbers(self, mark: str, words: np.ndarray, kind: str | None) -> bool:
+        """Return whether the column is one of numbers, though the flagged texts are `words`."""
         count = self._numeric_count(mark)
         strays = self._counts[words]
         if kind in LEVELLED:
@@ -293,18 +293,23 @@ def _leave_out_sentinels(
 
 
 def _require_fit(column: Column, kind: str) -> None:
+    """Refuse a type that the user gave, if the column's values rule it out."""
     seen = column.seen
+    distinct = len(np.unique(seen))
     flaws = {
         "it holds text": column.levels is not None and kind not in LEVELLED,
         "it has negative values": kind in ("positive", "count") and seen.min() < 0,
         "it has fractions": kind == "count" and not column.is_whole,
-        "it has more than two values": kind == "binary" and len(np.unique(seen)) > 2,
+        "it has more than two values": kind == "binary" and distinct > 2,
+        f"its {distinct:,} levels are past the limit of {MAX_LEVELS}": (
+            kind in LEVELLED and distinct > MAX_LEVELS
+        ),
     }
     for flaw in filter(flaws.__getitem__, flaws):
         raise InputError(f"The column {column.name!r} cannot be {kind}: {flaw}. Change its --type.")
 
 
-def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
+def _skip_reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -> str | None:
     """Return why a column is skipped, or None. `seen` has its numbers, or positions in `levels`."""
     distinct = len(np.unique(seen))
     if fixed_type == "skipped":
@@ -313,8 +318,6 @@ def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -
         return "constant" if distinct else "empty"
     if np.ptp(seen) < _MIN_RANGE:
         return f"varies by less than {_MIN_RANGE}"
-    if fixed_type in LEVELLED and distinct > MAX_LEVELS:
-        raise InputError(f"A column of {distinct:,} levels is past the limit of {MAX_LEVELS}.")
     if fixed_type:
         return None
     if levels is None:
@@ -331,7 +334,7 @@ def reason(seen: np.ndarray, levels: list[str] | None, fixed_type: str | None) -
 
 
 def _are_serial(numbers: np.ndarray) -> bool:
-    """Whether distinct numbers look like identifiers.
+    """Return whether distinct numbers look like identifiers.
 
     They do if they are whole, and nearly fill their range, rise from row to row, or are long and of
     one length.

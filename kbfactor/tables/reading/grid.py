@@ -34,6 +34,8 @@ _MIN_COMPANY = 0.2
 
 
 class Grid(NamedTuple):
+    """A table's records as text. `name` is that of its source, and `names` are its columns'."""
+
     name: str
     names: list[str]
     cells: np.ndarray  # text, a row for each row
@@ -69,8 +71,9 @@ def read_grid(source: TableSource, options: ReadOptions, header: bool | None) ->
     if not rows:
         raise InputError(f"{table.name} has no rows of values.")
     gaps = _rows_of_gaps(table, numbers, len(names), is_typed)
-    order = np.argsort(numbers := numbers + gaps)
-    cells_by_row = np.array(rows + [[""] * len(names)] * len(gaps), object)[order]
+    numbers += gaps
+    rows += [[""] * len(names)] * len(gaps)
+    cells_by_row = np.array(rows, object)[np.argsort(numbers)]
     numbers.sort()
     totals = np.flatnonzero(find_totals(cells_by_row))
     if len(totals):
@@ -216,9 +219,7 @@ class Long(NamedTuple):
 
     grid: Grid
     entities: pd.Index
-    given: (
-        pd.DataFrame
-    )  # the source's rows: `NODE_DATA`, `number`, and each one's `row` and `column`
+    given: pd.DataFrame  # the source's rows: `NODE_DATA`, `number`, and their `row` and `column`
     layout: Layout
 
     def expected(self, present: np.ndarray) -> np.ndarray:
