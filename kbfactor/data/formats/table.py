@@ -203,8 +203,8 @@ def _frame_table(frame: pd.DataFrame, noun: str) -> Table:
 
     has_header = not pd.api.types.is_integer_dtype(frame.columns)
     header = [(-1, _titles(frame.columns))] if has_header else []
-    columns = (column.astype(object).where(column.notna(), None) for _, column in frame.items())
-    texts = (map(cell_text, column.tolist()) for column in columns)
+    columns = (np.asarray(column.array.astype(object)) for _, column in frame.items())
+    texts = (map(cell_text, np.where(pd.isna(cells), None, cells).tolist()) for cells in columns)
     rows = enumerate(map(list, zip(*texts, strict=True)))
     return _table(where(-1), where, chain(header, rows), has_header, Dialect())
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
 from itertools import combinations, compress
 from operator import or_
 from pathlib import Path
@@ -22,7 +22,13 @@ logger = logging.getLogger(__name__)
 
 def no_rows(columns: list[str] = COLUMNS) -> pd.DataFrame:
     """Return an empty frame of text, by default one of triples."""
-    return pd.DataFrame(columns=columns, dtype=object)
+    return _empty_frame(*columns).copy()
+
+
+@cache
+def _empty_frame(*columns: str) -> pd.DataFrame:
+    """Each file starts with five, and pandas copies one far faster than it makes one."""
+    return pd.DataFrame(columns=list(columns), dtype=object)
 
 
 @dataclass
