@@ -18,7 +18,13 @@ from kbfactor.cli import main, quiet_tensorflow
 # Before TensorFlow loads, so that this process and its children agree whichever test comes first.
 quiet_tensorflow()
 # The tests' models are tiny, so optimising their compiled steps takes longer than running them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+)
+# No test cuts the power, so none need wait for the disk. test_files.py checks what is synced.
+os.fsync = os.fstat
 # No test sees the user's cache of rules. Those that want a cache name their own.
 os.environ["KBFACTOR_CACHE"] = "off"
 # Each full search for garbage walks all of TensorFlow's objects.
@@ -137,6 +143,18 @@ def no_user_data(monkeypatch, tmp_path):
     monkeypatch.delenv("KBFACTOR_DATA", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
+
+
+def pytest_collection_modifyitems(items):
+    """Order the files for two workers.
+
+    Workers that need one loop at the same time both compile it, so the files that start side by
+    side need different loops. The long files follow, so that the workers end together.
+    """
+    compiling = "review keras_contract kernel training nodes table_types impute audit"
+    long = "processes docs scale serve ray page paths updating verdict_store"
+    turns = {f"test_{name}.py": turn for turn, name in enumerate(f"{compiling} {long}".split())}
+    items.sort(key=lambda item: turns.get(item.path.name, len(turns)))
 
 
 def pytest_collection_finish():

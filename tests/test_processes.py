@@ -89,6 +89,11 @@ def test_a_plugin_on_the_command_line(tmp_path):
 
 @pytest.mark.slow
 def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp_path):
+    presets = {"distmult": "paper", "f": "paper", "complex": "fast"}
+    trained_here = [
+        kbfactor.train("geo", model=model, preset=preset, epochs=2, dim=6, progress=False)
+        for model, preset in presets.items()
+    ]
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT / "kbfactor", source / "kbfactor", ignore=shutil.ignore_patterns("__pycache__")
@@ -98,35 +103,43 @@ def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp
     python("-c", "from setuptools import build_meta; build_meta.build_wheel('..')", cwd=source)
     with ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
+    # The kernels take long to compile, so they are handed over. All other loops must be compiled.
+    for file in ROOT.glob("kbfactor/kernels/**/*.nb[ic]"):
+        (copy := site / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
     # Permissions do not bind root, so a file stands wherever numba would make its cache folder.
     for package in site.rglob("__init__.py"):
         package.with_name("__pycache__").touch()
     blocked = site / "kbfactor/__pycache__/home"
 
     script = """
-import sys, kbfactor
+import gc, json, sys, kbfactor
 from kbfactor.cli import main, quiet_tensorflow
+gc.disable()
 print(kbfactor.__file__)
 quiet_tensorflow()
 import tensorflow, keras
+from numba.core import event
+event.register("numba:compile", compilations := event.RecordingListener())
 assert keras.saving.load_model(sys.argv[1]).scorers[0].name == "complex"
-for model, preset in (("distmult", "paper"), ("f", "paper"), ("complex", "fast")):
+for model, preset in json.loads(sys.argv[2]).items():
     options = f"--model={model} --preset={preset} --epochs=2 --dim=6 --out={model} --quiet"
     main(["train", "geo", *options.split()], standalone_mode=False)
+modules = {happening.data["dispatcher"].__module__ for _, happening in compilations.buffer}
+assert any(module.startswith("kbfactor.ranking") for module in modules)
 """
     threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
     places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
     places["MPLCONFIGDIR"] = tmp_path  # Keras imports Matplotlib, which would complain of HOME
-    shown = python(
-        "-c", script, FAMILY_RUN / "model.keras", cwd=tmp_path, is_quiet=True, **threads, **places
-    )
+    command = "-c", script, FAMILY_RUN / "model.keras", json.dumps(presets)
+    shown = python(*command, cwd=tmp_path, is_quiet=True, **threads, **places)
     assert shown.startswith(str(site))
-    assert not list(tmp_path.rglob("*.nbi"))
-    for model in ("distmult", "f", "complex"):
-        run = kbfactor.load(tmp_path / model)
-        here = kbfactor.train("geo", **run.settings).model.get_weights()
-        there = run.model.get_weights()
-        assert all(np.array_equal(a, b) for a, b in zip(here, there, strict=True))
+    assert all(file.is_relative_to(site / "kbfactor/kernels") for file in tmp_path.rglob("*.nbi"))
+    for model, here in zip(presets, trained_here, strict=True):
+        there = kbfactor.load(tmp_path / model)
+        assert there.settings == here.settings
+        pairs = zip(here.model.get_weights(), there.model.get_weights(), strict=True)
+        assert all(np.array_equal(*pair) for pair in pairs)
 
 
 @pytest.mark.slow

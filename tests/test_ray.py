@@ -19,6 +19,8 @@ from kbfactor.core.ray_workers import connected
 from kbfactor.store import checkpoint
 
 TOKEN = secrets.token_hex()
+# A head would start these two processes, which only scale a cluster and forward its logs.
+PLAIN_HEAD = {"no_monitor": True, "include_log_monitor": False}
 QUICK = {"dim": 8, "negatives": 30, "epochs": 3, "partitions": 4, "progress": False}
 
 
@@ -38,7 +40,7 @@ def test_a_cluster_gives_the_results_of_one_machine_even_if_a_node_dies(
     monkeypatch.setattr("kbfactor.curation.audit.signals._SHARD", 10_000)
     alone = kbfactor.train(families(), **QUICK)
     with loopback_cluster() as cluster:
-        add_node(cluster, num_cpus=0)  # so that only the others can have done the work
+        add_node(cluster, num_cpus=0, **PLAIN_HEAD)  # so only the others can have done the work
         first, address = add_node(cluster), cluster.address
         with connected(address):
 
@@ -75,7 +77,7 @@ def test_a_node_with_another_version_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # Ray's workers look in the driver's folder first
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with loopback_cluster() as cluster:
-        add_node(cluster)
+        add_node(cluster, **PLAIN_HEAD)
         with pytest.raises(kbfactor.InputError, match=r"node at 127.0.0.1 has kbfactor 0\.0\.1"):
             kbfactor.load(FAMILY_RUN).evaluate(ray=cluster.address)
 
