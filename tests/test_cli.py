@@ -3,10 +3,10 @@ import shutil
 
 import plugin_example  # noqa: F401
 import pytest
-from conftest import contents, random_splits, write_splits
+from conftest import contents, frame, random_splits, write_splits
 
 import kbfactor
-from kbfactor.cli.output import print_table
+from kbfactor.cli.output import print_facts, print_table
 
 PAPER = "--preset paper --dim 6 --quiet"
 QUICK = ("--preset", "paper", "--epochs", 2, "--dim", 6, "--negatives", 7)
@@ -124,6 +124,12 @@ def test_a_mistake_gets_status_2_and_one_message_and_writes_nothing(
     (line,) = result.stderr.splitlines()
     assert message in line
     assert contents(workspace) == before
+
+
+def test_a_terminal_shows_no_column_that_is_empty(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    print_facts(frame("a r b").assign(new_head=None, new_tail="c"), as_json=False)
+    assert capsys.readouterr().out.split() == ["head", "relation", "tail", "new_tail", *"arbc"]
 
 
 def test_a_label_cannot_drive_the_terminal(capsys):

@@ -364,6 +364,13 @@ def test_doubled_relations_are_found_in_both_directions(geo):
     assert rows.loc["currency", "reason"].startswith("They share 200 of their")
 
 
+@pytest.mark.parametrize(("ending", "read"), [("csv", pd.read_csv), ("xlsx", pd.read_excel)])
+def test_doubled_relations_are_written_to_a_sheet(tmp_path, ending, read):
+    facts = frame(*(x for n in range(20) for x in (f"a{n} owns b{n}", f"b{n} owner a{n}")))
+    kbfactor.duplicates(facts, relations=True, out=(sheet := tmp_path / f"sheet.{ending}"))
+    assert read(sheet)[[*PAIR, "reversed"]].to_numpy().tolist() == [["owner", "owns", True]]
+
+
 def test_discover_says_when_a_lead_only_reflects_a_pair_until_that_is_rejected(geo):
     geo = geo.query("relation not in ('country', 'time_zone', 'capital')")
     of_germany = geo[(geo[["head", "tail"]] == "Germany").any(axis=1)]

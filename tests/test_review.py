@@ -168,7 +168,7 @@ def test_the_correction_recovers_each_relations_true_rate():
 
 @pytest.mark.slow
 def test_rejections_lower_the_rest_and_most_those_alike(geo, caplog):
-    run = kbfactor.train(from_run=geo, all_facts=True, progress=False)
+    run = kbfactor.Run(geo._state)  # with verdicts of its own
     before = run.discover(top=400, missing_share=0.1)
     assert "lacks 10% of its facts" in caplog.text
     run.review(before[:30].assign(verdict="no"))

@@ -33,6 +33,7 @@ INSTANT = {"preset": "instant", "all_facts": True, "progress": False}
 def in_a_folder_with_facts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("click.get_app_dir", lambda name: tmp_path / "settings")
+    monkeypatch.setattr("os.fsync", lambda file: None)  # a thousand writes would wait for the disk
     write(FACTS)
 
 

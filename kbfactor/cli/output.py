@@ -77,6 +77,8 @@ def print_facts(facts: pd.DataFrame, as_json: bool) -> None:
 
 def _print_for_people(facts: pd.DataFrame) -> None:
     cells = facts.drop(columns=["evidence", "reason"], errors="ignore")
+    if len(cells):
+        cells = cells.dropna(axis="columns", how="all")  # a terminal has no room to spare
     numbers = cells.filter(["score", "probability", "share", "doubt"]).map(
         "{:.4f}".format, na_action="ignore"
     )

@@ -99,7 +99,7 @@ def write_sheet(found: pd.DataFrame, path: Path, *sources: Dataset) -> None:
     ending = path.suffix.lower()
     is_workbook = ending == ".xlsx"
     rows = found.drop(columns=["status", "evidence", "reason"], errors="ignore")
-    rows = rows.round({"probability": 4, "share": 4, "doubt": 4})
+    rows = rows.round({"score": 4, "probability": 4, "share": 4, "doubt": 4})
     rows[VERDICT] = found.get(VERDICT, "")
     if "reason" in found:
         gap = "\n" if is_workbook else " | "
@@ -110,7 +110,7 @@ def write_sheet(found: pd.DataFrame, path: Path, *sources: Dataset) -> None:
         markers = dict.fromkeys(_ENTITY_COLUMNS, entities[0])
         markers["second"] = entities[-1]
         markers["relation"] = SheetLabels("relation", sources[0].relations, sources[0].names)
-    for name in rows.select_dtypes(exclude="number"):
+    for name in rows.select_dtypes(exclude=["number", "bool"]):
         cells = []
         for text in rows[name].fillna(""):
             is_for_the_eye = name.endswith(("_name", "mirror"))
@@ -127,7 +127,7 @@ def write_sheet(found: pd.DataFrame, path: Path, *sources: Dataset) -> None:
 
 
 def _write_text(rows: pd.DataFrame, path: Path, separator: str) -> None:
-    for cell in rows.select_dtypes(exclude="number").to_numpy().ravel():
+    for cell in rows.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel():
         if "\0" in cell:
             raise InputError(f"The label {cell!r} holds a NUL, which text cannot. Write .xlsx.")
         if separator == "\t" and any(mark in cell for mark in "\t\r\n"):
