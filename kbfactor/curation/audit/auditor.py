@@ -99,11 +99,9 @@ class CrossFitted:
             rows &= ~is_made | (np.arange(len(rows)) % self._draws == draw)
             if len(set(is_made[rows])) < 2:
                 raise TooSmallError("An audit needs facts about more pairs of entities.")
-            # A small graph is fitted as well in a few long steps, and each tree has a fixed cost.
-            trees = int(np.clip(np.sqrt((~is_made[rows]).sum() / 2), 15, 50))
             classifier = HistGradientBoostingClassifier(
-                max_iter=trees,
-                learning_rate=max(0.3, 7 / trees),
+                max_iter=int(np.clip(np.sqrt((~is_made[rows]).sum() / 2), 25, 50)),
+                learning_rate=0.3,
                 max_bins=63,
                 min_samples_leaf=50,
                 l2_regularization=5,
