@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp, softmax
 import kbfactor
 from kbfactor.core.settings import Settings
 from kbfactor.kernels import buffers
-from kbfactor.kernels.lists import list_losses, products
+from kbfactor.kernels.lists import entries, list_losses, products
 from kbfactor.training import graph_steps
 from kbfactor.training.build import build_model
 from kbfactor.training.steps import Step
@@ -26,7 +26,8 @@ from kbfactor.training.steps import Step
         (2 * products.MAX_BLOCK + 1, 3000, 1, np.uint16),
     ],
 )
-def test_products_and_gradients_match_numpy(triples, rows, width, dtype):
+@pytest.mark.parametrize("lists", ["whole", "sparse", "unsorted"])
+def test_products_and_gradients_match_numpy(triples, rows, width, dtype, lists):
     random = np.random.default_rng(0)
     queries = random.standard_normal((triples, width), np.float32)
     table = random.standard_normal((rows, width), np.float32)
@@ -34,7 +35,10 @@ def test_products_and_gradients_match_numpy(triples, rows, width, dtype):
     negatives = np.sort(random.integers(rows, size=(triples, 33), dtype=dtype))
     negatives[0, 0], negatives[-1, -1] = 0, rows - 1
     weights = random.standard_normal((triples, 34), np.float32)
-    weights[random.random(weights.shape) < 0.3] = 0
+    if lists == "sparse":
+        weights[::2][random.random(weights[::2].shape) < 0.3] = 0
+    if lists == "unsorted":  # as F's pairs are under an additive score
+        negatives[::2] = random.permuted(negatives[::2], axis=1)
     arguments = queries, table, answers, negatives
 
     ids = np.column_stack([answers, negatives])
@@ -46,6 +50,24 @@ def test_products_and_gradients_match_numpy(triples, rows, width, dtype):
     expected = np.einsum("bk,bkd->bd", weights, table[ids]), of_table
     for ours, truth in zip(products.gradients(*arguments, weights), expected, strict=True):
         np.testing.assert_allclose(ours, truth, atol=5e-4)
+
+
+@pytest.mark.parametrize(("count", "spread"), [(1, 1), (16, 0.1), (37, 1), (200, 100)])
+def test_one_pass_finds_the_products_and_the_mean_row_under_their_softmax(count, spread):
+    random = np.random.default_rng(0)
+    queries = spread * random.standard_normal((9, 16), np.float32)
+    table = random.standard_normal((300, 16), np.float32)
+    table[:, -1] = 1
+    answers = random.integers(300, size=9, dtype=np.int32)
+    negatives = np.sort(random.integers(300, size=(9, count), dtype=np.uint16))
+    found = np.empty((9, 1 + count), np.float32)
+    sums = products.multiply_for_softmax(queries, table, answers, negatives, found)
+
+    rows = table[np.column_stack([answers, negatives])].astype(float)
+    expected = np.einsum("bd,bkd->bk", queries, rows)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * spread)
+    means = np.einsum("bk,bkd->bd", softmax(expected[:, 1:], axis=1), rows[:, 1:])
+    np.testing.assert_allclose(sums / sums[:, -1:], means, atol=1e-4)
 
 
 @pytest.mark.parametrize("spread", [0.1, 5, 300])
@@ -109,7 +131,7 @@ def test_tiles_blocks_and_threads_do_not_change_the_compiled_step(negatives, mon
     data = kbfactor.load_dataset(random_splits(entities=300, sizes=(500, 5, 5)))
     options = {"model": "complex+f", "penalty": 0.01, "negatives": negatives, "batch_size": 210}
     whole = fitted(data, Step.COMPILED_LISTS, **options)
-    monkeypatch.setattr(products, "cache_bytes", lambda: 4096)  # 32 rows in a tile
+    monkeypatch.setattr(entries, "cache_bytes", lambda: 4096)  # 64 rows in a tile
     tiled = fitted(data, Step.COMPILED_LISTS, **options)
     for module in ("kernels.lists.products", "kernels.lists.table", "core.compiled"):
         monkeypatch.setattr(f"kbfactor.{module}.THREADS", 5)

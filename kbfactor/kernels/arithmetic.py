@@ -1,6 +1,6 @@
 """Arithmetic on single vectors, for use inside the compiled steps.
 
-The first three functions take plain arrays of any length, and serve what is done once for a triple.
+The first four functions take plain arrays of any length, and serve what is done once for a triple.
 The rest take a `Row`, and serve what is done for each negative.
 
 Given a loop over 100 floats, numba spends most of its time entering and leaving the loop. A `Row`
@@ -8,6 +8,8 @@ has its width in its type, so the loop is unrolled and a query stays in register
 its candidates. The code is plain LLVM vectors, which LLVM maps to whatever the processor has.
 """
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,17 @@ from numba.extending import intrinsic, models, register_model
 from kbfactor.core.compiled import compiled_sum
 
 LANES = 16  # floats in the widest vector, and in a cache line
+_MIN_EXPONENT = -40  # negligible, but not so small that slow denormal numbers arise
 _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _PIECE = ir.VectorType(_FLOAT, LANES)
 
+# For a loop that makes no array. numba would count the references to each slice of a row, with
+# atomic instructions that take longer than the row's arithmetic.
+compiled_in_place = partial(compiled_sum, _nrt=False)
 
-@compiled_sum
+
+@compiled_in_place
 def add_product(parts: int, x: np.ndarray, y: np.ndarray, sign: float, out: np.ndarray) -> None:
     """Add `x * y` to `out`, with the conjugate of `y` if `sign` is -1.
 
@@ -47,7 +54,7 @@ def add_product(parts: int, x: np.ndarray, y: np.ndarray, sign: float, out: np.n
         imaginary[i] += flip * a[i] * d[i] + b[i] * c[i]
 
 
-@compiled_sum
+@compiled_in_place
 def dot(x: np.ndarray, y: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(x)):
@@ -55,10 +62,20 @@ def dot(x: np.ndarray, y: np.ndarray) -> np.float32:
     return total
 
 
-@compiled_sum
+@compiled_in_place
 def add_scaled(weight: float, x: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(x)):
         out[i] += weight * x[i]
+
+
+@compiled_in_place
+def highest(values: np.ndarray) -> np.float32:
+    """Return the highest of contiguous floats. Only as integers is it found in vector registers."""
+    bits = values.view(np.int32)
+    top = np.int32(-(2**31))
+    for i in range(len(bits)):
+        top = max(top, np.int32(bits[i] ^ ((bits[i] >> 31) & 0x7FFFFFFF)))
+    return np.int32(top ^ ((top >> 31) & 0x7FFFFFFF)).view(np.float32)
 
 
 def width_tag(width: int) -> tuple[int, ...]:
@@ -112,8 +129,7 @@ def add_scaled_row(typing: Any, total: Any, weight: Any, row: Any) -> Any:
     """Return `total + weight * row`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first_lane = builder.insert_element(_PIECE(None), values[1], _INT(0))
-        weights = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT, LANES)(None))
+        weights = _in_lanes(builder, values[1])
         sums = [
             _call(builder, "fmuladd.v16f32", _PIECE, weights, new, old)
             for old, new in _piece_pairs(builder, values[0], values[2])
@@ -121,6 +137,45 @@ def add_scaled_row(typing: Any, total: Any, weight: Any, row: Any) -> Any:
         return cgutils.pack_array(builder, sums)
 
     return row(total, types.float32, row), emit
+
+
+@intrinsic
+def scaled_row(typing: Any, weight: Any, row: Any) -> Any:
+    """Return `weight * row`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        weights = _in_lanes(builder, values[0])
+        pieces = cgutils.unpack_tuple(builder, values[1])
+        return cgutils.pack_array(builder, [builder.fmul(weights, piece) for piece in pieces])
+
+    return row(types.float32, row), emit
+
+
+@intrinsic
+def highest_in_row(typing: Any, row: Any) -> Any:
+    """Return `max(row)`, for a row of `LANES` floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        piece = builder.extract_value(values[0], 0)
+        return _call(builder, "vector.reduce.fmax.v16f32", _FLOAT, piece, fastmath=["nnan"])
+
+    return types.float32(row), emit
+
+
+@intrinsic
+def exp_of_gap(typing: Any, value: Any, top: Any) -> Any:
+    """Return `exp(value - top)`, for a float or a row of `LANES` floats that is at most `top`.
+
+    It is 2^n times a Taylor series. Unlike numba's `exp`, it lets a loop use vector registers.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if isinstance(value, Row):
+            gaps = builder.fsub(builder.extract_value(values[0], 0), _in_lanes(builder, values[1]))
+            return cgutils.pack_array(builder, [_exp(builder, gaps)])
+        return _exp(builder, builder.fsub(*values))
+
+    return value(value, types.float32), emit
 
 
 @intrinsic
@@ -158,6 +213,29 @@ def prefetch_row(typing: Any, table: Any, index: Any, tag: Any) -> Any:
             _prefetch(builder, address)
 
     return types.none(table, types.intp, tag), emit
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    kind = x.type
+    suffix, integer = ("f32", _INT) if kind == _FLOAT else ("v16f32", ir.VectorType(_INT, LANES))
+
+    def constant(value: float) -> Any:
+        return kind(float(np.float32(value)))
+
+    least = constant(_MIN_EXPONENT)
+    x = builder.select(builder.fcmp_ordered("<", x, least), least, x)
+    n = _call(builder, f"rint.{suffix}", kind, builder.fmul(x, constant(1 / math.log(2))))
+    rest = _call(builder, f"fmuladd.{suffix}", kind, n, constant(-math.log(2)), x)
+    series = constant(1 / 720)
+    for factorial in (120, 24, 6, 2, 1, 1):
+        series = _call(builder, f"fmuladd.{suffix}", kind, series, rest, constant(1 / factorial))
+    power = builder.shl(builder.add(builder.fptosi(n, integer), integer(127)), integer(23))
+    return builder.fmul(series, builder.bitcast(power, kind))
+
+
+def _in_lanes(builder: Any, value: Any) -> Any:
+    first_lane = builder.insert_element(_PIECE(None), value, _INT(0))
+    return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT, LANES)(None))
 
 
 def _prefetch(builder: Any, address: Any) -> None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled, compiled_sum, in_parallel, shares
+from kbfactor.core.compiled import compiled, in_parallel, shares
 from kbfactor.data.index import RELATION
-from kbfactor.kernels.arithmetic import add_product, add_scaled, dot
+from kbfactor.kernels.arithmetic import add_product, add_scaled, compiled_in_place, dot, highest
 
 if TYPE_CHECKING:  # an import at the top would make every change of a setting recompile this file
     from kbfactor.core.settings import Settings
@@ -124,7 +124,7 @@ class SoftmaxStep:
         return float(loss + penalty * sizes.mean())
 
 
-@compiled_sum
+@compiled_in_place
 def _cubes(parts: int, x: np.ndarray, weight: float, out: np.ndarray) -> np.float32:
     """Return N3, the sum of the cubed moduli, and write the gradient of `weight` times that."""
     total = np.float32(0)
@@ -148,7 +148,7 @@ def _cubes(parts: int, x: np.ndarray, weight: float, out: np.ndarray) -> np.floa
     return total
 
 
-@compiled_sum
+@compiled_in_place
 def _queries(
     parts: int,
     start: int,
@@ -179,7 +179,7 @@ def _queries(
         private_of_pairs[n, 1] = MASKED
 
 
-@compiled_sum
+@compiled_in_place
 def _pull_back(
     parts: int,
     start: int,
@@ -269,7 +269,7 @@ class _Softmax:
         np.matmul(self._weights[:, candidates].T, self.queries, out=out[candidates])
 
 
-@compiled
+@partial(compiled_in_place, fastmath=False)
 def _centre(
     logits: np.ndarray,
     private: np.ndarray,
@@ -284,21 +284,14 @@ def _centre(
         for column in range(len(row)):
             is_private = (ids[column] == first) | (ids[column] == second)
             row[column] = np.float32(MASKED) if is_private else row[column] - shifts[column]
-        # As integers, the highest is found in vector registers.
-        bits = row.view(np.int32)
-        highest = np.int32(-(2**31))
-        for column in range(len(row)):
-            ordered = np.int32(bits[column] ^ ((bits[column] >> 31) & 0x7FFFFFFF))
-            highest = max(highest, ordered)
-        top = np.int32(highest ^ ((highest >> 31) & 0x7FFFFFFF)).view(np.float32)
-        top = max(top, private[query, 0], private[query, 1])
+        top = max(highest(row), private[query, 0], private[query, 1])
         private[query, 0] -= top
         private[query, 1] -= top
         for column in range(len(row)):
             row[column] = max(row[column] - top, _FAINTEST)
 
 
-@compiled_sum
+@compiled_in_place
 def _normalise(
     masses: np.ndarray,
     private: np.ndarray,

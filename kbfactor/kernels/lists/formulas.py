@@ -8,21 +8,27 @@ from functools import partial
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled_inline, compiled_sum
-from kbfactor.kernels.arithmetic import LANES, add_product, add_scaled, dot, prefetch
+from kbfactor.kernels.arithmetic import (
+    LANES,
+    add_product,
+    add_scaled,
+    compiled_in_place,
+    dot,
+    prefetch,
+)
 
 DISTMULT, COMPLEX, TRANSE, E, F = range(5)
 _AHEAD = 4  # triples, by which a row is prefetched
 
 
-@compiled_inline
+@compiled_in_place
 def _fetch(table: np.ndarray, index: int) -> None:
     """Start to bring `table[index]` into the cache. Harmless out of bounds."""
     for column in range(0, table.shape[1], LANES):
         prefetch(table, index, column)
 
 
-@compiled_sum
+@compiled_in_place
 def write_queries(
     formula: int,
     asks_tail: bool,
@@ -42,8 +48,8 @@ def write_queries(
         _fetch(queries, n + _AHEAD)
         relation = relations[relation_ids[n]]
         query = queries[n, :width]
-        for i in range(width):
-            query[i] = 0
+        for i in range(queries.shape[1]):
+            queries[n, i] = 0
         if formula == F:
             add_scaled(np.float32(1), relation[:width], query)
             continue
@@ -60,7 +66,7 @@ def write_queries(
             add_product(2 if formula == COMPLEX else 1, entity, relation, sign, query)
 
 
-@compiled_sum
+@compiled_in_place
 def pull_back(
     formula: int,
     asks_tail: bool,
@@ -94,8 +100,8 @@ def pull_back(
         relation = relations[relation_ids[n]]
         of_entity = of_entities[n, :width]
         of_offset = of_queries[n, width]
-        for i in range(width):
-            of_entity[i] = 0
+        for i in range(of_entities.shape[1]):
+            of_entities[n, i] = 0
         if formula == E:
             add_scaled(one, of_query, of_relation[for_asked:])
             add_scaled(of_offset, entity, of_relation[for_given:])
@@ -111,7 +117,25 @@ def pull_back(
             add_product(parts, first, second, -one, of_relation[:width])
 
 
-@compiled_sum
+@partial(compiled_in_place, error_model="numpy")
+def softmax_gradients(
+    table: np.ndarray, width: int, answers: np.ndarray, scales: np.ndarray, sums: np.ndarray
+) -> None:
+    """Replace the `sums` of `multiply_for_softmax` by the gradients of the queries.
+
+    That is the negatives' mean, less the answer. The rows' column of ones has summed the weights.
+    """
+    for n in range(len(sums)):
+        _fetch(table, answers[min(n + _AHEAD, len(sums) - 1)])
+        total = sums[n]
+        answer = table[answers[n]]
+        scale = scales[n]
+        share = np.float32(1) / total[width]
+        for i in range(len(total)):
+            total[i] = scale * (share * total[i] - answer[i])
+
+
+@compiled_in_place
 def distance_scores(squares: np.ndarray, scores: np.ndarray, least: float) -> None:
     """Write TransE's scores, from squared distances that count as no less than `least`."""
     for n in range(len(squares)):
@@ -120,7 +144,7 @@ def distance_scores(squares: np.ndarray, scores: np.ndarray, least: float) -> No
             scores[n, k] = -np.sqrt(least if square < least else square)
 
 
-@partial(compiled_sum, error_model="numpy")
+@partial(compiled_in_place, error_model="numpy")
 def distance_gradients(squares: np.ndarray, of_scores: np.ndarray, least: float) -> None:
     """Replace the squared distances by their gradients."""
     for n in range(len(squares)):

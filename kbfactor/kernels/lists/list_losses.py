@@ -8,22 +8,21 @@ from functools import partial
 
 import numpy as np
 
-from kbfactor.core.compiled import compiled, compiled_sum
+from kbfactor.kernels.arithmetic import compiled_in_place, exp_of_gap, highest
 
 # A negative with a smaller share of the softmax is lost in the rounding of a float. Its gradient
 # becomes zero, which spares the step two of its three visits to the row.
 _MIN_SHARE = np.float32(2**-24)
-_MIN_EXPONENT = np.float32(-40)  # far under that, but not so far that slow denormal numbers arise
 
 
-@compiled_sum
+@compiled_in_place
 def log_likelihood(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray) -> None:
     for n in range(len(scores)):
         negatives = scores[n, 1:]
         total = np.float32(0)
-        top = _highest(negatives)
+        top = highest(negatives)
         for k in range(len(negatives)):
-            negatives[k] = _exp(negatives[k] - top)
+            negatives[k] = exp_of_gap(negatives[k], top)
             total += negatives[k]
         losses[n] = scales[n] * (np.log(total) + top - scores[n, 0])
         scores[n, 0] = -scales[n]
@@ -33,7 +32,7 @@ def log_likelihood(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray) -
             negatives[k] = np.float32(0) if negatives[k] < least else negatives[k] * factor
 
 
-@compiled_sum
+@compiled_in_place
 def max_margin(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, margin: float) -> None:
     zero = np.float32(0)
     for n in range(len(scores)):
@@ -50,7 +49,7 @@ def max_margin(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, margi
         scores[n, 0] = -pulls
 
 
-@partial(compiled_sum, error_model="numpy")
+@partial(compiled_in_place, error_model="numpy")
 def logistic(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, lists: int = 0) -> None:
     """Sum over a list, or with `lists` average over that many lists and one true triple."""
     true_share = 1.0
@@ -69,32 +68,12 @@ def logistic(scores: np.ndarray, scales: np.ndarray, losses: np.ndarray, lists: 
             product = 1.0
             for k in range(len(negatives)):
                 score = negatives[k]
-                small = _exp(-abs(score))
+                small = exp_of_gap(np.float32(0), abs(score))
                 total += 0.0 if score < 0 else score
                 product *= float(one + small)
                 negatives[k] = scale * (small if score < 0 else one) / (one + small)
             total += np.log(product)
-        small = _exp(-abs(true))
+        small = exp_of_gap(np.float32(0), abs(true))
         true_loss = np.log(one + small) - (np.float32(0) if true > 0 else true)
         losses[n] = scales[n] * (true_share * true_loss + negative_share * total)
         scores[n, 0] = -scales[n] * true_share * (small if true > 0 else one) / (one + small)
-
-
-@partial(compiled, fastmath={"nnan", "nsz", "reassoc"})  # or it takes one number at a time
-def _highest(values: np.ndarray) -> np.float32:
-    top = values[0]
-    for k in range(len(values)):
-        top = values[k] if values[k] > top else top
-    return top
-
-
-@partial(compiled, fastmath={"contract"}, forceinline=True)
-def _exp(x: np.float32) -> np.float32:
-    """Return exp(x) for x <= 0, as 2^n times a Taylor series. Unlike numba's, it vectorises."""
-    x = _MIN_EXPONENT if x < _MIN_EXPONENT else x
-    n = np.rint(x * np.float32(1 / np.log(2)))
-    rest = x - n * np.float32(np.log(2))
-    series = np.float32(1 / 720)
-    for factorial in (120, 24, 6, 2, 1, 1):
-        series = series * rest + np.float32(1 / factorial)
-    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)

@@ -17,8 +17,9 @@ import numpy as np
 from kbfactor.core.compiled import in_parallel
 from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.kernels.buffers import empty
-from kbfactor.kernels.lists import formulas, products
-from kbfactor.kernels.lists.products import Entries, padded_zeros
+from kbfactor.kernels.lists import formulas, list_losses, products
+from kbfactor.kernels.lists.entries import Entries
+from kbfactor.kernels.lists.products import padded_zeros
 from kbfactor.kernels.lists.table import Table
 from kbfactor.reranker.embeddings.tensor import MIN_SQUARE
 
@@ -56,8 +57,11 @@ class ListStep:
             loss, terms = self._lists[index]
             scorings = self._scorings[index]
             span = slice(start, start + self._block)
-            scores = reduce(add, (scoring.forward(batch, columns, span) for scoring in scorings))
             scales = batch[terms[-1].kind]["usable"][span] / size
+            if _takes_one_pass(loss, terms):
+                scorings[0].learn_softmax(batch, columns, span, scales, self._losses[index, span])
+                return
+            scores = reduce(add, (scoring.forward(batch, columns, span) for scoring in scorings))
             loss(scores, scales, self._losses[index, span])
             for scoring in scorings:
                 scoring.backward(batch, columns, span, scores)
@@ -68,7 +72,7 @@ class ListStep:
 
     def _make_room(self, batch: Batch) -> None:
         self._size = size = len(batch["triples"])
-        self._block = products.long_block(size)
+        self._block = products.block_size(size)
         self._losses = np.zeros((len(self._lists), size), np.float32)
         self._scorings: list[list[_Scoring]] = []
         self._sources: dict[Table, list[tuple[Entries, float]]] = defaultdict(list)
@@ -78,6 +82,15 @@ class ListStep:
             for scoring in self._scorings[-1]:
                 for table, entries, penalty in scoring.sources:
                     self._sources[table].append((entries, penalty / size))
+
+
+def _takes_one_pass(loss: ListLoss, terms: Sequence[Term]) -> bool:
+    """Return whether a list's scores and its query's gradient are best found together.
+
+    Without unit norms a softmax gives most rows no weight, and a second pass skips those.
+    """
+    is_softmax = getattr(loss, "func", loss) is list_losses.log_likelihood and len(terms) == 1
+    return is_softmax and terms[0].formula != formulas.TRANSE and terms[0].candidates.unit_norm
 
 
 class _Scoring:
@@ -106,12 +119,10 @@ class _Scoring:
 
     def forward(self, batch: Batch, columns: np.ndarray, span: slice) -> np.ndarray:
         """Return the scores of a block's lists."""
-        lists = batch[self.term.kind]
-        queries = self._queries[span]
         out = self._products[span]
-        formulas.write_queries(*self._question(columns, span), queries)
+        formulas.write_queries(*self._question(columns, span))
         table = self.term.candidates.rows
-        products.multiply(queries, table, lists["answers"][span], lists["negatives"][span], out)
+        products.multiply(self._queries[span], table, *self._members(batch, span), out)
         if self._scores is None:
             return out
         formulas.distance_scores(out, self._scores[span], np.float32(MIN_SQUARE))
@@ -119,26 +130,51 @@ class _Scoring:
 
     def backward(self, batch: Batch, columns: np.ndarray, span: slice, weights: np.ndarray) -> None:
         """Gather the gradients of a block's rows, from the `weights`: those of its scores."""
-        term = self.term
-        block = span.start // self.block
-        lists = batch[self.term.kind]
         if self._scores is not None:
             formulas.distance_gradients(self._products[span], weights, np.float32(MIN_SQUARE))
             weights = self._products[span]
-        members = lists["answers"][span], lists["negatives"][span]
-        self._candidates.fill(block, *members, weights, keep_zeros=term.candidate_penalty > 0)
+        self._fill_candidates(batch, span, weights)
         of_queries = empty(self._queries[span].shape)  # reuses memory that is still in the cache
-        self._candidates.sum_rows(block, term.candidates.rows, of_queries)
-        *_, given_ids, _, relation_ids = question = self._question(columns, span)
-        gradients = of_queries, self._of_given[span], self._of_relations[span]
-        formulas.pull_back(*question, self._queries[span], *gradients)
+        self._candidates.sum_rows(span.start // self.block, self.term.candidates.rows, of_queries)
+        self._pull_back(columns, span, of_queries)
+
+    def learn_softmax(
+        self, batch: Batch, columns: np.ndarray, span: slice, scales: np.ndarray, losses: np.ndarray
+    ) -> None:
+        """Do `forward`, `log_likelihood` and `backward`, in one pass over the lists' rows."""
+        table = self.term.candidates
+        answers, negatives = self._members(batch, span)
+        scores = empty(self._products[span].shape)
+        formulas.write_queries(*self._question(columns, span))
+        sums = products.multiply_for_softmax(
+            self._queries[span], table.rows, answers, negatives, scores
+        )
+        list_losses.log_likelihood(scores, scales, losses)
+        self._fill_candidates(batch, span, scores)
+        formulas.softmax_gradients(table.rows, table.width, answers, scales, sums)
+        self._pull_back(columns, span, sums)
+
+    def _fill_candidates(self, batch: Batch, span: slice, weights: np.ndarray) -> None:
+        keep_zeros = self.term.candidate_penalty > 0
+        block = span.start // self.block
+        self._candidates.fill(block, *self._members(batch, span), weights, keep_zeros)
+
+    def _pull_back(self, columns: np.ndarray, span: slice, of_queries: np.ndarray) -> None:
+        """Gather the gradients of the given entities and the relations, from the queries'."""
+        block = span.start // self.block
+        *_, given_ids, _, relation_ids, _ = question = self._question(columns, span)
+        formulas.pull_back(*question, of_queries, self._of_given[span], self._of_relations[span])
         self._relations.fill(block, relation_ids, *self._alone)
-        if term.formula != formulas.F:
+        if self.term.formula != formulas.F:
             self._given.fill(block, given_ids, *self._alone)
 
+    def _members(self, batch: Batch, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        lists = batch[self.term.kind]
+        return lists["answers"][span], lists["negatives"][span]
+
     def _question(self, columns: np.ndarray, span: slice) -> tuple[Any, ...]:
-        """Return the arguments that the two functions of `formulas.py` begin with."""
+        """Return the arguments that `write_queries` and `pull_back` begin with."""
         formula, kind, candidates, relations, *_ = self.term
         given_ids = columns[TAIL if kind == "head" else HEAD, span]
         vectors = candidates.rows, given_ids, relations.rows, columns[RELATION, span]
-        return formula, kind != "head", candidates.width, *vectors
+        return formula, kind != "head", candidates.width, *vectors, self._queries[span]

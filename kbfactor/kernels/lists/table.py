@@ -8,7 +8,8 @@ import numpy as np
 
 from kbfactor.core.compiled import THREADS, compiled_sum, in_parallel
 from kbfactor.kernels.arithmetic import LANES, dot_rows, load_row, prefetch_row, width_tag
-from kbfactor.kernels.lists.products import Entries, padded_zeros, tile_rows
+from kbfactor.kernels.lists.entries import Entries, tile_rows
+from kbfactor.kernels.lists.products import padded_zeros
 
 FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 _LOOK_AHEAD = 3  # rows
@@ -39,6 +40,7 @@ class Table:
         `squares` are AdaGrad's sums for the table, and for the OOV row if that is trained.
         `penalty` is the weight in the loss of the whole table's squared norm.
         """
+        self.unit_norm = unit_norm
         self._penalty = penalty
         self._epsilon = epsilon
         count, self.width = weights[0].shape
