@@ -31,9 +31,9 @@ from kbfactor.kernels.buffers import empty
 from kbfactor.kernels.lists.entries import Entries, tile_rows
 
 MAX_BLOCK = 2500  # queries, whose arrays then stay in the third-level cache
-_COLUMNS = np.uintp(LANES)  # of every list, in one pass over the queries
-_QUERIES_AHEAD = np.uintp(4)  # how early a query's arrays are prefetched
-_ONE = np.uintp(1)  # unsigned indices spare numba a test for counting from the end
+_COLUMNS: Any = np.uintp(LANES)  # of every list, in one pass over the queries
+_QUERIES_AHEAD: Any = np.uintp(4)  # how early a query's arrays are prefetched
+_ONE: Any = np.uintp(1)  # unsigned indices spare numba a test for counting from the end
 _ONE_PIECE = width_tag(LANES)
 
 
@@ -156,7 +156,7 @@ def _multiply(
     width: Any,
 ) -> None:
     """Take a few columns of all lists at a time. If they are sorted, those rows lie near."""
-    last = np.uintp(len(queries) - 1)
+    last: Any = np.uintp(len(queries) - 1)
     size = np.uintp(negatives.shape[1])
     for start in range(np.uintp(0), size, _COLUMNS):
         for i in range(last + _ONE):
@@ -189,7 +189,7 @@ def _multiply_and_sum(
 
     The sum of one query is made beside the products of the next, so that neither has to wait.
     """
-    last = np.uintp(len(queries) - 1)
+    last: Any = np.uintp(len(queries) - 1)
     size = np.uintp(negatives.shape[1])
     rescale = np.float32(0)
     for start in range(np.uintp(0), size, _COLUMNS):
