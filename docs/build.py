@@ -14,7 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -121,15 +121,26 @@ def _is_built_by_users(cls: type) -> bool:
 
 
 def _members(cls: type) -> dict[str, Any]:
-    """Return the public methods and properties that a class has from kbfactor, not from Keras."""
+    """Return the methods and properties that a class has from kbfactor, and the manual names.
+
+    The others serve the package itself, and may change.
+    """
     return {
         name: member
         for base in reversed(cls.__mro__)
         if base.__module__.startswith("kbfactor.")
         for name, member in vars(base).items()
-        if not name.startswith("_")
+        if name in _documented_names()
         and (inspect.isfunction(member) or isinstance(member, property | cached_property))
     }
+
+
+@cache
+def _documented_names() -> set[str]:
+    """Return the words that the manual and the notebooks write as code."""
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    text = "\n".join(file.read_text("utf-8") for file in files)
+    return set(re.findall(r"(?:`|\.|def )([a-z]\w*)", text))
 
 
 def _signature(name: str, function: Any) -> str:

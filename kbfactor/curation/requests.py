@@ -110,7 +110,7 @@ class DiscoverRequest(
     out: str | os.PathLike[str] | None = option(
         None,
         "Also write a sheet to review (.csv, .tsv, .xlsx), or a file for a store (.parquet, .ttl, "
-        ".nt, .neo4j.csv).",
+        ".nt, .ru, .cypher, .neo4j.csv).",
         metavar="FILE",
     )
     max_per_entity: int | None = option(

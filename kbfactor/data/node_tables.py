@@ -235,10 +235,9 @@ def _check_ids(name: str, ids: pd.Index, entities: pd.Index, may_be_new: bool) -
         )
     if matched < len(ids):
         logger.warning(
-            "%s: %s of its %s ids are in no fact, such as %r. They are entities with no fact yet.",
+            "%s: no fact has %s of its ids, such as %r. Each is taken for a new entity.",
             name,
             f"{len(ids) - matched:,}",
-            f"{len(ids):,}",
             ids[~ids.isin(entities)][0][:80],
         )
 

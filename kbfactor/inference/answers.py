@@ -57,7 +57,7 @@ def predict_many(predictor: Predictor, request: PredictManyRequest) -> pd.DataFr
     if unanswered := rows["score"].isna().sum():
         note(
             NoteKind.FEW_ROWS,
-            f"{unanswered} of {len(questions)} questions have no answer. Their status says why.",
+            f"No answer was found for {unanswered:,} of the questions. The status says why.",
         )
     return rows
 

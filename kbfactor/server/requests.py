@@ -75,7 +75,7 @@ def _parameter(declared: Any) -> Any:
     about = declared.metadata
     kind = value_type(declared)
     if about["http"] == "labels":
-        return _Labels, Field([], description=about["help"])
+        return _Labels, Field([], description=f"{about['help']} Over HTTP it is always a list.")
     limits = {name: about.get(limit) for limit, name in _LIMIT_NAMES.items()}
     if kind is int:
         limits["le"] = MAX_TOP
