@@ -172,6 +172,15 @@ def short_trial(monkeypatch):
 
 
 @pytest.fixture
+def short_refit(monkeypatch):
+    """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one.
+
+    It does not go with `warm_cache`, which would hand that fit to other tests.
+    """
+    monkeypatch.setattr("kbfactor.inference.probabilities.QUICK_TRIAL", 40)
+
+
+@pytest.fixture
 def small_search(monkeypatch):
     """A search weighs 2,000 candidates, enough for 1,000 leads, and an audit draws folds once."""
     monkeypatch.setattr("kbfactor.curation.audit.auditor._MAX_DRAWS", 1)

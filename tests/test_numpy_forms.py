@@ -50,7 +50,7 @@ def test_the_form_equals_the_layer(data, tmp_path, name, options):
     np.testing.assert_equal(as_keras(arrays).get_weights(), model.get_weights())
 
 
-def test_the_keras_model_scores_from_when_it_is_touched():
+def test_the_keras_model_scores_from_when_it_is_touched(short_refit):
     run, asked = kbfactor.load(FAMILY_RUN), frame("child1 lives_in town2", "child2 parent granny3")
     before = run.score(asked)["score"]
     table = run.model.scorers[0].entities.table

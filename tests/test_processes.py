@@ -19,12 +19,14 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.slow
-def test_only_training_imports_keras(tmp_path, warm_cache):
+def test_only_training_imports_keras(tmp_path):
     script = """
 import io, pathlib, sys, numpy, kbfactor
 from kbfactor.cli import main
 from kbfactor.curation.discovery import search
+from kbfactor.inference import probabilities
 search._POOL = search._MAX_RANKED = 200
+probabilities.QUICK_TRIAL = 40
 fixtures = pathlib.Path(sys.argv[1])
 pathlib.Path("asked.csv").write_text("child1,parent,?\\nchild1,?,town1\\n")
 pathlib.Path("new.csv").write_text("Ada,parent,mother1\\n")
@@ -43,7 +45,8 @@ kbfactor.rank(data, lambda queries: numpy.zeros((len(queries), len(data.entities
 print({"tensorflow", "keras"} & set(sys.modules))
 """
     # With no PATH there is no nvidia-smi, so this also holds on a machine with a GPU.
-    assert python("-c", script, FIXTURES, FAMILY_RUN, cwd=tmp_path, PATH="").endswith("set()\n")
+    variables = {"PATH": "", "KBFACTOR_CACHE": tmp_path / "cache"}
+    assert python("-c", script, FIXTURES, FAMILY_RUN, cwd=tmp_path, **variables).endswith("set()\n")
 
 
 def test_a_closed_standard_output_is_no_error(cli, monkeypatch, tmp_path):
@@ -143,7 +146,7 @@ assert any(module.startswith("kbfactor.ranking") for module in modules)
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("brief_network_fit", "small_search")
+@pytest.mark.usefixtures("brief_network_fit", "short_refit", "small_search")
 def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
     def train(data, real=kbfactor.train, **options):
         small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}

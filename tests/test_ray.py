@@ -18,6 +18,7 @@ import kbfactor
 from kbfactor.core.ray_workers import connected
 from kbfactor.store import checkpoint
 
+pytestmark = pytest.mark.usefixtures("short_refit")
 TOKEN = secrets.token_hex()
 # A head would start these two processes, which only scale a cluster and forward its logs.
 PLAIN_HEAD = {"no_monitor": True, "include_log_monitor": False}

@@ -11,7 +11,7 @@ import kbfactor
 from kbfactor.api.report import drawing
 from kbfactor.api.report.reliability import reliability
 
-pytestmark = pytest.mark.usefixtures("small_search", "short_trial")
+pytestmark = pytest.mark.usefixtures("small_search", "short_trial", "short_refit")
 ATTACK = "</title></svg><script>window.broken=1</script><img src=x onerror='window.broken=1'>\x1b"
 
 

@@ -69,7 +69,7 @@ def test_a_large_runs_vectors_are_mapped_and_keras_still_opens_them(
 
 
 @pytest.mark.parametrize("name", ["complex+paths", "from-target", "transe"])
-def test_a_large_run_from_before_the_memory_map_opens(monkeypatch, name):
+def test_a_large_run_from_before_the_memory_map_opens(monkeypatch, short_refit, name):
     read = kbfactor.load(folder := FIXTURES / "format-3" / name).evaluate().ranks
     monkeypatch.setattr("kbfactor.store.model_file.MIN_MAPPED", 0)
     assert kbfactor.load(folder).evaluate().ranks.equals(read)
