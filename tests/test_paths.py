@@ -51,8 +51,8 @@ def test_no_network_meets_the_queries_that_it_is_judged_on(monkeypatch):
     def gradients(weights, standard, offsets, relations):
         met[id(weights)].update(offsets[:, 0])
 
-    def examples_of(block, lists, folds, random, real=fitting.examples_of):
-        examples = real(block, lists, folds, random)
+    def examples_of(block, lists, *arguments, real=fitting.examples_of):
+        examples = real(block, lists, *arguments)
         examples.features[:, 0, 0] = examples.folds
         return examples
 

@@ -1,6 +1,7 @@
 """The re-ranker's network in NumPy, and features and sources that are found by name."""
 
 import shutil
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -16,6 +17,8 @@ from kbfactor.reranker import features
 from kbfactor.reranker.embeddings.interface import VectorTable, products_with
 from kbfactor.reranker.features import expected_counts, range_fit
 from kbfactor.reranker.features.page_rank import _page_rank
+from kbfactor.reranker.fitting import network as learning
+from kbfactor.reranker.fitting.examples import NEGATIVES, NO_FOLD, Examples, examples_of
 from kbfactor.reranker.fitting.network import (
     RELATION_PENALTY,
     carried_weights,
@@ -98,6 +101,30 @@ def test_the_carried_weights_score_as_the_pretrained_ones_do():
     lists = lists_of(random.normal(size=(1, 9, len(names))), np.int32([3]), names)
     old, new = (score_candidates(each, lists) for each in (pretrained, Network(names, arrays, {})))
     np.testing.assert_allclose(np.diff(new), np.diff(old), atol=1e-4)
+
+
+def test_a_fit_on_many_examples_meets_each_once_in_a_pass(monkeypatch):
+    count = 1280
+    values = np.zeros((count, 2, 1), np.float16)
+    examples = Examples(values, values[..., 0], np.arange(count), np.full(count, NO_FOLD))
+    met = []
+    monkeypatch.setattr(learning, "_STEPS_PER_ROOT", 1)
+    monkeypatch.setattr(learning, "gradients", lambda *given: met.extend(given[-1]) or {})
+    learning.fit_network(examples, ["prior"], count, seed=0)
+    assert np.bincount(met).tolist() == [FOLDS * learning._MIN_PASSES] * count
+
+
+@pytest.mark.parametrize("count", [NEGATIVES, 66])
+def test_the_negatives_of_an_example_stand_for_its_whole_list(count):
+    """A candidate's feature is its rank. The answer is the last, and is never a negative."""
+    lists = lists_of(np.tile(np.arange(200.0), (300, 1))[..., None], np.zeros(300, int), ["rank"])
+    block = SimpleNamespace(holds=lambda rows, candidates: candidates % 200 == 199)
+    found = examples_of(block, lists, np.zeros(300, int), np.random.default_rng(0), count)
+    ranks = found.features[..., 0].astype(float)
+    assert ranks.shape == (300, 1 + count)
+    assert (ranks[:, 0] == 199).all()
+    totals = np.sum(np.exp(found.log_weights) * ranks, axis=1) - 199
+    assert totals.mean() == pytest.approx(sum(range(199)), rel=0.01)
 
 
 @pytest.fixture(scope="module")

@@ -25,9 +25,7 @@ from kbfactor.training.loops import SyncingCallback
 
 Logs = dict[str, Any]
 _FLOATS_AT_ONCE = 2**20  # so that no whole table is copied on the way
-
 _EPOCHS_BETWEEN_LINES = 5  # when there are no checks
-
 _TRAINING_PER_SAVE = 50  # an epoch is not saved if saving would then take over 2% of the time
 
 
@@ -105,11 +103,8 @@ class EarlyStopping(SyncingCallback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         done = epoch + 1
-        if (
-            done % self._check_every
-            and done < self.params["epochs"]
-            and not self.model.stop_training
-        ):
+        is_last = done >= self.params["epochs"] or self.model.stop_training
+        if done % self._check_every and not is_last:
             return
         self.sync_weights()
         with self._view():
@@ -128,20 +123,12 @@ class EarlyStopping(SyncingCallback):
             weight.assign(as_tensor(best))
 
 
-class Deadline(SyncingCallback):
-    """Ends the fit after the batch in which time runs out."""
+class Guard(SyncingCallback):
+    """Ends the fit when time runs out, or with an error when the loss is NaN or infinite."""
 
     def __init__(self, out_of_time: Callable[[], bool]) -> None:
         super().__init__()
         self._out_of_time = out_of_time
-
-    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        if self._out_of_time():  # under JAX, each use of `model` copies the state into it
-            self.model.stop_training = True
-
-
-class FiniteLoss(SyncingCallback):
-    """Ends the fit with an error when the loss is NaN or infinite."""
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch + 1
@@ -152,19 +139,25 @@ class FiniteLoss(SyncingCallback):
                 f"The loss became {float(logs['loss'])} in epoch {self._epoch}. Lower "
                 "--learning-rate, or check your own scorer or loss."
             )
+        if self._out_of_time():  # under JAX, each use of `model` copies the state into it
+            self.model.stop_training = True
 
 
-class Stopwatch(SyncingCallback):
-    """Times the training steps alone, and logs each epoch's as `seconds`."""
+class History(SyncingCallback):
+    """Keeps a row for each epoch, with the `seconds` of its training steps alone.
 
-    saved = ("_firsts", "_others")
+    Keras's own history loses which epochs had a check.
+    """
+
+    saved = ("rows", "_firsts", "_others")
 
     def __init__(self, triple_count: int, batch_size: int) -> None:
         super().__init__()
+        self.rows: list[dict[str, float]] = []
         self._triple_count = triple_count
         self._batch_size = batch_size
         self._compiled_sizes: set[int] = set()
-        # triples, and their seconds
+        # Triples and seconds: of the first step of each size, which compiles, and of the others.
         self._firsts = [0.0, 0.0]
         self._others = [0.0, 0.0]
 
@@ -178,39 +171,25 @@ class Stopwatch(SyncingCallback):
         seconds = perf_counter() - self._started
         size = min(self._batch_size, self._triple_count - batch * self._batch_size)
         totals = self._others if size in self._compiled_sizes else self._firsts
-        totals[:] = totals[0] + size, totals[1] + seconds
+        totals[0] += size
+        totals[1] += seconds
         self._compiled_sizes.add(size)
         self._epoch_seconds += seconds
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         logs["seconds"] = self._epoch_seconds
+        row = {name: float(logs[name]) for name in ("loss", "seconds", "valid_mrr") if name in logs}
+        self.rows.append({"epoch": epoch + 1, **row})
 
     @property
     def triples_per_second(self) -> float:
-        """The speed, without the first step of each size, which compiles, if there is another."""
+        """The speed, without the steps that compile, if there is another."""
         triples, seconds = self._others if self._others[0] else self._firsts
         return triples / seconds
 
 
-class History(SyncingCallback):
-    """A row for each epoch. Keras's own history loses which epochs had a check."""
-
-    saved = ("rows",)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.rows: list[dict[str, float]] = []
-
-    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        row: dict[str, float] = {"epoch": epoch + 1}
-        row |= {
-            name: float(logs[name]) for name in ("loss", "seconds", "valid_mrr") if name in logs
-        }
-        self.rows.append(row)
-
-
 class ProgressBar(SyncingCallback):
-    """A bar, and a line for each check. Its `with` block gives the terminal back at any end."""
+    """Shows a bar, and a line for each check. Its `with` block restores the terminal at any end."""
 
     def __init__(self, has_checks: bool) -> None:
         super().__init__()

@@ -20,21 +20,19 @@ from kbfactor.models import backend
 from kbfactor.models.backend import view_of
 from kbfactor.models.model import Model
 from kbfactor.store.checkpoint import Checkpoint
-from kbfactor.store.state import TrainingSummary
+from kbfactor.store.state import RunState, TrainingSummary
 from kbfactor.training.build import build_model
 from kbfactor.training.callbacks import (
-    Deadline,
     EarlyStopping,
-    FiniteLoss,
+    Guard,
     History,
     ProgressBar,
     Resumable,
-    Stopwatch,
     WeightAverage,
 )
 from kbfactor.training.partitioned.driver import PartitionedFit
 from kbfactor.training.validation import valid_mrr
-from kbfactor.training.warm_start import Earlier, warm_start
+from kbfactor.training.warm_start import warm_start
 
 logger = logging.getLogger(__name__)
 
@@ -51,12 +49,13 @@ def fit(
     out_of_time: Callable[[], bool] = never,
     checkpoint: Checkpoint | None = None,
     name: str = "fit",
-    earlier: Earlier | None = None,
+    earlier: RunState | None = None,
     facts: Facts | None = None,
 ) -> tuple[Model, TrainingSummary]:
     """Train embeddings on the training split of `data`, or on other `facts` with the same ids.
 
-    `data` comes without its test split. The `checkpoint` keeps this fit under its `name`.
+    `data` comes without its test split. The `checkpoint` keeps this fit under its `name`. The
+    weights start from those of an `earlier` run, if there is one.
     """
     facts = facts or data.training_facts()
     model = build_model(facts, settings)
@@ -67,20 +66,27 @@ def fit(
     if settings.partitions:
         train = PartitionedFit(model, facts, settings, current_workers())
         batches = None
-        stopwatch = Stopwatch(len(facts.triples), -(-len(facts.triples) // train.round_count))
+        history = History(len(facts.triples), -(-len(facts.triples) // train.round_count))
     else:
         batches = model.make_batches(facts, settings)
         train = partial(model.fit, batches, verbose=0)
-        stopwatch = Stopwatch(batches.triple_count, min(settings.batch_size, len(facts.triples)))
+        history = History(batches.triple_count, min(settings.batch_size, len(facts.triples)))
     average = WeightAverage() if settings.average_weights else None
-    stopping = _early_stopping(model, data, settings, average)
-    all_callbacks: list[keras.callbacks.Callback] = [stopwatch, FiniteLoss(), Deadline(out_of_time)]
-    all_callbacks += filter(None, [average, stopping])
-    log = History()
-    resumable = checkpoint and Resumable(
-        checkpoint, name, [*all_callbacks, log], every_epoch=bool(settings.partitions)
-    )
-    if done := resumable.restore(model) if resumable else 0:
+    stopping = None
+    if settings.check_every and len(data.ids["valid"]):
+        stopping = EarlyStopping(
+            partial(valid_mrr, model, data, settings),
+            settings,
+            view=average.applied if average else nullcontext,
+            least_mrr=_MIN_MRR if settings.shared_negatives else 0.0,
+        )
+    all_callbacks: list[Any] = [Guard(out_of_time), *filter(None, [average, stopping, history])]
+    resumable = None
+    done = 0
+    if checkpoint:
+        resumable = Resumable(checkpoint, name, all_callbacks, bool(settings.partitions))
+        done = resumable.restore(model)
+    if done:
         log_progress(
             progress, f"Resuming with {settings.epochs - done} of {settings.epochs} epochs left."
         )
@@ -95,15 +101,16 @@ def fit(
         stack.enter_context(using(THIS_PROCESS))
         if progress:
             all_callbacks.append(stack.enter_context(ProgressBar(has_checks=bool(stopping))))
-        all_callbacks += filter(None, [log, resumable])
+        if resumable:
+            all_callbacks.append(resumable)
         train(initial_epoch=done, epochs=settings.epochs, callbacks=all_callbacks)
     if not all(np.isfinite(view_of(weight)).all() for weight in model.weights):
         raise InputError("The last step made weights NaN or infinite. Lower --learning-rate.")
 
     model.optimizer.reset()  # a Keras model is freed only when Python next looks for garbage
     model.average_oov(facts)
-    best_epoch = (stopping and stopping.best_epoch) or len(log.rows)
-    mrr = log.rows[best_epoch - 1].get("valid_mrr")
+    best_epoch = (stopping and stopping.best_epoch) or len(history.rows)
+    mrr = history.rows[best_epoch - 1].get("valid_mrr")
     if settings.shared_negatives and mrr is not None and mrr < _MIN_MRR:
         logger.warning(
             "The embeddings have learned next to nothing: their validation MRR is %.3f. A sparse "
@@ -113,24 +120,11 @@ def fit(
             settings.regularization,
         )
     return model.uncompiled(), TrainingSummary(
-        epochs=len(log.rows),
+        epochs=len(history.rows),
         best_epoch=best_epoch,
         valid_mrr=mrr,
-        triples_per_second=stopwatch.triples_per_second,
+        triples_per_second=history.triples_per_second,
         kernel="tuned" if model.tuned or settings.partitions else "portable",
         device="CPU" if settings.partitions else backend.device(),
-        history=log.rows,
-    )
-
-
-def _early_stopping(
-    model: Model, data: Dataset, settings: Settings, average: WeightAverage | None
-) -> EarlyStopping | None:
-    if not settings.check_every or not len(data.ids["valid"]):
-        return None
-    return EarlyStopping(
-        partial(valid_mrr, model, data, settings),
-        settings,
-        view=average.applied if average else nullcontext,
-        least_mrr=_MIN_MRR if settings.shared_negatives else 0.0,
+        history=history.rows,
     )

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
+
+import numpy as np
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings, split_sum
 from kbfactor.data.dataset import Dataset, find_triples
-from kbfactor.reranker.weights import PRETRAINED
+from kbfactor.reranker.weights import PRETRAINED, RerankerWeights
 from kbfactor.store.state import RunState
 
 _FIXED = ("preset", "model", "dim", "reciprocal", "shared_negatives")  # they shape the weights
 _RERANKER_SETTINGS = ("target", "path_length", "shortlist")
 _MIN_SHARE = 0.1  # of a fresh fit's epochs
 _MAX_CHANGE = 0.25  # in the facts since a re-ranker was fitted, for it to be kept
+_NEW_ID = 2**30  # past every id that a network met
 
 
 def inherited_settings(earlier: RunState, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,9 +49,21 @@ def was_cut_short(earlier: RunState) -> bool:
     return summary.out_of_time and earlier.settings.learns and is_short
 
 
-def serves_all_facts(earlier: RunState, target: str | None) -> bool:
-    """Return whether a fit on all facts can take its epochs and re-ranker from `earlier`."""
-    return earlier.settings.target in (None, target) and not was_cut_short(earlier)
+def serves_all_facts(earlier: RunState, data: Dataset, given: Mapping[str, Any]) -> bool:
+    """Return whether a fit on all facts can take its epochs and re-ranker from `earlier`.
+
+    It must have the same target, and its re-ranker the same columns of node data and text model.
+    """
+    if earlier.settings.target not in (None, given["target"]) or was_cut_short(earlier):
+        return False
+    if not earlier.paths or earlier.settings.preset == "instant":
+        return True
+    old, new = (
+        set() if attributes is None else {*attributes["attribute"]}
+        for attributes in (earlier.data.attributes, data.attributes)
+    )
+    names = "node_data", "text_model"
+    return old == new and all(given[name] == getattr(earlier.settings, name) for name in names)
 
 
 def warm_epochs(earlier: RunState, data: Dataset) -> dict[str, int]:
@@ -70,8 +85,36 @@ def changed_share(earlier: Dataset, data: Dataset) -> float:
     return (len(old) + len(new) - 2 * common) / len(new)
 
 
-def keeps_reranker(earlier: RunState, settings: Settings, change: float) -> bool:
-    """Return whether the earlier re-ranker still serves, after this `changed_share`."""
+def reranker_change(earlier: RunState, data: Dataset, settings: Settings) -> float | None:
+    """Return the `changed_share` since the earlier re-ranker was fitted, if it still serves."""
+    paths = earlier.paths
+    report = earlier.summary.paths
+    # New node data may change what a feature means.
+    if not (paths and report) or paths.nodes or paths.networks.keys() <= {PRETRAINED}:
+        return None
     same = all(getattr(settings, n) == getattr(earlier.settings, n) for n in _RERANKER_SETTINGS)
-    fitted = earlier.paths.networks.keys() - {PRETRAINED} if earlier.paths else ()
-    return bool(fitted) and same and change <= _MAX_CHANGE and not was_cut_short(earlier)
+    change = report.get("change", 0) + changed_share(earlier.data, data)
+    return change if same and change <= _MAX_CHANGE and not was_cut_short(earlier) else None
+
+
+def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> RerankerWeights:
+    """Return an earlier run's weights, renumbered for the ids of `data`.
+
+    The rules of the result are still the earlier graph's, and must be mined again.
+    """
+    entity_ids, relation_ids = data.ids_in(earlier)
+    directed = (2 * relation_ids[:, None] + [0, 1]).ravel()
+    networks = {}
+    for name, network in paths.networks.items():
+        # With a vector of zeros, a new relation is ranked like any other.
+        has_one_vector = name == PRETRAINED and not network.hedged
+        is_kept = (directed >= 0) | has_one_vector
+        vectors = network.arrays["step_vectors"][:, directed] * is_kept[:, None]
+        networks[name] = network._replace(arrays={**network.arrays, "step_vectors": vectors})
+
+    unseen = earlier.training_facts().entity_count
+    fold_ids = {}
+    for kind, ids in (("entities", np.append(entity_ids, unseen)), ("steps", directed)):
+        first = paths.fold_ids[kind][ids] if paths.fold_ids else ids
+        fold_ids[kind] = np.where(ids >= 0, first, _NEW_ID + np.arange(len(ids)))
+    return replace(paths, networks=networks, fold_ids=fold_ids)

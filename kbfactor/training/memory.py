@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.settings import Settings
@@ -19,61 +20,69 @@ _COPIES = 4
 _WITH_WORKING_COPIES = 10  # for any step but the compiled one of `fast`, which works in place
 # A GPU holds at least the table, the sums, and a gradient or the mean. The host then has `_COPIES`.
 _COPIES_ON_GPU = 3
-_OR_CPU = ", or pass --device cpu"
 _PROCESS = Path("/proc/self")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
+class _Limit(NamedTuple):
+    """A limit on memory, with the words that name it, and any other way round it."""
+
+    size: float  # in bytes
+    words: str
+    remedy: str = ""
+
+    def require(self, size: float, what: str, options: str) -> None:
+        """Refuse so many bytes, if they are too many. `what` ends in its verb."""
+        if size > self.size:
+            raise InputError(
+                f"{what} {size / 1e9:.1f} GB, and {self.words} {self.size / 1e9:.1f}. "
+                f"Lower {options}{self.remedy}."
+            )
+
+
 def require_memory(data: Dataset, settings: Settings, list_count: int) -> None:
     """Refuse tables or negatives that cannot fit. Each triple has `list_count` lists."""
-    host = min(_limits(), default=(math.inf, ""))
     triple_count = len(data.ids["train"])
     rows = 0
     for part in map(SCORERS.__getitem__, settings.scorers):
         rows += getattr(part, "entity_parts", 0) * len(data.entities)
         rows += getattr(part, "relation_parts", 0) * len(data.relations) * 2
         rows += triple_count * ("pair" in part.corrupts)
-    is_on_cpu = settings.partitions or runs_compiled_steps()
+    size = 4 * rows * settings.dim
+    tables = f"For {len(data.entities):,} entities, {settings.model} at --dim {settings.dim} needs"
+    limit = min(_limits(), default=_Limit(math.inf, ""))
     if gpu_memory := None if settings.partitions else backend.device_memory():
-        holders = [(_COPIES, *host, ""), (_COPIES_ON_GPU, gpu_memory, "the GPU has", _OR_CPU)]
-    elif is_on_cpu and has_compiled_softmax(settings):
-        holders = [(_COPIES, *host, "")]
+        limit.require(_COPIES * size, tables, "--dim")
+        limit = _Limit(gpu_memory, "the GPU has", ", or pass --device cpu")
+        copies = _COPIES_ON_GPU
+    elif (settings.partitions or runs_compiled_steps()) and has_compiled_softmax(settings):
+        copies = _COPIES
     else:
-        holders = [(_WITH_WORKING_COPIES, *host, "")]
-    for copies, memory, source, or_else in holders:
-        if (needed := copies * 4 * rows * settings.dim) > memory:
-            raise InputError(
-                f"{settings.model} with --dim {settings.dim} needs {needed / 1e9:.1f} GB for "
-                f"{len(data.entities):,} entities, and {source} {memory / 1e9:.1f}. Lower "
-                f"--dim{or_else}."
-            )
-    _, memory, source, or_else = holders[-1]  # where the steps run
-    # Four floats for each negative of the batch in hand.
-    per_negative = 16 * min(triple_count, settings.batch_size)
+        copies = _WITH_WORKING_COPIES
+    limit.require(copies * size, tables, "--dim")
+
     most = max(settings.negatives, settings.pair_negatives or 0)
     count = min(most, len(data.entities)) if settings.shared_negatives else most
-    if (needed := list_count * count * per_negative) > memory:
-        raise InputError(
-            f"{most:,} negatives for a batch need {needed / 1e9:.1f} GB, and "
-            f"{source} {memory / 1e9:.1f}. Lower --negatives or --batch-size{or_else}."
-        )
+    # Four floats for each negative of the batch in hand.
+    size = 16 * list_count * count * min(triple_count, settings.batch_size)
+    limit.require(size, f"{most:,} negatives for a batch need", "--negatives or --batch-size")
 
 
-def _limits() -> Iterator[tuple[float, str]]:
-    """Yield each limit in bytes, with the words that name it."""
+def _limits() -> Iterator[_Limit]:
+    """Yield each limit on the host's memory."""
     if sys.platform == "win32":
         return
     import resource
 
     page = os.sysconf("SC_PAGE_SIZE")
-    yield page * os.sysconf("SC_PHYS_PAGES"), "this machine has"
+    yield _Limit(page * os.sysconf("SC_PHYS_PAGES"), "this machine has")
     if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         with suppress(OSError):  # TensorFlow's libraries have already taken gigabytes of it
             limit -= page * int((_PROCESS / "statm").read_text().split()[0])
-        yield limit, "ulimit -v leaves"
+        yield _Limit(limit, "ulimit -v leaves")
     for file in _cgroup_files():
         with suppress(OSError, ValueError):  # it may be absent, or say "max"
-            yield int(file.read_text()), "this container or job may use"
+            yield _Limit(int(file.read_text()), "this container or job may use")
 
 
 def _cgroup_files() -> Iterator[Path]:

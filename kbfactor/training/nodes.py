@@ -21,10 +21,9 @@ from kbfactor.reranker.nodes.values import LEVEL, NUMBER, UNUSED, Attribute
 
 logger = logging.getLogger(__name__)
 
-_MIN_FACTS = 20
-_MIN_SHARE = 0.85
+_MIN_FACTS = 20  # of a relation, to tell whether a column gives its answers away
+_MIN_SHARE = 0.85  # of them, for which it must
 _COLUMNS = ["entity", "relation", "answer"]
-
 _MAX_LISTED = 20  # columns
 
 
@@ -49,13 +48,15 @@ def restating_columns(data: Dataset, attributes: Sequence[Attribute]) -> list[di
                     restating.append(item)
                     logger.warning(
                         "The column %r %s the relation %r, so it is masked for the held-out facts.",
-                        *(attribute.name, verb, label),
+                        attribute.name,
+                        verb,
+                        label,
                     )
     return restating
 
 
 def _names_answers(facts: pd.DataFrame) -> bool:
-    """Whether each level goes with one answer and each answer with one level, in several pairs."""
+    """Return whether levels and answers go together one to one, in several pairs."""
     pairs = facts.groupby(["value", "answer"]).size()
     for column in ("value", "answer"):
         groups = pairs.groupby(column)
@@ -68,7 +69,7 @@ def _names_answers(facts: pd.DataFrame) -> bool:
 
 
 def _counts_answers(facts: pd.DataFrame) -> bool:
-    """Whether the value is the number of answers, or a little more as some are held out."""
+    """Return whether the value is the number of answers, or a little more as some are held out."""
     entities = facts.groupby("entity")["value"].agg(["first", "size"])
     excess = entities["first"] - entities["size"]
     is_close = (excess >= 0) & (excess <= np.ceil(entities["first"] / 3))
@@ -116,8 +117,8 @@ def prepare_nodes(
     return nodes, restating
 
 
-def column_report(model: NodeModel | None) -> list[dict[str, Any]]:
-    """Return `node_columns` of the summary."""
+def column_report(nodes: NodeIndex | None) -> list[dict[str, Any]]:
+    """Return `node_columns` of the summary: how each column of node data is used."""
     return [
         {
             "columns": column.attributes,
@@ -125,7 +126,7 @@ def column_report(model: NodeModel | None) -> list[dict[str, Any]]:
             "use": column.use,
             "values": column.filled,
         }
-        for column in (model.columns if model else ())
+        for column in (nodes.model.columns if nodes else ())
     ]
 
 

@@ -13,7 +13,7 @@ from kbfactor.data.dataset import Dataset
 from kbfactor.models.model import Model
 from kbfactor.store.state import Trials
 from kbfactor.training.build import build_model
-from kbfactor.training.callbacks import Deadline, FiniteLoss
+from kbfactor.training.callbacks import Guard
 from kbfactor.training.validation import valid_mrr
 
 _PENALTIES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -38,7 +38,6 @@ def pick_penalty(
         )
     facts = data.training_facts()
     epochs = min(settings.epochs, settings.trial_epochs)
-
     batches: dict[tuple[str, ...], keras.utils.PyDataset] = {}
 
     def train(model: Model) -> None:
@@ -47,8 +46,7 @@ def pick_penalty(
                 batches.clear()
                 batches[kinds] = model.make_batches(facts, settings)
             batches[kinds].epochs_begun = 0
-            callbacks = [FiniteLoss(), Deadline(out_of_time)]
-            model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=callbacks)
+            model.fit(batches[kinds], epochs=epochs, verbose=0, callbacks=[Guard(out_of_time)])
 
     log_progress(progress, f"Picking ral's penalty by trials of {epochs} epochs.")
     others = build_model(facts, settings, set(settings.scorers) - {"f"})

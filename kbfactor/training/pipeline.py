@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kbfactor.core.budget import Budget, never
@@ -14,34 +14,27 @@ from kbfactor.data.splits.splitting import divide
 from kbfactor.inference.predictor import Predictor
 from kbfactor.inference.probabilities import FULL_TRIAL, QUICK_TRIAL
 from kbfactor.models import backend
-from kbfactor.models.adapter import as_embeddings, as_keras
+from kbfactor.models.adapter import as_embeddings
 from kbfactor.models.model import Model
-from kbfactor.ranking import calibration
 from kbfactor.reranker.nodes.index import NodeIndex
-from kbfactor.reranker.weights import EMBEDDINGS, RerankerWeights
+from kbfactor.reranker.weights import RerankerWeights
 from kbfactor.store.checkpoint import Checkpoint
 from kbfactor.store.state import RunState, TrainingSummary, Trials
 from kbfactor.training.fit import fit
 from kbfactor.training.inheriting import (
-    changed_share,
     inherited_settings,
-    keeps_reranker,
+    remap_ids,
+    reranker_change,
     serves_all_facts,
     warm_epochs,
     was_cut_short,
 )
 from kbfactor.training.nodes import column_report, prepare_nodes
 from kbfactor.training.penalty import pick_penalty
-from kbfactor.training.reranker.fitting import (
-    EMBEDDINGS_END,
-    Trainer,
-    fit_for_new_entities,
-    remap_ids,
-)
+from kbfactor.training.reranker.fitting import EMBEDDINGS_END, Trainer, fit_for_new_entities
 from kbfactor.training.reranker.rehearsal import EvidenceModels
 from kbfactor.training.settle import settle
-from kbfactor.training.validation import calibrate_model
-from kbfactor.training.warm_start import Earlier
+from kbfactor.training.validation import calibrated
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +45,8 @@ _TRIAL_SCORES = 100_000_000  # questions times entities, past which a trial does
 
 @dataclass(frozen=True)
 class Pipeline:
+    """Trains a run. The `callbacks` go to Keras, and the `checkpoint` lets a fit resume."""
+
     budget: Budget
     callbacks: Sequence[Any]
     progress: bool
@@ -64,11 +59,7 @@ class Pipeline:
         """Train a run, perhaps from an `earlier` one. `given` are the settings already decided."""
         if not all_facts:
             return self._fit_held_out(data, given, earlier)
-        if (
-            earlier
-            and serves_all_facts(earlier, given["target"])
-            and not _has_other_nodes(earlier, data, given)
-        ):
+        if earlier and serves_all_facts(earlier, data, given):
             return self._fit_all_facts(data, given, earlier)
         if earlier:
             logger.warning(
@@ -83,38 +74,39 @@ class Pipeline:
     def _fit_held_out(
         self, data: Dataset, given: Mapping[str, Any], earlier: RunState | None
     ) -> RunState:
-        start = None
+        """Train on the training split, and let the validation split stop and calibrate the fit."""
         if earlier:
             given = warm_epochs(earlier, data) | dict(given)
-            start = Earlier(
-                as_keras(earlier.embeddings), earlier.data, earlier.summary.fresh_epochs
-            )
         data, settings = settle(data, given, may_hold_out=not earlier)
         if settings.learns:
             log_progress(self.progress, f"Training {settings.model} {_where(settings)}.")
         visible = data.for_fitting(settings.target)
-        paths = None
         nodes, restating = prepare_nodes(visible, settings, self.progress)
         end = EMBEDDINGS_END if settings.has_paths else _LAST_STAGE_END
         settings, trials = self._penalty(visible, settings, end / 2)
         model, summary = self._fit(
-            visible, settings, name="held-out", earlier=start, out_of_time=self.budget.until(end)
+            visible, settings, name="held-out", earlier=earlier, out_of_time=self.budget.until(end)
         )
         if earlier:
             first_epochs = None if was_cut_short(earlier) else earlier.summary.fresh_epochs
             summary = replace(summary, from_run=True, first_epochs=first_epochs)
+        paths = None
         if settings.has_paths:
-            paths, summary = self._paths(
-                visible, model, settings, summary, earlier=earlier, nodes=nodes
-            )
-        summary = _calibrated(visible, model, settings, summary)
+            trainer = Trainer(visible, settings, self.budget, self.progress)
+            paths, summary = _fit_reranker(trainer, model, summary, earlier, nodes)
+        if settings.calibrate and model.corrupts and not summary.uses_reranker:
+            summary = calibrated(summary, model, visible, settings.seed)
         if self.budget.ran_out:
             logger.warning(
                 "--minutes %g cut training short; the best so far is kept.", settings.minutes
             )
-        summary = replace(summary, node_columns=column_report(nodes.model if nodes else None))
-        summary = replace(summary, restating_columns=restating)
-        summary = replace(summary, penalty_trials=trials, out_of_time=self.budget.ran_out)
+        summary = replace(
+            summary,
+            node_columns=column_report(nodes),
+            restating_columns=restating,
+            penalty_trials=trials,
+            out_of_time=self.budget.ran_out,
+        )
         run = RunState(as_embeddings(model), data, settings, summary, paths)
         if not summary.calibrations:
             return run
@@ -124,11 +116,9 @@ class Pipeline:
         """Train from scratch for as many epochs as `found` kept, as its re-ranker expects."""
         given = {"epochs": max(1, found.summary.fresh_epochs), **given, "check_every": 0}
         data, settings = settle(data.merged(), given, may_hold_out=False)
-        nodes = (
-            NodeIndex(found.paths.nodes, data.with_described())
-            if found.paths and found.paths.nodes
-            else None
-        )
+        nodes = None
+        if found.paths and found.paths.nodes:
+            nodes = NodeIndex(found.paths.nodes, data.with_described())
         log_progress(self.progress, f"Training on all {len(data.ids['train']):,} facts.")
         model, summary = self._fit(data, settings, name="all-facts")
         paths = None
@@ -143,10 +133,16 @@ class Pipeline:
                 networks = paths.networks | fit_for_new_entities(data, settings, nodes, never)
                 paths = replace(paths, networks=networks)
             report = report | {"rules": len(paths.rules.keys)}
-        kept = ("calibrations", "penalty_trials", "out_of_time", "node_columns")
-        summary = replace(summary, **{name: asdict(found.summary)[name] for name in kept})
-        stored = found.summary.discovery or self._fact_model(found)
-        summary = replace(summary, paths=report, all_facts=True, discovery=stored)
+        summary = replace(
+            summary,
+            all_facts=True,
+            paths=report,
+            calibrations=found.summary.calibrations,
+            penalty_trials=found.summary.penalty_trials,
+            out_of_time=found.summary.out_of_time,
+            node_columns=found.summary.node_columns,
+            discovery=found.summary.discovery or self._fact_model(found),
+        )
         return RunState(as_embeddings(model), data, settings, summary, paths)
 
     def _fact_model(self, run: RunState) -> dict[str, Any]:
@@ -171,6 +167,7 @@ class Pipeline:
         )
 
     def _penalty(self, data: Dataset, settings: Settings, end: float) -> tuple[Settings, Trials]:
+        """Return what `pick_penalty` does, or what it did before the run was resumed."""
         if self.checkpoint and "penalty" in self.checkpoint.notes:
             notes = self.checkpoint.notes
             return replace(settings, penalty=notes["penalty"]), notes["trials"]
@@ -179,32 +176,24 @@ class Pipeline:
             self.checkpoint.note(penalty=settings.penalty, trials=trials)
         return settings, trials
 
-    def _paths(
-        self,
-        data: Dataset,
-        model: Model,
-        settings: Settings,
-        summary: TrainingSummary,
-        *,
-        earlier: RunState | None,
-        nodes: NodeIndex | None,
-    ) -> tuple[RerankerWeights, TrainingSummary]:
-        paths = earlier and earlier.paths
-        # New node data may change what a feature means, so the re-ranker is then fitted afresh.
-        if earlier and paths and not (nodes or paths.nodes) and (report := earlier.summary.paths):
-            change = report.get("change", 0) + changed_share(earlier.data, data)
-            if keeps_reranker(earlier, settings, change):
-                paths = remap_ids(paths, earlier.data, data)
-                curves = {
-                    k: v for k, v in earlier.summary.calibrations.items() if settings.calibrate
-                }
-                summary = replace(summary, paths=report | {"change": change}, calibrations=curves)
-                return Trainer(data, settings, self.budget, self.progress).recheck(
-                    model, summary, paths
-                )
-        # A rehearsal starts from nothing, so its epochs are a share of a fresh fit's.
-        settings = replace(settings, epochs=summary.fresh_epochs)
-        return Trainer(data, settings, self.budget, self.progress).fit(model, summary, nodes)
+
+def _fit_reranker(
+    trainer: Trainer,
+    model: Model,
+    summary: TrainingSummary,
+    earlier: RunState | None,
+    nodes: NodeIndex | None,
+) -> tuple[RerankerWeights, TrainingSummary]:
+    """Return a new re-ranker or, if it still serves, the earlier run's, with its summary."""
+    if earlier and earlier.paths and not nodes:
+        change = reranker_change(earlier, trainer.data, trainer.settings)
+        if change is not None:
+            report = (earlier.summary.paths or {}) | {"change": change}
+            curves = earlier.summary.calibrations if trainer.settings.calibrate else {}
+            summary = replace(summary, paths=report, calibrations=curves)
+            paths = remap_ids(earlier.paths, earlier.data, trainer.data)
+            return trainer.recheck(model, summary, paths)
+    return trainer.fit(model, summary, nodes)
 
 
 def _where(settings: Settings) -> str:
@@ -215,29 +204,3 @@ def _where(settings: Settings) -> str:
     where = f"Ray, which offers {cores} {'core' if cores == 1 else 'cores'}" if cores else "the CPU"
     noun = "partition" if settings.partitions == 1 else "partitions"
     return f"in {settings.partitions} {noun} on {where}"
-
-
-def _has_other_nodes(earlier: RunState, data: Dataset, given: Mapping[str, Any]) -> bool:
-    """Return whether the earlier re-ranker was fitted for other columns or another text model."""
-    if not earlier.paths or earlier.settings.preset == "instant":
-        return False
-    old, new = (
-        set() if attributes is None else {*attributes["attribute"]}
-        for attributes in (earlier.data.attributes, data.attributes)
-    )
-    names = "node_data", "text_model"
-    return old != new or any(given[name] != getattr(earlier.settings, name) for name in names)
-
-
-def _calibrated(
-    data: Dataset, model: Model, settings: Settings, summary: TrainingSummary
-) -> TrainingSummary:
-    """Return the summary with the calibration of embeddings that rank alone."""
-    if not (settings.calibrate and model.corrupts) or summary.uses_reranker:
-        return summary
-    if len(data.ids["valid"]) < (needed := calibration.MIN_FACTS):
-        if EMBEDDINGS not in summary.calibrations:
-            logger.warning("The run gives no probabilities: they need %d validation facts.", needed)
-        return summary
-    curve = calibrate_model(model, data, settings.seed)._asdict()
-    return replace(summary, calibrations=summary.calibrations | {EMBEDDINGS: curve})

@@ -30,7 +30,7 @@ _MANY_ENTITIES = 50_000  # among more, the settings below cost accuracy
 _LONG_STEP = 0.3
 _BRIEF_DIM = 128
 _BRIEF_NEGATIVES = 256
-_BRIEF_SHARE = 0.7  # of the epochs
+_BRIEF_SHARE = 0.85  # of the epochs
 _FEW_EPOCHS = 5  # fewer cannot spare any
 
 _SPARSE = 10  # training facts for each entity

@@ -6,8 +6,8 @@ from typing import Any
 
 import keras
 from keras import ops
-from threadpoolctl import threadpool_limits
 
+from kbfactor.core.compiled import one_blas_thread
 from kbfactor.models.adagrad import Adagrad
 from kbfactor.models.backend import IS_JAX, IS_TENSORFLOW, Tensor, off_cpu
 from kbfactor.models.batches import Batch
@@ -109,7 +109,7 @@ class TunedModel(Model):
         indices = graph_steps.batch_indices(len(batches))
         try:
             # The compiled steps have their threads, which BLAS's would spin against.
-            with threadpool_limits(1, "blas"):
+            with one_blas_thread():
                 return super()._fit_batches(indices, *args, callbacks=[loop, *callbacks], **kwargs)
         finally:
             loop.give_back()  # so that an interrupted fit keeps what it has learned

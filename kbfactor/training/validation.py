@@ -1,14 +1,22 @@
 """What the validation split says of a model."""
 
+import logging
+from dataclasses import replace
+
 import numpy as np
 
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Dataset
 from kbfactor.models.adapter import for_scoring
 from kbfactor.models.model import Model
-from kbfactor.ranking.calibration import MAX_QUERIES, Calibration, TopCandidates, calibrate
+from kbfactor.ranking import calibration
+from kbfactor.ranking.calibration import MAX_QUERIES, TopCandidates, calibrate
 from kbfactor.ranking.held_out import answers_by_side, held_out_blocks
 from kbfactor.ranking.ranks import rank_triples
+from kbfactor.reranker.weights import EMBEDDINGS
+from kbfactor.store.state import TrainingSummary
+
+logger = logging.getLogger(__name__)
 
 
 def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
@@ -21,14 +29,18 @@ def valid_mrr(model: Model, data: Dataset, settings: Settings) -> float:
     return float(ranks["reciprocal_rank"].mean())
 
 
-def calibrate_model(model: Model, data: Dataset, seed: int) -> Calibration:
-    """Return the curve from scores to probabilities that fits the validation split."""
+def calibrated(summary: TrainingSummary, model: Model, data: Dataset, seed: int) -> TrainingSummary:
+    """Return the summary with the curve from the embeddings' scores to probabilities."""
+    if len(data.ids["valid"]) < (needed := calibration.MIN_FACTS):
+        if EMBEDDINGS not in summary.calibrations:
+            logger.warning("The run gives no probabilities: they need %d validation facts.", needed)
+        return summary
     facts = data.training_facts()
     score = for_scoring(model).block_scorer(facts.entity_count)
     known = answers_by_side(facts.triples)
-    return calibrate(
-        [
-            (block, TopCandidates.of(block.queries, np.asarray(score(block.queries)), known))
-            for block in held_out_blocks(data, data.ids["valid"], seed, MAX_QUERIES)
-        ]
-    )
+    leaders = [
+        (block, TopCandidates.of(block.queries, np.asarray(score(block.queries)), known))
+        for block in held_out_blocks(data, data.ids["valid"], seed, MAX_QUERIES)
+    ]
+    curve = calibrate(leaders)._asdict()
+    return replace(summary, calibrations=summary.calibrations | {EMBEDDINGS: curve})

@@ -1,37 +1,32 @@
 """Starting a fit from an earlier model, whose rows are matched by label."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.index import pack
+from kbfactor.models.adapter import as_keras
 from kbfactor.models.model import Model
 from kbfactor.models.scorers.base import Scorer
 from kbfactor.models.scorers.f import F
+from kbfactor.store.state import RunState
 
 _PAST_SHARE = 0.5  # of the earlier epochs, for which AdaGrad's sums start
 
 
-class Earlier(NamedTuple):
-    """`epochs` are those that made the model."""
-
-    model: Model
-    data: Dataset
-    epochs: int
-
-
-def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: Earlier) -> None:
+def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: RunState) -> None:
     """Give the model the earlier weights, and an estimate of AdaGrad's sums.
 
     A run does not keep the sums, and first steps of full length would undo what it knows. So an
     epoch of `train` that takes no step estimates them. New rows start without any.
     """
     entity_ids, relation_ids = data.ids_in(earlier.data)
+    old_model = as_keras(earlier.embeddings)
     carried = []
-    for part, old_part in zip(model.scorers, earlier.model.scorers, strict=True):
+    for part, old_part in zip(model.scorers, old_model.scorers, strict=True):
         for weight, old, rows in _matched(part, old_part, entity_ids, relation_ids):
             values = weight.numpy().copy()
             values[rows >= 0] = old.numpy()[rows[rows >= 0]]
@@ -44,9 +39,10 @@ def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: 
     train(epochs=1)
     optimizer.learning_rate = rate
     start = optimizer.initial_accumulator
+    past_epochs = np.float32(_PAST_SHARE * earlier.summary.fresh_epochs)
     for weight, is_old in carried:
         sums = optimizer.accumulator(weight)
-        gained = (sums.numpy() - start) * np.float32(_PAST_SHARE * earlier.epochs)
+        gained = (sums.numpy() - start) * past_epochs
         gained[~is_old] = 0
         sums.assign(start + gained)
 
@@ -59,7 +55,7 @@ def _matched(
     if isinstance(part, F):
         by_member["pair_vectors"] = _pair_ids(part, old_part, entity_ids)
     tables = {id(getattr(part, m).table): ids for m, ids in by_member.items() if hasattr(part, m)}
-    # A plugin's own weight is known by its length alone.
+    # Which ids a plugin's weight belongs to is told by its length alone.
     by_length = {
         (part.relation_count, old_part.relation_count): relation_ids,
         (part.entity_count, old_part.entity_count): entity_ids,

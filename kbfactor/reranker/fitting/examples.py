@@ -10,7 +10,7 @@ from kbfactor.ranking.held_out import Block
 from kbfactor.reranker.reranker import Reranker
 from kbfactor.reranker.shortlists import Shortlists
 
-NEGATIVES = 39
+NEGATIVES = 39  # in an example, unless more are asked for
 NO_FOLD = -1  # every network learns from these
 _TOP_RANKS = 5  # the sample is about even over these, and thins out below them
 _NO_NEGATIVE = -1e4
@@ -19,7 +19,7 @@ _NO_NEGATIVE = -1e4
 class Examples(NamedTuple):
     """Lists in which the answer comes first. A negative's weight is the count it stands for.
 
-    `features` is (examples, 1 + NEGATIVES, features), `log_weights` is (examples, 1 + NEGATIVES),
+    `features` is (examples, 1 + negatives, features), `log_weights` is (examples, 1 + negatives),
     and the others are (examples,).
     """
 
@@ -55,11 +55,16 @@ def shortlists_of(reranker: Reranker, blocks: Sequence[Block]) -> Iterator[Short
 
 
 def examples_of(
-    block: Block, lists: Shortlists, folds: np.ndarray, random: np.random.Generator
+    block: Block,
+    lists: Shortlists,
+    folds: np.ndarray,
+    random: np.random.Generator,
+    count: int = NEGATIVES,
 ) -> Examples:
     """Return an example for each held-out answer that is on its shortlist.
 
-    An answer that missed its list is never put in by hand. `folds` is (queries,).
+    Each has `count` negatives. An answer that missed its list is never put in by hand. `folds` is
+    (queries,).
     """
     rows = lists.rows
     is_answer = block.holds(rows, lists.candidates)
@@ -68,10 +73,10 @@ def examples_of(
     sizes = np.diff(lists.starts)[answer_rows, None]
 
     span = np.log1p(sizes / _TOP_RANKS)
-    dice = (np.arange(NEGATIVES) + random.random((len(answer_rows), 1))) / NEGATIVES
+    dice = (np.arange(count) + random.random((len(answer_rows), 1))) / count
     drawn = _TOP_RANKS * np.exp(span * dice)
-    ranks = np.where(sizes > NEGATIVES, (drawn - _TOP_RANKS).astype(int), np.arange(NEGATIVES))
-    log_weights = np.where(sizes > NEGATIVES, np.log(drawn * span / NEGATIVES), 0)
+    ranks = np.where(sizes > count, (drawn - _TOP_RANKS).astype(int), np.arange(count))
+    log_weights = np.where(sizes > count, np.log(drawn * span / count), 0)
     negatives = lists.starts[answer_rows, None] + np.minimum(ranks, sizes - 1)
     log_weights[is_answer[negatives] | (ranks >= sizes)] = _NO_NEGATIVE
     return Examples(

@@ -4,13 +4,12 @@
 automatic differentiation finds for that forward pass.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from kbfactor.core.budget import never
-from kbfactor.core.compiled import in_parallel
+from kbfactor.core.compiled import in_parallel, one_blas_thread
 from kbfactor.reranker.features.counts import PRIOR
 from kbfactor.reranker.fitting.adamw import Weights, minimise, softmax_gradients, sums_by_row
 from kbfactor.reranker.fitting.examples import Examples
@@ -23,7 +22,8 @@ RELATION_PENALTY = 0.003
 _BATCH = 64
 _STEPS_PER_ROOT = 9.0  # of the count of examples: with few, a long fit only learns them by heart
 _QUICK_STEPS = 0.35  # as a share of the usual number
-_MIN_PASSES = 4  # over the examples
+_MIN_PASSES = 6  # over the examples
+_LONG_FACTOR = 4 / 3  # times as many
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
 _MIN_SPREAD = 1e-3  # a feature with less is constant, and is left out
@@ -117,6 +117,12 @@ def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return (_flat(lists) @ matrix).reshape(*lists.shape[:-1], -1)
 
 
+def _shuffled(pool: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Yield batches of about this size without end, from one pass over the pool after another."""
+    while True:
+        yield from np.array_split(random.permutation(pool), max(1, len(pool) // size))
+
+
 def fit_network(
     examples: Examples,
     names: Sequence[str],
@@ -128,10 +134,10 @@ def fit_network(
     is_quick: bool = False,
     is_long: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Fit each fold's network on the other folds. Returns their arrays.
+    """Return the arrays of each fold's network, which is fitted on the other folds.
 
     `names` are those of the examples' features. A quick fit takes a few small steps, and keeps all
-    that the pretrained network knows. A long one takes twice the passes over many examples.
+    that the pretrained network knows. A long one makes more passes over many examples.
     """
     count = len(examples.folds)
     sample: np.ndarray = np.zeros(len(names))
@@ -142,8 +148,12 @@ def fit_network(
     spreads = sample.std(axis=0)
     centres = sample.mean(axis=0).astype(np.float32)
     scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
-    passes = 2 * _MIN_PASSES if is_long else _MIN_PASSES
-    steps = round(max(_STEPS_PER_ROOT * count**0.5, passes * count / _BATCH))
+    steps = round(_STEPS_PER_ROOT * count**0.5)
+    passes = _MIN_PASSES * (_LONG_FACTOR if is_long else 1)
+    steps_of_passes = round(passes * count / _BATCH)
+    has_many = not is_quick and steps_of_passes > steps
+    if has_many:
+        steps = steps_of_passes
     # On few examples the full rate overfits, and magnifies the processor's rounding.
     rate = _LEARNING_RATE * min(1, count / _EXAMPLES_FOR_FULL_RATE) ** 0.5
     batch = _BATCH
@@ -163,9 +173,11 @@ def fit_network(
         if pretrained:
             for name, old in carried_weights(pretrained, fold, names, centres, scales).items():
                 weights[name][:] = kept * old + (1 - kept**2) ** 0.5 * weights[name]
+        batches = _shuffled(pool, batch, random)
 
         def of_a_batch() -> Weights:
-            drawn = random.choice(pool, batch)
+            # In so few passes, random draws would meet some examples far more often than others.
+            drawn = next(batches) if has_many else random.choice(pool, batch)
             features = examples.features[drawn].astype(np.float32)
             offsets = features[..., names.index(PRIOR)] + examples.log_weights[drawn]
             features -= centres
@@ -182,7 +194,7 @@ def fit_network(
                 out_of_time=out_of_time,
             )
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         in_parallel(fit_fold, range(FOLDS))
     stacked = {name: np.stack([fitted[fold][name] for fold in range(FOLDS)]) for name in fitted[0]}
     return {"centres": centres, "scales": scales, **stacked}

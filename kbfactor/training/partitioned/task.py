@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from kbfactor.core.compiled import one_blas_thread
 from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import RELATION
@@ -16,6 +16,8 @@ from kbfactor.training.sampling import BatchSampler
 
 
 class Outcome(NamedTuple):
+    """What a task returns beside its entities."""
+
     loss: float  # summed over the facts
     fact_counts: np.ndarray  # for each relation
     relations: list[Rows]  # and then the reciprocals
@@ -34,7 +36,7 @@ def train_task(
     step = SoftmaxStep(blocks, settings)
     loss = 0.0
     batches.on_epoch_begin()
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for index in range(len(batches)):
             batch_loss = step(batches[index][0], tables, rate, settings.epsilon)
             loss += batch_loss * len(facts.triples) / len(batches)

@@ -1,1 +1,1 @@
-"""Fitting the re-ranker's network. The pipeline calls `fitting` and `remap_ids`."""
+"""Fitting the re-ranker's network. Start with `fitting.Trainer`."""

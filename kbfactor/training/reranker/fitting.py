@@ -18,7 +18,14 @@ from kbfactor.models.model import Model
 from kbfactor.ranking.held_out import Block, first_blocks
 from kbfactor.reranker.features.counts import IN_REHEARSAL
 from kbfactor.reranker.fitting import new_entities
-from kbfactor.reranker.fitting.examples import NO_FOLD, Examples, examples_of, join, shortlists_of
+from kbfactor.reranker.fitting.examples import (
+    NEGATIVES,
+    NO_FOLD,
+    Examples,
+    examples_of,
+    join,
+    shortlists_of,
+)
 from kbfactor.reranker.fitting.network import fit_network
 from kbfactor.reranker.nodes.index import NodeIndex
 from kbfactor.reranker.reranker import Network, Reranker
@@ -56,8 +63,6 @@ _RULES_END = 0.52
 _LISTS_END = 0.8
 _NETWORK_END = 0.92
 
-_NEW_ID = 2**30  # past every id that a network met
-
 Item = TypeVar("Item")
 
 
@@ -73,10 +78,7 @@ class _TrainingSet:
 
 @dataclass(frozen=True)
 class Trainer:
-    """Fits a run's re-ranker.
-
-    `data` comes without its test split. The epochs are those that a fit from scratch kept.
-    """
+    """Fits a run's re-ranker. `data` comes without its test split."""
 
     data: Dataset
     settings: Settings
@@ -99,7 +101,7 @@ class Trainer:
         log_progress(self.progress, f"Walking paths for {query_count:,} queries.")
         for training_set in training_sets.values():
             self._add_validation(training_set, blocks)
-        rehearsals = self._rehearse(training_sets, nodes)
+        rehearsals = self._rehearse(training_sets, nodes, summary.fresh_epochs)
 
         log_progress(self.progress, "Fitting the re-ranker.")
         networks = {
@@ -109,19 +111,19 @@ class Trainer:
         validation = judge(self.data, reranker, training_sets[name].validation, settings.calibrate)
         report = self._report(evidence, validation) | {"rehearsals": rehearsals}
         report |= self._decide_use(evidence, validation, report)
-        curves = (
-            {PRETRAINED: pretrained_curves()["calibrations"][PATHS]} if settings.calibrate else {}
-        )
+        curves = {}
+        if settings.calibrate:
+            curves[PRETRAINED] = pretrained_curves()["calibrations"][PATHS]
         if report["used"]:
-            curves |= {name: validation.calibration._asdict()} if validation.calibration else {}
             summary = replace(summary, valid_mrr=report["valid_mrr_with"])
+            if validation.calibration:
+                curves[name] = validation.calibration._asdict()
+            if evidence.nodes:
+                log_progress(self.progress, "Learning to place new entities.")
+                out_of_time = self.budget.until(1)
+                networks |= fit_for_new_entities(self.data, settings, evidence.nodes, out_of_time)
         else:
             networks.clear()
-        if report["used"] and evidence.nodes:
-            log_progress(self.progress, "Learning to place new entities.")
-            networks |= fit_for_new_entities(
-                self.data, settings, evidence.nodes, self.budget.until(1)
-            )
         networks[PRETRAINED] = pretrained_network(evidence.index.directed_count)
         weights = RerankerWeights(networks=networks, **evidence.learned)
         return weights, replace(summary, paths=report, calibrations=curves)
@@ -161,6 +163,12 @@ class Trainer:
             progress=self.progress,
         )
 
+    @property
+    def _negatives(self) -> int:
+        """The count in an example. A long list needs more, unless the graph is too large for it."""
+        wanted = self.settings.shortlist // 3 if self.settings.rehearsals else 0
+        return int(np.clip(wanted, NEGATIVES, 2 * NEGATIVES))
+
     def _add_validation(self, training_set: _TrainingSet, blocks: list[Block]) -> None:
         """Add the lists and the examples of as many blocks of validation as time allows."""
         random = np.random.default_rng(self.settings.seed)
@@ -169,7 +177,8 @@ class Trainer:
         for listed in self._in_time(list_blocks(self.data, reranker, blocks)):
             folds = reranker.folds(listed.block.queries)
             training_set.validation.append(listed)
-            training_set.examples.append(examples_of(listed.block, listed.lists, folds, random))
+            examples = examples_of(listed.block, listed.lists, folds, random, self._negatives)
+            training_set.examples.append(examples)
 
     def _add_rehearsed(
         self, training_set: _TrainingSet, reranker: Reranker, blocks: list[Block]
@@ -177,12 +186,11 @@ class Trainer:
         """Add the examples of as many blocks of a rehearsal as time allows."""
         random = np.random.default_rng(self.settings.seed)
         blocks = first_blocks(blocks, training_set.max_queries)
-        for block, lists in self._in_time(
-            zip(blocks, shortlists_of(reranker, blocks), strict=True)
-        ):
+        listed = zip(blocks, shortlists_of(reranker, blocks), strict=True)
+        for block, lists in self._in_time(listed):
             lists.feature(IN_REHEARSAL)[:] = 0  # the log of 1
             folds = np.full(len(block.queries), NO_FOLD)
-            training_set.examples.append(examples_of(block, lists, folds, random))
+            training_set.examples.append(examples_of(block, lists, folds, random, self._negatives))
 
     def _in_time(self, blocks: Iterable[Item]) -> Iterator[Item]:
         """Yield the blocks until the time for lists is up."""
@@ -192,12 +200,17 @@ class Trainer:
             if count % 2 == 0 and out_of_time():  # both sides have had their turn
                 return
 
-    def _rehearse(self, training_sets: dict[str, _TrainingSet], nodes: NodeIndex | None) -> int:
-        """Add the examples of each rehearsal, and return the number that time allowed."""
+    def _rehearse(
+        self, training_sets: dict[str, _TrainingSet], nodes: NodeIndex | None, fresh_epochs: int
+    ) -> int:
+        """Add the examples of each rehearsal, and return the number that time allowed.
+
+        A rehearsal starts from nothing, so it takes a share of the epochs of a fit from scratch.
+        """
         settings = self.settings
         budget = self.budget
-        out_of_time: Callable[..., bool] = budget.until(_LISTS_END)
-        epochs = math.ceil(_REHEARSED_EPOCHS * settings.epochs)
+        out_of_time = budget.until(_LISTS_END)
+        epochs = math.ceil(_REHEARSED_EPOCHS * fresh_epochs)
         seconds = 0.6 * budget.spent  # a guess, from what the real fit took
         for done in range(settings.rehearsals):
             if out_of_time(seconds):
@@ -237,11 +250,10 @@ class Trainer:
     def _report(self, evidence: EvidenceModels, validation: ValidationResult) -> dict[str, Any]:
         """Return the count of rules, and the validation MRR without and with the re-ranker."""
         sides = self.settings.sides
+        without = validation.mrr(validation.before, sides) if evidence.embeddings else None
         return {
             "rules": len(evidence.index.rules.keys),
-            "valid_mrr_without": validation.mrr(validation.before, sides)
-            if evidence.embeddings
-            else None,
+            "valid_mrr_without": without,
             "valid_mrr_with": validation.mrr(validation.after, sides),
         }
 
@@ -281,26 +293,3 @@ def fit_for_new_entities(
         count = _NEW_ENTITY_QUERIES
     arrays = new_entities.fit_weights(data, settings, nodes, count, refit)
     return {NEW_ENTITIES: new_entities.unfitted_network(nodes)._replace(arrays=arrays)}
-
-
-def remap_ids(paths: RerankerWeights, earlier: Dataset, data: Dataset) -> RerankerWeights:
-    """Return an earlier run's weights, renumbered for the ids of `data`.
-
-    The rules of the result are still the earlier graph's, and must be mined again.
-    """
-    entity_ids, relation_ids = data.ids_in(earlier)
-    directed = (2 * relation_ids[:, None] + [0, 1]).ravel()
-    networks = {}
-    for name, network in paths.networks.items():
-        # With a vector of zeros, a new relation is ranked like any other.
-        has_one_vector = name == PRETRAINED and not network.hedged
-        is_kept = (directed >= 0) | has_one_vector
-        vectors = network.arrays["step_vectors"][:, directed] * is_kept[:, None]
-        networks[name] = network._replace(arrays={**network.arrays, "step_vectors": vectors})
-
-    unseen = earlier.training_facts().entity_count
-    fold_ids = {}
-    for kind, ids in (("entities", np.append(entity_ids, unseen)), ("steps", directed)):
-        first = paths.fold_ids[kind][ids] if paths.fold_ids else ids
-        fold_ids[kind] = np.where(ids >= 0, first, _NEW_ID + np.arange(len(ids)))
-    return replace(paths, networks=networks, fold_ids=fold_ids)

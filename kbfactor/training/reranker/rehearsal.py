@@ -47,13 +47,12 @@ class EvidenceModels:
         """Mine the rules, and fit the text tower."""
         graph = replace(facts, entity_count=len(nodes.is_described) - 1) if nodes else facts
         index = PathIndex.mined(graph, settings, out_of_time, progress=progress)
-        return cls(
-            index, embeddings, nodes and with_tower(nodes, facts, settings.seed, out_of_time)
-        )
+        nodes = nodes and with_tower(nodes, facts, settings.seed, out_of_time)
+        return cls(index, embeddings, nodes)
 
     @property
     def learned(self) -> dict[str, Any]:
-        """Its fields of `RerankerWeights`."""
+        """The fields of `RerankerWeights` that come from these models."""
         return {"rules": self.index.rules, "nodes": self.nodes and self.nodes.model}
 
     def reranker(self, size: int) -> Reranker:

@@ -25,14 +25,7 @@ def with_tower(
     """Return the same nodes, with a tower that has learned from these facts and no others."""
     if not nodes.model.text:
         return nodes
-    weights = fit_tower(nodes.vectors, facts, seed, out_of_time)
-    return nodes.with_model(replace(nodes.model, tower=weights))
-
-
-def fit_tower(
-    vectors: np.ndarray, facts: Facts, seed: int, out_of_time: Callable[[], bool]
-) -> Weights:
-    """Return the tower's weights, given the text vectors (entities, width)."""
+    vectors = nodes.vectors
     random = np.random.default_rng(seed)
     width = vectors.shape[1]
     has_text = np.count_nonzero(vectors, axis=1) > 0
@@ -68,7 +61,7 @@ def fit_tower(
             weight_decay=_WEIGHT_DECAY,
             out_of_time=out_of_time,
         )
-    return weights
+    return nodes.with_model(replace(nodes.model, tower=weights))
 
 
 def gradients(
