@@ -182,8 +182,9 @@ def short_refit(monkeypatch):
 
 @pytest.fixture
 def small_search(monkeypatch):
-    """A search weighs 2,000 candidates, enough for 1,000 leads, and an audit draws folds once."""
+    """A search weighs 2,000 candidates, enough for 1,000 leads, and an audit makes one draw."""
     monkeypatch.setattr("kbfactor.curation.audit.auditor._MAX_DRAWS", 1)
+    monkeypatch.setattr("kbfactor.curation.audit.auditor._MIN_EXAMPLES", 4000)
     monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 2000)
 
 

@@ -23,8 +23,10 @@ def test_only_training_imports_keras(tmp_path):
     script = """
 import io, pathlib, sys, numpy, kbfactor
 from kbfactor.cli import main
+from kbfactor.curation.audit import auditor
 from kbfactor.curation.discovery import search
 from kbfactor.inference import probabilities
+auditor._MAX_DRAWS, auditor._MIN_EXAMPLES = 1, 4000
 search._POOL = search._MAX_RANKED = 200
 probabilities.QUICK_TRIAL = 40
 fixtures = pathlib.Path(sys.argv[1])
