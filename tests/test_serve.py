@@ -131,7 +131,7 @@ def test_many_questions_and_triples_are_answered_with_new_facts(server, folder, 
     reply = server.post("predict", {"queries": queries, "facts": new, "top": 2})
     printed = cli("predict", folder, "--queries", tmp_path / "asked.csv", "--top=2", *common)
     assert_same(reply.json, json.loads(printed.stdout))
-    assert reply.json[0]["tail"] == "mother3" and "1 of 2 questions" in reply.notes[-1]
+    assert reply.json[0]["tail"] == "mother3" and "for 1 of the questions" in reply.notes[-1]
     printed = cli("score", folder, tmp_path / "claims.csv", *common)
     assert_same(
         server.post("score", {"triples": claims, "facts": new}).json, json.loads(printed.stdout)
