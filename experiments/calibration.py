@@ -1,6 +1,7 @@
 """`make calibration`: are the probabilities true, on graphs whose missing facts are known?"""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from kbfactor.data.index import RELATION
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.instant import instant_run
 
-_SHARES = (0, 0.02, 0.2)
+_GRAPHS = ("geo", "kinship", "umls", "nations", "company", "power-law", *complete_graphs.HELD_OUT)
+# The share that is hidden, and whether it is hidden from all relations.
+_GAPS = {"0%": (0, True), "2%": (0.02, True), "20%": (0.2, True), "uneven": (0.2, False)}
 _TOPS = (100, 300)
 _SPARE = 30  # leads, in place of those whose truth is not on record
 _LEAST_SHARE = 0.0005  # stands for 0 in --missing-share
@@ -32,9 +35,10 @@ def _run(facts: Any, is_trained: bool, work: Path) -> kbfactor.Run:
     return kbfactor.Run(instant_run(kbfactor.load_dataset({"train": facts})))
 
 
-def hidden_facts(name: str, share: float, is_trained: bool, work: Path) -> dict[str, Any]:
+def hidden_facts(name: str, gaps: str, is_trained: bool, work: Path) -> dict[str, Any]:
     """Return the estimated share, and each top's mean probability and share of hidden facts."""
-    left, hidden = complete_graphs.with_hidden(name, share, _SEED)
+    share, even = _GAPS[gaps]
+    left, hidden = complete_graphs.with_hidden(name, share, _SEED, even=even)
     run = _run(left, is_trained, work)
 
     def tops(leads: pd.DataFrame) -> list[list[float]]:
@@ -43,13 +47,16 @@ def hidden_facts(name: str, share: float, is_trained: bool, work: Path) -> dict[
 
     leads = run.discover(top=_TOPS[-1] + _SPARE)
     is_open = complete_graphs.are_unrecorded(name, leads)
-    told = run.discover(top=_TOPS[-1] + _SPARE, missing_share=max(share, _LEAST_SHARE))
-    return {
+    found = {
+        "hidden": len(hidden) / (len(hidden) + len(left)),
         "estimate": leads.attrs["missing_share"],
         "tops": tops(leads),
         "recorded": tops(leads[~is_open]) if is_open.any() else None,
-        "told": tops(told[~complete_graphs.are_unrecorded(name, told)]),
     }
+    if even:
+        told = run.discover(top=_TOPS[-1] + _SPARE, missing_share=max(share, _LEAST_SHARE))
+        found["told"] = tops(told[~complete_graphs.are_unrecorded(name, told)])
+    return found
 
 
 def contradictions(is_trained: bool, work: Path) -> dict[str, Any]:
@@ -106,10 +113,9 @@ def main(report: Report, parts: str) -> None:
             for is_trained, word in ((False, "untrained"), (True, "trained")):
                 report.measure(f"second answers, {word}", partial(contradictions, is_trained))
         else:
-            for name in complete_graphs.NAMES:
-                for share in _SHARES:
-                    measure = partial(hidden_facts, name, share, part == "trained")
-                    report.measure(f"{name}, {part}, {share:.0%}", measure)
+            for name, gaps in product(_GRAPHS, _GAPS):
+                measure = partial(hidden_facts, name, gaps, part == "trained")
+                report.measure(f"{name}, {part}, {gaps}", measure)
     figures = report.figures()
     report.write_page("# Calibration", *_of_hidden(figures), *_of_others(figures))
 
@@ -118,26 +124,30 @@ def _of_hidden(figures: dict[str, Any]) -> list[str]:
     def error(tops: list[list[float]]) -> str:
         return f"{max(abs(stated - true) for stated, true in tops):.2f}"
 
-    rows = []
+    rows: dict[bool, list[list[str]]] = {True: [], False: []}
     for name, found in figures.items():
         for key, remark in (("tops", ""), ("recorded", ", recorded pairs")):
             if tops := found.get(key):
-                graph, *labels = name.split(", ")
+                graph, run, gaps = name.split(", ")
+                even = _GAPS[gaps][1]
                 cells = [f"{stated:.2f} ({true:.2f})" for stated, true in tops]
-                told = "" if key == "tops" and found["recorded"] else error(found["told"])
-                estimate = f"{found['estimate']:.1%}"
-                rows.append([graph + remark, *labels, estimate, *cells, error(tops), told])
+                shares = [gaps if even else f"{found['hidden']:.1%}", f"{found['estimate']:.1%}"]
+                row = [graph + remark, run, *shares, *cells, error(tops)]
+                if even:
+                    row.append("" if key == "tops" and found["recorded"] else error(found["told"]))
+                rows[even].append(row)
     columns = [f"top {top}" for top in _TOPS]
-    header = ["graph", "run", "hidden", "estimate", *columns, "off by", "if told the share"]
+    header = ["graph", "run", "hidden", "estimate", *columns, "off by"]
     return [
         "## Complete graphs",
         "A share of each graph is hidden, each fact with its inverse facts, and `discover` runs on "
         "the rest. `estimate` is the share that it finds the graph to lack. Each top gives the "
         "leads' mean probability and, in parentheses, the share of them that are true. The last "
-        "column is how far off they are when `--missing-share` gives the true share. `company` "
-        "and `power-law` are generated. The package's starting weights were fitted on these five "
-        "graphs, with other seeds.",
-        table(header, rows, labels=2),
+        "column is how far off they are when `--missing-share` gives the true share. The first "
+        "four graphs are real, and the others are generated. The package's starting weights and "
+        "its settings were chosen on the first six, among others, with other seeds. Nothing was "
+        "chosen on `league` and `clinic`.",
+        table([*header, "if told the share"], rows[True], labels=2),
         "**Kinship is not quite complete.** Each of its 104 people calls each other by exactly one "
         "term, but 26 of those 10,712 pairs have none on record. They look just like hidden pairs, "
         "and a lead for one counts as false, whatever it is. The rows of recorded pairs leave such "
@@ -147,6 +157,12 @@ def _of_hidden(figures: dict[str, Any]) -> list[str]:
         "is therefore also a complete graph of that kind, in which no lead is true. The same file "
         "then has two right answers, and no probability is near both. The estimate stays near its "
         "prior of 2%, and a note calls the probabilities rough.",
+        "## Uneven gaps",
+        "Here a third of the relations, drawn at random, lose 20% of their facts, with their "
+        "inverse facts. A relation whose facts hold by chance, as a person's skills do, looks the "
+        "same with gaps as without. Only the other relations can show which it is, and here they "
+        "may mislead.",
+        table(header, rows[False], labels=2),
     ]
 
 

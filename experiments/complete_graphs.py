@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import generated_graphs
 import graphs
 import numpy as np
 import pandas as pd
@@ -11,10 +12,16 @@ from records import data_folder
 import kbfactor
 from kbfactor.data import named
 from kbfactor.data.dataset import Dataset
+from kbfactor.data.index import RELATION
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.splits.splitting import inverse_groups
 
-NAMES = ("geo", "kinship", "umls", "company", "power-law")
+# The package's starting weights are fitted on the first, and no setting was chosen on the second.
+FITTED_ON = (
+    *("geo", "kinship", "umls", "nations", "company", "power-law"),
+    *("genealogy", "university", "films", "clubs", "shop"),
+)
+HELD_OUT = ("league", "clinic")
 _PEOPLE = 600
 _POWER_LAW = graphs.Shape(facts=8000, entities=1000, relations=10)
 _KINSHIP_SHA256 = {
@@ -25,15 +32,20 @@ _KINSHIP_SHA256 = {
 
 
 def with_hidden(
-    name: str, share: float, seed: int, together: bool = True
+    name: str, share: float, seed: int, together: bool = True, even: bool = True
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the facts that are left, and the hidden ones. The seed also draws a generated graph.
 
-    With `together`, a fact is hidden with its inverse facts.
+    With `together`, a fact is hidden with its inverse facts. Unless the gaps are `even`, only a
+    third of the relations lose that share.
     """
     data = Dataset.from_frames({"train": _facts(name, seed).astype(object)}, name)
     triples = data.known()
-    is_hidden = np.random.default_rng(seed).random(len(triples)) < share
+    random = np.random.default_rng(seed)
+    is_hidden = random.random(len(triples)) < share
+    if not even:
+        count = len(data.relations)
+        is_hidden &= np.isin(triples[:, RELATION], random.permutation(count)[: round(count / 3)])
     if together:
         is_hidden = is_hidden[inverse_groups(triples)]
     return data.decode(triples[~is_hidden]), data.decode(triples[is_hidden])
@@ -57,6 +69,9 @@ def _facts(name: str, seed: int) -> pd.DataFrame:
         return pd.DataFrame(graphs.company(_PEOPLE, seed), columns=COLUMNS)
     if name == "power-law":
         return pd.DataFrame(graphs.generate(_POWER_LAW, seed).astype(str), columns=COLUMNS)
+    if generate := generated_graphs.GENERATORS.get(name):
+        facts = pd.DataFrame(generate(np.random.default_rng([seed, 1])), columns=COLUMNS)
+        return facts.drop_duplicates()
     return _published(name)
 
 

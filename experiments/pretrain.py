@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 from unittest.mock import patch
 
@@ -10,7 +10,10 @@ import click
 import complete_graphs
 import corpus
 import numpy as np
+import pandas as pd
 from records import RUNS, publish_option, write_text
+from scipy.linalg import null_space
+from scipy.optimize import minimize
 
 from kbfactor.core.budget import never
 from kbfactor.core.files import new_file
@@ -19,7 +22,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.curation.discovery.discoverer import MIN_SEARCH_BUDGET, Discoverer
 from kbfactor.data.dataset import Dataset, find_triples
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.fact_model import expit, features
+from kbfactor.inference.fact_model import HOLD_ODDS, features, share_of_gaps
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
@@ -53,15 +56,18 @@ _CALIBRATED_ON = dict.fromkeys(_FITTED_ON, 2) | {"umls": 2}
 _GROUPS = counting, paths, constants, range_fit  # the others would slow a first answer
 _FACTS = 250  # held-out facts that are asked of a sample
 # The shares that are hidden from each complete graph, and whether inverse facts go together.
-_HIDDEN = [(0, False), (0.02, True), (0.02, False), (0.07, True), (0.2, True), (0.2, False)]
+_HIDDEN = [(0.02, True), (0.02, False), (0.02, True), (0.07, True), (0.2, True), (0.2, False)]
+_INCOMPLETE = ("codex-s",)
 _FIRST_SEED = 100  # `make calibration` uses lower ones
-_LEAST_SHARE = 0.001
 # The fact model's weights are pulled to the geometric mean of the two queries' expected counts.
 _OF_A_SIDE = [0.5, 0.5, 0.4, 0, 0.5, 0, 0]
 _PLAIN_WEIGHTS = np.array([*_OF_A_SIDE, *_OF_A_SIDE, 0, -0.5, 0.5, 0])
 _TRIAL_ODDS = 0.05
-_SHARPENING = 1.3  # one curve through many graphs is flatter than that of any one
+_SHARPENING = 1.25  # one curve through many graphs is flatter than that of any one
 _PULL = np.append(np.full(len(_PLAIN_WEIGHTS) - 1, 10.0), 1)
+_OF_OFFSET = 0.6  # the standard deviation of a relation's offset
+_EXCEPTIONS = 0.001  # a relation's usual odds of an exception
+_OF_EXCEPTIONS = 2.5  # the standard deviation of their log
 
 
 def samples(counts: dict[str, int], seed: int) -> Iterator[tuple[Dataset, list[Block]]]:
@@ -108,38 +114,71 @@ def curves(counts: dict[str, int]) -> dict[str, Any]:
 
 
 def fact_weights() -> list[float]:
-    """Fit the weights that start a `FactModel`, on graphs whose missing facts are known."""
-    parts = []
-    truths = []
-    for name in complete_graphs.NAMES:
-        for seed, (share, together) in enumerate(_HIDDEN, _FIRST_SEED):
-            left, hidden = complete_graphs.with_hidden(name, share, seed, together)
-            data = Dataset.from_frames({"train": left}, name)
-            finder = Discoverer(Predictor(instant_run(data)))
-            pool = finder.pool(finder.scope(None)._replace(search_budget=MIN_SEARCH_BUDGET), False)
-            parts.append(features(pool, max(share, _LEAST_SHARE) / (1 - share)))
-            truths.append(find_triples(pool[COLUMNS].to_numpy(), data.encode(hidden)) >= 0)
-    inputs = np.vstack(parts)
-    is_true = np.concatenate(truths)
-    weights = _PLAIN_WEIGHTS.copy()
-    for _ in range(8):  # Newton's method
-        found = expit(inputs @ weights)
-        hessian = (inputs.T * found * (1 - found)) @ inputs + np.diag(_PULL)
-        gradient = (found - is_true) @ inputs + _PULL * (weights - _PLAIN_WEIGHTS)
-        weights -= np.linalg.solve(hessian, gradient)
-    return _following_odds(_SHARPENING * weights).tolist()
+    """Fit the weights that start a `FactModel`, on graphs from which facts were hidden.
 
-
-def _following_odds(weights: np.ndarray) -> np.ndarray:
-    """Return weights by which a fact's odds are in proportion to those of a gap, as Bayes has it.
-
-    They give the same probabilities as before at the odds `_TRIAL_ODDS`.
+    Each relation of each graph gets an offset and odds of an exception, as it does in a trial.
+    Those odds also take up what a real graph lacked before.
     """
-    side = len(_OF_A_SIDE)
-    excess = weights[[0, side, 2 * side]].sum() - 1  # the three features that hold the log-odds
-    weights = weights.copy()
-    weights[2 * side] -= excess
-    weights[-1] += excess * np.log(_TRIAL_ODDS / REFERENCE_ODDS)
+    pool = pd.concat(_hidden_facts(), ignore_index=True)
+    inputs = features(pool, pool["odds"].to_numpy() * share_of_gaps(pool, pool["single"]))
+    plain = inputs @ _PLAIN_WEIGHTS
+    is_false = ~pool["is_true"].to_numpy()
+    log_odds = np.log(pool["odds"].to_numpy())
+    groups = pool.groupby(["graph", "label"]).ngroup().to_numpy()
+    count = groups.max() + 1
+    # The weights move only so that a fact's odds stay in proportion to those of a gap. The
+    # directions are scaled to about the same curvature, for the optimiser's sake.
+    free = null_space(HOLD_ODDS[None].astype(float))
+    curvature = free.T @ (inputs.T @ inputs / 1000 + np.diag(_PULL)) @ free
+    directions = free @ np.linalg.inv(np.linalg.cholesky(curvature)).T
+    inputs = inputs @ directions
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        steps, offsets, exceptions = np.split(values, [-2 * count, -count])
+        moved = directions @ steps
+        # The false candidates for each true one: those that the features show, and exceptions.
+        shown = np.exp(-plain - inputs @ steps - _OF_OFFSET * offsets[groups])
+        unshown = _EXCEPTIONS * np.exp(_OF_EXCEPTIONS * exceptions[groups] - log_odds)
+        false = shown + unshown
+        slopes = 1 / (1 + false) - is_false / false
+        value = np.log1p(false).sum() - np.log(false[is_false]).sum()
+        value += (_PULL @ moved**2 + offsets @ offsets + exceptions @ exceptions) / 2
+        return value, np.r_[
+            (_PULL * moved) @ directions - (slopes * shown) @ inputs,
+            offsets - _OF_OFFSET * np.bincount(groups, slopes * shown),
+            exceptions + _OF_EXCEPTIONS * np.bincount(groups, slopes * unshown),
+        ]
+
+    start = np.zeros(inputs.shape[1] + 2 * count)
+    steps = minimize(loss, start, jac=True, method="L-BFGS-B").x[: -2 * count]
+    return _sharpened(_PLAIN_WEIGHTS + directions @ steps).tolist()
+
+
+def _hidden_facts() -> Iterator[pd.DataFrame]:
+    """Yield the pools of `discover`, with the truth of each fact and the odds of a gap."""
+    cases = [*product(complete_graphs.FITTED_ON, _HIDDEN), *product(_INCOMPLETE, _HIDDEN[-3:])]
+    for seed, (name, (share, together)) in enumerate(cases, _FIRST_SEED):
+        left, hidden = complete_graphs.with_hidden(name, share, seed, together)
+        data = Dataset.from_frames({"train": left}, name)
+        finder = Discoverer(Predictor(instant_run(data)))
+        pool = finder.pool(finder.scope(None)._replace(search_budget=MIN_SEARCH_BUDGET), False)
+        yield pool.assign(
+            graph=name,
+            label=data.relations[pool["relation"]],
+            odds=share / (1 - share),
+            single=0.05 if together else 0.9,
+            is_true=find_triples(pool[COLUMNS].to_numpy(), data.encode(hidden)) >= 0,
+        )
+
+
+def _sharpened(weights: np.ndarray) -> np.ndarray:
+    """Return steeper weights, by which a fact's odds are still in proportion to those of a gap.
+
+    The same facts as before get the probability 1/2 at the odds `_TRIAL_ODDS`.
+    """
+    weights = _SHARPENING * weights
+    weights[np.flatnonzero(HOLD_ODDS)[-1]] -= _SHARPENING - 1
+    weights[-1] += (_SHARPENING - 1) * np.log(_TRIAL_ODDS / REFERENCE_ODDS)
     return weights
 
 

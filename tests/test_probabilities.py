@@ -9,8 +9,8 @@ import pytest
 from conftest import FAMILY_RUN, as_set, frame, random_splits
 
 import kbfactor
-from kbfactor.inference import completeness
-from kbfactor.inference.fact_model import UNLIKELY, expit
+from kbfactor.inference import fact_fit
+from kbfactor.inference.fact_model import UNLIKELY, FactModel, expit
 from kbfactor.inference.instant import instant_run
 from kbfactor.inference.masking import masked
 from kbfactor.inference.pair_links import PairLinks
@@ -116,9 +116,35 @@ def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone()
     is_seen = ~is_true | (lots < 0.3)
     is_hidden = (is_true & (lots < 0.1))[is_seen]
     relations = np.zeros(len(is_hidden), int)
-    examples = completeness.Examples(inputs[is_seen], relations, is_hidden, 0.1 / 0.2)
-    found = completeness.fit(examples, completeness.Prior(np.zeros(3), np.eye(3), np.full(1, 0.01)))
-    np.testing.assert_allclose(found.weights, [1, -0.5, 1 + np.log(0.2)], atol=0.1)
+    examples = fact_fit.Examples(inputs[is_seen], relations, is_hidden, 0.1 / 0.2)
+    weights, (offset,) = fact_fit.fit(examples, np.zeros(3), np.eye(3), 1)
+    np.testing.assert_allclose(weights + [0, 0, offset], [1, -0.5, 1 + np.log(0.2)], atol=0.1)
+
+
+def test_gaps_in_a_few_relations_are_found_there_and_not_spread():
+    is_gappy = COMPANY["relation"].isin(["member_of", "works_in", "based_in"])
+    hidden = COMPANY[is_gappy].sample(frac=0.2, random_state=0)
+    run = untrained(COMPANY.drop(hidden.index))
+    leads = run.discover(top=100)
+    true_share = len(as_set(leads[TRIPLE]) & as_set(hidden)) / len(leads)
+    assert leads["probability"].mean() == pytest.approx(true_share, abs=0.1)
+    odds = pd.Series(run._predictor().probabilities.model.odds, run.data.relations)
+    assert odds["works_in"] == pytest.approx(0.25, abs=0.08) and odds["reports_to"] < 0.03
+
+
+def test_a_rule_that_holds_by_chance_is_not_taken_for_gaps(complete):
+    """Seven in ten work on their team's project, and nothing is missing there."""
+    assert complete[0].discover(relation="works_on", top=20)["probability"].max() < 0.05
+
+
+def test_a_model_that_was_stored_without_exceptions_has_none(lacking):
+    run = lacking[0]
+    model = run._predictor().probabilities.model
+    stored = model.to_stored(run.data.relations)
+    np.testing.assert_equal(FactModel.from_stored(stored, run.data.relations), model)
+    del stored["exceptions"]
+    earlier = FactModel.from_stored(stored, run.data.relations)
+    np.testing.assert_equal(earlier, model._replace(exceptions=0 * model.exceptions))
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -149,7 +175,7 @@ def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
     found = PairLinks(data.schema).evidence(data.encode(asked))
     np.testing.assert_allclose(found["support"], [np.log1p(19 / 2), 0, 0])
     np.testing.assert_allclose(found["clash"], [0.05, 3.93, 0], atol=0.01)
-    assert found["inverse"].tolist() == [1, -1, -1]
+    np.testing.assert_allclose(found["inverse"], [1, -19 / 20, -19 / 20])
 
 
 def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):

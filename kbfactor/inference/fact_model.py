@@ -25,7 +25,9 @@ _OUTSIDE_DOMAIN = 1e-4  # stands for an expected count of 0
 _FULL_SUPPORT = 1.5  # more says no more, since a rule that sure may as well have exceptions
 _MAX_GUESS = 0.9  # of a share that was not asked for
 _HUB = 400  # known answers
-_BY_RELATION = "offsets", "odds", "first_odds"
+# The fields that are stored by relation, with the value for a relation that is not stored.
+_BY_RELATION = {"offsets": 0, "odds": None, "first_odds": 0, "exceptions": [0, 0]}
+HOLD_ODDS = np.isin(range(18), [0, 7, 14])  # which features hold the log of the odds
 
 
 def expit(logits: np.ndarray) -> np.ndarray:
@@ -40,21 +42,30 @@ class FactModel(NamedTuple):
     offsets: np.ndarray  # (relations,)
     odds: np.ndarray  # (relations,): its missing facts for each stated one
     first_odds: np.ndarray  # (relations,): the least, for a query that ought to have an answer
-    single_share: float = (
-        0.5  # of the missing facts that have an inverse, those that leave it stated
-    )
+    # (relations, 2): its false candidates that look like gaps, for each stated fact, by `parts_of`
+    exceptions: np.ndarray
+    # Of the missing facts that have an inverse, the share that leave it stated.
+    single_share: float = 0.5
     is_rough: bool = False  # the trial found too few hidden facts, or no sure ones
 
-    def logits(self, pool: Pool) -> np.ndarray:
-        """Return the (n,) log-odds of a pool's facts, from both of their queries."""
+    def odds_of(self, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (n,) odds of a gap and of an exception, among the facts like a pool's."""
         relations = np.asarray(pool["relation"])
-        odds = self.odds[relations] * share_of_gaps(pool, self.single_share)
+        shares = share_of_gaps(pool, self.single_share)
+        odds = self.odds[relations] * shares
         for side in SIDE_COLUMNS:
             is_usual = np.asarray(pool[f"{side}_demand"]) > REFERENCE_ODDS / NEARLY_ALL
             is_due = is_usual & (np.asarray(pool[f"{side}_known"]) == 0)
             odds = np.maximum(odds, is_due * self.first_odds[relations])
-        odds = np.maximum(odds, np.asarray(pool.get("least_odds", 0)))
-        return features(pool, odds) @ self.weights + self.offsets[relations]
+        # The expected count of a first answer already allows for the questions that have none.
+        exceptions = self.exceptions[relations, parts_of(pool)] * shares * are_further(pool)
+        return np.maximum(odds, np.asarray(pool.get("least_odds", 0))), exceptions
+
+    def logits(self, pool: Pool) -> np.ndarray:
+        """Return the (n,) log-odds of a pool's facts, from both of their queries."""
+        odds, exceptions = self.odds_of(pool)
+        logits = features(pool, odds) @ self.weights + self.offsets[np.asarray(pool["relation"])]
+        return -np.logaddexp(-logits, np.log(exceptions / odds + _FLOOR**2))
 
     def one_sided_logits(self, pool: Pool, side: str) -> np.ndarray:
         """Return the (n,) log-odds of a pool's facts, without the other side's share.
@@ -74,7 +85,9 @@ class FactModel(NamedTuple):
         if share is None:
             return self
         odds = np.full(len(self.odds), share / (1 - share))
-        return self._replace(odds=odds, first_odds=0 * odds)
+        # What was taken for exceptions may be the gaps that the user knows of.
+        exceptions = self.exceptions - np.maximum(odds - self.odds, 0)[:, None]
+        return self._replace(odds=odds, first_odds=0 * odds, exceptions=exceptions.clip(0))
 
     def to_stored(self, relations: pd.Index) -> dict[str, Any]:
         """Return the model as JSON, with labels in place of the relations' ids."""
@@ -87,8 +100,8 @@ class FactModel(NamedTuple):
     def from_stored(cls, stored: dict[str, Any], relations: pd.Index) -> Self:
         """Return the model that `to_stored` gave. A relation that it lacks is like the others."""
         fields: dict[str, Any] = stored | {"weights": np.array(stored["weights"])}
-        for name in _BY_RELATION:
-            usual = np.median([*stored[name].values()]) if name == "odds" else 0
+        usual_odds = np.median([*stored["odds"].values()])
+        for name, usual in (_BY_RELATION | {"odds": usual_odds}).items():
             fields[name] = np.array([stored.get(name, {}).get(label, usual) for label in relations])
         return cls(**fields)
 
@@ -96,9 +109,20 @@ class FactModel(NamedTuple):
 def share_of_gaps(pool: Pool, single_share: float) -> np.ndarray:
     """Return the (n,) shares of their relations' gaps that are like a pool's facts.
 
-    Under a relation with an inverse, a gap leaves the inverse fact stated or takes it along.
+    Where a fact has an inverse, its gap leaves the inverse fact stated or takes it along.
     """
-    return np.array([1, single_share, 1 - single_share])[np.asarray(pool.get("inverse", 0), int)]
+    inverse = np.asarray(pool.get("inverse", 0))
+    return np.where(inverse > 0, single_share, 1 + inverse * single_share)
+
+
+def parts_of(pool: Pool) -> np.ndarray:
+    """Return 1 for each of a pool's facts whose inverse fact is stated, and 0 for the others."""
+    return (np.asarray(pool.get("inverse", 0)) > 0).astype(int)
+
+
+def are_further(pool: Pool) -> np.ndarray:
+    """Return whether both queries of each of a pool's facts have an answer already."""
+    return (np.asarray(pool["head_known"]) > 0) & (np.asarray(pool["tail_known"]) > 0)
 
 
 def combined(one_sided: Callable[[str], np.ndarray], two_sided: np.ndarray) -> np.ndarray:

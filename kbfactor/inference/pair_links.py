@@ -33,8 +33,9 @@ class PairLinks:
     def evidence(self, triples: np.ndarray) -> dict[str, np.ndarray]:
         """Return the (n,) `clash`, `support` and `inverse` of (n, 3) triples.
 
-        The first two are logs, and at least 0. Under a relation that has an inverse, the third is 1
-        if the inverse fact is stated and -1 if it is not. Elsewhere it is 0.
+        The first two are logs, and at least 0. The third is the share of the relation's facts that
+        have an inverse fact, and negative if this one's is not stated. Any relation counts as an
+        inverse of itself.
         """
         rows, links = self._links(triples)
         together = np.empty(len(rows))
@@ -45,9 +46,10 @@ class PairLinks:
             together[is_its[rows]] = shared[links[is_its[rows]]]
             is_inverse = are_inverses(shared, self._counts[2 * relation])
             is_inverse[::2] = False
-            if is_inverse.any():
-                inverse[is_its] = -1
-                inverse[rows[is_its[rows] & is_inverse[links]]] = 1
+            is_inverse[2 * relation + 1] = True
+            mirrored = shared[is_inverse].max() / max(self._counts[2 * relation], 1)
+            inverse[is_its] = -mirrored
+            inverse[rows[is_its[rows] & is_inverse[links]]] = mirrored
         np.maximum.at(clash, rows, np.log1p(1 / (together + _UNSEEN)))
         np.maximum.at(support, rows, np.log1p(together / (self._counts[links] - together + 1)))
         return {"clash": clash, "support": support, "inverse": inverse}

@@ -67,7 +67,7 @@ class Probabilities:
 
     def fit(self, questions: int) -> FactModel:
         """Return a model that is fitted to a trial of this many questions."""
-        from kbfactor.inference.completeness import estimate  # a stored model needs neither
+        from kbfactor.inference.fact_fit import estimate  # a stored model needs neither
         from kbfactor.inference.trial import run_trial
 
         predictor = self._predictor
@@ -131,10 +131,7 @@ class Probabilities:
         """Return the (n,) probabilities of any triples, given `QueryScores.shares` on one side."""
         if not len(triples):
             return np.empty(0)
-        model = self.model.with_missing_share(missing_share)
-        pool = self._counts(triples) | _named(side, shares)
-        pool |= self._without_rejected(triples, pool)
-        found = self._corrected(triples, model.one_sided_logits(pool, side), model)
+        pool, found = self._from_one_side(triples, side, shares, missing_share)
         judged = self._judged(triples)
         if len(rows := np.flatnonzero((found >= UNLIKELY) & np.isnan(judged))):
             other = OTHER_SIDE[side]
@@ -149,10 +146,9 @@ class Probabilities:
     def are_unlikely(self, triples: np.ndarray, side: str, shares: Estimates) -> np.ndarray:
         """Return whether one side's `QueryScores.shares` hold each triple under `UNLIKELY`.
 
-        Nothing that the other side says can then raise it. Verdicts play no part.
+        Nothing that the other side says can then raise it.
         """
-        pool = self._counts(triples) | _named(side, shares)
-        return expit(self.model.one_sided_logits(pool, side)) < UNLIKELY
+        return self._from_one_side(triples, side, shares, None)[1] < UNLIKELY
 
     def of_new_entities(self, triples: np.ndarray) -> np.ndarray:
         """Return the (n,) probabilities of triples that each have an entity with no fact."""
@@ -182,15 +178,20 @@ class Probabilities:
         parts = [about.encode(), CURVES_FILE.read_bytes()]
         key = cache_key([*parts, block.scores, *data.ids.values(), data.negatives])
         if stored := load_arrays(key):
-            weights, offsets, odds, first_odds, single_share, is_rough = stored
-            return FactModel(
-                weights, offsets, odds, first_odds, float(single_share), bool(is_rough)
-            )
+            return FactModel._make(part if part.ndim else part.item() for part in stored)
         # Node data makes each question cost three times as much.
         is_quick = len(data.schema.triples) < _SMALL_GRAPH and not run.node_model
         model = self.fit(2 * QUICK_TRIAL if is_quick else QUICK_TRIAL)
         store_arrays(key, [np.asarray(part) for part in model])
         return model
+
+    def _from_one_side(
+        self, triples: np.ndarray, side: str, shares: Estimates, missing_share: float | None
+    ) -> tuple[Estimates, np.ndarray]:
+        """Return a pool's columns without the other side's shares, and its (n,) probabilities."""
+        model = self.model.with_missing_share(missing_share)
+        pool = self._without_rejected(triples, self._counts(triples) | _named(side, shares))
+        return pool, self._corrected(triples, model.one_sided_logits(pool, side), model)
 
     def _counts(self, triples: np.ndarray) -> dict[str, np.ndarray]:
         """Return the columns of a pool that need no ranking."""

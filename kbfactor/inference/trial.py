@@ -115,8 +115,8 @@ def _rates(data: Dataset, hidden: pd.DataFrame, pool: pd.DataFrame) -> np.ndarra
     )
     usual = (gone.sum() + 0.1) / (stated[gone > 0].sum() + 1)
     rates = (gone + _PRIOR_FACTS * usual) / (stated + _PRIOR_FACTS)
-    alone, together = ((hidden["inverse"] == sign).sum() + 1 for sign in (1, -1))
-    return rates[pool["relation"]] * share_of_gaps(pool, alone / (alone + together))
+    alone = ((hidden["inverse"] > 0).sum() + 1) / (hidden["inverse"].abs().sum() + 3)
+    return rates[pool["relation"]] * share_of_gaps(pool, min(alone, 1 / 2))
 
 
 class _Sieve:

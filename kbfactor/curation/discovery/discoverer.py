@@ -165,8 +165,11 @@ class Discoverer:
     def _standard_pool(
         self, relation: str | None, progress: bool, only_likely: bool
     ) -> pd.DataFrame:
-        """Return the pool of a search without any control, which is made only once."""
-        key = relation, only_likely
+        """Return the pool of a search without any control, which is made only once.
+
+        The full pool also serves where only likely facts are wanted.
+        """
+        key = relation, only_likely and (relation, False) not in self._standard
         if key not in self._standard:
             scope = self.scope(relation)._replace(search_budget=self._least_budget)
             self._standard[key] = self.pool(scope, progress, only_likely)
