@@ -1,4 +1,4 @@
-"""Small generated graphs of different characters. Each yields every true fact, some of them twice."""
+"""Small generated graphs of different characters. Each yields every true fact, some twice."""
 
 from collections.abc import Iterator
 from itertools import combinations, count, permutations

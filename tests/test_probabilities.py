@@ -118,7 +118,7 @@ def test_the_fit_recovers_the_chance_of_being_true_from_the_hidden_facts_alone()
     relations = np.zeros(len(is_hidden), int)
     examples = fact_fit.Examples(inputs[is_seen], relations, is_hidden, 0.1 / 0.2)
     weights, (offset,) = fact_fit.fit(examples, np.zeros(3), np.eye(3), 1)
-    np.testing.assert_allclose(weights + [0, 0, offset], [1, -0.5, 1 + np.log(0.2)], atol=0.1)
+    np.testing.assert_allclose(weights, [1, -0.5, 1 + np.log(0.2) - offset], atol=0.1)
 
 
 def test_gaps_in_a_few_relations_are_found_there_and_not_spread():
@@ -175,7 +175,13 @@ def test_links_between_the_same_two_entities_oppose_or_support_a_fact():
     found = PairLinks(data.schema).evidence(data.encode(asked))
     np.testing.assert_allclose(found["support"], [np.log1p(19 / 2), 0, 0])
     np.testing.assert_allclose(found["clash"], [0.05, 3.93, 0], atol=0.01)
-    np.testing.assert_allclose(found["inverse"], [1, -19 / 20, -19 / 20])
+    assert found["inverse"].tolist() == [1, -1, -1]
+
+
+def test_a_relation_that_is_seldom_symmetric_is_its_own_inverse_that_often():
+    data = kbfactor.load_dataset({"train": frame("a r b", "b r a", "c r d", "e r f", "g r h")})
+    found = PairLinks(data.schema).evidence(data.encode(frame("d r c", "a r c")))
+    np.testing.assert_allclose(found["inverse"], [2 / 5, -2 / 5])
 
 
 def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):
