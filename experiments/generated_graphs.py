@@ -49,7 +49,7 @@ def university(random: Generator) -> Facts:
                 yield course, "offered_by", f"department{department}"
     courses = [[course for teacher in teachers for course in taught[teacher]] for teachers in staff]
     for student in (f"student{number}" for number in range(700)):
-        department = random.integers(14)
+        department = int(random.integers(14))
         yield student, "member_of", f"department{department}"
         yield student, "studies_in", f"faculty{department % 4}"
         for _ in range(random.integers(2, 5)):
@@ -102,7 +102,7 @@ def clubs(random: Generator) -> Facts:
     for club in range(70):
         members = [f"person{club}_{n}" for n in range(random.integers(4, 13))]
         people += members
-        city = random.integers(15)
+        city = int(random.integers(15))
         yield f"club{club}", "located_in", f"city{city}"
         for member in members:
             yield member, "member", f"club{club}"
@@ -126,7 +126,7 @@ def shop(random: Generator) -> Facts:
     yield from ((f"brand{n}", "based_in", f"land{n % 11}") for n in range(50))
     for line in range(220):
         category = _skewed(random, 60)
-        brand = (category + random.integers(4)) % 50
+        brand = (category + int(random.integers(4))) % 50
         materials = random.choice(25, random.integers(1, 4), replace=False)
         shops = (brand + np.arange(4)) % 12
         for product in (f"product{line}_{n}" for n in range(random.geometric(0.3))):
