@@ -12,7 +12,7 @@ Facts = Iterator[tuple[str, str, str]]
 def genealogy(random: Generator) -> Facts:
     """Yield five generations, in which most facts follow from others and many have an inverse."""
     names = (f"person{number}" for number in count())
-    people = [(next(names), number % 2, random.integers(12)) for number in range(120)]
+    people = [(next(names), number % 2, int(random.integers(12))) for number in range(120)]
     for generation in range(5):
         for person, sex, town in people:
             yield from _about(person, sex=f"sex{sex}", born_in=f"town{town}")
@@ -27,7 +27,7 @@ def genealogy(random: Generator) -> Facts:
             yield from _mutual(father, "spouse", mother)
             children = [next(names) for _ in range(random.poisson(2.2))]
             for child in children:
-                people.append((child, random.integers(2), _mostly(random, 0.8, town, 12)))
+                people.append((child, int(random.integers(2)), _mostly(random, 0.8, town, 12)))
                 yield from _about(child, father=father, mother=mother)
                 yield from ((parent, "child", child) for parent in (father, mother))
             yield from ((one, "sibling", other) for one, other in permutations(children, 2))
