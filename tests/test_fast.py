@@ -183,7 +183,7 @@ def test_the_cheaper_fit_is_only_for_complex_under_a_reranker_with_no_time_to_sp
         found = settings_for(Facts(triples[:count], entities, 200), resolve_settings(**given))
         return [found[name] for name in ("dim", "negatives", "epochs", "average_weights")]
 
-    assert plan() == plan(minutes=1) == [128, 256, 20, True]
+    assert plan() == plan(minutes=1) == [128, 256, 24, True]
     assert plan(minutes=600) == [200, 500, 36, True]
     assert plan(model="complex") == [200, 500, 24, True]
     assert plan(model="transe+paths") == [200, 500, 24, False]

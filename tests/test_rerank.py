@@ -50,8 +50,8 @@ def new_evidence():
 
 
 def random_network(random, features):
-    own = [first_weights(len(features), 6, random) for _ in range(FOLDS)]
-    arrays = {name: random.normal(0, 0.3, (FOLDS, *array.shape)) for name, array in own[0].items()}
+    first = first_weights(len(features), 6, random)
+    arrays = {name: random.normal(0, 0.3, (FOLDS, *array.shape)) for name, array in first.items()}
     arrays |= {
         "centres": random.normal(size=len(features)),
         "scales": 1 + random.random(len(features)),
@@ -79,7 +79,7 @@ def test_the_gradients_are_those_of_the_forward_pass(monkeypatch):
         penalty = RELATION_PENALTY * np.sum(arrays["step_vectors"][0] ** 2)
         return np.mean(logsumexp(scores, axis=1) - scores[:, 0]) + penalty
 
-    weights = {name: own[0] for name, own in arrays.items() if own.ndim > 1}
+    weights = {name: array[0] for name, array in arrays.items() if array.ndim > 1}
     standard = (values - arrays["centres"]) * arrays["scales"]
     found = gradients(weights, standard, values[..., 1], relations)
     assert found.keys() == weights.keys()
@@ -93,11 +93,11 @@ def test_the_carried_weights_score_as_the_pretrained_ones_do():
     random, pretrained = np.random.default_rng(0), pretrained_network(6)
     names = ["new", *reversed(pretrained.features)]
     arrays = random_network(random, names).arrays | {"step_vectors": np.zeros((FOLDS, 6, 16))}
-    own = [
+    folds = [
         carried_weights(pretrained, n, names, arrays["centres"], arrays["scales"])
         for n in range(FOLDS)
     ]
-    arrays |= {name: np.stack([each[name] for each in own]) for name in own[0]}
+    arrays |= {name: np.stack([each[name] for each in folds]) for name in folds[0]}
     lists = lists_of(random.normal(size=(1, 9, len(names))), np.int32([3]), names)
     old, new = (score_candidates(each, lists) for each in (pretrained, Network(names, arrays, {})))
     np.testing.assert_allclose(np.diff(new), np.diff(old), atol=1e-4)
@@ -143,7 +143,7 @@ def test_nearness_is_personalised_pagerank_for_each_edge(index):
 
 
 def test_the_expected_count_is_a_ridge_regression_on_the_other_counts(index):
-    counts = np.log1p([index.frequencies(own ^ 1) for own in range(index.directed_count)]).T[:-1]
+    counts = np.log1p([index.frequencies(r ^ 1) for r in range(index.directed_count)]).T[:-1]
     others = np.column_stack([np.delete(counts, 3, axis=1), np.ones(len(counts))])
     expected = others @ np.linalg.solve(others.T @ others + 3 * np.eye(6), others.T @ counts[:, 3])
     out = np.zeros((len(counts), 2), np.float32)

@@ -157,7 +157,7 @@ def test_a_full_disk_harms_no_earlier_run_and_loses_no_training(
 
 def test_resume_tells_a_finished_run_from_another_request(cli, data, tmp_path, caplog):
     facts, names = data.train, pd.DataFrame({"id": ["e1"], "name": ["One"]})
-    first, other = (kbfactor.train(own, model="mfreq-entity") for own in (facts, facts[1:]))
+    first, other = (kbfactor.train(x, model="mfreq-entity") for x in (facts, facts[1:]))
     options = {"model": "mfreq-entity", "resume": True, "out": tmp_path / "run"}
     kbfactor.train(facts, from_run=first, names=names, **options)
     kbfactor.train(facts, from_run=first, names=names, **options)

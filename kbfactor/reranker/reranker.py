@@ -153,10 +153,8 @@ class Reranker:
         if self.network and out_of_fold:
             folds = self.folds(queries)
             for fold in np.unique(folds):
-                held_out = lists.only(folds == fold)
-                values[folds[lists.rows] == fold] = score_candidates(
-                    self.network, held_out, [fold]
-                )[0]
+                (scores,) = score_candidates(self.network, lists.only(folds == fold), [fold])
+                values[folds[lists.rows] == fold] = scores
         elif self.network:
             values = score_candidates(self.network, lists).mean(axis=0)
         for start, stop in pairwise(lists.starts):
@@ -193,6 +191,6 @@ def log_shares(values: np.ndarray) -> np.ndarray:
 
 
 def with_columns(scores: np.ndarray, count: int) -> np.ndarray:
-    """Pad or cut to `count` columns. The last one stands for every entity that the graph lacks."""
+    """Return the scores cut to `count` columns, or padded with the last: an unseen entity's."""
     extra = count - scores.shape[1]
     return np.pad(scores, [(0, 0), (0, extra)], "edge") if extra > 0 else scores[:, :count]

@@ -178,8 +178,8 @@ class History(SyncingCallback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         logs["seconds"] = self._epoch_seconds
-        row = {name: float(logs[name]) for name in ("loss", "seconds", "valid_mrr") if name in logs}
-        self.rows.append({"epoch": epoch + 1, **row})
+        names: list[str] = [name for name in ("loss", "seconds", "valid_mrr") if name in logs]
+        self.rows.append({"epoch": epoch + 1, **{name: float(logs[name]) for name in names}})
 
     @property
     def triples_per_second(self) -> float:
@@ -268,9 +268,8 @@ class Resumable(SyncingCallback):
         """Give the model its weights and sums, and return the count of epochs to leave out."""
         if not self._state:
             return 0
-        for variable, value in zip(
-            state_variables(model), self._state.pop("variables"), strict=True
-        ):
+        values = self._state.pop("variables")
+        for variable, value in zip(_state_variables(model), values, strict=True):
             variable.assign(as_tensor(value))
         return self._state["done"]
 
@@ -287,12 +286,12 @@ class Resumable(SyncingCallback):
         self.sync_weights()
         state = {key: getattr(*slot) for key, slot in self._slots.items()}
         state = keras.tree.map_structure(lambda x: np.asarray(x) if ops.is_tensor(x) else x, state)
-        variables = [view_of(variable) for variable in state_variables(self.model)]
+        variables = [view_of(variable) for variable in _state_variables(self.model)]
         self._checkpoint.save(self._name, state | {"done": done, "variables": variables})
         self._next_save = started + self._spacing * (perf_counter() - started)
 
 
-def state_variables(model: keras.Model) -> list[keras.Variable]:
+def _state_variables(model: keras.Model) -> list[keras.Variable]:
     """Return the weights, the optimizer's state, and that of a plugin's random numbers."""
     of_scorers = [variable for part in model.scorers for variable in part.variables]
     return of_scorers + model.optimizer.variables

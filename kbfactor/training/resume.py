@@ -25,8 +25,8 @@ from kbfactor.store.state import UNKNOWN_RUN, RunState
 logger = logging.getLogger(__name__)
 
 _INPUTS = ("data", "names", "nodes", "attributes", "from_run")
-# These may differ on resuming: the facts that they give are compared instead.
-_FREE = (
+# On resuming, the facts that these options give are compared in their place.
+_MAY_DIFFER = (
     *_INPUTS,
     "columns",
     "names_columns",
@@ -49,7 +49,7 @@ def resumed_request(folder: Path | None, request: dict[str, Any]) -> dict[str, A
         return request
     began = notes["request"]
     for name, value in request.items():
-        if name not in _FREE and began.get(name) != value:
+        if name not in _MAY_DIFFER and began.get(name) != value:
             flag = f"--{name.replace('_', '-')}"
             how = f"with {flag} {began[name]}" if name in began else f"without {flag}"
             raise InputError(
@@ -132,6 +132,7 @@ def fingerprint(data: Dataset) -> str:
 
 
 def is_finished(folder: Path) -> bool:
+    """Return whether the folder holds a run with nothing left to resume."""
     return is_run(folder) and read_notes(folder) is None
 
 
@@ -185,6 +186,7 @@ def _other_options(
 
 
 def _node_data(data: Dataset) -> set[tuple[str, ...]]:
+    """Return the rows of the node data, in no order."""
     return set() if data.attributes is None else set(data.attributes.itertuples(index=False))
 
 

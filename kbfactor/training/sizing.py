@@ -10,9 +10,9 @@ from kbfactor.core.settings import Settings
 from kbfactor.data.dataset import Facts
 from kbfactor.data.index import SIDE_COLUMNS, query_keys
 
-_MIN_STEPS = 800
+_MIN_STEPS = 800  # of a whole fit
 _STEPS_PER_MINUTE = 2000  # on two cores, with the checks
-_CHECKS = 6
+_CHECKS = 6  # on validation, in a whole fit
 _MAX_ENTITY_DIMS = 100e6  # ComplEx's table is then 0.8 GB, and training holds four
 _MIN_DIM = 32
 _SMALL = 10_000  # facts; a graph with fewer cannot fill more dimensions than these:
@@ -28,10 +28,9 @@ _AMPLE = 4  # times the embeddings' fit, in a budget that has time to spare
 # For ComplEx under a re-ranker:
 _MANY_ENTITIES = 50_000  # among more, the settings below cost accuracy
 _LONG_STEP = 0.3
+_FEW_CHECKS = 3  # between closer ones, the noise of the sample outweighs what the mean gains
 _BRIEF_DIM = 128
 _BRIEF_NEGATIVES = 256
-_BRIEF_SHARE = 0.85  # of the epochs
-_FEW_EPOCHS = 5  # fewer cannot spare any
 
 _SPARSE = 10  # training facts for each entity
 
@@ -40,14 +39,7 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
     """Return the settings of `fast` that suit these facts."""
     count = len(facts.triples)
     batch_size = int(np.clip(count // 16, 32, 500))
-    steps_per_epoch = -(-count // batch_size)
-    # Embeddings that rank alone have the time to themselves.
-    epochs = np.clip(24 * (100_000 / count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
-    epochs = max(epochs, min(100, _MIN_STEPS / steps_per_epoch))
-    # How many times a budget would hold those epochs.
-    room = (settings.minutes or 0) * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
-    # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
-    epochs *= np.clip(room / _AMPLE, 1, 1.5) if settings.has_paths else np.clip(room, 1, 4)
+    epochs, room = _epochs(count, batch_size, settings)
 
     # Rows that are seldom met need longer steps.
     learning_rate = round(float(np.clip(0.2 * (count / facts.entity_count) ** -0.25, 0.1, 0.15)), 2)
@@ -59,11 +51,10 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
         # They learn sooner, and the mean of the epochs' weights evens out their noise.
         learning_rate = _LONG_STEP
         if room < _AMPLE:  # the re-ranker makes up for what a cheaper fit loses
-            epochs = max(min(epochs, _FEW_EPOCHS), _BRIEF_SHARE * epochs)
             widest = _BRIEF_DIM
             negatives = _BRIEF_NEGATIVES
     room_for_dims = widest if is_partitioned else _MAX_ENTITY_DIMS / facts.entity_count // 8 * 8
-    check_every = epochs / _CHECKS
+    check_every = epochs / (_FEW_CHECKS if takes_long_steps else _CHECKS)
     if settings.has_paths and count >= _SMALL:
         # A check scores every entity, which among many of them costs a good part of an epoch.
         check_every = max(check_every, min(epochs, 10 * facts.entity_count / count))
@@ -84,6 +75,18 @@ def settings_for(facts: Facts, settings: Settings, is_partitioned: bool = False)
     }
 
 
+def _epochs(fact_count: int, batch_size: int, settings: Settings) -> tuple[float, float]:
+    """Return the epochs of a full fit, and how many times `--minutes` would hold the usual ones."""
+    steps_per_epoch = -(-fact_count // batch_size)
+    # Embeddings that rank alone have the time to themselves.
+    epochs = np.clip(24 * (100_000 / fact_count) ** (0.5 if settings.has_paths else 0.25), 3, 30)
+    epochs = max(epochs, min(100, _MIN_STEPS / steps_per_epoch))
+    room = (settings.minutes or 0) * _STEPS_PER_MINUTE / (epochs * steps_per_epoch)
+    # Spare time gains more in rehearsals than in epochs. The clock ends what does not fit.
+    factor = np.clip(room / _AMPLE, 1, 1.5) if settings.has_paths else np.clip(room, 1, 4)
+    return epochs * factor, room
+
+
 def _regularization(facts: Facts, relation_weight: float) -> float:
     """Return the weight of the penalty on a batch's vectors.
 
@@ -102,7 +105,7 @@ def _path_settings(facts: Facts, settings: Settings) -> dict[str, int]:
     count = len(facts.triples)
     # One rehearsal gives too few examples for a target, or on a graph of middling size.
     needs_more = bool(settings.target) or _SMALL <= count < _ENOUGH_FOR_ONE_REHEARSAL
-    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + needs_more
+    rehearsals = int(count < _TOO_MANY_TO_REHEARSE) + int(needs_more)
     path_budget = np.clip(min(count / 4, _MINED_PATHS / facts.entity_count), 20_000, 100_000)
     return {
         "rehearsals": _MAX_REHEARSALS if settings.minutes else rehearsals,

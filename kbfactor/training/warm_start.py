@@ -18,7 +18,7 @@ _PAST_SHARE = 0.5  # of the earlier epochs, for which AdaGrad's sums start
 
 
 def warm_start(model: Model, train: Callable[..., Any], data: Dataset, earlier: RunState) -> None:
-    """Give the model the earlier weights, and an estimate of AdaGrad's sums.
+    """Give the model the earlier run's weights, and an estimate of AdaGrad's sums.
 
     A run does not keep the sums, and first steps of full length would undo what it knows. So an
     epoch of `train` that takes no step estimates them. New rows start without any.

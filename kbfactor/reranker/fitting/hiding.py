@@ -25,9 +25,8 @@ def hide_entities(
     degrees = facts.entity_occurrences
     few = np.flatnonzero(is_described[: len(degrees)] & (degrees <= _MAX_LONE_FACTS))
     few = random.permutation(few)
-    gone = np.isin(facts.triples[:, [HEAD, TAIL]], few[np.cumsum(degrees[few]) <= count]).any(
-        axis=1
-    )
+    chosen = few[np.cumsum(degrees[few]) <= count]
+    gone = np.isin(facts.triples[:, [HEAD, TAIL]], chosen).any(axis=1)
     return replace(facts, triples=facts.triples[~gone]), facts.triples[gone]
 
 
@@ -40,7 +39,7 @@ def hide(
     `with_others` adds a share of the relations that it lacks, as a rare target gives too few.
     """
     triples = facts.triples
-    relations = facts.triples[:, RELATION]
+    relations = triples[:, RELATION]
     pairs, pair_of, sizes = np.unique(_pairs(triples), return_inverse=True, return_counts=True)
     has_company = sizes[pair_of] > 1
     valid_linked = np.isin(_pairs(valid), pairs)

@@ -22,8 +22,8 @@ RELATION_PENALTY = 0.003
 _BATCH = 64
 _STEPS_PER_ROOT = 9.0  # of the count of examples: with few, a long fit only learns them by heart
 _QUICK_STEPS = 0.35  # as a share of the usual number
-_MIN_PASSES = 6  # over the examples
-_LONG_FACTOR = 4 / 3  # times as many
+_MIN_PASSES = 5  # over the examples
+_LONG_FACTOR = 1.6  # times as many
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.1
 _MIN_SPREAD = 1e-3  # a feature with less is constant, and is left out
@@ -109,12 +109,24 @@ def gradients(
 
 
 def _flat(lists: np.ndarray) -> np.ndarray:
+    """Return the candidates of all lists as the rows of one matrix."""
     return lists.reshape(-1, lists.shape[-1])
 
 
 def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return `lists @ matrix` as one large product, which is quicker than one for each list."""
     return (_flat(lists) @ matrix).reshape(*lists.shape[:-1], -1)
+
+
+def _standardisation(features: np.ndarray, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each feature's mean and the inverse of its spread, in a sample of the examples."""
+    sample: np.ndarray = np.zeros(features.shape[-1])
+    if len(features):
+        sample = features[np.random.default_rng(seed).integers(len(features), size=size)]
+    sample = _flat(sample).astype(np.float64)
+    spreads = sample.std(axis=0)
+    scales = np.where(spreads > _MIN_SPREAD, 1 / np.maximum(spreads, 0.1), 0)
+    return sample.mean(axis=0).astype(np.float32), scales.astype(np.float32)
 
 
 def _shuffled(pool: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -140,14 +152,7 @@ def fit_network(
     that the pretrained network knows. A long one makes more passes over many examples.
     """
     count = len(examples.folds)
-    sample: np.ndarray = np.zeros(len(names))
-    if count:
-        drawn = np.random.default_rng(seed).integers(count, size=400 if is_quick else 2000)
-        sample = examples.features[drawn]
-    sample = sample.reshape(-1, len(names)).astype(np.float64)
-    spreads = sample.std(axis=0)
-    centres = sample.mean(axis=0).astype(np.float32)
-    scales = ((spreads > _MIN_SPREAD) / np.maximum(spreads, 0.1)).astype(np.float32)
+    centres, scales = _standardisation(examples.features, 400 if is_quick else 2000, seed)
     steps = round(_STEPS_PER_ROOT * count**0.5)
     passes = _MIN_PASSES * (_LONG_FACTOR if is_long else 1)
     steps_of_passes = round(passes * count / _BATCH)

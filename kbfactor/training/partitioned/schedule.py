@@ -10,7 +10,7 @@ from kbfactor.data.index import HEAD, TAIL
 
 
 class Task(NamedTuple):
-    """In its `triples`, an entity's id is its row when the `parts` are put end to end."""
+    """One worker's facts. An entity's id is its row when the `parts` are put end to end."""
 
     parts: tuple[int, ...]
     triples: np.ndarray

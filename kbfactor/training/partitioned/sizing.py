@@ -18,6 +18,7 @@ _MIN_FACTS = 25_000  # in a task, for its steps to outweigh its start
 
 
 def require_partitionable(settings: Settings) -> None:
+    """Refuse a model that the workers' compiled step cannot train."""
     if len(settings.scorers) != 1 or not has_compiled_softmax(settings):
         raise InputError(
             "--ray and --partitions train complex or distmult, alone or with paths, on the usual "

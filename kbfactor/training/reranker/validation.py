@@ -18,8 +18,8 @@ from kbfactor.ranking.ranks import Queries, block_size
 from kbfactor.reranker.reranker import Reranker, with_columns
 from kbfactor.reranker.shortlists import Shortlists
 
-_ABOVE_ALL = 1e30
-_MANY_BLOCKS = 200
+_ABOVE_ALL = 1e30  # a score
+_MANY_BLOCKS = 200  # of validation, as only a large graph has
 
 
 class ListedBlock(NamedTuple):
