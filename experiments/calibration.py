@@ -152,6 +152,8 @@ def _of_hidden(figures: dict[str, Any]) -> list[str]:
         "term, but 26 of those 10,712 pairs have none on record. They look just like hidden pairs, "
         "and a lead for one counts as false, whatever it is. The rows of recorded pairs leave such "
         "leads out.",
+        "**Nations is too small to measure closely.** It has 14 entities, so a trial finds few of "
+        "its hidden facts. Its leads can be over .10 off even when the share is given.",
         "**What `power-law` lacks cannot be told from the graph.** Its facts are independent "
         "draws, and its generator ends by keeping a random part of them. With a fifth hidden, it "
         "is therefore also a complete graph of that kind, in which no lead is true. The same file "

@@ -24,9 +24,10 @@ USUAL_ODDS = 0.02  # of a graph, before any evidence
 _LOGS = np.log(ODDS)
 
 # Each spread is the standard deviation of a log.
-_GRAPH_SPREAD = 1.5
+_GRAPH_SPREAD = (0.75, 1.5)  # by trust: with no sure fact, only this bounds the odds from above
 _EVEN_SPREAD = 0.2  # of relations that lack alike
-_WIDE_SPREAD = 1.2  # of those that do not, and of exceptions
+_UNEVEN_SPREAD = 0.6  # of those that do not
+_WIDE_SPREAD = 1.2  # of outliers and of exceptions
 _OUTLIER = 0.0025  # the chance that a relation has nothing to do with the others
 _OUTLIER_ODDS = 0.1
 # The odds, against even gaps, that a third of the relations share other odds, and that all differ.
@@ -95,7 +96,7 @@ def _posterior(evidence: Evidence) -> Gaps:
     by_part = by_apparent @ apparent_priors.swapaxes(2, 3)
     by_odds = by_part.prod(axis=1)
 
-    odds_priors, chances = _hypotheses()
+    odds_priors, chances = _hypotheses(evidence.trust)
     by_hypothesis = by_odds @ odds_priors.T  # (relations, readings, hypotheses)
     totals = np.log(by_hypothesis).sum(axis=0) + evidence.priors[:, None]
     # Only sure facts show the odds. Among others, the ranker's noise would pass for gaps.
@@ -147,7 +148,7 @@ def _around(odds: np.ndarray | float, spread: float) -> np.ndarray:
     return bell(np.log(odds)[..., None] - _LOGS, spread)
 
 
-def _hypotheses() -> tuple[np.ndarray, np.ndarray]:
+def _hypotheses(trust: float) -> tuple[np.ndarray, np.ndarray]:
     """Return a relation's prior (hypotheses, odds), and the chance of each hypothesis.
 
     The first hypotheses are that the gaps are even, at each of `ODDS`.
@@ -155,9 +156,10 @@ def _hypotheses() -> tuple[np.ndarray, np.ndarray]:
     even = _around(ODDS, _EVEN_SPREAD)
     priors = [(1 - _OUTLIER) * even + _OUTLIER * _around(_OUTLIER_ODDS, _WIDE_SPREAD)]
     priors += [(2 * even + _around(odds, 1.5 * _EVEN_SPREAD)) / 3 for odds in _THIRDS_ODDS]
-    priors += [_around(ODDS, _WIDE_SPREAD)]
+    priors += [_around(ODDS, _UNEVEN_SPREAD)]
     chances = [1, *[_OF_A_THIRD / len(_THIRDS_ODDS)] * len(_THIRDS_ODDS), _OF_UNEVEN]
-    return np.vstack(priors), np.outer(chances, _around(USUAL_ODDS, _GRAPH_SPREAD)).ravel()
+    of_graph = _around(USUAL_ODDS, float(np.interp(trust, (0, 1), _GRAPH_SPREAD)))
+    return np.vstack(priors), np.outer(chances, of_graph).ravel()
 
 
 def _apparent_priors(further_shares: np.ndarray) -> np.ndarray:
