@@ -53,7 +53,7 @@ def test_an_unknown_label_gets_a_row_and_the_other_questions_are_answered(cli, t
     assert first == unknown | nothing
     assert [(row["query"], row["tail"]) for row in answers] == [(2, "mother1")] * 2
     assert (last["query"], last["status"]) == (3, "unknown relation")
-    assert "2 of 3 questions" in caplog.text
+    assert "for 2 of the questions" in caplog.text
 
 
 def test_a_row_that_is_no_question_is_named_or_kept(run):
