@@ -203,10 +203,16 @@ def _frame_table(frame: pd.DataFrame, noun: str) -> Table:
 
     has_header = not pd.api.types.is_integer_dtype(frame.columns)
     header = [(-1, _titles(frame.columns))] if has_header else []
-    columns = (np.asarray(column.array.astype(object)) for _, column in frame.items())
-    texts = (map(cell_text, np.where(pd.isna(cells), None, cells).tolist()) for cells in columns)
+    texts = (map(cell_text, _values(column)) for _, column in frame.items())
     rows = enumerate(map(list, zip(*texts, strict=True)))
     return _table(where(-1), where, chain(header, rows), has_header, Dialect())
+
+
+def _values(column: pd.Series) -> list[Any]:
+    """Return a column's values as Python's objects, with None for each that is missing."""
+    values = np.array(column.array.astype(object))
+    values[pd.isna(values)] = None
+    return values.tolist()
 
 
 def _frame_of(rows: Any) -> pd.DataFrame:
