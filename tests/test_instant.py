@@ -15,6 +15,7 @@ from kbfactor.reranker.features import range_fit
 from kbfactor.reranker.graph.index import PathIndex
 from kbfactor.reranker.interfaces import Query
 
+pytestmark = pytest.mark.usefixtures("short_refit")
 MISSING = frame(*(f"child{n} grandparent granny{n}" for n in range(5)))
 
 

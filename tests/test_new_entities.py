@@ -15,6 +15,7 @@ import kbfactor
 from kbfactor.reranker.features.wording import COMPARISONS
 from kbfactor.reranker.nodes.wording import Wording
 
+pytestmark = pytest.mark.usefixtures("short_refit")
 EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
 FOODS = EXAMPLES / "foods.obo"
 NEW_FOODS = EXAMPLES / "new_foods.csv"

@@ -27,6 +27,7 @@ from kbfactor.reranker.weights import NEW_ENTITIES
 from kbfactor.training.nodes import prepare_nodes
 from kbfactor.training.reranker import tower
 
+pytestmark = pytest.mark.usefixtures("short_refit")
 SPLITS, NODES = towns()
 SMALL = {"model": "paths", "shortlist": 20, "path_length": 2, "progress": False}
 EDGES = frame("a likes b", "b likes c")

@@ -13,7 +13,7 @@ from conftest import FAMILY_RUN, families, frame, light_network_fit, random_spli
 
 import kbfactor
 
-pytestmark = pytest.mark.usefixtures("short_trial")
+pytestmark = pytest.mark.usefixtures("short_trial", "short_refit")
 SMALL = {"dim": 8, "epochs": 4, "rehearsals": 0, "progress": False}
 GRANDPARENT_RULE = "(H, parent, A) and (A, parent, T) => (H, grandparent, T)"
 

@@ -32,6 +32,8 @@ from kbfactor.reranker.shortlists import Shortlists, _idle_spaces
 from kbfactor.store.paths_file import pretrained_network
 from kbfactor.training.reranker import validation
 
+pytestmark = pytest.mark.usefixtures("short_refit")
+
 
 @pytest.fixture
 def new_evidence():

@@ -11,7 +11,7 @@ import kbfactor
 from kbfactor import InputError
 from kbfactor.ranking.ranks import Queries
 
-pytestmark = pytest.mark.usefixtures("short_trial")
+pytestmark = pytest.mark.usefixtures("short_trial", "short_refit")
 SMALL = {"dim": 8, "epochs": 10, "rehearsals": 0, "progress": False}
 # Labels that sort first, so that every earlier id changes.
 NEW = frame("ann parent bea", "bea parent cat", "ann lives_in town1", "cat adores town1")

@@ -7,12 +7,14 @@ from typing import Any
 import keras
 import numpy as np
 
+from kbfactor.core.compiled import in_parallel, shares
 from kbfactor.core.settings import Settings
 from kbfactor.kernels import buffers
 from kbfactor.models.negatives import Lists
 
 # `triples`, and for each kind of negative its `answers`, `negatives` and `usable`.
 Batch = Mapping[str, Any]
+_TASK_BYTES = 2**20  # fewer are copied before a second thread has woken
 
 
 class Batches(keras.utils.PyDataset):
@@ -69,4 +71,9 @@ class Batches(keras.utils.PyDataset):
 
 def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     out = buffers.empty((len(rows), *array.shape[1:]), array.dtype)
-    return array.take(rows, axis=0, out=out, mode="clip")  # the default mode copies twice
+
+    def copy(span: slice) -> None:
+        array.take(rows[span], axis=0, out=out[span], mode="clip")  # the default mode copies twice
+
+    in_parallel(copy, shares(len(rows), 1 + out.nbytes // _TASK_BYTES))
+    return out

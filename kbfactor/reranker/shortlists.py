@@ -182,6 +182,11 @@ class Shortlister:
 
         def fill(share: slice) -> None:
             walk, scratch = space = self._take_space()
+            first = starts[share.start]
+            done = features[first : starts[share.stop]]
+            # Each group writes to an array of its own. A view of some columns is contiguous only
+            # for a list of one candidate, and numba would compile every loop again for that.
+            blocks = {group.names: done[:, columns].copy() for group, columns in self._groups}
             for row in range(share.start, share.stop):
                 if starts[row] == starts[row + 1]:
                     continue
@@ -202,13 +207,13 @@ class Shortlister:
                 prior = blend(query, sources, absent[row])
                 choose(prior, allowed, candidates[listed])
                 query.priors = prior[candidates[listed]]
-                for group, columns in groups:
-                    group.describe(query, candidates[listed], features[listed, columns])
+                rows = slice(listed.start - first, listed.stop - first)
+                for group, _ in groups:
+                    group.describe(query, candidates[listed], blocks[group.names][rows])
             _idle_spaces(self.index).append(space)  # after an error it is not clean, and is dropped
-            done = features[starts[share.start] : starts[share.stop]]
             for group, columns in self._groups:
-                if group.as_logs:
-                    done[:, columns] = np.log(done[:, columns] + _FLOOR)
+                block = blocks[group.names]
+                done[:, columns] = np.log(block + _FLOOR) if group.as_logs else block
 
         in_parallel(fill, shares(len(asked), min(len(asked), 8 * THREADS)))
         return Shortlists(starts, candidates, features, directed_relations, self.names)
