@@ -392,6 +392,7 @@ def test_no_lead_is_implied_or_retired_and_together_they_close_no_cycle(with_par
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_search")
 def test_a_relation_can_be_skipped(with_parts):
     run = with_parts[0]
     assert set(run.discover(skip_relation="r")["relation"]) == {"part"}
@@ -437,6 +438,7 @@ def test_an_undirected_edge_is_one_fact_with_one_probability(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_search")
 def test_audit_names_each_violation_whatever_the_ids():
     facts, nodes = flawed()
     doubts = kbfactor.audit(facts, nodes=nodes, top=1000, explain=True).set_index(COLUMNS)

@@ -55,10 +55,12 @@ def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) 
     A symmetric relation is its own inverse. `mirrors` are the `mirrored_facts`, if at hand.
     """
     mirrors = mirrored_facts(triples) if mirrors is None else mirrors
-    found = mirrors.groupby(["relation", "inverse"]).size().reset_index(name="n")
-    counts = np.bincount(triples[:, RELATION])[found["relation"]]
-    found["share"] = found["n"] / counts
-    return found[are_inverses(found["n"].to_numpy(), counts)].drop(columns="n")
+    relations = mirrors["relation"].to_numpy()
+    inverses = mirrors["inverse"].to_numpy()
+    _, rows, mirrored = np.unique(pack(relations, inverses), return_index=True, return_counts=True)
+    counts = np.bincount(triples[:, RELATION])[relations[rows]]
+    found = {"relation": relations[rows], "inverse": inverses[rows], "share": mirrored / counts}
+    return pd.DataFrame(found)[are_inverses(mirrored, counts)]
 
 
 def are_inverses(mirrored: np.ndarray, counts: np.ndarray) -> np.ndarray:
