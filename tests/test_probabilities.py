@@ -6,7 +6,7 @@ import graphs
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, as_set, frame, random_splits
+from conftest import FAMILY_RUN, as_set, families, frame, random_splits
 
 import kbfactor
 from kbfactor.inference import fact_fit
@@ -130,6 +130,15 @@ def test_gaps_in_a_few_relations_are_found_there_and_not_spread():
     assert leads["probability"].mean() == pytest.approx(true_share, abs=0.1)
     odds = pd.Series(run._predictor().probabilities.model.odds, run.data.relations)
     assert odds["works_in"] == pytest.approx(0.25, abs=0.08) and odds["reports_to"] < 0.03
+
+
+def test_plain_gaps_in_one_relation_of_a_complete_graph_are_likely():
+    gaps = frame(*(f"child{n} grandparent granny{n}" for n in range(20)))
+    facts = pd.concat(
+        [*families(200).values(), frame(*(f"item{n} in box{n}" for n in range(2000)))]
+    )
+    leads = untrained(pd.concat([facts, gaps]).drop_duplicates(keep=False)).discover(top=20)
+    assert as_set(leads[TRIPLE]) == as_set(gaps) and leads["probability"].min() > 0.5
 
 
 def test_a_rule_that_holds_by_chance_is_not_taken_for_gaps(complete):

@@ -7,8 +7,8 @@ questions lacks little.
 
 The apparent odds are those of gaps plus those of *exceptions*: candidates that look sure and are
 false. If seven in ten of a team's people work on its project, the other three look just like gaps.
-Only the other relations can tell the two apart. So several hypotheses about the whole graph are
-weighed, in which its gaps are spread evenly or not.
+Only the other relations can tell the two apart. So each relation is taken to lack about as much as
+the whole graph, but for a few outliers that lack far more.
 """
 
 from typing import NamedTuple, Self
@@ -26,14 +26,9 @@ _LOGS = np.log(ODDS)
 # Each spread is the standard deviation of a log.
 _GRAPH_SPREAD = (0.75, 1.5)  # by trust: with no sure fact, only this bounds the odds from above
 _EVEN_SPREAD = 0.2  # of relations that lack alike
-_UNEVEN_SPREAD = 0.6  # of those that do not
 _WIDE_SPREAD = 1.2  # of outliers and of exceptions
-_OUTLIER = 0.0025  # the chance that a relation has nothing to do with the others
-_OUTLIER_ODDS = 0.1
-# The odds, against even gaps, that a third of the relations share other odds, and that all differ.
-_OF_A_THIRD = 0.05
-_OF_UNEVEN = 0.007
-_THIRDS_ODDS = (0.03, 0.06, 0.12, 0.25, 0.5)
+_OUTLIER = 0.03  # the chance that a relation has nothing to do with the others
+_OUTLIER_ODDS = 0.2
 
 # Even the surest rule has a few exceptions. They hide odds under these, and hardly add to larger.
 _FEW_EXCEPTIONS = 0.002
@@ -96,16 +91,18 @@ def _posterior(evidence: Evidence) -> Gaps:
     by_part = by_apparent @ apparent_priors.swapaxes(2, 3)
     by_odds = by_part.prod(axis=1)
 
-    odds_priors, chances = _hypotheses(evidence.trust)
-    by_hypothesis = by_odds @ odds_priors.T  # (relations, readings, hypotheses)
-    totals = np.log(by_hypothesis).sum(axis=0) + evidence.priors[:, None]
+    even = _around(ODDS, _EVEN_SPREAD)  # (the graph's odds, the relation's)
+    odds_priors = (1 - _OUTLIER) * even + _OUTLIER * _around(_OUTLIER_ODDS, _WIDE_SPREAD)
+    by_graph = by_odds @ odds_priors.T  # (relations, readings, the graph's odds)
+    totals = np.log(by_graph).sum(axis=0) + evidence.priors[:, None]
     # Only sure facts show the odds. Among others, the ranker's noise would pass for gaps.
     gains = np.logaddexp.reduce(totals)
     gains -= gains[np.searchsorted(ODDS, USUAL_ODDS)]
-    totals += np.log(chances) - (1 - evidence.trust) * np.maximum(gains, 0)
+    of_graph = _around(USUAL_ODDS, float(np.interp(evidence.trust, (0, 1), _GRAPH_SPREAD)))
+    totals += np.log(of_graph) - (1 - evidence.trust) * np.maximum(gains, 0)
     posterior = np.exp(totals - np.logaddexp.reduce(totals.ravel()))
 
-    from_others = (posterior / by_hypothesis) @ odds_priors  # (relations, readings, odds)
+    from_others = (posterior / by_graph) @ odds_priors  # (relations, readings, odds)
     odds = _medians((from_others * by_odds).sum(axis=1))
     of_apparent = (from_others[:, None] * by_part[:, ::-1]) @ apparent_priors * by_apparent
     exceptions = _medians(of_apparent.sum(axis=2)) - odds[:, None]
@@ -146,20 +143,6 @@ def bell(distances: np.ndarray, spread: float) -> np.ndarray:
 def _around(odds: np.ndarray | float, spread: float) -> np.ndarray:
     """Return the chances of `ODDS`, on a new last axis."""
     return bell(np.log(odds)[..., None] - _LOGS, spread)
-
-
-def _hypotheses(trust: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return a relation's prior (hypotheses, odds), and the chance of each hypothesis.
-
-    The first hypotheses are that the gaps are even, at each of `ODDS`.
-    """
-    even = _around(ODDS, _EVEN_SPREAD)
-    priors = [(1 - _OUTLIER) * even + _OUTLIER * _around(_OUTLIER_ODDS, _WIDE_SPREAD)]
-    priors += [(2 * even + _around(odds, 1.5 * _EVEN_SPREAD)) / 3 for odds in _THIRDS_ODDS]
-    priors += [_around(ODDS, _UNEVEN_SPREAD)]
-    chances = [1, *[_OF_A_THIRD / len(_THIRDS_ODDS)] * len(_THIRDS_ODDS), _OF_UNEVEN]
-    of_graph = _around(USUAL_ODDS, float(np.interp(trust, (0, 1), _GRAPH_SPREAD)))
-    return np.vstack(priors), np.outer(chances, of_graph).ravel()
 
 
 def _apparent_priors(further_shares: np.ndarray) -> np.ndarray:
