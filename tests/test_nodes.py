@@ -101,7 +101,7 @@ def test_exports_bring_their_nodes_properties(tmp_path):
 def test_strange_ids_are_counted_and_a_long_text_is_cut(caplog):
     nodes = pd.DataFrame({"id": ["a", "x", "y"], "text": ["word " * 200_000, "one", "two"]})
     assert max(len(value) for *_, value in attributes_of(EDGES, nodes=nodes)) <= 2000
-    assert "no fact has 2 of its ids" in caplog.text and "to 2,000 characters" in caplog.text
+    assert "its ids include 2 with no fact" in caplog.text and "to 2,000 characters" in caplog.text
     with pytest.raises(kbfactor.InputError, match="describes nothing in the data"):
         attributes_of(EDGES, nodes=nodes[1:])
 

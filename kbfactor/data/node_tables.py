@@ -235,7 +235,7 @@ def _check_ids(name: str, ids: pd.Index, entities: pd.Index, may_be_new: bool) -
         )
     if matched < len(ids):
         logger.warning(
-            "%s: no fact has %s of its ids, such as %r. Each is taken for a new entity.",
+            "%s: its ids include %s with no fact, such as %r. Each is taken for a new entity.",
             name,
             f"{len(ids) - matched:,}",
             ids[~ids.isin(entities)][0][:80],
