@@ -236,7 +236,11 @@ def test_an_applied_removal_does_not_return_when_the_file_is_added(caplog):
     later = kbfactor.train("facts.csv", from_run=run, add=True, **INSTANT)
     assert as_set(later.data.train) == as_set(frame(*read("facts.csv")))
     kbfactor.train(sheet("A owns Bus no", "A owns Cab yes"), from_run=later, **INSTANT)
-    for text in ("are the earlier run's", "1 verdicts change nothing", "'owns', 'Cab']. They join"):
+    for text in (
+        "are the earlier run's",
+        "1 verdict can change nothing",
+        "'owns', 'Cab']. They join",
+    ):
         assert text in caplog.text
 
 

@@ -16,6 +16,7 @@ from kbfactor.core.errors import InputError
 from kbfactor.core.options import one_label, option_names
 from kbfactor.core.presets import resolve_settings
 from kbfactor.core.settings import Settings
+from kbfactor.core.text import counted
 from kbfactor.core.workers import on_ray
 from kbfactor.data.dataset import Dataset
 from kbfactor.data.options import ReadOptions
@@ -215,9 +216,9 @@ def _read(
     store = open_store(source, data, None)
     if verdicts := store.current().settled():
         logger.warning(
-            "The run gets a copy of the %s verdicts in %s. Its answers follow them, and `train "
+            "The run gets a copy of the %s in %s. Its answers follow them, and `train "
             "--from` would learn them.",
-            f"{len(verdicts.given):,}",
+            counted(len(verdicts.given), "verdict"),
             store.file,
         )
     target = data.relation_label(target)

@@ -7,6 +7,7 @@ from typing import Any
 
 from kbfactor.api.requests import TrainRequest
 from kbfactor.core.errors import InputError
+from kbfactor.core.text import counted
 from kbfactor.curation.curator import Curator
 from kbfactor.curation.decisions import sheet_decisions
 from kbfactor.curation.review import Reviewer
@@ -103,8 +104,8 @@ class Update:
                     unused.append(decision.where)
         if unused:
             logger.warning(
-                "%s verdicts change nothing, since the graph lacks a label. The first is in %s.",
-                f"{len(unused):,}",
+                "%s can change nothing, since the graph lacks a label. The first is in %s.",
+                counted(len(unused), "verdict"),
                 unused[0],
             )
         if new:

@@ -13,6 +13,7 @@ from kbfactor.api.requests import (
     VerdictsRequest,
 )
 from kbfactor.cli import options
+from kbfactor.core.text import counted
 from kbfactor.curation.requests import FindRequest, MatchRequest
 from kbfactor.data.options import SPLITTING_OPTIONS, ReadOptions
 
@@ -53,7 +54,7 @@ def review(data: str, sheets: tuple[str, ...], as_json: bool, **choices: Any) ->
         "{accepted:,} accepted, {rejected:,} rejected, {unsure:,} unsure; {changed:,} new or "
         "changed.".format(**counts)
     )
-    stored = output.counted(counts["stored"], "verdict")
+    stored = counted(counts["stored"], "verdict")
     output.print_result(f"{line} The {holder} now holds {stored}.", counts, as_json)
 
 
@@ -87,8 +88,8 @@ def apply(
 
     counts = kbfactor.apply([data, *more] if more else data, *sheets, **choices)
     out = choices["out"]
-    added = output.counted(counts["added"], "fact")
-    merged = output.counted(counts["merged"], "entity", "entities")
+    added = counted(counts["added"], "fact")
+    merged = counted(counts["merged"], "entity", "entities")
     line = f"Saved {out}: {added} added, {counts['removed']:,} removed, {merged} merged."
     output.print_result(line, {"out": out, **counts}, as_json)
 

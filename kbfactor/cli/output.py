@@ -10,7 +10,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from kbfactor.core.files import records
-from kbfactor.core.text import drives_terminal, printable
+from kbfactor.core.text import counted, drives_terminal, printable
 from kbfactor.ranking.metrics import Evaluation
 
 _METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
@@ -33,11 +33,6 @@ def print_result(line: str, document: Any, as_json: bool) -> None:
         print_json(document)
     else:
         print_line(line)
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """Return a count with its noun, as in "1 fact" and "1,200 facts"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def print_table(rows: Iterable[Sequence[str]], align: str) -> None:

@@ -7,6 +7,7 @@ import click
 import kbfactor
 from kbfactor.cli import options
 from kbfactor.core.files import records
+from kbfactor.core.text import counted
 from kbfactor.tables.requests import ColumnOptions, ImputeRequest, TypesRequest
 
 
@@ -75,6 +76,4 @@ def impute(file: str, quiet: bool, as_json: bool, **choices: Any) -> None:
         tables = {"columns": records(done.types), "cells": records(done.cells)}
         output.print_json({"out": choices["out"], "filled": len(done.cells), **tables})
     else:
-        output.print_line(
-            f"Filled {output.counted(len(done.cells), 'cell')}. Saved in {choices['out']}"
-        )
+        output.print_line(f"Filled {counted(len(done.cells), 'cell')}. Saved in {choices['out']}")

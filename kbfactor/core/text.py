@@ -29,6 +29,11 @@ def drives_terminal(text: str) -> bool:
     return any(mark not in "\t\n" for mark in _CONTROL.findall(text))
 
 
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Return a count with its noun, as in "1 fact" and "1,200 facts"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def log_progress(progress: bool, line: str) -> None:
     """Log a line of progress, and print it on standard error if `progress` is true."""
     PROGRESS.debug("%s", line)

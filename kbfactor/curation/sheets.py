@@ -11,7 +11,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_file, require_free
-from kbfactor.core.text import printable
+from kbfactor.core.text import counted, printable
 from kbfactor.curation.decisions import sheet_decisions
 from kbfactor.curation.requests import FindRequest
 from kbfactor.data.changes import STORE_ENDINGS, store_ending, write_facts
@@ -150,7 +150,7 @@ def reviewed(sources: Iterable[TableSource], data: Dataset, options: ReadOptions
         unknown = (ids < 0).any(axis=1)
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
         which = "that have a verdict" if is_filled else "(none has a verdict)"
-        logger.warning("Leaving out the %s facts of %s %s.", f"{len(rows):,}", name, which)
+        logger.warning("Leaving out the %s of %s %s.", counted(len(rows), "fact"), name, which)
         if unknown.any():
             logger.warning(
                 "%s of them have a label that the run lacks, and exclude nothing. The first is %s. "

@@ -9,6 +9,7 @@ import pandas as pd
 
 from kbfactor.core.errors import InputError
 from kbfactor.core.files import new_files
+from kbfactor.core.text import counted
 from kbfactor.curation import sheets
 from kbfactor.curation.review import MAX_NAMED, contradictory, warn_of_each
 from kbfactor.data.changes import STORE_ENDINGS, Changes, export_changes, store_ending
@@ -69,9 +70,9 @@ def note_set_aside(verdicts: Verdicts) -> None:
         logger.warning("Some verdicts are about entities that had only node data. Pass --nodes.")
     if listed:
         logger.warning(
-            "%s verdicts are set aside, since a label is gone or the fact was edited later: %s. "
+            "Set %s aside, since a label is gone or the fact was edited later: %s. "
             "`kbfactor verdicts` lists all.",
-            f"{len(listed):,}",
+            counted(len(listed), "verdict"),
             "; ".join(listed[:MAX_NAMED]),
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
-from kbfactor.core.text import printable, tidy
+from kbfactor.core.text import counted, printable, tidy
 from kbfactor.data.index import HEAD, RELATION, TAIL, TripleSet, in_order
 from kbfactor.data.names import Names
 from kbfactor.data.schema import Declarations, Schema
@@ -259,7 +259,7 @@ class Dataset:
             return self
         if cut := sum(len(value) > MAX_TEXT for value in rows["value"]):
             logger.warning(
-                "Cut %s values of the node data to %s characters.", f"{cut:,}", f"{MAX_TEXT:,}"
+                "Cut %s of the node data to %s characters.", counted(cut, "value"), f"{MAX_TEXT:,}"
             )
         values = [tidy(value[:MAX_TEXT].strip()) for value in rows["value"]]
         rows = rows[["entity", "attribute"]].assign(value=values).astype(object)

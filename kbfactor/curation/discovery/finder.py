@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from kbfactor.core.text import counted
 from kbfactor.curation import sheets
 from kbfactor.curation.discovery.discoverer import Discoverer, LeadCriteria
 from kbfactor.curation.matching.finder import DuplicateFinder
@@ -91,7 +92,7 @@ def basis_of_probabilities(
     lack = f"{100 * share:.2g}% of its facts"
     reviewed = predictor.reviewed.leads
     if len(reviewed):
-        counts = f"{len(reviewed):,} verdicts, of which {reviewed['is_true'].sum():,} are yes"
+        counts = f"{counted(len(reviewed), 'verdict')}, {reviewed['is_true'].sum():,} of them yes"
         text = (
             f"The probabilities are refitted to {counts}. They suggest that {subject} lacks about "
             f"{lack}."

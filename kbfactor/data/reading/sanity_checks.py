@@ -7,6 +7,7 @@ import unicodedata
 import pandas as pd
 
 from kbfactor.core.errors import InputError
+from kbfactor.core.text import counted
 from kbfactor.data.formats import graph_tools
 from kbfactor.data.formats.delimited import OPENING_LINES
 from kbfactor.data.formats.signatures import signature_of
@@ -178,7 +179,7 @@ def check_spellings(name: str, what: str, labels: pd.Index) -> None:
         if (first := seen.setdefault(key, label)) != label:
             alike.append((first[:80], label[:80]))
     if alike:
-        more = f", as do {len(alike) - 1:,} more pairs" if len(alike) > 1 else ""
+        more = f", and so with {counted(len(alike) - 1, 'more pair')}" if len(alike) > 1 else ""
         logger.warning(
             "%s: the %s %r and %r are kept apart, though they differ only in letter case or the "
             "like%s. If they are one, spell them alike.",

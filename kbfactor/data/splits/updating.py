@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kbfactor.core.errors import InputError
+from kbfactor.core.text import counted
 from kbfactor.data.dataset import SPLITS, Dataset, distinct, find_triples
 from kbfactor.data.index import HEAD, RELATION, TAIL, in_order, pack, pair_keys
 from kbfactor.data.splits.splitting import (
@@ -139,8 +140,8 @@ def with_verdicts(verdicts: Verdicts, earlier: Dataset) -> Verdicts:
     learned = Learned(tuple(verdicts.pending(True)), tuple(verdicts.pending(False)))
     data = edited(verdicts.data, learned.added, learned.removed)
     if any(learned):
-        counts = (f"{len(facts):,}" for facts in learned)
-        logger.warning("The verdicts add %s facts, and remove %s.", *counts)
+        counts = (counted(len(facts), "fact") for facts in learned)
+        logger.warning("The verdicts add %s, and remove %s.", *counts)
     old, assignments = with_assignments(earlier)
     trained = earlier.decode(old[assignments != TEST])
     retired = np.union1d(data.retired, _hashes(trained[~data.contains(data.encode(trained))]))
