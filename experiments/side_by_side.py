@@ -11,7 +11,7 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-from costs import cost_of
+from costs import USER_ENVIRONMENT, cost_of
 from matplotlib.figure import Figure
 from pages import table
 from records import SCRIPTS, Report, reported
@@ -67,7 +67,8 @@ def result(report: Report, system: str, job: str, seconds: float, work: Path) ->
     # kbfactor's first job leaves a run there, which its later ones and PyKEEN's read.
     write_splits(data := report.work / "data")
     python = interpreter(report.runs / f"{name}-env", packages)
-    cost = cost_of(python, SCRIPTS / f"peers/with_{name}.py", job, data, work, seconds)
+    script = SCRIPTS / f"peers/with_{name}.py"
+    cost = cost_of(python, script, job, data, work, seconds, env=USER_ENVIRONMENT)
     found = json.loads((work / "result.json").read_bytes())
     return {"system": system, "job": job, **found, "peak_gb": cost["peak_gb"]}
 

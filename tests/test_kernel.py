@@ -131,7 +131,7 @@ def test_tiles_blocks_and_threads_do_not_change_the_compiled_step(negatives, mon
     data = kbfactor.load_dataset(random_splits(entities=300, sizes=(500, 5, 5)))
     options = {"model": "complex+f", "penalty": 0.01, "negatives": negatives, "batch_size": 210}
     whole = fitted(data, Step.COMPILED_LISTS, **options)
-    monkeypatch.setattr(entries, "cache_bytes", lambda: 4096)  # 64 rows in a tile
+    monkeypatch.setattr(entries, "cache_bytes", lambda: 4096)  # eight tiles
     tiled = fitted(data, Step.COMPILED_LISTS, **options)
     for module in ("kernels.lists.products", "kernels.lists.table", "core.compiled"):
         monkeypatch.setattr(f"kbfactor.{module}.THREADS", 5)

@@ -39,9 +39,11 @@ def cache_bytes() -> int:
 
 
 def tile_rows(table: np.ndarray) -> int:
-    """Return the rows in a tile: a power of two, so that a shift finds a row's tile."""
-    rows = max(cache_bytes() // table[0].nbytes, 2 * len(table) // _MANY_TILES)
-    return min(_MAX_TILE, 2 ** (rows.bit_length() - 1))
+    """Return the rows in a tile. The tiles are of one size, so that threads end together."""
+    count = min(-(-table.nbytes // cache_bytes()), _MANY_TILES)
+    if count > 2:
+        count += -count % 4
+    return min(_MAX_TILE, -(-len(table) // count))
 
 
 class Entries:
@@ -54,6 +56,7 @@ class Entries:
     def __init__(self, queries: np.ndarray, list_size: int, block: int, table: np.ndarray) -> None:
         self._queries = queries
         self._block = block
+        self.count = len(queries) * list_size  # at most
         self._tile = tile_rows(table)
         block_count = -(-len(queries) // block)
         tile_count = -(-len(table) // self._tile)
@@ -70,13 +73,12 @@ class Entries:
         keep_zeros: bool = False,
     ) -> None:
         """Take the lists of one block, with a weight for each member."""
-        shift = self._tile.bit_length() - 1
         spans = self._spans[block]
         ends = np.empty((len(answers), spans.shape[1]), np.int32)
-        _find_tiles(answers, negatives, shift, ends, spans)
+        _find_tiles(answers, negatives, self._tile, ends, spans)
         members = answers, negatives.ravel(), weights[: len(answers)].ravel()
         entries = self._entries[block].view(np.uint64)
-        _sort_by_tile(*members, keep_zeros, shift, ends, entries, spans[1])
+        _sort_by_tile(*members, keep_zeros, self._tile, ends, entries, spans[1])
 
     def sum_rows(self, block: int, table: np.ndarray, out: np.ndarray) -> None:
         """Write the gradients of a block's queries into `out`."""
@@ -84,7 +86,7 @@ class Entries:
         _sum_rows(self._entries[block], self._spans[block], table, self._tile, out, self._width)
 
     def add_queries(self, tile: int, out: np.ndarray, uses: np.ndarray) -> None:
-        """Add the gradients of a tile's rows to `out`, and each row's entries to `uses`."""
+        """Add the gradients of a tile's rows to `out`. Count them in `uses`, unless it is empty."""
         _add_queries(
             self._entries, self._spans, tile, self._queries, self._block, out, uses, self._width
         )
@@ -92,7 +94,7 @@ class Entries:
 
 @compiled_in_place
 def _find_tiles(
-    answers: np.ndarray, negatives: np.ndarray, shift: int, ends: np.ndarray, spans: np.ndarray
+    answers: np.ndarray, negatives: np.ndarray, tile_size: int, ends: np.ndarray, spans: np.ndarray
 ) -> None:
     """Count each list's negatives up to the `ends` of the tiles, and start empty `spans`."""
     starts = spans[0]  # at first, the answers in each tile
@@ -100,9 +102,9 @@ def _find_tiles(
     for tile in range(len(starts)):
         starts[tile] = stops[tile] = 0
     for query in range(len(answers)):
-        starts[answers[query] >> shift] += 1
+        starts[answers[query] // tile_size] += 1
         for tile in range(len(starts) if negatives.size else 0):
-            limit = np.int32((tile + 1) << shift)
+            limit = np.int32((tile + 1) * tile_size)
             count = np.uint32(0)
             for k in range(negatives.shape[1]):
                 count = np.uint32(count + (negatives[query, k] < limit))
@@ -123,7 +125,7 @@ def _sort_by_tile(
     negatives: np.ndarray,
     weights: np.ndarray,
     keep_zeros: bool,
-    shift: int,
+    tile_size: int,
     ends: np.ndarray,
     entries: np.ndarray,
     stops: np.ndarray,
@@ -134,7 +136,7 @@ def _sort_by_tile(
     vector registers. What is copied too much lies past the tile's stop, and is overwritten.
     """
     size = len(negatives) // len(answers)
-    mask = (1 << shift) - 1
+    reciprocal = 2**47 // tile_size + 1  # exact for rows under 2^31, and quicker than a division
     for query in range(len(answers)):
         rows = negatives[query * size :]
         of_rows = weights[query * (1 + size) + 1 :]
@@ -147,14 +149,15 @@ def _sort_by_tile(
         for k in range(1 if is_whole else 1 + size):
             row = rows[np.uintp(k - 1)] if k else answers[query]
             weight = weights[np.uintp(query * (1 + size) + k)]
-            position = stops[np.uintp(row >> shift)]
-            entries[np.uintp(position)] = _packed(query, row & mask, weight)
-            stops[np.uintp(row >> shift)] = position + (keep_zeros | (weight != 0))
+            tile = row * reciprocal >> 47
+            position = stops[np.uintp(tile)]
+            entries[np.uintp(position)] = _packed(query, row - tile * tile_size, weight)
+            stops[np.uintp(tile)] = position + (keep_zeros | (weight != 0))
         for tile in range(len(stops) if is_whole else 0):
             count = ends[query, tile] - (ends[query, tile - 1] if tile else 0)
             out = entries[stops[tile] :]
             for k in range(count + -count % _CHUNK):
-                out[k] = _packed(query, rows[k] & mask, of_rows[k])
+                out[k] = _packed(query, rows[k] - tile * tile_size, of_rows[k])
             stops[tile] += count
             rows = rows[count:]
             of_rows = of_rows[count:]
@@ -164,7 +167,11 @@ def _sort_by_tile(
 def _packed(query: int, row: int, weight: float) -> np.uint64:
     """Return an `_ENTRY` as one number."""
     bits = np.float32(weight).view(np.uint32)
-    return np.uint64(query) | np.uint64(row) << np.uint64(16) | np.uint64(bits) << np.uint64(32)
+    return (
+        np.uint64(query)
+        | np.uint64(np.uint16(row)) << np.uint64(16)
+        | np.uint64(bits) << np.uint64(32)
+    )
 
 
 @compiled_in_place
@@ -229,5 +236,6 @@ def _add_queries(
                 row = entries[position].row
                 weight = entries[position].weight
                 store_row(out, row, add_scaled_row(load_row(out, row, width), weight, query))
-                uses[row] += 1
+                if len(uses):
+                    uses[row] += 1
                 position += np.uintp(1)

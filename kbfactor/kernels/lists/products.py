@@ -30,7 +30,7 @@ from kbfactor.kernels.arithmetic import (
 from kbfactor.kernels.buffers import empty
 from kbfactor.kernels.lists.entries import Entries, tile_rows
 
-MAX_BLOCK = 2500  # queries, whose arrays then stay in the third-level cache
+MAX_BLOCK = 2000  # queries, whose arrays then stay in the third-level cache
 _COLUMNS: Any = np.uintp(LANES)  # of every list, in one pass over the queries
 _QUERIES_AHEAD: Any = np.uintp(4)  # how early a query's arrays are prefetched
 _ONE: Any = np.uintp(1)  # unsigned indices spare numba a test for counting from the end

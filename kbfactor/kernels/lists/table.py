@@ -13,6 +13,7 @@ from kbfactor.kernels.lists.products import padded_zeros
 
 FADED = 1e-12  # a penalised weight under this becomes zero, or its products turn denormal and slow
 _LOOK_AHEAD = 3  # rows
+_CROWDED = 64  # entries for each row; then updating all rows is quicker than counting their uses
 
 # Groups of entries, each with the weight in the loss of an entry's squared norm.
 Sources = Sequence[tuple[Entries, float]]
@@ -74,7 +75,8 @@ class Table:
         A tile's gradients are summed and applied at once, so they never leave the cache.
         """
         # The first step brings every row to unit norm, whether the batch has it or not.
-        all_rows = bool(self._penalty or self._needs_rescaling)
+        is_crowded = sum(entries.count for entries, _ in sources) > _CROWDED * len(self.rows)
+        all_rows = bool(self._penalty or self._needs_rescaling or is_crowded)
         self._needs_rescaling = False
         return self._step(
             sources,
@@ -95,8 +97,9 @@ class Table:
             gradients = self._gradients[thread]
             uses = np.zeros((len(sources), self._tile), np.int32)
             for tile in range(thread, len(penalties), THREADS):
-                for index, (entries, _) in enumerate(sources):
-                    entries.add_queries(tile, gradients, uses[index])
+                for (entries, decay), counts in zip(sources, uses, strict=True):
+                    is_counted = decay or not all_rows
+                    entries.add_queries(tile, gradients, counts if is_counted else counts[:0])
                 penalties[tile] = _adagrad(
                     tile * self._tile,
                     self.rows,
