@@ -7,7 +7,7 @@ from typing import Any
 
 from kbfactor.core.budget import Budget, never
 from kbfactor.core.settings import Settings
-from kbfactor.core.text import log_progress
+from kbfactor.core.text import counted, log_progress
 from kbfactor.core.workers import current_workers
 from kbfactor.data.dataset import Dataset, SplitPlan
 from kbfactor.data.splits.splitting import divide
@@ -201,6 +201,5 @@ def _where(settings: Settings) -> str:
     if not settings.partitions:
         return f"on the {backend.device()}"
     cores = sum(node.cores for node in current_workers().nodes)
-    where = f"Ray, which offers {cores} {'core' if cores == 1 else 'cores'}" if cores else "the CPU"
-    noun = "partition" if settings.partitions == 1 else "partitions"
-    return f"in {settings.partitions} {noun} on {where}"
+    where = f"Ray, which offers {counted(cores, 'core')}" if cores else "the CPU"
+    return f"in {counted(settings.partitions, 'partition')} on {where}"

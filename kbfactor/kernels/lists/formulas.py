@@ -48,8 +48,8 @@ def write_queries(
         _fetch(queries, n + _AHEAD)
         relation = relations[relation_ids[n]]
         query = queries[n, :width]
-        for i in range(queries.shape[1]):
-            queries[n, i] = 0
+        for i in range(width):
+            query[i] = 0
         if formula == F:
             add_scaled(np.float32(1), relation[:width], query)
             continue
@@ -100,8 +100,8 @@ def pull_back(
         relation = relations[relation_ids[n]]
         of_entity = of_entities[n, :width]
         of_offset = of_queries[n, width]
-        for i in range(of_entities.shape[1]):
-            of_entities[n, i] = 0
+        for i in range(width):
+            of_entity[i] = 0
         if formula == E:
             add_scaled(one, of_query, of_relation[for_asked:])
             add_scaled(of_offset, entity, of_relation[for_given:])

@@ -138,12 +138,32 @@ def _cut(rows: np.ndarray, width: int) -> np.ndarray:
 
 
 @compiled_in_place
-def _fetch_list(negatives: np.ndarray, values: np.ndarray, query: int, start: int) -> None:
-    """Start to bring a query's columns from `start` into the cache."""
-    prefetch(negatives, query, start)
-    prefetch(negatives, query, start + _COLUMNS - _ONE)
-    prefetch(values, query, start + _ONE)
-    prefetch(values, query, start + _COLUMNS)
+def _begin_columns(
+    queries: np.ndarray,
+    table: np.ndarray,
+    answers: np.ndarray,
+    negatives: np.ndarray,
+    out: np.ndarray,
+    i: int,
+    after: int,
+    start: int,
+    width: Any,
+) -> Any:
+    """Return query `i` for its columns from `start`, and prefetch a later query's.
+
+    The first columns also write the product with the answer.
+    """
+    soon = i + _QUERIES_AHEAD
+    prefetch_row(queries, soon, width)
+    prefetch(negatives, soon, start)
+    prefetch(negatives, soon, start + _COLUMNS - _ONE)
+    prefetch(out, soon, start + _ONE)
+    prefetch(out, soon, start + _COLUMNS)
+    query = load_row(queries, i, width)
+    if not start:
+        prefetch_row(table, answers[after], width)
+        out[i, 0] = dot_rows(query, load_row(table, answers[i], width))
+    return query
 
 
 @compiled_in_place
@@ -161,12 +181,7 @@ def _multiply(
     for start in range(np.uintp(0), size, _COLUMNS):
         for i in range(last + _ONE):
             after = min(i + _ONE, last)
-            prefetch_row(queries, i + _QUERIES_AHEAD, width)
-            _fetch_list(negatives, out, i + _QUERIES_AHEAD, start)
-            query = load_row(queries, i, width)
-            if not start:
-                prefetch_row(table, answers[after], width)
-                out[i, 0] = dot_rows(query, load_row(table, answers[i], width))
+            query = _begin_columns(queries, table, answers, negatives, out, i, after, start, width)
             for k in range(start, min(start + _COLUMNS, size)):
                 prefetch_row(table, negatives[after, k], width)
                 out[i, k + _ONE] = dot_rows(query, load_row(table, negatives[i, k], width))
@@ -200,13 +215,8 @@ def _multiply_and_sum(
             before = max(turn, _ONE) - _ONE
             i = min(turn, last)
             after = min(turn + _ONE, last)
-            prefetch_row(queries, i + _QUERIES_AHEAD, width)
             prefetch_row(sums, i + _QUERIES_AHEAD, width)
-            _fetch_list(negatives, out, i + _QUERIES_AHEAD, start)
-            query = load_row(queries, i, width)
-            if not start:
-                prefetch_row(table, answers[after], width)
-                out[i, 0] = dot_rows(query, load_row(table, answers[i], width))
+            query = _begin_columns(queries, table, answers, negatives, out, i, after, start, width)
             total = scaled_row(rescale, load_row(sums, before, width))
             for k in range(count):
                 prefetch_row(table, negatives[after, start + k], width)
