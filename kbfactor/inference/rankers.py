@@ -1,6 +1,6 @@
 """The two ways in which a run ranks answers: by its embeddings alone, or with its re-ranker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -76,7 +76,7 @@ class PathRanker:
         self, entity_count: int, out_of_fold: bool = False, allowed: Allowed | None = None
     ) -> ScoreBlock:
         """Return a scorer of all entities, whose shortlist takes the `allowed` ones first."""
-        reranker = replace(self.reranker, allowed=allowed if allowed and narrows(allowed) else None)
+        reranker = self.reranker.favouring(allowed if allowed and narrows(allowed) else None)
         return _padded(partial(reranker, out_of_fold=out_of_fold), entity_count)
 
     def logit_scorers(

@@ -4,15 +4,16 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.index import pack
-from kbfactor.ranking.ranks import Queries
+from kbfactor.ranking.ranks import Queries, ScoreBlock
 from kbfactor.reranker.embeddings.interface import EmbeddingScorer
 from kbfactor.reranker.features.counts import PRIOR
 from kbfactor.reranker.graph.adjacency import directed_relations_of
@@ -22,9 +23,13 @@ from kbfactor.reranker.shortlists import Shortlister, Shortlists
 FOLDS = 4
 WIDTH = 64  # of a hidden layer
 _ROWS_AT_ONCE = 2048  # so that the hidden layers stay in the cache
+_MAX_REMEMBERED = 20_000  # lists, of about a kilobyte each
 
 _GAP = 0.1  # between the last score of a shortlist and the first of the rest
 _BEST_NEW = -1e-7  # a share that rounds to 1 must not tie with a training answer
+
+_Key = tuple[int, int, bool]  # a query's entity and directed relation, and `out_of_fold`
+_Listed = tuple[np.ndarray, np.ndarray]  # its candidates (n,), and their scores (n,)
 
 
 class Network(NamedTuple):
@@ -87,6 +92,13 @@ class Reranker:
     fold_ids: dict[str, np.ndarray] | None = None  # as in `RerankerWeights`
     allowed: Allowed | None = None  # the entities that have the first claim on a list
     of_new: "Reranker | None" = None  # it takes the queries of the entities that are in no fact
+    # The candidates and scores of recent queries. A probability also asks its fact's other query,
+    # and many facts share those. A copy that `replace` makes starts with none.
+    _remembered: dict[_Key, _Listed] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the remembered lists behind when the re-ranker is sent to another process."""
+        return vars(self) | {"_remembered": {}}
 
     @property
     def index(self) -> PathIndex:
@@ -94,16 +106,15 @@ class Reranker:
 
     def __call__(self, queries: Queries, out_of_fold: bool = False) -> np.ndarray:
         """Return the final scores (queries, entities)."""
+        rerank = partial(self._rerank, out_of_fold=out_of_fold)
+        if not self.of_new:
+            return rerank(queries)
         is_new = self.index.degrees[self._asked(queries)[0]] == 0
-        if not (self.of_new and is_new.any()):
-            return self.rerank(queries, *self.shortlist(queries), out_of_fold)
-        new = replace(self.of_new, allowed=self.allowed)(_part(queries, is_new))
-        if is_new.all():
-            return new
-        scores = np.empty((len(queries), new.shape[1]), new.dtype)
-        scores[is_new] = new
-        scores[~is_new] = self(_part(queries, ~is_new), out_of_fold)
-        return scores
+        return _in_two_parts(queries, is_new, self.of_new.favouring(self.allowed), rerank)
+
+    def favouring(self, allowed: Allowed | None) -> "Reranker":
+        """Return the re-ranker whose lists take these entities first."""
+        return self if allowed is self.allowed else replace(self, allowed=allowed)
 
     def shortlist(self, queries: Queries) -> tuple[np.ndarray, Shortlists]:
         """Return the plain scores (queries, entities), and the queries' shortlists."""
@@ -121,25 +132,38 @@ class Reranker:
         relations, rows = np.unique(self._asked(queries)[1], return_inverse=True)
         return np.log1p([self.index.frequencies(relation) for relation in relations])[rows]
 
-    def rerank(
-        self, queries: Queries, plain: np.ndarray, lists: Shortlists, out_of_fold: bool
-    ) -> np.ndarray:
-        """Return the final scores (queries, entities), which are written over the `plain` ones.
+    def _rerank(self, queries: Queries, out_of_fold: bool) -> np.ndarray:
+        """Return the final scores (queries, entities), which are written over the plain ones.
 
         A list has its `list_scores`. An answer that training already gives scores 0, which is the
         highest.
         """
-        values = self.list_scores(queries, lists, out_of_fold)
-        for row, query in enumerate(zip(*self._asked(queries), strict=True)):
-            listed = slice(*lists.starts[row : row + 2])
-            known = self.index.answers(*query)
-            candidates = lists.candidates[listed]
-            scores = plain[row]
+        keys = self._keys(queries, out_of_fold)
+        listed = {key: found for key in keys if (found := self._remembered.get(key))}
+
+        def make_lists(part: Queries) -> np.ndarray:
+            plain, lists = self.shortlist(part)
+            values = self.list_scores(part, lists, out_of_fold)
+            for key, ends in zip(
+                self._keys(part, out_of_fold), pairwise(lists.starts), strict=True
+            ):
+                listed[key] = lists.candidates[slice(*ends)], values[slice(*ends)]
+            return plain
+
+        needs_list = np.array([key not in listed for key in keys], bool)
+        plain = _in_two_parts(queries, needs_list, make_lists, self.plain_scores)
+        if len(self._remembered) + len(listed) > _MAX_REMEMBERED:
+            self._remembered.clear()
+        self._remembered.update(listed)
+
+        for key, scores in zip(keys, plain, strict=True):
+            candidates, values = listed[key]
+            known = self.index.answers(*key[:2])
             scores[known] = scores[candidates] = -np.inf
             if (best := scores.max()) > -np.inf:
-                scores += values[listed].min(initial=0) - _GAP - best
+                scores += values.min(initial=0) - _GAP - best
             scores[known] = 0
-            scores[candidates] = values[listed]
+            scores[candidates] = values
         return plain
 
     def list_scores(self, queries: Queries, lists: Shortlists, out_of_fold: bool) -> np.ndarray:
@@ -173,10 +197,29 @@ class Reranker:
         scrambled = pack(entities, relations).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
 
+    def _keys(self, queries: Queries, out_of_fold: bool) -> list[_Key]:
+        entities, relations = (ids.tolist() for ids in self._asked(queries))
+        return [(*query, out_of_fold) for query in zip(entities, relations, strict=True)]
+
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Return the queries' entities and directed relations, as ids of the graph."""
         entities = np.minimum(queries.entity_ids, self.index.entity_count - 1)
         return entities, directed_relations_of(queries.relation_ids, queries.side)
+
+
+def _in_two_parts(
+    queries: Queries, flags: np.ndarray, of_flagged: ScoreBlock, of_others: ScoreBlock
+) -> np.ndarray:
+    """Return the scores (queries, entities), with one scorer for those that are flagged."""
+    if flags.all():
+        return of_flagged(queries)
+    if not flags.any():
+        return of_others(queries)
+    flagged = of_flagged(_part(queries, flags))
+    scores = np.empty((len(queries), flagged.shape[1]), flagged.dtype)
+    scores[flags] = flagged
+    scores[~flags] = of_others(_part(queries, ~flags))
+    return scores
 
 
 def _part(queries: Queries, is_kept: np.ndarray) -> Queries:
