@@ -109,16 +109,16 @@ class QueryScores:
         self, score: ScoreBlock, triples: np.ndarray, found: pd.DataFrame | None = None
     ) -> pd.DataFrame:
         """Return (n, 3) triples as a pool. `found` has estimates that need not be made again."""
-        pool = pd.DataFrame(triples, columns=COLUMNS)
+        pool = dict(zip(COLUMNS, triples.T, strict=True))
         for side in SIDE_COLUMNS:
             parts = [] if found is None else [found[found["backward"] == (side == "head")]]
-            asked = parts[0][COLUMNS].to_numpy() if parts else triples[:0]
+            asked = triples_of(parts[0]) if parts else triples[:0]
             parts += self.about(score, triples[find_triples(triples, asked) < 0], side)
             of_side = pd.concat(parts)
-            rows = find_triples(triples, of_side[COLUMNS].to_numpy())
+            rows = find_triples(triples, triples_of(of_side))
             for name, pool_name in POOL_NAMES.items():
                 pool[f"{side}_{pool_name}"] = of_side[name].to_numpy()[rows]
-        return pool.assign(**self.pair_links.evidence(triples))
+        return pd.DataFrame(pool | self.pair_links.evidence(triples))
 
     def counts(
         self,
@@ -200,6 +200,11 @@ class QueryScores:
         ids = dict(zip(COLUMNS, triples.T, strict=True))
         estimates = self.counts(triples, side) | shares
         return pd.DataFrame(ids | estimates | {"backward": side == "head"})
+
+
+def triples_of(frame: pd.DataFrame) -> np.ndarray:
+    """Return the (n, 3) ids of a frame. pandas is slow to select several columns at once."""
+    return np.column_stack([frame[name].to_numpy() for name in COLUMNS])
 
 
 def _shares(block: _Block, rows: np.ndarray, candidates: np.ndarray) -> Estimates:

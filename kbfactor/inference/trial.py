@@ -16,7 +16,7 @@ from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.splits.splitting import inverse_groups
 from kbfactor.inference.fact_model import share_of_gaps
-from kbfactor.inference.query_scores import TOP_ANSWERS, QueryScores
+from kbfactor.inference.query_scores import TOP_ANSWERS, QueryScores, triples_of
 from kbfactor.inference.rankers import Ranker
 from kbfactor.reranker.graph.adjacency import directed_relations_of
 
@@ -111,7 +111,7 @@ def _rates(data: Dataset, hidden: pd.DataFrame, pool: pd.DataFrame) -> np.ndarra
         np.bincount(
             x[:, RELATION], (degrees[x[:, [HEAD, TAIL]]] > 1).all(axis=1), len(data.relations)
         )
-        for x in (hidden[COLUMNS].to_numpy(), data.schema.triples)
+        for x in (triples_of(hidden), data.schema.triples)
     )
     usual = (gone.sum() + 0.1) / (stated[gone > 0].sum() + 1)
     rates = (gone + _PRIOR_FACTS * usual) / (stated + _PRIOR_FACTS)
@@ -189,7 +189,7 @@ class _Search:
 
         found = pd.concat(scores.top_answers(best, asked, allowed, TOP_ANSWERS))
         expected = (found["expected_missing"] * found["share"]).to_numpy()
-        triples = found[COLUMNS].to_numpy()
+        triples = triples_of(found)
         if wanted is None:
             rows = np.argsort(-expected, kind="stable")[: 4 * len(asked)]
         else:

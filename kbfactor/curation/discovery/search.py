@@ -17,7 +17,7 @@ from kbfactor.curation.discovery.consistency import LeadRules
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.index import SIDE_COLUMNS
 from kbfactor.data.reading.column_names import COLUMNS
-from kbfactor.inference.query_scores import TOP_ANSWERS, Estimates, QueryScores
+from kbfactor.inference.query_scores import TOP_ANSWERS, Estimates, QueryScores, triples_of
 from kbfactor.ranking.ranks import ScoreBlock
 
 SERVED = 1000  # the length of list that a search budget of 1 is for
@@ -78,7 +78,7 @@ class Search:
             found = found[~self._unlikely(found)]
         if found.empty:
             return found
-        triples = found.drop_duplicates(COLUMNS)[COLUMNS].to_numpy()
+        triples = triples_of(found.drop_duplicates(COLUMNS))
         if self.scope.per_entity:
             room = _CAP_ROOM * self.scope.per_entity
             triples = triples[self.rules.first_distinct(triples, size, room)]
@@ -139,10 +139,10 @@ class Search:
             is_of_side = estimates["backward"].to_numpy() == (side == "head")
             if len(rows := estimates[is_of_side]):
                 shares = {name: rows[name].to_numpy() for name in ("share", "rest")}
-                flags[is_of_side] = self.are_unlikely(rows[COLUMNS].to_numpy(), side, shares)
+                flags[is_of_side] = self.are_unlikely(triples_of(rows), side, shares)
         return flags
 
     def _worthwhile(self, estimates: pd.DataFrame) -> pd.DataFrame:
-        triples = estimates[COLUMNS].to_numpy()
+        triples = triples_of(estimates)
         is_excluded = self.rules.are_among(triples, self.scope.excluded)
         return estimates[self.rules.are_open(triples, self.scope.include_implied) & ~is_excluded]

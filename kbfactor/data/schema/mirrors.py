@@ -60,7 +60,8 @@ def inverse_relations(triples: np.ndarray, mirrors: pd.DataFrame | None = None) 
     _, rows, mirrored = np.unique(pack(relations, inverses), return_index=True, return_counts=True)
     counts = np.bincount(triples[:, RELATION])[relations[rows]]
     found = {"relation": relations[rows], "inverse": inverses[rows], "share": mirrored / counts}
-    return pd.DataFrame(found)[are_inverses(mirrored, counts)]
+    is_inverse = are_inverses(mirrored, counts)
+    return pd.DataFrame({name: column[is_inverse] for name, column in found.items()})
 
 
 def are_inverses(mirrored: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -74,12 +75,12 @@ def inverse_facts(triples: np.ndarray, plain_mirrors: bool = True) -> np.ndarray
     With `plain_mirrors`, r(h, t) and r(t, h) are a pair even if r is seldom symmetric.
     """
     mirrors = mirrored_facts(triples)
-    first, second = inverse_relations(triples, mirrors)[["relation", "inverse"]].to_numpy().T
+    inverses = inverse_relations(triples, mirrors)
+    first, second = inverses["relation"].to_numpy(), inverses["inverse"].to_numpy()
     relations = mirrors["relation"].to_numpy(), mirrors["inverse"].to_numpy()
     linked = np.isin(pack(*relations), np.append(pack(first, second), pack(second, first)))
-    return mirrors.loc[
-        linked | (plain_mirrors & (relations[0] == relations[1])), ["fact", "mirror"]
-    ].to_numpy()
+    is_pair = linked | (plain_mirrors & (relations[0] == relations[1]))
+    return np.column_stack([mirrors[name].to_numpy()[is_pair] for name in ("fact", "mirror")])
 
 
 def implications(triples: np.ndarray, likely: pd.DataFrame, reverse: bool) -> set[tuple[int, int]]:

@@ -120,13 +120,15 @@ def _times(lists: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 def _standardisation(features: np.ndarray, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each feature's mean and the inverse of its spread, in a sample of the examples."""
-    sample: np.ndarray = np.zeros(features.shape[-1])
-    if len(features):
-        sample = features[np.random.default_rng(seed).integers(len(features), size=size)]
-    sample = _flat(sample).astype(np.float64)
-    spreads = sample.std(axis=0)
+    if not len(features):
+        return np.zeros(features.shape[-1], np.float32), np.zeros(features.shape[-1], np.float32)
+    drawn = np.random.default_rng(seed).integers(len(features), size=size)
+    rows, times = np.unique(drawn, return_counts=True)
+    sample = features[rows].astype(np.float64)
+    centres = np.average(sample.mean(axis=1), 0, times)
+    spreads = np.sqrt(np.average(np.square(sample - centres).mean(axis=1), 0, times))
     scales = np.where(spreads > _MIN_SPREAD, 1 / np.maximum(spreads, 0.1), 0)
-    return sample.mean(axis=0).astype(np.float32), scales.astype(np.float32)
+    return centres.astype(np.float32), scales.astype(np.float32)
 
 
 def _shuffled(pool: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
