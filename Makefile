@@ -12,10 +12,10 @@ demo: $(INSTALLED)
 	@$(BIN)/python experiments/demo.py
 
 # Two workers share the cores, so the libraries' own threads would only spin against each other.
-# Each takes a whole file at a time, in the order that tests/conftest.py gives.
+# tests/conftest.py groups and orders the tests for them.
 # Without bytecode on disk, each process that a test starts would compile the package again.
-PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := NUMBA_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 test: $(INSTALLED)
 	$(PYTEST)

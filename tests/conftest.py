@@ -1,8 +1,10 @@
 import gc
 import os
+import runpy
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +29,9 @@ os.environ.setdefault(
 os.fsync = os.fstat
 # No test sees the user's cache of rules. Those that want a cache name their own.
 os.environ["KBFACTOR_CACHE"] = "off"
-# Each full search for garbage walks all of TensorFlow's objects.
-gc.set_threshold(100_000, 10, 100)
+STARTUP = Path(__file__).with_name("startup")
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(STARTUP)]))
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -44,8 +47,8 @@ def keep_kernels(tensorflow):
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # The default model on `families()`, for the tests that only ask questions.
-FAMILY_RUN = FIXTURES / "format-5/complex+paths"
-TOWN_RUN = FIXTURES / "format-5/nodes"  # on `towns()`, with a verdict
+FAMILY_RUN = FIXTURES / "format-6/complex+paths"
+TOWN_RUN = FIXTURES / "format-6/nodes"  # on `towns()`, with a verdict
 
 
 def frame(*facts):
@@ -119,6 +122,12 @@ def towns(count=240, seed=0):
     }, nodes
 
 
+def blind(run):
+    """The same run, whose answers do not walk its held-out facts."""
+    state = run._state
+    return kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=False)))
+
+
 def quick_train(data, **options):
     quick = {"preset": "paper", "epochs": 3, "dim": 6, "negatives": 7, "progress": False}
     return kbfactor.train(data, **quick | options)
@@ -145,16 +154,23 @@ def no_user_data(monkeypatch, tmp_path):
     monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Order the files for two workers.
+    """Group and order the files for two workers.
+
+    A worker takes a whole file at a time, since its tests share fixtures. One worker takes all the
+    files that fork, since each would have to import TensorFlow once more for them.
 
     Workers that need one loop at the same time both compile it, so the files that start side by
     side need different loops. The long files follow, so that the workers end together.
     """
     compiling = "review keras_contract kernel training nodes table_types impute audit"
-    long = "processes docs scale serve ray page paths updating verdict_store"
+    long = "processes docs serve page paths updating verdict_store"
     turns = {f"test_{name}.py": turn for turn, name in enumerate(f"{compiling} {long}".split())}
     items.sort(key=lambda item: turns.get(item.path.name, len(turns)))
+    for item in items:
+        group = "forking" if hasattr(item.module, "forked") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_collection_finish():
@@ -172,11 +188,16 @@ def short_trial(monkeypatch):
 
 
 @pytest.fixture
-def short_refit(monkeypatch):
-    """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one.
+def two_threads(monkeypatch):
+    """Compiled loops share their work between threads, of which `make test` gives them one."""
+    for name, module in [*sys.modules.items()]:
+        if name.startswith("kbfactor.") and hasattr(module, "THREADS"):
+            monkeypatch.setattr(module, "THREADS", 2)
 
-    It does not go with `warm_cache`, which would hand that fit to other tests.
-    """
+
+@pytest.fixture
+def short_refit(monkeypatch):
+    """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one."""
     monkeypatch.setattr("kbfactor.inference.probabilities.QUICK_TRIAL", 40)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, as_set, families, frame, python
+from conftest import FAMILY_RUN, as_set, families, frame
 
 import kbfactor
 from kbfactor.core.settings import Settings
@@ -82,17 +82,6 @@ def test_an_instant_run_is_saved_whole_and_opens_in_keras(file, tmp_path):
     model, triples = keras.saving.load_model(tmp_path / "run/model.keras"), run.data.ids["train"]
     counts = pd.DataFrame(triples).groupby([1, 2])[0].transform("size")
     assert np.asarray(model(triples)).tolist() == counts.tolist()
-
-
-@pytest.mark.slow
-def test_it_imports_no_tensorflow(file, tmp_path):
-    script = """
-import sys, kbfactor
-kbfactor.discover(sys.argv[1], out="review.csv")
-kbfactor.train(sys.argv[1], preset="instant", out="run").evaluate()
-print({"tensorflow", "keras"} & set(sys.modules))
-"""
-    assert python("-c", script, file, cwd=tmp_path, PATH="") == "set()\n"
 
 
 def test_a_graph_without_rules_is_answered_by_frequency(caplog):

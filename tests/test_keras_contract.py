@@ -11,6 +11,7 @@ from kbfactor.data.dataset import Facts
 from kbfactor.models.model import Model
 from kbfactor.training.steps import Step
 
+pytestmark = pytest.mark.usefixtures("two_threads")
 SMALL = {"dim": 6, "negatives": 7, "batch_size": 35, "init_std": 0.5, "progress": False}
 CASES = {
     Step.PORTABLE: {"model": "manhattan"},

@@ -15,6 +15,8 @@ from kbfactor.training import graph_steps
 from kbfactor.training.build import build_model
 from kbfactor.training.steps import Step
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 @pytest.mark.parametrize(
     ("triples", "rows", "width", "dtype"),

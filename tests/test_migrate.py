@@ -14,6 +14,7 @@ from kbfactor.core.settings import Settings
 from kbfactor.store import migrate
 from kbfactor.store.state import UNKNOWN_RUN, TrainingSummary
 
+pytestmark = pytest.mark.usefixtures("short_refit", "two_threads")
 RUNS = sorted(path.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("format-*/*/"))
 # What the release of format 5 answered, where a fixture's own record lacks it or is older.
 LATER = json.loads((FIXTURES / "later_answers.json").read_text())

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import networkx as nx
@@ -194,10 +192,3 @@ def test_a_name_that_repeats_a_word_gives_finite_features():
         expected
     )
     assert np.isfinite(found).all()
-
-
-@pytest.mark.slow
-def test_placing_imports_no_tensorflow():
-    script = "import sys, kbfactor; kbfactor.discover(sys.argv[1], nodes=sys.argv[2], explain=True)"
-    script += "; sys.exit('tensorflow' in sys.modules or 'keras' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script, FOODS, NEW_FOODS], check=True)

@@ -4,12 +4,11 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, families, frame, light_network_fit, random_splits
+from conftest import FAMILY_RUN, blind, families, frame, light_network_fit, random_splits
 
 import kbfactor
 
@@ -20,7 +19,7 @@ GRANDPARENT_RULE = "(H, parent, A) and (A, parent, T) => (H, grandparent, T)"
 
 @pytest.fixture(scope="module")
 def run():
-    return kbfactor.load(FAMILY_RUN)
+    return blind(kbfactor.load(FAMILY_RUN))
 
 
 @pytest.mark.slow
@@ -82,10 +81,8 @@ def test_another_test_file_moves_no_score(brief_network_fit):
     again = kbfactor.train(other | {"train": splits["train"][::-1]}, **run.settings)
     asked = pd.concat([splits["valid"], splits["train"][:20], splits["test"]], ignore_index=True)
     # Answers walk the test facts too, so this asks what training itself has made.
-    states = (trained._state for trained in (run, again))
-    blind = (x._replace(summary=replace(x.summary, walks_held_out=False)) for x in states)
     first, second = (
-        kbfactor.Run(x).score(asked, explain=True).drop(columns="probability") for x in blind
+        blind(x).score(asked, explain=True).drop(columns="probability") for x in (run, again)
     )
     both = (first["status"] == "ok") & (second["status"] == "ok")
     assert both.sum() > 150

@@ -1,12 +1,10 @@
 """One probability for each fact, how much a graph lacks, and figures that cannot flatter."""
 
-from dataclasses import replace
-
 import graphs
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FAMILY_RUN, as_set, families, frame, random_splits
+from conftest import FAMILY_RUN, as_set, blind, families, frame, random_splits
 
 import kbfactor
 from kbfactor.inference import fact_fit
@@ -15,6 +13,7 @@ from kbfactor.inference.instant import instant_run
 from kbfactor.inference.masking import masked
 from kbfactor.inference.pair_links import PairLinks
 
+pytestmark = pytest.mark.usefixtures("warm_cache")
 TRIPLE = ["head", "relation", "tail"]
 COMPANY = pd.DataFrame(graphs.company(200, seed=7), columns=TRIPLE)
 
@@ -34,12 +33,6 @@ def complete():
     """All but one fact."""
     is_gone = (COMPANY["head"] == "person100") & (COMPANY["relation"] == "works_in")
     return untrained(COMPANY[~is_gone]), COMPANY[is_gone].iloc[0]
-
-
-@pytest.fixture(scope="module")
-def walking():
-    state = kbfactor.load(FAMILY_RUN)._state
-    return kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=True)))
 
 
 def test_the_leads_come_true_as_often_as_they_say(lacking):
@@ -146,14 +139,11 @@ def test_a_rule_that_holds_by_chance_is_not_taken_for_gaps(complete):
     assert complete[0].discover(relation="works_on", top=20)["probability"].max() < 0.05
 
 
-def test_a_model_that_was_stored_without_exceptions_has_none(lacking):
+def test_a_stored_model_is_the_fitted_one(lacking):
     run = lacking[0]
     model = run._predictor().probabilities.model
     stored = model.to_stored(run.data.relations)
     np.testing.assert_equal(FactModel.from_stored(stored, run.data.relations), model)
-    del stored["exceptions"]
-    earlier = FactModel.from_stored(stored, run.data.relations)
-    np.testing.assert_equal(earlier, model._replace(exceptions=0 * model.exceptions))
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -193,9 +183,10 @@ def test_a_relation_that_is_seldom_symmetric_is_its_own_inverse_that_often():
     np.testing.assert_allclose(found["inverse"], [2 / 5, -2 / 5])
 
 
-def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):
-    blind = kbfactor.load(FAMILY_RUN)
-    data = blind.data
+def test_answers_walk_the_held_out_facts_and_no_measurement_does():
+    walking = kbfactor.load(FAMILY_RUN)
+    without = blind(walking)
+    data = walking.data
     held_out = as_set(pd.concat([data.valid, data.test]))
     asked = frame(*(f"child{n} grandparent ?" for n in range(150)))
 
@@ -204,9 +195,9 @@ def test_answers_walk_the_held_out_facts_and_no_measurement_does(walking):
         paths = [pd.DataFrame(item["facts"]) for items in evidence for item in items]
         return as_set(pd.concat(paths)) & held_out
 
-    assert walked(walking) and not walked(blind)
-    assert walking.evaluate().ranks.equals(blind.evaluate().ranks)
-    ours, theirs = (run.score(data.test) for run in (walking, blind))
+    assert walked(walking) and not walked(without)
+    assert walking.evaluate().ranks.equals(without.evaluate().ranks)
+    ours, theirs = (run.score(data.test) for run in (walking, without))
     np.testing.assert_allclose(ours[["score", "share"]], theirs[["score", "share"]], atol=1e-4)
     assert set(ours["probability"]) == {1}
 

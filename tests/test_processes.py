@@ -36,19 +36,25 @@ commands = ["--help", "train --help", "stats geo", "split geo --out=o", "evaluat
 commands += ["predict RUN --queries asked.csv --explain", "score RUN new.csv --facts new.csv"]
 commands += ["audit RUN --out doubts.csv", "duplicates RUN"]
 commands += ["discover RUN --out new.xlsx", "report RUN --out page.html", "export RUN --out=e"]
+pathlib.Path("table.csv").write_text("age,size\\n" + "".join(f"{n},{n * n}.5\\n" for n in range(7)))
+commands += ["table types table.csv --plot types.png"]
 for command in [*commands, "compare RUN RUN"]:
     words = [sys.argv[2] if word == "RUN" else word for word in command.split()]
     main(words, standalone_mode=False)
 for folder in fixtures.glob("format-[12]/*/"):
     run = kbfactor.load(folder)
     run.evaluate(protocol="old" if run.settings["model"].endswith("f") else "kbi")
+foods, new_foods = (pathlib.Path(sys.argv[3], name) for name in ("foods.obo", "new_foods.csv"))
+kbfactor.discover(foods, nodes=new_foods, explain=True, out="review.csv")
+kbfactor.train(foods, preset="instant", out="run").evaluate()
 data = kbfactor.load_dataset("geo")
 kbfactor.rank(data, lambda queries: numpy.zeros((len(queries), len(data.entities))))
 print({"tensorflow", "keras"} & set(sys.modules))
 """
     # With no PATH there is no nvidia-smi, so this also holds on a machine with a GPU.
     variables = {"PATH": "", "KBFACTOR_CACHE": tmp_path / "cache"}
-    assert python("-c", script, FIXTURES, FAMILY_RUN, cwd=tmp_path, **variables).endswith("set()\n")
+    paths = FIXTURES, FAMILY_RUN, ROOT / "docs/examples"
+    assert python("-c", script, *paths, cwd=tmp_path, **variables).endswith("set()\n")
 
 
 def test_a_closed_standard_output_is_no_error(cli, monkeypatch, tmp_path):
@@ -152,6 +158,7 @@ assert any(module.startswith("kbfactor.ranking") for module in modules)
 def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
     def train(data, real=kbfactor.train, **options):
         small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}
+        small["path_budget"] = 1000
         return real(data, **options | ({} if "model" in options else small))
 
     monkeypatch.setattr(kbfactor, "train", train)

@@ -26,6 +26,11 @@ def run():
     return kbfactor.load(FAMILY_RUN)
 
 
+def fresh(run):
+    """The same run, which has prepared nothing and remembers no question."""
+    return kbfactor.Run(run._state)
+
+
 def keywords(question):
     return {name: label for name, label in zip(TRIPLE, question, strict=True) if label != "?"}
 
@@ -36,11 +41,11 @@ def assert_same_rows(ours, theirs):
 
 @pytest.mark.parametrize("options", [{}, {"include_known": True, "explain": True, "top": 2}])
 def test_many_questions_get_the_answers_of_each_alone(run, options):
-    rows = run.predict_many(pd.DataFrame(ASKED, columns=TRIPLE), **options)
+    rows = fresh(run).predict_many(pd.DataFrame(ASKED, columns=TRIPLE), **options)
     assert rows["query"].is_monotonic_increasing
     for number, question in enumerate(ASKED, 1):
         answers = rows[rows["query"] == number].drop(columns="query")
-        assert_same_rows(answers, run.predict(**keywords(question), **options))
+        assert_same_rows(answers, fresh(run).predict(**keywords(question), **options))
 
 
 def test_an_unknown_label_gets_a_row_and_the_other_questions_are_answered(cli, tmp_path, caplog):
@@ -152,12 +157,12 @@ def test_rows_marked_false_are_kept_and_never_proposed(tmp_path):
     assert set(run.score(false)["status"]) == {"stated false"}
 
 
-def test_several_threads_may_ask_at_once(run):
+def test_several_threads_may_ask_at_once(run, two_threads):
     questions = [{"head": f"child{n}", "relation": "lives_in", "explain": True} for n in range(24)]
     questions += map(keywords, ASKED)
-    fresh = kbfactor.Run(run._state)  # so that the threads also race to prepare it
+    shared = fresh(run)  # so that the threads also race to prepare it
     with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda asked: fresh.predict(**asked), questions))
+        together = list(pool.map(lambda asked: shared.predict(**asked), questions))
     for asked, rows in zip(questions, together, strict=True):
         assert_same_rows(rows, run.predict(**asked))
 

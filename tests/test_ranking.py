@@ -11,6 +11,8 @@ import kbfactor
 from kbfactor.ranking import ranks
 from kbfactor.ranking.top import take_best
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 def from_cube(cube):
     """A scoring function from an array of scores by head, relation and tail."""

@@ -33,8 +33,9 @@ def own_token(monkeypatch):
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_results_of_one_machine_even_if_a_node_dies(
-    monkeypatch, brief_network_fit, small_search, tmp_path
+    monkeypatch, brief_network_fit, small_search, two_threads, tmp_path
 ):
+    """A Ray task has one thread, so this also shows that threads change no result."""
     # Small tasks, so that each stage has several.
     monkeypatch.setattr("kbfactor.ranking.ranks._MAX_QUERIES", 100)
     monkeypatch.setattr("kbfactor.reranker.graph.mining._SHARD", 200)

@@ -226,6 +226,32 @@ def test_a_large_run_scores_its_ranges_exactly_and_all_others_below(
     assert np.isfinite(reranker(queries)).all()
 
 
+def test_a_remembered_list_gives_the_scores_that_a_new_one_does(monkeypatch):
+    run = kbfactor.load(FAMILY_RUN)._state
+    entities, relations = run.data.ids["valid"][:, :2].T
+
+    def new_reranker():
+        return usual_ranker(run, run.data.training_facts(), None).reranker
+
+    monkeypatch.setattr("kbfactor.reranker.reranker._MAX_REMEMBERED", 60)
+    reranker = new_reranker()
+    only_even = np.arange(len(run.data.entities)) % 2 == 0
+    for rows, side, out_of_fold, allowed in [
+        (slice(0, 20), "tail", False, None),
+        (slice(10, 30), "tail", False, None),
+        (slice(10, 30), "tail", False, {"tail": only_even}),
+        (slice(10, 20), "tail", True, None),
+        (slice(10, 20), "head", False, None),
+        (slice(0, 50), "tail", False, None),
+    ]:
+        queries = Queries(side, entities[rows], relations[rows], run.data)
+        ours, new = (x.favouring(allowed)(queries, out_of_fold) for x in (reranker, new_reranker()))
+        np.testing.assert_allclose(ours, new, atol=1e-4)
+        assert len(reranker._remembered) <= 60
+    monkeypatch.delattr(type(reranker), "shortlist")
+    np.testing.assert_allclose(reranker(queries), new, atol=1e-4)
+
+
 def test_a_run_that_was_fitted_without_ranges_keeps_its_scores(request):
     before = kbfactor.load(FAMILY_RUN).score(families()["test"])
     request.getfixturevalue("small_ranges")

@@ -104,7 +104,7 @@ def test_each_note_has_its_kind(server):
 
 def test_questions_that_wait_together_get_the_answers_that_each_would_alone(folder, caplog):
     run = kbfactor.load(folder)
-    batcher = Batcher(ServedRun(run))
+    batcher = Batcher(ServedRun(kbfactor.load(folder)))
     asked = [
         {end: f"mother{n}", "relation": relation, "top": 2 + n % 2}
         for n in range(4)

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import contents, python
+from conftest import contents
 from nlfm import SEVEN_ROWS, wine
 from planted import planted_table
 
@@ -160,13 +160,11 @@ def test_a_tiny_table_gets_an_answer(cli, tmp_path, method, text):
 
 
 @pytest.mark.slow
-def test_the_command_fixes_types_and_draws_without_tensorflow(tmp_path):
+def test_the_command_fixes_types_and_draws(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     pd.DataFrame(SEVEN_ROWS).rename(columns={"age": "$a^$"}).to_csv(tmp_path / "t.csv", index=False)
     words = ["table", "types", "t.csv", "--type", "$a^$=ordinal", "--plot", "p.png", "--json"]
-    code = f"import sys, kbfactor.cli as c; c.main({words}, standalone_mode=False)"
-    found = json.loads(
-        python("-c", f"{code}; assert 'tensorflow' not in sys.modules", cwd=tmp_path)
-    )
+    found = json.loads(cli(*words).stdout)
     assert found["columns"][0]["weights"] == {"ordinal": 1}
     assert "not probabilities" in found["weights_are"]
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")

@@ -97,7 +97,7 @@ def test_reasons_use_names_and_their_facts_keep_the_ids(later):
 def test_a_query_stays_in_the_fold_whose_network_never_met_it(earlier, later):
     def folds(run):
         ids = run.data.encode(earlier.data.valid)
-        return run._predictor().scorer.ranker.reranker.folds(
+        return run._predictor().blind.scorer.ranker.reranker.folds(
             Queries("tail", ids[:, 0], ids[:, 1], run.data)
         )
 

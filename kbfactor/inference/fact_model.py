@@ -102,7 +102,7 @@ class FactModel(NamedTuple):
         fields: dict[str, Any] = stored | {"weights": np.array(stored["weights"])}
         usual_odds = np.median([*stored["odds"].values()])
         for name, usual in (_BY_RELATION | {"odds": usual_odds}).items():
-            fields[name] = np.array([stored.get(name, {}).get(label, usual) for label in relations])
+            fields[name] = np.array([stored[name].get(label, usual) for label in relations])
         return cls(**fields)
 
 
