@@ -238,6 +238,13 @@ def brief_network_fit(monkeypatch, short_trial):
 
 
 @pytest.fixture
+def narrow_tower(monkeypatch):
+    """Text vectors get few dimensions, for tests that train on simple texts."""
+    monkeypatch.setattr("kbfactor.reranker.nodes.model._WIDTH", 8)
+    monkeypatch.setattr("kbfactor.training.reranker.tower._HIDDEN", 8)
+
+
+@pytest.fixture
 def cli():
     return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)))
 

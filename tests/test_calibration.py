@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from kbfactor.ranking.calibration import TopCandidates, calibrate, given_not_in_valid
+from kbfactor.ranking.calibration import TopCandidates, _loss, calibrate, given_not_in_valid
 from kbfactor.ranking.held_out import Block, answers_by_side
 from kbfactor.ranking.ranks import Queries
 
@@ -26,6 +27,16 @@ def test_it_recovers_the_distribution_that_answers_are_drawn_from(sharpness):
     curve = calibrate([(Block(queries, everyone, answers), leaders)])
     found = curve.probabilities(leaders, everyone[:, None], scores[:, 1:])
     assert np.abs(found - truth[:, 1:]).max() < 0.05
+
+
+def test_the_gradient_is_that_of_the_loss():
+    random = np.random.default_rng(0)
+    scores = -np.sort(random.normal(0, 3, (50, 8)))
+    scores[::3, 5:] = -1e9  # too few candidates
+    given = TopCandidates(None, scores, np.arange(50) % 4), random.random((50, 8)) < 0.2
+    values = np.array([0.7, 1.2, 0.4, -0.3, 0.5, -1])
+    expected = approx_fprime(values, lambda values: _loss(values, *given)[0])
+    np.testing.assert_allclose(_loss(values, *given)[1], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("count", "true_share"), [(10, 0.98), (40, 0.9), (10, 0.3), (1, 0.9)])

@@ -118,7 +118,7 @@ def test_the_fit_to_the_range_is_the_plain_formula(data):
         held[head].add(2 * relation)
         held[tail].add(2 * relation + 1)
     index = PathIndex(facts, Settings())
-    fits = np.zeros((index.entity_count, 4), np.float32)[:, 1:]  # strided, as in a real query
+    fits = np.zeros((index.entity_count, 3), np.float32)
     query = Query(index, 0, 0, index.new_walk())
     range_fit.FEATURES.describe(query, np.arange(len(fits), dtype=np.int32), fits)
     assert not fits[-1].any()  # it stands for an entity that has no fact

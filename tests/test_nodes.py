@@ -44,13 +44,6 @@ def minilm():
     return OnnxEncoder("minilm")
 
 
-@pytest.fixture
-def narrow_tower(monkeypatch):
-    """For tests that train. The towns' texts need few dimensions."""
-    monkeypatch.setattr("kbfactor.reranker.nodes.model._WIDTH", 8)
-    monkeypatch.setattr("kbfactor.training.reranker.tower._HIDDEN", 8)
-
-
 def attributes_of(data, **options):
     return as_set(kbfactor.load_dataset({"train": data}, **options).attributes)
 

@@ -154,7 +154,7 @@ assert any(module.startswith("kbfactor.ranking") for module in modules)
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("brief_network_fit", "short_refit", "small_search")
+@pytest.mark.usefixtures("brief_network_fit", "narrow_tower", "short_refit", "small_search")
 def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
     def train(data, real=kbfactor.train, **options):
         small = {"dim": 8, "epochs": 1, "path_length": 2, "shortlist": 10, "rehearsals": 0}
@@ -164,6 +164,7 @@ def test_the_demo_marks_the_true_answers(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(kbfactor, "train", train)
     monkeypatch.setattr("kbfactor.curation.discovery.search._POOL", 400)  # it shows eight leads
     monkeypatch.setattr("kbfactor.curation.discovery.search._MAX_RANKED", 600)
+    monkeypatch.setattr("kbfactor.curation.audit.auditor._MADE_FOR_EACH_FACT", 4)
     monkeypatch.chdir(tmp_path)
     demo.main()
     shown = capsys.readouterr().out

@@ -149,7 +149,9 @@ def test_the_expected_count_is_a_ridge_regression_on_the_other_counts(index):
     others = np.column_stack([np.delete(counts, 3, axis=1), np.ones(len(counts))])
     expected = others @ np.linalg.solve(others.T @ others + 3 * np.eye(6), others.T @ counts[:, 3])
     out = np.zeros((len(counts), 2), np.float32)
-    expected_counts.FEATURES.describe(Query(index, 0, 2, None), np.arange(len(counts)), out)
+    expected_counts.FEATURES.describe(
+        Query(index, 0, 2, None), np.arange(len(counts), dtype=np.int32), out
+    )
     np.testing.assert_allclose(out.T, [expected, expected - counts[:, 3]], atol=1e-5)
 
 
@@ -167,9 +169,9 @@ def test_a_list_does_not_depend_on_the_queries_before_it():
 @pytest.mark.parametrize("count", [1, 3, 4, 9])
 def test_some_products_are_those_of_the_whole_table(count):
     random = np.random.default_rng(count)
-    table = VectorTable(*np.split(random.random((7, 5), np.float32), [6]))
+    table = VectorTable(*np.split(random.random((7, 5), np.float32), [6])).read_only()
     vectors = random.random((3, 5), np.float32)
-    entities = np.append(8, random.integers(8, size=count - 1))
+    entities = np.int32([8, *random.integers(8, size=count - 1)])
     expected = vectors @ np.vstack(table)[entities.clip(max=6)].T
     np.testing.assert_allclose(products_with(vectors, table, entities), expected, rtol=1e-5)
 

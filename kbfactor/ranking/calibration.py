@@ -59,17 +59,22 @@ class Calibration(NamedTuple):
         self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray
     ) -> np.ndarray:
         """Return the probabilities (n,) of candidates with these scores, in the queries `rows`."""
-        return np.exp(-np.logaddexp(0, -self._logits(leaders, rows, scores)))
+        features = _features(self.sharpness, leaders, rows, scores)
+        logits = sum(weight * feature for weight, feature in zip(self[1:], features, strict=True))
+        return np.exp(-np.logaddexp(0, -logits))
 
-    def _logits(self, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        best = leaders.scores[:, :1]
-        gaps = np.exp(self.sharpness * (leaders.scores - best))
-        totals = self.sharpness * best[:, 0] + np.log(gaps.sum(axis=1))
-        log_shares = np.minimum(self.sharpness * scores.astype(np.float64) - totals[rows], 0)
-        known = leaders.known_counts
-        shifts = self.of_known * np.log1p(known) + self.of_none_known * (known == 0) + self.offset
-        rests = np.log(_SURE - np.expm1(log_shares))
-        return self.of_share * log_shares - self.of_rest * rests + shifts[rows]
+
+def _features(
+    sharpness: float, leaders: TopCandidates, rows: np.ndarray, scores: np.ndarray
+) -> list[np.ndarray]:
+    """Return what each weight of a `Calibration` after the first multiplies, for (n,) scores."""
+    best = leaders.scores[:, :1]
+    gaps = np.exp(sharpness * (leaders.scores - best))
+    totals = sharpness * best[:, 0] + np.log(gaps.sum(axis=1))
+    log_shares = np.minimum(sharpness * scores.astype(np.float64) - totals[rows], 0)
+    log_rests = np.log(_SURE - np.expm1(log_shares))
+    known = leaders.known_counts
+    return [log_shares, -log_rests, np.log1p(known)[rows], known[rows] == 0, np.ones(rows.shape)]
 
 
 def given_not_in_valid(probabilities: np.ndarray, expected_answers: np.ndarray) -> np.ndarray:
@@ -91,17 +96,33 @@ def calibrate(seen: Sequence[tuple[Block, TopCandidates]]) -> Calibration:
     is_answer = np.concatenate(
         [block.holds(np.arange(len(top.ids))[:, None], top.ids) for block, top in seen]
     )
-    rows, columns = np.nonzero(leaders.scores > _NOBODY)
-    scores = leaders.scores[rows, columns]
-    signs = np.where(is_answer[rows, columns], -1, 1)
-    start = np.array(Calibration())
-
-    def loss(values: np.ndarray) -> float:
-        logits = Calibration(*values)._logits(leaders, rows, scores)
-        return (np.logaddexp(0, signs * logits).sum() + np.sum((values - start) ** 2)) / count
-
-    count = len(leaders.ids)
     # The bounds keep a query's probabilities in the order of its scores.
     bounds = [(0.05, 100), (0.05, None), (0, None), *[(None, None)] * 3]
-    found = minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
+    options = {"method": "L-BFGS-B", "jac": True, "bounds": bounds, "options": {"ftol": 1e-6}}
+    found = minimize(_loss, np.array(Calibration()), (leaders, is_answer), **options)
     return Calibration(*found.x.tolist())
+
+
+def _loss(
+    values: np.ndarray, leaders: TopCandidates, is_answer: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return a curve's penalised log loss for each query, and its gradient by the curve's fields.
+
+    `is_answer` flags the true ones among the `leaders`.
+    """
+    from scipy.special import expit, softmax
+
+    curve = Calibration(*values)
+    is_candidate = leaders.scores > _NOBODY
+    rows = np.nonzero(is_candidate)[0]
+    scores = leaders.scores[is_candidate]
+    features = np.array(_features(curve.sharpness, leaders, rows, scores))
+    logits = values[1:] @ features
+    errors = expit(logits) - is_answer[is_candidate]
+
+    means = np.vecdot(softmax(curve.sharpness * leaders.scores, axis=1), leaders.scores)
+    slopes = curve.of_share + curve.of_rest * np.exp(features[0] + features[1])  # by the log share
+    gradient = np.append(errors @ (slopes * (scores - means[rows])), features @ errors)
+    loss = np.logaddexp(0, logits).sum() - logits[is_answer[is_candidate]].sum()
+    shifts = values - Calibration()
+    return (loss + shifts @ shifts) / len(means), (gradient + 2 * shifts) / len(means)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbfactor.core.compiled import compiled, compiled_sum
 from kbfactor.data.candidates import Allowed
 from kbfactor.data.index import pack
 from kbfactor.ranking.ranks import Queries, ScoreBlock
@@ -53,26 +54,48 @@ def score_candidates(
     columns = [lists.names.index(name) for name in network.features]
     relations, relation_of = np.unique(lists.directed_relations[lists.rows], return_inverse=True)
     effects = weights["step_vectors"][:, relations] @ weights["step_effects"] + weights["biases"]
-    shifts, lasts, directs = map(np.ascontiguousarray, np.split(effects, [WIDTH, 2 * WIDTH], -1))
 
     scores = np.tile(lists.feature(PRIOR), (len(folds), 1))
     for start in range(0, len(lists.candidates), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         standard = (lists.features[rows].take(columns, 1) - weights["centres"]) * weights["scales"]
-        relation_ids = relation_of[rows]
         for fold, of_fold in zip(folds, scores, strict=True):
-            hidden = _layer(standard, weights["first"][fold], shifts[fold].take(relation_ids, 0))
-            hidden += _layer(hidden, weights["second"][fold], weights["second_bias"][fold])
-            of_fold[rows] += np.vecdot(hidden, lasts[fold].take(relation_ids, 0))
-            of_fold[rows] += np.vecdot(standard, directs[fold].take(relation_ids, 0))
+            lower = standard @ weights["first"][fold]
+            _activate(lower, effects[fold], relation_of[rows])
+            upper = lower @ weights["second"][fold]
+            layers = standard, lower, upper, weights["second_bias"][fold, 0]
+            _add_outputs(layers, effects[fold], relation_of[rows], of_fold[rows])
     return scores
 
 
-def _layer(inputs: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """Return the outputs of a dense layer with ReLU."""
-    outputs = inputs @ matrix
-    outputs += bias
-    return np.maximum(outputs, 0, out=outputs)
+@compiled
+def _activate(lower: np.ndarray, effects: np.ndarray, relations: np.ndarray) -> None:
+    """Shift each row of the first layer (n, `WIDTH`) by its relation's effects, and apply ReLU."""
+    for row in range(len(lower)):
+        shifts = effects[relations[row]]
+        for unit in range(WIDTH):
+            lower[row, unit] = max(lower[row, unit] + shifts[unit], np.float32(0))
+
+
+@compiled_sum
+def _add_outputs(
+    layers: tuple[np.ndarray, ...], effects: np.ndarray, relations: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add each row's output to its score (n,).
+
+    `layers` are the inputs, the first layer, the second before its bias and ReLU, and that bias.
+    """
+    standard, lower, upper, biases = layers
+    for row in range(len(scores)):
+        lasts = effects[relations[row], WIDTH:]
+        directs = lasts[WIDTH:]
+        total = np.float32(0)
+        for unit in range(WIDTH):
+            second = max(upper[row, unit] + biases[unit], np.float32(0))
+            total += (lower[row, unit] + second) * lasts[unit]
+        for column in range(len(directs)):
+            total += standard[row, column] * directs[column]
+        scores[row] += total
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,9 @@ def choose(prior: np.ndarray, allowed: np.ndarray | None, candidates: np.ndarray
         take_best(prior, candidates)
         return
     favoured = candidates[len(candidates) // _OPEN_PART :]
-    order = prior.astype(np.float64)
+    order = prior.copy()
     take_best(np.where(allowed, prior, np.float32(-1)), favoured)
-    order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] += 2  # no prior is over 1
+    order[favoured[allowed[favoured] & (prior[favoured] >= 0)]] = 2  # no prior is over 1
     take_best(order, candidates)
     candidates[:] = candidates[np.argsort(-prior[candidates], kind="stable")]
 

@@ -153,9 +153,10 @@ def _replacements(
         is_new &= ~np.isin(query_keys(new, side), query_keys(kept, side)) | np.isin(
             pack(new[:, TAIL], new[:, HEAD]), pack(kept[:, HEAD], kept[:, TAIL])
         )
-        doubts = auditor.doubts_of_new(index, new)
-        is_likely = is_new & (shares >= _MIN_SHARE) & (doubts <= _MAX_DOUBT)
-        merits = np.where(is_likely, shares / (doubts + 1e-3), 0)
+        doubts = np.ones(len(doubted))
+        if (is_likely := is_new & (shares >= _MIN_SHARE)).any():
+            doubts[is_likely] = auditor.doubts_of_new(index, new[is_likely])
+        merits = np.where(doubts <= _MAX_DOUBT, shares / (doubts + 1e-3), 0)
         is_better = merits > best_merits
         best[is_better] = new[is_better]
         best_merits = np.maximum(best_merits, merits)

@@ -31,6 +31,10 @@ class VectorTable(NamedTuple):
         found[ids >= len(self.rows)] = self.oov
         return found
 
+    def read_only(self) -> "VectorTable":
+        """Return read-only views, as Keras gives them. numba would compile again for others."""
+        return VectorTable(*(np.broadcast_to(part, part.shape) for part in self))
+
 
 @compiled_sum
 def products_with(vectors: np.ndarray, table: VectorTable, entities: np.ndarray) -> np.ndarray:
@@ -164,7 +168,7 @@ class EmbeddingScorer:
         if len(self._tables) > 1:
             table = VectorTable(*map(np.hstack, zip(*self._tables, strict=True)))
         lengths = np.sqrt(np.concatenate([np.vecdot(part, part) for part in table]))
-        return table, lengths.take(np.arange(self._entity_count), mode="clip")
+        return table.read_only(), lengths.take(np.arange(self._entity_count), mode="clip")
 
 
 def some_scores(score: ScoreBlock, queries: Queries) -> SomeScores:

@@ -57,7 +57,7 @@ class TensorForm:
 
     @cached_property
     def candidate_table(self) -> VectorTable:
-        return VectorTable(*map(self.candidates, self.entities))
+        return VectorTable(*map(self.candidates, self.entities)).read_only()
 
 
 class ProductScorer(NamedTuple):

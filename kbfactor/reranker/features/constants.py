@@ -70,11 +70,7 @@ def _votes(query: Query) -> Votes:
 def _describe(query: Query, candidates: np.ndarray, out: np.ndarray) -> None:
     _copy_rows(*_from_given(query), candidates, query.scratch.marks, out)
     _rules_from_candidates(
-        query.index.graph,
-        query.answers,
-        candidates,
-        query.scratch.group_sums,
-        out[:, len(_FROM_GIVEN) :],
+        query.index.graph, query.answers, candidates, query.scratch.group_sums, out
     )
 
 
@@ -171,6 +167,7 @@ def _rules_from_candidates(
     """
     if len(answers) == 0:
         return
+    first = len(_FROM_GIVEN)
     gap = stride(0, len(answers), _MAX_ANSWERS)
     for answer in answers[::gap]:
         for edge in sampled_edges(graph, answer, 8 * _MAX_FACTS):
@@ -183,12 +180,12 @@ def _rules_from_candidates(
             if answers_with[group]:
                 size = len(span(graph.group_edges, group))
                 confidence = answers_with[group] / (size + gap + SMOOTHING)
-                keep_best_three(out, row, 0, confidence)
+                keep_best_three(out, row, first, confidence)
                 total += confidence
                 shared += answers_with[group]
-        out[row, 3] = total
-        out[row, 4] = total / max(1, len(edges))
-        out[row, 5] = shared / (len(answers) * max(1, len(edges)))
+        out[row, first + 3] = total
+        out[row, first + 4] = total / max(1, len(edges))
+        out[row, first + 5] = shared / (len(answers) * max(1, len(edges)))
     for answer in answers[::gap]:
         for edge in sampled_edges(graph, answer, 8 * _MAX_FACTS):
             answers_with[unsigned(graph.peers[edge])] = 0
