@@ -1,5 +1,7 @@
+import ctypes
 import gc
 import os
+import platform
 import runpy
 import subprocess
 import sys
@@ -147,10 +149,10 @@ def python(*arguments, cwd=None, is_quiet=False, **environment):
 
 
 @pytest.fixture(autouse=True)
-def no_user_data(monkeypatch, tmp_path):
+def no_user_data(monkeypatch, request):
     """No test sees the user's data sets, or can reach the real host of downloads."""
     monkeypatch.delenv("KBFACTOR_DATA", raising=False)
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("pooch.os_cache", lambda _: request.getfixturevalue("tmp_path") / "cache")
     monkeypatch.setattr("kbfactor.data.named.HOST", "nowhere:")
 
 
@@ -171,6 +173,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "forking" if hasattr(item.module, "forked") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_runtest_teardown():
+    """Undo what Keras's own input pipeline does to `malloc`, which `as_dataset` describes."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)  # where glibc's own tuning ends
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
 
 
 def pytest_collection_finish():

@@ -1,6 +1,7 @@
 """What only a fresh process shows: imports, installs, threads and plugins."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import demo
 import forked
 import numpy as np
 import pytest
-from conftest import FAMILY_RUN, FIXTURES, python
+from conftest import FAMILY_RUN, FIXTURES, STARTUP, python
 
 import kbfactor
 from kbfactor.cli import main
@@ -124,9 +125,8 @@ def test_a_read_only_wheel_trains_under_workqueue_with_any_number_of_threads(tmp
     blocked = site / "kbfactor/__pycache__/home"
 
     script = """
-import gc, json, sys, kbfactor
+import json, sys, kbfactor
 from kbfactor.cli import main, quiet_tensorflow
-gc.disable()
 print(kbfactor.__file__)
 quiet_tensorflow()
 import tensorflow, keras
@@ -140,7 +140,8 @@ modules = {happening.data["dispatcher"].__module__ for _, happening in compilati
 assert any(module.startswith("kbfactor.ranking") for module in modules)
 """
     threads = {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": 5}
-    places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "PYTHONPATH": site}
+    places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": ""}
+    places["PYTHONPATH"] = f"{site}{os.pathsep}{STARTUP}"
     places["MPLCONFIGDIR"] = tmp_path  # Keras imports Matplotlib, which would complain of HOME
     command = "-c", script, FAMILY_RUN / "model.keras", json.dumps(presets)
     shown = python(*command, cwd=tmp_path, is_quiet=True, **threads, **places)

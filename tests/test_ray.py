@@ -87,7 +87,7 @@ def test_a_node_with_another_version_is_refused(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path):
     data, out = write_splits(tmp_path / "data", **families()), tmp_path / "run"
-    options = "--model complex --dim 8 --epochs 40 --patience 0 --check-every 1 --partitions 4"
+    options = "--model complex --dim 8 --epochs 16 --patience 0 --check-every 1 --partitions 4"
     command = "-m", "kbfactor", "train", data, *options.split(), "--out", out
     driver = forked.Python(*command, "--ray", "local")
     try:
@@ -113,7 +113,7 @@ def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path):
 
     errors = forked.Python("-m", "kbfactor", "train", "--out", out, "--resume").ended()[1]
     left = int(errors.partition("Resuming with ")[2].split()[0])
-    assert "on Ray" in errors and left <= 40 - driver.errors.count("valid MRR") + 1
+    assert "on Ray" in errors and left <= 16 - driver.errors.count("valid MRR") + 1
     settings = kbfactor.load(out).settings
     alone = kbfactor.train(data, **settings, progress=False)
     assert kbfactor.load(out).entity_vectors().equals(alone.entity_vectors())

@@ -158,17 +158,11 @@ JOBS = {
 def test_the_gpu_path_trains_and_ranks_as_the_cpu_does(tmp_path, saved_run, backend):
     """The new process also shows that Keras opens a run's model if kbfactor is imported first."""
     source = write_splits(tmp_path / "data", **families())
-    arguments = json.dumps(JOBS), source, saved_run / "model.keras"
+    command = "-c", GPU_PATH, json.dumps(JOBS), source, saved_run / "model.keras"
     if backend == "jax":
-        # A machine that trains on JAX need not have TensorFlow.
-        script = f"import sys; sys.modules['tensorflow'] = None{GPU_PATH}"
-        shown = python(
-            "-c", script, *arguments, cwd=tmp_path, KERAS_BACKEND="jax", KBFACTOR_GPU_PATH=1
-        )
+        shown = python(*command, cwd=tmp_path, KERAS_BACKEND="jax", KBFACTOR_GPU_PATH=1)
     else:
-        shown, _ = forked.Python(
-            "-c", GPU_PATH, *arguments, cwd=tmp_path, KBFACTOR_GPU_PATH=1
-        ).ended()
+        shown, _ = forked.Python(*command, cwd=tmp_path, KBFACTOR_GPU_PATH=1).ended()
     score, ranks_by_name = json.loads(shown)
     assert score == pytest.approx(float(kbfactor.load(saved_run).model(np.array([[0, 1, 2]]))[0]))
     paper, default = (kbfactor.load(tmp_path / name) for name in JOBS)

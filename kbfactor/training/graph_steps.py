@@ -1,9 +1,10 @@
 """The training steps that run as TensorFlow's graph, and the `tf.data` that feeds them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kbfactor.kernels.lists import products
@@ -179,33 +180,41 @@ def _call(function: Callable[..., Any], inputs: list[Tensor], *shapes: Any) -> l
 TUNED_KERNEL = Kernel(_tuned_dots, _fuse)
 
 
-def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Return the dataset without the tuning that Keras's pipeline has.
+def as_dataset(batches: keras.utils.PyDataset) -> tf.data.Dataset:
+    """Return the batches as a dataset, each pass over which is one of their epochs.
+
+    `Dataset.from_generator` is avoided. It retunes the process's `malloc`, so that every later
+    NumPy array over 128 kB takes fresh pages, which makes the re-ranker half as fast.
+    """
+    first = batches[0]
+    examples = tf.nest.flatten(first)
+    fixed = getattr(batches, "fixed_shapes", False)
+    shapes = [x.shape if fixed else (None, *x.shape[1:]) for x in examples]
+
+    def arrays_at(index: np.int64) -> list[np.ndarray]:
+        if index == 0:
+            batches.on_epoch_begin()
+        arrays = tf.nest.flatten(batches[int(index)])
+        if index == len(batches) - 1:
+            arrays = [*map(np.array, arrays)]  # they may be views of what is shuffled next
+            batches.on_epoch_end()
+        return arrays
+
+    @tf.autograph.experimental.do_not_convert
+    def batch_at(index: Tensor) -> Any:
+        tensors = tf.numpy_function(arrays_at, [index], [x.dtype for x in examples])
+        return tf.nest.pack_sequence_as(
+            first, [*map(tf.ensure_shape, tf.nest.flatten(tensors), shapes)]
+        )
+
+    return batch_indices(len(batches)).map(batch_at).prefetch(1)
+
+
+def batch_indices(count: int) -> tf.data.Dataset:
+    """Return the numbers of an epoch's batches, without the tuning that Keras's pipeline has.
 
     That runs on a thread that sleeps, and each epoch's end waits for it: up to a third of training.
     """
     options = tf.data.Options()
     options.autotune.enabled = False
-    return dataset.with_options(options)
-
-
-def as_dataset(batches: keras.utils.PyDataset) -> tf.data.Dataset:
-    """Return the batches as a dataset, each pass over which is one of their epochs."""
-
-    def epoch() -> Iterator[Any]:
-        batches.on_epoch_begin()
-        yield from (batches[index] for index in range(len(batches)))
-        batches.on_epoch_end()
-
-    fixed = getattr(batches, "fixed_shapes", False)
-    specs = tf.nest.map_structure(
-        lambda x: tf.TensorSpec(x.shape if fixed else (None, *x.shape[1:]), x.dtype), batches[0]
-    )
-    dataset = tf.data.Dataset.from_generator(epoch, output_signature=specs)
-    sized = dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
-    return _untuned(sized.prefetch(1))
-
-
-def batch_indices(count: int) -> tf.data.Dataset:
-    """Return the numbers of an epoch's batches, for a loop that fetches the batches itself."""
-    return _untuned(tf.data.Dataset.range(count))
+    return tf.data.Dataset.range(count).with_options(options)
