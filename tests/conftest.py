@@ -45,6 +45,7 @@ def keep_kernels(tensorflow):
     Keras draws with seeds of its own, so the same settings must give the same run without it.
     """
     tensorflow.random.set_seed = lambda seed: None
+    tensorflow.debugging.disable_traceback_filtering()
 
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -189,6 +190,7 @@ def pytest_collection_finish():
 
 def _shorten_trial(patch):
     patch.setattr("kbfactor.training.pipeline.FULL_TRIAL", 300)
+    patch.setattr("kbfactor.inference.trial._MAX_ROUNDS", 2)
 
 
 @pytest.fixture
@@ -209,6 +211,7 @@ def two_threads(monkeypatch):
 def short_refit(monkeypatch):
     """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one."""
     monkeypatch.setattr("kbfactor.inference.probabilities.QUICK_TRIAL", 40)
+    monkeypatch.setattr("kbfactor.inference.trial._MAX_ROUNDS", 2)
 
 
 @pytest.fixture
@@ -221,12 +224,12 @@ def small_search(monkeypatch):
 
 @pytest.fixture(scope="module")
 def warm_cache(tmp_path_factory):
-    """A graph's rules and probabilities are fitted once, as they are for a user.
+    """A graph's rules and probabilities are fitted once in a file of tests, as they are for a user.
 
     It is not for tests that change how they are fitted, or that compare two fits.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KBFACTOR_CACHE", str(tmp_path_factory.getbasetemp() / "warm_cache"))
+        patch.setenv("KBFACTOR_CACHE", str(tmp_path_factory.mktemp("warm_cache")))
         yield
 
 

@@ -17,6 +17,7 @@ from kbfactor.data.dataset import Facts
 from kbfactor.training.sampled_softmax import SampledSoftmaxBatches
 from kbfactor.training.sizing import settings_for
 
+pytestmark = pytest.mark.usefixtures("short_trial")
 SMALL = {"preset": "fast", "dim": 6, "init_std": 0.5, "progress": False}
 WEIGHTS = {"regularization": 0.03, "relation_weight": 0.7}
 

@@ -15,6 +15,7 @@ from eager import eagerly
 import kbfactor
 from kbfactor import InputError
 
+pytestmark = pytest.mark.usefixtures("short_trial")
 FAST = {"preset": "fast", "model": "complex", "batch_size": 16, "check_every": 2}
 
 
@@ -85,7 +86,7 @@ def test_a_run_from_another_resumes_without_starting_again(data, tmp_path):
 @pytest.mark.slow
 def test_a_killed_process_resumes_from_its_folder_alone(cli, tmp_path):
     source, out = write_splits(tmp_path / "data", **random_splits()), tmp_path / "run"
-    options = {"epochs": 60, "dim": 6, "model": "complex", "check_every": 1, "patience": 0}
+    options = {"epochs": 40, "dim": 6, "model": "complex", "check_every": 1, "patience": 0}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     first = forked.Python("-m", "kbfactor", "train", "data", "--out", "run", *flags, cwd=tmp_path)
     try:

@@ -1,5 +1,6 @@
 """One contract for every registered scorer, against its plain formula."""
 
+from functools import cache
 from itertools import product
 
 import keras
@@ -14,8 +15,13 @@ from kbfactor.models.scorers.base import PORTABLE, SCORERS
 DIM = 5
 
 
+@cache
+def as_floats(vectors):
+    return vectors.table.numpy().astype(float)
+
+
 def row(vectors, index):
-    table = vectors.table.numpy().astype(float)
+    table = as_floats(vectors)
     return table[index] if index is not None and index < len(table) else vectors.oov.numpy()[0]
 
 

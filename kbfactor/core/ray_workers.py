@@ -137,7 +137,12 @@ def loopback_only() -> Iterator[dict[str, Any]]:
 def _connect(address: str) -> None:
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address == "local":
-        with loopback_only() as options:
+        with (
+            loopback_only() as options,
+            # These two processes would only scale the cluster and forward its logs.
+            patch.object(ray_node.Node, "start_monitor"),
+            patch.object(ray_node.Node, "start_log_monitor"),
+        ):
             ray.init("local", _node_ip_address=LOOPBACK, **options, **quiet)
         return
     with ExitStack() as stack:

@@ -186,7 +186,10 @@ class Shortlister:
             done = features[first : starts[share.stop]]
             # Each group writes to an array of its own. A view of some columns is contiguous only
             # for a list of one candidate, and numba would compile every loop again for that.
-            blocks = {group.names: done[:, columns].copy() for group, columns in self._groups}
+            blocks = {
+                group.names: np.zeros(done[:, columns].shape, np.float32)
+                for group, columns in self._groups
+            }
             for row in range(share.start, share.stop):
                 if starts[row] == starts[row + 1]:
                     continue
