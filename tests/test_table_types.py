@@ -57,6 +57,14 @@ def test_the_order_of_text_levels_is_learned():
         ["under-18", "18 -999", "1,000-2,000", "over-2,000"],
         ["2", "4", "5more"],
         ["0", "<5", "5-10"],
+        ["<100k", "100k-500k", "500k-1m", ">1m"],
+        ["200-500", "1k-2k"],
+        ["3-6 months", "6 months to 1 year", "1-2 years", "10+ yrs"],
+        ["3-6 months", "1-2 years"],
+        ["<5", "5 to 10 years", "11 years or more"],
+        ["1 child", "2-3 children", "4+ children"],
+        ["18 bis 29 Jahre", "30 bis 49", "50+ Jahre"],
+        ["1st-3rd", "4th-6th"],
     ],
 )
 def test_words_can_state_an_order(levels):
@@ -69,13 +77,12 @@ def test_words_can_state_an_order(levels):
     [
         ["Hannover 96", "Mainz 05", "Schalke 04"],
         ["Thunder 7", "Storm 2", "Wind 3"],
-        ["<100k", "100k-500k", "500k-1m", ">1m"],
-        ["<100k", "100k-900k", ">1m"],
-        ["<6 months", "1-2 years", "3-5 years"],
-        ["6-11 months", "1-9 years", "10+ years"],
+        ["1-2 kg", "300-500 g"],
+        ["1-2 Jahre", "3-6 Monate"],
+        ["1-2 km", "300-500 m", "600+ m"],
     ],
 )
-def test_names_and_mixed_units_state_no_order(levels):
+def test_names_and_units_that_cannot_be_compared_state_no_order(levels):
     assert stated_order(levels) is None
 
 

@@ -6,7 +6,7 @@ by their normal scores. If it is categorical, each level has a direction of its 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import lgamma
 
 import numpy as np
@@ -56,6 +56,11 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 # A dash after a word or a number joins the two, as in "under-18" or "18 -30", and is no sign.
 _BOUND = re.compile(rf"(?:(?<![\w%°€])(?<![\d%] )-)?{_NUMBER.pattern}")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+# The word after a number, unless it only joins two numbers, opens a range or makes an ordinal.
+_UNIT = re.compile(r"\+?\s*(?!(?:to|and|or|plus|through|st|nd|rd|th)\b)([^\W\d_]+)")
+_MULTIPLES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+_MINUTES = {"min": 1, "minute": 1, "hr": 60, "hour": 60, "day": 1440, "week": 10_080}
+_MINUTES |= {"month": 43_830, "yr": 525_960, "year": 525_960}
 
 _COMPONENTS = 10
 _COMMON_LEVELS = 12  # of a column of text, that get an indicator
@@ -82,12 +87,16 @@ def stated_order(levels: Sequence[str]) -> np.ndarray | None:
 def _order_of_ranges(texts: list[str]) -> np.ndarray | None:
     """Return the order of levels such as "<18", "18-30" and "31+", or None if they are no ranges.
 
-    Units are not read. Numbers that then fail to rise, as those of "500k-1m" do, give no order.
+    Numbers that fail to rise from one level to the next give no order.
     """
     if not all(_NUMBER.search(text) or _ABOVE.fullmatch(text) for text in texts):
         return None
+    measures = [_measures(text) for text in texts]
+    factors = _factors({unit for level in measures for _, unit in level if unit})
+    if factors is None:
+        return None
+    numbers = [[n * factors.get(unit, 1) for n, unit in level] or [np.inf] for level in measures]
     sides = [bool(_ABOVE.search(text)) - bool(_BELOW.search(text)) for text in texts]
-    numbers = [[*map(float, _BOUND.findall(_THOUSANDS.sub("", x)))] or [np.inf] for x in texts]
     keys = [(bounds[0], side) for bounds, side in zip(numbers, sides, strict=True)]
     spans = sum(len(bounds) == 2 and bounds[0] < bounds[1] for bounds in numbers)
     if len(set(keys)) < len(keys) or not (any(sides) or spans == len(texts)):
@@ -97,6 +106,30 @@ def _order_of_ranges(texts: list[str]) -> np.ndarray | None:
     # A range that is open below must come before those with two bounds, and one open above after.
     openings = [0 if numbers[n][1:] else sides[n] for n in order if sides[n] or numbers[n][1:]]
     return np.array(order) if rising == sorted(rising) and openings == sorted(openings) else None
+
+
+def _measures(text: str) -> list[tuple[float, str]]:
+    """Return each number of a level with its unit, or with the next number's, as in "1-2 years"."""
+    text = _THOUSANDS.sub("", text)
+    found = list[tuple[float, str]]()
+    unit = ""
+    for bound in reversed([*_BOUND.finditer(text)]):
+        word = _UNIT.match(text, bound.end())
+        name = word[1].removesuffix("s") if word else ""
+        # Between two numbers, an unknown word is more likely a "to" in another language.
+        if name and (not found or name in _MULTIPLES | _MINUTES):
+            unit = name
+        found.insert(0, (float(bound[0]), unit))
+    return found
+
+
+def _factors(units: set[str]) -> Mapping[str, float] | None:
+    """Return the factors that bring these units to one scale, or None if those are not known."""
+    if units <= _MULTIPLES.keys():
+        return _MULTIPLES
+    if len({unit[:3] for unit in units}) == 1:  # one unit, as with "child" and "children"
+        return {}
+    return _MINUTES if units <= _MINUTES.keys() else None
 
 
 def coded_order(levels: Sequence[str]) -> np.ndarray | None:
