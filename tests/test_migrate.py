@@ -11,6 +11,7 @@ from conftest import FIXTURES, contents, frame
 
 import kbfactor
 from kbfactor.core.settings import Settings
+from kbfactor.inference.fact_model import FactModel
 from kbfactor.store import migrate
 from kbfactor.store.state import UNKNOWN_RUN, TrainingSummary
 
@@ -110,6 +111,13 @@ def test_a_stored_curve_is_kept_with_its_meaning(name, is_rough):
     expected = weights @ [*earlier, 1] + model.offsets[0] + np.log(9 / 4)
     assert model.with_missing_share(0.2).logits(pool) == pytest.approx([expected])
     assert model.is_rough == is_rough
+
+
+def test_a_fact_model_that_was_stored_without_exceptions_has_none():
+    stored = manifest("format-6/nodes")
+    del stored["training"]["discovery"]["exceptions"]
+    upgraded = migrate.upgrade_manifest(stored)["training"]["discovery"]
+    assert FactModel.from_stored(upgraded, pd.Index(["twin"])).exceptions.tolist() == [[0, 0]]
 
 
 def test_a_label_that_an_earlier_format_kept_raw_is_still_found(tmp_path):

@@ -152,6 +152,8 @@ def _upgrade_training(stored: Document) -> Document:
         training["started_from"] = UNKNOWN_RUN if may_have_started else ""
     if training["discovery"] and "odds" not in training["discovery"]:
         training["discovery"] = _upgrade_discovery(training["discovery"])
+    elif training["discovery"]:
+        training["discovery"] = {"exceptions": {}} | training["discovery"]
     training["calibrations"] = {
         PRETRAINED if name == "hedged" else name: curve
         for name, curve in training["calibrations"].items()
