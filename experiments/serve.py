@@ -103,8 +103,8 @@ def main(report: Report, folder: Path | None, data: str, requests: int) -> None:
     report.write_page(
         "# Serving",
         f"{_CLIENTS} clients, which share the server's cores, each call `GET /api/predict` as soon "
-        "as they have their last answer. They go round the questions of the test split, and no "
-        "answer is cached.",
+        "as they have their last answer. They go round the questions of the test split. A run "
+        "remembers the shortlists of up to 20,000 queries, so a smaller split flatters it.",
         *report.figures().values(),
     )
 
