@@ -209,7 +209,10 @@ def two_threads(monkeypatch):
 
 @pytest.fixture
 def short_refit(monkeypatch):
-    """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one."""
+    """As `short_trial`, for a run that fits its probabilities on use: an instant or an old one.
+
+    It does not go with `warm_cache`, which would hand that fit to other tests.
+    """
     monkeypatch.setattr("kbfactor.inference.probabilities.QUICK_TRIAL", 40)
     monkeypatch.setattr("kbfactor.inference.trial._MAX_ROUNDS", 2)
 

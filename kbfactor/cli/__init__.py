@@ -54,8 +54,8 @@ def _spare_the_collector() -> None:
     """Collect less garbage, since searching the libraries' modules slows the start and exit."""
     atexit.register(gc.freeze)
     context = click.get_current_context()
-    # Training must let go of its earlier models, and a server of its earlier requests.
-    if context.invoked_subcommand not in ("train", "serve"):
+    # This is for short commands only, since training must let go of its earlier models.
+    if context.invoked_subcommand in ("predict", "score", "discover", "audit", "duplicates"):
         context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(1_000_000)
 

@@ -176,13 +176,12 @@ class Probabilities:
         (block,) = self._predictor.scored_blocks(self._predictor.graph.triples[:1], "tail")
         about = repr((__version__, run.settings, data.declarations.rules, [*data.relations]))
         parts = [about.encode(), CURVES_FILE.read_bytes()]
-        # Node data makes each question cost three times as much.
-        is_quick = len(data.schema.triples) < _SMALL_GRAPH and not run.node_model
-        questions = 2 * QUICK_TRIAL if is_quick else QUICK_TRIAL
-        key = cache_key([*parts, questions, block.scores, *data.ids.values(), data.negatives])
+        key = cache_key([*parts, block.scores, *data.ids.values(), data.negatives])
         if stored := load_arrays(key):
             return FactModel._make(part if part.ndim else part.item() for part in stored)
-        model = self.fit(questions)
+        # Node data makes each question cost three times as much.
+        is_quick = len(data.schema.triples) < _SMALL_GRAPH and not run.node_model
+        model = self.fit(2 * QUICK_TRIAL if is_quick else QUICK_TRIAL)
         store_arrays(key, [np.asarray(part) for part in model])
         return model
 

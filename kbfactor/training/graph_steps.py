@@ -184,7 +184,7 @@ def as_dataset(batches: keras.utils.PyDataset) -> tf.data.Dataset:
     """Return the batches as a dataset, each pass over which is one of their epochs.
 
     `Dataset.from_generator` is avoided. It retunes the process's `malloc`, so that every later
-    NumPy array over 128 kB takes fresh pages, which makes the re-ranker half as fast.
+    NumPy array over 128 kB takes fresh pages, which slows the re-ranker's fit.
     """
     first = batches[0]
     examples = tf.nest.flatten(first)
