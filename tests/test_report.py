@@ -1,11 +1,10 @@
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from browser import assert_accessible, chromium
-from conftest import FIXTURES, families, light_network_fit
+from conftest import FIXTURES, blind, families, light_network_fit
 
 import kbfactor
 from kbfactor.api.report import drawing
@@ -71,8 +70,7 @@ def test_the_page_works_in_a_browser(page_file):
 
 @pytest.mark.slow
 def test_reliability_counts_what_predict_shows(run):
-    state = run._state  # the check must not walk the test facts, as answers do
-    run = kbfactor.Run(state._replace(summary=replace(state.summary, walks_held_out=False)))
+    run = blind(run)  # the check must not walk the test facts, as answers do
     test, tops = run.data.test, []
     for given in ("head", "tail"):
         for query in test[[given, "relation"]].drop_duplicates().to_dict("records"):

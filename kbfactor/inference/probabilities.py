@@ -10,7 +10,6 @@ from kbfactor.core.user_cache import cache_key, load_arrays, store_arrays
 from kbfactor.data.candidates import allowed_entities
 from kbfactor.data.dataset import Facts, find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL, query_keys
-from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.data.schema import SINGLE_SHARE
 from kbfactor.inference.fact_model import (
     OTHER_SIDE,
@@ -20,7 +19,7 @@ from kbfactor.inference.fact_model import (
     combined,
     expit,
 )
-from kbfactor.inference.query_scores import POOL_NAMES, Estimates, QueryScores
+from kbfactor.inference.query_scores import POOL_NAMES, Estimates, QueryScores, triples_of
 from kbfactor.inference.rankers import Ranker, unseen_entity_ranker, usual_ranker
 from kbfactor.ranking.calibration import MIN_FACTS
 from kbfactor.ranking.ranks import scored_blocks
@@ -103,7 +102,7 @@ class Probabilities:
         counts = np.bincount(self._predictor.graph.triples[:, RELATION])[relations]
         odds = np.average(model.odds[relations], weights=counts)
         if leads is not None and len(leads):
-            triples = np.column_stack([leads[name] for name in COLUMNS])
+            triples = triples_of(leads)
             logits = model.logits(leads)
             odds *= self._corrected(triples, logits, model).sum() / expit(logits).sum()
         return odds / (1 + odds)

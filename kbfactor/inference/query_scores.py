@@ -202,9 +202,9 @@ class QueryScores:
         return pd.DataFrame(ids | estimates | {"backward": side == "head"})
 
 
-def triples_of(frame: pd.DataFrame) -> np.ndarray:
-    """Return the (n, 3) ids of a frame. pandas is slow to select several columns at once."""
-    return np.column_stack([frame[name].to_numpy() for name in COLUMNS])
+def triples_of(table: pd.DataFrame | Estimates) -> np.ndarray:
+    """Return the (n, 3) ids of a table. pandas is slow to select several columns at once."""
+    return np.column_stack([np.asarray(table[name]) for name in COLUMNS])
 
 
 def _shares(block: _Block, rows: np.ndarray, candidates: np.ndarray) -> Estimates:

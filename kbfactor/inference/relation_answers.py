@@ -16,11 +16,11 @@ import pandas as pd
 
 from kbfactor.data.dataset import find_triples
 from kbfactor.data.index import HEAD, RELATION, SIDE_COLUMNS, TAIL
-from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.answer_scorer import AnswerScorer, Columns
 from kbfactor.inference.entity_answers import SPARE_CANDIDATES, AnswerFilter, Answers
 from kbfactor.inference.missing import REFERENCE_ODDS
 from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.query_scores import triples_of
 from kbfactor.ranking.ranks import Queries
 from kbfactor.ranking.top import top_k
 
@@ -82,7 +82,7 @@ def _log_shares(
     ranked = np.sort((order + count * np.arange(len(order))[:, None]).ravel())
     for side in SIDE_COLUMNS:
         found = pd.concat(query_scores.about(score, triples[ranked], side))
-        rows = find_triples(triples[ranked], found[COLUMNS].to_numpy())
+        rows = find_triples(triples[ranked], triples_of(found))
         shares = np.full(len(triples), 1 / facts.entity_count)
         shares[ranked] = found["share"].to_numpy()[rows] + _MIN_SHARE
         weights += np.log(shares) / 2

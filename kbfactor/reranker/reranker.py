@@ -6,7 +6,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,10 @@ def score_candidates(
             lower = standard @ weights["first"][fold]
             _activate(lower, effects[fold], relation_of[rows])
             upper = lower @ weights["second"][fold]
-            layers = standard, lower, upper, weights["second_bias"][fold, 0]
-            _add_outputs(layers, effects[fold], relation_of[rows], of_fold[rows])
+            biases = weights["second_bias"][fold, 0]
+            _add_outputs(
+                standard, lower, upper, biases, effects[fold], relation_of[rows], of_fold[rows]
+            )
     return scores
 
 
@@ -79,13 +81,19 @@ def _activate(lower: np.ndarray, effects: np.ndarray, relations: np.ndarray) -> 
 
 @compiled_sum
 def _add_outputs(
-    layers: tuple[np.ndarray, ...], effects: np.ndarray, relations: np.ndarray, scores: np.ndarray
+    standard: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    biases: np.ndarray,
+    effects: np.ndarray,
+    relations: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Add each row's output to its score (n,).
 
-    `layers` are the inputs, the first layer, the second before its bias and ReLU, and that bias.
+    `standard` has the inputs, `lower` the first layer, and `upper` the second before its `biases`
+    and ReLU.
     """
-    standard, lower, upper, biases = layers
     for row in range(len(scores)):
         lasts = effects[relations[row], WIDTH:]
         directs = lasts[WIDTH:]
@@ -161,19 +169,18 @@ class Reranker:
         A list has its `list_scores`. An answer that training already gives scores 0, which is the
         highest.
         """
-        keys = self._keys(queries, out_of_fold)
+        entities, relations = (ids.tolist() for ids in self._asked(queries))
+        keys = [(*query, out_of_fold) for query in zip(entities, relations, strict=True)]
         listed = {key: found for key in keys if (found := self._remembered.get(key))}
+        needs_list = np.array([key not in listed for key in keys], bool)
 
         def make_lists(part: Queries) -> np.ndarray:
             plain, lists = self.shortlist(part)
             values = self.list_scores(part, lists, out_of_fold)
-            for key, ends in zip(
-                self._keys(part, out_of_fold), pairwise(lists.starts), strict=True
-            ):
+            for key, ends in zip(compress(keys, needs_list), pairwise(lists.starts), strict=True):
                 listed[key] = lists.candidates[slice(*ends)], values[slice(*ends)]
             return plain
 
-        needs_list = np.array([key not in listed for key in keys], bool)
         plain = _in_two_parts(queries, needs_list, make_lists, self.plain_scores)
         if len(self._remembered) + len(listed) > _MAX_REMEMBERED:
             self._remembered.clear()
@@ -219,10 +226,6 @@ class Reranker:
             relations = ids["steps"].take(relations, mode="clip")
         scrambled = pack(entities, relations).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return (scrambled >> np.uint64(48)).astype(np.int64) % FOLDS
-
-    def _keys(self, queries: Queries, out_of_fold: bool) -> list[_Key]:
-        entities, relations = (ids.tolist() for ids in self._asked(queries))
-        return [(*query, out_of_fold) for query in zip(entities, relations, strict=True)]
 
     def _asked(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Return the queries' entities and directed relations, as ids of the graph."""

@@ -15,6 +15,7 @@ from kbfactor.data.index import HEAD, RELATION, TAIL
 from kbfactor.data.reading.column_names import COLUMNS
 from kbfactor.inference.fact_model import UNLIKELY
 from kbfactor.inference.predictor import Predictor
+from kbfactor.inference.query_scores import triples_of
 
 _OF_ANSWERED = 0.001  # under --novel, the weight of a lead whose questions both have an answer
 _TRIED_AT_ONCE = 200
@@ -120,8 +121,8 @@ class Discoverer:
         )
         reviewed = self._predictor.reviewed
         judged = np.vstack([reviewed.accepted, reviewed.rejected])
-        pool = pool[find_triples(pool[COLUMNS].to_numpy(), judged) < 0]
-        triples = pool[COLUMNS].to_numpy(np.int32)
+        pool = pool[find_triples(triples_of(pool), judged) < 0]
+        triples = triples_of(pool).astype(np.int32)
         probabilities = self._probabilities.of_pool(triples, pool, criteria.missing_share)
         share = self._probabilities.missing_share(scope.relations, criteria.missing_share, pool)
 
